@@ -1,0 +1,1 @@
+"""Blind re-annotation in Label Studio."""
