@@ -1,0 +1,74 @@
+"""What label files and vote files share: an image column, an attribute column, one value per cell."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.image_keys import clean_key
+from privlabel.core.ratings import Positions
+from privlabel.core.tables.table import Table, fold, is_row_counter
+from privlabel.core.taxonomy import SAFE_NAMES, Taxonomy
+
+IMAGE_COLUMNS = (
+    "image", "image_path", "file_name", "filename", "file", "path", "image_name", "image_id", "photo", "img", "id",
+)  # fmt: skip
+ATTRIBUTE_COLUMNS = ("attribute", "attribute_id", "attribute_name")
+SAFE = -1
+"""Stands where an attribute's position would, for VISPR's label of an image without any."""
+
+
+def image_column(table: Table) -> str:
+    """The column that names the images: by its title, else a nameless first column of ids."""
+    first = table.columns[0]
+    if not table.find(*IMAGE_COLUMNS) and first.startswith("(unnamed") and not is_row_counter(table, first):
+        return first
+    return table.require(*IMAGE_COLUMNS)
+
+
+def read_keys(table: Table, column: str) -> tuple[list[str], Positions]:
+    """The distinct image keys, and each row's position among them."""
+    keys: dict[str, int] = {}
+
+    def position(text: str) -> int:
+        if not text:
+            raise ValueError("names no image. Fill it in, or delete the row.")
+        return keys.setdefault(clean_key(text), len(keys))
+
+    positions = table.parse(column, position, np.intp)
+    return list(keys), positions
+
+
+def attribute_position(taxonomy: Taxonomy, name: str) -> int:
+    position = taxonomy.find(name)
+    if position is not None:
+        return position
+    if fold(name) in SAFE_NAMES:
+        return SAFE
+    raise ValueError(f"is not an attribute.{taxonomy.hint(name)} Your own attributes need --taxonomy.")
+
+
+def first_of_each_cell(
+    table: Table,
+    rows: Positions,
+    cells: NDArray[np.int64],
+    values: list[NDArray[np.generic]],
+    describe: Callable[[int], str],
+) -> Positions:
+    """The entries to keep when some repeat a cell. Repeats with different values are refused."""
+    codes, _ = pd.factorize(cells)
+    kept = np.flatnonzero(~pd.Series(codes).duplicated().to_numpy())
+    first = kept[codes]
+    for column in values:
+        same = (column == column[first]) | (pd.isna(column) & pd.isna(column[first]))
+        if not same.all():
+            entry = int(same.argmin())
+            numbers = sorted({table.row_number(rows[first[entry]]), table.row_number(rows[entry])})
+            culprits = f"rows {numbers[0]} and {numbers[1]}" if numbers[1:] else f"two cells of row {numbers[0]}"
+            raise PrivlabelError(
+                f"{table.name}: {culprits} contradict each other about {describe(entry)}. "
+                "Correct or delete one of them."
+            )
+    return kept

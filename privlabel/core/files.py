@@ -1,0 +1,33 @@
+"""Writing files so that a crash leaves the old file or the new one, never half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from privlabel.core.errors import PrivlabelError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the target's place when the block succeeds."""
+    # A fixed name lets the next attempt clear away what a killed one left.
+    scratch = target.with_name(f".{target.name}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(target)
+    except OSError as error:
+        raise PrivlabelError(
+            f"Cannot write {target}: {error.strerror or error}. Free some space, or choose another place."
+        ) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def write_text(target: Path, text: str) -> None:
+    with replacing(target) as scratch:
+        scratch.write_text(text, encoding="utf-8")

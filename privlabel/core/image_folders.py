@@ -1,0 +1,91 @@
+"""Finding the images, and the label file, in a user's folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.files import PathLike
+from privlabel.core.image_keys import IMAGE_SUFFIXES, clean_key
+from privlabel.core.messages import log
+from privlabel.core.study.database import STUDY_FILE, STUDY_WORK_FOLDER
+from privlabel.core.tables.read import TABLE_SUFFIXES
+from privlabel.core.wording import some
+
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
+_IMAGE_MAGIC = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_CONTAINER_BRANDS = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")
+
+
+@dataclass(frozen=True)
+class ImageFolder:
+    root: Path
+    paths: list[str]
+    """Relative paths, spelt as the file system spells them, in order."""
+
+    @property
+    def keys(self) -> list[str]:
+        return [clean_key(path) for path in self.paths]
+
+
+def scan_folder(folder: PathLike) -> ImageFolder:
+    """List the images in a folder and its subfolders, leaving out hidden files and studies."""
+    given = Path(folder).expanduser()
+    if not given.is_dir():
+        if given.exists():
+            raise PrivlabelError(f"{given} is a file. Name the folder that holds the images.")
+        hint = did_you_mean(given.name, [entry.name for entry in given.parent.glob("*/")])
+        raise PrivlabelError(f"There is no folder {given}.{hint or ' Check the path.'}")
+    root = given.resolve()
+    paths = []
+    visited = set()
+    for parent, folders, files in os.walk(root, followlinks=True, onerror=_warn_unreadable):
+        here = Path(parent)
+        if here.resolve() in visited or (STUDY_FILE in files and here != root):
+            folders.clear()
+            continue
+        visited.add(here.resolve())
+        ignored = (*_SYSTEM_FOLDERS, STUDY_WORK_FOLDER) if STUDY_FILE in files else _SYSTEM_FOLDERS
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ignored)
+        paths += [(here / name).relative_to(root).as_posix() for name in files if _is_image(here / name)]
+    if undecodable := [ascii(path) for path in paths if not _is_unicode(path)]:
+        log.warning("Skipped %s: not valid as a UTF-8 name. Rename it to include it.", some(undecodable))
+    paths = sorted(filter(_is_unicode, paths))
+    if not paths:
+        raise PrivlabelError(
+            f"There are no images in {given} or its subfolders. "
+            "Name a folder with JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or AVIF files."
+        )
+    return ImageFolder(root, paths)
+
+
+def find_label_file(folder: PathLike) -> Path | None:
+    """The folder's `labels.*`, if it has one."""
+    entries = sorted(Path(folder).expanduser().iterdir())
+    found = [path for path in entries if path.stem.lower() == "labels" and path.suffix.lower() in TABLE_SUFFIXES]
+    if len(found) > 1:
+        raise PrivlabelError(
+            f"{folder} has several label files: {some([path.name for path in found])}. Choose one with --labels."
+        )
+    return found[0] if found else None
+
+
+def _is_image(path: Path) -> bool:
+    if path.name.startswith(".") or (path.exists() and not path.is_file()):
+        return False
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return True
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(12)
+    except OSError:
+        return False
+    return start.startswith(_IMAGE_MAGIC) or start[8:] in _CONTAINER_BRANDS
+
+
+def _is_unicode(path: str) -> bool:
+    return path.encode(errors="replace").decode() == path
+
+
+def _warn_unreadable(error: OSError) -> None:
+    log.warning("Skipped the folder %s: %s.", error.filename, error.strerror)

@@ -1,0 +1,99 @@
+"""Which image a key in a user's table means."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif", ".avif"}
+)  # fmt: skip
+
+
+def clean_key(text: str) -> str:
+    """One spelling for a path: composed characters, forward slashes, no leading './'."""
+    return re.sub(r"^(\./)+", "", unicodedata.normalize("NFC", text).replace("\\", "/"))
+
+
+def _name(key: str) -> str:
+    return key.rpartition("/")[2]
+
+
+def _without_suffix(key: str) -> str:
+    stem, dot, suffix = key.rpartition(".")
+    return stem if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else key
+
+
+# From the strictest way to compare to the loosest.
+_FORMS: tuple[Callable[[str], str], ...] = (
+    lambda key: key,
+    _name,
+    _without_suffix,
+    lambda key: _name(_without_suffix(key)),
+    lambda key: _name(key).casefold(),
+    lambda key: _name(_without_suffix(key)).casefold(),
+)
+
+
+@dataclass(frozen=True)
+class Matches:
+    found: dict[str, int]
+    """The position of each key's image."""
+    ambiguous: list[str]
+    """Keys that could mean several images, or that compete with another key for one."""
+
+
+def match_keys(keys: Sequence[str], images: Sequence[str]) -> Matches:
+    """Match one table's keys by relative path, else by unique file name, else by unique stem."""
+    claims: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    ambiguous = []
+    waiting = list(keys)
+    for looseness, form in enumerate(_FORMS):
+        if not waiting:
+            break
+        index = defaultdict(list)
+        for position, image in enumerate(images):
+            index[form(image)].append(position)
+        unmatched = []
+        for key in waiting:
+            candidates = index.get(form(key), [])
+            if not candidates:
+                unmatched.append(key)
+            elif (image_position := _choose(key, candidates, images)) is None:
+                ambiguous.append(key)
+            else:
+                claims[image_position].append((looseness, key))
+        waiting = unmatched
+
+    found = {}
+    for position, claimants in claims.items():
+        rivals = [key for _, key in claimants]
+        if not _could_be_one(rivals):
+            # train/1.jpg and test/1.jpg are two images, even if only one of them is here.
+            rivals = [key for looseness, key in claimants if looseness == claimants[0][0]]
+        if not _could_be_one(rivals):
+            rivals = [key for key in rivals if _could_be_one([key, images[position]])]
+        if _could_be_one(rivals):
+            found |= dict.fromkeys(rivals, position)
+        else:
+            ambiguous += rivals
+    return Matches(found, ambiguous)
+
+
+def _choose(key: str, candidates: list[int], images: Sequence[str]) -> int | None:
+    """The only candidate, or the only one in the folder that the key names."""
+    if len(candidates) > 1:
+        candidates = [position for position in candidates if _could_be_one([key, images[position]])]
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _could_be_one(keys: Sequence[str]) -> bool:
+    """Whether the keys differ only by leaving out leading folders or the suffix."""
+    for first, second in combinations(keys, 2):
+        if first == _without_suffix(first) or second == _without_suffix(second):
+            first, second = _without_suffix(first), _without_suffix(second)
+        if not (f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")):
+            return False
+    return True

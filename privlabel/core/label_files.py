@@ -1,0 +1,164 @@
+"""Label files in their three shapes: wide, long and list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from privlabel.core.cell_tables import (
+    ATTRIBUTE_COLUMNS,
+    IMAGE_COLUMNS,
+    SAFE,
+    attribute_position,
+    first_of_each_cell,
+    image_column,
+    read_keys,
+)
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.image_keys import match_keys
+from privlabel.core.messages import log
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Positions
+from privlabel.core.tables.cells import parse_label, split_list
+from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.table import Expected, Table, fold, is_row_counter
+from privlabel.core.taxonomy import SAFE_NAMES, Taxonomy
+from privlabel.core.wording import count, quoted, some
+
+_VALUE_COLUMNS = ("label", "value", "present", "answer")
+_LIST_COLUMNS = ("labels", "attributes", "tags")
+_CREDIT_COLUMN = "source"
+
+# Each entry's row in the table, its attribute's position and its value.
+_Entries = tuple[Positions, Positions, Codes]
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    name: str
+    keys: list[str]
+    labels: Codes
+    """(keys, attributes)."""
+    credit: str
+    """Who made the labels, as the file's `source` column says."""
+
+
+def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
+    """Read labels. Where `images` are given, the file must match at least one of them."""
+    roles = {*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_VALUE_COLUMNS, *_LIST_COLUMNS}
+    table = read_table(source, Expected(roles, taxonomy.positions))
+    key_column = image_column(table)
+    keys, row_keys = read_keys(table, key_column)
+    rows, attributes, values = _entries(table, key_column, taxonomy)
+    rows, attributes, values = _expand_safe(table, (rows, attributes, values), row_keys, len(taxonomy))
+    known = values != UNKNOWN
+    rows, attributes, values = rows[known], attributes[known], values[known]
+    if not known.any():
+        raise PrivlabelError(f"{table.name} has no labels: every cell is empty. Check that it is the right file.")
+
+    found = match_keys(keys, images).found
+    if images and not found:
+        raise PrivlabelError(
+            f"{table.name} matches no image. Its column {key_column!r} has keys such as {quoted(keys[0])}, and "
+            f"the images have names such as {images[0]!r}. Use each image's path, unique file name or stem."
+        )
+    # Two spellings of one image, such as with and without its suffix, must agree too.
+    identities = np.array([found.get(key, len(images) + index) for index, key in enumerate(keys)])
+    kept = first_of_each_cell(
+        table,
+        rows,
+        identities[row_keys[rows]] * len(taxonomy) + attributes,
+        [values],
+        lambda entry: f"{taxonomy[attributes[entry]].id} of {keys[row_keys[rows[entry]]]!r}",
+    )
+    labels = np.full((len(keys), len(taxonomy)), UNKNOWN, np.int8)
+    labels[row_keys[rows[kept]], attributes[kept]] = values[kept]
+    credits = table.cells[column].unique() if (column := table.find(_CREDIT_COLUMN)) else []
+    return LabelFile(table.name, keys, labels, some([credit[:200] for credit in credits if credit], 3))
+
+
+def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> _Entries:
+    others = [c for c in table.columns if c != key_column and not is_row_counter(table, c)]
+    wide = [c for c in others if taxonomy.find(c) is not None or fold(c) in SAFE_NAMES]
+    if (attribute := table.find(*ATTRIBUTE_COLUMNS)) and (table.find(*_VALUE_COLUMNS) or not wide):
+        value = table.require(*_VALUE_COLUMNS)
+        used = [attribute, value]
+        entries = (
+            np.arange(len(table.cells)),
+            table.parse(attribute, lambda name: attribute_position(taxonomy, name), np.intp),
+            table.parse(value, parse_label, np.int8),
+        )
+    elif (listed := table.find(*_LIST_COLUMNS)) and not any(_holds_labels(table, c) for c in wide):
+        used = [listed]
+        entries = _from_matrix(_listed(table, listed, taxonomy), np.array([*range(len(taxonomy)), SAFE]))
+    elif wide:
+        used = wide
+        matrix = np.stack([table.parse(column, parse_label, np.int8) for column in wide], axis=1)
+        entries = _from_matrix(matrix, np.array([attribute_position(taxonomy, column) for column in wide]))
+    else:
+        raise PrivlabelError(
+            f"{table.name} has no column of labels among: {some(table.columns, 8)}. Use a column per attribute, "
+            f"or `image, attribute, label`, or `image, labels`.{taxonomy.hint(others[0] if others else '')} "
+            "Your own attributes need --taxonomy."
+        )
+    for column in others:
+        if column not in used and fold(column) != _CREDIT_COLUMN:
+            hint = taxonomy.hint(column) if used is wide and _holds_labels(table, column) else ""
+            log.warning("%s: skipped the column %r, which is not an attribute.%s", table.name, column, hint)
+    return entries
+
+
+def _holds_labels(table: Table, column: str) -> bool:
+    try:
+        return bool((table.parse(column, parse_label, np.int8) != UNKNOWN).any())
+    except PrivlabelError:
+        return False
+
+
+def _from_matrix(matrix: Codes, attributes: Positions) -> _Entries:
+    rows = np.repeat(np.arange(len(matrix)), len(attributes))
+    return rows, np.tile(attributes, len(matrix)), matrix.ravel()
+
+
+def _listed(table: Table, column: str, taxonomy: Taxonomy) -> Codes:
+    """(rows, attributes + 1), with the safe label last. What a row does not list is absent."""
+
+    def positions(text: str) -> frozenset[int]:
+        found = set()
+        for item in split_list(text, "|;,\n"):
+            words = item.split()
+            spaced = taxonomy.find(item) is None and all(taxonomy.find(word) is not None for word in words)
+            for name in words if spaced else [item]:
+                try:
+                    found.add(attribute_position(taxonomy, name))
+                except ValueError as error:
+                    raise ValueError(f"lists {quoted(name)}, which {error}") from None
+        return frozenset(found)
+
+    matrix = np.full((len(table.cells), len(taxonomy) + 1), ABSENT, np.int8)
+    for row, listed in enumerate(table.parse(column, positions, np.object_)):
+        matrix[row, list(listed)] = PRESENT
+    blank = (table.cells[column] == "").to_numpy()
+    if blank.any():
+        # A file that has its own way to say "nothing here" means something else by an empty cell.
+        says_nothing_explicitly = (~blank & ~matrix[:, :SAFE].any(axis=1)).any()
+        meaning = "not labelled" if says_nothing_explicitly else "all absent"
+        log.warning("%s: read %s as %s.", table.name, count(int(blank.sum()), "empty list"), meaning)
+        matrix[blank] = UNKNOWN if says_nothing_explicitly else ABSENT
+    return matrix
+
+
+def _expand_safe(table: Table, entries: _Entries, row_keys: Positions, width: int) -> _Entries:
+    """An image marked safe has every attribute absent, unless the file also marks one present."""
+    rows, attributes, values = entries
+    is_safe = attributes == SAFE
+    safe_rows = rows[is_safe & (values == PRESENT)]
+    clashing = np.isin(row_keys[safe_rows], row_keys[rows[~is_safe & (values == PRESENT)]])
+    if clashing.any():
+        numbers = [str(table.row_number(row)) for row in safe_rows[clashing]]
+        log.warning("%s: ignored a0_safe beside private labels, in row %s.", table.name, some(numbers))
+    safe_rows = safe_rows[~clashing]
+    return (
+        np.concatenate([rows[~is_safe], np.repeat(safe_rows, width)]),
+        np.concatenate([attributes[~is_safe], np.tile(np.arange(width), len(safe_rows))]),
+        np.concatenate([values[~is_safe], np.full(len(safe_rows) * width, ABSENT, np.int8)]),
+    )

@@ -1,0 +1,117 @@
+"""A study's labels and votes as arrays, which is how all statistics take them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.taxonomy import Taxonomy
+
+UNKNOWN = -1
+"""No label was given, or the model was not asked."""
+ABSENT = 0
+PRESENT = 1
+NONE = 2
+"""The model was asked, and gave neither answer."""
+
+ANSWER_NAMES = {ABSENT: "absent", PRESENT: "present", NONE: "none"}
+
+Codes = NDArray[np.int8]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+def is_decided(codes: Codes) -> Mask:
+    """Where a label or an answer is present or absent."""
+    return np.asarray((codes == ABSENT) | (codes == PRESENT))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model under one set of settings."""
+
+    id: int
+    name: str
+    model: str
+    settings: Mapping[str, Any]
+    in_panel: bool
+
+    @property
+    def imported(self) -> bool:
+        return bool(self.settings["backend"] == "imported")
+
+    @property
+    def description(self) -> str:
+        return "imported" if self.imported else " ".join(f"{k}={v}" for k, v in sorted(self.settings.items()))
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Ratings:
+    taxonomy: Taxonomy
+    images: list[str]
+    files: list[ImageFile | None]
+    """Each image's file, or None where the study has labels or votes but no pixels."""
+    labels: Codes
+    """(images, attributes): the labels as imported, before any review."""
+    verified: Codes
+    """(images, attributes): the labels that a review has settled."""
+    runs: list[Run]
+    answers: Codes
+    """(runs, images, attributes)."""
+    p_present: Floats
+    """(runs, images, attributes), NaN where there is no probability."""
+
+    @cached_property
+    def corrected(self) -> Codes:
+        """(images, attributes): the current best labels."""
+        return np.where(self.verified != UNKNOWN, self.verified, self.labels)
+
+    @property
+    def rater_names(self) -> list[str]:
+        """Each run's model, or the run's own name where a model has several runs here."""
+        models = [run.model for run in self.runs]
+        return [run.model if models.count(run.model) == 1 else run.name for run in self.runs]
+
+    def with_runs(self, positions: Sequence[int]) -> "Ratings":
+        chosen = list(positions)
+        runs = [self.runs[position] for position in chosen]
+        return replace(self, runs=runs, answers=self.answers[chosen], p_present=self.p_present[chosen])
+
+    def cell_names(self, images: Positions, attributes: Positions) -> pd.DataFrame:
+        """The `image` and `attribute` columns for these cells, as categories to keep long tables small."""
+        return pd.DataFrame(
+            {
+                "image": pd.Categorical(self.images).take(images),
+                "attribute": pd.Categorical(self.taxonomy.ids).take(attributes),
+            }
+        )
+
+    @cached_property
+    def scores(self) -> Floats:
+        """(runs, images, attributes): the probability, else a bare answer as 0 or 1, else NaN."""
+        scores = np.where(np.isnan(self.p_present), self.answers, self.p_present)
+        scores[~is_decided(self.answers)] = np.nan
+        return scores
+
+    @cached_property
+    def mean_score(self) -> Floats:
+        """(images, attributes): the mean over the runs that answered, NaN where none did."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nansum(self.scores, axis=0) / is_decided(self.answers).sum(axis=0))
+
+    @cached_property
+    def asked(self) -> list[int]:
+        """The positions of the attributes that some run was asked about."""
+        return np.flatnonzero((self.answers != UNKNOWN).any(axis=(0, 1))).tolist()

@@ -1,0 +1,1 @@
+"""The study: a folder with one SQLite file. Each module keeps one kind of record."""

@@ -1,0 +1,152 @@
+"""Opening a study, its transactions and its lock."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.files import PathLike
+from privlabel.core.study.schema import MIGRATIONS
+
+STUDY_FILE = "study.sqlite"
+STUDY_WORK_FOLDER = "review"
+_APPLICATION_ID = 0x50524C42  # "PRLB"
+_WRITER_PATIENCE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    db: sqlite3.Connection
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All of the block's writes happen, or none."""
+        with self._transaction("BEGIN IMMEDIATE"):
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """The block sees one state of the study, while another process goes on writing."""
+        with self._transaction("BEGIN"):
+            yield
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        if self.db.in_transaction:
+            yield
+            return
+        with self.db:
+            self.db.execute(begin)
+            yield
+
+
+def study_exists(folder: PathLike) -> bool:
+    return (Path(folder).expanduser() / STUDY_FILE).is_file()
+
+
+@contextmanager
+def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
+    """Open a study and bring its format up to date. Faults of the disk become a PrivlabelError."""
+    path = Path(folder).expanduser()
+    if not study_exists(path):
+        if not create:
+            raise PrivlabelError(
+                f"There is no study in {path}. Check --study, or start one with `privlabel audit FOLDER`."
+            )
+        _make_folder(path)
+    try:
+        with closing(_connect(path / STUDY_FILE)) as db:
+            study = Study(path, db)
+            _migrate(study)
+            yield study
+    except sqlite3.DatabaseError as error:
+        fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+        if fix is None:
+            raise
+        raise PrivlabelError(f"Cannot use the study in {path}: {first_line(error)}. {fix}") from error
+
+
+_FIXES = {
+    sqlite3.SQLITE_FULL: "Free some space and repeat the command; finished work is kept.",
+    sqlite3.SQLITE_IOERR: "Check that the disk has space and repeat the command; finished work is kept.",
+    sqlite3.SQLITE_READONLY: "Copy the study to a folder that you can write to.",
+    sqlite3.SQLITE_CANTOPEN: "Check the folder's permissions, or choose another with --study.",
+    sqlite3.SQLITE_BUSY: "Another program is writing to it; try again when that ends.",
+    sqlite3.SQLITE_NOTADB: f"Restore {STUDY_FILE} from a backup, or choose another folder with --study.",
+    sqlite3.SQLITE_CORRUPT: f"Restore {STUDY_FILE} from a backup, or choose another folder with --study.",
+}
+
+
+@contextmanager
+def labelling_lock(folder: PathLike) -> Iterator[None]:
+    """Hold the right to run models on a study. The system releases it if the process dies."""
+    path = Path(folder).expanduser()
+    _make_folder(path)
+    lock = filelock.FileLock(path / "labelling.lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise PrivlabelError(
+            f"Another process is labelling the study in {path}. Wait for it or stop it, then try again. "
+            "`report` and `export` work meanwhile."
+        ) from None
+    except OSError as error:
+        raise PrivlabelError(f"Cannot write in {path}: {error.strerror}. Choose another --study.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PrivlabelError(
+            f"Cannot make a study in {path}: {error.strerror}. Give --study a folder that you can write to."
+        ) from error
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    # In a read-only folder SQLite cannot make its shared-memory file, and must be told that none is needed.
+    frozen = not os.access(file.parent, os.W_OK) and not file.with_name(f"{file.name}-wal").exists()
+    address = file.resolve().as_uri() + ("?mode=ro&immutable=1" if frozen else "")
+    db = sqlite3.connect(address, uri=True, isolation_level=None, timeout=_WRITER_PATIENCE_SECONDS)
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA secure_delete = ON")
+    return db
+
+
+def _version(study: Study) -> int:
+    with study.reading():
+        (version,) = study.db.execute("PRAGMA user_version").fetchone()
+        (application,) = study.db.execute("PRAGMA application_id").fetchone()
+        has_tables = study.db.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if has_tables and application != _APPLICATION_ID:
+        raise PrivlabelError(f"{study.folder / STUDY_FILE} is not a privlabel study. Choose another --study.")
+    if version > len(MIGRATIONS):
+        raise PrivlabelError(
+            f"The study in {study.folder} has format {version}, and this privlabel reads up to "
+            f"{len(MIGRATIONS)}. Upgrade privlabel."
+        )
+    return int(version)
+
+
+def _migrate(study: Study) -> None:
+    if _version(study) == len(MIGRATIONS):
+        return
+    study.db.execute("PRAGMA journal_mode = WAL")  # Readers then never wait for a writer.
+    with study.writing():
+        # Read again under the write lock: another process may just have done it.
+        for script in MIGRATIONS[_version(study) :]:
+            # executescript would commit, and so let a crash leave half a migration.
+            for statement in script.split(";\n"):
+                study.db.execute(statement)
+        study.db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        study.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

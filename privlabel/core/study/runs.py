@@ -1,0 +1,79 @@
+"""Runs, and the panel: the runs that count as raters, one per model."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.messages import log
+from privlabel.core.ratings import Run
+from privlabel.core.study.database import Study
+
+
+def load_runs(study: Study) -> list[Run]:
+    rows = study.db.execute("SELECT id, name, model, settings, in_panel FROM runs ORDER BY id")
+    return [Run(run, name, model, json.loads(text), bool(panel)) for run, name, model, text, panel in rows]
+
+
+def find_runs(study: Study, names: Sequence[str] | None) -> list[Run]:
+    """The named runs, or the panel. A model's id stands for its run in the panel."""
+    runs = load_runs(study)
+    if not names:
+        return [run for run in runs if run.in_panel]
+    names = [names] if isinstance(names, str) else names
+    by_name = {run.model: run for run in runs if run.in_panel} | {run.name: run for run in runs}
+    for name in names:
+        if name not in by_name:
+            raise PrivlabelError(
+                f"The study has no run {name!r}.{did_you_mean(name, by_name)} `privlabel runs` lists them."
+            )
+    return list({by_name[name].id: by_name[name] for name in names}.values())
+
+
+def runs_with(study: Study, model: str, settings: Mapping[str, Any]) -> list[Run]:
+    return [run for run in load_runs(study) if run.model == model and run.settings == settings]
+
+
+def add_run(study: Study, model: str, settings: Mapping[str, Any], name: str) -> Run:
+    """Add a run, with a number after its name if that is taken."""
+    with study.writing():
+        taken = {run.name for run in load_runs(study)}
+        name = next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
+        run = study.db.execute(
+            "INSERT INTO runs (name, model, settings) VALUES (?, ?, ?)",
+            (name, model, json.dumps(settings, sort_keys=True)),
+        ).lastrowid
+    return Run(int(run or 0), name, model, settings, in_panel=False)
+
+
+def set_panel(study: Study, runs: Sequence[Run]) -> None:
+    """Make exactly these runs the panel, and print each change."""
+    by_model: dict[str, Run] = {}
+    for run in runs:
+        if (rival := by_model.setdefault(run.model, run)).id != run.id:
+            raise PrivlabelError(
+                f"{rival.name} and {run.name} are runs of one model, and a panel has one run per model. Choose one."
+            )
+    with study.writing():
+        before = {run.id: run.name for run in find_runs(study, None)}
+        after = {run.id: run.name for run in runs}
+        study.db.execute("UPDATE runs SET in_panel = 0")
+        study.db.executemany("UPDATE runs SET in_panel = 1 WHERE id = ?", [(run,) for run in after])
+    for run_id, name in before.items():
+        if run_id not in after:
+            log.info("Panel: %s leaves, and stays in the study for comparison.", name)
+    for run_id, name in after.items():
+        if run_id not in before:
+            log.info("Panel: %s joins.", name)
+
+
+def join_panel(study: Study, runs: Sequence[Run]) -> None:
+    """Add runs to the panel, each in place of a run of the same model."""
+    with study.writing():
+        set_panel(study, list({run.model: run for run in [*find_runs(study, None), *runs]}.values()))
+
+
+def delete_runs(study: Study, runs: Sequence[Run]) -> None:
+    with study.writing():
+        study.db.executemany("DELETE FROM runs WHERE id = ?", [(run.id,) for run in runs])

@@ -1,0 +1,84 @@
+"""The study's tables. A study at version N has had the first N migrations; released ones never change."""
+
+_VERSION_1 = """
+CREATE TABLE attributes (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,  -- the taxonomy's id
+    position INTEGER,           -- NULL once a later taxonomy has left it out
+    fields TEXT NOT NULL        -- JSON
+);
+
+CREATE TABLE folders (
+    id INTEGER PRIMARY KEY,
+    path TEXT NOT NULL UNIQUE,
+    from_study TEXT NOT NULL    -- relative, for a study that moved together with its images
+);
+CREATE TABLE contents (id INTEGER PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE);
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY,
+    folder INTEGER NOT NULL REFERENCES folders,
+    path TEXT NOT NULL,
+    stamp TEXT NOT NULL,        -- size and time, so that an unchanged file is not read again
+    content INTEGER NOT NULL REFERENCES contents,
+    problem TEXT,               -- why the file is skipped
+    UNIQUE (folder, path)
+);
+
+-- Tables that a user brought keep their own image keys, which are matched to files on reading.
+-- That is why the order of imports makes no difference.
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,         -- 'labels' or 'votes'
+    name TEXT NOT NULL,
+    credit TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    retired INTEGER NOT NULL DEFAULT 0,
+    run INTEGER REFERENCES runs ON DELETE CASCADE
+);
+CREATE TABLE keys (
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    PRIMARY KEY (source, position)
+) WITHOUT ROWID;
+-- One row per attribute of a source, with one array element per key: imports have millions of cells.
+CREATE TABLE source_columns (
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    attribute INTEGER NOT NULL REFERENCES attributes,
+    codes BLOB NOT NULL,        -- int8: -1 unknown, 0 absent, 1 present, 2 none
+    p_present BLOB,             -- little-endian float64, NaN where there is none
+    PRIMARY KEY (source, attribute)
+);
+
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    model TEXT NOT NULL,
+    settings TEXT NOT NULL,     -- JSON with sorted keys
+    in_panel INTEGER NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX one_rater_per_model ON runs (model) WHERE in_panel;
+CREATE TABLE questions (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+-- The wording that a run was last asked for each attribute. Votes on other wordings stay.
+CREATE TABLE run_questions (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    attribute INTEGER NOT NULL REFERENCES attributes,
+    question INTEGER NOT NULL REFERENCES questions,
+    PRIMARY KEY (run, attribute)
+) WITHOUT ROWID;
+CREATE TABLE votes (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    content INTEGER NOT NULL REFERENCES contents,
+    question INTEGER NOT NULL REFERENCES questions,
+    answer INTEGER,             -- 0 absent, 1 present, 2 none; NULL while a reply waits for its parser
+    p_present REAL,
+    mass REAL,                  -- the probability of both answers together
+    reason TEXT,                -- why the answer is none
+    reply TEXT,
+    parser_reply TEXT,
+    PRIMARY KEY (run, content, question)
+) WITHOUT ROWID;
+"""
+
+MIGRATIONS = (_VERSION_1,)

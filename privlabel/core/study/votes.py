@@ -1,0 +1,97 @@
+"""Votes cast here, keyed by run, image content and the question's wording."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+
+from privlabel.core.ratings import Run
+from privlabel.core.study.attributes import attribute_ids
+from privlabel.core.study.database import Study
+
+
+@dataclass(frozen=True)
+class Vote:
+    answer: int | None
+    """ABSENT, PRESENT or NONE; None while a reply waits for its parser."""
+    p_present: float | None = None
+    mass: float | None = None
+    reason: str | None = None
+    reply: str | None = None
+    parser_reply: str | None = None
+
+
+def set_questions(study: Study, run: Run, wordings: Mapping[int, str]) -> dict[int, str]:
+    """Record what a run is asked, by attribute position. Returns each distinct wording by its id."""
+    questions = {}
+    with study.writing():
+        attributes = attribute_ids(study)
+        for position, text in wordings.items():
+            study.db.execute("INSERT OR IGNORE INTO questions (text) VALUES (?)", (text,))
+            (question,) = study.db.execute("SELECT id FROM questions WHERE text = ?", (text,)).fetchone()
+            study.db.execute(
+                "INSERT OR REPLACE INTO run_questions VALUES (?, ?, ?)", (run.id, attributes[position], question)
+            )
+            questions[question] = text
+    return questions
+
+
+def load_questions(study: Study, run: Run) -> dict[int, str]:
+    """What a run was last asked, by attribute position."""
+    rows = study.db.execute(
+        """SELECT position, text FROM run_questions
+           JOIN attributes ON attributes.id = attribute JOIN questions ON questions.id = question
+           WHERE run = ? AND position NOT NULL ORDER BY position""",
+        (run.id,),
+    )
+    return dict(rows)
+
+
+def asked_questions(study: Study, run: Run, content: int) -> set[int]:
+    rows = study.db.execute("SELECT question FROM votes WHERE run = ? AND content = ?", (run.id, content))
+    return {question for (question,) in rows}
+
+
+def save_votes(study: Study, run: Run, content: int, votes: Iterable[tuple[int, Vote]]) -> None:
+    with study.writing():
+        study.db.executemany(
+            "INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(run.id, content, question, *astuple(vote)) for question, vote in votes],
+        )
+
+
+def copy_replies(study: Study, origin: Run, target: Run) -> None:
+    """Give a run the replies of one that differs only in its parser, as yet unparsed."""
+    with study.writing():
+        study.db.execute(
+            """INSERT OR IGNORE INTO votes (run, content, question, reply)
+               SELECT ?, content, question, reply FROM votes WHERE run = ? AND reply NOT NULL""",
+            (target.id, origin.id),
+        )
+
+
+def unparsed_contents(study: Study, run: Run) -> list[tuple[int, str]]:
+    """The id and hash of each image with replies that wait for the parser."""
+    return study.db.execute(
+        """SELECT id, sha256 FROM contents
+           WHERE id IN (SELECT content FROM votes WHERE run = ? AND answer IS NULL)""",
+        (run.id,),
+    ).fetchall()
+
+
+def unparsed_replies(study: Study, run: Run, content: int) -> list[tuple[int, str, str]]:
+    """The question's id, its wording and the reply."""
+    return study.db.execute(
+        """SELECT question, text, reply FROM votes JOIN questions ON questions.id = question
+           WHERE run = ? AND content = ? AND answer IS NULL""",
+        (run.id, content),
+    ).fetchall()
+
+
+def load_replies(study: Study, run: Run, content: int) -> list[tuple[str, int, str | None, str | None, str | None]]:
+    """The attribute, answer, reason, reply and parser's reply of each vote that has a reply or a reason."""
+    return study.db.execute(
+        """SELECT name, answer, reason, reply, parser_reply FROM votes
+           JOIN run_questions USING (run, question) JOIN attributes ON attributes.id = attribute
+           WHERE run = ? AND content = ? AND position NOT NULL AND coalesce(reply, reason) NOT NULL
+           ORDER BY position""",
+        (run.id, content),
+    ).fetchall()

@@ -1,0 +1,82 @@
+"""The attributes that a study asks about."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.tables.table import fold
+
+# VISPR marks an image without any private attribute with a label of its own.
+SAFE_NAMES = frozenset({"a0_safe", "safe"})
+
+
+@dataclass(frozen=True)
+class Attribute:
+    id: str
+    name: str
+    question: str
+    definition: str
+    group: str = ""
+    related: tuple[str, ...] = ()
+    """The sets of attributes that tend to appear together, and that this one belongs to."""
+    guidance: str = ""
+    reasons: tuple[str, ...] = ()
+    """What an annotator can give as the reason for answering Absent."""
+    sensitive: str = ""
+    """The kind of content, such as nudity, by which a review can leave images out."""
+
+
+@dataclass(frozen=True)
+class Taxonomy:
+    attributes: tuple[Attribute, ...]
+
+    def __iter__(self) -> Iterator[Attribute]:
+        return iter(self.attributes)
+
+    def __len__(self) -> int:
+        return len(self.attributes)
+
+    def __getitem__(self, position: int) -> Attribute:
+        return self.attributes[position]
+
+    @property
+    def ids(self) -> list[str]:
+        return [attribute.id for attribute in self]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each attribute's position, by its folded name and by its folded id."""
+        by_name = {fold(attribute.name): position for position, attribute in enumerate(self)}
+        return by_name | {fold(attribute.id): position for position, attribute in enumerate(self)}
+
+    def find(self, name: str) -> int | None:
+        """The position of an attribute, given by id or name in any letter case."""
+        return self.positions.get(fold(name))
+
+    def hint(self, name: str) -> str:
+        """What to tell someone who named an attribute that does not exist."""
+        names = [text for attribute in self for text in (attribute.id, attribute.name)]
+        return did_you_mean(name, names) + " `privlabel taxonomy` lists the attributes."
+
+    def select(self, names: str | Sequence[str] | None) -> list[int]:
+        """The positions of the named attributes, in the order given; all of them for None."""
+        if names is None:
+            return list(range(len(self)))
+        chosen = []
+        for name in filter(None, map(str.strip, names.split(",") if isinstance(names, str) else names)):
+            position = self.find(name)
+            if position is None:
+                raise PrivlabelError(f"Unknown attribute {name!r}.{self.hint(name)}")
+            chosen.append(position)
+        if not chosen:
+            raise PrivlabelError("No attribute is named. Give ids separated by commas, or leave the option out.")
+        return list(dict.fromkeys(chosen))
+
+    def related_sets(self) -> dict[str, list[int]]:
+        """The positions in each set of related attributes."""
+        sets: dict[str, list[int]] = {}
+        for position, attribute in enumerate(self):
+            for name in attribute.related:
+                sets.setdefault(name, []).append(position)
+        return sets

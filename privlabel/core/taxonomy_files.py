@@ -1,0 +1,90 @@
+"""Taxonomies as tables: the built-in one, a user's own, or new wordings for the built-in one."""
+
+from dataclasses import asdict, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.tables.cells import split_list
+from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.table import Expected, Table, fold, is_row_counter
+from privlabel.core.taxonomy import Attribute, Taxonomy
+from privlabel.core.wording import some
+
+WORDING_COLUMNS = ["id", "question", "definition"]
+_LIST_COLUMNS = ("related", "reasons")
+_COLUMN_NAMES = {field.name: (field.name,) for field in fields(Attribute)} | {
+    "id": ("id", "attribute_id", "attribute"),
+    "definition": ("definition", "description"),
+}
+_EXPECTED = Expected({name for names in _COLUMN_NAMES.values() for name in names})
+
+
+@cache
+def vispr_taxonomy() -> Taxonomy:
+    """The 67 attributes of VISPR (Orekondy, Schiele and Fritz, ICCV 2017), in our wording."""
+    table = read_table(Path(__file__).parent / "data" / "vispr.csv", _EXPECTED)
+    return _own_taxonomy(table, _rows(table))
+
+
+def read_taxonomy(source: TableSource) -> Taxonomy:
+    """A table of VISPR's ids without a `name` column rewords them. Any other is a taxonomy of its own."""
+    table = read_table(source, _EXPECTED)
+    rows = _rows(table)
+    vispr = vispr_taxonomy()
+    if table.find("name") or all(vispr.find(row["id"]) is None for row in rows):
+        return _own_taxonomy(table, rows)
+    if all(len(row) == 1 for row in rows):
+        raise PrivlabelError(f"{table.name} rewords nothing. Fill in a `question` or `definition` column.")
+    attributes = list(vispr)
+    for index, row in enumerate(rows):
+        position = vispr.find(row["id"])
+        if position is None:
+            raise table.error(
+                index,
+                f"{row['id']!r} is not a built-in attribute.{vispr.hint(row['id'])} "
+                "For a taxonomy of your own, add a `name` column.",
+            )
+        attributes[position] = replace(vispr[position], **(row | {"id": vispr[position].id}))
+    return Taxonomy(tuple(attributes))
+
+
+def taxonomy_frame(taxonomy: Taxonomy) -> pd.DataFrame:
+    """The table that `read_taxonomy` reads back."""
+    frame = pd.DataFrame([asdict(attribute) for attribute in taxonomy])
+    return frame.assign(**{column: frame[column].map("|".join) for column in _LIST_COLUMNS})
+
+
+def _rows(table: Table) -> list[dict[str, Any]]:
+    """The filled cells of each row, by field."""
+    table.require(*_COLUMN_NAMES["id"])
+    columns = {field: column for field, names in _COLUMN_NAMES.items() if (column := table.find(*names))}
+    if skipped := [c for c in table.columns if c not in columns.values() and not is_row_counter(table, c)]:
+        log.warning(
+            "%s: skipped the columns %s. Known ones: %s.", table.name, some(skipped), some(list(_COLUMN_NAMES), 9)
+        )
+    rows = []
+    owners: dict[str, int] = {}
+    for index, record in enumerate(table.cells.to_dict("records")):
+        row = {field: record[column] for field, column in columns.items() if record[column]}
+        if not fold(row.get("id", "")) or "," in row["id"]:
+            raise table.error(index, "the id is empty or has a comma. Use a short one, such as `house_key`.")
+        for name in (row["id"], row.get("name", row["id"])):
+            if owners.setdefault(fold(name), index) != index:
+                earlier = table.row_number(owners[fold(name)])
+                raise table.error(index, f"{name!r} is also in row {earlier}. Ids and names must be unique.")
+        rows.append(row | {field: tuple(split_list(row[field], "|")) for field in _LIST_COLUMNS if field in row})
+    return rows
+
+
+def _own_taxonomy(table: Table, rows: list[dict[str, Any]]) -> Taxonomy:
+    attributes = []
+    for index, row in enumerate(rows):
+        if "question" not in row:
+            raise table.error(index, f"{row['id']!r} has no question. Give a yes/no question in a `question` column.")
+        attributes.append(Attribute(**({"name": row["id"], "definition": row["question"]} | row)))
+    return Taxonomy(tuple(attributes))

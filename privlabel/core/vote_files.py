@@ -1,0 +1,95 @@
+"""Vote files: models' answers that were made elsewhere, one row per answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.cell_tables import (
+    ATTRIBUTE_COLUMNS,
+    IMAGE_COLUMNS,
+    SAFE,
+    attribute_position,
+    first_of_each_cell,
+    image_column,
+    read_keys,
+)
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.image_keys import match_keys
+from privlabel.core.ratings import ABSENT, NONE, PRESENT, UNKNOWN, Codes, Floats, Positions
+from privlabel.core.tables.cells import parse_label, probabilities
+from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.table import Expected, Table
+from privlabel.core.taxonomy import Taxonomy
+
+_PROBABILITY_COLUMNS = ("p_present", "probability")
+_EXPECTED = Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_PROBABILITY_COLUMNS, "model", "run", "answer"})
+
+
+@dataclass(frozen=True)
+class ImportedRun:
+    model: str
+    name: str
+    keys: list[str]
+    answers: Codes
+    """(keys, attributes)."""
+    p_present: Floats
+
+
+def read_votes(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] = ()) -> list[ImportedRun]:
+    table = read_table(source, _EXPECTED)
+    keys, row_keys = read_keys(table, image_column(table))
+    attributes = table.parse(
+        table.require(*ATTRIBUTE_COLUMNS), lambda name: attribute_position(taxonomy, name), np.intp
+    )
+    answers, p_present = _answers(table)
+    models = table.cells[table.require("model")]
+    if (unnamed := (models == "").to_numpy()).any():
+        raise table.error(int(unnamed.argmax()), "the model is empty. Name the model that gave this vote.")
+    names = table.cells[column] if (column := table.find("run")) else models
+    raters = pd.DataFrame({"model": models, "name": names.where(names != "", models)})
+    found = match_keys(keys, images).found
+    identities = np.array([found.get(key, len(images) + index) for index, key in enumerate(keys)])
+
+    def one_run(rows: Positions) -> ImportedRun:
+        model, name = raters.iloc[rows[0]]
+        cells = identities[row_keys[rows]] * len(taxonomy) + attributes[rows]
+
+        def describe(entry: int) -> str:
+            return f"{model}'s vote on {taxonomy[attributes[rows[entry]]].id} of {keys[row_keys[rows[entry]]]!r}"
+
+        rows = rows[first_of_each_cell(table, rows, cells, [answers[rows], p_present[rows]], describe)]
+        used, positions = np.unique(row_keys[rows], return_inverse=True)
+        shape = len(used), len(taxonomy)
+        run = ImportedRun(
+            model, name, [keys[key] for key in used], np.full(shape, UNKNOWN, np.int8), np.full(shape, np.nan)
+        )
+        run.answers[positions, attributes[rows]] = answers[rows]
+        run.p_present[positions, attributes[rows]] = p_present[rows]
+        return run
+
+    groups = raters.groupby(["model", "name"], sort=False).ngroup().to_numpy()
+    private = attributes != SAFE
+    if not private.any():
+        raise PrivlabelError(f"{table.name} has votes on a0_safe only. Give votes on private attributes.")
+    return [one_run(np.flatnonzero(private & (groups == group))) for group in np.unique(groups[private])]
+
+
+def _answers(table: Table) -> tuple[Codes, Floats]:
+    """An answer stands as given. Without one the probability decides; without either it is NONE."""
+    answer_column, probability_column = table.find("answer"), table.find(*_PROBABILITY_COLUMNS)
+    if not answer_column and not probability_column:
+        raise PrivlabelError(f"{table.name} has neither an `answer` nor a `p_present` column. Add one of them.")
+    size = len(table.cells)
+    p_present = probabilities(table, probability_column) if probability_column else np.full(size, np.nan)
+    given = table.parse(answer_column, _parse_answer, np.int8) if answer_column else np.full(size, UNKNOWN)
+    implied = np.where(np.isnan(p_present), NONE, np.where(p_present > 0.5, PRESENT, ABSENT))
+    return np.where(given == UNKNOWN, implied, given).astype(np.int8), p_present
+
+
+def _parse_answer(text: str) -> int:
+    try:
+        return NONE if text.casefold() == "none" else parse_label(text)
+    except ValueError:
+        raise ValueError("is not an answer. Write present, absent or none.") from None
