@@ -1,0 +1,163 @@
+"""Finding a model's files, in a folder, in the local cache or on the Hugging Face Hub."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import errors as hub_errors
+
+from privlabel.core.errors import PrivlabelError, did_you_mean, first_line
+from privlabel.core.messages import log
+from privlabel.models.panels import PANELS
+
+# Safetensors only: other weight formats can run code when they are loaded.
+_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+_OTHER_EXPORTS = ["onnx/*", "original/*", "consolidated*"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: str
+    """A Hub id, or a folder's absolute path."""
+    folder: Path
+    revision: str
+    model_type: str
+
+
+def fetch_checkpoints(models: Sequence[str], text_only: Sequence[str] = ()) -> dict[str, Checkpoint]:
+    """Check access to every model, then download those that are missing. A cached one needs no network.
+
+    A Hub id can end in `@revision`. Models in `text_only` need not take images.
+    """
+    found = {name: _local(name) or _cached(name) for name in (*models, *text_only)}
+    for name, checkpoint in found.items():
+        model_type = checkpoint.model_type if checkpoint else _probe(name)
+        _require_supported(name, model_type, needs_images=name in models)
+    return {name: checkpoint or _download(name) for name, checkpoint in found.items()}
+
+
+def _split(name: str) -> tuple[str, str | None]:
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
+
+
+def _local(name: str) -> Checkpoint | None:
+    folder = Path(name).expanduser().resolve()
+    if not folder.is_dir():
+        return None
+    if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+        raise PrivlabelError(
+            f"The folder {name} has no config.json or no .safetensors weights. "
+            "Save the model and its processor there with save_pretrained."
+        )
+    return Checkpoint(str(folder), folder, _fingerprint(folder), _model_type(folder / "config.json"))
+
+
+def _fingerprint(folder: Path) -> str:
+    """Stands in for a revision. Weights are sampled throughout, as reading all would take minutes."""
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+        with path.open("rb") as stream:
+            size = path.stat().st_size
+            for offset in range(0, size, max(1 << 14, size // 2048)):
+                stream.seek(offset)
+                digest.update(stream.read(1 << 14))
+    return digest.hexdigest()[:40]
+
+
+def _snapshot(name: str, *, offline: bool) -> Checkpoint | None:
+    repository, revision = _split(name)
+    folder = Path(
+        huggingface_hub.snapshot_download(
+            repository,
+            revision=revision,
+            allow_patterns=_FILES,
+            ignore_patterns=_OTHER_EXPORTS,
+            local_files_only=offline,
+        )
+    )
+    if not any(folder.glob("*.safetensors")):
+        return None
+    return Checkpoint(repository, folder, folder.name, _model_type(folder / "config.json"))
+
+
+def _cached(name: str) -> Checkpoint | None:
+    try:
+        return _snapshot(name, offline=True)
+    except (OSError, ValueError):
+        return None
+
+
+def _probe(name: str) -> str:
+    """Fetch the smallest file that a gate protects, and return the model's type."""
+    repository, revision = _split(name)
+    with _explained(name):
+        return _model_type(Path(huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)))
+
+
+def _download(name: str) -> Checkpoint:
+    log.info("Downloading %s. Later runs use the cached copy.", name)
+    with _explained(name):
+        checkpoint = _snapshot(name, offline=False)
+    if checkpoint is None:
+        raise PrivlabelError(f"{name} has no safetensors weights, the only kind that is loaded. Choose another model.")
+    return checkpoint
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except PrivlabelError:
+        raise
+    except Exception as error:  # The Hub client lets its HTTP library's errors through.
+        raise PrivlabelError(_explain(name, error)) from error
+
+
+def _explain(name: str, error: BaseException) -> str:
+    # The client wraps a refusal in "not in the cache", so the cause is where to look.
+    refusal = next((e for e in (error, error.__cause__) if isinstance(e, hub_errors.HfHubHTTPError)), None)
+    if isinstance(refusal, hub_errors.GatedRepoError):
+        return (
+            f"{name} is gated. Accept its licence at https://huggingface.co/{_split(name)[0]}, then run "
+            "`hf auth login` or set HF_TOKEN. `--panel small` needs no account."
+        )
+    if isinstance(error, hub_errors.HFValidationError) or (
+        refusal is not None and refusal.response.status_code in (401, 403, 404)
+    ):
+        known = [model for panel in PANELS.values() for model in panel if model != name]
+        return (
+            f"There is no model {name!r} that you can read, as a folder or on the Hugging Face Hub."
+            f"{did_you_mean(name, known)} Check its id; for a private or gated model, accept its licence and "
+            "run `hf auth login` or set HF_TOKEN."
+        )
+    if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+        return f"Cannot save {name}: {error.strerror}. Free some space, or set HF_HOME to another disk."
+    return (
+        f"{name} is not downloaded yet, and the Hugging Face Hub cannot be reached. Connect to the network "
+        "for the first run (and unset HF_HUB_OFFLINE), or give --model a folder that holds the model."
+    )
+
+
+def _model_type(config: Path) -> str:
+    try:
+        return str(json.loads(config.read_text(encoding="utf-8")).get("model_type"))
+    except (ValueError, AttributeError) as error:
+        raise PrivlabelError(f"{config} is damaged: {first_line(error)}. Fetch the model again.") from error
+
+
+def _require_supported(name: str, model_type: str, *, needs_images: bool) -> None:
+    from transformers.models.auto import modeling_auto
+
+    if model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+        return
+    if needs_images or model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        kind = "an image-text" if needs_images else "a chat"
+        raise PrivlabelError(
+            f"{name} has the type {model_type!r}, which this transformers does not run as {kind} model. "
+            f"Choose one such as {PANELS['small'][1]}, or upgrade transformers."
+        )

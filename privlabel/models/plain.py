@@ -1,0 +1,76 @@
+"""The plain path: one pass through `generate` per question. Any image-text model supports it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from privlabel.models.chat import Chat
+from privlabel.models.protocol import Request
+from privlabel.models.sampling import Sampler
+from privlabel.models.token_tree import Tokens
+
+
+class PlainEngine:
+    def __init__(self, model: Any, chat: Chat) -> None:
+        self._model = model
+        self._chat = chat
+        self._sampler = Sampler(model.generation_config)
+
+    def next_logits(self, image: Image.Image, questions: Sequence[str], stems: Sequence[Tokens]) -> torch.Tensor:
+        """(questions, stems, vocabulary): the logits after each question, once the reply has begun with a stem."""
+        longest = [stem for stem in stems if not any(o != stem and o[: len(stem)] == stem for o in stems)]
+        rows = []
+        for question in questions:
+            inputs = self._chat.inputs(image, question)
+            logits = {}
+            for stem in longest:
+                steps = self._forced(inputs, stem)
+                logits |= {stem[:length]: step for length, step in enumerate(steps)}
+            rows.append(torch.stack([logits[stem] for stem in stems]))
+        return torch.stack(rows)
+
+    def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
+        return [self._sample_one(image, request, max_tokens) for request in requests]
+
+    def _sample_one(self, image: Image.Image | None, request: Request, max_tokens: int) -> list[int]:
+        random = np.random.default_rng(request.seed)
+        reply: list[int] = []
+
+        def choose(so_far: list[int], logits: torch.Tensor) -> int:
+            reply.append(self._sampler.draw(logits, so_far, random))
+            return reply[-1]
+
+        self._generate(self._chat.inputs(image, request.text, request.system), choose, max_tokens)
+        return reply
+
+    def _forced(self, inputs: Any, stem: Tokens) -> list[torch.Tensor]:
+        steps: list[torch.Tensor] = []
+
+        def choose(_: list[int], logits: torch.Tensor) -> int:
+            steps.append(logits.clone())
+            return (*stem, 0)[len(steps) - 1]
+
+        self._generate(inputs, choose, len(stem) + 1)
+        return steps
+
+    def _generate(self, inputs: Any, choose: Callable[[list[int], torch.Tensor], int], max_tokens: int) -> None:
+        def leave_one(so_far: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            only = torch.full_like(scores, -torch.inf)
+            only[0, choose(so_far[0].tolist(), scores[0])] = 0
+            return only
+
+        tensors = {
+            name: value.to(self._model.device, self._model.dtype if value.is_floating_point() else None)
+            for name, value in inputs.items()
+        }
+        self._model.generate(
+            **tensors,
+            max_new_tokens=max_tokens,
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,  # The sampler applies it; scoring wants the raw logits.
+            logits_processor=[leave_one],
+        )
