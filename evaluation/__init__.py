@@ -1,0 +1,1 @@
+"""Zero-shot labelling, and statistics that compare models with people and each other."""

@@ -1,0 +1,100 @@
+"""How well the raters of a panel agree. Only images that every rater answered count."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Ratings, is_decided
+from privlabel.evaluation.bootstrap import MIN_PER_CLASS, interval, ratio, resampled_totals
+
+
+def tallies(answers: Codes) -> NDArray[np.int32]:
+    """(images, attributes, 3) from (raters, images, attributes): complete, present votes, agreeing pairs."""
+    complete = is_decided(answers).all(axis=0)
+    present = (answers == PRESENT).sum(axis=0, dtype=np.int32)
+    absent = len(answers) - present
+    agreeing = (present * (present - 1) + absent * (absent - 1)) // 2
+    return np.stack([complete, present * complete, agreeing * complete], axis=-1)
+
+
+def fleiss_kappa(totals: Floats, raters: int) -> tuple[Floats, Floats, Floats]:
+    """Kappa, raw agreement and prevalence, from totals of `tallies`.
+
+    Fleiss (1971): kappa = (P - Pe) / (1 - Pe), with P the share of rater pairs that agree and Pe that by chance.
+    """
+    images, present, agreeing = np.moveaxis(totals, -1, 0)
+    prevalence = ratio(present, images * raters)
+    raw = ratio(agreeing, images * raters * (raters - 1) / 2)
+    chance = prevalence**2 + (1 - prevalence) ** 2
+    return ratio(raw - chance, 1 - chance), raw, prevalence
+
+
+def agreement_table(ratings: Ratings) -> pd.DataFrame:
+    """One row per attribute that was asked about, highest kappa first. `note` says why a cell is empty."""
+    raters = len(ratings.runs)
+    per_image = tallies(ratings.answers)
+    totals = per_image.sum(axis=0)
+    kappa, raw, prevalence = fleiss_kappa(totals, raters)
+    complete = per_image[..., 0].astype(bool)
+    low, high = interval(fleiss_kappa(resampled_totals(per_image[complete.any(axis=1)]), raters)[0])
+    rarer = np.minimum(
+        *(((ratings.answers == answer).any(axis=0) & complete).sum(axis=0) for answer in (PRESENT, ABSENT))
+    )
+    reasons = {
+        "needs at least two models": np.full(len(kappa), raters < 2),
+        "no image was answered by every model": totals[:, 0] == 0,
+        "every answer is the same": np.isnan(kappa),
+        f"under {MIN_PER_CLASS} images with the rarer answer, so no interval": rarer < MIN_PER_CLASS,
+    }
+    frame = pd.DataFrame(
+        {
+            "attribute": ratings.taxonomy.ids,
+            "n": totals[:, 0],
+            "fleiss_kappa": kappa,
+            "kappa_low": np.where(rarer >= MIN_PER_CLASS, low, np.nan),
+            "kappa_high": np.where(rarer >= MIN_PER_CLASS, high, np.nan),
+            "raw_agreement": raw,
+            "prevalence": prevalence,
+            "note": np.select(list(reasons.values()), list(reasons), ""),
+        }
+    )
+    return frame.iloc[ratings.asked].sort_values("fleiss_kappa", ascending=False, kind="stable", ignore_index=True)
+
+
+def highest_kappa(answers: Codes, most: int = 5, at_least: float = -1) -> list[int]:
+    """The positions of the attributes on which the raters agree best. The paper takes five."""
+    kappa = fleiss_kappa(tallies(answers).sum(axis=0), len(answers))[0]
+    return [int(position) for position in np.argsort(-kappa, kind="stable") if kappa[position] >= at_least][:most]
+
+
+def unanimous(answers: Codes) -> Codes:
+    """(images, attributes): the answer that every rater gave, else UNKNOWN."""
+    consensus = np.full(answers.shape[1:], UNKNOWN, np.int8)
+    if len(answers):
+        for answer in (ABSENT, PRESENT):
+            consensus[(answers == answer).all(axis=0)] = answer
+    return consensus
+
+
+def majority(answers: Codes) -> Codes:
+    """(images, attributes): the answer that most of the answering raters gave; UNKNOWN for a tie."""
+    lead = (answers == PRESENT).sum(axis=0) - (answers == ABSENT).sum(axis=0)
+    return np.select([lead > 0, lead < 0], [PRESENT, ABSENT], UNKNOWN).astype(np.int8)
+
+
+def pairs_table(ratings: Ratings, attributes: Sequence[int]) -> pd.DataFrame:
+    """For each rater and pair of attributes, the shares of images with the same value or only one present."""
+    first, second = (np.array(attributes, np.intp)[side] for side in np.triu_indices(len(attributes), k=1))
+    ids = np.array(ratings.taxonomy.ids)
+    frames = []
+    for rater, codes in zip(["human", *ratings.rater_names], [ratings.labels, *ratings.answers], strict=True):
+        present, absent = (codes == PRESENT).astype(np.float64), (codes == ABSENT).astype(np.float64)
+        same, one_sided = present.T @ present + absent.T @ absent, present.T @ absent
+        counts = {"same": same[first, second], "only_a": one_sided[first, second], "only_b": one_sided[second, first]}
+        n = np.sum(list(counts.values()), axis=0).astype(np.int64)
+        shares = {name: ratio(count, n) for name, count in counts.items()}
+        frame = pd.DataFrame({"rater": rater, "attribute_a": ids[first], "attribute_b": ids[second], **shares, "n": n})
+        frames.append(frame[n > 0])
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,84 @@
+"""Whether one run beats another."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import UNKNOWN, Codes, Floats, Ratings, is_decided
+from privlabel.evaluation.bootstrap import SEED, interval, ratio, resampled_totals
+from privlabel.evaluation.metrics import outcomes, rates
+
+PERMUTATIONS = 2000
+_PERMUTATIONS_PER_BATCH = 200
+_COLUMNS = ["run_a", "run_b", "attributes", "n", "difference", "low", "high", "p_value"]
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm's (1979) correction, which bounds the chance of any false finding. NaNs are not tests."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def compare_runs(ratings: Ratings) -> pd.DataFrame:
+    """For each pair of runs, the difference in mean F1-macro (a minus b), its interval and its test."""
+    rows = [
+        (
+            ratings.runs[a].name,
+            ratings.runs[b].name,
+            *paired_test(ratings.labels, ratings.answers[a], ratings.answers[b]),
+        )
+        for a, b in combinations(range(len(ratings.runs)), 2)
+    ]
+    frame = pd.DataFrame(rows, columns=_COLUMNS)
+    return frame.assign(
+        p_holm=holm(frame["p_value"].to_numpy(np.float64)),
+        note=np.where(frame["attributes"] == 0, "no shared answers with labels of both kinds", ""),
+    )
+
+
+def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, float, float, float]:
+    """Attributes, images, difference in mean F1-macro, its 95% interval, and a two-sided p-value.
+
+    Uses the cells that both runs answered. The test swaps the two runs' answers image by image (Yeh, 2000),
+    so attributes that go together in an image are not counted as independent evidence.
+    """
+    shared = np.where(is_decided(a) & is_decided(b), labels, UNKNOWN).astype(np.int8)
+    attributes = ~np.isnan(rates(outcomes(shared, a).sum(axis=0))["f1_macro"])
+    images = is_decided(shared[:, attributes]).any(axis=1)
+    if not attributes.any():
+        return 0, 0, np.nan, np.nan, np.nan, np.nan
+    cells = np.ix_(images, attributes)
+    per_image = np.stack([outcomes(shared[cells], answers[cells]) for answers in (a, b)], axis=1)
+    totals = per_image.sum(axis=0).astype(np.float64)
+    observed = float(_difference(totals))
+    low, high = interval(_difference(resampled_totals(per_image)))
+
+    random = np.random.default_rng(SEED)
+    gain_of_a = (per_image[:, 1].astype(np.float32) - per_image[:, 0]).reshape(len(per_image), -1)
+    as_extreme = 0
+    for _ in range(PERMUTATIONS // _PERMUTATIONS_PER_BATCH):
+        swaps = random.integers(2, size=(_PERMUTATIONS_PER_BATCH, len(per_image)), dtype=np.int8)
+        moved = (swaps.astype(np.float32) @ gain_of_a).reshape(len(swaps), *totals.shape[1:])
+        swapped = _difference(totals + np.stack([moved, -moved], axis=1))
+        as_extreme += int((np.abs(swapped) >= abs(observed) - 1e-12).sum())
+    p_value = (as_extreme + 1) / (PERMUTATIONS + 1)
+    return int(attributes.sum()), len(per_image), observed, float(low), float(high), p_value
+
+
+def _difference(totals: Floats) -> Floats:
+    """From (..., 2, attributes, 4). A resample may lose an attribute's rare class, and with it the attribute."""
+    f1_macro = rates(totals)["f1_macro"]
+    gaps = f1_macro[..., 0, :] - f1_macro[..., 1, :]
+    return ratio(np.nansum(gaps, axis=-1), (~np.isnan(gaps)).sum(axis=-1))
+
+
+def times_best(metrics: pd.DataFrame) -> tuple["pd.Series[int]", int]:
+    """On how many attributes each run alone has the highest F1-macro, and how many could be compared."""
+    table = (
+        metrics.pivot(index="attribute", columns="run", values="f1_macro").dropna(axis="columns", how="all").dropna()
+    )
+    is_best = table.eq(table.max(axis="columns"), axis="index")
+    return is_best[is_best.sum(axis="columns") == 1].sum(), len(table)

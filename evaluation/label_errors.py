@@ -1,0 +1,125 @@
+"""The probability that each human label is wrong. docs/statistics.md explains the method."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_expit, logit
+
+from privlabel.core.messages import progress
+from privlabel.core.ratings import ABSENT, PRESENT, Floats, Mask, Ratings, is_decided
+from privlabel.evaluation.noise_model import Cases, NoiseModel, fit_noise_model
+
+FOLDS = 5
+HALF_TRUST_POSITIVES = 30
+"""With this many images in the rarer class, the fit and the plain mean weigh the same."""
+_CONTEXT_ATTRIBUTES = 6
+_INTERCEPT_SPREAD, _MODEL_SPREAD, _CONTEXT_SPREAD = 4.0, 1.5, 1.5
+
+
+def error_probabilities(ratings: Ratings) -> Floats:
+    """(images, attributes): for each current label that has a vote, the probability that it is wrong."""
+    usable = is_decided(ratings.labels) & ~np.isnan(ratings.mean_score)
+    # Folds follow the image's name, so that the order of rows changes nothing.
+    folds = np.array([zlib.crc32(name.encode()) % FOLDS for name in ratings.images], np.intp)
+    labels = ratings.corrected
+    signs = (labels == PRESENT).astype(np.float32) - (labels == ABSENT)
+    fitted = np.flatnonzero(usable.any(axis=0))
+    log_odds = np.full(labels.shape, np.nan)
+    companions = [_correlations(signs[folds != fold]) for fold in range(FOLDS)]
+    with progress("Ranking labels", len(fitted), "attributes") as advance:
+        for attribute in fitted:
+            rows = usable[:, attribute]
+            cases = _model_cases(ratings, rows, attribute)
+            result = np.empty(len(cases.marked))
+            for fold in np.unique(folds[rows]):
+                held_out = folds[rows] == fold
+                others = _strongest(companions[fold][attribute], attribute)
+                result[held_out] = _posterior(
+                    cases, signs[np.ix_(rows, others)], companions[fold][attribute, others], held_out
+                )
+            log_odds[rows, attribute] = result
+            advance(1)
+    p_error = expit(np.where(labels == PRESENT, -log_odds, log_odds))
+    # A label that two people have settled is not in doubt.
+    settled = is_decided(ratings.verified) & ~np.isnan(ratings.mean_score)
+    return np.where(settled, 0.0, p_error)
+
+
+def _model_cases(ratings: Ratings, rows: Mask, attribute: int) -> Cases:
+    """The plain mean as the offset, and each run's standardised log-odds as features."""
+    scores = ratings.scores[:, rows, attribute]
+    bare = np.isnan(ratings.p_present[:, rows, attribute])
+    # A bare answer is evidence, not certainty.
+    scores = np.where(bare, scores.clip(0.1, 0.9), scores.clip(1e-6, 1 - 1e-6))
+    offset = logit(np.nanmean(scores, axis=0))
+    columns = [np.ones(len(offset)), _standardised(offset)]
+    for run_scores in scores:
+        answered = ~np.isnan(run_scores)
+        if answered.any():
+            columns.append(_standardised(logit(run_scores)))
+        if answered.any() and not answered.all():
+            columns.append(~answered - np.mean(~answered))
+    marked = ratings.labels[rows, attribute] == PRESENT
+    return Cases(offset, np.column_stack(columns), marked, ratings.verified[rows, attribute])
+
+
+def _standardised(values: Floats) -> Floats:
+    return np.nan_to_num((values - np.nanmean(values)) / max(float(np.nanstd(values)), 1e-3))
+
+
+def _correlations(signs: Floats) -> Floats:
+    """(attributes, attributes), zero wherever chance could explain the correlation."""
+    centred = signs - signs.sum(axis=0) / max(1, len(signs))
+    covariance = (centred.T @ centred).astype(np.float64)
+    scale = np.sqrt(np.diag(covariance)).clip(1e-6)
+    correlation = covariance / np.outer(scale, scale)
+    return np.where(correlation**2 * len(signs) > 3**2, correlation, 0)
+
+
+def _strongest(correlations: Floats, attribute: int) -> Sequence[int]:
+    order = np.argsort(-np.abs(correlations), kind="stable")
+    return [other for other in order if other != attribute and correlations[other]][:_CONTEXT_ATTRIBUTES]
+
+
+def _posterior(cases: Cases, context: Floats, correlations: Floats, held_out: Mask) -> Floats:
+    """The held-out cases' log-odds of being truly present, from fits that never saw their labels."""
+    training = ~held_out
+    spreads = np.append(_INTERCEPT_SPREAD, np.full(cases.features.shape[1] - 1, _MODEL_SPREAD))
+    from_models = _shrunk(fit_noise_model(cases.take(training), spreads), cases, training)
+    if not context.size:
+        return from_models[held_out]
+
+    with_context = replace(cases, features=np.column_stack([cases.features, context - context.mean(axis=0)]))
+    spreads = np.append(spreads, np.full(context.shape[1], _CONTEXT_SPREAD))
+    log_odds = _shrunk(fit_noise_model(with_context.take(training), spreads), with_context, training)
+
+    # When a person skips a whole group, its labels vouch for each other, and the fit above believes them.
+    # So among images with none of the group marked, let the models alone say how many are truly present.
+    silent = ~cases.marked & ~(context[:, correlations > 0] > 0).any(axis=1)
+    if (silent & training).any():
+        shift = _prior_shift(from_models[silent & training], from_models[~cases.marked & training])
+        log_odds[silent] = np.maximum(log_odds[silent], from_models[silent] + shift)
+    return log_odds[held_out]
+
+
+def _shrunk(model: NoiseModel, cases: Cases, training: Mask) -> Floats:
+    """The posterior log-odds, drawn toward the plain mean's where the fit had few examples of a class."""
+    rarer = min(cases.marked[training].sum(), (~cases.marked[training]).sum())
+    trust = rarer / (rarer + HALF_TRUST_POSITIVES)
+    fitted = model.log_odds(cases)
+    # The mean keeps its ranking but takes the fit's level, since models overstate rare attributes.
+    level = np.mean(fitted[training] - cases.offset[training]) if training.any() else 0.0
+    return trust * fitted + (1 - trust) * (cases.offset + level) + model.label_evidence(cases.marked)
+
+
+def _prior_shift(subset: Floats, population: Floats) -> float:
+    """What to add to log-odds that hold for a population, for a subset with its own base rate (Saerens et al., 2002)."""
+    base = float(logit(expit(population).mean().clip(1e-9, 1 - 1e-9)))
+
+    def loss(rate: float) -> float:
+        return -float(np.logaddexp(log_expit(rate) + subset - base, log_expit(-rate)).sum())
+
+    return float(minimize_scalar(loss, bounds=(base - 8, base + 3), method="bounded", options={"xatol": 0.05}).x) - base

@@ -1,0 +1,109 @@
+"""How well a model's answers match the human labels. Only cells that have both count."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.ratings import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, is_decided
+from privlabel.evaluation.bootstrap import MIN_PER_CLASS, interval, ratio, resampled_totals
+
+METRIC_COLUMNS = [
+    "model", "run", "attribute", "n", "precision_present", "recall_present", "precision_absent", "recall_absent",
+    "balanced_accuracy", "f1_macro", "roc_auc", "average_precision", "balanced_accuracy_low",
+    "balanced_accuracy_high", "positives", "said_present", "none", "note",
+]  # fmt: skip
+
+
+def outcomes(labels: Codes, answers: Codes) -> NDArray[np.bool_]:
+    """(..., 4): whether each cell is a true positive, false positive, false negative or true negative."""
+    cases = ((PRESENT, PRESENT), (ABSENT, PRESENT), (PRESENT, ABSENT), (ABSENT, ABSENT))
+    return np.stack([(labels == label) & (answers == answer) for label, answer in cases], axis=-1)
+
+
+def rates(totals: Floats) -> dict[str, Floats]:
+    """Rates from totals of `outcomes` (Sokolova and Lapalme, 2009).
+
+    Balanced accuracy and F1-macro average over both classes, so they are undefined where the labels lack one.
+    """
+    tp, fp, fn, tn = np.moveaxis(totals, -1, 0)
+    recall_present, recall_absent = ratio(tp, tp + fn), ratio(tn, tn + fp)
+    balanced = (recall_present + recall_absent) / 2
+    f1_macro = ratio(tp, 2 * tp + fp + fn) + ratio(tn, 2 * tn + fp + fn)
+    return {
+        "precision_present": ratio(tp, tp + fp),
+        "recall_present": recall_present,
+        "precision_absent": ratio(tn, tn + fn),
+        "recall_absent": recall_absent,
+        "balanced_accuracy": balanced,
+        "f1_macro": np.where(np.isnan(balanced), np.nan, f1_macro),
+    }
+
+
+def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = None) -> tuple[float, float]:
+    """ROC AUC and average precision of (cells,) probabilities. NaN without both classes or a probability."""
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    if len(np.unique(labels)) < 2 or np.isnan(p_present).any():
+        return np.nan, np.nan
+    return (
+        float(roc_auc_score(labels, p_present, sample_weight=weights)),
+        float(average_precision_score(labels, p_present, sample_weight=weights)),
+    )
+
+
+def metrics_table(ratings: Ratings) -> pd.DataFrame:
+    """One row per run and attribute that it was asked about. `note` says why a cell is empty."""
+    frames = []
+    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
+        per_image = outcomes(ratings.labels, answers)
+        totals = per_image.sum(axis=0)
+        tp, fp, fn, tn = totals.T
+        used = per_image.any(axis=-1)
+        ranking = np.array(
+            [ranking_quality(ratings.labels[rows, a], p_present[rows, a]) for a, rows in enumerate(used.T)]
+        )
+        low, high = interval(rates(resampled_totals(per_image[used.any(axis=1)]))["balanced_accuracy"])
+        enough = np.minimum(tp + fn, fp + tn) >= MIN_PER_CLASS
+        reasons = {
+            "every answer is NONE": ~is_decided(answers).any(axis=0),
+            "no labels on the answered images": tp + fp + fn + tn == 0,
+            "no image is labelled present": tp + fn == 0,
+            "no image is labelled absent": fp + tn == 0,
+            "never says present": tp + fp == 0,
+            "never says absent": tn + fn == 0,
+            "no probabilities": np.isnan(ranking[:, 0]),
+            f"under {MIN_PER_CLASS} in a class, so no interval": ~enough,
+        }
+        frame = pd.DataFrame(
+            {
+                "model": run.model,
+                "run": run.name,
+                "attribute": ratings.taxonomy.ids,
+                "n": totals.sum(axis=1),
+                **rates(totals),
+                "roc_auc": ranking[:, 0],
+                "average_precision": ranking[:, 1],
+                "balanced_accuracy_low": np.where(enough, low, np.nan),
+                "balanced_accuracy_high": np.where(enough, high, np.nan),
+                "positives": tp + fn,
+                "said_present": tp + fp,
+                "none": (answers == NONE).sum(axis=0),
+                "note": [_note(reasons, attribute) for attribute in range(len(ratings.taxonomy))],
+            }
+        )
+        frames.append(frame[(answers >= 0).any(axis=0)])
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=METRIC_COLUMNS)
+
+
+def _note(reasons: dict[str, NDArray[np.bool_]], attribute: int) -> str:
+    applying = [reason for reason, applies in reasons.items() if applies[attribute]]
+    # The first four each empty the whole row, or nearly, and so make the rest redundant.
+    return applying[0] if applying and applying[0] in list(reasons)[:4] else "; ".join(applying)
+
+
+def reliability(labels: Codes, p_present: Floats, bins: int = 10) -> pd.DataFrame:
+    """For each bin of probability that has cells: `n`, `mean_p` and the `share_present` by the labels."""
+    used = is_decided(labels) & ~np.isnan(p_present)
+    cells = pd.DataFrame({"p": p_present[used], "present": labels[used] == PRESENT})
+    by_bin = cells.groupby(np.digitize(cells["p"], np.linspace(0, 1, bins + 1)[1:-1], right=True))
+    return by_bin.agg(n=("p", "size"), mean_p=("p", "mean"), share_present=("present", "mean"))

@@ -1,0 +1,68 @@
+"""Human labels in the order of their likelihood of being wrong, each with its reason."""
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import ABSENT, PRESENT, Mask, Ratings, is_decided
+from privlabel.core.wording import count
+from privlabel.evaluation.agreement import highest_kappa, unanimous
+from privlabel.evaluation.disagreements import other_present
+from privlabel.evaluation.label_errors import error_probabilities
+
+
+def paper_rule(ratings: Ratings) -> Mask:
+    """(images, attributes): on the five attributes of highest kappa, all models say present and the label absent."""
+    chosen = np.isin(np.arange(len(ratings.taxonomy)), highest_kappa(ratings.answers))
+    return np.asarray(chosen & (unanimous(ratings.answers) == PRESENT) & (ratings.corrected == ABSENT))
+
+
+def suspects_table(ratings: Ratings) -> pd.DataFrame:
+    """Every labelled cell with a vote, likeliest error first."""
+    p_error = error_probabilities(ratings)
+    images, attributes = np.nonzero(~np.isnan(p_error))
+    order = np.argsort(-p_error[images, attributes], kind="stable")
+    cells = images[order], attributes[order]
+    facts = pd.DataFrame(
+        {
+            "label": ratings.corrected[cells],
+            "votes_present": (ratings.answers == PRESENT).sum(axis=0, dtype=np.int16)[cells],
+            "votes": is_decided(ratings.answers).sum(axis=0, dtype=np.int16)[cells],
+            "related_present": _related_present(ratings)[cells],
+            "reviewed": is_decided(ratings.verified)[cells],
+        }
+    )
+    # Millions of rows share a few dozen reasons.
+    kinds = facts.groupby(list(facts.columns), sort=False).ngroup().to_numpy()
+    reasons = pd.Categorical([_why(*row) for row in facts.drop_duplicates().itertuples(index=False)])
+    frame = ratings.cell_names(*cells).assign(label=facts["label"], p_error=p_error[cells])
+    return frame.assign(
+        mean_p_present=ratings.mean_score[cells],
+        votes_present=facts["votes_present"],
+        votes=facts["votes"],
+        paper_rule=paper_rule(ratings)[cells].astype(np.int8),
+        why=reasons.take(kinds),
+    )
+
+
+def _related_present(ratings: Ratings) -> np.ndarray[tuple[int, ...], np.dtype[np.int16]]:
+    """How many related attributes are labelled present; -1 where none is labelled at all."""
+    labels = ratings.corrected
+    sets = ratings.taxonomy.related_sets()
+    counts = np.full(labels.shape, -1, np.int16)
+    for position, attribute in enumerate(ratings.taxonomy):
+        others = sorted({member for name in attribute.related for member in sets[name]} - {position})
+        known = is_decided(labels[:, others]).any(axis=1)
+        counts[known, position] = other_present(labels, others, position)[known]
+    return counts
+
+
+def _why(label: int, votes_present: int, votes: int, related_present: int, reviewed: bool) -> str:
+    if reviewed:
+        return "Settled by review."
+    against, answer = (votes - votes_present, "absent") if label == PRESENT else (votes_present, "present")
+    reason = f"{against} of {count(votes, 'model')} {'says' if against == 1 else 'say'} {answer}"
+    if related_present > 0:
+        reason += f"; people marked {count(related_present, 'related attribute')}"
+    elif related_present == 0:
+        reason += "; people marked no related attribute"
+    return f"{reason}."

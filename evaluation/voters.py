@@ -1,0 +1,99 @@
+"""The two ways to get votes from a model: reading its probabilities, and the paper's sampled replies."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from PIL import Image
+from scipy.special import expit
+
+from privlabel.core.ratings import ABSENT, NONE, PRESENT
+from privlabel.core.study.votes import Vote
+from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE
+from privlabel.evaluation.reply_rules import read_reply
+from privlabel.models.protocol import Backend, Choices, Request, Score
+
+MIN_MASS = 0.01
+"""With less probability than this on both answers together, the model meant to say something else."""
+# The paper names no limits. Its longest quoted reply is about 45 tokens.
+REPLY_TOKENS = 100
+PARSER_TOKENS = 20
+_GREY = (128, 128, 128)
+
+
+class Voter(Protocol):
+    def __call__(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]: ...
+
+
+@dataclass
+class ScoringVoter:
+    backend: Backend
+    choices: Choices
+    calibrate: bool = False
+    """Subtract each question's log-odds on a grey image (after Zhao et al., "Calibrate Before Use", 2021)."""
+    _leanings: dict[str, float] = field(default_factory=dict)
+
+    def __call__(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
+        if self.calibrate and (new := [question for question in questions if question not in self._leanings]):
+            grey = Image.new("RGB", (self.backend.resolution,) * 2, _GREY)
+            self._leanings |= zip(new, map(_log_odds, self.backend.score(grey, new, self.choices)), strict=True)
+        votes = []
+        for question, score in zip(questions, self.backend.score(image, questions, self.choices), strict=True):
+            mass = score.yes + score.no
+            if mass >= MIN_MASS:
+                p_present = float(expit(_log_odds(score) - self._leanings.get(question, 0)))
+                votes.append(Vote(PRESENT if p_present > 0.5 else ABSENT, p_present, mass))
+            else:
+                votes.append(Vote(NONE, mass=mass, reason="neither answer was likely"))
+        return votes
+
+
+def _log_odds(score: Score) -> float:
+    return math.log(max(score.yes, 1e-30)) - math.log(max(score.no, 1e-30))
+
+
+@dataclass(frozen=True)
+class ReplyParser:
+    """The paper's second step: a model maps each reply, then rules read the result."""
+
+    backend: Backend | None
+    """None applies the rules to the reply itself."""
+    seed: int
+
+    def __call__(self, sha256: str, questions: Sequence[str], replies: Sequence[str]) -> list[Vote]:
+        mapped: Sequence[str | None] = [None] * len(replies)
+        if self.backend:
+            requests = [
+                Request(
+                    PARSER_TEMPLATE.format(reply=reply), cell_seed(self.seed, "parse", sha256, question), PARSER_SYSTEM
+                )
+                for question, reply in zip(questions, replies, strict=True)
+            ]
+            mapped = self.backend.generate(None, requests, PARSER_TOKENS)
+        votes = []
+        for reply, parser_reply in zip(replies, mapped, strict=True):
+            # A parser that is given nothing invents an answer.
+            answer = read_reply(reply if parser_reply is None else parser_reply) if reply else NONE
+            reason = "no clear answer in the reply" if answer == NONE else None
+            votes.append(Vote(answer, reason=reason, reply=reply, parser_reply=parser_reply))
+        return votes
+
+
+@dataclass(frozen=True)
+class SamplingVoter:
+    backend: Backend
+    seed: int
+    parser: ReplyParser | None
+    """None leaves the replies for a parser that is loaded later."""
+
+    def __call__(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
+        requests = [Request(question, cell_seed(self.seed, "reply", sha256, question)) for question in questions]
+        replies = self.backend.generate(image, requests, REPLY_TOKENS)
+        return self.parser(sha256, questions, replies) if self.parser else [Vote(None, reply=r) for r in replies]
+
+
+def cell_seed(seed: int, step: str, sha256: str, question: str) -> int:
+    """A seed that depends on the cell alone, so that batching and resuming change no draw."""
+    return int.from_bytes(hashlib.sha256(f"{seed}/{step}/{sha256}/{question}".encode()).digest()[:4]) >> 1
