@@ -1,0 +1,47 @@
+"""Find the privacy labels that people missed in an image dataset.
+
+Each command of `privlabel` is a function here. They load on first use, so importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from privlabel.core.errors import PrivlabelError as PrivlabelError
+    from privlabel.workflows.auditing import audit as audit
+    from privlabel.workflows.exporting import export as export
+    from privlabel.workflows.exporting import taxonomy as taxonomy
+    from privlabel.workflows.importing import import_images as import_images
+    from privlabel.workflows.importing import import_labels as import_labels
+    from privlabel.workflows.importing import import_votes as import_votes
+    from privlabel.workflows.labelling import label as label
+    from privlabel.workflows.labelling import reparse as reparse
+    from privlabel.workflows.reporting import write_report as write_report
+    from privlabel.workflows.runs import choose_runs as choose_runs
+    from privlabel.workflows.runs import drop_runs as drop_runs
+    from privlabel.workflows.runs import list_runs as list_runs
+    from privlabel.workflows.summary import Summary as Summary
+    from privlabel.workflows.summary import status as status
+
+_MODULES = {
+    "core.errors": ("PrivlabelError",),
+    "workflows.auditing": ("audit",),
+    "workflows.exporting": ("export", "taxonomy"),
+    "workflows.importing": ("import_images", "import_labels", "import_votes"),
+    "workflows.labelling": ("label", "reparse"),
+    "workflows.reporting": ("write_report",),
+    "workflows.runs": ("choose_runs", "drop_runs", "list_runs"),
+    "workflows.summary": ("Summary", "status"),
+}
+
+if not TYPE_CHECKING:  # Type checkers follow the imports above, and so still catch a misspelt name.
+    __all__ = sorted(name for names in _MODULES.values() for name in names)
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"privlabel.{module}"), name)
+        raise AttributeError(f"module 'privlabel' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,3 @@
+from privlabel.cli.main import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `import` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import privlabel
+from privlabel.cli import options
+
+app = typer.Typer(
+    help="Add images, labels or votes to a study, in any order.",
+    no_args_is_help=True,
+    epilog=options.example("import labels labels.csv --study my-study"),
+)
+TableFile = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, xlsx or Parquet.")]
+
+
+@app.command(epilog=options.example("import images photos --study my-study"))
+def images(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
+    study: options.Study = options.DEFAULT_STUDY,
+    limit: options.Limit = None,
+) -> None:
+    """Add the images in a folder and its subfolders, or re-point the study to a moved one."""
+    print(privlabel.import_images(folder, study=study, limit=limit))
+
+
+@app.command(epilog=options.example("import labels labels.csv --study my-study"))
+def labels(
+    file: TableFile,
+    study: options.Study = options.DEFAULT_STUDY,
+    taxonomy: options.Taxonomy = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Set all earlier label imports aside.")] = False,
+) -> None:
+    """Add human labels: a column per attribute, or `image, attribute, label`, or `image, labels`."""
+    print(privlabel.import_labels(file, study=study, taxonomy=taxonomy, replace=replace))
+
+
+@app.command(epilog=options.example("import votes predictions.csv --study my-study"))
+def votes(file: TableFile, study: options.Study = options.DEFAULT_STUDY, taxonomy: options.Taxonomy = None) -> None:
+    """Add votes made elsewhere: `image, attribute, model`, and `answer` or `p_present`."""
+    print(privlabel.import_votes(file, study=study, taxonomy=taxonomy))

@@ -1,0 +1,89 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+DEFAULT_STUDY = Path("study")
+_MODELS, _ASKING = "Models", "How to ask"
+
+Study = Annotated[Path, Option("--study", metavar="DIR", envvar="PRIVLABEL_STUDY", help="The study's folder.")]
+Taxonomy = Annotated[
+    Path | None, Option("--taxonomy", metavar="FILE", help="Your own attributes or wordings; see `taxonomy`.")
+]
+Attributes = Annotated[str | None, Option("--attributes", metavar="ID,ID", help="Only these attributes.")]
+Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the first N images.")]
+Panel = Annotated[
+    str | None,
+    Option("--panel", metavar="small|paper", help="A named panel; small by default.", rich_help_panel=_MODELS),
+]
+Models = Annotated[
+    list[str] | None,
+    Option(
+        "--model",
+        metavar="ID",
+        help="A Hub id or a folder, in place of the panel. Repeat for more.",
+        rich_help_panel=_MODELS,
+    ),
+]
+Device = Annotated[
+    str | None,
+    Option(
+        "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default the best here.", rich_help_panel=_MODELS
+    ),
+]
+Dtype = Annotated[
+    str | None,
+    Option(
+        "--dtype",
+        metavar="NAME",
+        help="float32, bfloat16 or float16; by default what suits the device.",
+        rich_help_panel=_MODELS,
+    ),
+]
+Prompt = Annotated[
+    str | None,
+    Option(
+        "--prompt",
+        metavar="question|paper",
+        help="A short question (the default), or the paper's prompt.",
+        rich_help_panel=_ASKING,
+    ),
+]
+Resolution = Annotated[
+    int | None,
+    Option(
+        "--resolution",
+        metavar="PIXELS",
+        help="More detail for small print: 1024 or 2048. SmolVLM's default is 512.",
+        rich_help_panel=_ASKING,
+    ),
+]
+Calibrate = Annotated[
+    bool, Option("--calibrate", help="Subtract each question's log-odds on a grey image.", rich_help_panel=_ASKING)
+]
+Preset = Annotated[
+    str | None,
+    Option(
+        "--preset", metavar="paper", help="The paper's method: sample a reply, then parse it.", rich_help_panel=_ASKING
+    ),
+]
+Parser = Annotated[
+    str | None,
+    Option(
+        "--parser",
+        metavar="self|rules|ID",
+        help="What parses the preset's replies; the same model by default.",
+        rich_help_panel=_ASKING,
+    ),
+]
+Seed = Annotated[
+    int | None,
+    Option("--seed", metavar="N", help="The seed of the preset's sampling; 0 by default.", rich_help_panel=_ASKING),
+]
+
+
+def example(*commands: str) -> str:
+    """The closing lines of a command's help."""
+    return "\n\n".join(f"Example: privlabel {command}" for command in commands)

@@ -1,0 +1,109 @@
+"""The commands that read a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import privlabel
+from privlabel.cli import options
+from privlabel.cli.printing import print_table
+
+app = typer.Typer()
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help=".csv, .tsv, .json, .jsonl, .parquet or .xlsx; else CSV on stdout."
+    ),
+]
+
+
+@app.command(epilog=options.example("report --study my-study --no-images --figures paper/figures"))
+def report(
+    study: options.Study = options.DEFAULT_STUDY,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default report.html in the study.")
+    ] = None,
+    no_images: Annotated[bool, typer.Option("--no-images", help="Leave out every photo, for sharing.")] = False,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write figures as PDF and SVG, and tables as LaTeX.")
+    ] = None,
+    focus: Annotated[
+        str | None, typer.Option(metavar="ID,ID", help="In place of the five attributes of highest kappa.")
+    ] = None,
+    pair: Annotated[
+        list[str] | None, typer.Option(metavar="ID,ID", help="Two attributes to compare. Repeat for more.")
+    ] = None,
+    elbow: Annotated[
+        list[str] | None, typer.Option(metavar="N|SET=N", help="Override the elbow, such as human=6.")
+    ] = None,
+) -> None:
+    """Write the report: one HTML file that works offline."""
+    print(
+        privlabel.write_report(
+            study=study,
+            output=output,
+            images=not no_images,
+            figures=figures,
+            focus=focus,
+            pairs=pair,
+            elbow=_elbows(elbow or []),
+        )
+    )
+
+
+def _elbows(texts: list[str]) -> int | dict[str, int]:
+    parts = [text.rpartition("=") for text in texts]
+    if not all(number.isdecimal() and (name or len(parts) == 1) for name, _, number in parts):
+        raise typer.BadParameter("give one number, or SET=N for each set, such as human=6.", param_hint="--elbow")
+    elbows = {name: int(number) for name, _, number in parts}
+    return elbows.get("", elbows)
+
+
+@app.command(epilog=options.example("export suspects --study my-study --output suspects.xlsx"))
+def export(
+    table: Annotated[
+        str,
+        typer.Argument(
+            metavar="TABLE",
+            help=(
+                "labels, votes, metrics, agreement, pairs, suspects, unanimity, comparisons, consensus, replies or "
+                "images."
+            ),
+        ),
+    ],
+    study: options.Study = options.DEFAULT_STUDY,
+    output: TableOutput = None,
+    run: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="In place of the panel. Repeat for more.")
+    ] = None,
+    attributes: options.Attributes = None,
+) -> None:
+    """Print or write one of the study's tables."""
+    from privlabel.workflows.exporting import compact_table
+
+    frame = compact_table(table, study=study, output=output, runs=run, attributes=attributes)
+    if output is None:
+        print_table(frame)
+
+
+@app.command(epilog=options.example("status --study my-study"))
+def status(study: options.Study = options.DEFAULT_STUDY) -> None:
+    """Say what a study holds."""
+    print(privlabel.status(study=study))
+
+
+@app.command(epilog=options.example("taxonomy --wordings --output wordings.csv"))
+def taxonomy(
+    output: TableOutput = None,
+    wordings: Annotated[
+        bool, typer.Option("--wordings", help="Only the columns that reword the built-in attributes.")
+    ] = False,
+    study: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A study's taxonomy, in place of the built-in one.")
+    ] = None,
+) -> None:
+    """List the attributes. Edit the table, and give it back with --taxonomy."""
+    frame = privlabel.taxonomy(study=study, output=output, wordings=wordings)
+    if output is None:
+        print_table(frame)

@@ -1,0 +1,96 @@
+"""What a report is made of, apart from how it is shown. All text here is plain, never markup."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from privlabel.core.ratings import ImageFile
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    kind: Literal["plain", "warning", "missing", "heading", "verbatim"] = "plain"
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    title: str
+    pattern: str | None = None
+    """A format such as '{:.2f}' for numbers, or None for text."""
+    interval: tuple[str, str] | None = None
+    """The keys of the bounds to show after the value."""
+
+    def show(self, row: dict[Any, Any]) -> str:
+        value = row[self.key]
+        if pd.isna(value):
+            return ""
+        if self.pattern is None:
+            return str(value)
+        bounds = [self.pattern.format(row[key]) for key in self.interval or () if not pd.isna(row[key])]
+        return self.pattern.format(value) + (f" [{', '.join(bounds)}]" if bounds else "")
+
+
+COUNT, SCORE, SHARE = "{:,.0f}", "{:.2f}", "{:.1%}"
+NAME = Column("name", "Attribute")
+NOTE = Column("note", "Note")
+
+
+@dataclass(frozen=True)
+class DataTable:
+    name: str
+    """The name of its LaTeX file. Empty for a list of images, which nobody prints."""
+    caption: str
+    frame: pd.DataFrame
+    columns: Sequence[Column]
+    folded: bool = False
+
+    @property
+    def shown_columns(self) -> list[Column]:
+        return [column for column in self.columns if column is not NOTE or self.frame["note"].ne("").any()]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Card:
+    file: ImageFile | None
+    image: str
+    title: str = ""
+    lines: Sequence[str] = ()
+    tags: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Gallery:
+    cards: Sequence[Card]
+
+
+Block = Text | DataTable | Chart | Gallery
+
+
+@dataclass
+class Section:
+    id: str
+    title: str
+    blocks: list[Block] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    """Plain sentences for the top of the report."""
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, *blocks: Block) -> None:
+        self.blocks += blocks
+
+    def lacking(self, what: str) -> "Section":
+        """Say what this part needs, in place of the rest of it."""
+        self.add(Text(what, "missing"))
+        return self

@@ -1,0 +1,169 @@
+"""The figures. Series differ by marker as well as by colour."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from privlabel.core.taxonomy import Taxonomy
+from privlabel.evaluation.disagreements import RelatedEvidence
+
+# Okabe and Ito's palette, which holds up under the common kinds of colour blindness.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+_MARKERS = "os^DvP"
+_GUIDE: dict[str, Any] = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
+_WIDTH = 9.0
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.hashsalt": "privlabel",
+}
+
+
+def render(draw: Callable[[], Figure], suffix: str, *, live_text: bool = False) -> bytes:
+    """A figure as 'svg' or 'pdf'. With `live_text` the browser sets the text, in any script."""
+    buffer = io.BytesIO()
+    style = _STYLE | {"svg.fonttype": "none" if live_text else "path"}
+    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
+        draw().savefig(buffer, format=suffix, metadata={"Date" if suffix == "svg" else "CreationDate": None})
+    return buffer.getvalue()
+
+
+def _series(index: int) -> dict[str, Any]:
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def _panels(columns: int, height: float, rows: int = 1, width: float = _WIDTH) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).ravel())
+
+
+def _short(text: str, most: int = 42) -> str:
+    return text if len(text) <= most else text[: most - 1] + "\u2026"
+
+
+def _legend(figure: Figure, names: Sequence[str]) -> None:
+    handles = [Line2D([], [], linestyle="", **_series(index)) for index in range(len(names))]
+    figure.legend(handles, [_short(name) for name in names], loc="outside upper center", ncols=min(3, len(names)))
+
+
+def precision_and_recall(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
+    figure, axes = _panels(4, 3.0)
+    keys = ("precision_present", "recall_present", "precision_absent", "recall_absent")
+    for ax, key in zip(axes, keys, strict=True):
+        for index, rater in enumerate(raters):
+            values = metrics.loc[metrics["rater"] == rater, key].dropna().to_numpy()
+            if len(values) >= 5:
+                ax.boxplot(values, positions=[index], widths=0.7, showfliers=False, medianprops={"color": "black"})
+            spread = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+            ax.plot(index + spread, values, linestyle="", markersize=3.5, alpha=0.7, **_series(index))
+        ax.set(title=key.replace("_", ", ").capitalize(), ylim=(-0.03, 1.03), xlim=(-0.6, len(raters) - 0.4), xticks=[])
+    _legend(figure, raters)
+    return figure
+
+
+def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
+    known = metrics.dropna(subset="balanced_accuracy")
+    by_attribute = known.groupby("name").agg(mean=("balanced_accuracy", "mean"), positives=("positives", "max"))
+    order = by_attribute.sort_values("mean", ascending=False, kind="stable")
+    columns = 1 if len(order) <= 20 else 2
+    rows = -(-len(order) // columns)
+    figure, axes = _panels(columns, 1.1 + rows * max(0.27, 0.09 * len(raters)))
+    lowest = min(0.45, float(known[["balanced_accuracy", "balanced_accuracy_low"]].min().min()) - 0.03)
+    for column, ax in enumerate(axes):
+        part = order.iloc[column * rows : (column + 1) * rows]
+        for index, rater in enumerate(raters):
+            own = known[known["rater"] == rater].set_index("name").reindex(part.index)
+            heights = np.arange(len(part)) + 0.75 * ((index + 0.5) / len(raters) - 0.5)
+            ax.hlines(
+                heights,
+                own["balanced_accuracy_low"],
+                own["balanced_accuracy_high"],
+                _series(index)["color"],
+                linewidth=1,
+            )
+            ax.plot(own["balanced_accuracy"], heights, linestyle="", markersize=4, **_series(index))
+        for row in range(0, len(part), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=-1, linewidth=0)
+        ax.axvline(0.5, **_GUIDE)
+        ax.set_yticks(range(len(part)), [f"{_short(str(name), 32)} ({n:,})" for name, n in part["positives"].items()])
+        ax.set(xlabel="Balanced accuracy", xlim=(lowest, 1.02), ylim=(rows - 0.5, -0.5))
+    _legend(figure, raters)
+    return figure
+
+
+def confusion_matrices(table: pd.DataFrame) -> Figure:
+    columns = min(5, len(table))
+    rows = -(-len(table) // columns)
+    figure, axes = _panels(columns, 2.3 * rows, rows, width=0.7 + 1.7 * columns)
+    for index, (ax, row) in enumerate(zip(axes, table.to_dict("records"), strict=False)):
+        counts = np.array([[row["both_present"], row["only_human"]], [row["only_panel"], row["both_absent"]]])
+        shares = counts / max(1, counts.sum())
+        ax.pcolormesh([-0.5, 0.5, 1.5], [-0.5, 0.5, 1.5], shares, cmap="Blues", vmin=-0.05, vmax=1, edgecolors="white")
+        for (y, x), share in np.ndenumerate(shares):
+            colour = "white" if share > 0.55 else "black"
+            ax.text(x, y, f"{counts[y, x]:,}\n({share:.0%})", ha="center", va="center", color=colour)
+        first = index % columns == 0
+        ax.set_xticks([0, 1], ["present", "absent"])
+        ax.set_yticks([0, 1], ["present", "absent"] if first else ["", ""], rotation=90, va="center")
+        ax.set(title=textwrap.fill(_short(row["name"]), 22), xlabel="Panel", ylabel="Human" if first else "")
+        ax.set(aspect="equal", ylim=(1.5, -0.5))
+        ax.tick_params(length=0)
+        ax.spines[:].set_visible(False)
+    for ax in axes[len(table) :]:
+        ax.set_visible(False)
+    return figure
+
+
+def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> Figure:
+    columns = min(3, len(evidence))
+    rows = -(-len(evidence) // columns)
+    figure, axes = _panels(columns, 3.4 * rows, rows, width=min(_WIDTH, 4.5 * columns))
+    for ax, related in zip(axes, evidence, strict=False):
+        lines = [
+            ax.plot(range(1, len(curve)), curve[1:] / curve[0], markersize=4, clip_on=False, **_series(index))[0]
+            for index, curve in enumerate(related.curves.values())
+        ]
+        names = [f"{_short(taxonomy[a].name, 26)} (n = {curve[0]:,})" for a, curve in related.curves.items()]
+        if related.elbow is not None:
+            lines.append(ax.axvline(related.elbow, **_GUIDE))
+            names.append(f"Elbow, N = {related.elbow}")
+        ax.legend(lines, names, loc="upper center", bbox_to_anchor=(0.5, -0.25))
+        ax.set(
+            title=f"Related set: {_short(related.name, 26)}", xlabel="N", ylabel="With at least N others", ylim=(0, 1)
+        )
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    for ax in axes[len(evidence) :]:
+        ax.set_visible(False)
+    return figure
+
+
+def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str]) -> Figure:
+    figure, (curves, sizes) = _panels(2, 3.4)
+    for index, rater in enumerate(raters):
+        if rater in bins:
+            table = bins[rater]
+            curves.plot(table["mean_p"], table["share_present"], markersize=4, clip_on=False, **_series(index))
+            sizes.plot(table["mean_p"], table["n"], markersize=4, **_series(index))
+    curves.plot([0, 1], [0, 1], **_GUIDE)
+    curves.set(xlabel="The model's probability", ylabel="Share labelled present", xlim=(0, 1), ylim=(0, 1))
+    sizes.set(xlabel="The model's probability", ylabel="Cells in the bin", xlim=(0, 1), yscale="log")
+    sizes.yaxis.set_major_formatter("{x:,.0f}")
+    sizes.yaxis.set_minor_formatter("")
+    _legend(figure, raters)
+    return figure

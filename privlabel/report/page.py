@@ -1,0 +1,83 @@
+"""The sections as one offline HTML page, or as files to publish."""
+
+import base64
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from privlabel.core.files import replacing, write_text
+from privlabel.core.images import UnreadableImageError, jpeg_bytes, load_image
+from privlabel.core.ratings import ImageFile
+from privlabel.report.analysis import Analysis
+from privlabel.report.blocks import Chart, DataTable, Section
+from privlabel.report.figures import render
+from privlabel.report.latex import latex_table
+from privlabel.report.sections import accuracy, agreement, method, runs, seen, suspects
+
+_THUMBNAIL_PIXELS = 260
+
+
+def build_sections(analysis: Analysis) -> list[Section]:
+    against_labels = [
+        suspects.likely_errors(analysis),
+        suspects.unanimous_disagreements(analysis),
+        accuracy.accuracy(analysis),
+    ]
+    without_labels = [seen.what_the_panel_sees(analysis)]
+    # Whichever has something to show comes first.
+    opening = without_labels + against_labels if analysis.lack_for_comparing else against_labels + without_labels
+    return [
+        *opening,
+        agreement.kappa(analysis),
+        agreement.panel_against_people(analysis),
+        agreement.pairs(analysis),
+        runs.side_by_side(analysis),
+        method.method(analysis),
+    ]
+
+
+def render_page(title: str, sections: Sequence[Section], *, images: bool) -> str:
+    @cache
+    def thumbnail(file: ImageFile | None) -> str | None:
+        if file is None or not images:
+            return None
+        try:
+            return _data_address("image/jpeg", jpeg_bytes(load_image(file, _THUMBNAIL_PIXELS), _THUMBNAIL_PIXELS, 70))
+        except UnreadableImageError:
+            return None
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("privlabel.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html").render(
+        title=title,
+        sections=sections,
+        findings=[(section.id, finding) for section in sections for finding in section.findings],
+        warnings=[warning for section in sections for warning in section.warnings],
+        images=images,
+        thumbnail=thumbnail,
+        chart=lambda block: _data_address("image/svg+xml", render(block.draw, "svg", live_text=True)),
+        kind=lambda block: type(block).__name__,
+        is_empty=pd.isna,
+    )
+
+
+def write_figures_and_tables(sections: Sequence[Section], folder: Path) -> None:
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, DataTable) and block.name:
+            write_text(folder / f"{block.name}.tex", latex_table(block))
+        elif isinstance(block, Chart):
+            for suffix in ("pdf", "svg"):
+                with replacing(folder / f"{block.name}.{suffix}") as scratch:
+                    scratch.write_bytes(render(block.draw, suffix))
+
+
+def _data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

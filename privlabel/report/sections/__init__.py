@@ -1,0 +1,1 @@
+"""The parts of the report. Each turns an Analysis into a Section."""

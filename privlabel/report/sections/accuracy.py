@@ -1,0 +1,188 @@
+"""The models against the human labels: the paper's section 4.1."""
+
+from functools import partial
+
+import pandas as pd
+
+from privlabel.core.wording import count
+from privlabel.evaluation.bootstrap import ratio
+from privlabel.evaluation.comparison import compare_runs, times_best
+from privlabel.evaluation.metrics import reliability
+from privlabel.report import figures
+from privlabel.report.analysis import Analysis
+from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text
+
+_MODEL = Column("rater", "Model")
+_METRIC_COLUMNS = [
+    NAME,
+    _MODEL,
+    Column("n", "n", COUNT),
+    Column("positives", "Positives", COUNT),
+    Column("precision_present", "Precision, present", SCORE),
+    Column("recall_present", "Recall, present", SCORE),
+    Column("precision_absent", "Precision, absent", SCORE),
+    Column("recall_absent", "Recall, absent", SCORE),
+    Column("balanced_accuracy", "Balanced accuracy", SCORE, ("balanced_accuracy_low", "balanced_accuracy_high")),
+    Column("f1_macro", "F1-macro", SCORE),
+    Column("roc_auc", "ROC AUC", SCORE),
+    Column("average_precision", "Average precision", SCORE),
+    NOTE,
+]
+COMPARISON_CAPTION = (
+    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval. "
+    "The p-value is from a paired permutation test over images, before and after Holm's correction."
+)
+COMPARISON_COLUMNS = [
+    Column("run_a", "First"),
+    Column("run_b", "Second"),
+    Column("attributes", "Attributes", COUNT),
+    Column("n", "Images", COUNT),
+    Column("difference", "Difference", "{:+.3f}", ("low", "high")),
+    Column("p_value", "p", "{:.4f}"),
+    Column("p_holm", "Corrected p", "{:.4f}"),
+    NOTE,
+]
+
+
+def accuracy(analysis: Analysis) -> Section:
+    section = Section("accuracy", "Models against people")
+    if lack := analysis.lack_for_comparing:
+        return section.lacking(lack)
+    metrics, raters = analysis.metrics, list(analysis.display_names.values())
+    section.add(
+        Text(
+            "Models are measured against the labels as imported, so a label that people missed counts against "
+            "a model that found it."
+        ),
+        Chart(
+            "precision-recall",
+            "Precision and recall for present and absent. Each mark is an attribute; boxes show quartiles.",
+            partial(figures.precision_and_recall, metrics, raters),
+        ),
+    )
+    if metrics["balanced_accuracy"].notna().any():
+        caption = (
+            "Balanced accuracy per attribute, with 95% bootstrap intervals over images where each class has at least "
+            "five. The number of positives is in brackets; the dashed line is chance."
+        )
+        section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters)))
+        _add_f1(section, analysis)
+    else:
+        section.lacking("Balanced accuracy and F1-macro need an attribute with labels of both present and absent.")
+    _add_leaning(section, analysis)
+    by_attribute = metrics.sort_values(
+        "attribute", key=lambda ids: ids.map(analysis.panel.taxonomy.find), kind="stable"
+    )
+    section.add(
+        Text("Every attribute and model", "heading"),
+        DataTable(
+            "metrics",
+            "Metrics per attribute and model. Where a cell is empty, the note says why.",
+            by_attribute,
+            _METRIC_COLUMNS,
+        ),
+    )
+    return section
+
+
+def _add_f1(section: Section, analysis: Analysis) -> None:
+    metrics = analysis.metrics
+    wins, compared = times_best(metrics)
+    summary = metrics.groupby("run", sort=False).agg(
+        rater=("rater", "first"),
+        attributes=("f1_macro", "count"),
+        mean=("f1_macro", "mean"),
+        lowest=("f1_macro", "min"),
+        median=("f1_macro", "median"),
+        highest=("f1_macro", "max"),
+        above=("f1_macro", lambda values: (values > 0.6).sum()),
+        balanced=("balanced_accuracy", "mean"),
+        auc=("roc_auc", "mean"),
+    )
+    several = len(summary) > 1
+    summary = summary.assign(best=wins if several else None).sort_values("mean", ascending=False)
+    leader = summary.iloc[0]
+    finding = f"{leader['rater']} has a mean F1-macro of {leader['mean']:.2f}"
+    if several:
+        finding += f", the panel's highest, and is best on {leader['best']:.0f} of {count(compared, 'attribute')}"
+    section.findings.append(f"{finding}.")
+    columns = [
+        _MODEL,
+        Column("attributes", "Attributes", COUNT),
+        *[Column(key, key.capitalize(), SCORE) for key in ("mean", "lowest", "median", "highest")],
+        Column("above", "Above 0.6", COUNT),
+        *[Column("best", f"Best, of {compared}", COUNT)] * several,
+        Column("balanced", "Mean balanced accuracy", SCORE),
+        Column("auc", "Mean ROC AUC", SCORE),
+    ]
+    caption = "F1-macro over the attributes with labels of both kinds. A tie for best counts for nobody."
+    section.add(Text("F1-macro", "heading"), DataTable("f1-macro", caption, summary, columns))
+    if several:
+        tests = compare_runs(analysis.panel)
+        tests = tests.assign(**{key: tests[key].map(analysis.display_names) for key in ("run_a", "run_b")})
+        section.add(DataTable("model-tests", COMPARISON_CAPTION, tests, COMPARISON_COLUMNS))
+    else:
+        section.lacking("Tests between models need at least two.")
+
+
+def _add_leaning(section: Section, analysis: Analysis) -> None:
+    panel = analysis.panel
+    bins = {
+        analysis.display_names[run.name]: table
+        for run, p_present in zip(panel.runs, panel.p_present, strict=True)
+        if not (table := reliability(panel.labels, p_present)).empty
+    }
+    totals = analysis.metrics.groupby("rater", sort=False)[["n", "positives", "said_present"]].sum()
+    errors = {
+        rater: (t["n"] * (t["mean_p"] - t["share_present"]).abs()).sum() / t["n"].sum() for rater, t in bins.items()
+    }
+    table = totals.assign(
+        model_rate=ratio(totals["said_present"], totals["n"]),
+        human_rate=ratio(totals["positives"], totals["n"]),
+        times=ratio(totals["said_present"], totals["positives"]),
+        calibration=pd.Series(errors, dtype=float),
+        note=[
+            "no answers on labelled cells"
+            if not n
+            else "no label is present"
+            if not positives
+            else ""
+            if rater in bins
+            else "no probabilities"
+            for rater, n, positives in zip(totals.index, totals["n"], totals["positives"], strict=True)
+        ],
+    ).reset_index()
+    if len(times := table["times"].dropna()):
+        span = " to ".join(dict.fromkeys(f"{value:.1f}" for value in (times.min(), times.max())))
+        section.findings.append(
+            f"{'The models say' if len(times) > 1 else 'The model says'} present {span} times as often as the "
+            "labels do."
+        )
+    columns = [
+        _MODEL,
+        Column("n", "Cells", COUNT),
+        Column("model_rate", "Model says present", SHARE),
+        Column("human_rate", "People say present", SHARE),
+        Column("times", "Times as often", SCORE),
+        Column("calibration", "Calibration error", "{:.3f}"),
+        NOTE,
+    ]
+    caption = (
+        "How often each model says present, over all attributes. The calibration error is its mean distance from "
+        "the diagonal below."
+    )
+    section.add(Text("Leaning and reliability", "heading"), DataTable("leaning", caption, table, columns))
+    if bins:
+        caption = (
+            "Reliability in ten bins, over all attributes. Below the diagonal, a model is surer of present than "
+            "the labels bear out."
+        )
+        section.add(
+            Chart(
+                "reliability",
+                caption,
+                partial(figures.reliability_diagram, bins, list(analysis.display_names.values())),
+            )
+        )
+    else:
+        section.lacking("A reliability diagram needs probabilities, and these votes have only answers.")

@@ -1,0 +1,158 @@
+"""Agreement among the models, and of their consensus with people: the paper's section 4.2."""
+
+from functools import partial
+
+from privlabel.core.wording import count, some
+from privlabel.evaluation.agreement import pairs_table
+from privlabel.evaluation.disagreements import related_evidence, related_table, unanimity_table
+from privlabel.models.panels import shared_lineage
+from privlabel.report import figures
+from privlabel.report.analysis import Analysis
+from privlabel.report.blocks import COUNT, NAME, NOTE, SHARE, Chart, Column, DataTable, Section, Text
+
+_FACE_PAIR = ("a9_face_complete", "a10_face_partial")
+
+
+def kappa(analysis: Analysis) -> Section:
+    section = Section("agreement", "Agreement between models")
+    if lack := analysis.lack_of_votes:
+        return section.lacking(lack)
+    if len(analysis.panel.runs) < 2:
+        return section.lacking("Fleiss' kappa needs at least two models. Add one with: privlabel label --model ID")
+    if shared_lineage([run.model for run in analysis.panel.runs]):
+        section.warnings.append(
+            "The panel's models are of one family, so their errors are correlated: "
+            "their agreement says less than that of independent models would."
+        )
+    table = analysis.agreement
+    if best := [
+        f"{row.name} ({row.fleiss_kappa:.2f})" for row in table.dropna(subset="fleiss_kappa").head(3).itertuples()
+    ]:
+        section.findings.append(f"By Fleiss' kappa the models agree most on {some(best)}.")
+    columns = [
+        NAME,
+        Column("n", "Images", COUNT),
+        Column("fleiss_kappa", "Fleiss' kappa", "{:.3f}", ("kappa_low", "kappa_high")),
+        Column("raw_agreement", "Raw agreement", SHARE),
+        Column("prevalence", "Votes of present", SHARE),
+        NOTE,
+    ]
+    caption = (
+        "Attributes by Fleiss' kappa (1 is perfect, 0 is chance), with 95% bootstrap intervals, over the images that "
+        "every model answered. A rare attribute can have high raw agreement and a low kappa."
+    )
+    section.add(
+        *[Text(warning, "warning") for warning in section.warnings], DataTable("kappa", caption, table, columns)
+    )
+    return section
+
+
+def panel_against_people(analysis: Analysis) -> Section:
+    section = Section("unanimous", "Unanimous panel against people")
+    if lack := analysis.lack_for_comparing:
+        return section.lacking(lack)
+    table = analysis.named(unanimity_table(analysis.panel))
+    focused = table.loc[[position for position in analysis.focus if position in table.index]]
+    if focused.empty:
+        section.lacking(
+            "The figures need labels on the attributes of highest kappa, or others named with: privlabel "
+            "report --focus ID,ID"
+        )
+    else:
+        which = "the chosen attributes" if analysis.choices.focus else "the attributes of highest kappa"
+        left_out = ", ".join(f"{row.name} {row.not_unanimous:,}" for row in focused.itertuples())
+        caption = (
+            f"The unanimous panel against the human label, on {which}. Images left out as not unanimous: {left_out}."
+        )
+        section.add(Chart("unanimous-panel", caption, partial(figures.confusion_matrices, focused)))
+    titles = {
+        "n": "Unanimous",
+        "both_present": "Both present",
+        "only_panel": "Only the panel",
+        "only_human": "Only people",
+        "both_absent": "Both absent",
+        "not_unanimous": "Not unanimous",
+        "not_answered": "A model gave no answer",
+    }
+    columns = [NAME, *[Column(key, title, COUNT) for key, title in titles.items()]]
+    section.add(
+        DataTable(
+            "unanimous-panel",
+            "Images by the unanimous panel's answer and the human label",
+            table,
+            columns,
+            folded=not focused.empty,
+        )
+    )
+    if not focused.empty:
+        _add_related(section, analysis)
+    return section
+
+
+def _add_related(section: Section, analysis: Analysis) -> None:
+    panel = analysis.panel
+    section.add(Text("Do the image's other labels side with the panel?", "heading"))
+    evidence = related_evidence(panel, analysis.focus, analysis.choices.elbows)
+    if not evidence:
+        section.lacking(
+            "This needs an image where only the panel says present, on one of these attributes that has related ones "
+            "(the taxonomy's related column) with labels."
+        )
+        return
+    table = analysis.named(related_table(panel, evidence))
+    implied = table.dropna(subset="implied_missed").sort_values("implied_missed", ascending=False)
+    if len(implied) and (top := implied.iloc[0])["implied_missed"]:
+        section.findings.append(
+            f"Related labels suggest that people missed {top['name']} in {count(top['implied_missed'], 'image')}: "
+            f"every model sees it there, and people marked at least {count(top['elbow'], 'related attribute')}."
+        )
+    columns = [
+        NAME,
+        Column("related", "Related set"),
+        Column("n", "Only the panel", COUNT),
+        Column("with_any_other", "With any other label", SHARE),
+        Column("elbow", "Elbow N", COUNT),
+        Column("implied_missed", "Implied missed labels", COUNT),
+        Column("implied_share", "Share", SHARE),
+        NOTE,
+    ]
+    section.add(
+        Chart(
+            "related-attributes",
+            "Of the images where only the panel says present, the share in which people marked at least N "
+            "other attributes of a related set.",
+            partial(figures.related_curves, evidence, panel.taxonomy),
+        ),
+        DataTable(
+            "implied-missed",
+            "Missed labels, on the assumption that N related labels imply the attribute. The elbow N is where "
+            "a set's curves bend down most.",
+            table,
+            columns,
+        ),
+        Text("To set an elbow yourself: privlabel report --elbow SET=N"),
+    )
+
+
+def pairs(analysis: Analysis) -> Section:
+    section = Section("pairs", "Pairs of attributes")
+    panel = analysis.panel
+    faces = [position for name in _FACE_PAIR if (position := panel.taxonomy.find(name)) is not None]
+    raters = {"human": "People"} | dict(zip(panel.rater_names, analysis.display_names.values(), strict=True))
+    for number, pair in enumerate(analysis.choices.pairs or [faces] * (len(faces) == 2), start=1):
+        first, second = (panel.taxonomy[position].name for position in pair)
+        table = pairs_table(panel, pair)
+        if table.empty:
+            section.lacking(f"No image has labels or votes for both {first} and {second}.")
+            continue
+        columns = [
+            Column("rater", "Rater"),
+            Column("n", "Images", COUNT),
+            Column("same", "Same", SHARE),
+            Column("only_a", f"Only {first}", SHARE),
+            Column("only_b", f"Only {second}", SHARE),
+        ]
+        caption = f"{first} against {second}, for people and each model."
+        section.add(DataTable(f"pair-{number}", caption, table.assign(rater=table["rater"].map(raters)), columns))
+    section.add(Text("For any other pair: privlabel report --pair ID,ID"))
+    return section

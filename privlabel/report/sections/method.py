@@ -1,0 +1,180 @@
+"""How the results were made, and how that departs from the paper."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import PurePath
+
+import pandas as pd
+
+from privlabel.core.ratings import NONE, UNKNOWN, Run
+from privlabel.core.wording import count, some
+from privlabel.evaluation import bootstrap
+from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
+from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS
+from privlabel.models.panels import PANELS, short_name
+from privlabel.report.analysis import Analysis
+from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text
+
+
+def method(analysis: Analysis) -> Section:
+    section = Section("method", "Method")
+    _add_data(section, analysis)
+    if analysis.everything.runs:
+        _add_runs(section, analysis)
+        _add_none(section, analysis)
+        _add_prompts(section, analysis)
+    section.add(
+        Text("Statistics", "heading"),
+        Text(
+            f"Intervals are percentiles of {bootstrap.RESAMPLES:,} resamples of the images, with seed "
+            f"{bootstrap.SEED}. "
+            "The analysis follows \u201cWhich private attributes do VLMs agree on and predict well?\u201d "
+            f"(arXiv:2602.07931). Made by privlabel {version('privlabel')}."
+        ),
+    )
+    return section
+
+
+def _add_data(section: Section, analysis: Analysis) -> None:
+    ratings = analysis.everything
+    section.add(
+        Text(
+            f"The study has {count(len(ratings.images), 'image id')}, {sum(map(bool, ratings.files)):,} with a usable "
+            f"file, and {count(int((ratings.labels != UNKNOWN).sum()), 'label')} on a taxonomy of "
+            f"{count(len(ratings.taxonomy), 'attribute')}."
+        )
+    )
+    for source in analysis.sources:
+        name = PurePath(source.name).name
+        section.add(Text(f"Imported {source.kind}: {name}, with {count(len(source.keys), 'image id')}."))
+        if source.credit:
+            section.warnings.append(f"{name} gives the source of its labels as: {source.credit}")
+    if analysis.skipped:
+        table = pd.DataFrame(analysis.skipped.items(), columns=["file", "reason"])
+        caption = f"{count(len(table), 'file')} skipped"
+        section.add(
+            DataTable("", caption, table.head(1000), [Column("file", "File"), Column("reason", "Reason")], folded=True)
+        )
+
+
+def _add_runs(section: Section, analysis: Analysis) -> None:
+    runs = analysis.everything.runs
+    table = pd.DataFrame([(run.name, run.model, "yes" * run.in_panel, run.description) for run in runs])
+    columns = [Column(title, title) for title in ("Run", "Model", "In the panel", "Settings")]
+    table.columns = pd.Index([column.key for column in columns])
+    section.add(
+        Text("Runs", "heading"),
+        DataTable("runs", "Every run in the study. Only the panel's count as raters.", table, columns),
+    )
+    runs_by_departure: dict[tuple[str, str], list[str]] = {}
+    for run in runs:
+        for departure in _departures(run):
+            runs_by_departure.setdefault(departure, []).append(run.name)
+    rows = [
+        (*departure, "all" if len(names) == len(runs) else some(names, 20))
+        for departure, names in runs_by_departure.items()
+    ]
+    columns = [Column(title, title) for title in ("Topic", "Here", "Runs")]
+    table = pd.DataFrame(rows, columns=[column.key for column in columns])
+    caption = (
+        "The paper labels VISPR's 8,000 test images with its three models, sampled replies and the same model as "
+        "parser."
+    )
+    section.add(Text("Departures from the paper", "heading"), DataTable("departures", caption, table, columns))
+
+
+def _departures(run: Run) -> Iterator[tuple[str, str]]:
+    settings = run.settings
+    if run.model not in PANELS["paper"]:
+        yield "Models", f"Not one of the paper's: {some([short_name(model) for model in PANELS['paper']])}."
+    if run.imported:
+        yield (
+            "Protocol",
+            "The votes were imported, so their prompt, definitions, resolution, quantisation and parser are unknown.",
+        )
+        return
+    if settings["prompt"] == "paper":
+        yield (
+            "Definitions",
+            "The taxonomy's, listed below, in place of those given to VISPR's annotators. Of the built-in "
+            "ones, only the two for faces are theirs.",
+        )
+    else:
+        yield (
+            "Prompt",
+            "A short question of the taxonomy's, in place of the paper's prompt with the annotators' definitions.",
+        )
+    if settings["method"] == "scored":
+        yield ("Answer", "Read from the probabilities of the next tokens. No reply is sampled, and there is no parser.")
+    else:
+        yield (
+            "Length",
+            f"Replies end after {REPLY_TOKENS} tokens and the parser's after {PARSER_TOKENS}. The paper states "
+            "no limit.",
+        )
+        if settings["parser"] == "rules":
+            yield "Parser", "Substring rules alone, without the paper's second prompt."
+        elif settings["parser"] != "self":
+            yield "Parser", f"{settings['parser']}, in place of the model itself."
+        yield "Rules", "privlabel's substring rules. The paper does not print its own."
+    if settings.get("calibrate"):
+        yield "Calibration", "The log-odds on a grey image are subtracted."
+    yield (
+        "Resolution",
+        f"Up to {settings['resolution']} pixels a side. The paper states none; a processor's default is often higher.",
+    )
+    yield ("Quantisation", f"None; the weights run in {settings['dtype']}. The paper states none, on a card of 24 GB.")
+
+
+def _add_none(section: Section, analysis: Analysis) -> None:
+    ratings = analysis.everything
+    counts = (ratings.answers == NONE).sum(axis=1)
+    section.add(Text("Answers of NONE", "heading"))
+    if not counts.any():
+        section.add(Text("Every vote is present or absent."))
+        return
+    for run, answers, nones in zip(ratings.runs, ratings.answers, counts.sum(axis=1), strict=True):
+        asked = int((answers != UNKNOWN).sum())
+        if run.in_panel and nones > 0.05 * asked:
+            section.warnings.append(
+                f"{run.name} answered NONE in {nones:,} of {asked:,} cells. They count as neither present nor absent."
+            )
+    table = pd.DataFrame({str(run.id): nones for run, nones in zip(ratings.runs, counts, strict=True)}, dtype=float)
+    table = table.where((ratings.answers != UNKNOWN).any(axis=1).T).dropna(how="all")
+    table["name"] = [ratings.taxonomy[position].name for position in table.index]
+    columns = [NAME, *[Column(str(run.id), run.name, COUNT) for run in ratings.runs]]
+    caption = (
+        "Images for which a run gave neither answer. They are left out of every statistic; an empty cell was not asked."
+    )
+    section.add(DataTable("none", caption, table, columns))
+
+
+def _add_prompts(section: Section, analysis: Analysis) -> None:
+    runs = [run for run in analysis.everything.runs if not run.imported]
+    if not runs:
+        return
+    section.add(Text("Prompts", "heading"))
+    for prompt in dict.fromkeys(run.settings["prompt"] for run in runs):
+        section.add(
+            Text(f"The prompt \u201c{prompt}\u201d follows the image:"), Text(PROMPTS[prompt].template, "verbatim")
+        )
+    if any(run.settings.get("parser", "rules") != "rules" for run in runs):
+        section.add(Text("The parser's prompt:"), Text(f"System: {PARSER_SYSTEM}\nUser: {PARSER_TEMPLATE}", "verbatim"))
+    askers: dict[tuple[int, str], list[str]] = {}
+    for run in runs:
+        for wording in analysis.questions[run.id].items():
+            askers.setdefault(wording, []).append(run.name)
+    rows = [
+        (analysis.everything.taxonomy[position].name, text, "all" if len(names) == len(runs) else some(names, 20))
+        for (position, text), names in sorted(askers.items())
+    ]
+    columns = [NAME, Column("text", "Wording"), Column("runs", "Runs")]
+    section.add(
+        DataTable(
+            "",
+            "Every question as it was asked",
+            pd.DataFrame(rows, columns=["name", "text", "runs"]),
+            columns,
+            folded=True,
+        )
+    )

@@ -1,0 +1,103 @@
+"""What private information the panel sees, which needs no labels."""
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import ABSENT, PRESENT, is_decided
+from privlabel.core.wording import count, some
+from privlabel.evaluation.agreement import majority, unanimous
+from privlabel.evaluation.bootstrap import ratio
+from privlabel.report.analysis import Analysis
+from privlabel.report.blocks import COUNT, NAME, SHARE, Card, Column, DataTable, Gallery, Section, Text
+
+_CARDS_WITH_LABELS, _CARDS_WITHOUT = 12, 120
+_ROWS = 5000
+_TAGS = 14
+_UNCHECKED = "\u2020"
+
+
+def what_the_panel_sees(analysis: Analysis) -> Section:
+    section = Section("seen", "What the panel sees")
+    if lack := analysis.lack_of_votes:
+        return section.lacking(lack)
+    panel = analysis.panel
+    answered = is_decided(panel.answers).any(axis=0)
+    seen = majority(panel.answers) == PRESENT
+    has_present, has_absent = (((panel.corrected == label) & answered).any(axis=0) for label in (PRESENT, ABSENT))
+    checked = has_present | has_absent
+    names = np.array([item.name + ("" if checked[a] else f" {_UNCHECKED}") for a, item in enumerate(panel.taxonomy)])
+    by_attribute = (
+        pd.DataFrame(
+            {
+                "name": names,
+                "group": [attribute.group for attribute in panel.taxonomy],
+                "n": answered.sum(axis=0),
+                "seen": seen.sum(axis=0),
+                "share": ratio(seen.sum(axis=0), answered.sum(axis=0)),
+                "by_all": (unanimous(panel.answers) == PRESENT).sum(axis=0),
+                "checked": np.select(
+                    [has_present & has_absent, has_absent, has_present], ["yes", "absent only", "present only"], "no"
+                ),
+            }
+        )
+        .iloc[panel.asked]
+        .sort_values("seen", ascending=False, kind="stable")
+    )
+
+    commonest = [panel.taxonomy[a].name for a in by_attribute.index[by_attribute["seen"] > 0][:3]]
+    section.findings.append(
+        f"The panel sees private information in {int(seen.any(axis=1).sum()):,} of "
+        f"{count(int(answered.any(axis=1).sum()), 'image')}"
+        + (f", most often {some(commonest)}." if commonest else ".")
+    )
+    caution = "\u201cNot seen\u201d does not mean safe: models miss things, small print above all."
+    if unchecked := int((~checked[panel.asked]).sum()):
+        caution += f" No human label has checked the answers on {count(unchecked, 'attribute')}, marked {_UNCHECKED}."
+    section.warnings.append(caution)
+    section.add(Text("Seen means that more models say present than absent."), Text(caution, "warning"))
+
+    def seen_in(image: int) -> list[str]:
+        found = np.flatnonzero(seen[image])
+        return list(names[found[np.argsort(-panel.mean_score[image, found], kind="stable")]])
+
+    order = [image for image in np.argsort(-seen.sum(axis=1), kind="stable") if answered[image].any()]
+    cards = []
+    for image in order[: _CARDS_WITHOUT if analysis.lack_for_comparing else _CARDS_WITH_LABELS]:
+        tags = seen_in(image)
+        shown = tags if len(tags) <= _TAGS else [*tags[:_TAGS], f"and {len(tags) - _TAGS} more"]
+        cards.append(Card(panel.files[image], panel.images[image], lines=[] if tags else ["Nothing seen."], tags=shown))
+    by_image = pd.DataFrame(
+        [(panel.images[image], seen[image].sum(), ", ".join(seen_in(image))) for image in order[:_ROWS]],
+        columns=["image", "seen", "attributes"],
+    )
+    caption = (
+        "Every image as a table"
+        if len(order) <= _ROWS
+        else f"The first {_ROWS:,} images; privlabel export consensus gives all"
+    )
+    section.add(
+        Text(f"{count(len(cards), 'image')} of {len(order):,}, those with the most seen first."),
+        Gallery(cards),
+        DataTable(
+            "",
+            caption,
+            by_image,
+            [Column("image", "Image"), Column("seen", "Seen", COUNT), Column("attributes", "Attributes, surest first")],
+            folded=True,
+        ),
+        DataTable(
+            "seen",
+            "In how many images the panel sees each attribute.",
+            by_attribute,
+            [
+                NAME,
+                Column("group", "Group"),
+                Column("n", "Images answered", COUNT),
+                Column("seen", "Seen in", COUNT),
+                Column("share", "Share", SHARE),
+                Column("by_all", "Seen by every model", COUNT),
+                Column("checked", "Checked by labels"),
+            ],
+        ),
+    )
+    return section

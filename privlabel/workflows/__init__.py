@@ -1,0 +1,1 @@
+"""One function per command. `privlabel` exports the public ones."""

@@ -1,0 +1,160 @@
+"""A study's tables, as DataFrames or files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.files import PathLike
+from privlabel.core.messages import log
+from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN, Ratings
+from privlabel.core.study.attributes import load_taxonomy
+from privlabel.core.study.catalog import Catalog, load_catalog
+from privlabel.core.study.database import Study, open_study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import find_runs
+from privlabel.core.study.votes import load_replies
+from privlabel.core.tables.write import check_suffix, write_table
+from privlabel.core.taxonomy_files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
+from privlabel.evaluation.agreement import agreement_table, majority, pairs_table, unanimous
+from privlabel.evaluation.comparison import compare_runs
+from privlabel.evaluation.disagreements import unanimity_table
+from privlabel.evaluation.metrics import metrics_table
+from privlabel.evaluation.suspects import suspects_table
+
+
+@dataclass(frozen=True)
+class _Request:
+    study: Study
+    catalog: Catalog
+    ratings: Ratings
+    attributes: list[int]
+
+
+def export(
+    table: str,
+    *,
+    study: PathLike,
+    output: PathLike | None = None,
+    runs: Sequence[str] | None = None,
+    attributes: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """Return one of the tables in docs/reference.md, and write it if `output` is given.
+
+    Tables cover the panel unless `runs` are named. An undefined statistic is NaN, never 0.
+    """
+    frame = compact_table(table, study=study, output=output, runs=runs, attributes=attributes)
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
+
+
+def compact_table(
+    table: str,
+    *,
+    study: PathLike,
+    output: PathLike | None,
+    runs: Sequence[str] | None,
+    attributes: Sequence[str] | None,
+) -> pd.DataFrame:
+    """`export`, with repeated text as categories: a fraction of the memory, but awkward to work with."""
+    require_choice("table", table, _TABLES)
+    if output is not None:
+        check_suffix(Path(output))
+    with open_study(study) as opened, opened.reading():
+        catalog = load_catalog(opened)
+        ratings = load_ratings(opened, find_runs(opened, runs), catalog)
+        chosen = ratings.taxonomy.select(attributes)
+        frame = _TABLES[table](_Request(opened, catalog, ratings, chosen))
+    if attributes is not None and "attribute" in frame:
+        wanted = frame["attribute"].isin([ratings.taxonomy[position].id for position in chosen])
+        frame = frame[wanted].reset_index(drop=True)
+    if frame.empty:
+        log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
+    if output is not None:
+        write_table(frame, Path(output).expanduser())
+    return frame
+
+
+def taxonomy(*, study: PathLike | None = None, output: PathLike | None = None, wordings: bool = False) -> pd.DataFrame:
+    """The built-in taxonomy, or a study's, as a template to edit and give back as `taxonomy=`.
+
+    `wordings` keeps only the columns that reword the built-in attributes.
+    """
+    attributes = vispr_taxonomy()
+    if study is not None:
+        with open_study(study) as opened:
+            attributes = load_taxonomy(opened)
+    frame = taxonomy_frame(attributes)
+    frame = frame[WORDING_COLUMNS] if wordings else frame
+    if output is not None:
+        if (path := Path(output).expanduser()).exists():
+            raise PrivlabelError(f"{path} exists, and may hold your edits. Delete it or choose another name.")
+        write_table(frame, path)
+    return frame
+
+
+def _labels(request: _Request) -> pd.DataFrame:
+    ratings = request.ratings
+    images, attributes = np.nonzero(ratings.corrected != UNKNOWN)
+    return ratings.cell_names(images, attributes).assign(label=ratings.corrected[images, attributes].astype(int))
+
+
+def _votes(request: _Request) -> pd.DataFrame:
+    ratings = request.ratings
+    runs, images, attributes = cells = np.nonzero(ratings.answers != UNKNOWN)
+    return ratings.cell_names(images, attributes).assign(
+        model=pd.Categorical([run.model for run in ratings.runs]).take(runs),
+        run=pd.Categorical([run.name for run in ratings.runs]).take(runs),
+        answer=pd.Categorical([ANSWER_NAMES[code] for code in sorted(ANSWER_NAMES)]).take(ratings.answers[cells]),
+        p_present=ratings.p_present[cells],
+    )
+
+
+def _consensus(request: _Request) -> pd.DataFrame:
+    ratings = request.ratings
+    answers = majority(ratings.answers)
+    cells = np.nonzero(answers != UNKNOWN)
+    return ratings.cell_names(cells[0], cells[1]).assign(
+        label=answers[cells].astype(int),
+        unanimous=(unanimous(ratings.answers)[cells] != UNKNOWN).astype(int),
+        mean_p_present=ratings.mean_score[cells],
+        source="model-made",
+    )
+
+
+def _replies(request: _Request) -> pd.DataFrame:
+    rows = [
+        (name, attribute, run.model, run.name, ANSWER_NAMES.get(answer), *details)
+        for run in request.ratings.runs
+        for name, file in zip(request.catalog.names, request.catalog.files, strict=True)
+        if file
+        for attribute, answer, *details in load_replies(request.study, run, file.content)
+    ]
+    return pd.DataFrame(
+        rows, columns=["image", "attribute", "model", "run", "answer", "reason", "reply", "parser_reply"]
+    )
+
+
+def _images(request: _Request) -> pd.DataFrame:
+    rows = [
+        (name, str(file.location), file.found.sha256, file.found.problem) if file else (name, None, None, "no file")
+        for name, file in zip(request.catalog.names, request.catalog.files, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["image", "path", "sha256", "skipped"])
+
+
+_TABLES: dict[str, Callable[[_Request], pd.DataFrame]] = {
+    "labels": _labels,
+    "votes": _votes,
+    "metrics": lambda request: metrics_table(request.ratings),
+    "agreement": lambda request: agreement_table(request.ratings),
+    "pairs": lambda request: pairs_table(request.ratings, request.attributes),
+    "suspects": lambda request: suspects_table(request.ratings),
+    "unanimity": lambda request: unanimity_table(request.ratings),
+    "comparisons": lambda request: compare_runs(request.ratings),
+    "consensus": _consensus,
+    "replies": _replies,
+    "images": _images,
+}

@@ -1,0 +1,74 @@
+"""Writing the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.files import PathLike, write_text
+from privlabel.core.messages import log
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import open_study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import load_runs
+from privlabel.core.study.votes import load_questions
+from privlabel.core.taxonomy import Taxonomy
+from privlabel.report.analysis import Analysis, Choices
+from privlabel.report.page import build_sections, render_page, write_figures_and_tables
+from privlabel.workflows.summary import Summary, summary_of
+
+
+def write_report(
+    *,
+    study: PathLike,
+    output: PathLike | None = None,
+    images: bool = True,
+    figures: PathLike | None = None,
+    focus: Sequence[str] | None = None,
+    pairs: Sequence[Sequence[str]] | None = None,
+    elbow: int | Mapping[str, int] | None = None,
+) -> Summary:
+    """Write one offline HTML page, by default `report.html` in the study.
+
+    `images=False` leaves out every photo. `figures` names a folder for each figure as PDF and SVG, and each
+    table as LaTeX. `focus` replaces the five attributes of highest kappa, and `pairs` the two faces. `elbow`
+    overrides the one that is found, for every set of related attributes or by the set's name.
+    """
+    with open_study(study) as opened, opened.reading():
+        catalog = load_catalog(opened)
+        ratings = load_ratings(opened, load_runs(opened), catalog)
+        questions = {run.id: load_questions(opened, run) for run in ratings.runs}
+    taxonomy = ratings.taxonomy
+    choices = Choices(
+        None if focus is None else taxonomy.select(focus),
+        [_pair(taxonomy, names) for names in pairs or ()],
+        _elbows(taxonomy, elbow),
+    )
+    analysis = Analysis(opened.folder.resolve().name, ratings, catalog.sources, catalog.skipped, questions, choices)
+    sections = build_sections(analysis)
+    target = opened.folder / "report.html" if output is None else Path(output).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise PrivlabelError(f"The report is an HTML file. Give {target} the suffix .html.")
+    write_text(target, render_page(analysis.title, sections, images=images))
+    if figures is not None:
+        write_figures_and_tables(sections, Path(figures).expanduser())
+        log.info("Wrote the figures and tables to %s.", figures)
+    findings = tuple(finding for section in sections for finding in section.findings)
+    return replace(summary_of(opened.folder, catalog, analysis.panel), findings=findings, report=target)
+
+
+def _pair(taxonomy: Taxonomy, names: Sequence[str]) -> tuple[int, int]:
+    positions = taxonomy.select(names)
+    if len(positions) != 2:
+        raise PrivlabelError(f"A pair is two different attributes, such as a4_gender,a17_color, not {names!r}.")
+    return positions[0], positions[1]
+
+
+def _elbows(taxonomy: Taxonomy, elbow: int | Mapping[str, int] | None) -> dict[str, int]:
+    sets = taxonomy.related_sets()
+    elbows = dict.fromkeys(sets, elbow) if isinstance(elbow, int) else dict(elbow or {})
+    for name, value in elbows.items():
+        require_choice("set of related attributes", name, sets)
+        if value < 1:
+            raise PrivlabelError(f"An elbow of {value} counts every image. Give 1 or more.")
+    return elbows

@@ -1,0 +1,48 @@
+"""Listing, choosing and dropping runs."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike
+from privlabel.core.messages import log
+from privlabel.core.ratings import NONE, UNKNOWN, Run
+from privlabel.core.study.database import Study, labelling_lock, open_study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import delete_runs, find_runs, load_runs, set_panel
+
+_COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
+
+
+def list_runs(*, study: PathLike) -> pd.DataFrame:
+    """One row per run, with its size and its settings."""
+    with open_study(study) as opened, opened.reading():
+        ratings = load_ratings(opened, load_runs(opened))
+    rows = []
+    for run, answers in zip(ratings.runs, ratings.answers, strict=True):
+        asked = answers != UNKNOWN
+        sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
+        rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def choose_runs(runs: Sequence[str], *, study: PathLike) -> None:
+    """Make exactly these runs the panel."""
+    with open_study(study) as opened:
+        set_panel(opened, _named(opened, runs))
+
+
+def drop_runs(runs: Sequence[str], *, study: PathLike) -> None:
+    """Delete runs and their votes, for good."""
+    with open_study(study) as opened, labelling_lock(study):
+        dropped = _named(opened, runs)
+        delete_runs(opened, dropped)
+    for run in dropped:
+        log.info("Dropped %s%s.", run.name, ", which leaves the panel" if run.in_panel else "")
+
+
+def _named(study: Study, runs: Sequence[str]) -> list[Run]:
+    if not runs:
+        raise PrivlabelError("Name at least one run. `privlabel runs` lists them.")
+    return find_runs(study, runs)

@@ -1,0 +1,75 @@
+"""What a study holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from privlabel.core.files import PathLike
+from privlabel.core.ratings import UNKNOWN, Ratings
+from privlabel.core.study.catalog import Catalog, load_catalog
+from privlabel.core.study.database import Study, open_study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import find_runs
+from privlabel.core.wording import count, some
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A study in numbers. `print` gives them as sentences."""
+
+    study: Path
+    images: int
+    """Image files that can be used."""
+    skipped: dict[str, str]
+    """The reason for each file that cannot."""
+    labels: int
+    """Cells with a present or absent label."""
+    labels_without_image: list[str]
+    images_without_labels: list[str]
+    panel: list[str]
+    votes: int
+    """The panel's votes."""
+    findings: tuple[str, ...] = ()
+    report: Path | None = None
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.study}: {count(self.images, 'image')}, {count(self.labels, 'label')}, "
+            f"{count(self.votes, 'vote')} from {count(len(self.panel), 'model')}."
+        ]
+        if self.skipped:
+            reasons = [f"{name} ({reason})" for name, reason in self.skipped.items()]
+            lines.append(f"{count(len(reasons), 'file')} skipped: {some(reasons)}.")
+        if self.images and (orphans := self.labels_without_image):
+            lines.append(f"{count(len(orphans), 'labelled id')} without an image: {some(orphans, 3)}.")
+        if self.labels and (unlabelled := self.images_without_labels):
+            lines.append(f"{count(len(unlabelled), 'image')} without labels: {some(unlabelled, 3)}.")
+        lines += [f"- {finding}" for finding in self.findings]
+        return "\n".join([*lines, f"Report: {self.report}"] if self.report else lines)
+
+
+def status(*, study: PathLike) -> Summary:
+    """Count the images, labels and votes of a study."""
+    with open_study(study) as opened:
+        return summarise(opened)
+
+
+def summarise(study: Study) -> Summary:
+    with study.reading():
+        catalog = load_catalog(study)
+        ratings = load_ratings(study, find_runs(study, None), catalog)
+    return summary_of(study.folder, catalog, ratings)
+
+
+def summary_of(folder: Path, catalog: Catalog, ratings: Ratings) -> Summary:
+    labelled = ratings.labels != UNKNOWN
+    images = list(zip(ratings.images, ratings.files, labelled.any(axis=1), strict=True))
+    return Summary(
+        study=folder,
+        images=sum(file is not None for file in ratings.files),
+        skipped=catalog.skipped,
+        labels=int(labelled.sum()),
+        labels_without_image=[name for name, file, has_labels in images if has_labels and not file],
+        images_without_labels=[name for name, file, has_labels in images if file and not has_labels],
+        panel=[run.name for run in ratings.runs],
+        votes=int((ratings.answers != UNKNOWN).sum()),
+    )
