@@ -88,7 +88,7 @@ def pairs_table(ratings: Ratings, attributes: Sequence[int]) -> pd.DataFrame:
     """For each rater and pair of attributes, the shares of images with the same value or only one present."""
     first, second = (np.array(attributes, np.intp)[side] for side in np.triu_indices(len(attributes), k=1))
     ids = np.array(ratings.taxonomy.ids)
-    frames = []
+    frames: list[pd.DataFrame] = []
     for rater, codes in zip(["human", *ratings.rater_names], [ratings.labels, *ratings.answers], strict=True):
         present, absent = (codes == PRESENT).astype(np.float64), (codes == ABSENT).astype(np.float64)
         same, one_sided = present.T @ present + absent.T @ absent, present.T @ absent

@@ -1,7 +1,6 @@
 """The probability that each human label is wrong. docs/statistics.md explains the method."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,14 +18,18 @@ _CONTEXT_ATTRIBUTES = 6
 _INTERCEPT_SPREAD, _MODEL_SPREAD, _CONTEXT_SPREAD = 4.0, 1.5, 1.5
 
 
+def fold_of(image: str) -> int:
+    """Folds follow the image's name, so that the order of rows changes nothing."""
+    return zlib.crc32(image.encode()) % FOLDS
+
+
 def error_probabilities(ratings: Ratings) -> Floats:
     """(images, attributes): for each current label that has a vote, the probability that it is wrong."""
-    usable = is_decided(ratings.labels) & ~np.isnan(ratings.mean_score)
-    # Folds follow the image's name, so that the order of rows changes nothing.
-    folds = np.array([zlib.crc32(name.encode()) % FOLDS for name in ratings.images], np.intp)
+    usable = is_decided(ratings.labels) & ratings.answered
+    folds = np.array([fold_of(name) for name in ratings.images], np.intp)
     labels = ratings.corrected
-    signs = (labels == PRESENT).astype(np.float32) - (labels == ABSENT)
-    fitted = np.flatnonzero(usable.any(axis=0))
+    signs = (labels == PRESENT).astype(np.float64) - (labels == ABSENT)
+    fitted = np.flatnonzero(usable.any(axis=0)).tolist()
     log_odds = np.full(labels.shape, np.nan)
     companions = [_correlations(signs[folds != fold]) for fold in range(FOLDS)]
     with progress("Ranking labels", len(fitted), "attributes") as advance:
@@ -38,13 +41,13 @@ def error_probabilities(ratings: Ratings) -> Floats:
                 held_out = folds[rows] == fold
                 others = _strongest(companions[fold][attribute], attribute)
                 result[held_out] = _posterior(
-                    cases, signs[np.ix_(rows, others)], companions[fold][attribute, others], held_out
+                    cases, signs[:, others][rows], companions[fold][attribute, others], held_out
                 )
             log_odds[rows, attribute] = result
             advance(1)
     p_error = expit(np.where(labels == PRESENT, -log_odds, log_odds))
     # A label that two people have settled is not in doubt.
-    settled = is_decided(ratings.verified) & ~np.isnan(ratings.mean_score)
+    settled = is_decided(ratings.verified) & ratings.answered
     return np.where(settled, 0.0, p_error)
 
 
@@ -54,7 +57,7 @@ def _model_cases(ratings: Ratings, rows: Mask, attribute: int) -> Cases:
     bare = np.isnan(ratings.p_present[:, rows, attribute])
     # A bare answer is evidence, not certainty.
     scores = np.where(bare, scores.clip(0.1, 0.9), scores.clip(1e-6, 1 - 1e-6))
-    offset = logit(np.nanmean(scores, axis=0))
+    offset = np.asarray(logit(np.nanmean(scores, axis=0)))
     columns = [np.ones(len(offset)), _standardised(offset)]
     for run_scores in scores:
         answered = ~np.isnan(run_scores)
@@ -73,13 +76,13 @@ def _standardised(values: Floats) -> Floats:
 def _correlations(signs: Floats) -> Floats:
     """(attributes, attributes), zero wherever chance could explain the correlation."""
     centred = signs - signs.sum(axis=0) / max(1, len(signs))
-    covariance = (centred.T @ centred).astype(np.float64)
+    covariance = centred.T @ centred
     scale = np.sqrt(np.diag(covariance)).clip(1e-6)
     correlation = covariance / np.outer(scale, scale)
     return np.where(correlation**2 * len(signs) > 3**2, correlation, 0)
 
 
-def _strongest(correlations: Floats, attribute: int) -> Sequence[int]:
+def _strongest(correlations: Floats, attribute: int) -> list[int]:
     order = np.argsort(-np.abs(correlations), kind="stable")
     return [other for other in order if other != attribute and correlations[other]][:_CONTEXT_ATTRIBUTES]
 
@@ -92,7 +95,7 @@ def _posterior(cases: Cases, context: Floats, correlations: Floats, held_out: Ma
     if not context.size:
         return from_models[held_out]
 
-    with_context = replace(cases, features=np.column_stack([cases.features, context - context.mean(axis=0)]))
+    with_context = replace(cases, features=np.column_stack([cases.features, context - context[training].mean(axis=0)]))
     spreads = np.append(spreads, np.full(context.shape[1], _CONTEXT_SPREAD))
     log_odds = _shrunk(fit_noise_model(with_context.take(training), spreads), with_context, training)
 
@@ -112,11 +115,12 @@ def _shrunk(model: NoiseModel, cases: Cases, training: Mask) -> Floats:
     fitted = model.log_odds(cases)
     # The mean keeps its ranking but takes the fit's level, since models overstate rare attributes.
     level = np.mean(fitted[training] - cases.offset[training]) if training.any() else 0.0
-    return trust * fitted + (1 - trust) * (cases.offset + level) + model.label_evidence(cases.marked)
+    blended: Floats = trust * fitted + (1 - trust) * (cases.offset + level)
+    return blended + model.label_evidence(cases.marked)
 
 
 def _prior_shift(subset: Floats, population: Floats) -> float:
-    """What to add to log-odds that hold for a population, for a subset with its own base rate (Saerens et al., 2002)."""
+    """What to add to a population's log-odds, for a subset with its own base rate (Saerens et al., 2002)."""
     base = float(logit(expit(population).mean().clip(1e-9, 1 - 1e-9)))
 
     def loss(rate: float) -> float:

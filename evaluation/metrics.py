@@ -58,7 +58,7 @@ def metrics_table(ratings: Ratings) -> pd.DataFrame:
         per_image = outcomes(ratings.labels, answers)
         totals = per_image.sum(axis=0)
         tp, fp, fn, tn = totals.T
-        used = per_image.any(axis=-1)
+        used = is_decided(ratings.labels) & is_decided(answers)
         ranking = np.array(
             [ranking_quality(ratings.labels[rows, a], p_present[rows, a]) for a, rows in enumerate(used.T)]
         )

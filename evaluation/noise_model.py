@@ -6,6 +6,7 @@ miss rate, and marks an absent one at the false-mark rate. All three are fitted 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -46,7 +47,8 @@ class NoiseModel:
 
     def log_odds(self, cases: Cases) -> Floats:
         """That the attribute is truly present, before the human label is seen."""
-        return cases.offset + cases.features @ self.parameters[:-2]
+        log_odds: Floats = cases.offset + cases.features @ self.parameters[:-2]
+        return log_odds
 
     def label_evidence(self, marked: Mask) -> Floats:
         """What the human label adds to those log-odds."""
@@ -59,7 +61,7 @@ def fit_noise_model(cases: Cases, spreads: Floats) -> NoiseModel:
     prevalence = (cases.marked.sum() + 1) / (len(cases.marked) + 2)
     # Among all marks the share of false ones is steadier, from attribute to attribute, than their rate.
     usual_false_rate = min(0.05, _USUAL_FALSE_SHARE * prevalence / (1 - prevalence))
-    centre = np.append(np.zeros(len(spreads)), logit([_USUAL_MISS_RATE, usual_false_rate]))
+    centre: Any = np.append(np.zeros(len(spreads)), logit([_USUAL_MISS_RATE, usual_false_rate]))
     precision = np.append(spreads, [_MISS_SPREAD, _FALSE_SPREAD]) ** -2.0
     latest: dict[bytes, tuple[float, Floats, Floats]] = {}
 
@@ -74,13 +76,14 @@ def fit_noise_model(cases: Cases, spreads: Floats) -> NoiseModel:
             )
         return latest[parameters.tobytes()]
 
+    options: Any = {"gtol": 1e-2, "initial_trust_radius": 3.0}
     result = minimize(
-        lambda parameters: loss(parameters)[:2],
+        lambda parameters: loss(parameters)[0],
         centre,
-        jac=True,
+        jac=lambda parameters: loss(parameters)[1],
         hess=lambda parameters: loss(parameters)[2],
         method="trust-exact",
-        options={"gtol": 1e-2, "initial_trust_radius": 3.0},
+        options=options,
     )
     return NoiseModel(result.x)
 

@@ -79,8 +79,9 @@ def specimens():
     ]  # fmt: skip
     boarding = specimen(
         (640, 330), "#eef5fb", "#12304d",
-        [(36, 30, "EXAMPLE AIR    BOARDING PASS"), (92, 23, "Passenger: ALEX SPECIMEN"), (128, 23, "From: LISBON    To: OSLO"),
-         (164, 23, "Date: 2 May 2024    Boarding: 08:15"), (200, 23, "Flight: XX 123    Gate: 7    Seat: 14C")],
+        [(36, 30, "EXAMPLE AIR    BOARDING PASS"), (92, 23, "Passenger: ALEX SPECIMEN"),
+         (128, 23, "From: LISBON    To: OSLO"), (164, 23, "Date: 2 May 2024    Boarding: 08:15"),
+         (200, 23, "Flight: XX 123    Gate: 7    Seat: 14C")],
     )  # fmt: skip
     for bar in range(60):
         ImageDraw.Draw(boarding).rectangle((46 + 6 * bar, 246, 46 + 6 * bar + bar * bar % 7 % 4, 296), "black")

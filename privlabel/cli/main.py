@@ -10,6 +10,7 @@ from privlabel.core.errors import PrivlabelError
 
 app = typer.Typer(
     no_args_is_help=True,
+    rich_markup_mode=None,
     # A pretty traceback would print local variables, which can hold private data.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 DEFAULT_STUDY = Path("study")
-_MODELS, _ASKING = "Models", "How to ask"
 
 Study = Annotated[Path, Option("--study", metavar="DIR", envvar="PRIVLABEL_STUDY", help="The study's folder.")]
 Taxonomy = Annotated[
@@ -14,74 +13,37 @@ Taxonomy = Annotated[
 ]
 Attributes = Annotated[str | None, Option("--attributes", metavar="ID,ID", help="Only these attributes.")]
 Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the first N images.")]
-Panel = Annotated[
-    str | None,
-    Option("--panel", metavar="small|paper", help="A named panel; small by default.", rich_help_panel=_MODELS),
-]
+Panel = Annotated[str | None, Option("--panel", metavar="small|paper", help="A named panel; small by default.")]
 Models = Annotated[
     list[str] | None,
-    Option(
-        "--model",
-        metavar="ID",
-        help="A Hub id or a folder, in place of the panel. Repeat for more.",
-        rich_help_panel=_MODELS,
-    ),
+    Option("--model", metavar="ID", help="A Hub id or a folder, in place of the panel. Repeat for more."),
 ]
 Device = Annotated[
-    str | None,
-    Option(
-        "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default the best here.", rich_help_panel=_MODELS
-    ),
+    str | None, Option("--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default the best here.")
 ]
 Dtype = Annotated[
     str | None,
-    Option(
-        "--dtype",
-        metavar="NAME",
-        help="float32, bfloat16 or float16; by default what suits the device.",
-        rich_help_panel=_MODELS,
-    ),
+    Option("--dtype", metavar="NAME", help="float32, bfloat16 or float16; by default what suits the device."),
 ]
 Prompt = Annotated[
     str | None,
-    Option(
-        "--prompt",
-        metavar="question|paper",
-        help="A short question (the default), or the paper's prompt.",
-        rich_help_panel=_ASKING,
-    ),
+    Option("--prompt", metavar="question|paper", help="A short question (the default), or the paper's prompt."),
 ]
 Resolution = Annotated[
     int | None,
     Option(
-        "--resolution",
-        metavar="PIXELS",
-        help="More detail for small print: 1024 or 2048. SmolVLM's default is 512.",
-        rich_help_panel=_ASKING,
+        "--resolution", metavar="PIXELS", help="More detail for small print: 1024 or 2048. SmolVLM's default is 512."
     ),
 ]
-Calibrate = Annotated[
-    bool, Option("--calibrate", help="Subtract each question's log-odds on a grey image.", rich_help_panel=_ASKING)
-]
+Calibrate = Annotated[bool, Option("--calibrate", help="Subtract each question's log-odds on a grey image.")]
 Preset = Annotated[
-    str | None,
-    Option(
-        "--preset", metavar="paper", help="The paper's method: sample a reply, then parse it.", rich_help_panel=_ASKING
-    ),
+    str | None, Option("--preset", metavar="paper", help="The paper's method: sample a reply, then parse it.")
 ]
 Parser = Annotated[
     str | None,
-    Option(
-        "--parser",
-        metavar="self|rules|ID",
-        help="What parses the preset's replies; the same model by default.",
-        rich_help_panel=_ASKING,
-    ),
+    Option("--parser", metavar="self|rules|ID", help="What parses the preset's replies; the same model by default."),
 ]
-Seed = Annotated[
-    int | None,
-    Option("--seed", metavar="N", help="The seed of the preset's sampling; 0 by default.", rich_help_panel=_ASKING),
-]
+Seed = Annotated[int | None, Option("--seed", metavar="N", help="The seed of the preset's sampling; 0 by default.")]
 
 
 def example(*commands: str) -> str:

@@ -67,7 +67,7 @@ def match_keys(keys: Sequence[str], images: Sequence[str]) -> Matches:
                 claims[image_position].append((looseness, key))
         waiting = unmatched
 
-    found = {}
+    found: dict[str, int] = {}
     for position, claimants in claims.items():
         rivals = [key for _, key in claimants]
         if not _could_be_one(rivals):

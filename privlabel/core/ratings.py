@@ -112,6 +112,11 @@ class Ratings:
             return np.asarray(np.nansum(self.scores, axis=0) / is_decided(self.answers).sum(axis=0))
 
     @cached_property
+    def answered(self) -> Mask:
+        """(images, attributes): where some run says present or absent."""
+        return np.asarray(is_decided(self.answers).any(axis=0))
+
+    @cached_property
     def asked(self) -> list[int]:
         """The positions of the attributes that some run was asked about."""
         return np.flatnonzero((self.answers != UNKNOWN).any(axis=(0, 1))).tolist()

@@ -49,7 +49,8 @@ def read_taxonomy(source: TableSource) -> Taxonomy:
                 f"{row['id']!r} is not a built-in attribute.{vispr.hint(row['id'])} "
                 "For a taxonomy of your own, add a `name` column.",
             )
-        attributes[position] = replace(vispr[position], **(row | {"id": vispr[position].id}))
+        row["id"] = vispr[position].id
+        attributes[position] = replace(vispr[position], **row)
     return Taxonomy(tuple(attributes))
 
 

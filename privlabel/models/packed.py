@@ -45,7 +45,7 @@ class PackedEngine:
         """(questions, stems, vocabulary): the logits after each question, once the reply has begun with a stem."""
         prefix = self._encode(image, questions[0], None)
         sequences = [self._chat.after_image(question) + stem for question in questions for stem in stems]
-        last_states = {}
+        last_states: dict[Tokens, torch.Tensor] = {}
         for tree in plant_trees(sequences, self._tree_size):
             states, _ = self._run_tree(prefix, tree)
             last_states |= {sequence: states[node] for sequence, node in tree.ends.items()}

@@ -25,7 +25,7 @@ class PlainEngine:
         rows = []
         for question in questions:
             inputs = self._chat.inputs(image, question)
-            logits = {}
+            logits: dict[Tokens, torch.Tensor] = {}
             for stem in longest:
                 steps = self._forced(inputs, stem)
                 logits |= {stem[:length]: step for length, step in enumerate(steps)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import generation
+from transformers.generation import logits_process
 
 from privlabel.core.errors import PrivlabelError
 
@@ -23,13 +23,13 @@ class Sampler:
     def __init__(self, config: Any) -> None:
         self._steps: list[Any] = []
         if config.repetition_penalty not in (None, 1):
-            self._steps.append(generation.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
+            self._steps.append(logits_process.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
         if config.temperature not in (None, 0, 1):
-            self._steps.append(generation.TemperatureLogitsWarper(float(config.temperature)))
+            self._steps.append(logits_process.TemperatureLogitsWarper(float(config.temperature)))
         if top_k := 50 if config.top_k is None else config.top_k:  # 50 is the default of `generate`.
-            self._steps.append(generation.TopKLogitsWarper(top_k))
+            self._steps.append(logits_process.TopKLogitsWarper(top_k))
         if config.top_p not in (None, 1):
-            self._steps.append(generation.TopPLogitsWarper(config.top_p))
+            self._steps.append(logits_process.TopPLogitsWarper(config.top_p))
         ends = config.eos_token_id
         self.end_tokens = frozenset([] if ends is None else [ends] if isinstance(ends, int) else ends)
 

@@ -72,7 +72,7 @@ class Analysis:
             return lack
         if not (self.panel.labels != UNKNOWN).any():
             return "This needs human labels. Add them with: privlabel import labels FILE"
-        if not (is_decided(self.panel.labels) & is_decided(self.panel.answers).any(axis=0)).any():
+        if not (is_decided(self.panel.labels) & self.panel.answered).any():
             return "No labelled cell has an answer of present or absent. Check that labels and votes share image ids."
         return None
 

@@ -37,7 +37,7 @@ _STYLE: dict[Any, Any] = {
 def render(draw: Callable[[], Figure], suffix: str, *, live_text: bool = False) -> bytes:
     """A figure as 'svg' or 'pdf'. With `live_text` the browser sets the text, in any script."""
     buffer = io.BytesIO()
-    style = _STYLE | {"svg.fonttype": "none" if live_text else "path"}
+    style: Any = _STYLE | {"svg.fonttype": "none" if live_text else "path"}
     with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
         draw().savefig(buffer, format=suffix, metadata={"Date" if suffix == "svg" else "CreationDate": None})
     return buffer.getvalue()
@@ -135,7 +135,7 @@ def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> F
     figure, axes = _panels(columns, 3.4 * rows, rows, width=min(_WIDTH, 4.5 * columns))
     for ax, related in zip(axes, evidence, strict=False):
         lines = [
-            ax.plot(range(1, len(curve)), curve[1:] / curve[0], markersize=4, clip_on=False, **_series(index))[0]
+            ax.plot(curve / curve[0], markersize=4, clip_on=False, **_series(index))[0]
             for index, curve in enumerate(related.curves.values())
         ]
         names = [f"{_short(taxonomy[a].name, 26)} (n = {curve[0]:,})" for a, curve in related.curves.items()]
@@ -144,7 +144,10 @@ def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> F
             names.append(f"Elbow, N = {related.elbow}")
         ax.legend(lines, names, loc="upper center", bbox_to_anchor=(0.5, -0.25))
         ax.set(
-            title=f"Related set: {_short(related.name, 26)}", xlabel="N", ylabel="With at least N others", ylim=(0, 1)
+            title=f"Related set: {_short(related.name, 26)}",
+            xlabel="N",
+            ylabel="With at least N others",
+            ylim=(0, 1.03),
         )
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -31,7 +31,7 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
                     _lay_over(study, catalog, source, answers[index], p_present[index])
             if not run.imported:
                 _fill_votes(study, catalog, run, answers[index], p_present[index])
-    files = [file and file.image for file in catalog.files]
+    files = [file.image if file else None for file in catalog.files]
     return Ratings(
         taxonomy, catalog.names, files, labels, np.full(shape, UNKNOWN, np.int8), list(runs), answers, p_present
     )

@@ -14,6 +14,8 @@ from privlabel.core.messages import log
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows
 
 DELIMITERS = ",;\t|"
+FORMULA = r"'*[-=+@\t\r]"
+"""Text that a spreadsheet would run. Our writer puts an apostrophe before it, and the reader takes that off."""
 MAX_LINE_CHARACTERS = 10_000_000
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -36,7 +38,8 @@ def read_delimited(path: Path, expected: Expected) -> Table:
             delimiter, head[0] = declared[1], "\n"
         else:
             delimiter = max(DELIMITERS, key=lambda candidate: _header_score(head, candidate, expected))
-        return table_from_rows(str(path), _rows(path, chain(head, lines), delimiter), expected)
+        table = table_from_rows(str(path), _rows(path, chain(head, lines), delimiter), expected)
+    return Table(table.name, table.cells.apply(lambda column: column.str.replace(f"^'({FORMULA})", r"\1", regex=True)))
 
 
 def _encoding(path: Path) -> str:

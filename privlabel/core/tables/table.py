@@ -17,7 +17,6 @@ from privlabel.core.wording import quoted, some
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 5_000
 HEADER_SEARCH_ROWS = 30
-FORMULA_STARTS = "=+-@\t\r"
 
 NumberedRow = tuple[int, list[str]]
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -116,7 +115,7 @@ def too_many_rows(name: str) -> PrivlabelError:
 
 
 def tidy(name: str, header: Iterable[str], cells: pd.DataFrame) -> Table:
-    """Trim the cells, undo the guard against formulas, and drop empty rows and nameless empty columns."""
+    """Trim the cells, and drop empty rows and nameless empty columns."""
     titles = [unicodedata.normalize("NFC", title).strip() for title in header]
     _check_width(name, len(titles))
     columns: dict[str, pd.Series[str]] = {}
@@ -128,8 +127,6 @@ def tidy(name: str, header: Iterable[str], cells: pd.DataFrame) -> Table:
             title = f"(unnamed {position + 1})"
         if title in columns:
             raise PrivlabelError(f"{name} has two columns named {title!r}. Remove or rename one.")
-        if column.str.startswith("'").any():
-            column = column.str.replace(rf"^'('*[{re.escape(FORMULA_STARTS)}])", r"\1", regex=True)
         columns[title] = column
     frame = pd.DataFrame(columns)
     frame = frame[(frame != "").any(axis="columns")]

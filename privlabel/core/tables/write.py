@@ -9,12 +9,10 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import replacing
-from privlabel.core.tables.table import FORMULA_STARTS
+from privlabel.core.tables.delimited import FORMULA
 
 MAX_SHEET_ROWS = 1_048_575
 _ROWS_PER_CHUNK = 100_000
-# Text that already starts with apostrophes gets one more, so that the reader's removal is exact.
-_FORMULA = re.compile(f"'*[{re.escape(FORMULA_STARTS)}]")
 
 
 def check_suffix(path: Path) -> None:
@@ -29,7 +27,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
 
 def _guard_formula(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
 def _write_delimited(frame: pd.DataFrame, path: Path, delimiter: str) -> None:

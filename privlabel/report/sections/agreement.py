@@ -25,10 +25,13 @@ def kappa(analysis: Analysis) -> Section:
             "their agreement says less than that of independent models would."
         )
     table = analysis.agreement
+    # A kappa without an interval rests on too few cases to be a finding.
     if best := [
-        f"{row.name} ({row.fleiss_kappa:.2f})" for row in table.dropna(subset="fleiss_kappa").head(3).itertuples()
+        f"{row.name} ({row.fleiss_kappa:.2f})" for row in table.dropna(subset="kappa_low").head(3).itertuples()
     ]:
-        section.findings.append(f"By Fleiss' kappa the models agree most on {some(best)}.")
+        section.findings.append(
+            f"Of the attributes with enough cases, the models agree most, by Fleiss' kappa, on {some(best)}."
+        )
     columns = [
         NAME,
         Column("n", "Images", COUNT),

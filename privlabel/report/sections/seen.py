@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, PRESENT, is_decided
+from privlabel.core.ratings import ABSENT, PRESENT
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import majority, unanimous
 from privlabel.evaluation.bootstrap import ratio
@@ -21,7 +21,7 @@ def what_the_panel_sees(analysis: Analysis) -> Section:
     if lack := analysis.lack_of_votes:
         return section.lacking(lack)
     panel = analysis.panel
-    answered = is_decided(panel.answers).any(axis=0)
+    answered = panel.answered
     seen = majority(panel.answers) == PRESENT
     has_present, has_absent = (((panel.corrected == label) & answered).any(axis=0) for label in (PRESENT, ABSENT))
     checked = has_present | has_absent

@@ -3,7 +3,7 @@
 import numpy as np
 
 from privlabel.core.ratings import ANSWER_NAMES, PRESENT, is_decided
-from privlabel.core.wording import count
+from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
 from privlabel.evaluation.label_errors import HALF_TRUST_POSITIVES
 from privlabel.evaluation.suspects import paper_rule, suspects_table
@@ -35,7 +35,7 @@ def likely_errors(analysis: Analysis) -> Section:
             "labels by a fit that never saw this label. A suspect is a reason to look again, not a correction."
         )
     )
-    positives = ((panel.labels == PRESENT) & is_decided(panel.answers).any(axis=0)).sum(axis=0)
+    positives = ((panel.labels == PRESENT) & panel.answered).sum(axis=0)
     if positives.max() < 3 * HALF_TRUST_POSITIVES:
         section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
     else:
@@ -60,9 +60,15 @@ def likely_errors(analysis: Analysis) -> Section:
         Column("rule", "Paper's rule"),
         Column("why", "Why"),
     ]
-    caption = f"The first {len(top):,} of {len(suspects):,} labels; privlabel export suspects gives all"
+    caption = _table_caption(len(top), len(suspects))
     section.add(Gallery(cards), DataTable("", caption, top, columns, folded=True))
     return section
+
+
+def _table_caption(shown: int, total: int) -> str:
+    if shown == total:
+        return f"All {total:,} as a table"
+    return f"The first {shown:,} of {total:,} as a table; privlabel export suspects gives every label"
 
 
 def unanimous_disagreements(analysis: Analysis) -> Section:
@@ -98,8 +104,8 @@ def unanimous_disagreements(analysis: Analysis) -> Section:
     cards = []
     for position in table["position"].unique()[:_CARDS]:
         rows = table[table["position"] == position]
-        lines = [f"Labelled {label}: {', '.join(group['name'])}" for label, group in rows.groupby("labelled")]
+        lines = [f"Labelled {label}: {some(list(group['name']), 8)}" for label, group in rows.groupby("labelled")]
         cards.append(Card(panel.files[position], panel.images[position], lines=lines))
-    caption = f"All {len(table):,} as a table" if len(table) == len(labels) else f"The first {len(table):,} as a table"
+    caption = _table_caption(len(table), len(labels))
     section.add(Gallery(cards), DataTable("", caption, table, [*_CELL_COLUMNS, _MEAN], folded=True))
     return section

@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import settings
+
+import privlabel
+from privlabel.core.messages import log
+from tests.helpers import make_images, simulated_tables
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def study(tmp_path):
+    return tmp_path / "study"
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return make_images(tmp_path / "photos", "a.jpg", "b.png", "trip/c.jpg")
+
+
+@pytest.fixture
+def said(caplog):
+    """What privlabel told the user, as `said.text`."""
+    log.addHandler(caplog.handler)
+    yield caplog
+    log.removeHandler(caplog.handler)
+
+
+@pytest.fixture
+def voted_study(study):
+    _, labels, votes = simulated_tables()
+    privlabel.import_labels(labels, study=study)
+    privlabel.import_votes(votes, study=study)
+    return study
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tests import tiny_models
+
+    return tiny_models.save(tiny_models.smolvlm(), tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def other_model(tmp_path_factory):
+    from tests import tiny_models
+
+    return tiny_models.save(tiny_models.llava(), tmp_path_factory.mktemp("models") / "other")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from tests.browser import launch
+
+    with launch() as launched:
+        yield launched

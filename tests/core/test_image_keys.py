@@ -1,0 +1,30 @@
+import pytest
+
+from privlabel.core.image_keys import match_keys
+
+
+@pytest.mark.parametrize(
+    ("keys", "images", "expected"),
+    [
+        (["a.jpg"], ["x/a.jpg", "a.jpg"], {"a.jpg": "a.jpg"}),
+        (["C:/data/a.jpg", "b"], ["x/a.jpg", "x/b.png"], {"C:/data/a.jpg": "x/a.jpg", "b": "x/b.png"}),
+        (["all/y/a.jpg", "x/a"], ["x/a.jpg", "y/a.jpg"], {"all/y/a.jpg": "y/a.jpg", "x/a": "x/a.jpg"}),
+        (["a.jpg", "a.png"], ["a.jpg"], {"a.jpg": "a.jpg"}),
+        (["A.jpg", "a.jpg"], ["a.jpg"], {"a.jpg": "a.jpg"}),
+        (["train/1.jpg", "test/1.jpg"], ["test/1.jpg"], {"test/1.jpg": "test/1.jpg"}),
+        (["img_1.jpg"], ["IMG_1.JPG"], {"img_1.jpg": "IMG_1.JPG"}),
+        (["1.5"], ["1.jpg", "1.5.jpg"], {"1.5": "1.5.jpg"}),
+        (["7"], ["007.jpg"], {}),
+    ],
+)
+def test_matching(keys, images, expected):
+    assert {key: images[position] for key, position in match_keys(keys, images).found.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "images"),
+    [(["a"], ["a.jpg", "a.png"]), (["a.jpg"], ["x/a.jpg", "y/a.jpg"]), (["train/1.jpg", "test/1.jpg"], ["1.jpg"])],
+)
+def test_an_ambiguous_key_is_not_guessed(keys, images):
+    matches = match_keys(keys, images)
+    assert (matches.found, matches.ambiguous) == ({}, keys)

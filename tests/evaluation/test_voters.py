@@ -1,0 +1,37 @@
+from types import SimpleNamespace
+
+import pytest
+
+from privlabel.core.ratings import ABSENT, NONE, PRESENT
+from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.voters import ReplyParser, ScoringVoter
+from privlabel.models.protocol import Score
+from tests.helpers import picture
+
+PHOTO = picture(0)
+
+
+def vote(score, on_grey=None):
+    backend = SimpleNamespace(resolution=8, score=lambda image, *_: [score if image is PHOTO else on_grey])
+    [result] = ScoringVoter(backend, PROMPTS["question"].choices, bool(on_grey))(PHOTO, "", ["?"])
+    return result
+
+
+def test_the_probability_is_yes_over_both():
+    result = vote(Score(0.2, 0.6))
+    assert (result.answer, result.p_present, result.mass) == (ABSENT, pytest.approx(0.25), pytest.approx(0.8))
+
+
+def test_a_reply_that_would_be_neither_is_none():
+    result = vote(Score(0.0001, 0.002))
+    assert (result.answer, result.p_present) == (NONE, None)
+
+
+def test_calibration_divides_by_the_odds_on_grey():
+    result = vote(Score(0.2, 0.6), on_grey=Score(0.1, 0.9))
+    assert (result.answer, result.p_present) == (PRESENT, pytest.approx(0.75))
+
+
+def test_the_parsers_reply_decides_unless_there_was_nothing_to_parse():
+    backend = SimpleNamespace(generate=lambda _, requests, __: ["THE ANSWER: [absent]"] * len(requests))
+    assert [result.answer for result in ReplyParser(backend, 0)("", ["a", "b"], ["Hard to say", ""])] == [ABSENT, NONE]

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from privlabel import PrivlabelError
+from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
+from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.in_process import TransformersBackend, load_model
+from privlabel.models.protocol import Request
+from tests import tiny_models
+from tests.helpers import SAMPLE, SMOLVLM
+
+
+@pytest.fixture(scope="module")
+def real():
+    return load_model(fetch_checkpoints([SMOLVLM])[SMOLVLM], torch.device("cpu"), "float32")
+
+
+@pytest.fixture(scope="module", params=["tiny", pytest.param("real", marks=pytest.mark.slow)])
+def built(request):
+    return tiny_models.smolvlm() if request.param == "tiny" else request.getfixturevalue("real")
+
+
+def sample(name):
+    return Image.open(SAMPLE / f"{name}.jpg")
+
+
+def wordings(prompt):
+    return [PROMPTS[prompt].wording(attribute) for attribute in vispr_taxonomy()]
+
+
+def logs(scores):
+    return np.log([(score.yes, score.no) for score in scores])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "resolution", "step"), [("question", 512, 11), ("paper", 512, 22), ("question", 1024, 66)]
+)
+def test_packed_scores_equal_one_forward_per_question(built, prompt, resolution, step):
+    questions, choices = wordings(prompt), PROMPTS[prompt].choices
+    packed = logs(TransformersBackend(*built, resolution).score(sample("officer"), questions, choices))[::step]
+    plain = logs(
+        TransformersBackend(*built, resolution, packed=False).score(sample("officer"), questions[::step], choices)
+    )
+    np.testing.assert_allclose(np.diff(packed), np.diff(plain), atol=1e-3, rtol=0)
+    np.testing.assert_allclose(packed, plain, atol=1e-3, rtol=0)
+    assert np.ptp(np.diff(plain)) > 0.01
+
+
+@pytest.mark.parametrize("system", [None, PARSER_SYSTEM])
+def test_packed_replies_equal_one_call_per_question(built, system):
+    image = None if system else sample("cat")
+    texts = ["Describe the image.", "Is it a dog?", "Is it a dog?", "Name its colours."]
+    requests = [Request(text, seed, system) for seed, text in enumerate(texts)]
+    packed = TransformersBackend(*built, 512).generate(image, requests, 12)
+    assert packed == TransformersBackend(*built, 512, packed=False).generate(image, requests, 12)
+    assert len(set(packed)) > 1
+
+
+def test_a_reply_does_not_depend_on_its_batch():
+    backend = TransformersBackend(*tiny_models.smolvlm(), 512)
+    requests = [Request(text, seed) for seed, text in enumerate(wordings("paper")[:20])]
+    together = backend.generate(sample("cat"), requests, 10)
+    assert together[::-3] == backend.generate(sample("cat"), requests[::-3], 10)
+    assert len({len(reply) for reply in together}) > 2
+
+
+def test_scores_are_the_models_own_next_token_probabilities():
+    model, processor = tiny_models.llava()
+    inputs = processor(
+        text="<s>user:<image>Is it?<end_of_utterance>\nAssistant:", images=sample("cat"), return_tensors="pt"
+    )
+    with torch.no_grad():
+        p = model(**inputs).logits[0, -1].softmax(0)
+    spelt = [processor.tokenizer.decode([token]).strip().lower() for token in range(len(p))]
+    [score] = TransformersBackend(model, processor, 1024).score(sample("cat"), ["Is it?"], PROMPTS["question"].choices)
+    expected = [sum(p[token].item() for token, text in enumerate(spelt) if text == word) for word in ("yes", "no")]
+    assert [score.yes, score.no] == pytest.approx(expected, rel=1e-4)
+
+
+def test_nan_is_an_error_not_an_answer():
+    model, processor = tiny_models.smolvlm()
+    model.get_output_embeddings().weight.data[5] = torch.nan
+    with pytest.raises(PrivlabelError, match="NaN"):
+        TransformersBackend(model, processor, 512).score(sample("cat"), ["Is it?"], PROMPTS["question"].choices)
+
+
+@pytest.mark.slow
+def test_the_spellings_hold_nearly_all_of_the_reply_to_the_papers_prompt(real):
+    scores = TransformersBackend(*real, 512).score(sample("astronaut"), wordings("paper")[:5], PROMPTS["paper"].choices)
+    assert all(0.9 < score.yes + score.no <= 1 for score in scores)

@@ -1,0 +1,107 @@
+import html
+import re
+
+import pandas as pd
+import pytest
+
+import privlabel
+from privlabel.report.latex import escape
+from tests.helpers import make_images, simulated_tables
+
+HOSTILE = '<img src=x onerror="document.title=1">$\\frac{a}_%&{{7*7}}'
+
+
+def text_of(summary):
+    return html.unescape(summary.report.read_text())
+
+
+@pytest.fixture(scope="module")
+def full_study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("full")
+    _, labels, votes = simulated_tables(200)
+    taxonomy = privlabel.taxonomy().replace({"name": {"Gender": HOSTILE}})
+    privlabel.import_labels(labels, study=folder, taxonomy=taxonomy)
+    privlabel.import_images(make_images(folder / "photos", *labels.index), study=folder)
+    privlabel.import_votes(
+        votes[votes["model"] == "alpha"].assign(run="first", p_present=lambda t: t.p_present**3), study=folder
+    )
+    privlabel.import_votes(votes.replace({"model": {"gamma": "_" + HOSTILE}}), study=folder)
+    return folder
+
+
+def test_figures_and_tables_are_written_for_publishing(full_study, tmp_path):
+    privlabel.write_report(study=full_study, figures=tmp_path, pairs=[("a4_gender", "Skin Color")], elbow={"human": 2})
+    figures = {"precision-recall", "balanced-accuracy", "reliability", "unanimous-panel", "related-attributes"}
+    assert {path.stem for path in tmp_path.glob("*.pdf")} == {path.stem for path in tmp_path.glob("*.svg")} == figures
+    assert {"kappa", "metrics", "f1-macro", "model-tests", "pair-1", "runs-1-tests"} <= {
+        p.stem for p in tmp_path.glob("*.tex")
+    }
+    kappa = privlabel.export("agreement", study=full_study, attributes=["a4_gender"]).loc[0, "fleiss_kappa"]
+    assert f"{escape(HOSTILE)} & 200 & {kappa:.3f}" in (tmp_path / "kappa.tex").read_text()
+    assert "elbow given" in (tmp_path / "implied-missed.tex").read_text()
+    assert "Only Skin Color" in (tmp_path / "pair-1.tex").read_text()
+
+
+def test_latex_escaping():
+    assert escape("50% of a_b\n\\input{x}") == r"50\% of a\_b \textbackslash{}input\{x\}"
+
+
+def test_no_images_leaves_out_every_photo(full_study, tmp_path):
+    page = text_of(privlabel.write_report(study=full_study, output=tmp_path / "shared.html", images=False))
+    assert set(re.findall(r"data:image/[a-z]+", page)) == {"data:image/svg"}
+
+
+@pytest.mark.slow
+def test_the_page_in_a_browser(full_study, browser):
+    page = browser.new_page()
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    address = privlabel.write_report(study=full_study).report.as_uri()
+    page.goto(address)
+    assert (requests, errors) == ([address], [])
+    assert page.locator("#suspects img.photo").count() == 12
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("section").first.get_attribute("id") == "findings"
+    assert page.locator("section").last.get_attribute("id") == "method"
+    assert HOSTILE in page.locator("#table-kappa").inner_text()
+    assert page.locator("img[src=x]").count() == 0
+
+    for descending in (False, True):
+        page.locator("#table-metrics").get_by_role("button", name="Positives").click()
+        positives = [int(text) for text in page.locator("#table-metrics td:nth-child(4)").all_inner_texts()]
+        assert positives == sorted(positives, reverse=descending)
+    assert len(set(positives)) > 2
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+_, LABELS, VOTES = simulated_tables(30)
+BARE = VOTES.assign(answer=(VOTES["p_present"] > 0.5)).drop(columns="p_present")
+
+
+@pytest.mark.parametrize(
+    ("labels", "votes", "expected"),
+    [
+        (None, VOTES, ["This needs human labels", "does not mean safe", "Gender \u2020"]),
+        (LABELS, None, ["This needs votes", "Only Face (Partial)"]),
+        (LABELS, VOTES[VOTES["model"] == "alpha"], ["needs at least two models"]),
+        (LABELS, BARE, ["needs probabilities"]),
+        (LABELS * 0, VOTES, ["no image is labelled present"]),
+        (LABELS, BARE.assign(answer="absent"), ["every answer is the same", "never says present"]),
+        (LABELS, BARE.assign(answer="none"), ["no image was answered by every model", "answered NONE in 180 of 180"]),
+        (LABELS, pd.concat([BARE[:180].assign(answer="none"), BARE[180:-100]]), ["every answer is NONE"]),
+        (LABELS, VOTES.assign(model="SmolVLM-" + VOTES["model"]), ["one family"]),
+    ],
+    ids=["no labels", "no votes", "one model", "bare", "no positives", "constant", "all none", "gaps", "family"],
+)
+def test_a_part_that_lacks_something_says_what(study, labels, votes, expected):
+    for function, table in ((privlabel.import_labels, labels), (privlabel.import_votes, votes)):
+        if table is not None:
+            function(table, study=study)
+    page = text_of(privlabel.write_report(study=study))
+    assert [phrase for phrase in expected if phrase not in page] == []
+    assert not re.search(r"[ >](nan|inf|None|<NA>)\b(?!;)", page)
+    for table in ("metrics", "agreement", "pairs", "suspects", "unanimity", "comparisons", "consensus", "replies"):
+        assert len(privlabel.export(table, study=study).columns) > 2

@@ -1,0 +1,98 @@
+"""Real transformers classes, built small and with random weights."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from privlabel.core.taxonomy_files import vispr_taxonomy
+
+TEMPLATE = (
+    "<s>{% for m in messages %}{{ m.role }}:{% for c in m.content %}"
+    ""
+    "{% if c.type == 'image' %}<image>{% else %}{{ c.text }}{% endif %}{% endfor %}"
+    "<end_of_utterance>\n{% endfor %}Assistant:"
+)
+TEXT = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+VISION = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+def tokenizer():
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    special = ["<pad>", "<s>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>"]
+    trainer = trainers.BpeTrainer(
+        vocab_size=400,
+        special_tokens=special,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    words = ["Yes No yes no Yes No Present Absent present absent"] * 500
+    core.train_from_iterator([*words, *(attribute.question for attribute in vispr_taxonomy())], trainer)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", bos_token="<s>", eos_token="<end_of_utterance>"
+    )
+
+
+def _text_config(words):
+    return transformers.LlamaConfig(
+        **TEXT, num_key_value_heads=2, vocab_size=len(words), initializer_range=0.2, pad_token_id=0, eos_token_id=2
+    )
+
+
+def smolvlm(seed=0):
+    words = tokenizer()
+    processor = transformers.Idefics3Processor(
+        transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": 512}),
+        words,
+        image_seq_len=4,
+        chat_template=TEMPLATE,
+    )
+    config = transformers.Idefics3Config(
+        vision_config={**VISION, "image_size": 512, "patch_size": 128},
+        text_config=_text_config(words),
+        image_token_id=words.convert_tokens_to_ids("<image>"),
+        scale_factor=2,
+        pad_token_id=0,
+    )
+    return _finished(transformers.Idefics3ForConditionalGeneration, config, processor, seed)
+
+
+def llava(seed=0):
+    words = tokenizer()
+    images = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+    processor = transformers.LlavaProcessor(
+        images,
+        words,
+        patch_size=16,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=TEMPLATE,
+    )
+    config = transformers.LlavaConfig(
+        vision_config=transformers.CLIPVisionConfig(**VISION, image_size=32, patch_size=16),
+        text_config=_text_config(words),
+        image_token_id=words.convert_tokens_to_ids("<image>"),
+        vision_feature_layer=-1,
+    )
+    return _finished(transformers.LlavaForConditionalGeneration, config, processor, seed)
+
+
+def _finished(model_class, config, processor, seed):
+    torch.manual_seed(seed)
+    model = model_class(config).eval()
+    # Pull the answers and the end of a reply toward the likely tokens, as training would.
+    with torch.no_grad():
+        model.get_input_embeddings().weight[:, 0] += 2
+        head = model.get_output_embeddings().weight
+        head[:, 0] = 0
+        for word in (" Yes", " No", " Present", " Absent", "<end_of_utterance>"):
+            head[processor.tokenizer.encode(word, add_special_tokens=False)[0], 0] = 3
+    model.generation_config.eos_token_id = processor.tokenizer.eos_token_id
+    return model, processor
+
+
+def save(built, folder):
+    for part in built:
+        part.save_pretrained(folder)
+    return str(folder)

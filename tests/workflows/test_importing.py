@@ -1,0 +1,129 @@
+import shutil
+import unicodedata
+from itertools import permutations
+
+import pandas as pd
+import pytest
+
+import privlabel
+from privlabel import PrivlabelError
+from tests.helpers import cells, dump, make_images, picture
+
+LABELS = pd.DataFrame({"image": ["a", "c.jpg", "lost"], "a4_gender": [1, 0, 1]})
+VOTES = pd.DataFrame(
+    {
+        "image": ["a.jpg", "trip/c", "b", "lost.jpg"],
+        "attribute": "Gender",
+        "model": "m",
+        "p_present": [0.9, 0.5, 0.1, None],
+    }
+)
+
+
+def export(table, study, **options):
+    return privlabel.export(table, study=study, **options)
+
+
+def test_the_order_of_imports_makes_no_difference(photos, tmp_path):
+    steps = [(privlabel.import_images, photos), (privlabel.import_labels, LABELS), (privlabel.import_votes, VOTES)]
+    for number, order in enumerate(permutations(steps)):
+        study = tmp_path / str(number)
+        for function, source in order:
+            summary = function(source, study=study)
+        answers = {image: answer for (image, _), answer in cells(export("votes", study), "answer").items()}
+        assert answers == {"a": "present", "b.png": "absent", "c.jpg": "absent", "lost": "none"}
+        assert (summary.labels_without_image, summary.images_without_labels) == (["lost"], ["b.png"])
+        assert export("metrics", study).loc[0, ["n", "balanced_accuracy"]].tolist() == [2, 1]
+
+
+def test_what_counts_as_an_image(photos):
+    for junk in (".DS_Store", "._a.jpg", "notes.txt", "__MACOSX/a.jpg", "broken.jpg"):
+        (photos / junk).parent.mkdir(exist_ok=True)
+        (photos / junk).write_text("junk")
+    picture(7).save(photos / "no-suffix", "PNG")
+    picture(8).save(photos / unicodedata.normalize("NFD", "é.jpg"), "WEBP")
+    (photos / "loop").symlink_to(photos)
+    summary = privlabel.import_images(photos, study=photos / "study")
+    assert summary.skipped == {"broken.jpg": "not an image in a supported format"}
+    assert summary.images_without_labels == ["a.jpg", "b.png", "no-suffix", "trip/c.jpg", "é.jpg"]
+
+
+def test_two_folders_with_the_same_names_stay_apart(tmp_path, study):
+    privlabel.import_images(make_images(tmp_path / "train", "1.jpg", "2.jpg"), study=study)
+    privlabel.import_images(make_images(tmp_path / "test", "2.jpg", "3.jpg"), study=study)
+    assert export("images", study)["image"].tolist() == ["1.jpg", "3.jpg", "test/2.jpg", "train/2.jpg"]
+
+
+def test_a_study_that_moves_with_its_images_finds_them(tmp_path):
+    privlabel.import_images(make_images(tmp_path / "old" / "photos", "a.jpg"), study=tmp_path / "old" / "study")
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    assert export("images", tmp_path / "new" / "study")["path"].tolist() == [str(tmp_path / "new/photos/a.jpg")]
+
+
+def test_a_later_label_wins_and_replace_starts_again(study, said):
+    privlabel.import_labels(LABELS, study=study)
+    correction = pd.DataFrame({"image": ["a", "c.jpg"], "a4_gender": [0, None]})
+    privlabel.import_labels(correction, study=study)
+    assert export("labels", study)["label"].tolist() == [0, 0, 1]
+    assert "changes 1 label" in said.text
+    privlabel.import_labels(LABELS, study=study)
+    assert export("labels", study)["label"].tolist() == [1, 0, 1]
+    privlabel.import_labels(correction, study=study, replace=True)
+    assert cells(export("labels", study)) == {("a", "a4_gender"): 0}
+
+
+def test_votes_continue_a_run_unless_they_contradict_it(study, said):
+    for part in (VOTES[:2], VOTES[1:], VOTES):
+        privlabel.import_votes(part, study=study)
+    privlabel.import_votes(VOTES.assign(p_present=0.7), study=study)
+    runs = privlabel.list_runs(study=study)
+    assert runs[["run", "in_panel", "votes"]].to_numpy().tolist() == [["m", False, 4], ["m-2", True, 4]]
+    assert "m leaves" in said.text
+    assert export("votes", study, runs=["m"])["p_present"].max() == 0.9
+
+
+def test_other_runs_never_leak_into_kappa(voted_study):
+    before = export("agreement", voted_study)
+    votes = export("votes", voted_study, runs=["alpha"])
+    privlabel.import_votes(votes.assign(run="contrary", answer="absent"), study=voted_study)
+    assert not export("agreement", voted_study).equals(before)
+    with pytest.raises(PrivlabelError, match="one run per model"):
+        privlabel.choose_runs(["contrary", "beta", "alpha"], study=voted_study)
+    privlabel.choose_runs(["alpha", "beta", "gamma"], study=voted_study)
+    assert export("agreement", voted_study).equals(before)
+    privlabel.drop_runs(["contrary"], study=voted_study)
+    assert privlabel.list_runs(study=voted_study)["run"].tolist() == ["alpha", "beta", "gamma"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_exports_import_again_unchanged(voted_study, tmp_path, suffix):
+    for table, load in (("labels", privlabel.import_labels), ("votes", privlabel.import_votes)):
+        exported = export(table, voted_study, output=tmp_path / f"{table}.{suffix}")
+        load(tmp_path / f"{table}.{suffix}", study=tmp_path / "copy")
+        pd.testing.assert_frame_equal(export(table, tmp_path / "copy"), exported, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "table", "message"),
+    [
+        (privlabel.import_labels, LABELS.assign(image=["x", "y", "z"]), "matches no image"),
+        (privlabel.import_votes, VOTES.assign(p_present=[0.1, 0.2, 0.3, 80]), "row 4: '80'.*not a probability"),
+        (privlabel.import_votes, VOTES.assign(image=["a", "b", "c", "a.jpg"]), "rows 1 and 4 contradict"),
+        (privlabel.import_votes, VOTES.assign(answer="maybe"), "not an answer"),
+        (privlabel.import_votes, VOTES.assign(model=""), "model is empty"),
+        (privlabel.import_votes, VOTES.drop(columns="p_present"), "neither"),
+    ],
+)
+def test_a_failed_import_changes_nothing(photos, study, function, table, message):
+    privlabel.import_images(photos, study=study)
+    before = dump(study)
+    with pytest.raises(PrivlabelError, match=message):
+        function(table, study=study)
+    assert dump(study) == before
+
+
+def test_ids_that_fit_nothing_or_too_much_are_named(tmp_path, study, said):
+    privlabel.import_labels(pd.DataFrame({"image": ["a"], "a4_gender": [1]}), study=study)
+    privlabel.import_images(make_images(tmp_path / "photos", "a.jpg", "a.png"), study=study)
+    assert "which image is meant by a." in said.text
+    assert "shares no image" in said.text

@@ -1,0 +1,165 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+import privlabel
+from privlabel import PrivlabelError
+from privlabel.core.study.database import labelling_lock
+from privlabel.models.in_process import TransformersBackend
+from tests.helpers import cells, dump, picture
+
+TWO = ["a4_gender", "a59_sports"]
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The number of questions that come with each image that the real back end is shown."""
+    sizes = []
+    for name in ("score", "generate"):
+        method = getattr(TransformersBackend, name)
+
+        def counting(self, image, questions, last, original=method):
+            sizes.extend([len(questions)] * (image is not None))
+            return original(self, image, questions, last)
+
+        monkeypatch.setattr(TransformersBackend, name, counting)
+    return sizes
+
+
+@pytest.fixture
+def audit(photos, study, tiny_model):
+    def run(**options):
+        defaults = {"folder": photos, "study": study, "models": [tiny_model], "attributes": TWO, "dtype": "float32"}
+        return privlabel.audit(**(defaults | options))
+
+    return run
+
+
+def test_an_audit_takes_the_folders_labels_and_any_model(audit, photos, study, tiny_model, other_model):
+    (photos / "Labels.CSV").write_text("image,Gender\na,1\nb,0\ngone,1\n")
+    (photos / "broken.jpg").write_text("junk")
+    summary = audit(models=[tiny_model, other_model])
+    assert (summary.images, summary.labels, summary.votes) == (3, 3, 12)
+    for part in ("broken.jpg (not an image", "1 labelled id without an image: gone", "1 image without labels"):
+        assert part in str(summary)
+    assert summary.report.is_file()
+    assert privlabel.export("votes", study=study)["p_present"].nunique() == 12
+
+
+def test_only_missing_cells_are_computed(audit, photos, asked):
+    def cost(**options):
+        asked.clear()
+        audit(**options)
+        return asked
+
+    assert cost(limit=2) == [2, 2]
+    assert cost() == [2]
+    assert cost(attributes=[*TWO, "Tattoo"]) == [1, 1, 1]
+    assert cost(taxonomy=pd.DataFrame({"id": ["a4_gender"], "question": ["Anyone?"]})) == [1, 1, 1]
+    assert cost(taxonomy=privlabel.taxonomy()) == []
+    shutil.copy(photos / "a.jpg", photos / "copy.jpg")
+    picture(9).save(photos / "b.png")
+    assert cost() == [2]
+
+
+def test_a_moved_folder_is_repointed_and_keeps_its_votes(audit, photos, study, tmp_path, asked):
+    audit()
+    before = privlabel.export("votes", study=study)
+    photos.rename(tmp_path / "moved")
+    with pytest.raises(PrivlabelError, match="Re-point"):
+        privlabel.label(study=study)
+    audit(folder=tmp_path / "moved")
+    assert len(asked) == 3
+    assert privlabel.export("votes", study=study).equals(before)
+    (tmp_path / "moved" / "a.jpg").unlink()
+    assert audit(folder=tmp_path / "moved").skipped == {"a.jpg": "the file is no longer in its folder"}
+
+
+def test_a_file_changed_after_its_import_gets_no_votes_under_the_old_hash(photos, study, tiny_model):
+    privlabel.import_images(photos, study=study)
+    picture(9).save(photos / "a.jpg")
+    summary = privlabel.label(study=study, models=[tiny_model], attributes=TWO)
+    assert (summary.votes, summary.skipped) == (4, {"a.jpg": "the file changed after it was imported"})
+
+
+def test_label_joins_the_panel_and_audit_sets_it(audit, study, tiny_model, other_model):
+    audit()
+    assert privlabel.label(study=study, models=[other_model], attributes=TWO).panel == [
+        "tiny:question",
+        "other:question+1024px",
+    ]
+    assert privlabel.label(study=study, models=[tiny_model], attributes=TWO, prompt="paper").panel == [
+        "other:question+1024px",
+        "tiny:paper",
+    ]
+    assert audit(calibrate=True).panel == ["tiny:question+calibrated"]
+    assert len(privlabel.list_runs(study=study)) == 4
+
+
+def test_sampling_depends_on_the_cell_and_the_seed_alone(audit, study, tmp_path):
+    def replies(folder):
+        return cells(privlabel.export("replies", study=folder).assign(both=lambda t: t.reply + t.parser_reply), "both")
+
+    audit(preset="paper")
+    audit(preset="paper", study=tmp_path / "pieces", attributes=TWO[1:], limit=2)
+    audit(preset="paper", study=tmp_path / "pieces")
+    audit(preset="paper", study=tmp_path / "reseeded", seed=1)
+    assert replies(study) == replies(tmp_path / "pieces") != replies(tmp_path / "reseeded")
+
+
+def test_replies_are_parsed_again_without_the_images(audit, photos, study, tmp_path, other_model, asked):
+    audit(preset="paper", parser=other_model, study=tmp_path / "direct")
+    audit(preset="paper", parser="rules")
+    asked.clear()
+    audit(preset="paper")
+    shutil.rmtree(photos)
+    assert privlabel.reparse("tiny:sampled+rules", study=study, parser=other_model).panel == ["tiny:sampled+other"]
+    assert asked == []
+    assert privlabel.export("replies", study=study).equals(privlabel.export("replies", study=tmp_path / "direct"))
+    page = privlabel.write_report(study=study).report.read_text()
+    assert "Substring rules alone" in page
+    assert "in place of the model itself" in page
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folder": "no-such-folder"}, "There is no folder"),
+        ({"attributes": ["a4_gendre"]}, "Did you mean 'a4_gender'"),
+        ({"labels": pd.DataFrame({"image": ["z"], "Gender": [1]})}, "matches no image"),
+        ({"labels": pd.DataFrame({"image": ["a", "a"], "Gender": [1, 0]})}, "contradict"),
+        ({"labels": "nowhere.csv"}, "There is no file"),
+        ({"panel": "smal"}, "Did you mean 'small'"),
+        ({"prompt": "short"}, "Unknown prompt"),
+        ({"parser": "rules"}, "Add --preset paper"),
+        ({"preset": "paper", "calibrate": True}, "Leave out"),
+        ({"resolution": 700}, "tiles of 512"),
+        ({"device": "cuda:99"}, "no device"),
+        ({"limit": 0}, "1 or more"),
+    ],
+)
+def test_bad_input_leaves_no_study(audit, study, options, message):
+    with pytest.raises(PrivlabelError, match=message):
+        audit(**options)
+    assert not study.exists()
+
+
+def test_a_folder_without_usable_images_is_refused(audit, tmp_path, study):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(PrivlabelError, match="no images"):
+        audit(folder=tmp_path / "empty")
+    (tmp_path / "empty" / "a.jpg").touch()
+    with pytest.raises(PrivlabelError, match="the file is empty"):
+        audit(folder=tmp_path / "empty")
+    assert not study.exists()
+
+
+def test_a_busy_study_can_be_read_but_not_labelled(audit, study):
+    audit(limit=1)
+    before = dump(study)
+    with labelling_lock(study):
+        with pytest.raises(PrivlabelError, match="Another process is labelling"):
+            audit()
+        assert privlabel.write_report(study=study).votes == 2
+    assert dump(study) == before
