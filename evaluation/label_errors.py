@@ -12,10 +12,10 @@ from privlabel.core.ratings import ABSENT, PRESENT, Floats, Mask, Ratings, is_de
 from privlabel.evaluation.noise_model import Cases, NoiseModel, fit_noise_model
 
 FOLDS = 5
-HALF_TRUST_POSITIVES = 30
+HALF_TRUST_POSITIVES = 50
 """With this many images in the rarer class, the fit and the plain mean weigh the same."""
 _CONTEXT_ATTRIBUTES = 6
-_INTERCEPT_SPREAD, _MODEL_SPREAD, _CONTEXT_SPREAD = 4.0, 1.5, 1.5
+_LEVEL_SPREAD, _INTERCEPT_SPREAD, _MODEL_SPREAD, _CONTEXT_SPREAD = 1.0, 4.0, 1.5, 1.5
 
 
 def fold_of(image: str) -> int:
@@ -91,13 +91,16 @@ def _posterior(cases: Cases, context: Floats, correlations: Floats, held_out: Ma
     """The held-out cases' log-odds of being truly present, from fits that never saw their labels."""
     training = ~held_out
     spreads = np.append(_INTERCEPT_SPREAD, np.full(cases.features.shape[1] - 1, _MODEL_SPREAD))
-    from_models = _shrunk(fit_noise_model(cases.take(training), spreads), cases, training)
+    # The plain mean keeps its ranking, but at a fitted level: models overstate rare attributes.
+    level_only = replace(cases, features=cases.features[:, :1])
+    plain = fit_noise_model(level_only.take(training), np.array([_LEVEL_SPREAD])).log_odds(level_only)
+    from_models = _shrunk_fit(cases, training, spreads, plain)
     if not context.size:
         return from_models[held_out]
 
     with_context = replace(cases, features=np.column_stack([cases.features, context - context[training].mean(axis=0)]))
     spreads = np.append(spreads, np.full(context.shape[1], _CONTEXT_SPREAD))
-    log_odds = _shrunk(fit_noise_model(with_context.take(training), spreads), with_context, training)
+    log_odds = _shrunk_fit(with_context, training, spreads, plain)
 
     # When a person skips a whole group, its labels vouch for each other, and the fit above believes them.
     # So among images with none of the group marked, let the models alone say how many are truly present.
@@ -108,14 +111,12 @@ def _posterior(cases: Cases, context: Floats, correlations: Floats, held_out: Ma
     return log_odds[held_out]
 
 
-def _shrunk(model: NoiseModel, cases: Cases, training: Mask) -> Floats:
+def _shrunk_fit(cases: Cases, training: Mask, spreads: Floats, plain: Floats) -> Floats:
     """The posterior log-odds, drawn toward the plain mean's where the fit had few examples of a class."""
     rarer = min(cases.marked[training].sum(), (~cases.marked[training]).sum())
     trust = rarer / (rarer + HALF_TRUST_POSITIVES)
-    fitted = model.log_odds(cases)
-    # The mean keeps its ranking but takes the fit's level, since models overstate rare attributes.
-    level = np.mean(fitted[training] - cases.offset[training]) if training.any() else 0.0
-    blended: Floats = trust * fitted + (1 - trust) * (cases.offset + level)
+    model = fit_noise_model(cases.take(training), spreads)
+    blended: Floats = trust * model.log_odds(cases) + (1 - trust) * plain
     return blended + model.label_evidence(cases.marked)
 
 

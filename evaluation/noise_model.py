@@ -53,7 +53,9 @@ class NoiseModel:
     def label_evidence(self, marked: Mask) -> Floats:
         """What the human label adds to those log-odds."""
         miss, false_mark = self.parameters[-2:]
-        return np.where(marked, log_expit(-miss) - log_expit(false_mark), log_expit(miss) - log_expit(-false_mark))
+        return np.where(
+            marked, float(log_expit(-miss) - log_expit(false_mark)), float(log_expit(miss) - log_expit(-false_mark))
+        )
 
 
 def fit_noise_model(cases: Cases, spreads: Floats) -> NoiseModel:
@@ -76,15 +78,9 @@ def fit_noise_model(cases: Cases, spreads: Floats) -> NoiseModel:
             )
         return latest[parameters.tobytes()]
 
+    parts: list[Any] = [lambda parameters, part=part: loss(parameters)[part] for part in range(3)]
     options: Any = {"gtol": 1e-2, "initial_trust_radius": 3.0}
-    result = minimize(
-        lambda parameters: loss(parameters)[0],
-        centre,
-        jac=lambda parameters: loss(parameters)[1],
-        hess=lambda parameters: loss(parameters)[2],
-        method="trust-exact",
-        options=options,
-    )
+    result = minimize(parts[0], centre, jac=parts[1], hess=parts[2], method="trust-exact", options=options)
     return NoiseModel(result.x)
 
 

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from privlabel.workflows.labelling import label as label
     from privlabel.workflows.labelling import reparse as reparse
     from privlabel.workflows.reporting import write_report as write_report
+    from privlabel.workflows.review.pulling import review_close as review_close
+    from privlabel.workflows.review.pulling import review_decide as review_decide
+    from privlabel.workflows.review.pulling import review_pull as review_pull
+    from privlabel.workflows.review.pulling import review_withhold as review_withhold
+    from privlabel.workflows.review.pushing import review_push as review_push
+    from privlabel.workflows.review.serving import review_serve as review_serve
+    from privlabel.workflows.review.status import ReviewStatus as ReviewStatus
+    from privlabel.workflows.review.status import review_status as review_status
     from privlabel.workflows.runs import choose_runs as choose_runs
     from privlabel.workflows.runs import drop_runs as drop_runs
     from privlabel.workflows.runs import list_runs as list_runs
@@ -30,6 +38,10 @@ _MODULES = {
     "workflows.importing": ("import_images", "import_labels", "import_votes"),
     "workflows.labelling": ("label", "reparse"),
     "workflows.reporting": ("write_report",),
+    "workflows.review.pulling": ("review_close", "review_decide", "review_pull", "review_withhold"),
+    "workflows.review.pushing": ("review_push",),
+    "workflows.review.serving": ("review_serve",),
+    "workflows.review.status": ("ReviewStatus", "review_status"),
     "workflows.runs": ("choose_runs", "drop_runs", "list_runs"),
     "workflows.summary": ("Summary", "status"),
 }

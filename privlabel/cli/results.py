@@ -67,8 +67,9 @@ def export(
         typer.Argument(
             metavar="TABLE",
             help=(
-                "labels, votes, metrics, agreement, pairs, suspects, unanimity, comparisons, consensus, replies or "
-                "images."
+                "labels, votes, metrics, agreement, pairs, suspects, reviews, original-labels, changes, answers, "
+                "draws, panel-right, missing-labels, weighted-metrics, unanimity, comparisons, consensus, replies "
+                "or images."
             ),
         ),
     ],

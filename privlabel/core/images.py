@@ -1,5 +1,6 @@
 """The one image loader: any supported file becomes an upright 8-bit RGB picture without metadata."""
 
+import base64
 import hashlib
 import io
 import warnings
@@ -86,6 +87,10 @@ def jpeg_bytes(image: Image.Image, longest_side: int, quality: int) -> bytes:
     buffer = io.BytesIO()
     small.save(buffer, "JPEG", quality=quality)
     return buffer.getvalue()
+
+
+def data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -26,7 +26,10 @@ _EXPECTED = Expected({name for names in _COLUMN_NAMES.values() for name in names
 
 @cache
 def vispr_taxonomy() -> Taxonomy:
-    """The 67 attributes of VISPR (Orekondy, Schiele and Fritz, ICCV 2017), in our wording."""
+    """The 67 attributes of VISPR (Orekondy, Schiele and Fritz, ICCV 2017), in our wording.
+
+    The questions avoid "A or B?", which small models take for a choice and answer with "A".
+    """
     table = read_table(Path(__file__).parent / "data" / "vispr.csv", _EXPECTED)
     return _own_taxonomy(table, _rows(table))
 

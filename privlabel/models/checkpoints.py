@@ -96,6 +96,8 @@ def _probe(name: str) -> str:
     """Fetch the smallest file that a gate protects, and return the model's type."""
     repository, revision = _split(name)
     with _explained(name):
+        # This fails at once without a network, where a download would retry for half a minute.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repository, "config.json", revision=revision))
         return _model_type(Path(huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)))
 
 

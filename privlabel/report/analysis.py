@@ -31,6 +31,8 @@ class Analysis:
     skipped: Mapping[str, str]
     questions: Mapping[int, Mapping[int, str]]
     """By run id, the wording of each attribute position."""
+    draws: pd.DataFrame
+    """The cases that were sent to review."""
     choices: Choices
 
     @cached_property

@@ -1,21 +1,20 @@
 """The sections as one offline HTML page, or as files to publish."""
 
-import base64
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
-from privlabel.core.files import replacing, write_text
-from privlabel.core.images import UnreadableImageError, jpeg_bytes, load_image
+from privlabel.core.files import write_bytes, write_text
+from privlabel.core.images import UnreadableImageError, data_address, jpeg_bytes, load_image
 from privlabel.core.ratings import ImageFile
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Chart, DataTable, Section
 from privlabel.report.figures import render
 from privlabel.report.latex import latex_table
-from privlabel.report.sections import accuracy, agreement, method, runs, seen, suspects
+from privlabel.report.sections import accuracy, agreement, method, review, runs, seen, suspects
 
 _THUMBNAIL_PIXELS = 260
 
@@ -27,25 +26,28 @@ def build_sections(analysis: Analysis) -> list[Section]:
         accuracy.accuracy(analysis),
     ]
     without_labels = [seen.what_the_panel_sees(analysis)]
+    reviewed = review.review(analysis)
     # Whichever has something to show comes first.
     opening = without_labels + against_labels if analysis.lack_for_comparing else against_labels + without_labels
     return [
+        *[reviewed] * bool(reviewed.findings),
         *opening,
         agreement.kappa(analysis),
         agreement.panel_against_people(analysis),
         agreement.pairs(analysis),
+        *[reviewed] * (not reviewed.findings),
         runs.side_by_side(analysis),
         method.method(analysis),
     ]
 
 
-def render_page(title: str, sections: Sequence[Section], *, images: bool) -> str:
+def render_page(title: str, sections: Sequence[Section], *, images: bool, withheld: Collection[str]) -> str:
     @cache
     def thumbnail(file: ImageFile | None) -> str | None:
-        if file is None or not images:
+        if file is None or not images or file.sha256 in withheld:
             return None
         try:
-            return _data_address("image/jpeg", jpeg_bytes(load_image(file, _THUMBNAIL_PIXELS), _THUMBNAIL_PIXELS, 70))
+            return data_address("image/jpeg", jpeg_bytes(load_image(file, _THUMBNAIL_PIXELS), _THUMBNAIL_PIXELS, 70))
         except UnreadableImageError:
             return None
 
@@ -63,7 +65,7 @@ def render_page(title: str, sections: Sequence[Section], *, images: bool) -> str
         warnings=[warning for section in sections for warning in section.warnings],
         images=images,
         thumbnail=thumbnail,
-        chart=lambda block: _data_address("image/svg+xml", render(block.draw, "svg", live_text=True)),
+        chart=lambda block: data_address("image/svg+xml", render(block.draw, "svg", live_text=True)),
         kind=lambda block: type(block).__name__,
         is_empty=pd.isna,
     )
@@ -75,9 +77,4 @@ def write_figures_and_tables(sections: Sequence[Section], folder: Path) -> None:
             write_text(folder / f"{block.name}.tex", latex_table(block))
         elif isinstance(block, Chart):
             for suffix in ("pdf", "svg"):
-                with replacing(folder / f"{block.name}.{suffix}") as scratch:
-                    scratch.write_bytes(render(block.draw, suffix))
-
-
-def _data_address(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+                write_bytes(folder / f"{block.name}.{suffix}", render(block.draw, suffix))

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from privlabel.annotation import tables as review_tables
+from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
-from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN, Ratings
+from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN, Codes, Ratings
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
@@ -23,6 +25,7 @@ from privlabel.evaluation.agreement import agreement_table, majority, pairs_tabl
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import metrics_table
+from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table, weighted_metrics_table
 from privlabel.evaluation.suspects import suspects_table
 
 
@@ -32,6 +35,10 @@ class _Request:
     catalog: Catalog
     ratings: Ratings
     attributes: list[int]
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        return review_tables.draws_table(self.study, self.catalog, judge_cases(self.study))
 
 
 def export(
@@ -95,10 +102,9 @@ def taxonomy(*, study: PathLike | None = None, output: PathLike | None = None, w
     return frame
 
 
-def _labels(request: _Request) -> pd.DataFrame:
-    ratings = request.ratings
-    images, attributes = np.nonzero(ratings.corrected != UNKNOWN)
-    return ratings.cell_names(images, attributes).assign(label=ratings.corrected[images, attributes].astype(int))
+def _labels(ratings: Ratings, labels: Codes) -> pd.DataFrame:
+    images, attributes = np.nonzero(labels != UNKNOWN)
+    return ratings.cell_names(images, attributes).assign(label=labels[images, attributes].astype(int))
 
 
 def _votes(request: _Request) -> pd.DataFrame:
@@ -146,7 +152,8 @@ def _images(request: _Request) -> pd.DataFrame:
 
 
 _TABLES: dict[str, Callable[[_Request], pd.DataFrame]] = {
-    "labels": _labels,
+    "labels": lambda request: _labels(request.ratings, request.ratings.corrected),
+    "original-labels": lambda request: _labels(request.ratings, request.ratings.labels),
     "votes": _votes,
     "metrics": lambda request: metrics_table(request.ratings),
     "agreement": lambda request: agreement_table(request.ratings),
@@ -157,4 +164,11 @@ _TABLES: dict[str, Callable[[_Request], pd.DataFrame]] = {
     "consensus": _consensus,
     "replies": _replies,
     "images": _images,
+    "reviews": lambda request: review_tables.reviews_table(request.draws),
+    "draws": lambda request: request.draws,
+    "answers": lambda request: review_tables.answers_table(request.catalog, judge_cases(request.study)),
+    "changes": lambda request: review_tables.changes_table(request.study, request.catalog),
+    "panel-right": lambda request: panel_right_table(request.draws),
+    "missing-labels": lambda request: missing_labels_table(request.draws),
+    "weighted-metrics": lambda request: weighted_metrics_table(request.draws, request.ratings),
 }

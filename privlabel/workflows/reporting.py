@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from privlabel.annotation.tables import draws_table
+from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike, write_text
 from privlabel.core.messages import log
@@ -12,6 +14,7 @@ from privlabel.core.study.database import open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import load_runs
 from privlabel.core.study.votes import load_questions
+from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
@@ -38,18 +41,23 @@ def write_report(
         catalog = load_catalog(opened)
         ratings = load_ratings(opened, load_runs(opened), catalog)
         questions = {run.id: load_questions(opened, run) for run in ratings.runs}
+        draws = draws_table(opened, catalog, judge_cases(opened))
+        contents = withheld_contents(opened)
+    withheld = {file.found.sha256 for file in catalog.files if file and file.content in contents}
     taxonomy = ratings.taxonomy
     choices = Choices(
         None if focus is None else taxonomy.select(focus),
         [_pair(taxonomy, names) for names in pairs or ()],
         _elbows(taxonomy, elbow),
     )
-    analysis = Analysis(opened.folder.resolve().name, ratings, catalog.sources, catalog.skipped, questions, choices)
+    analysis = Analysis(
+        opened.folder.resolve().name, ratings, catalog.sources, catalog.skipped, questions, draws, choices
+    )
     sections = build_sections(analysis)
     target = opened.folder / "report.html" if output is None else Path(output).expanduser()
     if target.suffix.lower() not in (".html", ".htm"):
         raise PrivlabelError(f"The report is an HTML file. Give {target} the suffix .html.")
-    write_text(target, render_page(analysis.title, sections, images=images))
+    write_text(target, render_page(analysis.title, sections, images=images, withheld=withheld))
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser())
         log.info("Wrote the figures and tables to %s.", figures)

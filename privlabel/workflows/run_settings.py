@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from privlabel.core.errors import PrivlabelError, did_you_mean, require_choice
+from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.messages import log
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
@@ -80,8 +80,7 @@ def plan_runs(options: LabelOptions) -> list[PlannedRun]:
 
 
 def _common_settings(options: LabelOptions) -> dict[str, Any]:
-    for name in options.keys() - LabelOptions.__annotations__.keys():
-        raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, LabelOptions.__annotations__)}")
+    require_keywords(options, LabelOptions.__annotations__)
     prompt, preset = options.get("prompt"), options.get("preset")
     require_choice("prompt", prompt or "question", PROMPTS)
     if preset is None:

@@ -91,11 +91,11 @@ def test_a_stopped_audit_resumes_to_the_same_votes(tmp_path, study, tiny_model, 
 @pytest.mark.slow
 def test_real_weights_see_what_the_sample_shows(study):
     result = cli(
-        "audit", SAMPLE, "--study", study, "--model", SMOLVLM, "--attributes", "a30_credit_card,Face (Complete)"
+        "audit", SAMPLE, "--study", study, "--model", SMOLVLM, "--attributes", "a37_receipt,Face (Complete)"
     )
     assert result.returncode == 0, result.stderr
     assert "10 images, 670 labels, 20 votes" in result.stdout
     p = cells(privlabel.export("votes", study=study), "p_present")
-    assert p["specimen-card.jpg", "a30_credit_card"] > 0.5 > p["cat.jpg", "a30_credit_card"]
+    assert p["specimen-receipt.jpg", "a37_receipt"] > 0.5 > p["cat.jpg", "a37_receipt"]
     assert p["astronaut.jpg", "a9_face_complete"] > p["rocket.jpg", "a9_face_complete"]
     assert "model-labelled" in (study / "report.html").read_text()

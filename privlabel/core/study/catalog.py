@@ -1,6 +1,7 @@
 """The study's images: its files, joined with the keys of every imported table."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,11 @@ class Catalog:
     images_of: dict[int, Positions]
     """For each source's id, the image of each of its keys."""
     ambiguous: list[str]
+
+    @cached_property
+    def positions(self) -> dict[tuple[int, int], int]:
+        """Each image's position, by the ids of its file and its content."""
+        return {(file.id, file.content): position for position, file in enumerate(self.files) if file}
 
     @property
     def skipped(self) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,17 +83,22 @@ _FIXES = {
 }
 
 
+def labelling_lock(folder: PathLike) -> AbstractContextManager[None]:
+    """The right to run models on a study."""
+    return exclusively(folder, "labelling")
+
+
 @contextmanager
-def labelling_lock(folder: PathLike) -> Iterator[None]:
-    """Hold the right to run models on a study. The system releases it if the process dies."""
+def exclusively(folder: PathLike, activity: str, *, wait: bool = False) -> Iterator[None]:
+    """Be the only process at this activity, such as 'labelling'. The system frees the lock if the process dies."""
     path = Path(folder).expanduser()
     _make_folder(path)
-    lock = filelock.FileLock(path / "labelling.lock", timeout=0)
+    lock = filelock.FileLock(path / f".{activity.split()[0]}.lock", timeout=-1 if wait else 0)
     try:
         lock.acquire()
     except filelock.Timeout:
         raise PrivlabelError(
-            f"Another process is labelling the study in {path}. Wait for it or stop it, then try again. "
+            f"Another process is {activity} the study in {path}. Wait for it or stop it, then try again. "
             "`report` and `export` work meanwhile."
         ) from None
     except OSError as error:

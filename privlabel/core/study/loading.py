@@ -31,10 +31,21 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
                     _lay_over(study, catalog, source, answers[index], p_present[index])
             if not run.imported:
                 _fill_votes(study, catalog, run, answers[index], p_present[index])
+        verified = _verified(study, catalog, shape)
     files = [file.image if file else None for file in catalog.files]
-    return Ratings(
-        taxonomy, catalog.names, files, labels, np.full(shape, UNKNOWN, np.int8), list(runs), answers, p_present
-    )
+    return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present)
+
+
+def _verified(study: Study, catalog: Catalog, shape: tuple[int, int]) -> Codes:
+    verified = np.full(shape, UNKNOWN, np.int8)
+    for file, content, attribute, is_present in study.db.execute(
+        """SELECT file, content, position, verdict = 'present' FROM cases JOIN attributes ON attributes.id = attribute
+           WHERE verdict IN ('present', 'absent') AND position NOT NULL"""
+    ):
+        # A verdict is about the pixels that were shown, and lapses if the file changes.
+        if (image := catalog.positions.get((file, content))) is not None:
+            verified[image, attribute] = is_present
+    return verified
 
 
 def _lay_over(study: Study, catalog: Catalog, source: Source, codes: Codes, p_present: Floats | None) -> None:

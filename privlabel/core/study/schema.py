@@ -79,6 +79,80 @@ CREATE TABLE votes (
     parser_reply TEXT,
     PRIMARY KEY (run, content, question)
 ) WITHOUT ROWID;
+
+-- A case is one image and one attribute that people are asked about. It is asked once, however often it is drawn.
+CREATE TABLE cases (
+    id INTEGER PRIMARY KEY,     -- in the shuffled order in which cases are served
+    key TEXT NOT NULL UNIQUE,   -- opaque, and all that a task says about its case
+    file INTEGER NOT NULL REFERENCES files,
+    content INTEGER NOT NULL REFERENCES contents,
+    attribute INTEGER NOT NULL REFERENCES attributes,
+    staged_name TEXT NOT NULL,
+    wording TEXT NOT NULL,      -- JSON: what the annotator reads
+    annotators INTEGER NOT NULL,
+    adjudicator TEXT,
+    adjudication_key TEXT UNIQUE,
+    decision TEXT,              -- imported from a table
+    decided_by TEXT,
+    verdict TEXT NOT NULL DEFAULT 'pending',  -- derived from the answers and the decision
+    UNIQUE (file, content, attribute)
+);
+CREATE TABLE selections (
+    id INTEGER PRIMARY KEY,
+    options TEXT NOT NULL,      -- JSON
+    digest TEXT NOT NULL UNIQUE,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+);
+CREATE TABLE draws (
+    selection INTEGER NOT NULL REFERENCES selections,
+    case_id INTEGER NOT NULL REFERENCES cases,
+    kind TEXT NOT NULL,
+    chance REAL NOT NULL,
+    stratum TEXT NOT NULL,
+    stratum_size INTEGER NOT NULL,
+    label INTEGER NOT NULL,     -- the label and the panel's majority at the time
+    panel INTEGER NOT NULL,
+    PRIMARY KEY (selection, case_id)
+);
+CREATE TABLE projects (
+    server TEXT NOT NULL,
+    role TEXT NOT NULL,         -- 'review' or 'adjudication'
+    marker TEXT NOT NULL,       -- in the project's description, to find it again after a crash
+    project INTEGER,
+    PRIMARY KEY (server, role)
+);
+CREATE TABLE task_files (key TEXT PRIMARY KEY, path TEXT NOT NULL);
+CREATE TABLE snapshots (
+    id INTEGER PRIMARY KEY,
+    origin TEXT NOT NULL,
+    digest TEXT NOT NULL UNIQUE,
+    tasks BLOB NOT NULL,        -- zlib-compressed JSON
+    applied INTEGER NOT NULL,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+);
+-- The newest known state of each task.
+CREATE TABLE tasks (
+    key TEXT NOT NULL,
+    place TEXT NOT NULL,        -- the project's and the task's ids
+    changed REAL NOT NULL,
+    answers TEXT NOT NULL,      -- JSON
+    PRIMARY KEY (key, place)
+);
+CREATE TABLE annotators (account TEXT PRIMARY KEY, email TEXT NOT NULL);
+CREATE TABLE withheld (
+    content INTEGER PRIMARY KEY REFERENCES contents,
+    flagged_by TEXT NOT NULL,
+    lifted INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE label_changes (
+    id INTEGER PRIMARY KEY,
+    case_id INTEGER NOT NULL REFERENCES cases,
+    old INTEGER,
+    new INTEGER,
+    people TEXT NOT NULL,
+    how TEXT NOT NULL,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+);
 """
 
 MIGRATIONS = (_VERSION_1,)

@@ -36,7 +36,7 @@ def likely_errors(analysis: Analysis) -> Section:
         )
     )
     positives = ((panel.labels == PRESENT) & panel.answered).sum(axis=0)
-    if positives.max() < 3 * HALF_TRUST_POSITIVES:
+    if positives.max() < 2 * HALF_TRUST_POSITIVES:
         section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
     else:
         section.findings.append(

@@ -1,0 +1,74 @@
+"""Decisions that people reached in discussion, read from a table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from privlabel.annotation.cases import Case, cell_of
+from privlabel.core.cell_tables import (
+    ATTRIBUTE_COLUMNS,
+    IMAGE_COLUMNS,
+    attribute_position,
+    first_of_each_cell,
+    image_column,
+    read_keys,
+)
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.image_keys import match_keys
+from privlabel.core.ratings import ANSWER_NAMES
+from privlabel.core.study.catalog import Catalog
+from privlabel.core.study.database import Study
+from privlabel.core.tables.cells import parse_label
+from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.table import Expected
+from privlabel.core.taxonomy import Taxonomy
+
+_DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
+
+
+def read_decisions(
+    source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]
+) -> list[tuple[Case, str, str]]:
+    """Each decided case, with its verdict and who decided. Rows that decide nothing new are left out."""
+    table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS}))
+    keys, row_keys = read_keys(table, image_column(table))
+    attributes = table.parse(
+        table.require(*ATTRIBUTE_COLUMNS), lambda name: attribute_position(taxonomy, name), np.intp
+    )
+    verdicts = table.parse(table.require(*_DECISION_COLUMNS), _parse_decision, np.object_)
+    people = table.cells[column].tolist() if (column := table.find("by")) else [""] * len(verdicts)
+    found = match_keys(keys, catalog.names).found
+    by_cell = {cell_of(case, catalog): case for case in cases}
+    rows = np.flatnonzero(verdicts != "")
+    if not len(rows):
+        raise PrivlabelError(f"{table.name} decides nothing. Write present, absent or unsure in a `decision` column.")
+    decided = []
+    for row in rows.tolist():
+        case = by_cell.get((found.get(keys[row_keys[row]], -1), attributes[row]))
+        if case is None:
+            raise table.error(
+                row,
+                f"this attribute of {keys[row_keys[row]]!r} was not sent to review. To label it directly, use "
+                "`import labels`.",
+            )
+        decided.append((case, str(verdicts[row]), people[row] or "discussion"))
+    ids = np.array([case.id for case, _, _ in decided])
+    kept = first_of_each_cell(table, rows, ids, [verdicts[rows]], lambda entry: repr(keys[row_keys[rows[entry]]]))
+    return [decided[entry] for entry in kept if decided[entry][1] != decided[entry][0].verdict]
+
+
+def save_decisions(study: Study, decisions: Sequence[tuple[Case, str, str]]) -> None:
+    study.db.executemany(
+        "UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?",
+        [(verdict, people, case.id) for case, verdict, people in decisions],
+    )
+
+
+def _parse_decision(text: str) -> str:
+    """Empty for no decision, so that an exported `reviews` table can be edited and brought back."""
+    if text.casefold() in ("unsure", "conflict", "pending"):
+        return "unsure" if text.casefold() == "unsure" else ""
+    try:
+        return ANSWER_NAMES.get(parse_label(text), "")
+    except ValueError:
+        raise ValueError("is not a decision. Write present, absent or unsure, or leave it empty.") from None

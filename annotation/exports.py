@@ -1,0 +1,115 @@
+"""Reading Label Studio's JSON export."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from privlabel.annotation.tasks import KEY_FIELD
+from privlabel.core.errors import PrivlabelError, first_line
+
+ANSWERS = ("present", "absent", "unsure")
+MAX_EXPORT_BYTES = 2 << 30
+_USE_JSON = "In Label Studio choose Export, then JSON."
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    account: str
+    """The author's number on the server, or their email where the export gives that."""
+    state: str
+    """One of ANSWERS; or 'skipped', 'draft', 'empty' or 'overwritten', which count for nothing."""
+    time: float
+    reason: str = ""
+    note: str = ""
+    flagged: bool = False
+
+
+@dataclass(frozen=True)
+class TaskState:
+    key: str
+    place: str
+    changed: float
+    """The latest time that the task mentions; 0 if it mentions none."""
+    answers: tuple[Answer, ...]
+
+
+def read_export_file(path: Path) -> list[TaskState]:
+    try:
+        if path.stat().st_size > MAX_EXPORT_BYTES:
+            raise PrivlabelError(f"{path} is over 2 GiB. Export the project in several parts, by filter.")
+        return parse_export(path.read_bytes(), str(path))
+    except OSError as error:
+        raise PrivlabelError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def parse_export(content: bytes, origin: str) -> list[TaskState]:
+    try:
+        tasks = json.loads(content)
+    except (ValueError, RecursionError):
+        if content.lstrip()[:1] in (b"[", b"{"):
+            raise PrivlabelError(f"{origin} is damaged or cut short. Export it again.") from None
+        raise PrivlabelError(
+            f"{origin} is not JSON. A CSV export drops skips and who edited an answer. {_USE_JSON}"
+        ) from None
+    tasks = tasks.get("tasks") if isinstance(tasks, dict) else tasks
+    if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
+        raise PrivlabelError(f"{origin} is not a list of tasks. {_USE_JSON}")
+    if any("data" not in task for task in tasks):
+        raise PrivlabelError(f"{origin} looks like JSON-MIN, which drops skips and who edited an answer. {_USE_JSON}")
+    if tasks and all(task.keys() == {"data"} for task in tasks):
+        raise PrivlabelError(f"{origin} holds tasks as they were pushed, without answers. {_USE_JSON}")
+    states = []
+    for number, task in enumerate(tasks, start=1):
+        try:
+            states.append(_task(task))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise PrivlabelError(f"{origin}: task {number} is malformed ({first_line(error)}). {_USE_JSON}") from None
+    return states
+
+
+def _task(task: Mapping[str, Any]) -> TaskState:
+    answers = [_answer(annotation, index) for index, annotation in enumerate(task.get("annotations") or ())]
+    drafts = [Answer("", "", "draft", 0)] * len(task.get("drafts") or ())
+    changed = max([_time(task), *(answer.time for answer in answers)])
+    place = f"{task.get('project')}/{task.get('id')}"
+    return TaskState(str(task["data"].get(KEY_FIELD)), place, changed, (*answers, *drafts))
+
+
+def _answer(annotation: Mapping[str, Any], index: int) -> Answer:
+    values = {part.get("from_name"): part.get("value") or {} for part in annotation.get("result") or ()}
+
+    def listed(field: str, kind: str = "choices") -> list[str]:
+        items = values.get(field, {}).get(kind) or []
+        return [str(item) for item in ([items] if isinstance(items, str) else items)]
+
+    author, editor = _account(annotation.get("completed_by")), _account(annotation.get("updated_by"))
+    choices = [choice.lower() for choice in listed("answer")]
+    if annotation.get("was_cancelled"):
+        state = "skipped"
+    elif editor and editor != author:
+        state = "overwritten"
+    else:
+        state = choices[0] if author and len(choices) == 1 and choices[0] in ANSWERS else "empty"
+    # A reason can linger in the form after its annotator has changed their answer.
+    reason, note = (", ".join(listed("reason")), " ".join(listed("note", "text"))) if state == "absent" else ("", "")
+    return Answer(
+        str(annotation.get("id", index)), author, state, _time(annotation), reason, note, bool(listed("flag"))
+    )
+
+
+def _account(user: Any) -> str:
+    if isinstance(user, dict):
+        user = user.get("id", user.get("email"))
+    return "" if user is None else str(user)
+
+
+def _time(record: Mapping[str, Any]) -> float:
+    text = record.get("updated_at") or record.get("created_at")
+    if not text:
+        return 0
+    time = datetime.fromisoformat(text)
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

@@ -1,0 +1,35 @@
+"""Tasks as files, for a server that privlabel cannot reach."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from privlabel.annotation.cases import Case, Role
+from privlabel.annotation.snapshots import load_tasks
+from privlabel.annotation.tasks import LABEL_CONFIG, NOTICE, Staging
+from privlabel.core.files import write_text
+from privlabel.core.study.database import Study
+
+
+def staging_beside(path: Path) -> Staging:
+    return Staging(path.with_name(f"{path.stem}-images"))
+
+
+def stagings_beside_files(study: Study) -> list[Staging]:
+    return [staging_beside(Path(path)) for (path,) in study.db.execute("SELECT DISTINCT path FROM task_files")]
+
+
+def not_yet_handed_over(study: Study, cases: Sequence[Case], role: Role, path: Path) -> list[Case]:
+    """Label Studio doubles a task that is imported twice, so leave out those in another file or seen on a server."""
+    elsewhere = {key for (key,) in study.db.execute("SELECT key FROM task_files WHERE path != ?", (str(path),))}
+    elsewhere |= {task.key for task in load_tasks(study)}
+    return [case for case in cases if case.task_key(role) not in elsewhere]
+
+
+def write_task_file(study: Study, path: Path, keys: Sequence[str | None], tasks: Sequence[dict[str, Any]]) -> None:
+    write_text(path.with_suffix(".config.xml"), LABEL_CONFIG)
+    write_text(path.with_suffix(".instructions.html"), NOTICE)
+    write_text(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
+    with study.writing():
+        study.db.executemany("INSERT OR REPLACE INTO task_files VALUES (?, ?)", [(key, str(path)) for key in keys])

@@ -1,0 +1,79 @@
+"""What reaches an annotator's browser: a staged image, a question, and nothing about the case."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from privlabel.annotation.cases import Case, Role
+from privlabel.core.files import write_bytes
+from privlabel.core.images import UnreadableImageError, data_address, decode_image, jpeg_bytes, load_image
+from privlabel.core.messages import log, progress
+from privlabel.core.parallel import map_ahead
+from privlabel.core.ratings import ImageFile
+
+LABEL_CONFIG = (Path(__file__).parent / "label_config.xml").read_text(encoding="utf-8")
+NOTICE = (Path(__file__).parent / "notice.html").read_text(encoding="utf-8")
+KEY_FIELD = "case_id"
+_REASON_KEYS = "456789qwet"
+_STAGED_PIXELS, _EMBEDDED_PIXELS = 2048, 1024
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Copies of images under opaque names: upright JPEG files without metadata."""
+
+    folder: Path
+
+    def stage(self, images: Mapping[str, ImageFile]) -> set[str]:
+        """Write the copies that are missing, and return the names of all that are there."""
+
+        def stage_one(name: str) -> UnreadableImageError | None:
+            try:
+                image = load_image(images[name], _STAGED_PIXELS)
+            except UnreadableImageError as error:
+                return error
+            write_bytes(self.folder / name, jpeg_bytes(image, _STAGED_PIXELS, 90))
+            return None
+
+        missing = [name for name in images if not (self.folder / name).is_file()]
+        staged = set(images)
+        with progress("Staging images", len(missing), "images") as advance:
+            for name, error in zip(missing, map_ahead(stage_one, missing, min(4, os.cpu_count() or 1)), strict=True):
+                if error:
+                    log.warning("Left out %s: %s. Import its folder again, then push again.", images[name].path, error)
+                    staged.remove(name)
+                advance(1)
+        return staged
+
+    def embedded(self, name: str) -> str:
+        image = decode_image((self.folder / name).read_bytes(), _EMBEDDED_PIXELS)
+        return data_address("image/jpeg", jpeg_bytes(image, _EMBEDDED_PIXELS, 80))
+
+    def remove(self, names: Sequence[str]) -> int:
+        """Delete these copies, and the folder if nothing else is in it. Returns how many there were."""
+        present = [path for name in set(names) if (path := self.folder / name).is_file()]
+        for path in present:
+            path.unlink()
+        if self.folder.is_dir() and not any(self.folder.iterdir()):
+            self.folder.rmdir()
+        return len(present)
+
+
+def build_task(case: Case, role: Role, address: Callable[[str], str]) -> dict[str, Any]:
+    """Every field shows in Label Studio's Data Manager, so none may depend on the votes or the label."""
+    wording = json.loads(case.wording)
+    reasons = [{"value": reason} for reason in dict.fromkeys([*wording["reasons"], "Something else"])]
+    for reason, key in zip(reasons, _REASON_KEYS, strict=False):
+        reason["hotkey"] = key
+    return {
+        "data": {
+            KEY_FIELD: case.task_key(role),
+            "image": address(case.staged_name),
+            "question": wording["question"],
+            "definition": "\n\n".join(filter(None, (wording["definition"], wording["guidance"]))),
+            "reasons": reasons,
+        }
+    }

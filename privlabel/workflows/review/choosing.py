@@ -1,0 +1,163 @@
+"""From a maintainer's options to the cases to review."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from privlabel.annotation import selection
+from privlabel.annotation.cases import cell_of, load_cases, record_selection
+from privlabel.annotation.selection import Draw, Pool
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import log
+from privlabel.core.ratings import PRESENT, UNKNOWN, Mask, Ratings, is_decided
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import Study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import find_runs
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.wording import count
+from privlabel.evaluation.agreement import highest_kappa, majority
+from privlabel.evaluation.label_errors import error_probabilities
+
+
+class SelectionOptions(TypedDict, total=False):
+    """How `review_push` chooses cases. None means the default."""
+
+    selection: str | None
+    """'agreement' (the default), 'sample', 'ranked' or 'unlabelled'."""
+    attributes: Sequence[str] | None
+    min_kappa: float | None
+    """All attributes with at least this kappa, in place of the five highest."""
+    min_votes: int | None
+    """How many models must disagree with the label; all by default."""
+    budget: int | None
+    """At most this many cases, controls apart: the likeliest errors. 200 by default for 'ranked'."""
+    per_attribute: int | None
+    """The size of a random sample: 50 by default, and 20 for 'unlabelled'."""
+    seed: int | None
+    controls: float | None
+    """The share of the tasks that are undisputed controls; 0.2 by default."""
+    exclude: Sequence[str] | None
+    """Leave out images with this content: 'nudity', 'documents' or attributes."""
+
+
+_OPTIONS_OF = {
+    "agreement": ("min_kappa", "min_votes", "budget"),
+    "sample": ("min_kappa", "min_votes", "per_attribute"),
+    "ranked": ("min_kappa", "budget"),
+    "unlabelled": ("min_kappa", "per_attribute"),
+}
+_RANGES = {
+    "min_kappa": (-1, 1),
+    "budget": (1, 10**9),
+    "per_attribute": (1, 10**9),
+    "seed": (0, 2**32),
+    "controls": (0, 0.9),
+}
+
+
+def choose_cases(study: Study, options: SelectionOptions, annotators: int) -> None:
+    """Draw cases and controls, and record them."""
+    kind = options.get("selection") or "agreement"
+    with study.reading():
+        catalog = load_catalog(study)
+        ratings = load_ratings(study, find_runs(study, None), catalog)
+        cases, withheld = load_cases(study), withheld_contents(study)
+    _check(kind, options, ratings)
+    attributes = _attributes(kind, options, ratings)
+    showable = np.array([bool(file and file.image and file.content not in withheld) for file in catalog.files])
+    showable &= ~_excluded(ratings, options.get("exclude") or ())
+    asked, answered = np.zeros((2, *ratings.labels.shape), bool)
+    for case in cases:
+        if cell := cell_of(case, catalog):
+            asked[cell], answered[cell] = True, case.verdict != "pending"
+    allowed = np.outer(showable, np.isin(np.arange(len(ratings.taxonomy)), attributes))
+    pool = Pool(ratings, allowed, asked, answered, options.get("seed") or 0)
+
+    draws = _draw(kind, options, pool, attributes)
+    if not draws:
+        log.warning(
+            "No new case fits this selection. Try --selection ranked, a lower --min-votes or other --attributes."
+        )
+        return
+    share = 0.2 if (given := options.get("controls")) is None else given
+    controls = selection.controls(pool, draws, share)
+    if share and not controls and kind != "unlabelled" and not all(asked[d.image, d.attribute] for d in draws):
+        log.warning(
+            "There are no controls: no other image has a label on these attributes that every model agrees with."
+        )
+    used = {name: value for name, value in options.items() if value is not None}
+    recorded = used | {"selection": kind, "annotators": annotators, "panel": [run.name for run in ratings.runs]}
+    record_selection(study, catalog, ratings, majority(ratings.answers), [*draws, *controls], recorded)
+
+
+def _check(kind: str, options: SelectionOptions, ratings: Ratings) -> None:
+    require_choice("selection", kind, _OPTIONS_OF)
+    particular = {name for names in _OPTIONS_OF.values() for name in names}
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is not None and name in particular and name not in _OPTIONS_OF[kind]:
+            fitting = " or ".join(other for other, names in _OPTIONS_OF.items() if name in names)
+            raise PrivlabelError(f"{flag} goes with --selection {fitting}, not {kind}.")
+        low, high = (_RANGES | {"min_votes": (0, len(ratings.runs))}).get(name, (0, 0))
+        if isinstance(value, int | float) and not low <= value <= high:
+            raise PrivlabelError(f"{flag} {value} is out of range. Give {low} to {high:,}.")
+    if not any(ratings.files):
+        raise PrivlabelError("Annotators need to see the images. Add them with `privlabel import images FOLDER`.")
+    if not ratings.answered.any():
+        raise PrivlabelError("Cases are chosen by the panel's votes, and there are none. Run `privlabel label`.")
+    if kind != "unlabelled" and not (is_decided(ratings.labels) & ratings.answered).any():
+        raise PrivlabelError("No vote has a label to dispute. Import labels, or use --selection unlabelled.")
+    if kind == "unlabelled" and not ((ratings.labels == UNKNOWN) & ratings.answered).any():
+        raise PrivlabelError("Every cell with a vote has a label. Use --selection agreement, sample or ranked.")
+
+
+def _attributes(kind: str, options: SelectionOptions, ratings: Ratings) -> list[int]:
+    named, min_kappa = options.get("attributes"), options.get("min_kappa")
+    chosen = ratings.asked if named is None else ratings.taxonomy.select(named)
+    if min_kappa is None and (named is not None or kind in ("ranked", "unlabelled")):
+        return chosen
+    if len(ratings.runs) < 2:
+        raise PrivlabelError("Kappa needs at least two models. Name --attributes, or use --selection ranked.")
+    ranked = highest_kappa(ratings.answers, len(ratings.taxonomy), -1 if min_kappa is None else min_kappa)
+    chosen = [attribute for attribute in ranked if attribute in chosen][: 5 if min_kappa is None else None]
+    log.info("By kappa: %s.", ", ".join(ratings.taxonomy[attribute].name for attribute in chosen) or "no attribute")
+    return chosen
+
+
+def _excluded(ratings: Ratings, names: Sequence[str]) -> Mask:
+    """(images,): where a label or any one model reports the content."""
+    taxonomy = ratings.taxonomy
+    reported = (ratings.corrected == PRESENT) | (ratings.answers == PRESENT).any(axis=0)
+    known = is_decided(ratings.corrected) | ratings.answered
+    excluded = np.zeros(len(ratings.images), bool)
+    for name in names.split(",") if isinstance(names, str) else names:
+        positions = [p for p, item in enumerate(taxonomy) if item.sensitive == name.strip() != ""] or taxonomy.select(
+            [name]
+        )
+        # Nothing says that an unchecked image is free of it, so it stays out too.
+        unchecked = ~known[:, positions].any(axis=1)
+        if unchecked.all():
+            ids = ",".join(taxonomy[position].id for position in positions)
+            raise PrivlabelError(
+                f"No label or vote tells which images show {name}. Run `privlabel label --attributes {ids}`."
+            )
+        excluded |= reported[:, positions].any(axis=1) | unchecked
+    if names:
+        log.info(
+            "Left out %s. Labels and models both miss things, so some may remain.", count(int(excluded.sum()), "image")
+        )
+    return excluded
+
+
+def _draw(kind: str, options: SelectionOptions, pool: Pool, attributes: Sequence[int]) -> list[Draw]:
+    ratings = pool.ratings
+    votes = len(ratings.runs) if (given := options.get("min_votes")) is None else given
+    if kind == "sample":
+        return selection.sample_of_missed(pool, attributes, votes, options.get("per_attribute") or 50)
+    if kind == "unlabelled":
+        return selection.stratified_by_score(pool, attributes, options.get("per_attribute") or 20)
+    budget = options.get("budget") or (200 if kind == "ranked" else None)
+    cells = pool.disputed(0 if kind == "ranked" else votes) & ratings.answered
+    return selection.likeliest(pool, cells, kind, budget, error_probabilities(ratings) if budget else None)

@@ -1,0 +1,148 @@
+"""Bringing answers and decisions back, withholding images, and closing a review."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from privlabel.annotation.cases import ROLES, Case, load_cases
+from privlabel.annotation.client import Client, connect
+from privlabel.annotation.decisions import read_decisions, save_decisions
+from privlabel.annotation.exports import read_export_file
+from privlabel.annotation.own_server import find_server, study_staging
+from privlabel.annotation.projects import delete_tasks, find_project, has_projects
+from privlabel.annotation.snapshots import Snapshot, save_emails, store_snapshot
+from privlabel.annotation.task_files import stagings_beside_files
+from privlabel.annotation.verdicts import update_verdicts
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.files import PathLike
+from privlabel.core.image_keys import clean_key, match_keys
+from privlabel.core.messages import log
+from privlabel.core.study.attributes import load_taxonomy
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import Study, exclusively, open_study
+from privlabel.core.study.withheld import set_withheld, withheld_contents
+from privlabel.core.tables.read import TableSource
+from privlabel.core.wording import count
+from privlabel.workflows.review.status import ReviewStatus, status_of
+
+
+def review_pull(*, study: PathLike, source: PathLike | None = None, accept_deletions: bool = False) -> ReviewStatus:
+    """Store a snapshot of the answers, from the server or from its JSON export, and derive the verdicts.
+
+    A snapshot in which many answers have vanished needs `accept_deletions`.
+    """
+    with open_study(study) as opened:
+        _pull(opened, source, accept_deletions)
+        return status_of(opened)
+
+
+def review_close(
+    *, study: PathLike, source: PathLike | None = None, pull: bool = True, accept_deletions: bool = False
+) -> ReviewStatus:
+    """Pull a last time, and delete the staged images. A later push stages the open cases again."""
+    with open_study(study) as opened:
+        if pull and (source is not None or has_projects(opened)):
+            try:
+                _pull(opened, source, accept_deletions)
+            except PrivlabelError as error:
+                raise PrivlabelError(f"{error} To close without a last pull, add --no-pull.") from None
+        removed = _unstage(opened, load_cases(opened))
+        log.info("Deleted %s. Copies that you hosted or embedded are yours to delete.", count(removed, "staged image"))
+        return status_of(opened)
+
+
+def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
+    """Settle cases from a table of `image, attribute, decision`, and optionally `by`. A decision outranks answers."""
+    with open_study(study) as opened:
+        decided = read_decisions(decisions, load_taxonomy(opened), load_catalog(opened), load_cases(opened))
+        with opened.writing():
+            save_decisions(opened, decided)
+            update_verdicts(opened)
+        log.info("Recorded %s.", count(len(decided), "decision"))
+        return status_of(opened)
+
+
+def review_withhold(images: Sequence[str], *, study: PathLike, undo: bool = False) -> None:
+    """Keep images out of review, reports and releases, as an annotator's flag does; or let them back in."""
+    keys = [clean_key(image) for image in ([images] if isinstance(images, str) else images)]
+    with open_study(study) as opened:
+        catalog = load_catalog(opened)
+        found = match_keys(keys, catalog.names).found
+        contents = []
+        for key in keys:
+            if key not in found or not (file := catalog.files[found[key]]):
+                raise PrivlabelError(
+                    f"The study has no one image {key!r}.{did_you_mean(key, catalog.names)} `export images` lists them."
+                )
+            contents.append(file.content)
+        set_withheld(opened, contents, lifted=undo)
+        _unstage(opened, _withheld_cases(opened))
+    later = "The next push sends its open cases." if undo else "The next pull removes its tasks from the server."
+    log.info("%s %s. %s", "No longer withholding" if undo else "Withholding", count(len(keys), "image"), later)
+
+
+def _pull(study: Study, source: PathLike | None, accept_deletions: bool) -> None:
+    if not load_cases(study):
+        raise PrivlabelError(
+            "This study has pushed no case, so any answers are another study's. Check --study, or run "
+            "`privlabel review push`."
+        )
+    if source is not None:
+        snapshot = Snapshot(str(source), read_export_file(Path(source).expanduser()), live=False)
+        _require_confirmed(_apply(study, snapshot, accept_deletions))
+        return
+    with connect(find_server(study)) as client:
+        pull_live(study, client, strict=True, accept_deletions=accept_deletions)
+
+
+def pull_live(study: Study, client: Client, *, strict: bool, accept_deletions: bool = False) -> list[str]:
+    """Pull each of the study's projects that is there. Unless `strict`, problems are returned, not raised."""
+    problems = []
+    pulled = False
+    with study.writing():
+        save_emails(study, client.emails())
+    for role in ROLES:
+        try:
+            if (project := find_project(study, client, role)) is None:
+                continue
+            pulled = True
+            with exclusively(study.folder, "pulling into", wait=True):  # Or a slow pull could undo a later one.
+                snapshot = Snapshot(f"Project {project}", client.snapshot(project), live=True)
+                held = _apply(study, snapshot, accept_deletions)
+            withheld = {case.task_key(role) for case in _withheld_cases(study)}
+            delete_tasks(client, [task for task in snapshot.tasks if task.key in withheld])
+            _require_confirmed(held)
+        except PrivlabelError as error:
+            problems.append(str(error))
+    if strict and (problems or not pulled):
+        elsewhere = f"This study has no project on {client.server.url}. Check the server, or use --from EXPORT.json."
+        raise PrivlabelError(" ".join(problems) or elsewhere)
+    return problems
+
+
+def _apply(study: Study, snapshot: Snapshot, accept_deletions: bool) -> int:
+    with study.writing():
+        keys = {key for case in load_cases(study) for role in ROLES if (key := case.task_key(role))}
+        held = store_snapshot(study, snapshot, keys, accept_deletions=accept_deletions)
+        update_verdicts(study)
+    _unstage(study, _withheld_cases(study))
+    return held
+
+
+def _require_confirmed(held: int) -> None:
+    if held:
+        raise PrivlabelError(
+            f"{count(held, 'answer')} of earlier pulls were deleted in Label Studio. They still count, and new answers "
+            "on other tasks were taken. If the deletion was meant, pull with --accept-deletions."
+        )
+
+
+def _withheld_cases(study: Study) -> list[Case]:
+    withheld = withheld_contents(study)
+    return [case for case in load_cases(study) if case.content in withheld] if withheld else []
+
+
+def _unstage(study: Study, cases: Sequence[Case]) -> int:
+    names = [case.staged_name for case in cases]
+    return (
+        sum(staging.remove(names) for staging in [study_staging(study), *stagings_beside_files(study)]) if names else 0
+    )

@@ -1,0 +1,191 @@
+"""Sending cases to annotators, through a server or by file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Unpack
+from urllib.parse import urlsplit
+
+from privlabel.annotation import image_hosting, task_files
+from privlabel.annotation.cases import Case, Role, assign_conflicts, cell_of, load_cases, set_annotators
+from privlabel.annotation.client import Client, check_address, connect, is_local
+from privlabel.annotation.image_hosting import Address
+from privlabel.annotation.own_server import find_server, study_staging
+from privlabel.annotation.projects import ensure_project, stream_address
+from privlabel.annotation.snapshots import load_emails
+from privlabel.annotation.tasks import Staging, build_task
+from privlabel.annotation.verdicts import update_verdicts
+from privlabel.core.errors import PrivlabelError, did_you_mean, require_keywords
+from privlabel.core.files import PathLike
+from privlabel.core.messages import log
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import Study, exclusively, open_study
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.wording import count
+from privlabel.workflows.review.choosing import SelectionOptions, choose_cases
+from privlabel.workflows.review.pulling import pull_live
+
+
+@dataclass(frozen=True)
+class Pushed:
+    tasks: int
+    """Tasks sent this time."""
+    open_cases: int
+    destination: str
+    """The address for annotators, or the file."""
+
+    def __str__(self) -> str:
+        return f"Pushed {count(self.tasks, 'task')}; {count(self.open_cases, 'case')} open.\n{self.destination}".strip()
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    role: Role
+    base_url: str | None
+    embed: bool
+    again: bool
+
+
+def review_push(
+    *,
+    study: PathLike,
+    output: PathLike | None = None,
+    annotators: int | None = None,
+    adjudicate: str | None = None,
+    image_base_url: str | None = None,
+    embed_images: bool = False,
+    again: bool = False,
+    **options: Unpack[SelectionOptions],
+) -> Pushed:
+    """Choose cases and send them to Label Studio, or write them to `output`. Repeating it doubles no task.
+
+    `annotators` is 2, or 1 for a maintainer alone. `adjudicate` names the account that decides the conflicts.
+    `again` chooses nothing new, and sends the open cases to a new project or file after the old one was lost.
+    """
+    require_keywords(options, SelectionOptions.__annotations__)
+    if annotators not in (None, 1, 2):
+        raise PrivlabelError("A case goes to 2 annotators, or to 1 for a maintainer alone.")
+    if image_base_url and embed_images:
+        raise PrivlabelError("Give --image-base-url or --embed-images, not both.")
+    if (adjudicate or again) and any(value is not None for value in options.values()):
+        raise PrivlabelError("--adjudicate and --again choose no new cases. Leave out the options that select them.")
+    if output is not None and Path(output).suffix.lower() != ".json":
+        raise PrivlabelError(f"Label Studio imports tasks as JSON. Give {output} the suffix .json.")
+    base_url = check_address(image_base_url, "--image-base-url") if image_base_url else None
+    delivery = _Delivery("adjudication" if adjudicate else "review", base_url, embed_images, again)
+
+    def prepare(opened: Study) -> int:
+        """Record what is to be asked, before any of it leaves. Returns the number of annotators."""
+        earlier = load_cases(opened)
+        people = annotators or (earlier[-1].annotators if earlier else 2)
+        if adjudicate:
+            _assign(opened, adjudicate, live=output is None)
+        elif not again:
+            choose_cases(opened, options, people)
+        with opened.writing():
+            if annotators:
+                set_annotators(opened, annotators)
+            update_verdicts(opened)
+        return people
+
+    with open_study(study) as opened, exclusively(study, "pushing cases from"):
+        if output is not None:
+            return _push_to_file(opened, Path(output).expanduser().resolve(), delivery, prepare(opened))
+        with connect(find_server(opened)) as client:
+            # So that what was settled since the last pull is not asked again.
+            pull_live(opened, client, strict=False)
+            return _push_to_server(opened, client, delivery, prepare(opened))
+
+
+def _assign(study: Study, account: str, *, live: bool) -> None:
+    account = account.strip().casefold()
+    emails = load_emails(study)
+    known = [*emails, *map(str.casefold, emails.values())]
+    if account not in known and (live or not account.isdecimal()):
+        if live:
+            raise PrivlabelError(
+                f"The server has no account {account!r}.{did_you_mean(account, known)} Have them sign up first."
+            )
+        raise PrivlabelError(
+            "An export knows people by number. Give the adjudicator's `completed_by` number, such as 3."
+        )
+    assign_conflicts(study, account)
+
+
+def _open_cases(study: Study, role: Role) -> list[Case]:
+    withheld = withheld_contents(study)
+    return [case for case in load_cases(study) if case.is_open(role) and case.content not in withheld]
+
+
+def _staged(study: Study, cases: Sequence[Case], staging: Staging) -> list[Case]:
+    """Stage the cases' images, and return the cases that then have one."""
+    catalog = load_catalog(study)
+    files = {case.staged_name: catalog.files[cell[0]] for case in cases if (cell := cell_of(case, catalog))}
+    staged = staging.stage({name: file.image for name, file in files.items() if file and file.image})
+    return [case for case in cases if case.staged_name in staged and cell_of(case, catalog)]
+
+
+def _embedding(staging: Staging, where: str) -> Address:
+    log.warning(
+        "Small copies of the images go into %s, and into every export. `review close` cannot delete them.", where
+    )
+    return lru_cache(maxsize=64)(staging.embedded)
+
+
+def _push_to_server(study: Study, client: Client, delivery: _Delivery, annotators: int) -> Pushed:
+    staging = study_staging(study)
+    cases = _staged(study, _open_cases(study, delivery.role), staging)
+    if not cases:
+        return Pushed(0, 0, "")
+    project = ensure_project(study, client, delivery.role, annotators, again=delivery.again)
+    there = {task.key for task in client.snapshot(project)}
+    missing = [case for case in cases if case.task_key(delivery.role) not in there]
+    server = client.server
+    if delivery.embed:
+        address = _embedding(
+            staging, f"the tasks on {server.url}" + ("" if is_local(server.url) else ", another machine")
+        )
+    elif delivery.base_url:
+        origin = urlsplit(server.public_url)._replace(path="").geturl()
+        image_hosting.check_hosted(
+            delivery.base_url, origin, staging.folder, sorted({case.staged_name for case in missing})
+        )
+        address = image_hosting.hosted(delivery.base_url)
+    else:
+        address = image_hosting.serve_from_disk(client, project, staging.folder, [case.staged_name for case in cases])
+    client.import_tasks(project, (build_task(case, delivery.role, address) for case in missing))
+    if (total := client.sdk.projects.get(project).task_number) < len(there) + len(missing):
+        raise PrivlabelError(
+            f"The server has {total} tasks of {len(there) + len(missing)}. Repeat the command to send the rest."
+        )
+    return Pushed(len(missing), len(cases), f"Annotators answer at {stream_address(client, project)}")
+
+
+def _push_to_file(study: Study, path: Path, delivery: _Delivery, annotators: int) -> Pushed:
+    waiting = _open_cases(study, delivery.role)
+    cases = waiting if delivery.again else task_files.not_yet_handed_over(study, waiting, delivery.role, path)
+    if earlier := len(waiting) - len(cases):
+        log.info("Left out %s of an earlier push. --again writes all open cases.", count(earlier, "task"))
+    staging = task_files.staging_beside(path)
+    cases = _staged(study, cases, staging)
+    if delivery.embed:
+        address = _embedding(staging, str(path))
+    else:
+        address = (
+            image_hosting.hosted(delivery.base_url)
+            if delivery.base_url
+            else image_hosting.local_files(staging.folder.name)
+        )
+    keys = [case.task_key(delivery.role) for case in cases]
+    task_files.write_task_file(study, path, keys, [build_task(case, delivery.role, address) for case in cases])
+    if cases:
+        log.info(
+            "Make a project from %s and %s, with %s per task, and import %s once. The images are in %s.",
+            path.with_suffix(".config.xml").name,
+            path.with_suffix(".instructions.html").name,
+            count(annotators if delivery.role == "review" else 1, "annotator"),
+            path.name,
+            staging.folder.name,
+        )
+    return Pushed(len(cases), len(waiting), str(path))
