@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import cache_folder
 from privlabel.core.messages import log
 
 VERSION = "1.23.2"
@@ -16,7 +16,7 @@ VERSION = "1.23.2"
 
 def label_studio_python() -> Path:
     """The interpreter of an environment with Label Studio, which is installed on first use."""
-    cache = Path(os.environ.get("PRIVLABEL_CACHE") or platformdirs.user_cache_dir("privlabel"))
+    cache = cache_folder()
     folder = cache / f"label-studio-{VERSION}"
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     finished = folder / "installed"

@@ -1,4 +1,6 @@
 <View style="display:flex;flex-wrap:wrap;gap:20px;align-items:flex-start">
+  <!-- The first image would otherwise show through behind the notice that warns of it. -->
+  <Style>.lsf-modal-ls { background: #3a3d44 !important; }</Style>
   <View style="flex:1 1 420px;min-width:0">
     <Image name="image" value="$image" zoom="true" zoomControl="true" maxWidth="100%" maxHeight="70vh"/>
   </View>
@@ -13,7 +15,7 @@
     <View visibleWhen="choice-selected" whenTagName="answer" whenChoiceValue="absent">
       <Header value="Why? (optional)" size="5"/>
       <Choices name="reason" toName="image" choice="single" value="$reasons"/>
-      <TextArea name="note" toName="image" placeholder="A note, without private details" rows="1" maxSubmissions="1" editable="true"/>
+      <TextArea name="note" toName="image" placeholder="A note, then Enter. No private details." rows="1" maxSubmissions="1" editable="true"/>
     </View>
     <View style="border-top:1px solid #ccc;margin-top:12px">
       <Choices name="flag" toName="image" choice="multiple">

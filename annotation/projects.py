@@ -56,7 +56,7 @@ def ensure_project(study: Study, client: Client, role: Role, annotators: int, *,
         study.db.execute("INSERT OR REPLACE INTO projects VALUES (?, ?, ?, NULL)", (*identity, marker))
         project = client.sdk.projects.create(
             title=f"{role.capitalize()}: {study.folder.resolve().name}"[:50],
-            description=f"Press Label All Tasks. Keep this mark: {marker}",
+            description=f"May show nudity and identity documents. Press Label All Tasks. Keep this mark: {marker}",
             label_config=LABEL_CONFIG,
             expert_instruction=NOTICE,
             show_instruction=True,

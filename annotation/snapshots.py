@@ -62,7 +62,7 @@ def store_snapshot(study: Study, snapshot: Snapshot, keys: Collection[str], *, a
     # An export does not say when it was made, but it cannot be older than the latest time in it.
     taken = max((task.changed for task in tasks), default=0)
     changes = [(stored.get((task.key, task.place)), task) for task in tasks]
-    newer = [(old, task) for old, task in changes if old is None or snapshot.live or taken >= old.changed]
+    newer = [(old, task) for old, task in changes if old is None or snapshot.live or not 0 < taken < old.changed]
     if older := len(changes) - len(newer):
         log.warning(
             "%s is older than an earlier pull for %s, which stay as they are.", snapshot.origin, count(older, "task")

@@ -1,7 +1,6 @@
 """What reaches an annotator's browser: a staged image, a question, and nothing about the case."""
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from privlabel.annotation.cases import Case, Role
 from privlabel.core.files import write_bytes
 from privlabel.core.images import UnreadableImageError, data_address, decode_image, jpeg_bytes, load_image
 from privlabel.core.messages import log, progress
-from privlabel.core.parallel import map_ahead
+from privlabel.core.parallel import WORKERS, map_ahead
 from privlabel.core.ratings import ImageFile
 
 LABEL_CONFIG = (Path(__file__).parent / "label_config.xml").read_text(encoding="utf-8")
@@ -41,7 +40,7 @@ class Staging:
         missing = [name for name in images if not (self.folder / name).is_file()]
         staged = set(images)
         with progress("Staging images", len(missing), "images") as advance:
-            for name, error in zip(missing, map_ahead(stage_one, missing, min(4, os.cpu_count() or 1)), strict=True):
+            for name, error in zip(missing, map_ahead(stage_one, missing, WORKERS), strict=True):
                 if error:
                     log.warning("Left out %s: %s. Import its folder again, then push again.", images[name].path, error)
                     staged.remove(name)

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logit
 
 from privlabel.core.messages import progress
 from privlabel.core.ratings import ABSENT, PRESENT, Floats, Mask, Ratings, is_decided
-from privlabel.evaluation.noise_model import Cases, NoiseModel, fit_noise_model
+from privlabel.evaluation.noise_model import Cases, fit_noise_model
 
 FOLDS = 5
 HALF_TRUST_POSITIVES = 50

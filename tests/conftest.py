@@ -55,3 +55,8 @@ def browser():
 
     with launch() as launched:
         yield launched
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLABEL_CACHE", str(tmp_path / "cache"))

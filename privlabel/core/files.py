@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
+
 from privlabel.core.errors import PrivlabelError
 
 PathLike = str | os.PathLike[str]
+
+
+def cache_folder() -> Path:
+    """For what can be made again: Label Studio's environment, and image hashes."""
+    return Path(os.environ.get("PRIVLABEL_CACHE") or platformdirs.user_cache_dir("privlabel"))
 
 
 @contextmanager

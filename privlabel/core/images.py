@@ -50,6 +50,15 @@ def read_bytes(path: Path) -> tuple[bytes, str]:
     return data, hashlib.sha256(data).hexdigest()
 
 
+def file_stamp(path: Path) -> str:
+    """Changes whenever the content does, and is much quicker to get. Empty for a file that is not there."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return ""
+    return f"{stat.st_size}/{stat.st_mtime_ns}/{stat.st_ctime_ns}"
+
+
 def load_image(file: ImageFile, at_least: int) -> Image.Image:
     """Load an imported image, provided that its content is still what was imported."""
     data, sha256 = read_bytes(file.path)
@@ -60,10 +69,16 @@ def load_image(file: ImageFile, at_least: int) -> Image.Image:
 
 def decode_image(data: bytes, at_least: int) -> Image.Image:
     """Decode the first frame. A large image is reduced, but no side to below `at_least` pixels."""
+    return decode_with_size(data, at_least)[0]
+
+
+def decode_with_size(data: bytes, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
+    """`decode_image`, and the full size as stored."""
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            size = opened.size
             opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
             opened.load()
             orientation = opened.getexif().get(ExifTags.Base.Orientation)
@@ -77,7 +92,7 @@ def decode_image(data: bytes, at_least: int) -> Image.Image:
     # Stopping at twice the size leaves the last step to a better filter.
     image = image.reduce(max(1, min(image.size) // (2 * at_least)))
     image.info.clear()
-    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image, size
 
 
 def jpeg_bytes(image: Image.Image, longest_side: int, quality: int) -> bytes:

@@ -51,7 +51,7 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
     bar = Progress(*columns, console=_console, transient=True, redirect_stdout=False)
     task = bar.add_task(title, total=total, pace=pace(0, total, 0, unit))
     started = time.monotonic()
-    next_line = started + 1  # Work that ends within a second needs no line.
+    next_line = started + 3  # Quick work needs no line.
     done = 0
 
     def advance(items: int) -> None:

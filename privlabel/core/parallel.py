@@ -1,9 +1,13 @@
 """Doing slow I/O ahead of the loop that needs it."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+WORKERS = min(4, os.cpu_count() or 1)
+"""Threads for decoding images. Each can hold a large one in memory."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

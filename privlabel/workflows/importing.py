@@ -12,10 +12,10 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.image_folders import ImageFolder, scan_folder
 from privlabel.core.image_keys import match_keys
-from privlabel.core.images import UnreadableImageError, decode_image, read_bytes
+from privlabel.core.images import UnreadableImageError, decode_image, file_stamp, read_bytes
 from privlabel.core.label_files import LabelFile, read_labels
 from privlabel.core.messages import log, progress
-from privlabel.core.parallel import map_ahead
+from privlabel.core.parallel import WORKERS, map_ahead
 from privlabel.core.ratings import UNKNOWN, Run
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.core.study.catalog import load_catalog
@@ -101,8 +101,7 @@ def inspect_images(images: ImageFolder, context: Context, limit: int | None) -> 
 
     def until_limit() -> Iterator[Inspection]:
         good = 0
-        workers = min(4, os.cpu_count() or 1)
-        for found in map_ahead(lambda path: _inspect(images.root, path, known), images.paths, workers):
+        for found in map_ahead(lambda path: _inspect(images.root, path, known), images.paths, WORKERS):
             yield found
             good += found.problem is None
             if good == limit:
@@ -120,16 +119,13 @@ def inspect_images(images: ImageFolder, context: Context, limit: int | None) -> 
 
 def _inspect(root: Path, path: str, known: dict[Path, Inspection]) -> Inspection:
     location = root / path
-    stamp = sha256 = ""
+    stamp, sha256 = file_stamp(location), ""
+    if (earlier := known.get(location)) and earlier.stamp == stamp and not earlier.problem:
+        return Inspection(path, stamp, earlier.sha256, None)
     try:
-        if location.exists():
-            stat = location.stat()
-            stamp = f"{stat.st_size}/{stat.st_mtime_ns}/{stat.st_ctime_ns}"
-        if (earlier := known.get(location)) and earlier.stamp == stamp and not earlier.problem:
-            return Inspection(path, stamp, earlier.sha256, None)
         data, sha256 = read_bytes(location)
         decode_image(data, at_least=32)  # Only decoding shows that a file is cut short.
-    except (UnreadableImageError, OSError) as error:
+    except UnreadableImageError as error:
         return Inspection(path, stamp, sha256, str(error))
     return Inspection(path, stamp, sha256, None)
 

@@ -90,9 +90,7 @@ def test_a_stopped_audit_resumes_to_the_same_votes(tmp_path, study, tiny_model, 
 
 @pytest.mark.slow
 def test_real_weights_see_what_the_sample_shows(study):
-    result = cli(
-        "audit", SAMPLE, "--study", study, "--model", SMOLVLM, "--attributes", "a37_receipt,Face (Complete)"
-    )
+    result = cli("audit", SAMPLE, "--study", study, "--model", SMOLVLM, "--attributes", "a37_receipt,Face (Complete)")
     assert result.returncode == 0, result.stderr
     assert "10 images, 670 labels, 20 votes" in result.stdout
     p = cells(privlabel.export("votes", study=study), "p_present")

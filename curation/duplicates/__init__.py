@@ -1,0 +1,1 @@
+"""Finding copies of an image: perceptual hashes propose, and aligned pixels confirm."""

@@ -1,0 +1,42 @@
+"""Hashes and confirmed pairs by content, in the user's cache folder. It holds no pixels, and is safe to delete."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+from privlabel.core.files import cache_folder
+from privlabel.core.messages import log
+
+# A change to the hashes or to the confirmation needs a new name.
+_FILE = "duplicates-1.sqlite"
+
+
+class Cache:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+
+    def get(self, key: str) -> Any:
+        row = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+        return row and json.loads(row[0])
+
+    def put(self, key: str, value: Any) -> None:
+        with suppress(sqlite3.OperationalError):  # A full disk costs the next run time, and this one nothing.
+            self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (key, json.dumps(value)))
+
+
+@contextmanager
+def open_cache() -> Iterator[Cache]:
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        db = sqlite3.connect(cache_folder() / _FILE, isolation_level=None, timeout=60)
+        cache = Cache(db)
+    except (OSError, sqlite3.DatabaseError) as error:
+        log.warning("Hashes are not cached: %s (%s). Delete it, or set PRIVLABEL_CACHE.", cache_folder() / _FILE, error)
+        cache = Cache(db := sqlite3.connect(":memory:"))
+    with closing(db):
+        yield cache

@@ -1,0 +1,133 @@
+"""The second signal: lay one image over the other, and look for any place where they differ.
+
+A hash sees only the layout, which aligned faces and filled-in forms share. They differ in some small place, and
+a copy differs in none.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageEnhance
+
+from privlabel.curation.duplicates.fingerprints import CROPS, TURNS, WHOLE, Box, in_pixels, turned, within
+
+COMPARED_PIXELS = 1024
+MAX_DIFFERENCE = 14.0
+"""In grey levels out of 255. Harsh JPEG stays below it, and one changed word on a page goes above."""
+_MIN_OVERLAP = 0.8
+_MIN_CORRELATION = 0.95
+_MIN_THUMBNAIL_CORRELATION = 0.7
+_RIM = 5
+_INSET = (0.015, 0.015, 0.985, 0.985)
+
+Plane = NDArray[np.float32]
+
+
+class Views:
+    """An image, with thumbnails of each way in which it could be cropped or turned."""
+
+    def __init__(self, image: Image.Image, frames: Sequence[Box]) -> None:
+        # JPEG smears a border into the picture, so cut a little more.
+        self.frames = [
+            image if frame == WHOLE else image.crop(in_pixels(within(frame, _INSET), image)) for frame in frames
+        ]
+        smalls = [frame.convert("L").resize((128, 128), Image.Resampling.BOX) for frame in self.frames]
+        self.cropped = np.array([[_thumbnail(small, crop) for crop in CROPS] for small in smalls])
+        self.turned = np.array([[_thumbnail(turned(small, turn), WHOLE) for turn in TURNS] for small in smalls])
+
+
+def _thumbnail(image: Image.Image, box: Box) -> Plane:
+    """Flat, and scaled so that a dot product is a correlation."""
+    values = np.asarray(image.resize((32, 32), Image.Resampling.BILINEAR, in_pixels(box, image)), np.float32).ravel()
+    return np.asarray((values - values.mean()) / max(1e-3, float(values.std()) * 32))
+
+
+def difference(first: Views, second: Views) -> float:
+    """The largest local difference under the best alignment; infinite if there is none.
+
+    The hashes do not say how to align: a symmetric layout has the same hash when it is mirrored.
+    """
+    sides = (first, second), (second, first)
+    fits = [np.einsum("fcp,gtp->fcgt", whole.cropped, part.turned) for whole, part in sides]
+    side = int(fits[1].max() > fits[0].max())
+    if fits[side].max() < _MIN_THUMBNAIL_CORRELATION:
+        return np.inf
+    whole, part = sides[side]
+    whole_frame, crop, part_frame, turn = map(int, np.unravel_index(fits[side].argmax(), fits[side].shape))
+    return _aligned_difference(whole.frames[whole_frame], CROPS[crop], turned(part.frames[part_frame], TURNS[turn]))
+
+
+def _aligned_difference(whole: Image.Image, crop: Box, part: Image.Image) -> float:
+    """`part` is expected near `crop` in `whole`."""
+    left, top, right, bottom = in_pixels(crop, whole)
+    gain = _gain(whole.crop((left, top, right, bottom)), part)
+    whole, part = _exposed(whole, gain), _exposed(part, 1 / gain)
+    # Compare at the lower of the two resolutions.
+    shrink = min(1, (right - left) / part.width, (bottom - top) / part.height, COMPARED_PIXELS / max(part.size))
+    size = np.maximum(16, np.multiply(part.size, shrink))
+    spread = size / (right - left, bottom - top)
+    target, source = _plane(part, size), _plane(whole, np.multiply(whole.size, spread))
+    warp = np.array([[1, 0, left * spread[0]], [0, 1, top * spread[1]]], np.float32)
+    try:
+        for pixels in (64, 256, COMPARED_PIXELS):
+            warp = _refine(target, source, warp, max(1, round(max(target.shape) / pixels)))
+    except cv2.error:
+        return np.inf
+
+    def warped(plane: Plane) -> Plane:
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        return np.asarray(cv2.warpAffine(plane, warp, target.shape[::-1], flags=flags), np.float32)
+
+    covered = (warped(np.ones_like(source)) > 0.99).astype(np.uint8)
+    overlap = cv2.erode(covered, np.ones((2 * _RIM + 1,) * 2, np.uint8), borderValue=0).astype(bool)
+    first, second = _blurred(target, 1.2), _blurred(warped(source), 1.2)
+    if covered.mean() < _MIN_OVERLAP or min(first[overlap].std(), second[overlap].std()) == 0:
+        return np.inf
+    if np.corrcoef(first[overlap], second[overlap])[0, 1] < _MIN_CORRELATION:
+        return np.inf
+    return max(_unexplained(first, second, overlap), _unexplained(second, first, overlap))
+
+
+def _gain(first: Image.Image, second: Image.Image) -> float:
+    """How much brighter the second is, judged by the darker half, which brightening does not clip."""
+    shadows = [
+        np.sort(np.asarray(image.resize((64, 64), Image.Resampling.BOX).convert("L")), axis=None)[:2048]
+        for image in (first, second)
+    ]
+    return float((shadows[1].mean() + 1) / (shadows[0].mean() + 1))
+
+
+def _exposed(image: Image.Image, gain: float) -> Image.Image:
+    """In grey. The darker image is brightened first, so that its highlights clip as the other's did."""
+    return (ImageEnhance.Brightness(image).enhance(gain) if gain > 1.05 else image).convert("L")
+
+
+def _plane(image: Image.Image, size: NDArray[np.floating]) -> Plane:
+    return np.asarray(image.resize((round(size[0]), round(size[1])), Image.Resampling.LANCZOS), np.float32)
+
+
+def _blurred(plane: Plane, sigma: float) -> Plane:
+    return np.asarray(cv2.GaussianBlur(plane, (0, 0), sigma), np.float32)
+
+
+def _refine(target: Plane, source: Plane, warp: Plane, step: int) -> Plane:
+    """Improve the alignment on every `step`th pixel, by ECC (Evangelidis and Psarakis, 2008)."""
+    small = [np.ascontiguousarray(_blurred(plane, step / 2)[::step, ::step]) for plane in (target, source)]
+    scale = np.array([1, 1, step], np.float32)
+    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30 if step > 1 else 8, 1e-5)
+    _, refined = cv2.findTransformECC(small[0], small[1], warp / scale, cv2.MOTION_AFFINE, stop)
+    return np.asarray(refined * scale, np.float32)
+
+
+def _unexplained(plane: Plane, by: Plane, overlap: NDArray[np.bool_]) -> float:
+    """The largest local difference that no change of tone or sharpness over the whole image accounts for."""
+    tone = by / 255
+    features = np.stack([np.ones_like(tone), tone, tone**2, tone**3, (tone - 0.8).clip(0), _blurred(tone, 1)], axis=-1)
+    step = max(1, int(overlap.sum()) // 20_000)
+    # Fitting the difference, with a small penalty, leaves tones that the sample lacks as they are.
+    known, wanted = features[overlap][::step].astype(np.float64), (plane - by)[overlap][::step]
+    weights = np.linalg.solve(known.T @ known + 1e-2 * np.eye(known.shape[1]), known.T @ wanted)
+    residual = np.abs(plane - by - features @ weights.astype(np.float32)) * overlap
+    return float(cv2.blur(residual, (7, 7)).max())

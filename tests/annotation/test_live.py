@@ -1,0 +1,313 @@
+"""Against a real Label Studio, which the first run installs."""
+
+import base64
+import json
+import shutil
+import stat
+import time
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import httpx
+import pandas as pd
+import pytest
+
+import privlabel
+from privlabel import PrivlabelError
+from privlabel.annotation.client import Client, connect, existing_server
+from tests.annotation.conftest import annotation
+from tests.annotation.label_studio import Annotator, free_port, running, serve, tls_proxy
+from tests.helpers import cells, cli, make_images
+
+pytestmark = pytest.mark.slow
+FACE = "a10_face_partial"
+
+
+def small_study(folder):
+    """Four images that the panel disputes, and two controls."""
+    names = [f"telling name {n}.png" for n in range(6)]
+    study = folder / "study"
+    privlabel.import_images(make_images(folder / "photos", *names), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": names, FACE: 0}), study=study)
+    votes = pd.DataFrame({"image": names, "attribute": FACE, "p_present": [0.9] * 4 + [0.1] * 2})
+    privlabel.import_votes(pd.concat(votes.assign(model=model) for model in "ab"), study=study)
+    return study
+
+
+def reviews(study):
+    return privlabel.export("reviews", study=study).set_index("case_id")
+
+
+def address(pushed):
+    return pushed.destination.split()[-1]
+
+
+def project_of(pushed):
+    return int(address(pushed).split("/")[-2])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    study, port = small_study(tmp_path_factory.mktemp("live")), free_port()
+    with serve(study, "--port", port, "--snapshot-seconds", 5) as (process, invite):
+        saved = json.loads((study / "review" / "server.json").read_text())
+        with connect(existing_server(saved["url"], saved["token"])) as client:
+            yield SimpleNamespace(study=study, port=port, invite=invite, sdk=client.sdk, client=client, **saved)
+    assert process.returncode == 0
+
+
+@pytest.fixture
+def guest(live, tmp_path, monkeypatch):
+    """Another study, for which the running server is an existing one that cannot see its images."""
+    monkeypatch.setenv("LABEL_STUDIO_URL", live.url + "/")
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", live.token + "\n")
+    return small_study(tmp_path)
+
+
+def test_two_people_answer_by_keyboard_and_a_third_adjudicates(live, browser):
+    study = live.study
+    pushed = privlabel.review_push(study=study)
+    assert (pushed.tasks, privlabel.review_push(study=study).tasks) == (5, 0)
+    cases = reviews(study)
+    missed, wrong, disputed, flagged = cases.query("kind == 'agreement'").index
+    [control] = cases.query("kind == 'control'").index
+    plans = {
+        "ann@example.org": {missed: "1", wrong: "26", disputed: "1", flagged: "1", control: "2"},
+        "bo@example.org": {missed: "1", wrong: "2q", disputed: "2", flagged: "30", control: "1"},
+    }
+    for email, plan in plans.items():
+        person = Annotator(browser, live.invite, email)
+        assert "nudity" in person.open(address(pushed))
+        for _ in plan:
+            assert person.image_width() == 64
+            assert "telling" not in json.dumps(person.task)
+            assert (person.task["annotations"], person.task["predictions"], person.task["meta"]) == ([], [], {})
+            keys = plan[person.task["data"]["case_id"]]
+            person.answer(keys, note="Marble" if keys == "26" else None)
+        assert person.task is None
+        person.page.close()
+
+    status = privlabel.review_pull(study=study)
+    assert reviews(study).loc[[missed, wrong, disputed], "verdict"].tolist() == ["present", "absent", "conflict"]
+    assert reviews(study).loc[wrong, "reasons"] == "Helmet or mask|Statue"
+    assert "Marble" in privlabel.export("answers", study=study)["note"].tolist()
+    assert status.annotators.set_index("annotator")["controls_agreed"].to_dict() == {
+        "ann@example.org": 1,
+        "bo@example.org": 0,
+    }
+    assert status.withheld == [f"{cases.loc[flagged, 'image']} (by bo@example.org)"]
+    assert flagged not in {task.key for task in live.client.snapshot(project_of(pushed))}
+
+    with pytest.raises(PrivlabelError, match="no account"):
+        privlabel.review_push(study=study, adjudicate="cy@example.org")
+    judge = Annotator(browser, live.invite, "cy@example.org")
+    judge.open(address(privlabel.review_push(study=study, adjudicate="Cy@example.org")))
+    for _ in range(2):
+        judge.answer("2" if judge.task["data"]["image"] == image_of(live, pushed, control) else "1")
+    judge.page.close()
+    # Nobody pulls: the server's timer does, so deleting the project then loses nothing.
+    wait_for(lambda: reviews(study).loc[[disputed, control], "verdict"].tolist() == ["present", "absent"])
+    image = live.url + image_of(live, pushed, missed)
+    assert httpx.get(image, trust_env=False).status_code in (401, 403)
+    live.sdk.projects.delete(project_of(pushed))
+    with pytest.raises(PrivlabelError, match="was deleted"):
+        privlabel.review_pull(study=study)
+    privlabel.review_close(study=study, pull=False)
+    assert not list((study / "review").rglob("*.jpg"))
+    corrected = {image for (image, _), label in cells(privlabel.export("labels", study=study)).items() if label}
+    assert corrected == set(cases.loc[[missed, disputed], "image"])
+
+
+def image_of(live, pushed, key):
+    return next(
+        task.data["image"] for task in live.sdk.tasks.list(project=project_of(pushed)) if task.data["case_id"] == key
+    )
+
+
+def test_the_server_is_closed_to_strangers(live):
+    assert stat.S_IMODE((live.study / "review" / "server.json").stat().st_mode) == 0o600
+    with httpx.Client(base_url=live.url, trust_env=False) as stranger:
+        stranger.get("/user/signup/")
+        form = {
+            "email": "x@example.org",
+            "password": "a-long-password",
+            "csrfmiddlewaretoken": stranger.cookies["csrftoken"],
+        }
+        assert stranger.post("/user/signup/", data=form).status_code == 403
+    assert live.client.get("/data/local-files/?d=../server.json").status_code >= 400
+
+
+def test_a_busy_port_is_named(live, guest):
+    result = cli("review", "serve", "--study", guest, "--port", live.port)
+    assert (result.returncode, result.stderr) == (
+        1,
+        f"Error: Port {live.port} is busy or not allowed. Choose another with --port.\n",
+    )
+
+
+def expired_token():
+    parts = ({"alg": "HS256", "typ": "JWT"}, {"token_type": "refresh", "exp": 1000}, "signature")
+    return ".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("url", "token", "message"),
+    [
+        ("{0}", "f" * 40, "refused the token"),
+        ("{0}", expired_token(), "has expired"),
+        ("{0}", "two\nlines", "is not a token"),
+        ("{0}/projects/3/data?tab=1", None, "address of a page or a project"),
+        ("{0}/elsewhere", None, "does not answer as Label Studio"),
+        ("http://127.0.0.1:{1}", None, "Cannot reach"),
+    ],
+    ids=range(6),
+)
+def test_connection_faults_are_named_without_the_token(live, guest, url, token, message):
+    token = token or live.token
+    env = {"LABEL_STUDIO_URL": url.format(live.url, free_port()), "LABEL_STUDIO_API_KEY": token}
+    result = cli("review", "push", "--study", guest, env=env)
+    [line] = result.stderr.splitlines()
+    assert message in line
+    assert token not in line + result.stdout
+    assert reviews(guest).empty
+
+
+def test_embedded_images_with_a_personal_access_token(live, guest, browser, monkeypatch, said):
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", live.sdk.tokens.create().token)
+    with pytest.raises(PrivlabelError, match="--image-base-url"):
+        privlabel.review_push(study=guest)
+    pushed = privlabel.review_push(study=guest, embed_images=True)
+    assert pushed.tasks == 5
+    assert "into every export" in said.text
+    person = Annotator(browser, live.invite, "embedded@example.org")
+    person.open(address(pushed))
+    assert person.image_width() == 64
+    person.page.close()
+
+
+@contextmanager
+def image_host(folder, *, cors):
+    class Handler(SimpleHTTPRequestHandler):
+        def end_headers(self):
+            if cors:
+                self.send_header("Access-Control-Allow-Origin", "*")
+            super().end_headers()
+
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder))) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+def test_hosted_images_must_load(live, guest, browser):
+    staged = guest / "review" / "served" / "images"
+    with image_host(staged, cors=False) as url:
+        for base, message in ((f"{url}/wrong", "gives no image"), (url, "CORS")):
+            with pytest.raises(PrivlabelError, match=message):
+                privlabel.review_push(study=guest, image_base_url=base)
+    with image_host(staged, cors=True) as url:
+        person = Annotator(browser, live.invite, "hosted@example.org")
+        person.open(address(privlabel.review_push(study=guest, image_base_url=url)))
+        assert person.image_width() == 64
+        person.page.close()
+
+
+def test_a_crash_doubles_no_project_and_no_task(live, guest, monkeypatch):
+    push = partial(privlabel.review_push, study=guest, embed_images=True)
+    projects_before = len(list(live.sdk.projects.list()))
+    for owner, name, cut in ((type(live.sdk.projects), "create", None), (Client, "import_tasks", 2)):
+        original = getattr(owner, name)
+
+        def crashing(self, *arguments, original=original, cut=cut, **options):
+            original(self, *([arguments[0], list(arguments[1])[:cut]] if cut else []), **options)
+            raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, crashing)
+            with pytest.raises(KeyboardInterrupt):
+                push()
+    pushed = push()
+    assert pushed.tasks == 3
+    assert sorted(task.key for task in live.client.snapshot(project_of(pushed))) == sorted(reviews(guest).index)
+    assert len(list(live.sdk.projects.list())) == projects_before + 1
+    live.sdk.projects.delete(project_of(pushed))
+    with pytest.raises(PrivlabelError, match="--again"):
+        push()
+    assert push(again=True).tasks == 5
+
+
+def test_by_file_through_the_servers_own_import_and_exports(live, guest, tmp_path):
+    privlabel.review_push(study=guest, output=tmp_path / "tasks.json")
+    project = live.sdk.projects.create(title="By file", label_config=(tmp_path / "tasks.config.xml").read_text()).id
+    live.sdk.projects.import_tasks(project, request=json.loads((tmp_path / "tasks.json").read_text()))
+    tasks = sorted(live.sdk.tasks.list(project=project), key=lambda task: task.id)
+    other = live.sdk.users.create(email="other@example.org", username="other").id
+
+    def answer(task, choice, person=1, **options):
+        result = [part | {"to_name": "image", "type": "choices"} for part in annotation(0, choice)["result"]]
+        return live.sdk.annotations.create(task.id, result=result, completed_by=person, **options)
+
+    def pull(name, kind="JSON"):
+        if not (tmp_path / name).exists():
+            (tmp_path / name).write_bytes(
+                b"".join(
+                    live.sdk.projects.exports.download_sync(
+                        project, export_type=kind, download_all_tasks=True, download_resources=False
+                    )
+                )
+            )
+        privlabel.review_pull(study=guest, source=tmp_path / name)
+        return reviews(guest).loc[[task.data["case_id"] for task in tasks], "verdict"].tolist()
+
+    mine = [answer(task, "present") for task in tasks]
+    answer(tasks[0], "present")
+    answer(tasks[1], None, other, was_cancelled=True)
+    # This one is written by account 1 in another's name, which is what overwriting leaves behind.
+    answer(tasks[2], "present", other)
+    live.client._http.post(
+        f"{live.url}/api/tasks/{tasks[3].id}/drafts", json={"result": []}, headers=live.sdk.get_auth_headers()
+    )
+    assert pull("first.json") == ["pending"] * 5
+    assert len(privlabel.review_status(study=guest).ignored) == 4
+    privlabel.review_push(study=guest, output=tmp_path / "tasks.json", annotators=1)
+    live.sdk.annotations.update(mine[3].id, result=[mine[3].result[0] | {"value": {"choices": ["absent"]}}])
+    assert pull("second.json") == ["present", "present", "present", "absent", "present"]
+    (tmp_path / "unseen.json").write_text(json.dumps(json.loads((tmp_path / "second.json").read_text())[1:]))
+    live.sdk.annotations.delete(mine[4].id)
+    assert pull("third.json")[4] == "pending"
+    assert pull("unseen.json")[4] == pull("first.json")[4] == "pending"
+    for kind, message in (("JSON_MIN", "JSON-MIN"), ("CSV", "CSV export")):
+        with pytest.raises(PrivlabelError, match=message):
+            pull(kind, kind)
+
+
+def test_logging_in_and_answering_behind_a_tls_proxy(live, browser, tmp_path):
+    study, port = small_study(tmp_path), free_port()
+    # Starting from a copy of the running server's database saves a minute of migrations.
+    shutil.copytree(live.study / "review", study / "review")
+    with (
+        tls_proxy(port) as proxy,
+        serve(study, "--port", port, "--public-url", f"https://localhost:{proxy}") as (process, invite),
+    ):
+        pushed = privlabel.review_push(study=study, annotators=1)
+        assert invite.startswith(f"https://localhost:{proxy}/")
+        assert address(pushed).startswith(f"https://localhost:{proxy}/")
+        person = Annotator(browser, invite, "far@example.org")
+        person.open(address(pushed))
+        key = person.task["data"]["case_id"]
+        person.answer("1")
+        person.page.close()
+        assert privlabel.review_pull(study=study).reviews.set_index("case_id").loc[key, "verdict"] == "present"
+        process.kill()
+
+    def server_is_gone():
+        return "Start it with `privlabel review serve`" in cli("review", "pull", "--study", study).stderr
+
+    wait_for(server_is_gone)

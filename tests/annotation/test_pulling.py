@@ -1,0 +1,175 @@
+import json
+
+import pandas as pd
+import pytest
+
+import privlabel
+from privlabel import PrivlabelError
+from tests.annotation.conftest import annotation as said_by
+from tests.helpers import cells, dump, picture
+
+PRESENT = [said_by(2, "present"), said_by(3, "present")]
+CONFLICT = [said_by(2, "present"), said_by(3, "absent")]
+
+
+@pytest.fixture
+def keys(review):
+    """Cases that are labelled absent, against the panel."""
+    review.push()
+    return review.reviews.query("kind == 'agreement' and label == 'absent'").index.tolist()
+
+
+def label_of(review, key, table="labels"):
+    return cells(review.export(table))[tuple(review.reviews.loc[key, ["image", "attribute"]])]
+
+
+def test_verdicts(review, keys):
+    situations = [
+        (PRESENT, "present"),
+        ([said_by(2, "Absent"), said_by(3, "absent")], "absent"),
+        ([said_by(2, "unsure"), said_by(3, "unsure")], "unsure"),
+        (CONFLICT, "conflict"),
+        ([said_by(2, "present"), said_by(3, "unsure")], "conflict"),
+        ([*PRESENT, said_by(4, "absent")], "conflict"),
+        ([], "pending"),
+        ([said_by(2, "present")], "pending"),
+        ([said_by(2, "present"), said_by(2, "present", minute=1)], "pending"),
+        ([said_by(2, "present", minute=1), said_by(2, "absent"), said_by(3, "present")], "present"),
+        ([said_by(2, "present"), said_by(3, "present", skipped=True)], "pending"),
+        ([said_by(2, "present"), said_by(3, "present", editor=2)], "pending"),
+        ([said_by(2, "present"), said_by(3, "perhaps")], "pending"),
+        ([said_by(2, "present"), said_by(3, None)], "pending"),
+    ]
+    status = review.pull({key: given for key, (given, _) in zip(keys, situations, strict=False)})
+    used, expected = keys[: len(situations)], [verdict for _, verdict in situations]
+    assert review.reviews.loc[used, "verdict"].tolist() == expected
+    assert [label_of(review, key) for key in used] == [int(verdict == "present") for verdict in expected]
+    assert label_of(review, keys[0], "original-labels") == 0
+    assert status.ignored == {
+        "repeated, or not the adjudicator's": 2,
+        "skipped": 1,
+        "overwritten by another person": 1,
+        "without a valid choice": 2,
+    }
+
+
+def test_a_control_is_corrected_too_and_metrics_keep_the_imported_labels(review, keys):
+    control = review.reviews.query("kind == 'control' and label == 'absent'").index[0]
+    before = review.export("metrics")
+    status = review.pull({control: PRESENT})
+    assert label_of(review, control) == 1
+    assert status.annotators[["controls", "controls_agreed"]].to_numpy().tolist() == [[1, 0], [1, 0]]
+    assert review.export("metrics").equals(before)
+
+
+def test_edits_and_deletions_change_the_label_back_and_are_logged(review, keys):
+    review.pull({keys[0]: PRESENT, keys[1]: PRESENT})
+    review.pull({keys[0]: [PRESENT[0], said_by(3, "absent", minute=5)], keys[1]: PRESENT[:1]})
+    assert [review.verdict(key) for key in keys[:2]] == ["conflict", "pending"]
+    assert [label_of(review, key) for key in keys[:2]] == [0, 0]
+    changes = review.export("changes")
+    assert changes[["old", "new"]].to_numpy().tolist() == [[0, 1], [0, 1], [1, 0], [1, 0]]
+    assert changes.loc[0, ["by", "how"]].tolist() == ["2, 3", "annotators"]
+
+
+def test_an_overwritten_answer_keeps_what_its_author_gave(review, keys):
+    review.pull({keys[0]: CONFLICT})
+    for minute in (5, 6):
+        review.pull({keys[0]: [CONFLICT[0], said_by(3, "present", editor=2, minute=minute)]})
+        assert review.verdict(keys[0]) == "conflict"
+
+
+def test_missing_tasks_older_snapshots_and_replays_lose_nothing(review, keys):
+    first = {keys[0]: CONFLICT, keys[1]: PRESENT}
+    review.pull(first)
+    review.pull({keys[0]: [PRESENT[0], said_by(3, "present", minute=9)]})
+    review.pull({keys[0]: [said_by(2, "absent", minute=3)], keys[2]: PRESENT})
+    assert [review.verdict(key) for key in keys[:3]] == ["present"] * 3
+    before = dump(review.study)
+    review.pull(first)
+    assert dump(review.study) == before
+
+
+def test_a_mass_deletion_needs_confirming(review, keys):
+    review.pull(dict.fromkeys(keys, PRESENT))
+    emptied = {key: [] for key in keys}
+    with pytest.raises(PrivlabelError, match="--accept-deletions"):
+        review.pull(emptied)
+    assert set(review.reviews.loc[keys, "verdict"]) == {"present"}
+    review.pull(emptied, accept_deletions=True)
+    assert set(review.reviews["verdict"]) == {"pending"}
+
+
+def test_only_the_named_adjudicator_settles_a_conflict(review, keys):
+    review.pull({keys[0]: CONFLICT, keys[1]: PRESENT})
+    [task] = review.push("conflicts.json", adjudicate="9")
+    review.pull({task: [said_by(2, "present")]})
+    assert review.verdict(keys[0]) == "conflict"
+    review.pull({task: [said_by(2, "absent", minute=1), said_by(9, "present", minute=1)]})
+    assert review.reviews.loc[keys[0], ["verdict", "settled_by"]].tolist() == ["present", "adjudication"]
+
+
+def test_decisions_come_from_a_table(review, keys):
+    review.pull({keys[0]: CONFLICT, keys[1]: PRESENT})
+    table = review.reviews.assign(by="Ann and Bo")
+    table.loc[keys[0], "verdict"] = "Yes"
+    privlabel.review_decide(table, study=review.study)
+    assert review.reviews.loc[keys[:3], "settled_by"].tolist() == ["decision", "annotators", ""]
+    assert review.export("changes").iloc[-1][["new", "by"]].tolist() == [1, "Ann and Bo"]
+    with pytest.raises(PrivlabelError, match=r"row 1.*not sent to review"):
+        privlabel.review_decide(
+            pd.DataFrame({"image": ["000"], "attribute": "Tattoo", "decision": 1}), study=review.study
+        )
+
+
+def test_a_maintainer_alone_settles_with_one_answer(review, keys):
+    review.pull({keys[0]: PRESENT[:1]})
+    review.push(annotators=1)
+    assert review.verdict(keys[0]) == "present"
+
+
+def test_a_verdict_lapses_when_the_image_changes(review, keys, tmp_path):
+    review.pull({keys[0]: PRESENT})
+    picture(999).save(tmp_path / "photos" / review.reviews.loc[keys[0], "image"])
+    privlabel.import_images(tmp_path / "photos", study=review.study)
+    assert (label_of(review, keys[0]), review.reviews.loc[keys[0], "state"]) == (0, "outdated")
+
+
+def test_a_flag_withholds_the_image_until_the_maintainer_lifts_it(review, keys, tmp_path):
+    image = review.export("suspects").merge(review.reviews, on="image").loc[0, "image"]
+    key = review.reviews.query("image == @image").index[0]
+    staged = len(list((tmp_path / "tasks-images").iterdir()))
+    assert f'alt="{image}"' in privlabel.write_report(study=review.study).report.read_text()
+    assert review.pull({key: [said_by(2, "unsure", flag=True)]}).withheld == [f"{image} (by 2)"]
+    assert len(list((tmp_path / "tasks-images").iterdir())) == staged - 1
+    assert f'alt="{image}"' not in privlabel.write_report(study=review.study).report.read_text()
+    pushed = review.push(selection="ranked")
+    assert image not in set(review.reviews.loc[pushed, "image"])
+    privlabel.review_withhold([image], study=review.study, undo=True)
+    assert key in review.push(again=True)
+
+
+def test_close_deletes_only_the_staged_images(review, keys, tmp_path):
+    (tmp_path / "tasks-images" / "mine.jpg").touch()
+    privlabel.review_close(study=review.study)
+    assert [path.name for path in (tmp_path / "tasks-images").iterdir()] == ["mine.jpg"]
+    assert len(list((tmp_path / "photos").iterdir())) == 120
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("annotation_id,annotator,answer\n1,2,present\n", "CSV export drops"),
+        (json.dumps([{"case_id": "k", "answer": "present", "annotator": 2}]), "JSON-MIN"),
+        (json.dumps([{"id": 1, "data": {"case_id": "other"}, "annotations": PRESENT}]), "another study"),
+        (json.dumps([{"data": {"case_id": "k"}}]), "as they were pushed"),
+        (json.dumps([{"data": {}, "annotations": [7]}]), "task 1 is malformed"),
+        ('[{"id": 1, "da', "cut short"),
+    ],
+)
+def test_a_wrong_export_is_named_and_changes_nothing(review, keys, tmp_path, content, message):
+    (tmp_path / "wrong").write_text(content)
+    before = dump(review.study)
+    with pytest.raises(PrivlabelError, match=message):
+        privlabel.review_pull(study=review.study, source=tmp_path / "wrong")
+    assert dump(review.study) == before
