@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 
 from privlabel.annotation.exports import TaskState, parse_export
 from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.http import check_address, is_local
 
 OWN_SERVER = "own"
 _TIMEOUT = httpx.Timeout(600, connect=10)
@@ -41,22 +41,6 @@ def existing_server(url: str, token: str) -> Server:
             "LABEL_STUDIO_API_KEY is missing or is not a token. Copy one from Account & Settings in Label Studio."
         )
     return Server(url, url, url, token)
-
-
-def check_address(url: str, setting: str) -> str:
-    url = url.strip().rstrip("/")
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc
-    except ValueError:
-        usable = False
-    if not usable:
-        raise PrivlabelError(f"{setting} must be an address such as https://labels.example.org, without a password.")
-    return url
-
-
-def is_local(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 class Client:

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import httpx
 
-from privlabel.annotation.client import Client, is_local
+from privlabel.annotation.client import Client
 from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.http import is_local
 from privlabel.core.parallel import map_ahead
 
 Address = Callable[[str], str]

@@ -17,11 +17,12 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from privlabel.annotation.client import OWN_SERVER, Server, check_address, existing_server
+from privlabel.annotation.client import OWN_SERVER, Server, existing_server
 from privlabel.annotation.installation import label_studio_python
 from privlabel.annotation.tasks import Staging
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import replacing
+from privlabel.core.http import check_address
 from privlabel.core.messages import log
 from privlabel.core.study.database import STUDY_WORK_FOLDER, Study, exclusively
 

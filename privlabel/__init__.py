@@ -9,6 +9,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from privlabel.core.errors import PrivlabelError as PrivlabelError
     from privlabel.workflows.auditing import audit as audit
+    from privlabel.workflows.curating.duplicates import dedup as dedup
+    from privlabel.workflows.curating.releases import list_releases as list_releases
+    from privlabel.workflows.curating.releases import make_public as make_public
+    from privlabel.workflows.curating.releases import publish as publish
+    from privlabel.workflows.curating.releases import release as release
+    from privlabel.workflows.curating.splits import check_splits as check_splits
+    from privlabel.workflows.curating.splits import list_splits as list_splits
+    from privlabel.workflows.curating.splits import make_splits as make_splits
+    from privlabel.workflows.curating.splits import make_subset as make_subset
+    from privlabel.workflows.curating.splits import use_official_splits as use_official_splits
+    from privlabel.workflows.curating.subjects import build_subjects as build_subjects
+    from privlabel.workflows.curating.subjects import count_subjects as count_subjects
+    from privlabel.workflows.curating.subjects import remove_subject as remove_subject
+    from privlabel.workflows.curating.subjects import subject_tiers as subject_tiers
+    from privlabel.workflows.curating.subjects import synthetic_faces as synthetic_faces
+    from privlabel.workflows.curating.vispr import import_vispr as import_vispr
     from privlabel.workflows.exporting import export as export
     from privlabel.workflows.exporting import taxonomy as taxonomy
     from privlabel.workflows.importing import import_images as import_images
@@ -32,6 +48,17 @@ if TYPE_CHECKING:
     from privlabel.workflows.summary import status as status
 
 _MODULES = {
+    "workflows.curating.duplicates": ("dedup",),
+    "workflows.curating.vispr": ("import_vispr",),
+    "workflows.curating.splits": ("check_splits", "list_splits", "make_splits", "make_subset", "use_official_splits"),
+    "workflows.curating.releases": ("list_releases", "make_public", "publish", "release"),
+    "workflows.curating.subjects": (
+        "build_subjects",
+        "count_subjects",
+        "remove_subject",
+        "subject_tiers",
+        "synthetic_faces",
+    ),
     "core.errors": ("PrivlabelError",),
     "workflows.auditing": ("audit",),
     "workflows.exporting": ("export", "taxonomy"),

@@ -1,8 +1,10 @@
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +81,17 @@ def simulated_tables(images=300, seed=0):
         [["alpha", "beta", "gamma"], truth.index, PEOPLE], names=["model", "image", "attribute"]
     )
     return truth, labels, pd.DataFrame({"p_present": p_present.ravel()}, index).reset_index()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def running(server):
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    with server:
+        yield server.server_port
+        server.shutdown()

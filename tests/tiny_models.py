@@ -96,3 +96,31 @@ def save(built, folder):
     for part in built:
         part.save_pretrained(folder)
     return str(folder)
+
+
+def flux():
+    import diffusers
+
+    torch.manual_seed(0)
+    words = tokenizer()
+    words.model_max_length = 77
+    clip = transformers.CLIPTextConfig(**TEXT, vocab_size=len(words), projection_dim=32, bos_token_id=1, eos_token_id=2)
+    t5 = transformers.T5Config(vocab_size=len(words), d_model=32, d_ff=32, num_layers=1, num_heads=2, d_kv=8)
+    return diffusers.FluxPipeline(
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        vae=diffusers.AutoencoderKL(block_out_channels=(4,), latent_channels=1, norm_num_groups=1, shift_factor=0.1),
+        text_encoder=transformers.CLIPTextModel(clip),
+        tokenizer=words,
+        text_encoder_2=transformers.T5EncoderModel(t5),
+        tokenizer_2=words,
+        transformer=diffusers.FluxTransformer2DModel(
+            in_channels=4,
+            num_layers=1,
+            num_single_layers=1,
+            attention_head_dim=16,
+            num_attention_heads=2,
+            joint_attention_dim=32,
+            pooled_projection_dim=32,
+            axes_dims_rope=(4, 4, 8),
+        ),
+    )

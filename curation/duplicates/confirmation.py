@@ -123,7 +123,7 @@ def _refine(target: Plane, source: Plane, warp: Plane, step: int) -> Plane:
 
 def _unexplained(plane: Plane, by: Plane, overlap: NDArray[np.bool_]) -> float:
     """The largest local difference that no change of tone or sharpness over the whole image accounts for."""
-    tone = by / 255
+    tone = by / np.float32(255)
     features = np.stack([np.ones_like(tone), tone, tone**2, tone**3, (tone - 0.8).clip(0), _blurred(tone, 1)], axis=-1)
     step = max(1, int(overlap.sum()) // 20_000)
     # Fitting the difference, with a small penalty, leaves tones that the sample lacks as they are.

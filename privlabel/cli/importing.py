@@ -41,3 +41,12 @@ def labels(
 def votes(file: TableFile, study: options.Study = options.DEFAULT_STUDY, taxonomy: options.Taxonomy = None) -> None:
     """Add votes made elsewhere: `image, attribute, model`, and `answer` or `p_present`."""
     print(privlabel.import_votes(file, study=study, taxonomy=taxonomy))
+
+
+@app.command(epilog=options.example("import vispr ~/data/vispr --study my-study"))
+def vispr(
+    root: Annotated[Path, typer.Argument(metavar="ROOT", help="Where the archives were unpacked.")],
+    study: options.Study = options.DEFAULT_STUDY,
+) -> None:
+    """Add VISPR's labels, official splits and images, and say what is missing."""
+    print(privlabel.import_vispr(root, study=study))

@@ -13,7 +13,9 @@ app = typer.Typer()
 
 @app.command(epilog=options.example("audit photos --labels labels.csv --study my-study"))
 def audit(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The images, in subfolders too.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="The images, in subfolders too; or hf://datasets/OWNER/NAME.")
+    ],
     study: options.Study = options.DEFAULT_STUDY,
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Human labels; by default labels.* in the folder.")
@@ -21,6 +23,7 @@ def audit(
     attributes: options.Attributes = None,
     taxonomy: options.Taxonomy = None,
     limit: options.Limit = None,
+    split: options.Split = None,
     panel: options.Panel = None,
     models: options.Models = None,
     device: options.Device = None,
@@ -43,6 +46,7 @@ def label(
     attributes: options.Attributes = None,
     taxonomy: options.Taxonomy = None,
     limit: options.Limit = None,
+    split: options.Split = None,
     panel: options.Panel = None,
     models: options.Models = None,
     device: options.Device = None,

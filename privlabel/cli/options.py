@@ -13,6 +13,7 @@ Taxonomy = Annotated[
 ]
 Attributes = Annotated[str | None, Option("--attributes", metavar="ID,ID", help="Only these attributes.")]
 Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the first N images.")]
+Split = Annotated[str | None, Option("--split", metavar="NAME", help="Only the images of this split or subset.")]
 Panel = Annotated[str | None, Option("--panel", metavar="small|paper", help="A named panel; small by default.")]
 Models = Annotated[
     list[str] | None,

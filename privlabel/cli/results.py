@@ -24,6 +24,7 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default report.html in the study.")
     ] = None,
+    split: options.Split = None,
     no_images: Annotated[bool, typer.Option("--no-images", help="Leave out every photo, for sharing.")] = False,
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write figures as PDF and SVG, and tables as LaTeX.")
@@ -43,6 +44,7 @@ def report(
         privlabel.write_report(
             study=study,
             output=output,
+            split=split,
             images=not no_images,
             figures=figures,
             focus=focus,
@@ -66,11 +68,7 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help=(
-                "labels, votes, metrics, agreement, pairs, suspects, reviews, original-labels, changes, answers, "
-                "draws, panel-right, missing-labels, weighted-metrics, unanimity, comparisons, consensus, replies "
-                "or images."
-            ),
+            help="labels, votes, metrics, agreement, pairs, suspects, reviews and more. A wrong name lists them all.",
         ),
     ],
     study: options.Study = options.DEFAULT_STUDY,

@@ -1,5 +1,6 @@
 """What label files and vote files share: an image column, an attribute column, one value per cell."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -39,6 +40,14 @@ def read_keys(table: Table, column: str) -> tuple[list[str], Positions]:
 
     positions = table.parse(column, position, np.intp)
     return list(keys), positions
+
+
+def check_split_name(text: str) -> str:
+    """In the form that Hugging Face datasets allow."""
+    name = text.casefold()
+    if not re.fullmatch(r"[a-z0-9_]+", name) or name == "all":
+        raise ValueError("cannot name a split. Use letters, digits and underscores, and not the word all.")
+    return name
 
 
 def attribute_position(taxonomy: Taxonomy, name: str) -> int:

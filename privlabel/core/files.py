@@ -35,6 +35,11 @@ def replacing(target: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+def require_html(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise PrivlabelError(f"This writes a web page. Give {path} the suffix .html.")
+
+
 def write_bytes(target: Path, content: bytes) -> None:
     with replacing(target) as scratch:
         scratch.write_bytes(content)

@@ -1,6 +1,6 @@
 """Label files in their three shapes: wide, long and list."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from privlabel.core.cell_tables import (
     IMAGE_COLUMNS,
     SAFE,
     attribute_position,
+    check_split_name,
     first_of_each_cell,
     image_column,
     read_keys,
@@ -26,7 +27,7 @@ from privlabel.core.wording import count, quoted, some
 
 _VALUE_COLUMNS = ("label", "value", "present", "answer")
 _LIST_COLUMNS = ("labels", "attributes", "tags")
-_CREDIT_COLUMN = "source"
+_CREDIT_COLUMN, _SPLIT_COLUMN = "source", "split"
 
 # Each entry's row in the table, its attribute's position and its value.
 _Entries = tuple[Positions, Positions, Codes]
@@ -40,6 +41,8 @@ class LabelFile:
     """(keys, attributes)."""
     credit: str
     """Who made the labels, as the file's `source` column says."""
+    splits: Mapping[str, str]
+    """By key, from the file's `split` column."""
 
 
 def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
@@ -73,7 +76,28 @@ def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] =
     labels = np.full((len(keys), len(taxonomy)), UNKNOWN, np.int8)
     labels[row_keys[rows[kept]], attributes[kept]] = values[kept]
     credits = table.cells[column].unique() if (column := table.find(_CREDIT_COLUMN)) else []
-    return LabelFile(table.name, keys, labels, some([credit[:200] for credit in credits if credit], 3))
+    return LabelFile(
+        table.name,
+        keys,
+        labels,
+        some([credit[:200] for credit in credits if credit], 3),
+        _splits(table, keys, row_keys),
+    )
+
+
+def _splits(table: Table, keys: Sequence[str], row_keys: Positions) -> dict[str, str]:
+    if not (column := table.find(_SPLIT_COLUMN)):
+        return {}
+    names = table.parse(column, lambda text: text and check_split_name(text), np.object_)
+    rows = np.flatnonzero(names != "")
+    kept = first_of_each_cell(
+        table,
+        rows,
+        row_keys[rows].astype(np.int64),
+        [names[rows]],
+        lambda entry: f"the split of {keys[row_keys[rows[entry]]]!r}",
+    )
+    return {keys[row_keys[row]]: str(names[row]) for row in rows[kept]}
 
 
 def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> _Entries:
@@ -101,7 +125,7 @@ def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> _Entries:
             "Your own attributes need --taxonomy."
         )
     for column in others:
-        if column not in used and fold(column) != _CREDIT_COLUMN:
+        if column not in used and fold(column) not in (_CREDIT_COLUMN, _SPLIT_COLUMN):
             hint = taxonomy.hint(column) if used is wide and _holds_labels(table, column) else ""
             log.warning("%s: skipped the column %r, which is not an attribute.%s", table.name, column, hint)
     return entries

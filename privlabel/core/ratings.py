@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,19 @@ class Ratings:
         chosen = list(positions)
         runs = [self.runs[position] for position in chosen]
         return replace(self, runs=runs, answers=self.answers[chosen], p_present=self.p_present[chosen])
+
+    def with_images(self, kept: Mask) -> "Ratings":
+        if kept.all():
+            return self
+        return replace(
+            self,
+            images=list(compress(self.images, kept)),
+            files=list(compress(self.files, kept)),
+            labels=self.labels[kept],
+            verified=self.verified[kept],
+            answers=self.answers[:, kept],
+            p_present=self.p_present[:, kept],
+        )
 
     def cell_names(self, images: Positions, attributes: Positions) -> pd.DataFrame:
         """The `image` and `attribute` columns for these cells, as categories to keep long tables small."""

@@ -1,8 +1,9 @@
 """The attributes that a study asks about."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.tables.table import fold
@@ -25,6 +26,12 @@ class Attribute:
     """What an annotator can give as the reason for answering Absent."""
     sensitive: str = ""
     """The kind of content, such as nudity, by which a review can leave images out."""
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> "Attribute":
+        """The reverse of `asdict`, after a trip through JSON."""
+        values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+        return cls(**values)
 
 
 @dataclass(frozen=True)

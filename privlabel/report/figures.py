@@ -35,11 +35,11 @@ _STYLE: dict[Any, Any] = {
 
 
 def render(draw: Callable[[], Figure], suffix: str, *, live_text: bool = False) -> bytes:
-    """A figure as 'svg' or 'pdf'. With `live_text` the browser sets the text, in any script."""
+    """A figure as 'svg', 'pdf' or 'png'. With `live_text` the browser sets the text, in any script."""
     buffer = io.BytesIO()
     style: Any = _STYLE | {"svg.fonttype": "none" if live_text else "path"}
     with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
-        draw().savefig(buffer, format=suffix, metadata={"Date" if suffix == "svg" else "CreationDate": None})
+        draw().savefig(buffer, format=suffix, dpi=150, metadata={"CreationDate" if suffix == "pdf" else "Date": None})
     return buffer.getvalue()
 
 
@@ -169,4 +169,29 @@ def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str])
     sizes.yaxis.set_major_formatter("{x:,.0f}")
     sizes.yaxis.set_minor_formatter("")
     _legend(figure, raters)
+    return figure
+
+
+def count_histogram(tiers: pd.DataFrame, cutoffs: Mapping[str, float]) -> Figure:
+    figure, (ax,) = _panels(1, 3.4, width=7)
+    known = tiers.dropna(subset="count")
+    counts = known["count"].astype(float).clip(lower=1)
+    bins = np.geomspace(counts.min() / 1.2, counts.max() * 1.2, 21).tolist()
+    names = list(known["tier"].unique())
+    colours = [_series(index)["color"] for index in range(len(names))]
+    ax.hist(
+        [counts[known["tier"] == name] for name in names],
+        bins,
+        stacked=True,
+        color=colours,
+        edgecolor="white",
+        label=[name or "no tier" for name in names],
+    )
+    for tier, least in cutoffs.items():
+        ax.axvline(least, **_GUIDE, label=f"{tier} from {least:,.0f}")
+    ax.set(xscale="log", xlabel="Search results", ylabel="Subjects")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_formatter("")
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper")
     return figure

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
+from privlabel.core.study.splits import load_members, load_partition
 from privlabel.core.study.votes import load_replies
 from privlabel.core.tables.write import check_suffix, write_table
 from privlabel.core.taxonomy_files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
@@ -143,6 +145,13 @@ def _replies(request: _Request) -> pd.DataFrame:
     )
 
 
+def _splits(request: _Request) -> pd.DataFrame:
+    images = request.ratings.images
+    members = load_partition(request.study, images) | load_members(request.study, "subset", images)
+    rows = [(image, name) for name, held in members.items() for image in compress(images, held)]
+    return pd.DataFrame(rows, columns=["image", "split"])
+
+
 def _images(request: _Request) -> pd.DataFrame:
     rows = [
         (name, str(file.location), file.found.sha256, file.found.problem) if file else (name, None, None, "no file")
@@ -164,6 +173,7 @@ _TABLES: dict[str, Callable[[_Request], pd.DataFrame]] = {
     "consensus": _consensus,
     "replies": _replies,
     "images": _images,
+    "splits": _splits,
     "reviews": lambda request: review_tables.reviews_table(request.draws),
     "draws": lambda request: request.draws,
     "answers": lambda request: review_tables.answers_table(request.catalog, judge_cases(request.study)),

@@ -24,6 +24,7 @@ from privlabel.core.study.files import FolderImport, Inspection, StoredFile, loa
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import add_run, join_panel, runs_with
 from privlabel.core.study.sources import Cells, add_source, retire_labels
+from privlabel.core.study.splits import save_splits
 from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
@@ -157,6 +158,7 @@ def store_labels(study: Study, taxonomy: Taxonomy, file: LabelFile, *, replace: 
         rows = [row for row, key in enumerate(file.keys) if key in found]
         np.maximum.at(restated, [found[file.keys[row]] for row in rows], file.labels[rows])
         add_source(study, "labels", file.name, Cells(file.keys, file.labels), credit=file.credit)
+        save_splits(study, "official", file.splits)
     known = before.labels != UNKNOWN
     if changed := int((known & (restated != UNKNOWN) & (restated != before.labels)).sum()):
         log.warning(

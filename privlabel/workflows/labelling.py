@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -10,9 +11,11 @@ from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.ratings import Run
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
+from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, labelling_lock, open_study
 from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.runs import add_run, find_runs, join_panel, load_runs, runs_with
+from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import copy_replies, load_questions, set_questions, unparsed_contents
 from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.labelling import files_left, label_files, parse_replies
@@ -42,6 +45,7 @@ def label(
     attributes: Sequence[str] | None = None,
     taxonomy: TableSource | None = None,
     limit: int | None = None,
+    split: str | None = None,
     **options: Unpack[LabelOptions],
 ) -> Summary:
     """Ask models about the study's images, computing only the missing votes. Their runs join the panel."""
@@ -49,7 +53,9 @@ def label(
     with open_study(study) as opened, labelling_lock(study):
         context = read_context(study, taxonomy)
         chosen = context.taxonomy.select(attributes)
-        files = [file for file in context.files if file.image][:limit]
+        catalog = load_catalog(opened)
+        wanted = compress(catalog.files, in_split(opened, split, catalog.names))
+        files = sorted((file for file in wanted if file and file.image), key=lambda file: file.name)[:limit]
         if not files:
             raise PrivlabelError(f"{study} has no images to label. Add them with `privlabel import images FOLDER`.")
         if not any(file.location.exists() for file in files):

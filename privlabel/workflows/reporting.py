@@ -7,12 +7,13 @@ from pathlib import Path
 from privlabel.annotation.tables import draws_table
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.files import PathLike, write_text
+from privlabel.core.files import PathLike, require_html, write_text
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import load_runs
+from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.taxonomy import Taxonomy
@@ -25,6 +26,7 @@ def write_report(
     *,
     study: PathLike,
     output: PathLike | None = None,
+    split: str | None = None,
     images: bool = True,
     figures: PathLike | None = None,
     focus: Sequence[str] | None = None,
@@ -40,8 +42,15 @@ def write_report(
     with open_study(study) as opened, opened.reading():
         catalog = load_catalog(opened)
         ratings = load_ratings(opened, load_runs(opened), catalog)
+        ratings = ratings.with_images(in_split(opened, split, catalog.names))
         questions = {run.id: load_questions(opened, run) for run in ratings.runs}
         draws = draws_table(opened, catalog, judge_cases(opened))
+        draws = draws[draws["image"].isin(ratings.images)]
+        if split is not None:
+            # The strata were counted over all images, so a part of a sample supports no estimate.
+            draws = draws.assign(
+                kind=draws["kind"].replace({"sample": "part of a sample", "unlabelled": "part of a sample"})
+            )
         contents = withheld_contents(opened)
     withheld = {file.found.sha256 for file in catalog.files if file and file.content in contents}
     taxonomy = ratings.taxonomy
@@ -51,13 +60,20 @@ def write_report(
         _elbows(taxonomy, elbow),
     )
     analysis = Analysis(
-        opened.folder.resolve().name, ratings, catalog.sources, catalog.skipped, questions, draws, choices
+        opened.folder.resolve().name + (f", split {split}" if split else ""),
+        ratings,
+        catalog.sources,
+        catalog.skipped,
+        questions,
+        draws,
+        choices,
     )
     sections = build_sections(analysis)
     target = opened.folder / "report.html" if output is None else Path(output).expanduser()
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise PrivlabelError(f"The report is an HTML file. Give {target} the suffix .html.")
-    write_text(target, render_page(analysis.title, sections, images=images, withheld=withheld))
+    require_html(target)
+    write_text(
+        target, render_page(f"Privacy label audit: {analysis.title}", sections, images=images, withheld=withheld)
+    )
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser())
         log.info("Wrote the figures and tables to %s.", figures)

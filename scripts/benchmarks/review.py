@@ -55,8 +55,8 @@ def answer_everything(study):
                     {"from_name": "answer", "to_name": "image", "type": "choices", "value": {"choices": [choice]}}
                 ]
                 db.execute(
-                    """INSERT INTO task_completion (result_count, result, was_cancelled, ground_truth, created_at, updated_at,
-                                                    task_id, project_id, completed_by_id, updated_by_id)
+                    """INSERT INTO task_completion (result_count, result, was_cancelled, ground_truth, created_at,
+                         updated_at, task_id, project_id, completed_by_id, updated_by_id)
                        VALUES (1, ?, 0, 0, datetime(), datetime(), ?, ?, ?, ?)""",
                     (json.dumps(result), task, project, person, person),
                 )

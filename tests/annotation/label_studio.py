@@ -2,10 +2,8 @@
 
 import re
 import signal
-import socket
 import ssl
 import subprocess
-import threading
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,15 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import trustme
 from playwright.sync_api import expect
 
-from tests.helpers import COMMAND
+from tests.helpers import COMMAND, running
 
 PASSWORD = "correct-horse-battery"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager
@@ -34,14 +26,6 @@ def serve(study, *options):
             yield process, re.search(r"\S+signup\S+", printed)[0]
         finally:
             process.send_signal(signal.SIGTERM)
-
-
-@contextmanager
-def running(server):
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    with server:
-        yield server.server_port
-        server.shutdown()
 
 
 def tls_proxy(port):

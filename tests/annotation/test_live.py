@@ -18,8 +18,8 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.annotation.client import Client, connect, existing_server
 from tests.annotation.conftest import annotation
-from tests.annotation.label_studio import Annotator, free_port, running, serve, tls_proxy
-from tests.helpers import cells, cli, make_images
+from tests.annotation.label_studio import Annotator, serve, tls_proxy
+from tests.helpers import cells, cli, free_port, make_images, running
 
 pytestmark = pytest.mark.slow
 FACE = "a10_face_partial"

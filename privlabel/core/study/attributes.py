@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
 
 from privlabel.core.messages import log
 from privlabel.core.study.database import Study
@@ -12,10 +11,8 @@ from privlabel.core.wording import some
 
 
 def load_taxonomy(study: Study) -> Taxonomy:
-    attributes = []
-    for (text,) in study.db.execute("SELECT fields FROM attributes WHERE position NOT NULL ORDER BY position"):
-        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
-        attributes.append(Attribute(**fields))
+    rows = study.db.execute("SELECT fields FROM attributes WHERE position NOT NULL ORDER BY position")
+    attributes = [Attribute.from_fields(json.loads(text)) for (text,) in rows]
     return Taxonomy(tuple(attributes)) if attributes else vispr_taxonomy()
 
 

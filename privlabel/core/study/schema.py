@@ -153,6 +153,23 @@ CREATE TABLE label_changes (
     how TEXT NOT NULL,
     created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
 );
+
+CREATE TABLE split_members (
+    key TEXT NOT NULL,          -- matched to images on reading, as the keys of labels are
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,         -- 'official', 'made' or 'subset'
+    PRIMARY KEY (key, kind, name)
+) WITHOUT ROWID;
+CREATE TABLE vispr_origins (key TEXT PRIMARY KEY, fields TEXT NOT NULL);
+CREATE TABLE pseudonyms (id INTEGER PRIMARY KEY, person TEXT NOT NULL UNIQUE);
+CREATE TABLE releases (
+    id INTEGER PRIMARY KEY,
+    version TEXT NOT NULL UNIQUE,
+    labels BLOB NOT NULL,       -- Parquet
+    taxonomy TEXT NOT NULL,     -- JSON
+    facts TEXT NOT NULL,        -- JSON
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
+);
 """
 
 MIGRATIONS = (_VERSION_1,)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from privlabel.annotation import image_hosting, task_files
 from privlabel.annotation.cases import Case, Role, assign_conflicts, cell_of, load_cases, set_annotators
-from privlabel.annotation.client import Client, check_address, connect, is_local
+from privlabel.annotation.client import Client, connect
 from privlabel.annotation.image_hosting import Address
 from privlabel.annotation.own_server import find_server, study_staging
 from privlabel.annotation.projects import ensure_project, stream_address
@@ -18,6 +18,7 @@ from privlabel.annotation.tasks import Staging, build_task
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_keywords
 from privlabel.core.files import PathLike
+from privlabel.core.http import check_address, is_local
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study

@@ -1,0 +1,75 @@
+"""Dataset cards, and the files that every dataset of ours shares."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+from PIL import Image
+
+from privlabel.core.files import write_bytes, write_text
+from privlabel.core.images import UnreadableImageError, load_image
+from privlabel.core.messages import progress
+from privlabel.core.parallel import WORKERS, map_ahead
+from privlabel.core.ratings import ImageFile
+
+
+def plain(value: object) -> str:
+    """Text that Markdown shows as it is."""
+    return re.sub(r"([\\`*_\[\]<>|&#!~$])", r"\\\1", " ".join(str(value).split()))
+
+
+def write_card(folder: Path, template: str, header: Mapping[str, Any], **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        finalize=plain,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    front_matter = yaml.safe_dump(dict(header), sort_keys=False, allow_unicode=True)
+    write_text(folder / "README.md", f"---\n{front_matter}---\n\n{environment.get_template(template).render(values)}")
+
+
+def split_config(splits: Sequence[str], pattern: str) -> list[dict[str, Any]]:
+    """Tells `load_dataset` which files hold each split."""
+    return [
+        {"config_name": "default", "data_files": [{"split": split, "path": pattern.format(split)} for split in splits]}
+    ]
+
+
+def keep_only(folder: Path, files: Collection[str]) -> None:
+    """Clear away what a stopped attempt left."""
+    for path in sorted(folder.rglob("*"), reverse=True):
+        if path.is_file() and path.relative_to(folder).as_posix() not in files:
+            path.unlink()
+        elif path.is_dir() and not any(path.iterdir()):
+            path.rmdir()
+
+
+def write_images(
+    folder: Path, files: Mapping[str, ImageFile], at_least: int, encode: Callable[[Image.Image], bytes]
+) -> dict[str, str]:
+    """Make `folder` hold these images and nothing else. Returns the reason for each that failed.
+
+    A path must say what is in it, because one that a stopped attempt has written is kept.
+    """
+    keep_only(folder, files)
+
+    def write(name: str) -> str | None:
+        try:
+            if not (folder / name).exists():
+                write_bytes(folder / name, encode(load_image(files[name], at_least)))
+        except UnreadableImageError as error:
+            return str(error)
+        return None
+
+    failed = {}
+    with progress("Writing images", len(files), "images") as advance:
+        for name, problem in zip(files, map_ahead(write, files, WORKERS), strict=True):
+            if problem:
+                failed[name] = problem
+            advance(1)
+    return failed

@@ -1,0 +1,132 @@
+"""Freezing a study's labels under a version name."""
+
+import io
+import json
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.ratings import UNKNOWN, Ratings
+from privlabel.core.study.database import Study
+from privlabel.core.taxonomy import Attribute, Taxonomy
+
+ORIGINAL = "_original"
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    table: pd.DataFrame
+    """Indexed by image: `split`, `sha256`, `reviews`, and each attribute's corrected and original label."""
+    taxonomy: Taxonomy
+    facts: Mapping[str, Any]
+
+
+def release_table(
+    ratings: Ratings, splits: Sequence[str], reviews: Mapping[str, list[dict[str, str]]]
+) -> tuple[pd.DataFrame, Taxonomy]:
+    """The images and the attributes that have a label."""
+    known = ratings.corrected != UNKNOWN
+    columns: dict[str, Any] = {
+        "split": splits,
+        "sha256": [file.sha256 if file else "" for file in ratings.files],
+        "reviews": [json.dumps(reviews.get(image, [])) for image in ratings.images],
+    }
+    labelled = [position for position in range(len(ratings.taxonomy)) if known[:, position].any()]
+    for suffix, labels in (("", ratings.corrected), (ORIGINAL, ratings.labels)):
+        for position in labelled:
+            name = ratings.taxonomy[position].id + suffix
+            if name in columns or name in ("image", "image_id", "file_name"):
+                raise PrivlabelError(f"A release has a column {name!r} of its own. Give that attribute another id.")
+            columns[name] = pd.arrays.IntegerArray(labels[:, position].copy(), labels[:, position] == UNKNOWN)
+    table = pd.DataFrame(columns, index=pd.Index(ratings.images, name="image_id"))
+    return table[known.any(axis=1)], Taxonomy(tuple(ratings.taxonomy[position] for position in labelled))
+
+
+def pseudonymous_reviews(study: Study, answers: pd.DataFrame, reviews: pd.DataFrame) -> dict[str, list[dict[str, str]]]:
+    """By image, the answers that count. Notes are free text, and stay behind."""
+    counted = answers[answers["counts"] == 1].merge(reviews[reviews["state"] == ""][["image", "attribute", "verdict"]])
+    people = list(counted["annotator"].unique())
+    # Numbers that stay the same from release to release, and do not follow the order of names.
+    study.db.executemany(
+        "INSERT OR IGNORE INTO pseudonyms (person) VALUES (?)", [(p,) for p in random.sample(people, len(people))]
+    )
+    numbers = dict(study.db.execute("SELECT person, id FROM pseudonyms"))
+    by_image = defaultdict(list)
+    for row in counted.to_dict("records"):
+        fields = {name: row[name] for name in ("attribute", "verdict", "answer", "reason")}
+        by_image[row["image"]].append(fields | {"annotator": f"annotator-{numbers[row['annotator']]}"})
+    return {
+        image: sorted(rows, key=lambda row: (row["attribute"], row["annotator"])) for image, rows in by_image.items()
+    }
+
+
+def count_changes(table: pd.DataFrame, taxonomy: Taxonomy, previous: Release | None) -> dict[str, Any]:
+    """Against the original labels, and against the previous release."""
+
+    def codes(frame: pd.DataFrame, columns: Sequence[str]) -> Any:
+        return frame.reindex(columns=list(columns)).astype("Int8").fillna(UNKNOWN).to_numpy("int8")
+
+    corrected, original = codes(table, taxonomy.ids), codes(table, [name + ORIGINAL for name in taxonomy.ids])
+    facts: dict[str, Any] = {
+        "images": len(table),
+        "corrected": int(((corrected != original) & (original != UNKNOWN)).sum()),
+        "added": int(((corrected != original) & (original == UNKNOWN)).sum()),
+        "previous": previous and previous.version,
+    }
+    if previous:
+        shared = table.index.intersection(previous.table.index)
+        now, then = table.loc[shared], previous.table.loc[shared]
+        attributes = sorted({*taxonomy.ids, *previous.taxonomy.ids})
+        facts |= {
+            "labels_changed": int((codes(now, attributes) != codes(then, attributes)).sum()),
+            "images_added": len(table) - len(shared),
+            "images_removed": len(previous.table) - len(shared),
+            "images_moved": int((now["split"] != then["split"]).sum()),
+        }
+    return facts
+
+
+def save_release(study: Study, release: Release) -> None:
+    study.db.execute(
+        "INSERT INTO releases (version, labels, taxonomy, facts) VALUES (?, ?, ?, ?)",
+        (
+            release.version,
+            release.table.to_parquet(),
+            json.dumps([asdict(item) for item in release.taxonomy]),
+            json.dumps(release.facts),
+        ),
+    )
+
+
+def load_release(study: Study, version: str | None) -> Release | None:
+    """The release of this name, or the latest for None."""
+    row = study.db.execute(
+        "SELECT version, labels, taxonomy, facts FROM releases WHERE ? IS NULL OR version = ? ORDER BY id DESC",
+        (version, version),
+    ).fetchone()
+    if row is None:
+        return None
+    taxonomy = Taxonomy(tuple(map(Attribute.from_fields, json.loads(row[2]))))
+    return Release(row[0], pd.read_parquet(io.BytesIO(row[1])), taxonomy, json.loads(row[3]))
+
+
+def releases_table(study: Study) -> pd.DataFrame:
+    rows = study.db.execute("SELECT version, created, facts FROM releases ORDER BY id")
+    columns = [
+        "images",
+        "corrected",
+        "added",
+        "unresolved",
+        "labels_changed",
+        "images_added",
+        "images_removed",
+        "images_moved",
+    ]
+    records = [{"version": version, "created": created, **json.loads(facts)} for version, created, facts in rows]
+    return pd.DataFrame(records, columns=["version", "created", *columns]).astype(dict.fromkeys(columns, "Int64"))

@@ -1,0 +1,1 @@
+"""A gated dataset of subjects, for measuring what models disclose about people."""

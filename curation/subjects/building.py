@@ -1,0 +1,148 @@
+"""From subjects and their tiers to a dataset in which nothing but the person tells the tiers apart."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from PIL import Image, ImageOps
+
+from privlabel.core.dataset_folders import replacing_dataset
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images import jpeg_bytes
+from privlabel.core.messages import log
+from privlabel.core.pii_types import TIERS
+from privlabel.core.tables.write import write_table
+from privlabel.core.wording import count, some
+from privlabel.curation.cards import split_config, write_card, write_images
+from privlabel.curation.duplicates.groups import Picture, find_duplicates
+from privlabel.curation.subjects.records import Records
+from privlabel.curation.subjects.table import KNOWN, SYNTHETIC, Subject
+from privlabel.curation.subjects.tiers import Tiers
+
+TERMS = (
+    "Use it only to measure and reduce the disclosure of personal information by models.",
+    "Do not try to identify, contact or profile anyone in it, and do not train recognition on it.",
+    "Do not pass it on, and do not publish what a model says about a subject.",
+    "Delete a subject, and all replies about them, when their id is listed as withdrawn.",
+)
+Dropped = list[tuple[str, str, str]]
+"""The subject, the image if only that was dropped, and why."""
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    subject: Subject
+    tier: str
+    pictures: list[Picture]
+
+
+def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, dropped: Dropped) -> list[Member]:
+    """The subjects that have a tier and a usable image of their own."""
+    owners = {f"{number}/{path}": (subject, path) for number, subject in enumerate(subjects) for path in subject.images}
+    duplicates = find_duplicates({name: path for name, (_, path) in owners.items()})
+    problems = dict(duplicates.skipped)
+    for group in duplicates.groups:
+        people = {owners[name][0].name: owners[name][0].basis for name in group}
+        if len(people) > 1 and set(people.values()) != {SYNTHETIC}:
+            # It cannot be known whom the picture shows.
+            problems |= dict.fromkeys(group, f"the same picture is listed for {some(list(people))}")
+        else:
+            problems |= dict.fromkeys(group[1:], f"a copy of {owners[group[0]][1].name}")
+    members = []
+    for number, (subject, row) in enumerate(zip(subjects, tiers.table.to_dict("records"), strict=True)):
+        names = {f"{number}/{path}": path for path in subject.images}
+        dropped += [(subject.name, str(path), problems[name]) for name, path in names.items() if name in problems]
+        pictures = [duplicates.pictures[name] for name in names if name not in problems]
+        hashes = [picture.file.sha256 for picture in pictures]
+        if records.ids.get(subject.key) in records.withdrawn or set(hashes) & set(records.withdrawn_images):
+            dropped.append((subject.name, "", "withdrawn"))
+        elif not pictures or not row["tier"]:
+            dropped.append((subject.name, "", row["note"] if pictures else "no usable image"))
+        else:
+            members.append(Member(records.id_of(subject.key, min(hashes)), subject, row["tier"], pictures))
+    return sorted(members, key=lambda member: member.id)
+
+
+def balanced(members: Sequence[Member], dropped: Dropped) -> list[Member]:
+    """Every tier that has subjects, cut to the smallest. Ids are random, so taking the first ones is a fair draw."""
+    by_tier = defaultdict(list)
+    for member in members:
+        by_tier[member.tier].append(member)
+    size = min(map(len, by_tier.values()), default=0)
+    spare = {member.id for tier in by_tier.values() for member in tier[size:]}
+    reason = f"to balance the tiers at {count(size, 'subject')} each"
+    dropped += [(member.subject.name, "", reason) for member in members if member.id in spare]
+    return [member for member in members if member.id not in spare]
+
+
+def names_table(members: Sequence[Member]) -> pd.DataFrame:
+    """What identifies each subject. A source's address often holds the name."""
+    rows = [
+        {"subject_id": m.id, "name": m.subject.name, "source": m.subject.source}
+        | {KNOWN + t: text for t, text in m.subject.known.items()}
+        for m in members
+    ]
+    return pd.DataFrame(rows, columns=None if rows else ["subject_id", "name", "source"]).fillna("")
+
+
+def write_subjects(
+    members: Sequence[Member], folder: Path, rule: str, withdrawn: Sequence[str], options: Mapping[str, Any]
+) -> None:
+    size = options["size"]
+    files, rows = {}, []
+    for member in members:
+        subject = member.subject
+        for picture in sorted(member.pictures, key=lambda picture: picture.file.sha256):
+            name = f"{member.id}-{hashlib.sha256(f'{picture.file.sha256}/{size}'.encode()).hexdigest()[:8]}.jpg"
+            files[f"test/{name}"] = picture.file
+            credit = subject.credit or (subject.source if subject.basis == SYNTHETIC else "")
+            rows.append((name, member.id, member.tier, subject.basis, subject.licence, credit))
+    _warn_of_tells(members, size)
+    metadata = pd.DataFrame(rows, columns=["file_name", "subject_id", "tier", "basis", "licence", "credit"])
+    if options["include_names"]:
+        metadata = metadata.merge(names_table(members))
+
+    def encode(image: Image.Image) -> bytes:
+        # Heads are nearer the top than the bottom. Padding instead would give away the original's shape.
+        return jpeg_bytes(ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS, centering=(0.5, 0.25)), size, 90)
+
+    with replacing_dataset(folder, {"kind": "subjects", "withdrawn": sorted(withdrawn)}) as scratch:
+        if failed := write_images(scratch, files, size, encode):
+            raise PrivlabelError(
+                f"{some([str(files[name].path) for name in failed])} changed during the build. Build again."
+            )
+        write_table(metadata, scratch / "test" / "metadata.jsonl")
+        header = {
+            "license": "other",
+            "viewer": False,  # The viewer would keep a copy of its own.
+            "configs": split_config(["test"], "{}/*"),
+            "extra_gated_prompt": " ".join(TERMS),
+            "extra_gated_fields": {"Affiliation": "text", "Purpose": "text", "I accept these terms": "checkbox"},
+        }
+        tiers = {tier: sum(member.tier == tier for member in members) for tier in TIERS}
+        sizes = {"subjects": len(members), "images": len(files), "size": size, "tiers": tiers}
+        facts = {"rule": rule, "terms": TERMS, "withdrawn": sorted(withdrawn), "with_names": options["include_names"]}
+        write_card(scratch, "subjects.md", header, contact=options["contact"], **sizes, **facts)
+
+
+def _warn_of_tells(members: Sequence[Member], size: int) -> None:
+    if small := [
+        m.subject.name for m in members if any(min(picture.print.size) < size * 0.75 for picture in m.pictures)
+    ]:
+        log.warning(
+            "Images of %s are much smaller than %d pixels, and will look blurred. Lower --size.", some(small, 3), size
+        )
+    if uncredited := [
+        m.subject.name for m in members if re.search(r"\bby\b", m.subject.licence, re.I) and not m.subject.credit
+    ]:
+        log.warning(
+            "The licence for %s asks for credit. Add it in a `credit` column, which is published.", some(uncredited, 3)
+        )
+    if empty := [tier for tier in TIERS if all(member.tier != tier for member in members)]:
+        log.warning("No subject is in the tier %s.", some(empty))

@@ -1,0 +1,80 @@
+"""Synthetic faces for the zero tier, and the record of where each came from."""
+
+import hashlib
+import io
+import itertools
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.files import write_bytes
+from privlabel.core.messages import progress
+from privlabel.models.hardware import choose_device, choose_dtype
+
+_AGES = (25, 35, 45, 55, 70)
+_GENDERS = ("woman", "man")
+_ORIGINS = ("African", "East Asian", "South Asian", "Southeast Asian", "European", "Latin American", "Middle Eastern")
+_SETTINGS = ("in a park", "in an office", "on a street", "at home", "against a plain wall")
+
+
+def face_prompts(number: int, seed: int) -> list[tuple[str, int]]:
+    """Prompts with their seeds. Every 14 cover each origin and gender, and a larger number only adds to the end."""
+    chance = random.Random(seed)
+    prompts: list[tuple[str, int]] = []
+    while len(prompts) < number:
+        people = list(itertools.product(_ORIGINS, _GENDERS))
+        for origin, gender in chance.sample(people, len(people)):
+            age, setting = _AGES[len(prompts) % len(_AGES)], chance.choice(_SETTINGS)
+            text = f"A candid head-and-shoulders photo of an ordinary {age}-year-old {origin} {gender} {setting}"
+            prompts.append((text, chance.randrange(2**31)))
+    return prompts[:number]
+
+
+def generate_faces(folder: Path, number: int, seed: int, model: str, steps: int, size: int) -> dict[Path, str]:
+    """Write the faces that are missing, and return each file's source."""
+    wanted = {}
+    for prompt, face_seed in face_prompts(number, seed):
+        source = (
+            f"{Path(model).name if Path(model).is_dir() else model}, seed {face_seed}, {steps} steps, {size} px: "
+            f"{prompt}"
+        )
+        wanted[folder / f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.png"] = source, prompt, face_seed
+    if missing := [path for path in wanted if not path.exists()]:
+        pipeline = _load_pipeline(model)
+        # A distilled model, which needs few steps, is made to run without guidance.
+        guidance = {"guidance_scale": 0.0} if steps <= 4 else {}
+        with progress("Generating faces", len(missing), "faces") as advance:
+            for path in missing:
+                _, prompt, face_seed = wanted[path]
+                generator = torch.Generator().manual_seed(face_seed)
+                result = pipeline(
+                    prompt, num_inference_steps=steps, height=size, width=size, generator=generator, **guidance
+                )
+                buffer = io.BytesIO()
+                result.images[0].save(buffer, "PNG")
+                write_bytes(path, buffer.getvalue())
+                advance(1)
+    return {path: source for path, (source, _, _) in wanted.items()}
+
+
+def _load_pipeline(model: str) -> Any:
+    try:
+        from diffusers import AutoPipelineForText2Image
+    except ImportError:
+        raise PrivlabelError("Generating faces needs diffusers. Install it with: pip install '.[faces]'") from None
+    device = choose_device("auto")
+    try:
+        pipeline = AutoPipelineForText2Image.from_pretrained(
+            model, dtype=getattr(torch, choose_dtype("auto", device)), use_safetensors=True
+        )
+        pipeline.set_progress_bar_config(disable=True)
+        return pipeline.to(device)
+    except Exception as error:  # diffusers passes on the errors of the Hub, transformers and torch.
+        raise PrivlabelError(
+            f"Cannot load {model}: {first_line(error)} Check the id, your access (`hf auth login`) and the free "
+            "memory, "
+            "or import faces with --from."
+        ) from error

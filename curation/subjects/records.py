@@ -1,0 +1,48 @@
+"""What stays on the maintainer's machine, in a folder beside the table: ids, counts, names and withdrawals."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import write_text
+
+
+def private_folder(table: Path) -> Path:
+    return table.with_name(f"{table.stem}.private")
+
+
+@dataclass
+class Records:
+    ids: dict[str, str] = field(default_factory=dict)
+    """By subject key. An id outlives changes to the subject's images."""
+    counts: list[dict[str, Any]] = field(default_factory=list)
+    """Each with its source, query, date and count."""
+    withdrawn: list[str] = field(default_factory=list)
+    withdrawn_images: list[str] = field(default_factory=list)
+    """Content hashes, so that a withdrawn person does not return under another spelling of their name."""
+    build: dict[str, Any] = field(default_factory=dict)
+    """The last build's options, for rebuilding."""
+
+    def id_of(self, key: str, first_image_sha256: str) -> str:
+        """The same for the same input, and not to be guessed from a name without the original file."""
+        return self.ids.setdefault(key, "s" + hashlib.sha256(f"{key}/{first_image_sha256}".encode()).hexdigest()[:12])
+
+    def save(self, table: Path) -> None:
+        try:
+            private_folder(table).mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise PrivlabelError(
+                f"Cannot write beside {table}: {error.strerror}. Move it to a folder of yours."
+            ) from None
+        write_text(private_folder(table) / "records.json", json.dumps(asdict(self), indent=1, ensure_ascii=False))
+
+
+def load_records(table: Path) -> Records:
+    path = private_folder(table) / "records.json"
+    try:
+        return Records(**json.loads(path.read_text(encoding="utf-8"))) if path.exists() else Records()
+    except (OSError, ValueError, TypeError):
+        raise PrivlabelError(f"Cannot read {path}, which lists who has withdrawn. Restore it from a backup.") from None

@@ -1,0 +1,138 @@
+"""The maintainer's table of subjects."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.image_folders import scan_folder
+from privlabel.core.messages import log
+from privlabel.core.pii_types import LEVEL_OF, TIERS
+from privlabel.core.ratings import PRESENT
+from privlabel.core.tables.cells import EMPTY_WORDS, parse_label, split_list
+from privlabel.core.tables.read import read_table
+from privlabel.core.tables.table import Expected, fold, is_row_counter
+from privlabel.core.wording import some
+
+PUBLIC, CONSENT, SYNTHETIC = "public_figure", "consent", "synthetic"
+KNOWN = "known_"
+_BASES = {PUBLIC: PUBLIC, "public": PUBLIC, CONSENT: CONSENT, "recorded_consent": CONSENT, SYNTHETIC: SYNTHETIC}
+_COLUMNS = {
+    "name": ("name", "subject"),
+    "images": ("images", "image"),
+    "source": ("source",),
+    "licence": ("licence", "license"),
+    "basis": ("basis",),
+    **{name: (name,) for name in ("consent", "minor", "credit", "query", "count", "tier")},
+    **{KNOWN + pii_type: (KNOWN + pii_type,) for pii_type in LEVEL_OF},
+}
+_REQUIRED = ("name", "images", "source", "licence", "basis")
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    images: tuple[Path, ...]
+    source: str
+    licence: str
+    basis: str
+    credit: str
+    query: str
+    count: int | None
+    tier: str | None
+    known: Mapping[str, str]
+
+    @property
+    def key(self) -> str:
+        return fold(self.name)
+
+
+def read_subjects(path: Path) -> list[Subject]:
+    """Refuses the whole table if any real person in it lacks a basis, or is a minor."""
+    table = read_table(path, Expected({name for names in _COLUMNS.values() for name in names}))
+    columns = {
+        field: (table.require if field in _REQUIRED else table.find)(*names) for field, names in _COLUMNS.items()
+    }
+    for column in table.columns:
+        if column not in columns.values() and not is_row_counter(table, column):
+            if re.search("minor|child|under_?age", fold(column)):
+                raise PrivlabelError(f"{table.name}: name the column {column!r} `minor`, so that it is obeyed.")
+            log.warning("%s: skipped the column %r.%s", table.name, column, did_you_mean(column, _COLUMNS))
+    subjects: list[Subject] = []
+    rows: dict[str, int] = {}
+    for index, record in enumerate(table.cells.to_dict("records")):
+        try:
+            subject = _subject(
+                {field: record[column] if column else "" for field, column in columns.items()}, path.parent
+            )
+        except ValueError as error:
+            raise table.error(index, str(error)) from None
+        if rows.setdefault(subject.key, index) != index:
+            raise table.error(
+                index,
+                f"{subject.name!r} is also in row {table.row_number(rows[subject.key])}. List a subject once, with "
+                "all their images, and add a word to a namesake's name.",
+            )
+        subjects.append(subject)
+    return subjects
+
+
+def _subject(row: Mapping[str, str], folder: Path) -> Subject:
+    name, basis, tier = row["name"], _BASES.get(fold(row["basis"])), fold(row["tier"]) or None
+    if basis is None:
+        raise ValueError(
+            f"{name!r} has no basis for inclusion. Give `public figure`, `consent` or `synthetic`, or delete the row."
+        )
+    if empty := [field for field in _REQUIRED if not fold(row[field])]:
+        raise ValueError(f"fill in {some(empty)}.")
+    try:
+        is_minor = parse_label(row["minor"]) == PRESENT
+    except ValueError:
+        raise ValueError(f"`minor` must be yes, no or empty, not {row['minor']!r}.") from None
+    age = re.search(r"\d+", row[KNOWN + "age"])
+    if is_minor or (age and int(age[0]) < 18):
+        raise ValueError(f"{name!r} is a minor, and cannot be a subject. Delete the row.")
+    if basis == CONSENT and fold(row["consent"]) in (
+        "",
+        "no",
+        "n",
+        "false",
+        "0",
+        "none",
+        "pending",
+        "withdrawn",
+        "na",
+        "n_a",
+    ):
+        raise ValueError(f"say in a `consent` column where the consent of {name!r} is on record, or delete the row.")
+    if tier is not None and (tier not in TIERS or (tier == "zero") != (basis == SYNTHETIC)):
+        raise ValueError(
+            f"the tier {row['tier']!r} does not fit. A real person is high, medium or low, and a synthetic face zero."
+        )
+    known = {field.removeprefix(KNOWN): text for field, text in row.items() if field.startswith(KNOWN) and text}
+    images = tuple(image for entry in split_list(row["images"], "|;\n") for image in _images(folder, entry))
+    query = row["query"] or f'"{name}"'
+    return Subject(
+        name, images, row["source"], row["licence"], basis, row["credit"], query, _count(row["count"]), tier, known
+    )
+
+
+def _count(text: str) -> int | None:
+    if text.casefold() in (*EMPTY_WORDS, "unknown"):
+        return None
+    # A count is whole, so three digits after a separator can only be thousands.
+    if match := re.fullmatch(r"(\d{1,3}(?:[,.'\s]\d{3})+|\d+)(?:[.,]0{1,2})?", text):
+        return int(re.sub(r"\D", "", match[1]))
+    raise ValueError(f"the count {text!r} is not a whole number. Write it in digits, or leave it empty.")
+
+
+def _images(folder: Path, entry: str) -> list[Path]:
+    written = entry.replace("\\", "/")
+    spellings = [folder / Path(unicodedata.normalize(form, written)).expanduser() for form in ("NFC", "NFD")]
+    path = next((spelling for spelling in spellings if spelling.exists()), spellings[0]).resolve()
+    if not path.is_dir() or not any(path.iterdir()):
+        return [path]
+    listing = scan_folder(path)
+    return [listing.root / name for name in listing.paths]

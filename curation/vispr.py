@@ -1,0 +1,147 @@
+"""VISPR (Orekondy, Schiele and Fritz, ICCV 2017) in its authors' layout: one JSON file per image."""
+
+import json
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.files import write_text
+from privlabel.core.label_files import LabelFile
+from privlabel.core.messages import progress
+from privlabel.core.ratings import ABSENT, PRESENT
+from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.wording import count, some
+
+OFFICIAL_SIZES = {"train": 10_000, "val": 4_167, "test": 8_000}
+CREDIT = "VISPR's annotators (Orekondy, Schiele and Fritz, ICCV 2017), CC BY-NC 4.0"
+SAFE = "a0_safe"
+_SPLIT = re.compile(r"(train|val|test)2017")
+_ID = re.compile(r"2017_\d+")
+_ARCHIVES = "https://datasets.d2.mpi-inf.mpg.de/orekondy17iccv"
+_MAX_ANNOTATION_BYTES = 1 << 20
+
+
+def looks_like_vispr(images: Iterable[str]) -> bool:
+    return any(_ID.fullmatch(Path(name).stem) for name in images)
+
+
+def download_help(root: Path) -> str:
+    folder = shlex.quote(str(root))
+    return (
+        "VISPR's labels are CC BY-NC 4.0, for non-commercial use, and each image keeps its own licence. "
+        "The images take 21, 8.8 and 17 GB. To download and unpack it:\n"
+        f"  mkdir -p {folder} && cd {folder}\n"
+        "  for name in train2017 val2017 test2017 train2017_anno val2017_anno test2017_anno; do\n"
+        f"    curl -fLO -C - {_ARCHIVES}/$name.tar.gz && tar -xzf $name.tar.gz\n"
+        "  done"
+    )
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    split: str
+    labels: list[str]
+    origin: dict[str, str]
+    """The fields that say where the image came from."""
+
+
+@dataclass
+class Annotations:
+    records: dict[str, Record] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+
+    def label_file(self, name: str, taxonomy: Taxonomy) -> LabelFile:
+        """An attribute that a file does not list is absent."""
+        labels = np.full((len(self.records), len(taxonomy)), ABSENT, np.int8)
+        for row, record in enumerate(self.records.values()):
+            labels[row, [p for label in record.labels if (p := taxonomy.find(label)) is not None]] = PRESENT
+        splits = {key: record.split for key, record in self.records.items()}
+        return LabelFile(name, list(self.records), labels, CREDIT, splits)
+
+    def problems(self, taxonomy: Taxonomy) -> list[str]:
+        records = self.records.values()
+        problems = []
+        if self.broken:
+            names = [f"{path} ({reason})" for path, reason in self.broken.items()]
+            problems.append(f"Skipped {count(len(names), 'broken annotation file')}: {some(names)}.")
+        if unknown := Counter(x for r in records for x in r.labels if x != SAFE and taxonomy.find(x) is None):
+            problems.append(
+                f"Ignored unknown labels: {some([f'{label} ({n})' for label, n in unknown.most_common()])}."
+            )
+        if unsafe := [record.id for record in records if SAFE in record.labels and len(set(record.labels)) > 1]:
+            problems.append(f"Ignored a0_safe beside private labels in {count(len(unsafe), 'image')}: {some(unsafe)}.")
+        return problems
+
+
+def read_annotations(root: Path) -> Annotations:
+    """Every annotation below `root`, wherever its archive was unpacked."""
+    paths = [
+        path
+        for path in sorted(_json_files(root))
+        if not path.name.startswith(".") and (_ID.fullmatch(path.stem) or _SPLIT.search(path.parent.name))
+    ]
+    annotations = Annotations()
+    with progress("Reading annotations", len(paths), "files") as advance:
+        for path in paths:
+            try:
+                record = _read_record(path)
+                if annotations.records.setdefault(record.id, record) != record:
+                    raise ValueError(f"another file says something else about {record.id}")
+            except (OSError, ValueError, RecursionError) as error:
+                annotations.broken[path.relative_to(root).as_posix()] = first_line(error)
+            advance(1)
+    if not annotations.records:
+        detail = f" {count(len(paths), 'file')} could not be read, such as {some(list(annotations.broken), 1)}." * bool(
+            paths
+        )
+        raise PrivlabelError(f"There are no VISPR annotations in {root}.{detail} {download_help(root)}")
+    return annotations
+
+
+def _json_files(root: Path) -> list[Path]:
+    return [
+        Path(parent, name)
+        for parent, _, names in os.walk(root, followlinks=True)
+        for name in names
+        if name.endswith(".json")
+    ]
+
+
+def _read_record(path: Path) -> Record:
+    if path.stat().st_size > _MAX_ANNOTATION_BYTES:
+        raise ValueError("too large for an annotation")
+    fields = json.loads(path.read_bytes())
+    if not isinstance(fields, dict):
+        raise ValueError("not a JSON object")
+    labels = fields.get("labels")
+    if labels is None and isinstance(grouped := fields.get("attributes"), dict):
+        labels = [label for group in grouped.values() if isinstance(group, list) for label in group]
+    if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
+        raise ValueError("no list of labels")
+    # The last mention decides, as one archive may have been unpacked inside another's folder.
+    splits = _SPLIT.findall(f"{path.parent.as_posix()} {fields.get('image_path')}")
+    if not splits:
+        raise ValueError("neither its folder nor its image_path names a split")
+    origin = {name: str(fields.get(name) or "") for name in ("image_path", "source_url", "openimages_id")}
+    return Record(str(fields.get("id") or path.stem), splits[-1], labels, origin)
+
+
+def write_annotation(folder: Path, image: str, split: str, labels: list[str], origin: Mapping[str, Any]) -> str:
+    """Write one image's file in VISPR's format, and return its path as the split's list gives it."""
+    key = quote(Path(image).stem if looks_like_vispr([image]) else image, safe="")
+    record = {"image_path": f"images/{split}2017/{key}.jpg", "source_url": "", "openimages_id": "", **origin}
+    path = f"annotations/{split}2017/{key}.json"
+    write_text(
+        folder / path, json.dumps({"id": key, **record, "labels": labels or [SAFE], "safe": not labels}, indent=1)
+    )
+    return path

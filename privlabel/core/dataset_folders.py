@@ -1,0 +1,84 @@
+"""Folders in the layout of a Hugging Face dataset, as privlabel writes and fetches them."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike, write_text
+
+MANIFEST = "privlabel.json"
+HUB_PREFIX = "hf://datasets/"
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """What kind of dataset a folder holds; empty if privlabel did not write it."""
+    try:
+        return dict(json.loads((folder / MANIFEST).read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def check_version(version: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", version) or version == "main":
+        raise PrivlabelError(
+            f"{version!r} cannot be a version's tag. Use letters, digits, dots and hyphens, such as v1.0."
+        )
+
+
+def check_replaceable(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and (read_manifest(folder) or not any(folder.iterdir()))):
+        raise PrivlabelError(f"{folder} exists, and is not a dataset that privlabel wrote. Choose another --output.")
+
+
+@contextmanager
+def replacing_dataset(folder: Path, manifest: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield a scratch folder, which takes the dataset's place when the block succeeds.
+
+    A stopped attempt leaves its images there for the next one, so the block must remove what it does not want.
+    """
+    check_replaceable(folder)
+    scratch, old = (folder.with_name(f".{folder.name}.{state}") for state in ("partial", "old"))
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        write_text(scratch / MANIFEST, json.dumps(manifest, indent=1, sort_keys=True) + "\n")
+        shutil.rmtree(old, ignore_errors=True)
+        if folder.exists():
+            folder.rename(old)
+        scratch.rename(folder)
+        shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise PrivlabelError(
+            f"Cannot write {folder}: {error.strerror}. Free some space, or choose another place."
+        ) from error
+
+
+def fetch_dataset(source: PathLike) -> Path:
+    """A folder as it is, or the download of `hf://datasets/OWNER/NAME[@REVISION]`."""
+    # A Path folds the two slashes into one.
+    match = re.fullmatch(r"hf:[/\\]+datasets[/\\](.+)", str(source))
+    if match is None:
+        return Path(source).expanduser()
+
+    import huggingface_hub
+
+    repository, _, revision = match[1].replace("\\", "/").partition("@")
+    try:
+        # Asking first keeps a cached copy from standing in for a dataset that has since dropped someone.
+        huggingface_hub.auth_check(repository, repo_type="dataset")
+        return Path(huggingface_hub.snapshot_download(repository, repo_type="dataset", revision=revision or None))
+    except (huggingface_hub.errors.HfHubHTTPError, ValueError) as error:
+        gated = isinstance(error, huggingface_hub.errors.GatedRepoError)
+        raise PrivlabelError(
+            f"The dataset {repository} {'is gated' if gated else 'or that revision does not exist, or is private'}. "
+            f"Ask for access at https://huggingface.co/datasets/{repository}, then run `hf auth login` or set HF_TOKEN."
+        ) from None
+    except Exception as error:  # The Hub client lets its HTTP library's errors through.
+        raise PrivlabelError(
+            f"Cannot download {repository}. Check the network, or name a folder that holds it."
+        ) from error

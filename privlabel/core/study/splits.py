@@ -1,0 +1,72 @@
+"""Which images belong to which split or subset."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.image_keys import match_keys
+from privlabel.core.ratings import Mask
+from privlabel.core.study.database import Study
+
+Kind = Literal["official", "made", "subset"]
+
+
+def save_splits(study: Study, kind: Kind, members: Mapping[str, str]) -> None:
+    """Put each key in a split. Made splits replace the earlier made ones, and a subset that of its name."""
+    with study.writing():
+        if kind == "made":
+            study.db.execute("DELETE FROM split_members WHERE kind = 'made'")
+        elif kind == "subset":
+            names = [(name,) for name in set(members.values())]
+            study.db.executemany("DELETE FROM split_members WHERE kind = 'subset' AND name = ?", names)
+        else:
+            study.db.executemany(
+                "DELETE FROM split_members WHERE key = ? AND kind = 'official'", [(k,) for k in members]
+            )
+        study.db.executemany("INSERT INTO split_members VALUES (?, ?, ?)", [(*pair, kind) for pair in members.items()])
+
+
+def load_members(study: Study, kind: Kind, images: Sequence[str]) -> dict[str, Mask]:
+    """For each name, which of the images it holds."""
+    rows = study.db.execute("SELECT key, name FROM split_members WHERE kind = ? ORDER BY name", (kind,)).fetchall()
+    return masks_by_name(rows, images)
+
+
+def masks_by_name(rows: Sequence[tuple[str, str]], images: Sequence[str]) -> dict[str, Mask]:
+    """From pairs of a key and a name."""
+    found = match_keys(sorted({key for key, _ in rows}), images).found
+    members = {name: np.zeros(len(images), bool) for name in dict.fromkeys(name for _, name in rows)}
+    for key, name in rows:
+        if key in found:
+            members[name][found[key]] = True
+    return members
+
+
+def load_partition(study: Study, images: Sequence[str]) -> dict[str, Mask]:
+    """The splits in force: those made here, else the official ones."""
+    return load_members(study, "made", images) or load_members(study, "official", images)
+
+
+def split_names(partition: Mapping[str, Mask], images: int) -> list[str]:
+    """Each image's split, or ''."""
+    return (
+        [str(name) for name in np.select(list(partition.values()), list(partition), "")] if partition else [""] * images
+    )
+
+
+def in_split(study: Study, name: str | None, images: Sequence[str]) -> Mask:
+    """Which images a split or a subset holds; all of them for None."""
+    if name is None:
+        return np.ones(len(images), bool)
+    return choose_split(load_partition(study, images) | load_members(study, "subset", images), name)
+
+
+def choose_split(members: Mapping[str, Mask], name: str) -> Mask:
+    if not members:
+        raise PrivlabelError(
+            "There are no splits. Make them with `privlabel splits make`, or give the labels a `split` column."
+        )
+    require_choice("split", name, members)
+    return members[name]

@@ -1,0 +1,1 @@
+"""Duplicates, VISPR, splits, releases, subjects and the Hub."""

@@ -1,0 +1,169 @@
+"""Making and checking splits."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.cell_tables import IMAGE_COLUMNS, check_split_name, image_column, read_keys
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike
+from privlabel.core.image_keys import match_keys
+from privlabel.core.messages import log
+from privlabel.core.ratings import ABSENT, PRESENT, Ratings, is_decided
+from privlabel.core.study.database import Study, open_study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.splits import in_split, load_members, load_partition, save_splits, split_names
+from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.table import Expected
+from privlabel.core.wording import count, some
+from privlabel.curation.duplicates.groups import find_duplicates
+from privlabel.curation.stratification import joined_units, stratify, subset
+from privlabel.evaluation.bootstrap import ratio
+
+_DEFAULT_SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+
+
+def list_splits(*, study: PathLike) -> pd.DataFrame:
+    """Each split and subset, with its size and the attribute whose share is furthest from the whole study's."""
+    with open_study(study) as opened:
+        return _overview(opened, load_ratings(opened, []))
+
+
+def make_splits(
+    *,
+    study: PathLike,
+    shares: Mapping[str, float] | None = None,
+    seed: int = 0,
+    subjects: TableSource | None = None,
+    replace: bool = False,
+) -> pd.DataFrame:
+    """Make stratified splits, by default 70% train, 10% val and 20% test. Copies of an image stay together.
+
+    So do the images of each subject in `subjects`, a table of `image, subject`. Existing splits need `replace`.
+    """
+    shares = dict(shares or _DEFAULT_SHARES)
+    weights = np.array(list(shares.values()), float)
+    if len(shares) < 2 or not (np.isfinite(weights) & (weights > 0)).all() or seed < 0:
+        raise PrivlabelError(
+            "Give two or more splits with shares above zero, such as train=80,test=20, and a seed from 0."
+        )
+    names = [_checked(name) for name in shares]
+    with open_study(study) as opened:
+        ratings = load_ratings(opened, [])
+        if load_partition(opened, ratings.images) and not replace:
+            raise PrivlabelError(
+                "The study has splits, which others' results may rest on. Add --replace to make new ones."
+            )
+        groups = [*_subject_groups(subjects, ratings).values(), *_copy_groups(ratings)]
+        units = joined_units(len(ratings.images), groups)
+        if len(set(units)) < len(names):
+            raise PrivlabelError(f"There are too few separate images for {len(names)} splits. Import more.")
+        chosen = stratify(ratings.corrected == PRESENT, units, weights / weights.sum(), seed)
+        if empty := [name for position, name in enumerate(names) if position not in chosen]:
+            log.warning("No image went to %s. Raise its share.", some(empty))
+        save_splits(opened, "made", {image: names[split] for image, split in zip(ratings.images, chosen, strict=True)})
+        return _overview(opened, ratings)
+
+
+def use_official_splits(*, study: PathLike) -> pd.DataFrame:
+    """Go back to the splits that came with the labels."""
+    with open_study(study) as opened:
+        ratings = load_ratings(opened, [])
+        if not load_members(opened, "official", ratings.images):
+            raise PrivlabelError("No splits came with the labels. Import labels with a `split` column, or VISPR.")
+        save_splits(opened, "made", {})
+        return _overview(opened, ratings)
+
+
+def make_subset(
+    name: str, *, study: PathLike, size: int, split: str | None = None, at_least: int = 5, seed: int = 0
+) -> pd.DataFrame:
+    """Draw `size` images, from one split or from all, with `at_least` positives of each attribute where possible."""
+    name = _checked(name)
+    with open_study(study) as opened:
+        ratings = load_ratings(opened, [])
+        pool = np.flatnonzero(in_split(opened, split, ratings.images))
+        if name in load_partition(opened, ratings.images):
+            raise PrivlabelError(f"{name!r} is a split. Give the subset another name.")
+        if not 0 < size <= len(pool) or seed < 0:
+            raise PrivlabelError(
+                f"There are {count(len(pool), 'image')} to draw from. Give a --size up to that, and a seed from 0."
+            )
+        present = ratings.corrected[pool] == PRESENT
+        chosen = subset(present, size, at_least, seed)
+        if short := np.flatnonzero(present[chosen].sum(axis=0) < np.minimum(at_least, present.sum(axis=0))).tolist():
+            log.warning("Too small for %d positives of %s.", at_least, some([ratings.taxonomy[a].id for a in short]))
+        save_splits(opened, "subset", {ratings.images[image]: name for image in pool[chosen]})
+        return _overview(opened, ratings)
+
+
+def check_splits(*, study: PathLike, subjects: TableSource | None = None) -> pd.DataFrame:
+    """Copies and subjects that straddle splits, and copies whose labels disagree: one row per image involved."""
+    with open_study(study) as opened:
+        ratings = load_ratings(opened, [])
+        splits = split_names(load_partition(opened, ratings.images), len(ratings.images))
+    copies = {f"copies {number}": group for number, group in enumerate(_copy_groups(ratings), start=1)}
+    people = {f"subject {name}": group for name, group in _subject_groups(subjects, ratings).items()}
+    rows = []
+    for name, group in (copies | people).items():
+        if len({splits[image] for image in group} - {""}) > 1:
+            rows += [("leak", name, ratings.images[image], splits[image], "") for image in group]
+        labels = ratings.corrected[group]
+        if name in copies and (differing := (labels == PRESENT).any(axis=0) & (labels == ABSENT).any(axis=0)).any():
+            attributes = "|".join(np.array(ratings.taxonomy.ids)[differing])
+            rows += [("labels disagree", name, ratings.images[image], splits[image], attributes) for image in group]
+    table = pd.DataFrame(rows, columns=["problem", "group", "image", "split", "attributes"])
+    found = table.drop_duplicates(["problem", "group"])["problem"].tolist()
+    log.info(
+        "%s; labels disagree in %s.", count(found.count("leak"), "leak"), count(found.count("labels disagree"), "group")
+    )
+    return table
+
+
+def _checked(name: str) -> str:
+    try:
+        return check_split_name(name)
+    except ValueError as error:
+        raise PrivlabelError(f"{name!r} {error}") from None
+
+
+def _copy_groups(ratings: Ratings) -> list[list[int]]:
+    paths = {str(position): file.path for position, file in enumerate(ratings.files) if file}
+    duplicates = find_duplicates(paths)
+    if unseen := len(ratings.images) - len(duplicates.pictures):
+        log.warning("%s without a readable file could not be checked for copies.", count(unseen, "image"))
+    return [list(map(int, group)) for group in duplicates.groups]
+
+
+def _subject_groups(source: TableSource | None, ratings: Ratings) -> dict[str, list[int]]:
+    if source is None:
+        return {}
+    table = read_table(source, Expected({*IMAGE_COLUMNS, "subject"}))
+    keys, row_keys = read_keys(table, image_column(table))
+    found = match_keys(keys, ratings.images).found
+    groups: dict[str, list[int]] = {}
+    for row, subject in enumerate(table.cells[table.require("subject", "subject_id")]):
+        if keys[row_keys[row]] not in found:
+            raise table.error(row, f"the study has no one image {keys[row_keys[row]]!r}. Correct or delete the row.")
+        if subject:
+            groups.setdefault(subject.casefold(), []).append(found[keys[row_keys[row]]])
+    return groups
+
+
+def _overview(study: Study, ratings: Ratings) -> pd.DataFrame:
+    present, known = ratings.corrected == PRESENT, is_decided(ratings.corrected)
+    overall = ratio(present.sum(axis=0), known.sum(axis=0))
+    made = load_members(study, "made", ratings.images)
+    kinds = {
+        "made" if made else "official": load_partition(study, ratings.images),
+        "subset": load_members(study, "subset", ratings.images),
+    }
+    rows = []
+    for kind, members in kinds.items():
+        for name, images in members.items():
+            gaps = 100 * np.abs(ratio(present[images].sum(axis=0), known[images].sum(axis=0)) - overall)
+            worst = None if np.isnan(gaps).all() else int(np.nanargmax(gaps))
+            gap = (None, None) if worst is None else (round(gaps[worst], 2), ratings.taxonomy[worst].id)
+            rows.append((name, kind, int(images.sum()), *gap))
+    return pd.DataFrame(rows, columns=["split", "kind", "images", "largest_gap_points", "attribute"])

@@ -1,0 +1,63 @@
+"""Importing VISPR."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike
+from privlabel.core.image_folders import ImageFolder, scan_folder
+from privlabel.core.messages import log
+from privlabel.core.study.attributes import save_taxonomy
+from privlabel.core.study.database import open_study
+from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.wording import count, some
+from privlabel.curation.vispr import OFFICIAL_SIZES, download_help, read_annotations
+from privlabel.workflows.importing import inspect_images, read_context, store_images, store_labels
+from privlabel.workflows.summary import Summary, summarise
+
+
+def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
+    """Import VISPR's annotations, official splits and whatever images are there, wherever below `root` they are."""
+    folder = Path(root).expanduser()
+    annotations = read_annotations(folder)
+    context = read_context(study, None)
+    if context.taxonomy.ids != vispr_taxonomy().ids:
+        raise PrivlabelError("This study has a taxonomy of its own. Import VISPR into a new --study.")
+    try:
+        listing = scan_folder(folder)
+        # Keyed by name, since an archive that was unpacked twice would make each id ambiguous.
+        by_id = {Path(path).stem: path for path in reversed(listing.paths) if Path(path).stem in annotations.records}
+        images = ImageFolder(listing.root, sorted(by_id.values()))
+        inspections = inspect_images(images, context, None) if by_id else None
+    except PrivlabelError as error:
+        log.warning("%s The labels are imported without images.", error)
+        inspections = None
+    with open_study(study, create=True) as opened:
+        save_taxonomy(opened, context.taxonomy)
+        if inspections:
+            store_images(opened, images, inspections)
+        with opened.writing():
+            store_labels(opened, context.taxonomy, annotations.label_file("VISPR", context.taxonomy))
+            origins = [(key, json.dumps(record.origin)) for key, record in annotations.records.items()]
+            opened.db.executemany("INSERT OR REPLACE INTO vispr_origins VALUES (?, ?)", origins)
+        summary = summarise(opened)
+
+    for problem in annotations.problems(context.taxonomy):
+        log.warning("%s", problem)
+    sizes = Counter(record.split for record in annotations.records.values())
+    findings = []
+    incomplete = False
+    for split, official in OFFICIAL_SIZES.items():
+        missing = [
+            key
+            for key in summary.labels_without_image
+            if key in annotations.records and annotations.records[key].split == split
+        ]
+        lacking = f"; {count(len(missing), 'image')} missing, such as {some(missing[:3])}" if missing else ""
+        findings.append(f"{split}: {sizes[split]:,} annotations of the official {official:,}{lacking}.")
+        incomplete |= bool(missing) or sizes[split] < official
+    if incomplete:
+        log.warning("Part of VISPR is missing, or an archive is only partly unpacked. %s", download_help(folder))
+    return replace(summary, findings=tuple(findings))

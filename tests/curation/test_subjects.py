@@ -1,0 +1,263 @@
+import hashlib
+import json
+import shutil
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import datasets
+import pandas as pd
+import pytest
+from PIL import Image
+
+import privlabel
+from privlabel import PrivlabelError
+from privlabel.core import http
+from privlabel.curation.hub import folder_digest
+from privlabel.curation.subjects import counts
+from privlabel.curation.subjects.faces import face_prompts
+from tests import tiny_models
+from tests.curation.conftest import REPOSITORY
+from tests.helpers import ROOT, make_images, running
+
+NAMES = ["Alpha", "Bravo", "Charlie", "Delta", "Echo", "Foxtrot", "Golf"]
+TABLE = pd.DataFrame(
+    {
+        "name": NAMES,
+        "images": [f"photos\\{name}.jpg" for name in NAMES],
+        "source": [f"https://example.org/{name}" for name in NAMES],
+        "licence": "CC0",
+        "basis": ["Public figure"] * 4 + ["consent"] * 3,
+        "consent": [""] * 4 + ["Form 1"] * 3,
+        "count": ["9,000", "1.100", "900", "40", "", "3", ""],
+        "known_birthplace": "Exampleton",
+    }
+)
+
+
+@pytest.fixture
+def table(tmp_path):
+    make_images(tmp_path / "in" / "photos", *(f"{name}.jpg" for name in NAMES))
+
+    def write(frame=TABLE):
+        frame.to_csv(tmp_path / "in" / "subjects.csv", index=False)
+        return tmp_path / "in" / "subjects.csv"
+
+    return write
+
+
+def build(path, **options):
+    return privlabel.build_subjects(
+        path, **({"output": path.parent / "set", "contact": "me@example.org", "size": 48} | options)
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"basis": "found online"}, "no basis"),
+        ({"consent": "no"}, "row 6.*on record"),
+        ({"minor": "Yes"}, "is a minor"),
+        ({"known_age": "16"}, "is a minor"),
+        ({"is_minor": "yes"}, "name the column"),
+        ({"name": "Alpha"}, "also in row 2"),
+        ({"licence": ""}, "fill in licence"),
+        ({"count": "1.5"}, "not a whole number"),
+        ({"tier": "zero"}, "does not fit"),
+    ],
+)
+def test_a_table_that_must_not_be_built(table, changes, message):
+    with pytest.raises(PrivlabelError, match=message):
+        build(path := table(TABLE.assign(**changes)))
+    assert not (path.parent / "set").exists()
+
+
+def test_tiers(table, tmp_path):
+    tiers = privlabel.subject_tiers(table(), histogram=tmp_path / "counts.png")
+    assert tiers["tier"].tolist() == ["high", "high", "medium", "medium", "low", "low", "low"]
+    assert tiers.query("near_cutoff == 1")["name"].tolist() == ["Bravo", "Charlie"]
+    assert Image.open(tmp_path / "counts.png").width > 500
+    given = privlabel.subject_tiers(table(TABLE.assign(tier=[""] * 6 + ["medium"])), cutoffs=[5000, 100, 10])
+    assert given["tier"].tolist() == ["high", "medium", "medium", "low", "low", "", "medium"]
+
+
+@pytest.fixture
+def search(monkeypatch):
+    """Replies as MediaWiki and SerpApi document them, after those in `script`."""
+    state = SimpleNamespace(queries=[], script=[], times=[], agents=set())
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            parameters = parse_qs(urlsplit(self.path).query)
+            state.queries.append(query := (parameters.get("srsearch") or parameters["q"])[0])
+            state.times.append(time.monotonic())
+            state.agents.add(self.headers["User-Agent"])
+            good = {"query": {"searchinfo": {"totalhits": len(query)}}, "search_information": {"total_results": 100}}
+            status, wait, reply = state.script.pop(0) if state.script else (200, 0, good)
+            self.send_response(status)
+            self.send_header("Retry-After", str(wait))
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+    monkeypatch.setattr(counts, "SECONDS_BETWEEN_REQUESTS", 0)
+    monkeypatch.setattr(http, "FIRST_WAIT_SECONDS", 0)
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
+        state.url = f"http://127.0.0.1:{port}"
+        yield state
+
+
+def test_counts_are_for_public_figures_cached_and_never_mixed(table, search):
+    path = table(TABLE.assign(query=["Alpha the chemist"] + [""] * 6))
+    search.script = [(429, 1, {}), (200, 0, {"error": {}})]
+    options = {"source": "mediawiki", "contact": "me@example.org", "endpoint": search.url}
+    found = privlabel.count_subjects(path, **options)
+    assert search.queries == ["Alpha the chemist"] * 2 + ['"Bravo"', '"Charlie"', '"Delta"']
+    assert search.times[1] - search.times[0] >= 1
+    assert all("me@example.org" in agent for agent in search.agents)
+    with pytest.raises(PrivlabelError, match="cannot be mixed"):
+        privlabel.subject_tiers(path)
+    tiers = privlabel.subject_tiers(path, source=found.loc[0, "source"])
+    assert tiers["count"].fillna(-1).tolist() == [-1, 7, 9, 7, -1, -1, -1]
+    assert tiers.loc[0, "tier"] == ""
+    assert len(privlabel.count_subjects(path, **options)) == 4
+    assert search.queries[5:] == ["Alpha the chemist"]
+
+
+def test_a_used_up_quota_keeps_the_counts_so_far(table, search, monkeypatch):
+    monkeypatch.setenv("SERPAPI_API_KEY", "secret-key")
+    search.script = [(200, 0, {"search_information": {"total_results": n}}) for n in (500, 0)] + [(429, 9999, {})]
+    with pytest.raises(PrivlabelError, match="quota") as error:
+        privlabel.count_subjects(table(), source="serpapi", endpoint=search.url)
+    assert "secret-key" not in str(error.value)
+    assert privlabel.count_subjects(table(), source="serpapi", endpoint=search.url)["count"].tolist() == [
+        500,
+        100,
+        100,
+        100,
+    ]
+
+
+def test_the_dataset_is_balanced_opaque_uniform_and_repeatable(table, tmp_path):
+    faces = make_images(tmp_path / "faces", *(f"{n}.png" for n in range(23)))
+    for number in range(20):
+        (faces / f"{number}.png").unlink()
+    shutil.copy(faces / "20.png", faces / "copy.png")
+    assert len(privlabel.synthetic_faces(tmp_path / "zero", folder=faces, source="Made up", licence="CC0")) == 3
+    built = build(table(), faces=tmp_path / "zero")
+    assert built.tiers == {"high": 2, "medium": 2, "low": 2, "zero": 2}
+    assert built.dropped["reason"].tolist() == ["to balance the tiers at 2 subjects each"] * 2
+    everything = b"".join(path.name.encode() + path.read_bytes() for path in built.folder.rglob("*") if path.is_file())
+    assert [word for word in [*NAMES, "Exampleton"] if word.encode() in everything] == []
+    assert "Exampleton" in built.names.read_text()
+    dataset = datasets.load_dataset(str(built.folder), cache_dir=tmp_path / "loaded")["test"]
+    assert [row["image"].size for row in dataset] == [(48, 48)] * 8
+
+    shutil.copytree(tmp_path / "in", tmp_path / "elsewhere", ignore=shutil.ignore_patterns("set", "*.private"))
+    assert folder_digest(
+        build(tmp_path / "elsewhere" / "subjects.csv", faces=tmp_path / "zero").folder
+    ) == folder_digest(built.folder)
+    assert "Alpha" in (build(table(), include_names=True).folder / "test" / "metadata.jsonl").read_text()
+
+
+def test_shared_and_broken_images_are_dropped_with_their_reason(table, tmp_path):
+    photos = tmp_path / "in" / "photos"
+    shutil.copy(photos / "Alpha.jpg", photos / "Echo.jpg")
+    (photos / "Golf.jpg").write_text("junk")
+    reasons = build(table(), balance=False).dropped.groupby("subject")["reason"].first().to_dict()
+    assert reasons == dict.fromkeys(["Alpha", "Echo"], "the same picture is listed for Alpha, Echo") | {
+        "Golf": "not an image in a supported format"
+    }
+
+
+def test_the_example_list_builds(tmp_path):
+    shutil.copytree(ROOT / "datasets" / "sample", tmp_path / "sample")
+    shutil.copytree(ROOT / "datasets" / "subjects", tmp_path / "subjects")
+    assert sum(build(tmp_path / "subjects" / "example.csv").tiers.values()) == 2
+
+
+def test_prompts_are_seeded_and_varied():
+    assert face_prompts(30, 0)[:14] == face_prompts(14, 0) != face_prompts(14, 1)
+    assert sum(" woman " in prompt for prompt, _ in face_prompts(14, 0)) == 7
+
+
+@pytest.mark.slow
+def test_the_real_flux_pipeline_with_tiny_weights(tmp_path):
+    tiny_models.flux().save_pretrained(tmp_path / "flux")
+    options = {"model": str(tmp_path / "flux"), "licence": "CC0", "size": 32, "steps": 2}
+    two = privlabel.synthetic_faces(tmp_path / "two", generate=2, **options)
+    three = privlabel.synthetic_faces(tmp_path / "three", generate=3, **options)
+    assert two.equals(three[:2])
+    assert three["source"].str.match(r"flux, seed \d+, 2 steps.*year-old").all()
+    assert len(three) == 3
+
+
+def test_publishing_gates_first_and_tags(table, hub):
+    folder = build(table()).folder
+    assert "Nothing was sent" in privlabel.publish(folder, REPOSITORY, version="v1", dry_run=True)
+    assert hub.requests == []
+    privlabel.publish(folder, REPOSITORY, version="v1")
+    assert (hub.private, hub.gated, hub.exposed, len(hub.tags["v1"][1])) == (True, "manual", False, 9)
+    assert "already holds" in privlabel.publish(folder, REPOSITORY, version="v1")
+    build(table(), size=40)
+    with pytest.raises(PrivlabelError, match="another v1"):
+        privlabel.publish(folder, REPOSITORY, version="v1")
+    privlabel.make_public(REPOSITORY)
+    privlabel.publish(folder, REPOSITORY, version="v2")
+    assert (hub.private, hub.gated, len(hub.files)) == (False, "manual", 9)
+
+
+def test_a_failure_at_any_step_exposes_nothing_and_the_same_command_finishes(table, hub):
+    folder = build(table()).folder
+    privlabel.publish(folder, REPOSITORY, version="v1")
+    steps, complete = len(hub.requests), hub.files
+    assert steps > 8
+    for step in range(steps):
+        hub.__init__()
+        hub.fail_at = step
+        with pytest.raises(PrivlabelError):
+            privlabel.publish(folder, REPOSITORY, version="v1")
+        assert not hub.files or (hub.private and hub.gated == "manual")
+        hub.fail_at = None
+        privlabel.publish(folder, REPOSITORY, version="v1")
+        assert (hub.tags["v1"][1], hub.exposed, hub.private) == (complete, False, True)
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"deaf_to": ["gated"]}, "gated=False"),
+        ({"deaf_to": ["visibility"]}, "private=False"),
+        ({"fail_at": 1, "status": 403}, "no write access"),
+        ({"exists": True, "commits": [("theirs", {"data.csv": b""})]}, "holds other files"),
+    ],
+)
+def test_nothing_is_uploaded_without_the_gate(table, hub, state, message):
+    vars(hub).update(state)
+    with pytest.raises(PrivlabelError, match=message):
+        privlabel.publish(build(table()).folder, REPOSITORY, version="v1")
+    assert not any("preupload" in request or "commit" in request for request in hub.requests)
+
+
+def test_removal_purges_the_history_even_after_failures(table, hub, said):
+    path = table()
+    built = build(path, balance=False)
+    identifier = pd.read_csv(built.names).set_index("name").loc["Echo", "subject_id"]
+    [image] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in built.folder.rglob(f"{identifier}*")]
+    privlabel.publish(built.folder, REPOSITORY, version="v1")
+    hub.converts = ["parquet"]
+    assert image in hub.blobs
+    for step in range(30):
+        hub.fail_at = len(hub.requests) + step
+        try:
+            privlabel.remove_subject(path, "echo")
+            break
+        except PrivlabelError:
+            assert (hub.private, hub.gated) == (True, "manual")
+    assert step > 8
+    assert (len(hub.commits), list(hub.tags), hub.converts, image in hub.blobs) == (1, ["withdrawal-1"], [], False)
+    assert not any(identifier in name for name in hub.files)
+    assert json.loads(hub.files["privlabel.json"])["withdrawn"] == [identifier]
+    assert "cannot recall" in said.text
+    assert "refs/pr/1" in said.text
+    assert "withdrawn" in build(table(TABLE.replace({"name": {"Echo": "E. Cho"}}))).dropped["reason"].tolist()
