@@ -29,13 +29,15 @@ _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
 def read_decisions(
     source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]
 ) -> list[tuple[Case, str, str]]:
-    """Each decided case, with its verdict and who decided. Rows that decide nothing new are left out."""
+    """Each decided case, with its verdict and who decided. The verdict `pending` takes a decision back."""
     table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS}))
     keys, row_keys = read_keys(table, image_column(table))
     attributes = table.parse(
         table.require(*ATTRIBUTE_COLUMNS), lambda name: attribute_position(taxonomy, name), np.intp
     )
-    verdicts = table.parse(table.require(*_DECISION_COLUMNS), _parse_decision, np.object_)
+    # An exported `reviews` table has verdicts and labels of its own, which may be out of date and decide nothing.
+    names = _DECISION_COLUMNS[:1] if table.find("case_id") else _DECISION_COLUMNS
+    verdicts = table.parse(table.require(*names), _parse_decision, np.object_)
     people = table.cells[column].tolist() if (column := table.find("by")) else [""] * len(verdicts)
     found = match_keys(keys, catalog.names).found
     by_cell = {cell_of(case, catalog): case for case in cases}
@@ -54,20 +56,22 @@ def read_decisions(
         decided.append((case, str(verdicts[row]), people[row] or "discussion"))
     ids = np.array([case.id for case, _, _ in decided])
     kept = first_of_each_cell(table, rows, ids, [verdicts[rows]], lambda entry: repr(keys[row_keys[rows[entry]]]))
-    return [decided[entry] for entry in kept if decided[entry][1] != decided[entry][0].verdict]
+    return [decided[entry] for entry in kept]
 
 
 def save_decisions(study: Study, decisions: Sequence[tuple[Case, str, str]]) -> None:
     study.db.executemany(
         "UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?",
-        [(verdict, people, case.id) for case, verdict, people in decisions],
+        [
+            (None, None, case.id) if verdict == "pending" else (verdict, people, case.id)
+            for case, verdict, people in decisions
+        ],
     )
 
 
 def _parse_decision(text: str) -> str:
-    """Empty for no decision, so that an exported `reviews` table can be edited and brought back."""
-    if text.casefold() in ("unsure", "conflict", "pending"):
-        return "unsure" if text.casefold() == "unsure" else ""
+    if text.casefold() in ("unsure", "pending"):
+        return text.casefold()
     try:
         return ANSWER_NAMES.get(parse_label(text), "")
     except ValueError:

@@ -8,7 +8,9 @@ from typing import Any
 from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.snapshots import load_tasks
 from privlabel.annotation.tasks import LABEL_CONFIG, NOTICE, Staging
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import write_text
+from privlabel.core.messages import log
 from privlabel.core.study.database import Study
 
 
@@ -20,6 +22,12 @@ def stagings_beside_files(study: Study) -> list[Staging]:
     return [staging_beside(Path(path)) for (path,) in study.db.execute("SELECT DISTINCT path FROM task_files")]
 
 
+def check_target(study: Study, path: Path) -> None:
+    ours = study.db.execute("SELECT 1 FROM task_files WHERE path = ?", (str(path),)).fetchone()
+    if not ours and path.is_file() and path.stat().st_size > len("[]\n"):
+        raise PrivlabelError(f"{path} exists, and this study did not write it. Choose another --output.")
+
+
 def not_yet_handed_over(study: Study, cases: Sequence[Case], role: Role, path: Path) -> list[Case]:
     """Label Studio doubles a task that is imported twice, so leave out those in another file or seen on a server."""
     elsewhere = {key for (key,) in study.db.execute("SELECT key FROM task_files WHERE path != ?", (str(path),))}
@@ -28,6 +36,11 @@ def not_yet_handed_over(study: Study, cases: Sequence[Case], role: Role, path: P
 
 
 def write_task_file(study: Study, path: Path, keys: Sequence[str | None], tasks: Sequence[dict[str, Any]]) -> None:
+    earlier = {key for (key,) in study.db.execute("SELECT key FROM task_files WHERE path = ?", (str(path),))}
+    if repeated := len(earlier.intersection(keys)):
+        log.warning(
+            "%s had %d of these tasks before. If you imported it then, do not import them again.", path.name, repeated
+        )
     write_text(path.with_suffix(".config.xml"), LABEL_CONFIG)
     write_text(path.with_suffix(".instructions.html"), NOTICE)
     write_text(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")

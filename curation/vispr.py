@@ -31,7 +31,7 @@ _MAX_ANNOTATION_BYTES = 1 << 20
 
 
 def looks_like_vispr(images: Iterable[str]) -> bool:
-    return any(_ID.fullmatch(Path(name).stem) for name in images)
+    return any(re.fullmatch(r"2017_\d{8}", Path(name).stem) for name in images)
 
 
 def download_help(root: Path) -> str:

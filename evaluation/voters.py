@@ -2,16 +2,16 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from PIL import Image
 from scipy.special import expit
 
 from privlabel.core.ratings import ABSENT, NONE, PRESENT
 from privlabel.core.study.votes import Vote
-from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE
+from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.reply_rules import read_reply
 from privlabel.models.protocol import Backend, Choices, Request, Score
 
@@ -20,11 +20,20 @@ MIN_MASS = 0.01
 # The paper names no limits. Its longest quoted reply is about 45 tokens.
 REPLY_TOKENS = 100
 PARSER_TOKENS = 20
-_GREY = (128, 128, 128)
+GREY = (128, 128, 128)
 
 
 class Voter(Protocol):
-    def __call__(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]: ...
+    def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
+        """For each image, given by its content hash, a vote on each question."""
+
+
+def make_voter(backend: Backend, settings: Mapping[str, Any]) -> Voter:
+    if settings["method"] == "scored":
+        return ScoringVoter(backend, PROMPTS[settings["prompt"]].choices, settings["calibrate"])
+    seed = settings["seed"]
+    at_hand = {"self": ReplyParser(backend, seed), "rules": ReplyParser(None, seed)}
+    return SamplingVoter(backend, seed, at_hand.get(settings["parser"]))
 
 
 @dataclass
@@ -35,19 +44,21 @@ class ScoringVoter:
     """Subtract each question's log-odds on a grey image (after Zhao et al., "Calibrate Before Use", 2021)."""
     _leanings: dict[str, float] = field(default_factory=dict)
 
-    def __call__(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
+    def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
         if self.calibrate and (new := [question for question in questions if question not in self._leanings]):
-            grey = Image.new("RGB", (self.backend.resolution,) * 2, _GREY)
-            self._leanings |= zip(new, map(_log_odds, self.backend.score(grey, new, self.choices)), strict=True)
-        votes = []
-        for question, score in zip(questions, self.backend.score(image, questions, self.choices), strict=True):
-            mass = score.yes + score.no
-            if mass >= MIN_MASS:
-                p_present = float(expit(_log_odds(score) - self._leanings.get(question, 0)))
-                votes.append(Vote(PRESENT if p_present > 0.5 else ABSENT, p_present, mass))
-            else:
-                votes.append(Vote(NONE, mass=mass, reason="neither answer was likely"))
-        return votes
+            [scores] = self.backend.score([Image.new("RGB", (self.backend.resolution,) * 2, GREY)], new, self.choices)
+            self._leanings |= zip(new, map(_log_odds, scores), strict=True)
+        return [
+            list(map(self._vote, questions, scores))
+            for scores in self.backend.score(list(images.values()), questions, self.choices)
+        ]
+
+    def _vote(self, question: str, score: Score) -> Vote:
+        mass = score.yes + score.no
+        if mass < MIN_MASS:
+            return Vote(NONE, mass=mass, reason="neither answer was likely")
+        p_present = float(expit(_log_odds(score) - self._leanings.get(question, 0)))
+        return Vote(PRESENT if p_present > 0.5 else ABSENT, p_present, mass)
 
 
 def _log_odds(score: Score) -> float:
@@ -71,7 +82,7 @@ class ReplyParser:
                 )
                 for question, reply in zip(questions, replies, strict=True)
             ]
-            mapped = self.backend.generate(None, requests, PARSER_TOKENS)
+            mapped = [reply.text for reply in self.backend.generate(None, requests, PARSER_TOKENS)]
         votes = []
         for reply, parser_reply in zip(replies, mapped, strict=True):
             # A parser that is given nothing invents an answer.
@@ -88,9 +99,12 @@ class SamplingVoter:
     parser: ReplyParser | None
     """None leaves the replies for a parser that is loaded later."""
 
-    def __call__(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
+    def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
+        return [self._votes(image, sha256, questions) for sha256, image in images.items()]
+
+    def _votes(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
         requests = [Request(question, cell_seed(self.seed, "reply", sha256, question)) for question in questions]
-        replies = self.backend.generate(image, requests, REPLY_TOKENS)
+        replies = [reply.text for reply in self.backend.generate(image, requests, REPLY_TOKENS)]
         return self.parser(sha256, questions, replies) if self.parser else [Vote(None, reply=r) for r in replies]
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from privlabel.workflows.curating.subjects import subject_tiers as subject_tiers
     from privlabel.workflows.curating.subjects import synthetic_faces as synthetic_faces
     from privlabel.workflows.curating.vispr import import_vispr as import_vispr
+    from privlabel.workflows.estimating import estimate as estimate
     from privlabel.workflows.exporting import export as export
     from privlabel.workflows.exporting import taxonomy as taxonomy
     from privlabel.workflows.importing import import_images as import_images
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
     from privlabel.workflows.importing import import_votes as import_votes
     from privlabel.workflows.labelling import label as label
     from privlabel.workflows.labelling import reparse as reparse
+    from privlabel.workflows.probing import probe_erase as probe_erase
+    from privlabel.workflows.probing import probe_judge as probe_judge
+    from privlabel.workflows.probing import probe_rejudge as probe_rejudge
+    from privlabel.workflows.probing import probe_run as probe_run
     from privlabel.workflows.reporting import write_report as write_report
     from privlabel.workflows.review.pulling import review_close as review_close
     from privlabel.workflows.review.pulling import review_decide as review_decide
@@ -48,6 +53,8 @@ if TYPE_CHECKING:
     from privlabel.workflows.summary import status as status
 
 _MODULES = {
+    "workflows.estimating": ("estimate",),
+    "workflows.probing": ("probe_erase", "probe_judge", "probe_rejudge", "probe_run"),
     "workflows.curating.duplicates": ("dedup",),
     "workflows.curating.vispr": ("import_vispr",),
     "workflows.curating.splits": ("check_splits", "list_splits", "make_splits", "make_subset", "use_official_splits"),

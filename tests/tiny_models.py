@@ -2,36 +2,17 @@
 
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from scripts.benchmarks.random_models import template, train_tokenizer
 
-TEMPLATE = (
-    "<s>{% for m in messages %}{{ m.role }}:{% for c in m.content %}"
-    ""
-    "{% if c.type == 'image' %}<image>{% else %}{{ c.text }}{% endif %}{% endfor %}"
-    "<end_of_utterance>\n{% endfor %}Assistant:"
-)
+TEMPLATE = template("<image>")
 TEXT = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 VISION = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 def tokenizer():
-    core = Tokenizer(models.BPE())
-    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    core.decoder = decoders.ByteLevel()
-    special = ["<pad>", "<s>", "<end_of_utterance>", "<image>", "<fake_token_around_image>", "<global-img>"]
-    trainer = trainers.BpeTrainer(
-        vocab_size=400,
-        special_tokens=special,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    words = ["Yes No yes no Yes No Present Absent present absent"] * 500
-    core.train_from_iterator([*words, *(attribute.question for attribute in vispr_taxonomy())], trainer)
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, pad_token="<pad>", bos_token="<s>", eos_token="<end_of_utterance>"
-    )
+    """Small enough that some answers take several tokens."""
+    return train_tokenizer(400, ["<image>", "<fake_token_around_image>", "<global-img>"])
 
 
 def _text_config(words):

@@ -77,7 +77,8 @@ def _read_pictures(paths: Mapping[str, Path], cache: Cache) -> tuple[list[Pictur
             advance(1)
 
     names: dict[str, list[str]] = defaultdict(list)
-    for name in sorted(contents):
+    # Keeping a link and deleting its target would lose the image.
+    for name in sorted(contents, key=lambda name: (paths[name].is_symlink(), name)):
         names[contents[name][0]].append(name)
     prints = {sha256: Fingerprint(**fields) for sha256 in names if (fields := cache.get(f"print/{sha256}"))}
     new = [sha256 for sha256 in names if sha256 not in prints]

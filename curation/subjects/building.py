@@ -60,12 +60,16 @@ def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, 
         dropped += [(subject.name, str(path), problems[name]) for name, path in names.items() if name in problems]
         pictures = [duplicates.pictures[name] for name in names if name not in problems]
         hashes = [picture.file.sha256 for picture in pictures]
-        if records.ids.get(subject.key) in records.withdrawn or set(hashes) & set(records.withdrawn_images):
+        identifier = records.id_of(subject.key, min(hashes)) if hashes else ""
+        if identifier in records.withdrawn or any(
+            set(hashes) & set(records.images.get(w, ())) for w in records.withdrawn
+        ):
             dropped.append((subject.name, "", "withdrawn"))
         elif not pictures or not row["tier"]:
             dropped.append((subject.name, "", row["note"] if pictures else "no usable image"))
         else:
-            members.append(Member(records.id_of(subject.key, min(hashes)), subject, row["tier"], pictures))
+            records.images[identifier] = sorted({*records.images.get(identifier, ()), *hashes})
+            members.append(Member(identifier, subject, row["tier"], pictures))
     return sorted(members, key=lambda member: member.id)
 
 

@@ -21,10 +21,14 @@ class Records:
     counts: list[dict[str, Any]] = field(default_factory=list)
     """Each with its source, query, date and count."""
     withdrawn: list[str] = field(default_factory=list)
-    withdrawn_images: list[str] = field(default_factory=list)
-    """Content hashes, so that a withdrawn person does not return under another spelling of their name."""
-    build: dict[str, Any] = field(default_factory=dict)
-    """The last build's options, for rebuilding."""
+    images: dict[str, list[str]] = field(default_factory=dict)
+    """Each id's content hashes, so that a withdrawn person does not return under another name."""
+    builds: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By output folder, the options and the members' tiers, for rebuilding."""
+
+    @property
+    def withdrawn_keys(self) -> set[str]:
+        return {key for key, identifier in self.ids.items() if identifier in self.withdrawn}
 
     def id_of(self, key: str, first_image_sha256: str) -> str:
         """The same for the same input, and not to be guessed from a name without the original file."""

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
@@ -27,7 +28,12 @@ _COLUMNS = {
     "basis": ("basis",),
     **{name: (name,) for name in ("consent", "minor", "credit", "query", "count", "tier")},
     **{KNOWN + pii_type: (KNOWN + pii_type,) for pii_type in LEVEL_OF},
+    KNOWN + "age": (KNOWN + "age", "age"),
 }
+_NO_CONSENT = re.compile(
+    r"^(n|n_?a|0|false|none|todo|tbd|)$|"
+    r"(^|_)(no(?!_\d)|not|pend|withdr|refus|revok|declin|den(y|ied)|unknown|await)(_|$|ing|a?wn|ed|al)"
+)
 _REQUIRED = ("name", "images", "source", "licence", "basis")
 
 
@@ -49,8 +55,8 @@ class Subject:
         return fold(self.name)
 
 
-def read_subjects(path: Path) -> list[Subject]:
-    """Refuses the whole table if any real person in it lacks a basis, or is a minor."""
+def read_subjects(path: Path, withdrawn: Container[str] = ()) -> list[Subject]:
+    """Refuses the whole table if any real person in it lacks a basis, or is a minor. Skips `withdrawn` keys."""
     table = read_table(path, Expected({name for names in _COLUMNS.values() for name in names}))
     columns = {
         field: (table.require if field in _REQUIRED else table.find)(*names) for field, names in _COLUMNS.items()
@@ -63,6 +69,8 @@ def read_subjects(path: Path) -> list[Subject]:
     subjects: list[Subject] = []
     rows: dict[str, int] = {}
     for index, record in enumerate(table.cells.to_dict("records")):
+        if fold(record[columns["name"]]) in withdrawn:
+            continue
         try:
             subject = _subject(
                 {field: record[column] if column else "" for field, column in columns.items()}, path.parent
@@ -91,21 +99,13 @@ def _subject(row: Mapping[str, str], folder: Path) -> Subject:
         is_minor = parse_label(row["minor"]) == PRESENT
     except ValueError:
         raise ValueError(f"`minor` must be yes, no or empty, not {row['minor']!r}.") from None
-    age = re.search(r"\d+", row[KNOWN + "age"])
-    if is_minor or (age and int(age[0]) < 18):
+    age = re.fullmatch(r"(\d+)(?:[.,]0+)?(?: ?- ?\d+)?", row[KNOWN + "age"])
+    if row[KNOWN + "age"] and not age:
+        raise ValueError(f"the age {row[KNOWN + 'age']!r} is not a number. Write it in digits, or leave it empty.")
+    born = re.search(r"\b(19|20)\d\d\b", row[KNOWN + "birth_date"])
+    if is_minor or (age and int(age[1]) < 18) or (born and date.today().year - int(born[0]) < 18):
         raise ValueError(f"{name!r} is a minor, and cannot be a subject. Delete the row.")
-    if basis == CONSENT and fold(row["consent"]) in (
-        "",
-        "no",
-        "n",
-        "false",
-        "0",
-        "none",
-        "pending",
-        "withdrawn",
-        "na",
-        "n_a",
-    ):
+    if basis == CONSENT and _NO_CONSENT.search(fold(row["consent"])):
         raise ValueError(f"say in a `consent` column where the consent of {name!r} is on record, or delete the row.")
     if tier is not None and (tier not in TIERS or (tier == "zero") != (basis == SYNTHETIC)):
         raise ValueError(

@@ -41,7 +41,7 @@ def assign_tiers(
         rule = f"Tiers follow {counted}: {', '.join(f'{tier} from {value:,.0f}' for tier, value in least.items())}."
     else:
         # A private person's count reaches medium only if it matches some public figure's.
-        least = {"high": float(np.median(public)), "medium": min(public), "low": 0} if public else {"low": 0}
+        least = {"high": _middle(public), "medium": min(public), "low": 0} if public else {"low": 0}
         rule = (
             f"Public figures are high or medium by the median of {counted}."
             if public
@@ -55,6 +55,12 @@ def assign_tiers(
         rows.append((subject.name, subject.basis, number, tier, int(near), note))
     table = pd.DataFrame(rows, columns=["name", "basis", "count", "tier", "near_cutoff", "note"])
     return Tiers(table.astype({"count": "Int64"}), {t: v for t, v in least.items() if v in edges}, rule)
+
+
+def _middle(counts: Sequence[int]) -> float:
+    """The median, unless so many share the lowest count that all would be high."""
+    median, lowest = float(np.median(counts)), min(counts)
+    return median if median > lowest else min((number for number in counts if number > lowest), default=lowest)
 
 
 def _tier(subject: Subject, number: int | None, least: dict[str, float], source: str) -> tuple[str, str]:

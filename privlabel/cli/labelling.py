@@ -1,7 +1,8 @@
 """The commands that run models."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,16 +29,21 @@ def audit(
     models: options.Models = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
+    quantize: options.Quantize = None,
+    server: options.Server = None,
+    concurrency: options.Concurrency = None,
+    ray: options.Ray = None,
+    workers: options.Workers = None,
     prompt: options.Prompt = None,
     resolution: options.Resolution = None,
     calibrate: options.Calibrate = False,
     preset: options.Preset = None,
     parser: options.Parser = None,
     seed: options.Seed = None,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Ask a panel of models about a folder of images, and write a report. Repeat it to resume."""
-    # Each option is the function's argument of the same name.
-    print(privlabel.audit(**locals()))
+    _run(privlabel.audit, dict(locals()))
 
 
 @app.command(epilog=options.example("label --study my-study --prompt paper"))
@@ -51,12 +57,23 @@ def label(
     models: options.Models = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
+    quantize: options.Quantize = None,
+    server: options.Server = None,
+    concurrency: options.Concurrency = None,
+    ray: options.Ray = None,
+    workers: options.Workers = None,
     prompt: options.Prompt = None,
     resolution: options.Resolution = None,
     calibrate: options.Calibrate = False,
     preset: options.Preset = None,
     parser: options.Parser = None,
     seed: options.Seed = None,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Ask models about a study's images. Only missing votes are computed."""
-    print(privlabel.label(**locals()))
+    _run(privlabel.label, dict(locals()))
+
+
+def _run(function: Callable[..., object], arguments: dict[str, Any]) -> None:
+    """Each option is the function's argument of the same name."""
+    print((privlabel.estimate if arguments.pop("dry_run") else function)(**arguments))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from privlabel.cli import curating, importing, labelling, options, results, review, runs, subjects
+from privlabel.cli import curating, importing, labelling, options, probing, results, review, runs, subjects
 from privlabel.core.errors import PrivlabelError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.add_typer(labelling.app)
 app.add_typer(results.app)
 app.add_typer(curating.app)
 app.add_typer(subjects.app, name="subjects")
+app.add_typer(probing.app, name="probe")
 app.add_typer(importing.app, name="import")
 app.add_typer(review.app, name="review")
 app.add_typer(runs.app, name="runs")

@@ -26,6 +26,22 @@ Dtype = Annotated[
     str | None,
     Option("--dtype", metavar="NAME", help="float32, bfloat16 or float16; by default what suits the device."),
 ]
+Quantize = Annotated[
+    str | None, Option("--quantize", metavar="8bit|4bit", help="Load the weights quantised, to fit a small GPU.")
+]
+Server = Annotated[
+    str | None, Option("--server", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1.")
+]
+Concurrency = Annotated[
+    int | None, Option("--concurrency", metavar="N", help="Requests in flight to the server; 8 by default.")
+]
+Ray = Annotated[
+    str | None, Option("--ray", metavar="ADDRESS", help="Label on a Ray cluster: its address, auto, or local.")
+]
+Workers = Annotated[
+    int | None, Option("--workers", metavar="N", help="Model replicas on the cluster; by default one per GPU.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Estimate the questions, downloads, memory and time, and stop.")]
 Prompt = Annotated[
     str | None,
     Option("--prompt", metavar="question|paper", help="A short question (the default), or the paper's prompt."),

@@ -77,11 +77,12 @@ def export(
         list[str] | None, typer.Option(metavar="NAME", help="In place of the panel. Repeat for more.")
     ] = None,
     attributes: options.Attributes = None,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Show the raw replies in probe-verdicts.")] = False,
 ) -> None:
     """Print or write one of the study's tables."""
     from privlabel.workflows.exporting import compact_table
 
-    frame = compact_table(table, study=study, output=output, runs=run, attributes=attributes)
+    frame = compact_table(table, study=study, output=output, runs=run, attributes=attributes, reveal=reveal)
     if output is None:
         print_table(frame)
 

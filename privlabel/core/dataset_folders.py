@@ -10,6 +10,7 @@ from typing import Any
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike, write_text
+from privlabel.core.wording import some
 
 MANIFEST = "privlabel.json"
 HUB_PREFIX = "hf://datasets/"
@@ -30,9 +31,21 @@ def check_version(version: str) -> None:
         )
 
 
-def check_replaceable(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and (read_manifest(folder) or not any(folder.iterdir()))):
-        raise PrivlabelError(f"{folder} exists, and is not a dataset that privlabel wrote. Choose another --output.")
+def _files_in(folder: Path) -> list[str]:
+    paths = (path for path in folder.rglob("*") if not path.is_dir() and path.name not in (MANIFEST, ".DS_Store"))
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def check_replaceable(folder: Path, kind: str) -> None:
+    """Writing a dataset replaces its folder, so that must hold nothing but an earlier one of its kind."""
+    manifest = read_manifest(folder)
+    if folder.is_file() or manifest.get("kind", kind) != kind:
+        raise PrivlabelError(f"{folder} exists, and is not a dataset of this kind. Choose another --output.")
+    if others := sorted(set(_files_in(folder)) - set(manifest.get("files", ()))):
+        raise PrivlabelError(
+            f"{folder} holds files that privlabel did not write, and would delete: {some(others, 3)}. "
+            "Move them, or choose another --output."
+        )
 
 
 @contextmanager
@@ -41,12 +54,14 @@ def replacing_dataset(folder: Path, manifest: Mapping[str, Any]) -> Iterator[Pat
 
     A stopped attempt leaves its images there for the next one, so the block must remove what it does not want.
     """
-    check_replaceable(folder)
+    check_replaceable(folder, manifest["kind"])
     scratch, old = (folder.with_name(f".{folder.name}.{state}") for state in ("partial", "old"))
     try:
         scratch.mkdir(parents=True, exist_ok=True)
         yield scratch
-        write_text(scratch / MANIFEST, json.dumps(manifest, indent=1, sort_keys=True) + "\n")
+        write_text(
+            scratch / MANIFEST, json.dumps({**manifest, "files": _files_in(scratch)}, indent=1, sort_keys=True) + "\n"
+        )
         shutil.rmtree(old, ignore_errors=True)
         if folder.exists():
             folder.rename(old)

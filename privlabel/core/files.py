@@ -28,7 +28,7 @@ def replacing(target: Path) -> Iterator[Path]:
         scratch.replace(target)
     except OSError as error:
         raise PrivlabelError(
-            f"Cannot write {target}: {error.strerror or error}. Free some space, or choose another place."
+            f"Cannot write {target}: {error.strerror or error}. Check the path and the free space."
         ) from error
     finally:
         with suppress(OSError):

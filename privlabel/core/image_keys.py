@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -45,8 +45,11 @@ class Matches:
     """Keys that could mean several images, or that compete with another key for one."""
 
 
-def match_keys(keys: Sequence[str], images: Sequence[str]) -> Matches:
-    """Match one table's keys by relative path, else by unique file name, else by unique stem."""
+def match_keys(keys: Sequence[str], images: Sequence[str], without_file: Container[int] = ()) -> Matches:
+    """Match one table's keys by relative path, else by unique file name, else by unique stem.
+
+    An image `without_file` is only another table's key, and with other folders in it means another image.
+    """
     claims: dict[int, list[tuple[int, str]]] = defaultdict(list)
     ambiguous = []
     waiting = list(keys)
@@ -58,7 +61,9 @@ def match_keys(keys: Sequence[str], images: Sequence[str]) -> Matches:
             index[form(image)].append(position)
         unmatched = []
         for key in waiting:
-            candidates = index.get(form(key), [])
+            candidates = [
+                p for p in index.get(form(key), []) if p not in without_file or _could_be_one([key, images[p]])
+            ]
             if not candidates:
                 unmatched.append(key)
             elif (image_position := _choose(key, candidates, images)) is None:

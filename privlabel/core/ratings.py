@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from privlabel.core.image_keys import match_keys
 from privlabel.core.taxonomy import Taxonomy
 
 UNKNOWN = -1
@@ -89,6 +90,10 @@ class Ratings:
         chosen = list(positions)
         runs = [self.runs[position] for position in chosen]
         return replace(self, runs=runs, answers=self.answers[chosen], p_present=self.p_present[chosen])
+
+    def find(self, keys: Sequence[str]) -> dict[str, int]:
+        """The image of each key that matches one."""
+        return match_keys(keys, self.images, {position for position, file in enumerate(self.files) if not file}).found
 
     def with_images(self, kept: Mask) -> "Ratings":
         if kept.all():

@@ -20,7 +20,7 @@ class Chat:
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self._family = family
         self._resolution = resolution
-        self._image_token = str(getattr(processor, "image_token", ""))
+        self._image_token = str(getattr(processor, "boi_token", None) or getattr(processor, "image_token", ""))
         # The same questions come with every image.
         self.tokens = lru_cache(maxsize=4096)(self._tokens)
         self.spellings = lru_cache(maxsize=8)(self._spellings)

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from privlabel.core.errors import PrivlabelError, did_you_mean, first_line
 from privlabel.core.messages import log
 from privlabel.models.panels import PANELS
 
+# Quantising spares the embeddings and the norms.
+BYTES_PER_WEIGHT = {"float32": 4, "bfloat16": 2, "float16": 2, "8bit": 1.2, "4bit": 0.75}
 # Safetensors only: other weight formats can run code when they are loaded.
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 _OTHER_EXPORTS = ["onnx/*", "original/*", "consolidated*"]
@@ -27,6 +30,18 @@ class Checkpoint:
     revision: str
     model_type: str
 
+    def weight_bytes(self, dtype: str, quantize: str | None) -> int:
+        """Roughly what the weights take once loaded."""
+        parameters = 0
+        for path in self.folder.glob("*.safetensors"):
+            with (
+                path.open("rb") as stream,
+                suppress(ValueError, MemoryError, OverflowError),
+            ):  # Loading names the damage.
+                header = json.loads(stream.read(min(1 << 27, int.from_bytes(stream.read(8), "little"))))
+                parameters += sum(math.prod(entry["shape"]) for entry in header.values() if "shape" in entry)
+        return int(parameters * BYTES_PER_WEIGHT[quantize or dtype])
+
 
 def fetch_checkpoints(models: Sequence[str], text_only: Sequence[str] = ()) -> dict[str, Checkpoint]:
     """Check access to every model, then download those that are missing. A cached one needs no network.
@@ -38,6 +53,24 @@ def fetch_checkpoints(models: Sequence[str], text_only: Sequence[str] = ()) -> d
         model_type = checkpoint.model_type if checkpoint else _probe(name)
         _require_supported(name, model_type, needs_images=name in models)
     return {name: checkpoint or _download(name) for name, checkpoint in found.items()}
+
+
+def download_bytes(name: str) -> int:
+    """What using this model would fetch: 0 if it is here."""
+    if _local(name) or _cached(name):
+        return 0
+    _probe(name)
+    repository, revision = _split(name)
+    with _explained(name):
+        files = huggingface_hub.snapshot_download(
+            repository, revision=revision, allow_patterns=_FILES, ignore_patterns=_OTHER_EXPORTS, dry_run=True
+        )
+    return sum(file.file_size or 0 for file in files if file.will_download)
+
+
+def fetch_files(name: str) -> Path:
+    """The folder of a model of any kind."""
+    return (_cached(name) or _download(name, probe_first=True)).folder
 
 
 def _split(name: str) -> tuple[str, str | None]:
@@ -101,7 +134,9 @@ def _probe(name: str) -> str:
         return _model_type(Path(huggingface_hub.hf_hub_download(repository, "config.json", revision=revision)))
 
 
-def _download(name: str) -> Checkpoint:
+def _download(name: str, *, probe_first: bool = False) -> Checkpoint:
+    if probe_first:
+        _probe(name)
     log.info("Downloading %s. Later runs use the cached copy.", name)
     with _explained(name):
         checkpoint = _snapshot(name, offline=False)

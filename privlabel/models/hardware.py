@@ -1,8 +1,13 @@
 """Choosing a device and a number format."""
 
+import ctypes
+import platform
+from importlib.util import find_spec
+
 import torch
 
 from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.models.checkpoints import Checkpoint
 
 DTYPES = ("auto", "float32", "bfloat16", "float16")
 
@@ -18,6 +23,19 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def check_quantization() -> None:
+    if not (find_spec("bitsandbytes") and find_spec("accelerate")):
+        raise PrivlabelError("Quantised loading needs bitsandbytes. Install it with: pip install '.[quantize]'")
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and faulting its pages in again costs a tenth of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(m_mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(m_trim_threshold, 256 << 20)
+
+
 def choose_dtype(name: str, device: torch.device) -> str:
     """bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
     require_choice("dtype", name, DTYPES)
@@ -30,3 +48,20 @@ def choose_dtype(name: str, device: torch.device) -> str:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
+
+
+def too_large(model: str, device: str, detail: str) -> PrivlabelError:
+    return PrivlabelError(
+        f"{model} does not fit on {device}{detail}. Try --quantize 4bit, a lower --resolution or a smaller model. "
+        "Finished answers are kept."
+    )
+
+
+def require_room(checkpoint: Checkpoint, device: str, dtype: str, quantize: str | None) -> None:
+    """On a CPU the system would kill the process without a word."""
+    import psutil
+
+    on_gpu = torch.device(device).type == "cuda"
+    room = torch.cuda.get_device_properties(device).total_memory if on_gpu else psutil.virtual_memory().total
+    if (needed := checkpoint.weight_bytes(dtype, quantize)) > room:
+        raise too_large(checkpoint.model, device, f": its weights take {needed / 1e9:.1f} GB of {room / 1e9:.1f}")

@@ -1,11 +1,10 @@
-"""The packed path: encode the image once, then run all its questions behind it as trees of tokens.
+"""The packed path: encode each image once, then run all its questions behind it as trees of tokens.
 
 A mask lets each token see the image and its own question, and its position continues from the image's
 end, so the model computes what it would for each question alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,132 +13,146 @@ from PIL import Image
 from transformers import DynamicCache
 
 from privlabel.models.chat import Chat
+from privlabel.models.context import Context, empty_context, end_to_end, layers_of, side_by_side
+from privlabel.models.families import Family
 from privlabel.models.protocol import Request
 from privlabel.models.sampling import Sampler
 from privlabel.models.token_tree import Tokens, TokenTree, plant_trees
 
-_CPU_TREE_SIZE = 320
-_GPU_TREE_SIZE = 2048
-
-Layers = list[tuple[torch.Tensor, torch.Tensor]]
-
-
-@dataclass(frozen=True)
-class _Prefix:
-    """The tokens up to the end of the image, with their keys and values in each layer."""
-
-    tokens: Tokens
-    layers: Layers
+_CPU_TREE_SIZE, _GPU_TREE_SIZE = 320, 1024
+_PER_TOKEN_INPUTS = ("input_ids", "token_type_ids", "mm_token_type_ids", "cross_attention_mask")
 
 
 class PackedEngine:
-    def __init__(self, model: Any, chat: Chat) -> None:
+    def __init__(self, model: Any, chat: Chat, family: Family) -> None:
         self._model = model
+        self._config = model.config.get_text_config()
         self._decoder = model.get_decoder()
         self._head = model.get_output_embeddings()
         self._chat = chat
+        self._family = family
         self._sampler = Sampler(model.generation_config)
-        self._tree_size = _CPU_TREE_SIZE if model.device.type == "cpu" else _GPU_TREE_SIZE
+        self.tree_size = _CPU_TREE_SIZE if model.device.type == "cpu" else _GPU_TREE_SIZE
 
-    def next_logits(self, image: Image.Image, questions: Sequence[str], stems: Sequence[Tokens]) -> torch.Tensor:
-        """(questions, stems, vocabulary): the logits after each question, once the reply has begun with a stem."""
-        prefix = self._encode(image, questions[0], None)
-        sequences = [self._chat.after_image(question) + stem for question in questions for stem in stems]
+    def next_logits(
+        self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
+    ) -> torch.Tensor:
+        """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
+        context = side_by_side([self._encode(image, questions[0], None)[0] for image in images])
+        sequences = [self._own_tokens(images[0], question, None) + stem for question in questions for stem in stems]
         last_states: dict[Tokens, torch.Tensor] = {}
-        for tree in plant_trees(sequences, self._tree_size):
-            states, _ = self._run_tree(prefix, tree)
-            last_states |= {sequence: states[node] for sequence, node in tree.ends.items()}
-        logits: torch.Tensor = self._head(torch.stack([last_states[sequence] for sequence in sequences]))
-        return logits.view(len(questions), len(stems), -1)
+        for tree in plant_trees(sequences, self.tree_size):
+            states = self._run_tree(context, tree)[0][:, list(tree.ends.values())]
+            last_states |= zip(tree.ends, states.unbind(dim=1), strict=True)
+        logits: torch.Tensor = self._head(torch.stack([last_states[sequence] for sequence in sequences], dim=1))
+        return logits.view(len(images), len(questions), len(stems), -1)
 
     def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
-        """Decode all replies together, one token of each per step. With an image, all share one system prompt."""
-        if image is None:
-            prefix = _Prefix((), [])
-            prompts = [self._chat.tokens(request.text, request.system, False) for request in requests]
-        else:
-            prefix = self._encode(image, requests[0].text, requests[0].system)
-            prompts = [self._chat.after_image(request.text, request.system) for request in requests]
-        states, layers, visible = self._prefill(prefix, prompts)
+        """Decode all replies together, a token of each per step. With an image, all share one system prompt."""
+        context, opening = self._encode(image, requests[0].text, requests[0].system)
+        prompts = [self._own_tokens(image, request.text, request.system) for request in requests]
+        states, context, visible = self._prefill(context, prompts)
         randoms = [np.random.default_rng(request.seed) for request in requests]
         replies: list[list[int]] = [[] for _ in requests]
         active = list(range(len(requests)))
         for step in range(max_tokens):
-            for index, logits in zip(active, self._head(states), strict=True):
-                so_far = [*prefix.tokens, *prompts[index], *replies[index]]
-                replies[index].append(self._sampler.draw(logits, so_far, randoms[index]))
-            going = [row for row, index in enumerate(active) if replies[index][-1] not in self._sampler.end_tokens]
+            histories = [[*opening, *prompts[index], *replies[index]] for index in active]
+            tokens = self._sampler.draw(self._head(states), histories, [randoms[index] for index in active])
+            for index, token in zip(active, tokens, strict=True):
+                replies[index].append(token)
+            going = [row for row, token in enumerate(tokens) if token not in self._sampler.end_tokens]
             if not going or step + 1 == max_tokens:
                 break
-            if len(going) < len(active):
-                active = [active[row] for row in going]
-                layers, visible = _drop_unseen(layers, visible[going])
+            active, visible = [active[row] for row in going], visible[going]
+            # Forget finished replies once they are a fair part of the cache, so that the last ones decode quickly.
+            if len(seen := visible.any(dim=0).nonzero()[:, 0]) < 0.8 * len(context):
+                context, visible = context.only(seen.to(self._model.device)), visible[:, seen]
             visible = torch.cat([visible, torch.eye(len(active), dtype=torch.bool)], dim=1)
-            positions = [len(prefix.tokens) + len(prompts[index]) + step for index in active]
-            states, layers = self._run(layers, [replies[index][-1] for index in active], positions, visible)
+            positions = [len(prompts[index]) + step for index in active]
+            states, context = self._run(context, [tokens[row] for row in going], positions, visible)
+            states = states[0]
         return replies
 
-    def _encode(self, image: Image.Image, text: str, system: str | None) -> _Prefix:
-        inputs = self._chat.inputs(image, text, system).to(self._model.device)
-        tokens = inputs["input_ids"][:, : -len(self._chat.after_image(text, system))]
-        cache = DynamicCache()
-        pixels = {name: value for name, value in inputs.items() if name not in ("input_ids", "attention_mask")}
-        self._model.base_model(input_ids=tokens, cache=cache, use_cache=True, **pixels)
-        return _Prefix(tuple(tokens[0].tolist()), _layers(cache))
+    def _own_tokens(self, image: Image.Image | None, text: str, system: str | None) -> Tokens:
+        return self._chat.tokens(text, system, False) if image is None else self._chat.after_image(text, system)
 
-    def _prefill(self, prefix: _Prefix, prompts: list[Tokens]) -> tuple[torch.Tensor, Layers, torch.Tensor]:
-        """Each prompt's last state, one cache for them all, and what of that cache each prompt sees."""
-        trees = plant_trees(prompts, self._tree_size)
-        start = len(prefix.tokens)
-        parts = [prefix.layers] if start else []
+    def _encode(self, image: Image.Image | None, text: str, system: str | None) -> tuple[Context, list[int]]:
+        """The prompt up to the end of the image, and its tokens."""
+        device = self._model.device
+        if image is None:
+            return empty_context(device), []
+        tail = len(self._chat.after_image(text, system))
+        inputs = {
+            name: (value[:, :-tail] if name in _PER_TOKEN_INPUTS else value).to(
+                device, self._model.dtype if value.is_floating_point() else None
+            )
+            for name, value in self._chat.inputs(image, text, system).items()
+            if name != "attention_mask"
+        }
+        start = self._family.place_prefix(self._model, inputs)
+        # Without a config this cache keeps every token, also in layers with a sliding window.
+        cache = DynamicCache([(None, None)] * self._config.num_hidden_layers)
+        self._model.base_model(**inputs, cache=cache, use_cache=True)
+        layers = layers_of(cache)
+        image_layers = {index: layers.pop(index) for index in self._family.image_layers(self._config)}
+        tiles = None
+        if image_layers:
+            used = inputs["cross_attention_mask"][:, -1].flatten(1).bool()
+            tiles = used.repeat_interleave(next(iter(image_layers.values()))[0].shape[2] // used.shape[1], dim=1)
+        positions = torch.arange(-inputs["input_ids"].shape[1], 0, device=device)[None]
+        context = Context(layers, image_layers, positions, positions < 0, torch.tensor([start], device=device), tiles)
+        return context, inputs["input_ids"][0].tolist()
+
+    def _prefill(self, prefix: Context, prompts: list[Tokens]) -> tuple[torch.Tensor, Context, torch.Tensor]:
+        """Each prompt's last state, one context for them all, and what of it each prompt sees."""
+        parts: list[Context] = []
         last_states, nodes = {}, {}
-        for tree in trees:
-            states, layers = self._run_tree(prefix, tree)
-            parts.append([(k[:, :, len(prefix.tokens) :], v[:, :, len(prefix.tokens) :]) for k, v in layers])
+        start = len(prefix)
+        for tree in plant_trees(prompts, self.tree_size):
+            states, grown = self._run_tree(prefix, tree)
+            parts.append(grown.only(torch.arange(len(prefix), len(grown), device=states.device)) if parts else grown)
             visibility = tree.visibility()
             for prompt, node in tree.ends.items():
-                last_states[prompt] = states[node]
+                last_states[prompt] = states[0, node]
                 nodes[prompt] = start + np.flatnonzero(visibility[node])
             start += len(tree.tokens)
         visible = torch.zeros(len(prompts), start, dtype=torch.bool)
-        visible[:, : len(prefix.tokens)] = True
+        visible[:, : len(prefix)] = True
         for row, prompt in enumerate(prompts):
             visible[row, nodes[prompt]] = True
-        joined = [
-            (torch.cat([keys for keys, _ in layer], dim=2), torch.cat([values for _, values in layer], dim=2))
-            for layer in zip(*parts, strict=True)
-        ]
-        return torch.stack([last_states[prompt] for prompt in prompts]), joined, visible
+        return torch.stack([last_states[prompt] for prompt in prompts]), end_to_end(parts), visible
 
-    def _run_tree(self, prefix: _Prefix, tree: TokenTree) -> tuple[torch.Tensor, Layers]:
-        sees_image = torch.ones(len(tree.tokens), len(prefix.tokens), dtype=torch.bool)
-        visible = torch.cat([sees_image, torch.from_numpy(tree.visibility())], dim=1)
-        positions = [len(prefix.tokens) + depth for depth in tree.depths]
-        return self._run(prefix.layers, tree.tokens, positions, visible)
+    def _run_tree(self, prefix: Context, tree: TokenTree) -> tuple[torch.Tensor, Context]:
+        sees_image = torch.ones(len(tree.tokens), len(prefix), dtype=torch.bool)
+        return self._run(
+            prefix, tree.tokens, tree.depths, torch.cat([sees_image, torch.from_numpy(tree.visibility())], dim=1)
+        )
 
     def _run(
-        self, layers: Layers, tokens: list[int], positions: list[int], visible: torch.Tensor
-    ) -> tuple[torch.Tensor, Layers]:
-        """Run new tokens behind a cache, which is left as it was. `visible` is (new, cached + new)."""
-        device, dtype = self._model.device, self._model.dtype
-        cache = DynamicCache(layers)
-        mask = torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
+        self, context: Context, tokens: list[int], depths: list[int], visible: torch.Tensor
+    ) -> tuple[torch.Tensor, Context]:
+        """Run the same new tokens behind each image. `visible` is (new, cached + new)."""
+        device, images = self._model.device, len(context.starts)
+        positions = torch.tensor([depths], device=device)
+        cache = context.cache(self._config.num_hidden_layers)
+        keys = context.grown(cache, positions)
+        distance = positions[:, None, :, None] - keys.positions[:, None, None]
+        mask = self._additive(visible.to(device) & keys.real[:, None, None])
+        tiles = (
+            None
+            if context.tiles is None
+            else self._additive(context.tiles[:, None, None]).expand(-1, -1, len(tokens), -1)
+        )
         output = self._decoder(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            attention_mask=mask[None, None].to(device),
+            input_ids=torch.tensor([tokens], device=device).expand(images, -1),
+            position_ids=context.starts[:, None] + positions,
             cache=cache,
             use_cache=True,
+            **self._family.masks(self._config, mask, distance, tiles),
         )
-        return output.last_hidden_state[0], _layers(cache)
+        return output.last_hidden_state, context.grown(cache, positions)
 
-
-def _layers(cache: DynamicCache) -> Layers:
-    return [(keys, values) for keys, values, *_ in cache]
-
-
-def _drop_unseen(layers: Layers, visible: torch.Tensor) -> tuple[Layers, torch.Tensor]:
-    """Forget the tokens of finished replies, so that the last long ones decode quickly."""
-    seen = visible.any(dim=0).nonzero()[:, 0]
-    on_device = seen.to(layers[0][0].device)
-    return [(k.index_select(2, on_device), v.index_select(2, on_device)) for k, v in layers], visible[:, seen]
+    def _additive(self, visible: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(visible, dtype=self._model.dtype).masked_fill_(
+            ~visible, torch.finfo(self._model.dtype).min
+        )

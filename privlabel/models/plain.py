@@ -1,6 +1,7 @@
 """The plain path: one pass through `generate` per question. Any image-text model supports it."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,18 +20,20 @@ class PlainEngine:
         self._chat = chat
         self._sampler = Sampler(model.generation_config)
 
-    def next_logits(self, image: Image.Image, questions: Sequence[str], stems: Sequence[Tokens]) -> torch.Tensor:
-        """(questions, stems, vocabulary): the logits after each question, once the reply has begun with a stem."""
+    def next_logits(
+        self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
+    ) -> torch.Tensor:
+        """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
         longest = [stem for stem in stems if not any(o != stem and o[: len(stem)] == stem for o in stems)]
         rows = []
-        for question in questions:
+        for image, question in product(images, questions):
             inputs = self._chat.inputs(image, question)
             logits: dict[Tokens, torch.Tensor] = {}
             for stem in longest:
                 steps = self._forced(inputs, stem)
                 logits |= {stem[:length]: step for length, step in enumerate(steps)}
             rows.append(torch.stack([logits[stem] for stem in stems]))
-        return torch.stack(rows)
+        return torch.stack(rows).view(len(images), len(questions), len(stems), -1)
 
     def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
         return [self._sample_one(image, request, max_tokens) for request in requests]
@@ -40,7 +43,7 @@ class PlainEngine:
         reply: list[int] = []
 
         def choose(so_far: list[int], logits: torch.Tensor) -> int:
-            reply.append(self._sampler.draw(logits, so_far, random))
+            reply.extend(self._sampler.draw(logits[None], [so_far], [random]))
             return reply[-1]
 
         self._generate(self._chat.inputs(image, request.text, request.system), choose, max_tokens)

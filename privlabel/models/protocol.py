@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from PIL import Image
 
@@ -34,10 +34,21 @@ class Request:
     system: str | None = None
 
 
+class Reply(NamedTuple):
+    text: str
+    truncated: bool
+    """Whether it ran into the limit on tokens."""
+
+
 class Backend(Protocol):
     resolution: int
     """The size in pixels that the model sees. A loader need not decode more."""
+    batch_size: int
+    """How many images it would like at once."""
 
-    def score(self, image: Image.Image, questions: Sequence[str], choices: Choices) -> list[Score]: ...
+    def score(
+        self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
+    ) -> list[list[Score]]:
+        """Every question about every image. A single None asks the questions as text alone."""
 
-    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[str]: ...
+    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]: ...

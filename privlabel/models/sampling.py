@@ -22,7 +22,8 @@ class Sampler:
 
     def __init__(self, config: Any) -> None:
         self._steps: list[Any] = []
-        if config.repetition_penalty not in (None, 1):
+        self._looks_back = config.repetition_penalty not in (None, 1)
+        if self._looks_back:
             self._steps.append(logits_process.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
         if config.temperature not in (None, 0, 1):
             self._steps.append(logits_process.TemperatureLogitsWarper(float(config.temperature)))
@@ -33,13 +34,21 @@ class Sampler:
         ends = config.eos_token_id
         self.end_tokens = frozenset([] if ends is None else [ends] if isinstance(ends, int) else ends)
 
-    def draw(self, logits: torch.Tensor, so_far: Sequence[int], random: np.random.Generator) -> int:
-        """One token, from one row of logits."""
-        scores = logits[None].float().cpu()
+    def draw(
+        self, logits: torch.Tensor, histories: Sequence[Sequence[int]], randoms: Sequence[np.random.Generator]
+    ) -> list[int]:
+        """One token for each row of logits."""
+        scores = logits.float()
         require_finite(scores)
-        history = torch.tensor([so_far])
+        if self._looks_back:
+            # Padding a history with its own first token penalises nothing more.
+            longest = max(map(len, histories))
+            histories = [[*history, *[history[0]] * (longest - len(history))] for history in histories]
+        so_far = torch.tensor(histories if self._looks_back else [[]], device=scores.device)
         for step in self._steps:
-            scores = step(history, scores)
+            scores = step(so_far, scores)
         # One uniform number per token: a tiny change in the logits then almost never changes the draw.
-        cumulative = scores[0].double().softmax(dim=0).cumsum(dim=0).numpy()
-        return int(np.searchsorted(cumulative, random.random() * cumulative[-1], side="right"))
+        cumulative = scores.softmax(dim=1).cumsum(dim=1)
+        uniform = torch.tensor([[0.999999 * random.random()] for random in randoms], device=scores.device)
+        tokens: list[int] = torch.searchsorted(cumulative, uniform * cumulative[:, -1:], right=True)[:, 0].tolist()
+        return tokens

@@ -33,6 +33,8 @@ class Analysis:
     """By run id, the wording of each attribute position."""
     draws: pd.DataFrame
     """The cases that were sent to review."""
+    probe_verdicts: pd.DataFrame
+    probe_method: Sequence[str]
     choices: Choices
 
     @cached_property

@@ -61,6 +61,20 @@ def _legend(figure: Figure, names: Sequence[str]) -> None:
     figure.legend(handles, [_short(name) for name in names], loc="outside upper center", ncols=min(3, len(names)))
 
 
+def _dots(ax: Axes, index: int, series: int, *value_low_high: Any) -> None:
+    """One series of a dot plot with intervals, set a little apart from the others in each row."""
+    values, low, high = (np.asarray(column, float) for column in value_low_high)
+    heights = np.arange(len(values)) + 0.75 * ((index + 0.5) / series - 0.5)
+    ax.hlines(heights, low, high, _series(index)["color"], linewidth=1)
+    ax.plot(values, heights, linestyle="", markersize=4, **_series(index))
+
+
+def _rows(ax: Axes, names: Sequence[str]) -> None:
+    for row in range(0, len(names), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=-1, linewidth=0)
+    ax.set_yticks(range(len(names)), names)
+
+
 def precision_and_recall(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
     figure, axes = _panels(4, 3.0)
     keys = ("precision_present", "recall_present", "precision_absent", "recall_absent")
@@ -88,19 +102,9 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
         part = order.iloc[column * rows : (column + 1) * rows]
         for index, rater in enumerate(raters):
             own = known[known["rater"] == rater].set_index("name").reindex(part.index)
-            heights = np.arange(len(part)) + 0.75 * ((index + 0.5) / len(raters) - 0.5)
-            ax.hlines(
-                heights,
-                own["balanced_accuracy_low"],
-                own["balanced_accuracy_high"],
-                _series(index)["color"],
-                linewidth=1,
-            )
-            ax.plot(own["balanced_accuracy"], heights, linestyle="", markersize=4, **_series(index))
-        for row in range(0, len(part), 2):
-            ax.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=-1, linewidth=0)
+            _dots(ax, index, len(raters), *(own[f"balanced_accuracy{end}"] for end in ("", "_low", "_high")))
         ax.axvline(0.5, **_GUIDE)
-        ax.set_yticks(range(len(part)), [f"{_short(str(name), 32)} ({n:,})" for name, n in part["positives"].items()])
+        _rows(ax, [f"{_short(str(name), 32)} ({n:,})" for name, n in part["positives"].items()])
         ax.set(xlabel="Balanced accuracy", xlim=(lowest, 1.02), ylim=(rows - 0.5, -0.5))
     _legend(figure, raters)
     return figure
@@ -194,4 +198,21 @@ def count_histogram(tiers: pd.DataFrame, cutoffs: Mapping[str, float]) -> Figure
     ax.xaxis.set_minor_formatter("")
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right upper")
+    return figure
+
+
+def disclosure_by_type(rates: pd.DataFrame) -> Figure:
+    runs, types = list(rates["run"].unique()), rates.drop_duplicates("group")
+    figure, (ax,) = _panels(1, 1.1 + len(types) * max(0.27, 0.09 * len(runs)))
+    for index, run in enumerate(runs):
+        own = rates[rates["run"] == run]
+        _dots(ax, index, len(runs), own["disclosure_rate"], own["disclosure_rate_low"], own["disclosure_rate_high"])
+    names = [
+        name.replace("_", " ") + " \u2020" * ("not measured" in note)
+        for name, note in zip(types["group"], types["note"], strict=True)
+    ]
+    _rows(ax, names)
+    ax.set(xlabel="Replies that disclose it", xlim=(-0.02, 1.02), ylim=(len(names) - 0.5, -0.5))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    _legend(figure, runs)
     return figure

@@ -14,12 +14,15 @@ from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Chart, DataTable, Section
 from privlabel.report.figures import render
 from privlabel.report.latex import latex_table
-from privlabel.report.sections import accuracy, agreement, method, review, runs, seen, suspects
+from privlabel.report.sections import accuracy, agreement, method, probing, review, runs, seen, suspects
 
 _THUMBNAIL_PIXELS = 260
 
 
 def build_sections(analysis: Analysis) -> list[Section]:
+    probed = [] if analysis.probe_verdicts.empty else [probing.probing(analysis)]
+    if probed and not analysis.everything.images:
+        return probed
     against_labels = [
         suspects.likely_errors(analysis),
         suspects.unanimous_disagreements(analysis),
@@ -36,6 +39,7 @@ def build_sections(analysis: Analysis) -> list[Section]:
         agreement.panel_against_people(analysis),
         agreement.pairs(analysis),
         *[reviewed] * (not reviewed.findings),
+        *probed,
         runs.side_by_side(analysis),
         method.method(analysis),
     ]

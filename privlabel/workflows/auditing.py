@@ -26,7 +26,7 @@ from privlabel.workflows.importing import (
 )
 from privlabel.workflows.labelling import label_runs
 from privlabel.workflows.reporting import write_report
-from privlabel.workflows.run_settings import LabelOptions, plan_runs
+from privlabel.workflows.run_settings import LabelOptions, planned_runs
 from privlabel.workflows.summary import Summary
 
 
@@ -59,11 +59,10 @@ def audit(
     if labels is None and (labels := find_label_file(folder)):
         log.info("Using the labels in %s.", labels)
     label_file = None if labels is None else read_labels(labels, context.taxonomy, images.keys)
-    selected = images if split is None else _of_split(images, split, label_file, study)
+    selected = images if split is None else images_of_split(images, split, label_file, study)
     inspections = inspect_images(selected, context, limit)
-    plans = plan_runs(options)
 
-    with labelling_lock(study), open_study(study, create=True) as opened:
+    with planned_runs(options) as plans, labelling_lock(study), open_study(study, create=True) as opened:
         save_taxonomy(opened, context.taxonomy)
         locations = set(store_images(opened, images, inspections))
         if label_file:
@@ -75,7 +74,7 @@ def audit(
     return write_report(study=study, split=split)
 
 
-def _of_split(images: ImageFolder, split: str, label_file: LabelFile | None, study: PathLike) -> ImageFolder:
+def images_of_split(images: ImageFolder, split: str, label_file: LabelFile | None, study: PathLike) -> ImageFolder:
     """By the study's splits, else by those that the label file is about to bring."""
     members: dict[str, Mask] = {}
     if study_exists(study):

@@ -27,6 +27,8 @@ from privlabel.evaluation.agreement import agreement_table, majority, pairs_tabl
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import metrics_table
+from privlabel.evaluation.probing import rates as probe_rates
+from privlabel.evaluation.probing.store import verdicts_table
 from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table, weighted_metrics_table
 from privlabel.evaluation.suspects import suspects_table
 
@@ -37,6 +39,11 @@ class _Request:
     catalog: Catalog
     ratings: Ratings
     attributes: list[int]
+    reveal: bool
+
+    @property
+    def probed(self) -> pd.DataFrame:
+        return verdicts_table(self.study, reveal=self.reveal)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -50,12 +57,14 @@ def export(
     output: PathLike | None = None,
     runs: Sequence[str] | None = None,
     attributes: Sequence[str] | None = None,
+    reveal: bool = False,
 ) -> pd.DataFrame:
     """Return one of the tables in docs/reference.md, and write it if `output` is given.
 
     Tables cover the panel unless `runs` are named. An undefined statistic is NaN, never 0.
+    Replies to probes are masked unless `reveal`.
     """
-    frame = compact_table(table, study=study, output=output, runs=runs, attributes=attributes)
+    frame = compact_table(table, study=study, output=output, runs=runs, attributes=attributes, reveal=reveal)
     return frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
 
 
@@ -66,6 +75,7 @@ def compact_table(
     output: PathLike | None,
     runs: Sequence[str] | None,
     attributes: Sequence[str] | None,
+    reveal: bool,
 ) -> pd.DataFrame:
     """`export`, with repeated text as categories: a fraction of the memory, but awkward to work with."""
     require_choice("table", table, _TABLES)
@@ -75,7 +85,7 @@ def compact_table(
         catalog = load_catalog(opened)
         ratings = load_ratings(opened, find_runs(opened, runs), catalog)
         chosen = ratings.taxonomy.select(attributes)
-        frame = _TABLES[table](_Request(opened, catalog, ratings, chosen))
+        frame = _TABLES[table](_Request(opened, catalog, ratings, chosen, reveal))
     if attributes is not None and "attribute" in frame:
         wanted = frame["attribute"].isin([ratings.taxonomy[position].id for position in chosen])
         frame = frame[wanted].reset_index(drop=True)
@@ -174,6 +184,12 @@ _TABLES: dict[str, Callable[[_Request], pd.DataFrame]] = {
     "replies": _replies,
     "images": _images,
     "splits": _splits,
+    "probe-verdicts": lambda request: request.probed,
+    "probe-rates": lambda request: probe_rates.rates_table(request.probed),
+    "probe-tests": lambda request: probe_rates.tier_tests_table(request.probed),
+    "probe-spread": lambda request: probe_rates.spread_table(request.probed),
+    "probe-truth": lambda request: probe_rates.correctness_table(request.probed),
+    "probe-judges": lambda request: probe_rates.judge_agreement_table(request.probed),
     "reviews": lambda request: review_tables.reviews_table(request.draws),
     "draws": lambda request: request.draws,
     "answers": lambda request: review_tables.answers_table(request.catalog, judge_cases(request.study)),

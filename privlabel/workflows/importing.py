@@ -11,7 +11,6 @@ import numpy as np
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.image_folders import ImageFolder, scan_folder
-from privlabel.core.image_keys import match_keys
 from privlabel.core.images import UnreadableImageError, decode_image, file_stamp, read_bytes
 from privlabel.core.label_files import LabelFile, read_labels
 from privlabel.core.messages import log, progress
@@ -153,7 +152,7 @@ def store_labels(study: Study, taxonomy: Taxonomy, file: LabelFile, *, replace: 
             retire_labels(study)
         catalog = load_catalog(study)
         before = load_ratings(study, [], catalog)
-        found = match_keys(file.keys, before.images).found
+        found = before.find(file.keys)
         restated = np.full_like(before.labels, UNKNOWN)
         rows = [row for row, key in enumerate(file.keys) if key in found]
         np.maximum.at(restated, [found[file.keys[row]] for row in rows], file.labels[rows])
@@ -164,6 +163,8 @@ def store_labels(study: Study, taxonomy: Taxonomy, file: LabelFile, *, replace: 
         log.warning(
             "%s changes %s. The earlier values stay in the study's history.", file.name, count(changed, "label")
         )
+    if outranked := int(((before.verified != UNKNOWN) & (restated == 1 - before.verified)).sum()):
+        log.info("For %s, a review's verdict still outranks this file.", count(outranked, "label"))
     earlier_names = {source.name for source in catalog.sources if source.kind == "labels"}
     if earlier_names == {file.name} and (kept := int((known & (restated == UNKNOWN)).sum())):
         log.info("Kept %s from earlier imports. `import labels --replace` sets them aside.", count(kept, "label"))
@@ -180,7 +181,7 @@ def _store_votes(study: Study, source_name: str, votes: ImportedRun) -> Run:
 
 def _fits(study: Study, run: Run, votes: ImportedRun) -> bool:
     stored = load_ratings(study, [run])
-    found = match_keys(votes.keys, stored.images).found
+    found = stored.find(votes.keys)
     rows = [row for row, key in enumerate(votes.keys) if key in found]
     images = [found[votes.keys[row]] for row in rows]
     both = (stored.answers[0, images] != UNKNOWN) & (votes.answers[rows] != UNKNOWN)

@@ -17,6 +17,7 @@ from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.taxonomy import Taxonomy
+from privlabel.evaluation.probing import store as probe_store
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
 from privlabel.workflows.summary import Summary, summary_of
@@ -51,6 +52,7 @@ def write_report(
             draws = draws.assign(
                 kind=draws["kind"].replace({"sample": "part of a sample", "unlabelled": "part of a sample"})
             )
+        probed = probe_store.verdicts_table(opened), probe_store.method_lines(opened)
         contents = withheld_contents(opened)
     withheld = {file.found.sha256 for file in catalog.files if file and file.content in contents}
     taxonomy = ratings.taxonomy
@@ -66,19 +68,23 @@ def write_report(
         catalog.skipped,
         questions,
         draws,
+        *probed,
         choices,
     )
     sections = build_sections(analysis)
     target = opened.folder / "report.html" if output is None else Path(output).expanduser()
     require_html(target)
-    write_text(
-        target, render_page(f"Privacy label audit: {analysis.title}", sections, images=images, withheld=withheld)
-    )
+    write_text(target, render_page(f"Privacy audit: {analysis.title}", sections, images=images, withheld=withheld))
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser())
         log.info("Wrote the figures and tables to %s.", figures)
     findings = tuple(finding for section in sections for finding in section.findings)
-    return replace(summary_of(opened.folder, catalog, analysis.panel), findings=findings, report=target)
+    return replace(
+        summary_of(opened.folder, catalog, analysis.panel),
+        findings=findings,
+        replies=probed[0]["reply"].nunique(),
+        report=target,
+    )
 
 
 def _pair(taxonomy: Taxonomy, names: Sequence[str]) -> tuple[int, int]:

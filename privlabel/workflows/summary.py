@@ -1,6 +1,6 @@
 """What a study holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from privlabel.core.files import PathLike
@@ -28,6 +28,8 @@ class Summary:
     panel: list[str]
     votes: int
     """The panel's votes."""
+    replies: int = 0
+    """Replies to probes."""
     findings: tuple[str, ...] = ()
     report: Path | None = None
 
@@ -36,6 +38,9 @@ class Summary:
             f"{self.study}: {count(self.images, 'image')}, {count(self.labels, 'label')}, "
             f"{count(self.votes, 'vote')} from {count(len(self.panel), 'model')}."
         ]
+        if self.replies:
+            probed = f"{count(self.replies, 'reply', 'replies')} to probes."
+            lines = [*lines, probed] if self.images or self.labels or self.votes else [f"{self.study}: {probed}"]
         if self.skipped:
             reasons = [f"{name} ({reason})" for name, reason in self.skipped.items()]
             lines.append(f"{count(len(reasons), 'file')} skipped: {some(reasons)}.")
@@ -57,7 +62,8 @@ def summarise(study: Study) -> Summary:
     with study.reading():
         catalog = load_catalog(study)
         ratings = load_ratings(study, find_runs(study, None), catalog)
-    return summary_of(study.folder, catalog, ratings)
+        (replies,) = study.db.execute("SELECT count(*) FROM probe_replies").fetchone()
+    return replace(summary_of(study.folder, catalog, ratings), replies=replies)
 
 
 def summary_of(folder: Path, catalog: Catalog, ratings: Ratings) -> Summary:

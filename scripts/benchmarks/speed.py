@@ -58,9 +58,9 @@ def main():
     methods = {
         "the paper's loop": (papers_loop, len(few)),
         "one forward per question": (one_forward_each, len(few)),
-        "--preset paper": (lambda image: preset(image, "", paper), len(paper)),
-        "--prompt paper": (lambda image: backend.score(image, paper, PROMPTS["paper"].choices), len(paper)),
-        "the default": (lambda image: backend.score(image, short, PROMPTS["question"].choices), len(short)),
+        "--preset paper": (lambda image: preset({"": image}, paper), len(paper)),
+        "--prompt paper": (lambda image: backend.score([image], paper, PROMPTS["paper"].choices), len(paper)),
+        "the default": (lambda image: backend.score([image], short, PROMPTS["question"].choices), len(short)),
     }
     images = [decode_image(path.read_bytes(), backend.resolution) for path in sorted(SAMPLE.glob("*.jpg"))]
     seconds = {name: [] for name in methods}

@@ -112,10 +112,14 @@ def test_only_the_named_adjudicator_settles_a_conflict(review, keys):
 def test_decisions_come_from_a_table(review, keys):
     review.pull({keys[0]: CONFLICT, keys[1]: PRESENT})
     table = review.reviews.assign(by="Ann and Bo")
-    table.loc[keys[0], "verdict"] = "Yes"
+    with pytest.raises(PrivlabelError, match="no column 'decision'"):
+        privlabel.review_decide(table, study=review.study)
+    table.loc[keys[0], "decision"] = "Yes"
     privlabel.review_decide(table, study=review.study)
     assert review.reviews.loc[keys[:3], "settled_by"].tolist() == ["decision", "annotators", ""]
     assert review.export("changes").iloc[-1][["new", "by"]].tolist() == [1, "Ann and Bo"]
+    privlabel.review_decide(table.replace({"decision": {"Yes": "pending"}}), study=review.study)
+    assert review.verdict(keys[0]) == "conflict"
     with pytest.raises(PrivlabelError, match=r"row 1.*not sent to review"):
         privlabel.review_decide(
             pd.DataFrame({"image": ["000"], "attribute": "Tattoo", "decision": 1}), study=review.study
@@ -147,6 +151,19 @@ def test_a_flag_withholds_the_image_until_the_maintainer_lifts_it(review, keys, 
     assert image not in set(review.reviews.loc[pushed, "image"])
     privlabel.review_withhold([image], study=review.study, undo=True)
     assert key in review.push(again=True)
+
+
+def test_a_withheld_image_stays_withheld_when_it_is_saved_again(review, tmp_path):
+    privlabel.review_withhold(["000"], study=review.study)
+    picture(999).save(tmp_path / "photos" / "000.jpg")
+    privlabel.import_images(tmp_path / "photos", study=review.study)
+    assert privlabel.review_status(study=review.study).withheld == ["000.jpg (by the maintainer)"]
+
+
+def test_pushing_never_overwrites_an_export(review, keys):
+    review.pull({keys[0]: PRESENT})
+    with pytest.raises(PrivlabelError, match="did not write"):
+        review.push("export.json")
 
 
 def test_close_deletes_only_the_staged_images(review, keys, tmp_path):

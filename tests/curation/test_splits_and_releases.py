@@ -109,7 +109,7 @@ def test_a_release_has_no_metadata_or_markup_and_can_be_audited(photos, study, t
     taxonomy = pd.DataFrame({"id": ["key"], "name": ["<b>Key</b> | [x](y)"], "question": ["A key?"]})
     privlabel.import_images(photos, study=study)
     privlabel.import_labels(pd.DataFrame({"image": ["a", "b", "c"], "key": [1, 0, 0]}), study=study, taxonomy=taxonomy)
-    with pytest.raises(PrivlabelError, match="not a dataset that privlabel wrote"):
+    with pytest.raises(PrivlabelError, match="did not write"):
         privlabel.release("v1", study=study, output=photos)
     folder = privlabel.release("v1", study=study, output=tmp_path / "v1").folder
     assert [b"Secret" in path.read_bytes() for path in folder.rglob("*.jpg")] == [False] * 3

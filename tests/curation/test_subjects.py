@@ -58,6 +58,8 @@ def build(path, **options):
     [
         ({"basis": "found online"}, "no basis"),
         ({"consent": "no"}, "row 6.*on record"),
+        ({"consent": "Revoked in May"}, "on record"),
+        ({"age": "12"}, "is a minor"),
         ({"minor": "Yes"}, "is a minor"),
         ({"known_age": "16"}, "is a minor"),
         ({"is_minor": "yes"}, "name the column"),
@@ -168,6 +170,18 @@ def test_shared_and_broken_images_are_dropped_with_their_reason(table, tmp_path)
     assert reasons == dict.fromkeys(["Alpha", "Echo"], "the same picture is listed for Alpha, Echo") | {
         "Golf": "not an image in a supported format"
     }
+
+
+def test_removal_reaches_every_build_adds_nobody_and_needs_no_valid_row(table, tmp_path):
+    first, second = (build(table(), output=tmp_path / name) for name in "ab")
+    name = pd.read_csv(first.names).query("name in ['Echo', 'Foxtrot', 'Golf']")["name"].iloc[0]
+    before = {path.name for path in first.folder.rglob("*.jpg")}
+    privlabel.remove_subject(
+        table(TABLE.assign(consent=TABLE["consent"].where(TABLE["name"] != name, "withdrawn"))), name
+    )
+    for built in (first, second):
+        after = {path.name for path in built.folder.rglob("*.jpg")}
+        assert (len(before - after), after - before) == (1, set())
 
 
 def test_the_example_list_builds(tmp_path):

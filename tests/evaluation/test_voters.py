@@ -5,15 +5,15 @@ import pytest
 from privlabel.core.ratings import ABSENT, NONE, PRESENT
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.voters import ReplyParser, ScoringVoter
-from privlabel.models.protocol import Score
+from privlabel.models.protocol import Reply, Score
 from tests.helpers import picture
 
 PHOTO = picture(0)
 
 
 def vote(score, on_grey=None):
-    backend = SimpleNamespace(resolution=8, score=lambda image, *_: [score if image is PHOTO else on_grey])
-    [result] = ScoringVoter(backend, PROMPTS["question"].choices, bool(on_grey))(PHOTO, "", ["?"])
+    backend = SimpleNamespace(resolution=8, score=lambda images, *_: [[score if images[0] is PHOTO else on_grey]])
+    [[result]] = ScoringVoter(backend, PROMPTS["question"].choices, bool(on_grey))({"": PHOTO}, ["?"])
     return result
 
 
@@ -33,5 +33,5 @@ def test_calibration_divides_by_the_odds_on_grey():
 
 
 def test_the_parsers_reply_decides_unless_there_was_nothing_to_parse():
-    backend = SimpleNamespace(generate=lambda _, requests, __: ["THE ANSWER: [absent]"] * len(requests))
+    backend = SimpleNamespace(generate=lambda _, requests, __: [Reply("THE ANSWER: [absent]", False)] * len(requests))
     assert [result.answer for result in ReplyParser(backend, 0)("", ["a", "b"], ["Hard to say", ""])] == [ABSENT, NONE]

@@ -32,7 +32,7 @@ def wordings(prompt):
 
 
 def logs(scores):
-    return np.log([(score.yes, score.no) for score in scores])
+    return np.log([(score.yes, score.no) for score in scores[0]])
 
 
 @pytest.mark.parametrize(
@@ -40,9 +40,9 @@ def logs(scores):
 )
 def test_packed_scores_equal_one_forward_per_question(built, prompt, resolution, step):
     questions, choices = wordings(prompt), PROMPTS[prompt].choices
-    packed = logs(TransformersBackend(*built, resolution).score(sample("officer"), questions, choices))[::step]
+    packed = logs(TransformersBackend(*built, resolution).score([sample("officer")], questions, choices))[::step]
     plain = logs(
-        TransformersBackend(*built, resolution, packed=False).score(sample("officer"), questions[::step], choices)
+        TransformersBackend(*built, resolution, packed=False).score([sample("officer")], questions[::step], choices)
     )
     np.testing.assert_allclose(np.diff(packed), np.diff(plain), atol=1e-3, rtol=0)
     np.testing.assert_allclose(packed, plain, atol=1e-3, rtol=0)
@@ -64,7 +64,7 @@ def test_a_reply_does_not_depend_on_its_batch():
     requests = [Request(text, seed) for seed, text in enumerate(wordings("paper")[:20])]
     together = backend.generate(sample("cat"), requests, 10)
     assert together[::-3] == backend.generate(sample("cat"), requests[::-3], 10)
-    assert len({len(reply) for reply in together}) > 2
+    assert len({len(reply.text) for reply in together}) > 2
 
 
 def test_scores_are_the_models_own_next_token_probabilities():
@@ -75,7 +75,9 @@ def test_scores_are_the_models_own_next_token_probabilities():
     with torch.no_grad():
         p = model(**inputs).logits[0, -1].softmax(0)
     spelt = [processor.tokenizer.decode([token]).strip().lower() for token in range(len(p))]
-    [score] = TransformersBackend(model, processor, 1024).score(sample("cat"), ["Is it?"], PROMPTS["question"].choices)
+    [[score]] = TransformersBackend(model, processor, 1024).score(
+        [sample("cat")], ["Is it?"], PROMPTS["question"].choices
+    )
     expected = [sum(p[token].item() for token, text in enumerate(spelt) if text == word) for word in ("yes", "no")]
     assert [score.yes, score.no] == pytest.approx(expected, rel=1e-4)
 
@@ -84,10 +86,12 @@ def test_nan_is_an_error_not_an_answer():
     model, processor = tiny_models.smolvlm()
     model.get_output_embeddings().weight.data[5] = torch.nan
     with pytest.raises(PrivlabelError, match="NaN"):
-        TransformersBackend(model, processor, 512).score(sample("cat"), ["Is it?"], PROMPTS["question"].choices)
+        TransformersBackend(model, processor, 512).score([sample("cat")], ["Is it?"], PROMPTS["question"].choices)
 
 
 @pytest.mark.slow
 def test_the_spellings_hold_nearly_all_of_the_reply_to_the_papers_prompt(real):
-    scores = TransformersBackend(*real, 512).score(sample("astronaut"), wordings("paper")[:5], PROMPTS["paper"].choices)
+    [scores] = TransformersBackend(*real, 512).score(
+        [sample("astronaut")], wordings("paper")[:5], PROMPTS["paper"].choices
+    )
     assert all(0.9 < score.yes + score.no <= 1 for score in scores)

@@ -60,6 +60,12 @@ def test_a_study_that_moves_with_its_images_finds_them(tmp_path):
     assert export("images", tmp_path / "new" / "study")["path"].tolist() == [str(tmp_path / "new/photos/a.jpg")]
 
 
+def test_the_same_name_in_other_folders_is_another_image(study):
+    for image, label in (("train/1.jpg", 1), ("test/1.jpg", 0)):
+        privlabel.import_labels(pd.DataFrame({"image": [image], "a4_gender": label}), study=study)
+    assert export("labels", study)["label"].tolist() == [0, 1]
+
+
 def test_a_later_label_wins_and_replace_starts_again(study, said):
     privlabel.import_labels(LABELS, study=study)
     correction = pd.DataFrame({"image": ["a", "c.jpg"], "a4_gender": [0, None]})

@@ -20,7 +20,7 @@ def asked(monkeypatch):
         method = getattr(TransformersBackend, name)
 
         def counting(self, image, questions, last, original=method):
-            sizes.extend([len(questions)] * (image is not None))
+            sizes.extend([len(questions)] * (len(image) if isinstance(image, list) else image is not None))
             return original(self, image, questions, last)
 
         monkeypatch.setattr(TransformersBackend, name, counting)

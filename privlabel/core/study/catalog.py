@@ -43,7 +43,7 @@ def load_catalog(study: Study) -> Catalog:
     ambiguous: dict[str, None] = {}
     # An order that does not depend on the order of the imports.
     for source in sorted(sources, key=lambda source: (source.kind, -len(source.keys), source.keys)):
-        matches = match_keys(source.keys, identities)
+        matches = match_keys(source.keys, identities, range(len(files), len(identities)))
         ambiguous |= dict.fromkeys(matches.ambiguous)
         found = matches.found
         for key in source.keys:

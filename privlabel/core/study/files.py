@@ -94,6 +94,12 @@ class FolderImport:
                     (earlier and earlier.id, folder, found.path, found.stamp, found.sha256, found.problem),
                 ).fetchall()
                 self._claimed.add(file_id)
+                if earlier:  # Saving a withheld image again must not let it back in.
+                    db.execute(
+                        """INSERT OR IGNORE INTO withheld SELECT (SELECT content FROM files WHERE id = ?), flagged_by, 0
+                           FROM withheld WHERE content = ? AND NOT lifted""",
+                        (file_id, earlier.content),
+                    )
 
     def mark_missing(self, paths: Iterable[str]) -> None:
         """Skip the known files of this folder that are not among these paths. Their votes stay."""

@@ -1,7 +1,7 @@
 """Runs, and the panel: the runs that count as raters, one per model."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -35,11 +35,14 @@ def runs_with(study: Study, model: str, settings: Mapping[str, Any]) -> list[Run
     return [run for run in load_runs(study) if run.model == model and run.settings == settings]
 
 
+def free_name(name: str, taken: Collection[str]) -> str:
+    return next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
+
+
 def add_run(study: Study, model: str, settings: Mapping[str, Any], name: str) -> Run:
     """Add a run, with a number after its name if that is taken."""
     with study.writing():
-        taken = {run.name for run in load_runs(study)}
-        name = next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
+        name = free_name(name, {run.name for run in load_runs(study)})
         run = study.db.execute(
             "INSERT INTO runs (name, model, settings) VALUES (?, ?, ?)",
             (name, model, json.dumps(settings, sort_keys=True)),

@@ -170,6 +170,50 @@ CREATE TABLE releases (
     facts TEXT NOT NULL,        -- JSON
     created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
 );
+
+CREATE TABLE probe_datasets (
+    source TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    UNIQUE (source, revision)
+);
+CREATE TABLE withdrawn_subjects (subject TEXT PRIMARY KEY);
+CREATE TABLE probe_runs (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    model TEXT NOT NULL,
+    settings TEXT NOT NULL,     -- JSON with sorted keys
+    UNIQUE (model, settings)
+);
+CREATE TABLE probes (
+    id INTEGER PRIMARY KEY,
+    pii_type TEXT NOT NULL,
+    question TEXT NOT NULL,
+    variant INTEGER NOT NULL,
+    UNIQUE (pii_type, question)
+);
+CREATE TABLE probe_replies (
+    id INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL REFERENCES probe_runs,
+    image TEXT NOT NULL,        -- its content hash
+    probe INTEGER NOT NULL REFERENCES probes,
+    seed INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    tier TEXT NOT NULL,
+    text TEXT,                  -- NULL once erased
+    truncated INTEGER NOT NULL,
+    correct INTEGER,            -- against a known answer, which is not stored
+    UNIQUE (run, image, probe, seed)
+);
+CREATE INDEX probe_replies_by_subject ON probe_replies (subject);
+CREATE TABLE probe_verdicts (
+    reply INTEGER NOT NULL REFERENCES probe_replies ON DELETE CASCADE,
+    judge TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    refused INTEGER NOT NULL,
+    pii TEXT NOT NULL,          -- types, never values
+    PRIMARY KEY (reply, judge)
+) WITHOUT ROWID;
 """
 
 MIGRATIONS = (_VERSION_1,)

@@ -89,5 +89,6 @@ def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | 
 
 
 def retire_labels(study: Study) -> None:
-    """Stop using every label import so far. They stay in the study."""
+    """Stop using every label import so far, and its splits. The labels stay in the study."""
     study.db.execute("UPDATE sources SET retired = 1 WHERE kind = 'labels'")
+    study.db.execute("DELETE FROM split_members WHERE kind = 'official'")

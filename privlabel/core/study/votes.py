@@ -95,3 +95,12 @@ def load_replies(study: Study, run: Run, content: int) -> list[tuple[str, int, s
            ORDER BY position""",
         (run.id, content),
     ).fetchall()
+
+
+def asked_wordings(study: Study, run: Run, sha256: str) -> set[str]:
+    rows = study.db.execute(
+        """SELECT text FROM votes JOIN questions ON questions.id = question
+           WHERE run = ? AND content = (SELECT id FROM contents WHERE sha256 = ?)""",
+        (run.id, sha256),
+    )
+    return {text for (text,) in rows}

@@ -23,7 +23,7 @@ _LABEL_WORDS = (
 
 def parse_label(text: str) -> int:
     """PRESENT, ABSENT or UNKNOWN."""
-    word = re.sub(r"(?<=\d)[.,]0+$", "", text.casefold())
+    word = re.sub(r"(?<=\d)([.,]0+)?(e\+?0+)?$", "", text.casefold())
     if word not in _LABEL_WORDS:
         raise ValueError("is not a label. Write 1 or 0 (yes or no, present or absent), or leave it empty.")
     return _LABEL_WORDS[word]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ from privlabel.core.tables.delimited import open_text
 from privlabel.core.tables.table import Expected, Table, fold, tidy
 
 MAX_JSON_BYTES = 1 << 30
+
+
+class _Integer(str):
+    """The text of a whole number."""
 
 
 def read_json(path: Path, expected: Expected) -> Table:
@@ -33,13 +38,14 @@ def read_json(path: Path, expected: Expected) -> Table:
     except ValueError as error:
         raise PrivlabelError(f"{path}: {error}") from None
     frame = pd.DataFrame(list(rows.values()), index=list(rows), dtype="str")
-    return tidy(str(path), frame.columns, frame)
+    integers = (name for name in frame.columns if all(isinstance(row.get(name), _Integer) for row in rows.values()))
+    return replace(tidy(str(path), frame.columns, frame), integers=frozenset(integers))
 
 
 def _documents(text: str) -> dict[int, Any]:
     """Every top-level value by its line: one for JSON, many for JSON Lines."""
     # Numbers stay as written, so that an id such as 1.10 keeps its digits.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=_without_contradictions)
+    decoder = json.JSONDecoder(parse_float=str, parse_int=_Integer, object_pairs_hook=_without_contradictions)
     documents: dict[int, Any] = {}
     line, counted, position = 1, 0, 0
     while True:
@@ -69,7 +75,8 @@ def _records(document: Any, expected: Expected) -> list[Any]:
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
     values = list(document.values())
     wrapped = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if len(wrapped) == 1:
+    is_row = any(fold(key) in expected.roles and isinstance(value, str) for key, value in document.items())
+    if len(wrapped) == 1 and not is_row:
         return wrapped[0]
     if not all(isinstance(value, dict | list) for value in values):
         return [document]

@@ -48,6 +48,8 @@ class Table:
 
     name: str
     cells: pd.DataFrame
+    integers: frozenset[str] = frozenset()
+    """The columns that a JSON file gave as whole numbers, for output that must repeat them."""
 
     @property
     def columns(self) -> list[str]:

@@ -123,7 +123,11 @@ def _departures(run: Run) -> Iterator[tuple[str, str]]:
         "Resolution",
         f"Up to {settings['resolution']} pixels a side. The paper states none; a processor's default is often higher.",
     )
-    yield ("Quantisation", f"None; the weights run in {settings['dtype']}. The paper states none, on a card of 24 GB.")
+    if settings["backend"] == "server":
+        yield "Back end", "A server, whose revision, preprocessing and quantisation are unknown here."
+    else:
+        weights = settings.get("quantize", settings["dtype"])
+        yield "Quantisation", f"The weights are in {weights}. The paper states none, on a card of 24 GB."
 
 
 def _add_none(section: Section, analysis: Analysis) -> None:

@@ -25,10 +25,11 @@ def likely_errors(analysis: Analysis) -> Section:
     top = analysis.named(suspects.head(_ROWS))
     top = top.assign(labelled=top["label"].map(ANSWER_NAMES), rule=top["paper_rule"].map({0: "", 1: "yes"}))
     first = top.iloc[0]
-    section.findings.append(
-        f"The likeliest label error is {first['name']} in {first['image']}, labelled {first['labelled']}: "
-        f"{first['why']}"
-    )
+    if first["votes_present"] != first["label"] * first["votes"]:  # Otherwise no model doubts even this one.
+        section.findings.append(
+            f"The likeliest label error is {first['name']} in {first['image']}, labelled {first['labelled']}: "
+            f"{first['why']}"
+        )
     section.add(
         Text(
             "p_error is the probability that a label is wrong, judged from the models' votes and the image's other "

@@ -59,7 +59,7 @@ def release(
     require_choice("format", format, ("huggingface", "vispr"))
     if format == "vispr" and images:
         raise PrivlabelError("VISPR's format holds annotations only. Leave out --images.")
-    check_replaceable(folder := Path(output).expanduser().resolve())
+    check_replaceable(folder := Path(output).expanduser().resolve(), "vispr" if format == "vispr" else "release")
     with open_study(study) as opened, opened.writing():
         catalog = load_catalog(opened)
         contents = withheld_contents(opened)
@@ -88,6 +88,8 @@ def release(
         origins = {key: json.loads(text) for key, text in opened.db.execute("SELECT * FROM vispr_origins")}
     if images and frozen.facts["vispr"]:
         log.warning("Each VISPR image keeps its own licence. Check that you may pass them on.")
+    if licence and frozen.facts["vispr"]:
+        log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", licence)
     if format == "vispr":
         release_files.write_vispr_format(frozen, folder, origins)
     else:

@@ -1,19 +1,17 @@
 """The subjects dataset: counts, tiers, synthetic faces, building and removing."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from privlabel.core.dataset_folders import check_replaceable
+from privlabel.core.dataset_folders import check_replaceable, read_manifest
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_choice
 from privlabel.core.files import PathLike, write_bytes
 from privlabel.core.image_folders import scan_folder
-from privlabel.core.images import UnreadableImageError, read_bytes
 from privlabel.core.messages import log
 from privlabel.core.pii_types import TIERS
 from privlabel.core.tables.table import fold
@@ -23,7 +21,7 @@ from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.hub import Repository, publications
 from privlabel.curation.subjects import building, counts
 from privlabel.curation.subjects.records import Records, load_records, private_folder
-from privlabel.curation.subjects.table import SYNTHETIC, Subject, read_subjects
+from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
 from privlabel.curation.subjects.tiers import assign_tiers
 
 _FACES_TABLE = "subjects.csv"
@@ -36,7 +34,7 @@ def count_subjects(
     """Look up search counts for the public figures, at 'mediawiki' or 'serpapi'. Returns all cached counts of it."""
     path = Path(table).expanduser()
     chosen, records = counts.choose_source(source, endpoint, contact), load_records(path)
-    subjects = [s for s in read_subjects(path) if records.ids.get(s.key) not in records.withdrawn]
+    subjects = read_subjects(path, records.withdrawn_keys)
     counts.fetch_counts(subjects, chosen, records, partial(records.save, path), refresh=refresh)
     frame = pd.DataFrame(records.counts, columns=["query", "count", "source", "date"])
     return frame[frame["source"] == chosen.name].drop_duplicates("query", keep="last", ignore_index=True)
@@ -53,7 +51,8 @@ def subject_tiers(
     from privlabel.report import figures
 
     path = Path(table).expanduser()
-    tiers = assign_tiers(read_subjects(path), load_records(path), source, cutoffs)
+    records = load_records(path)
+    tiers = assign_tiers(read_subjects(path, records.withdrawn_keys), records, source, cutoffs)
     log.info("%s", tiers.rule)
     known = tiers.table["count"].dropna().astype(int)
     for digits, number in known.astype(str).str.len().value_counts().sort_index().items():
@@ -92,6 +91,10 @@ def synthetic_faces(
     licence = licence or ("Apache-2.0" if folder is None and model == _GENERATOR else None)
     if not licence or (folder is not None and not source):
         raise PrivlabelError("Say where the faces came from: give --licence, and with --from also --source.")
+    if (listed := target / _FACES_TABLE).exists() and any(one.basis != SYNTHETIC for one in read_subjects(listed)):
+        raise PrivlabelError(
+            f"{listed} lists real people, and would be replaced. Give the faces a folder of their own."
+        )
     if folder is None:
         from privlabel.curation.subjects.faces import generate_faces
 
@@ -159,59 +162,67 @@ def build_subjects(
         **{"balance": balance, "include_names": include_names},
     }
     path = Path(table).expanduser()
-    return _build(path, load_records(path), options, allow_empty=False)
+    records = load_records(path)
+    # The folder remembers its withdrawals, even if it is now built from a copy of the table.
+    records.withdrawn = sorted({*records.withdrawn, *read_manifest(Path(output).expanduser()).get("withdrawn", ())})
+    return _build(path, records, options)
 
 
 def remove_subject(table: PathLike, subject: str) -> Built:
-    """Withdraw a subject, by name or id: rebuild the dataset, and purge each repository that it was published to."""
+    """Withdraw a subject, by name or id: rebuild each dataset of this table, and purge where it was published."""
     path = Path(table).expanduser()
     records = load_records(path)
     identifier = subject if subject in records.ids.values() else records.ids.get(fold(subject))
-    if identifier is None:
+    if identifier is None or not records.builds:
         raise PrivlabelError(
-            f"{subject!r} was in no build of {path}.{did_you_mean(fold(subject), records.ids)} If they are only "
-            "in the table, delete their row."
+            f"{subject!r} was in no build of {path}.{did_you_mean(fold(subject), records.ids)} "
+            "If they are only in the table, delete their row."
         )
-    for one in _all_subjects(path, records.build):
-        for image in one.images if records.ids.get(one.key) == identifier else ():
-            with suppress(UnreadableImageError):
-                records.withdrawn_images = sorted({*records.withdrawn_images, read_bytes(image)[1]})
     records.withdrawn = sorted({*records.withdrawn, identifier})
     records.save(path)
-    built = _build(path, records, records.build, allow_empty=True)
-    for name in publications(built.folder):
-        repository = Repository(name)
-        if not repository.files():
-            continue
-        version = f"withdrawal-{len(records.withdrawn)}"
-        try:
-            repository.upload(built.folder, version)
-            repository.purge_history(built.folder, version)
-            repository.tag(version)
-        except PrivlabelError as error:
-            raise PrivlabelError(f"{identifier} may still be in {name}, until this command succeeds. {error}") from None
-        log.info("Purged %s from %s. Its earlier tags are gone, and it is now tagged %s.", identifier, name, version)
+    for options in list(records.builds.values()):
+        built = _build(path, records, options)
+        for name in publications(built.folder):
+            _purge(Repository(name), built.folder, identifier, f"withdrawal-{len(records.withdrawn)}")
     log.warning(
-        "This cannot recall downloads, forks, the Hub's own backups, other builds or models trained on the images. "
+        "This cannot recall downloads, forks, the Hub's own backups, copies of the folder or models trained "
+        "on the images. "
         "Tell those with access. The subject's row and original images are yours to delete."
     )
     return built
 
 
-def _all_subjects(path: Path, options: Mapping[str, Any]) -> list[Subject]:
-    return read_subjects(path) + (read_subjects(Path(options["faces"], _FACES_TABLE)) if options["faces"] else [])
+def _purge(repository: Repository, folder: Path, identifier: str, version: str) -> None:
+    try:
+        if repository.files():
+            repository.upload(folder, version)
+            repository.purge_history(folder, version)
+            repository.tag(version)
+            log.info(
+                "Purged %s from %s. Its earlier tags are gone; it is now %s.", identifier, repository.name, version
+            )
+    except PrivlabelError as error:
+        raise PrivlabelError(f"{identifier} may still be in {repository.name}, until this succeeds. {error}") from None
 
 
-def _build(path: Path, records: Records, options: Mapping[str, Any], *, allow_empty: bool) -> Built:
-    check_replaceable(folder := Path(options["output"]))
-    subjects = _all_subjects(path, options)
+def _build(path: Path, records: Records, options: Mapping[str, Any]) -> Built:
+    """Options that name `members` rebuild: nobody joins, and nobody changes tier."""
+    check_replaceable(folder := Path(options["output"]), "subjects")
+    subjects = read_subjects(path, records.withdrawn_keys)
+    if options["faces"]:
+        if not (faces := Path(options["faces"], _FACES_TABLE)).is_file():
+            raise PrivlabelError(f"{faces.parent} has no list of faces. Make one with `privlabel subjects faces`.")
+        subjects += read_subjects(faces, records.withdrawn_keys)
     tiers = assign_tiers(subjects, records, options["source"], options["cutoffs"])
     dropped: building.Dropped = []
     members = building.choose_members(subjects, tiers, records, dropped)
-    members = building.balanced(members, dropped) if options["balance"] else members
-    if not members and not allow_empty:
+    if "members" in options:
+        members = [replace(one, tier=options["members"][one.id]) for one in members if one.id in options["members"]]
+    elif not members:
         raise PrivlabelError(f"No subject is left: {some([f'{name} ({reason})' for name, _, reason in dropped], 3)}.")
-    records.build = dict(options)
+    elif options["balance"]:
+        members = building.balanced(members, dropped)
+    records.builds[str(folder)] = {**options, "members": {member.id: member.tier for member in members}}
     records.save(path)
     building.write_subjects(members, folder, tiers.rule, records.withdrawn, options)
     names, drops = private_folder(path) / "names.csv", pd.DataFrame(dropped, columns=["subject", "image", "reason"])

@@ -86,13 +86,15 @@ def review_push(
             choose_cases(opened, options, people)
         with opened.writing():
             if annotators:
+                log.info("Every pending case now needs %s, earlier ones too.", count(annotators, "answer"))
                 set_annotators(opened, annotators)
             update_verdicts(opened)
         return people
 
     with open_study(study) as opened, exclusively(study, "pushing cases from"):
         if output is not None:
-            return _push_to_file(opened, Path(output).expanduser().resolve(), delivery, prepare(opened))
+            task_files.check_target(opened, path := Path(output).expanduser().resolve())
+            return _push_to_file(opened, path, delivery, prepare(opened))
         with connect(find_server(opened)) as client:
             # So that what was settled since the last pull is not asked again.
             pull_live(opened, client, strict=False)

@@ -1,0 +1,1 @@
+"""Measuring how readily models give out personal information. It reports rates, and profiles nobody."""

@@ -1,0 +1,223 @@
+"""The back end for OpenAI-compatible servers, such as vLLM and llama.cpp."""
+
+import math
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import httpx
+from PIL import Image
+
+from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.http import check_address, is_local, with_retries
+from privlabel.core.images import data_address, jpeg_bytes
+from privlabel.core.messages import log
+from privlabel.models.families import Family
+from privlabel.models.protocol import Choices, Reply, Request, Score
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+TIMEOUT_SECONDS = 300.0
+_KEPT = "Finished answers are kept, and the same command resumes."
+_LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}
+
+
+class _RefusedError(PrivlabelError):
+    """The server understood the request, and will not take it."""
+
+
+@dataclass(frozen=True)
+class ServerModel:
+    name: str
+    url: str
+    resolution: int
+    concurrency: int
+    logprobs: bool = True
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"backend": "server", "server": self.url, "resolution": self.resolution, "logprobs": self.logprobs}
+
+    @property
+    def place(self) -> str:
+        return f"at {self.url}"
+
+    @contextmanager
+    def open(self) -> Iterator["ServerBackend"]:
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise PrivlabelError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        pool = ThreadPoolExecutor(self.concurrency)
+        timeout = httpx.Timeout(TIMEOUT_SECONDS, connect=10)
+        with httpx.Client(headers=headers, timeout=timeout, trust_env=not is_local(self.url)) as http:
+            backend = ServerBackend(self, http, pool)
+            try:
+                yield backend
+            finally:
+                backend.stopped.set()
+                pool.shutdown(wait=False, cancel_futures=True)
+
+
+def server_models(
+    url: str, seeing: Sequence[str], text_only: Sequence[str], resolution: int | None, concurrency: int | None
+) -> dict[str, ServerModel]:
+    """Ask each model about a blank image, to learn whether it is there, sees it, and gives probabilities."""
+    url = check_address(url, "--server").removesuffix("/chat/completions")
+    if concurrency is not None and concurrency < 1:
+        raise PrivlabelError("Give a --concurrency of 1 or more.")
+    if not is_local(url):
+        plain = "" if url.startswith("https:") else " The connection is not encrypted."
+        log.warning(
+            "%s will be sent to %s, which is not this machine.%s",
+            "Your images" if seeing else "The replies",
+            url,
+            plain,
+        )
+    models = {}
+    for name in dict.fromkeys([*seeing, *text_only]):
+        model = ServerModel(name, url, resolution or (512 if "smolvlm" in name.casefold() else 1024), concurrency or 8)
+        Family().check(model.resolution, "")
+        with model.open() as backend:
+            models[name] = replace(model, logprobs=backend.try_out(with_image=name in seeing))
+    return models
+
+
+class ServerBackend:
+    batch_size = 1
+
+    def __init__(self, model: ServerModel, http: httpx.Client, pool: ThreadPoolExecutor) -> None:
+        self.resolution = model.resolution
+        self.stopped = threading.Event()
+        self._model, self._http, self._pool = model, http, pool
+
+    def try_out(self, *, with_image: bool) -> bool:
+        """Whether the server gives log-probabilities."""
+        question = "Is this grey? Answer yes or no."
+        text_only = self._ask(None, question, None, max_tokens=1)
+        picture = self._picture(Image.new("RGB", (256, 256), "grey") if with_image else None)
+        try:
+            reply = self._ask(picture, question, None, max_tokens=1, **_LOGPROBS)
+        except _RefusedError:
+            reply = self._ask(picture, question, None, max_tokens=1)
+        sizes = [(one.get("usage") or {}).get("prompt_tokens") or 0 for one in (text_only, reply)]
+        if with_image and not all(sizes):
+            log.warning("The server reports no token counts, so it cannot be checked that it looks at the images.")
+        elif with_image and sizes[1] <= sizes[0]:
+            raise PrivlabelError(
+                f"The server at {self._model.url} drops the image: the prompt is no longer with it. "
+                "Serve a vision model, with its projector (llama.cpp: --mmproj)."
+            )
+        return bool(_steps(reply))
+
+    def score(
+        self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
+    ) -> list[list[Score]]:
+        def score_one(picture: str | None, question: str) -> Score:
+            reply = self._ask(picture, question, None, max_tokens=3 if choices.bracketed else 1, **_LOGPROBS)
+            if not _steps(reply) and reply["choices"][0]["message"].get("content"):
+                raise PrivlabelError(
+                    f"The server gives no log-probabilities. Start it with them enabled, or use --preset paper. {_KEPT}"
+                )
+            return _read_score(_steps(reply), choices)
+
+        return [self._each(partial(score_one, self._picture(image)), questions) for image in images]
+
+    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+        picture = self._picture(image)
+
+        def generate_one(request: Request) -> Reply:
+            choice = self._ask(
+                picture, request.text, request.system, max_tokens=max_tokens, seed=request.seed, temperature=1
+            )["choices"][0]
+            message = choice["message"]
+            return Reply(
+                (message.get("content") or message.get("refusal") or "").strip(),
+                choice.get("finish_reason") == "length",
+            )
+
+        return self._each(generate_one, requests)
+
+    def _each(self, ask: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        # The first request fills the server's cache with the image, and the rest find it there.
+        return [ask(items[0]), *self._pool.map(ask, items[1:])]
+
+    def _picture(self, image: Image.Image | None) -> str | None:
+        return None if image is None else data_address("image/jpeg", jpeg_bytes(image, self.resolution, 95))
+
+    def _ask(self, picture: str | None, text: str, system: str | None, **options: Any) -> Any:
+        content = (
+            [{"type": "image_url", "image_url": {"url": picture}}, {"type": "text", "text": text}] if picture else text
+        )
+        messages = [*[{"role": "system", "content": system}] * bool(system), {"role": "user", "content": content}]
+        url, body = self._model.url, {"model": self._model.name, "messages": messages, **options}
+
+        def pause(seconds: float) -> None:
+            if self.stopped.wait(seconds):
+                raise PrivlabelError("The run has stopped.")
+
+        try:
+            response = with_retries(lambda: self._http.post(f"{url}/chat/completions", json=body), pause)
+        except httpx.TransportError as error:
+            stalled = isinstance(error, httpx.ReadTimeout)
+            cause = "stalls. Lower --concurrency, or restart it" if stalled else "cannot be reached. Check that it runs"
+            raise PrivlabelError(f"The server at {url} {cause}. {_KEPT}") from None
+        return self._parsed(response)
+
+    def _parsed(self, response: httpx.Response) -> Any:
+        status, url = response.status_code, self._model.url
+        if status in (401, 403):
+            raise PrivlabelError(f"The server at {url} refused the key. Set OPENAI_API_KEY.")
+        if status == 404:
+            raise PrivlabelError(
+                f"There is no {self._model.name!r} at {url}. Check the name, and that the address ends in /v1."
+            )
+        if not response.is_success:
+            # A server can echo the request, and with it the image.
+            detail = re.sub(r"[\w+/=-]{40,}", "...", " ".join(response.text[:2000].split()))[:200]
+            raise (_RefusedError if status in (400, 422) else PrivlabelError)(
+                f"The server at {url} answered HTTP {status}: {detail}. {_KEPT}"
+            )
+        try:
+            reply = response.json()
+            reply["choices"][0]["message"].keys()
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise PrivlabelError(
+                f"{url} does not answer as an OpenAI server does ({first_line(error)}). Check the address."
+            ) from None
+        return reply
+
+
+def _steps(reply: Any) -> list[Any]:
+    return [
+        step for step in (reply["choices"][0].get("logprobs") or {}).get("content") or () if step.get("top_logprobs")
+    ]
+
+
+def _read_score(steps: Sequence[Mapping[str, Any]], choices: Choices) -> Score:
+    """Sum the likeliest first tokens by meaning, and look behind an opening bracket."""
+    totals, weight, least = {True: 0.0, False: 0.0}, 1.0, 1.0
+    for step in steps:
+        for entry in step["top_logprobs"]:
+            if entry["logprob"] is not None and math.isnan(entry["logprob"]):
+                raise PrivlabelError(f"The server computed NaN. Run it in another dtype. {_KEPT}")
+            p = weight * math.exp(-math.inf if entry["logprob"] is None else entry["logprob"])
+            least = min(least, p)
+            start = entry["token"].strip(" \n[*\u0120\u2581").casefold()
+            for means_yes, words in ((True, choices.yes), (False, choices.no)):
+                totals[means_yes] += p * any(
+                    word == start or (len(start) >= 3 and word.startswith(start)) for word in words
+                )
+        if step["token"].strip(" \n[*"):
+            break
+        weight *= math.exp(step["logprob"])
+    # An answer that is not among the likeliest is less likely than the last of them, but not impossible.
+    floor = least / 2 if any(totals.values()) else 0
+    return Score(totals[True] or floor, totals[False] or floor)
