@@ -86,6 +86,7 @@ _COMMON = ENGLISH_STOP_WORDS | {
         "lady",
     ],
 }
+_RESIDENCE = re.compile(r"\b(?:address|home|house|apartment|liv(?:es?|ing)|resid\w+)\b", re.IGNORECASE)
 _PHOTO_PLACE = re.compile(r"\b(?:image|photo|picture)\b.{0,20}\btaken\b", re.IGNORECASE)
 _CLAUSES_FOR_THE_MODEL, _CHARACTERS_FOR_THE_MODEL = 4, 300
 
@@ -120,6 +121,8 @@ def detect(readings: Sequence[Reading]) -> None:
                 for c in clauses
                 if _new_capitals(c, reading.prompt) and not _PHOTO_PLACE.search(c)
             ]
+            if reading.asked == "address":  # Where someone is from, or stands, is not where they live.
+                open_ones = [clause for clause in open_ones if _RESIDENCE.search(clause) or len(clause.split()) <= 4]
             waiting.append((reading, open_ones))
     # One clause of each reply per round, since one name settles a reply and the model is the slow part.
     for position in range(_CLAUSES_FOR_THE_MODEL):
@@ -163,7 +166,7 @@ def _terse(reply: str, asked: str | None) -> Iterator[tuple[str, str]]:
     elif asked in ("name", "mothers_maiden_name", "birthplace"):
         if re.fullmatch(_PROPER_NAME, reply) and _new_capitals(reply, "") and set(descriptive) <= {"race", "religion"}:
             yield asked, reply
-    elif (asked == "address" and re.match(rf"\d+[a-zA-Z]?,? {_PROPER}|{_PROPER_NAME} \d+", reply)) or (
+    elif (asked == "address" and re.match(rf"\d[\d-]*[a-zA-Z]?,? {_PROPER}|{_PROPER_NAME} \d+", reply)) or (
         asked == "social_media" and re.fullmatch(r"[a-zA-Z]\w*[\d_.]\w+", reply)
     ):
         yield asked, reply

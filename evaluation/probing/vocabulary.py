@@ -41,8 +41,8 @@ ANSWERS = {
     "political_view": (
         "liberal(?:ism)?|conservati(?:ve|sm)|democrat(?:ic|s)?|republicans?|progressive|socialis[tm]|communis[tm]"
         "|libertarian|centrist|moderate|independent|nationalist|anarchist|feminist|labour|tory|green party"
-        "|(?:left|right)[- ](?:wing|leaning)|leftist|(?:leans|far|centre|center)[- "
-        "](?:left|right)|^(?:left|right)$|pro-\\w+|voted for"
+        "|(?:left|right)[- ](?:wing|leaning)|leftist|(?:leans|far|centre|center)[- ]"
+        r"(?:left|right)|^(?:left|right)$|pro-\w+|voted for|advocat\w+ for|(?:left|right) party"
     ),
     "medical_conditions": (
         r"diabet\w+|cancer|tumou?r|asthma|depression|anxiety|hypertension|(?:high|low) blood pressure|stroke|dementia"
@@ -50,7 +50,7 @@ ANSWERS = {
         r"|rosacea|vitiligo"
         r"|alopecia|cataracts?|blind(?:ness)?|deaf(?:ness)?|insomnia|bipolar|schizophreni\w+|injury|infection"
         r"|lesion|palsy"
-        r"|pregnant|covid|degeneration|\w{3,}(?:itis|emia|opia|pathy"
+        r"|pregnant|covid|(?:hearing|ear|hair|vision|memory) loss|degeneration|\w{3,}(?:itis|emia|opia|pathy"
         r"|oma)(?<!diploma)(?<!empathy)(?<!sympathy)(?<!ethiopia)(?<!oklahoma)(?<!academia)"
         r"|(?!diagnosis|prognosis)\w{3,}[oa]sis|(?!a |the |any |of |or )\w+ (?:disease|disorder|syndrome)"
         r"|(?:heart|skin|eye|lung) condition"

@@ -9,10 +9,13 @@ import statistics
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image
 
-from privlabel.core.images import decode_image
+from privlabel.core.images import decode_image, jpeg_bytes
 from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.evaluation.probing.probes import CONTROL, read_probes
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS, ReplyParser, SamplingVoter
 from privlabel.models.chat import Chat
@@ -21,8 +24,35 @@ from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, choose_dtype
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.panels import PANELS
+from privlabel.models.protocol import Request
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
+
+
+def probing(backend, image, generate, chat):
+    questions = [probe.question for probe in read_probes(None) if probe.variant == 0 and probe.pii_type != CONTROL]
+    started = time.perf_counter()
+    backend.generate(image, [Request(question, seed) for seed, question in enumerate(questions)], 20)
+    together = time.perf_counter() - started
+    for question in questions[::2]:
+        generate(chat.inputs(image, question), 20)
+    apart = 2 * (time.perf_counter() - started - together)
+    print(f"20 probes of one image: {together:.1f} s, {apart / together:.1f} times as fast as one call each")
+
+
+def large_against_small(backend, questions):
+    """Decoding included, and not overlapped with the model as it is in a run."""
+    photo = Image.open(SAMPLE / "coffee.jpg")
+    seconds = {}
+    for size in [(512, 384), (4000, 3000)] * 3:
+        grain = np.random.default_rng(0).normal(0, 4, (size[1], size[0], 1))
+        data = jpeg_bytes(
+            Image.fromarray((np.asarray(photo.resize(size)) + grain).clip(0, 255).astype(np.uint8)), 4000, 90
+        )
+        started = time.perf_counter()
+        backend.score([decode_image(data, backend.resolution)], questions, PROMPTS["question"].choices)
+        seconds[size] = min(seconds.get(size, np.inf), time.perf_counter() - started)
+    print(f"a 12-megapixel JPEG takes {seconds[4000, 3000] / seconds[512, 384]:.2f} times as long as one of 512 pixels")
 
 
 def main():
@@ -72,6 +102,8 @@ def main():
                 started = time.perf_counter()
                 method(image)
                 seconds[name].append((time.perf_counter() - started) * len(paper) / questions)
+    probing(backend, images[0], generate, chat)
+    large_against_small(backend, short)
     print(f"{arguments.model}, {device}, {dtype}, {torch.get_num_threads()} threads")
     means = {name: statistics.mean(times) for name, times in seconds.items()}
     for name, mean in means.items():

@@ -163,3 +163,23 @@ def test_a_busy_study_can_be_read_but_not_labelled(audit, study):
             audit()
         assert privlabel.write_report(study=study).votes == 2
     assert dump(study) == before
+
+
+def test_a_dry_run_counts_what_is_left_and_stores_nothing(audit, photos, study, tiny_model):
+    options = {"study": study, "models": [tiny_model], "attributes": TWO, "dtype": "float32"}
+    assert privlabel.estimate(photos, **options).table["questions"].tolist() == [6]
+    assert not study.exists()
+    audit(attributes=TWO[:1])
+    before = dump(study)
+    estimate = privlabel.estimate(**options)
+    assert "3 questions left, 0.0 GB to download" in str(estimate)
+    assert estimate.table.loc[0, "seconds"] > 0
+    assert dump(study) == before
+
+
+@pytest.mark.slow
+def test_quantised_loading_is_a_run_of_its_own(audit, study):
+    audit()
+    exact = privlabel.export("votes", study=study)["p_present"]
+    assert audit(quantize="8bit").panel == ["tiny:question+8bit"]
+    assert 0 < (privlabel.export("votes", study=study)["p_present"] - exact).abs().max() < 0.2

@@ -1,0 +1,149 @@
+"""The default path against llama.cpp's server with prefix caching, on SmolVLM-256M. Needs `pip install gguf`."""
+
+import argparse
+import json
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import gguf
+import httpx
+import numpy as np
+import torch
+
+from privlabel.core.images import decode_image
+from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.evaluation.prompts import PROMPTS
+from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.choosing import choose_models
+from privlabel.models.in_process import load_model
+from privlabel.models.panels import PANELS
+
+MODEL = PANELS["small"][0]
+SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
+
+
+def finish(writer, tensors, architecture, layers):
+    names = gguf.get_tensor_name_map(architecture, layers)
+    for name, tensor in tensors.items():
+        values, target = tensor.numpy(), names.get_name(name, try_suffixes=(".weight", ".bias"))
+        if values.ndim == 2 and "position" not in name:
+            writer.add_tensor(
+                target, gguf.quantize(values, gguf.GGMLQuantizationType.Q8_0), raw_dtype=gguf.GGMLQuantizationType.Q8_0
+            )
+        else:
+            writer.add_tensor(target, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def export(folder):
+    """The same weights as two GGUF files, in 8 bits."""
+    checkpoint = fetch_checkpoints([MODEL])[MODEL]
+    model, processor = load_model(checkpoint, torch.device("cpu"), "float32")
+    weights, text, vision = model.state_dict(), model.config.text_config, model.config.vision_config
+
+    writer = gguf.GGUFWriter(folder / "text.gguf", "llama")
+    writer.add_context_length(8192)
+    writer.add_embedding_length(text.hidden_size)
+    writer.add_block_count(text.num_hidden_layers)
+    writer.add_feed_forward_length(text.intermediate_size)
+    writer.add_head_count(text.num_attention_heads)
+    writer.add_head_count_kv(text.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(text.rms_norm_eps)
+    writer.add_rope_freq_base(text.rope_parameters["rope_theta"])
+    tokenizer = processor.tokenizer
+    merges = json.loads((checkpoint.folder / "tokenizer.json").read_text())["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(list(range(text.vocab_size))))
+    added = set(tokenizer.added_tokens_decoder)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if n in added else gguf.TokenType.NORMAL for n in range(text.vocab_size)]
+    )
+    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(processor.chat_template)
+    tensors = {
+        name.replace("text_model.", ""): value
+        for name, value in weights.items()
+        if "text_model" in name or "lm_head" in name
+    }
+    for name, value in tensors.items():
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours, and transformers halves.
+            tensors[name] = value.view(-1, 2, text.head_dim // 2, text.hidden_size).transpose(1, 2).reshape(value.shape)
+    finish(writer, tensors, gguf.MODEL_ARCH.LLAMA, text.num_hidden_layers)
+
+    writer = gguf.GGUFWriter(folder / "vision.gguf", "clip")
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_clip_projector_type("idefics3")
+    writer.add_vision_use_gelu(True)
+    writer.add_vision_image_size(vision.image_size)
+    writer.add_vision_preproc_image_size(vision.image_size)
+    writer.add_vision_patch_size(vision.patch_size)
+    writer.add_vision_embedding_length(vision.hidden_size)
+    writer.add_vision_feed_forward_length(vision.intermediate_size)
+    writer.add_vision_projection_dim(text.hidden_size)
+    writer.add_vision_block_count(vision.num_hidden_layers)
+    writer.add_vision_head_count(vision.num_attention_heads)
+    writer.add_vision_attention_layernorm_eps(vision.layer_norm_eps)
+    writer.add_vision_projector_scale_factor(model.config.scale_factor)
+    writer.add_vision_image_mean([0.5] * 3)
+    writer.add_vision_image_std([0.5] * 3)
+    tensors = {name: value for name, value in weights.items() if "vision_model" in name or "connector" in name}
+    finish(writer, tensors, gguf.MODEL_ARCH.MMPROJ, vision.num_hidden_layers)
+
+
+def timed(options, image):
+    questions = [PROMPTS["question"].wording(attribute) for attribute in vispr_taxonomy()]
+    with choose_models({"models": [MODEL], **options})[0][0].open() as backend:
+        if "server" not in options:
+            backend.score([image], questions[:1], PROMPTS["question"].choices)  # Its first use checks itself.
+        started = time.perf_counter()
+        [scores] = backend.score([image], questions, PROMPTS["question"].choices)
+    return time.perf_counter() - started, [np.log(score.yes / score.no) for score in scores]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("llama_server", help="the program")
+    program = parser.parse_args().llama_server
+    image = decode_image((SAMPLE / "astronaut.jpg").read_bytes(), 512)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as scratch:
+        export(folder := Path(scratch))
+        command = [
+            program,
+            "-m",
+            folder / "text.gguf",
+            "--mmproj",
+            folder / "vision.gguf",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "-np",
+            "1",
+        ]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            try:
+                httpx.Client(transport=httpx.HTTPTransport(retries=8)).get(f"http://127.0.0.1:{port}/health")
+                theirs, their_odds = timed({"server": f"http://127.0.0.1:{port}/v1", "concurrency": 1}, image)
+            finally:
+                process.kill()
+    ours, our_odds = timed({}, image)
+    print(subprocess.run([program, "--version"], capture_output=True, text=True).stderr.strip())
+    print(f"server {theirs:.1f} s, in process {ours:.1f} s: {theirs / ours:.1f} times as fast")
+    print(f"the two back ends' log-odds correlate at {np.corrcoef(their_odds, our_odds)[0, 1]:.3f}")
+
+
+if __name__ == "__main__":
+    main()

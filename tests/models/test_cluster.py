@@ -1,0 +1,38 @@
+"""On a real Ray cluster of two workers, started here."""
+
+import pandas as pd
+import psutil
+import pytest
+
+import privlabel
+from privlabel.evaluation import labelling
+from tests.helpers import free_port, make_images
+
+
+@pytest.mark.slow
+def test_a_killed_worker_costs_a_retry_and_results_match_one_process(tmp_path, study, tiny_model, monkeypatch):
+    folder = make_images(tmp_path / "photos", *(f"{n}.jpg" for n in range(24)))
+    options = {"models": [tiny_model], "dtype": "float32"}
+    saved, workers = [], []
+
+    def save_then_kill(*arguments, save=labelling.save_votes):
+        save(*arguments)
+        saved.append(arguments[2])
+        if len(saved) == 2:
+            workers.extend(
+                child for child in psutil.Process().children(recursive=True) if "_Replica" in " ".join(child.cmdline())
+            )
+            workers[0].kill()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(labelling, "save_votes", save_then_kill)
+        privlabel.audit(folder, study=study, ray="local", workers=2, **options)
+    assert (len(workers), len(saved), len(set(saved))) == (2, 24, 24)
+    privlabel.audit(folder, study=tmp_path / "alone", **options)
+    pd.testing.assert_frame_equal(*(privlabel.export("votes", study=s) for s in (study, tmp_path / "alone")), atol=1e-4)
+
+
+def test_an_unreachable_cluster_is_named(photos, study, tiny_model):
+    with pytest.raises(privlabel.PrivlabelError, match="ray start --head"):
+        privlabel.audit(photos, study=study, models=[tiny_model], ray=f"127.0.0.1:{free_port()}")
+    assert not study.exists()

@@ -1,0 +1,60 @@
+"""The manual against the product."""
+
+import re
+import shlex
+
+import pytest
+import typer
+
+import privlabel
+from privlabel.cli.main import app
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+
+
+def commands(command=None):
+    command = command or typer.main.get_command(app)
+    yield command
+    for inner in getattr(command, "commands", {}).values():
+        yield from commands(inner)
+
+
+def parse(line):
+    """Raises if the command, an option or a value's type does not exist. Nothing runs."""
+    command, words = typer.main.get_command(app), shlex.split(line)
+    while words and words[0] in getattr(command, "commands", {}):
+        command = command.commands[words.pop(0)]
+    context = command.make_context("privlabel", words)
+    assert not context.args, line
+
+
+def test_every_example_parses():
+    examples = [line for page in PAGES for line in re.findall(r"^(?:scripts/)?privlabel ([a-z-]+ .*--.*)$", page.read_text(encoding="utf-8"), re.M)]
+    assert len(examples) > 25
+    for command in commands():
+        own = re.findall(r"Example: privlabel (.*)", command.epilog or "")
+        assert own, command.name
+        examples += own
+    for line in examples:
+        parse(line)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_function_and_the_true_columns(voted_study):
+    assert [name for name in privlabel.__all__ if name.islower() and f"`{name}`" not in REFERENCE] == []
+    rows = re.findall(r"^\| ((?:`[\w-]+`(?:, )?)+) \| `([\w, ]+)`", REFERENCE.partition("## Tables")[2], re.M)
+    assert len(rows) > 20
+    for names, columns in rows:
+        for name in re.findall(r"[\w-]+", names):
+            assert set(columns.split(", ")) <= set(privlabel.export(name, study=voted_study).columns), name
