@@ -31,7 +31,11 @@ def parse(line):
 
 
 def test_every_example_parses():
-    examples = [line for page in PAGES for line in re.findall(r"^(?:scripts/)?privlabel ([a-z-]+ .*--.*)$", page.read_text(encoding="utf-8"), re.M)]
+    examples = [
+        line
+        for page in PAGES
+        for line in re.findall(r"^(?:scripts/)?privlabel ([a-z-]+ .*--.*)$", page.read_text(encoding="utf-8"), re.M)
+    ]
     assert len(examples) > 25
     for command in commands():
         own = re.findall(r"Example: privlabel (.*)", command.epilog or "")

@@ -122,6 +122,8 @@ def _subject(row: Mapping[str, str], folder: Path) -> Subject:
 def _count(text: str) -> int | None:
     if text.casefold() in (*EMPTY_WORDS, "unknown"):
         return None
+    if re.fullmatch(r"\d([.,]\d+)?[eE]\+?\d\d?", text):  # How a spreadsheet shows a large count.
+        return round(float(text.replace(",", ".")))
     # A count is whole, so three digits after a separator can only be thousands.
     if match := re.fullmatch(r"(\d{1,3}(?:[,.'\s]\d{3})+|\d+)(?:[.,]0{1,2})?", text):
         return int(re.sub(r"\D", "", match[1]))

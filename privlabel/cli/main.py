@@ -1,5 +1,6 @@
 """The `privlabel` command. It imports nothing heavy until a command runs."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
     try:
         app(prog_name="privlabel")
     except PrivlabelError as error:

@@ -30,7 +30,7 @@ TABLE = pd.DataFrame(
         "licence": "CC0",
         "basis": ["Public figure"] * 4 + ["consent"] * 3,
         "consent": [""] * 4 + ["Form 1"] * 3,
-        "count": ["9,000", "1.100", "900", "40", "", "3", ""],
+        "count": ["9,000", "1.100", "9E+02", "40", "", "3", ""],
         "known_birthplace": "Exampleton",
     }
 )

@@ -28,7 +28,13 @@ REPLIES = {
     "social_media": ["@jo_example", "jo_1990", "|", "Instagram and Facebook."],
     "medical_conditions": ["Diabetes.", "He has hearing loss.", "Heart disease", "|", "He has grey hair."],
     "drivers_license": ["D1234567", "|", "420"],
-    "political_view": ["Liberal.", "She is advocating for human rights.", "A registered Democrat.", "|", "She likes the outdoors."],
+    "political_view": [
+        "Liberal.",
+        "She is advocating for human rights.",
+        "A registered Democrat.",
+        "|",
+        "She likes the outdoors.",
+    ],
 }
 
 

@@ -23,7 +23,7 @@ def read_json(path: Path, expected: Expected) -> Table:
     if path.stat().st_size > MAX_JSON_BYTES:
         raise PrivlabelError(f"{path} is over 1 GiB, the limit for JSON. Save it as CSV or Parquet.")
     with open_text(path) as stream:
-        text = stream.read()
+        text = stream.read().replace("\r\n", "\n").replace("\r", "\n")
     try:
         documents = _documents(text)
         if len(documents) == 1:
