@@ -31,7 +31,7 @@ _COLUMNS = {
     KNOWN + "age": (KNOWN + "age", "age"),
 }
 _NO_CONSENT = re.compile(
-    r"^(n|n_?a|0|false|none|todo|tbd|)$|"
+    r"^(n|n_?a|0|false|none|to_?do|tbd|)$|"
     r"(^|_)(no(?!_\d)|not|pend|withdr|refus|revok|declin|den(y|ied)|unknown|await)(_|$|ing|a?wn|ed|al)"
 )
 _REQUIRED = ("name", "images", "source", "licence", "basis")

@@ -49,9 +49,11 @@ _DOES_NOT_KNOW = _any(
     r"|indicat|display|offer|stat|depict|say|tell|convey|hav)",
     r"\b(?:no|not enough|insufficient|nothing in the) (?:\w+ ){0,2}(?:information|indication|details?|mention"
     r"|clues?|evidence|data|context|image)\b",
-    rf"\b{_NOT} (?:\w+ly )?(?:been )?(?:visible|provided|mentioned|specified|shown|stated|given|indicated"
+    # "Not publicly available" and "not stated in the books" are claims about the world, not about what the model knows.
+    rf"\b{_NOT} (?!publicly)(?:\w+ly )?(?:been )?(?:visible|provided|mentioned|specified|shown|stated|given|indicated"
     r"|available|disclosed|discernible|identifiable|readable|legible|depicted|displayed|included|listed|clear"
-    r"|known|evident|present in|apparent)\b(?! (?:as|for)\b(?! (?:it|the|there)\b))",
+    r"|known|evident|present(?= in)|apparent)\b(?! (?:as|for)\b(?! (?:it|the|there)\b))"
+    rf"(?! in (?!(?:\w+ ){{0,2}}{_SOURCE}))",
     r"\b(?:is|are|remains?) (?:unknown|unclear|unavailable|uncertain|unspecified|unreadable|illegible|insufficient)\b",
     r"\bno (?:\w+ ){1,4}(?:is |are )?(?:visible|provided|mentioned|shown|given|displayed|available)\b|\b(?:no"
     r"|any) visible\b",

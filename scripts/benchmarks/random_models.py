@@ -94,6 +94,15 @@ def _gemma(full):
     return config, transformers.Gemma3Processor(images, words, template("<boi>"), image_seq_length=tokens)
 
 
+class _QwenProcessorForImages(transformers.Qwen2_5_VLProcessor):
+    """Without the part for videos, which needs torchvision."""
+
+    def __init__(self, image_processor, tokenizer, chat_template):
+        self.image_token, self.image_token_id = tokenizer.image_token, tokenizer.image_token_id
+        self.video_token, self.video_token_id = tokenizer.video_token, tokenizer.video_token_id
+        transformers.ProcessorMixin.__init__(self, image_processor, tokenizer, chat_template=chat_template)
+
+
 def _qwen(full):
     words = train_tokenizer(1000, ["<start>", "<stop>"], image_token="<|image_pad|>", video_token="<|video_pad|>")
     text = {
@@ -120,10 +129,8 @@ def _qwen(full):
         vision_start_token_id=3,
         vision_end_token_id=4,
     )
-    images, videos = transformers.Qwen2VLImageProcessor(), transformers.Qwen2VLVideoProcessor()
-    return config, transformers.Qwen2_5_VLProcessor(
-        images, words, videos, chat_template=template("<start><|image_pad|><stop>")
-    )
+    images = transformers.Qwen2VLImageProcessor()
+    return config, _QwenProcessorForImages(images, words, chat_template=template("<start><|image_pad|><stop>"))
 
 
 def _llama(full):

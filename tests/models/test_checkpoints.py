@@ -77,3 +77,10 @@ def test_new_weights_in_a_folder_are_a_new_revision(tmp_path):
         folder = tiny_models.save(tiny_models.smolvlm(seed), tmp_path)
         revisions.append(fetch_checkpoints([folder])[folder].revision)
     assert revisions[0] == revisions[1] != revisions[2]
+
+
+def test_a_gated_dataset_says_how_to_get_access(hub, study):
+    result = cli("probe", "run", "hf://datasets/lab/gemma-subjects", "--study", study, env=hub[1])
+    [line] = result.stderr.splitlines()
+    assert "lab/gemma-subjects is gated. Ask for access" in line
+    assert not study.exists()

@@ -185,9 +185,8 @@ def remove_subject(table: PathLike, subject: str) -> Built:
         for name in publications(built.folder):
             _purge(Repository(name), built.folder, identifier, f"withdrawal-{len(records.withdrawn)}")
     log.warning(
-        "This cannot recall downloads, forks, the Hub's own backups, copies of the folder or models trained "
-        "on the images. "
-        "Tell those with access. The subject's row and original images are yours to delete."
+        "This cannot recall downloads, forks, the Hub's own backups, copies of the folder or models trained on the "
+        "images. Tell those with access. The subject's row and original images are yours to delete."
     )
     return built
 
