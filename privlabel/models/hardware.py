@@ -29,11 +29,17 @@ def check_quantization() -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting its pages in again costs a tenth of the time."""
+    """glibc hands each large tensor back to the system, and faulting its pages in again is slow."""
     if platform.libc_ver()[0] == "glibc":
         m_trim_threshold, m_mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(m_mmap_threshold, 32 << 20)
         ctypes.CDLL(None).mallopt(m_trim_threshold, 256 << 20)
+
+
+def return_freed_memory() -> None:
+    """What `keep_freed_memory` holds on to would otherwise count beside the next model's weights."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def choose_dtype(name: str, device: torch.device) -> str:

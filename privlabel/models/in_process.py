@@ -15,7 +15,7 @@ from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.families import family_of
-from privlabel.models.hardware import keep_freed_memory, too_large
+from privlabel.models.hardware import keep_freed_memory, return_freed_memory, too_large
 from privlabel.models.packed import PackedEngine
 from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import Choices, Reply, Request, Score
@@ -129,6 +129,7 @@ class TransformersBackend:
 
 def _free_memory() -> None:
     gc.collect()
+    return_freed_memory()
     if torch.accelerator.is_available():
         torch.accelerator.empty_cache()
 
