@@ -121,7 +121,7 @@ CREATE TABLE projects (
     project INTEGER,
     PRIMARY KEY (server, role)
 );
-CREATE TABLE task_files (key TEXT PRIMARY KEY, path TEXT NOT NULL);
+CREATE TABLE task_files (key TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (key, path));
 CREATE TABLE snapshots (
     id INTEGER PRIMARY KEY,
     origin TEXT NOT NULL,
