@@ -31,11 +31,8 @@ def parse(line):
 
 
 def test_every_example_parses():
-    examples = [
-        line
-        for page in PAGES
-        for line in re.findall(r"^(?:scripts/)?privlabel ([a-z-]+ .*--.*)$", page.read_text(encoding="utf-8"), re.M)
-    ]
+    blocks = [block for page in PAGES for block in re.findall(r"```sh(.*?)```", page.read_text(encoding="utf-8"), re.S)]
+    examples = re.findall(r"^(?:scripts/)?privlabel (.*)$", "".join(blocks), re.M)
     assert len(examples) > 25
     for command in commands():
         own = re.findall(r"Example: privlabel (.*)", command.epilog or "")
