@@ -23,7 +23,7 @@ class Case:
     id: int
     key: str
     file: int
-    content: int
+    picture: int
     attribute: int | None
     """Its position in the taxonomy; None if a later taxonomy has left it out."""
     attribute_id: str
@@ -54,8 +54,8 @@ def load_cases(study: Study) -> list[Case]:
 
 
 def cell_of(case: Case, catalog: Catalog) -> tuple[int, int] | None:
-    """The case's image and attribute positions; None if its file or the taxonomy has changed since."""
-    image = catalog.positions.get((case.file, case.content))
+    """The case's image and attribute positions; None if its picture is gone, or the taxonomy has changed since."""
+    image = catalog.find_picture(case.picture, case.file)
     return None if image is None or case.attribute is None else (image, case.attribute)
 
 
@@ -63,9 +63,13 @@ def record_selection(
     study: Study, catalog: Catalog, ratings: Ratings, panel: Codes, draws: Sequence[Draw], options: Mapping[str, Any]
 ) -> None:
     """Store the draws, and make a case of each cell that is not one yet. Storing the same ones again does nothing."""
-    files = {position: ids for ids, position in catalog.positions.items()}
     attributes = attribute_ids(study)
-    identities = {draw: (*files[draw.image], attributes[draw.attribute]) for draw in draws}
+    earlier = {cell_of(case, catalog): (case.file, case.picture) for case in load_cases(study)}
+    files = {image: (file.id, file.picture) for image, file in enumerate(catalog.files) if file}
+    identities = {
+        draw: (*earlier.get((draw.image, draw.attribute), files[draw.image]), attributes[draw.attribute])
+        for draw in draws
+    }
     drawn = sorted((*identities[draw], *astuple(draw)[2:]) for draw in draws if draw.kind != "control")
     with study.writing():
         selection = study.db.execute(

@@ -23,4 +23,6 @@
       </Choices>
     </View>
   </View>
+  <!-- The last tag that uses a field sets its type in the table of tasks, which shows thumbnails for an image. -->
+  <View style="display:none"><Text name="address" value="$image"/></View>
 </View>

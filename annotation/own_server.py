@@ -21,7 +21,7 @@ from privlabel.annotation.client import OWN_SERVER, Server, existing_server
 from privlabel.annotation.installation import label_studio_python
 from privlabel.annotation.tasks import Staging
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import cannot_write, replacing
+from privlabel.core.files import make_private_folder, replacing
 from privlabel.core.http import check_address
 from privlabel.core.messages import log
 from privlabel.core.study.database import STUDY_WORK_FOLDER, Study, exclusively
@@ -39,11 +39,7 @@ main()
 
 def make_work_folder(study: Study) -> Path:
     """Only its owner can look into it."""
-    folder = study.folder.resolve() / STUDY_WORK_FOLDER
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(folder, error) from error
+    make_private_folder(folder := study.folder.resolve() / STUDY_WORK_FOLDER)
     return folder
 
 

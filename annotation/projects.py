@@ -66,6 +66,7 @@ def ensure_project(study: Study, client: Client, role: Role, annotators: int, *,
             enable_empty_annotation=False,
         ).id
     study.db.execute("UPDATE projects SET project = ? WHERE server = ? AND role = ?", (project, *identity))
+    hide_thumbnails(client, project)
     if client.sdk.projects.get(project).maximum_annotations != overlap:
         client.sdk.projects.update(project, maximum_annotations=overlap)
         if client.sdk.projects.get(project).maximum_annotations != overlap:
@@ -73,6 +74,13 @@ def ensure_project(study: Study, client: Client, role: Role, annotators: int, *,
                 f"The server will not give each task to {overlap} people. Set that in the project's settings."
             )
     return int(project)
+
+
+def hide_thumbnails(client: Client, project: int) -> None:
+    """Give our labeling config to a project whose table of tasks would show every photo, with no notice before it."""
+    columns = client.get(f"/api/dm/columns/?project={project}").raise_for_status().json()["columns"]
+    if any(column["type"] == "Image" for column in columns):
+        client.sdk.projects.update(project, label_config=LABEL_CONFIG)
 
 
 def delete_tasks(client: Client, tasks: Collection[TaskState]) -> None:

@@ -1,8 +1,9 @@
 """A review as tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -10,29 +11,34 @@ import pandas as pd
 from privlabel.annotation.cases import Case, cell_of, load_cases
 from privlabel.annotation.exports import ANSWERS
 from privlabel.annotation.verdicts import Judged
-from privlabel.core.ratings import ANSWER_NAMES, Floats
+from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN, Floats
+from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
+from privlabel.core.study.loading import load_imported
 from privlabel.core.study.withheld import withheld_contents
 
 _DRAW_COLUMNS = ["selection", "case", "kind", "chance", "stratum", "stratum_size", "label", "panel"]
 _CASE_COLUMNS = ["case", "image", "attribute", "verdict", "answers", "settled_by", "reasons", "state", "case_id"]
 
 
-def _image_names(catalog: Catalog) -> dict[int, str]:
-    return {file.id: name for name, file in zip(catalog.names, catalog.files, strict=True) if file}
+def _image_names(catalog: Catalog, cases: Iterable[Case]) -> dict[int, str]:
+    """By case: the image that shows its picture now, else the one that did."""
+    by_file = {file.id: name for name, file in zip(catalog.names, catalog.files, strict=True) if file}
+    images = ((case, catalog.find_picture(case.picture, case.file)) for case in cases)
+    return {case.id: by_file[case.file] if image is None else catalog.names[image] for case, image in images}
 
 
 def draws_table(study: Study, catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
     """One row for each time that a case was drawn, with how it stands now."""
-    names, withheld = _image_names(catalog), withheld_contents(study)
+    names, withheld = _image_names(catalog, (item.case for item in judged)), withheld_contents(study)
 
     def state(case: Case) -> str:
-        return "withheld" if case.content in withheld else "" if cell_of(case, catalog) else "outdated"
+        return "withheld" if case.picture in withheld else "" if cell_of(case, catalog) else "outdated"
 
     rows = [
         (
-            *(item.case.id, names[item.case.file], item.case.attribute_id, item.verdict, len(item.answers)),
+            *(item.case.id, names[item.case.id], item.case.attribute_id, item.verdict, len(item.answers)),
             item.how if item.verdict in ANSWERS else "",
             "|".join(item.reasons) if item.verdict == "absent" else "",
             *(state(item.case), item.case.key),
@@ -53,10 +59,10 @@ def reviews_table(draws: pd.DataFrame) -> pd.DataFrame:
 
 def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
     """Everything that annotators did, and whether it counts."""
-    names = _image_names(catalog)
+    names = _image_names(catalog, (item.case for item in judged))
     rows = [
         (
-            *(names[item.case.file], item.case.attribute_id, person, answer.state),
+            *(names[item.case.id], item.case.attribute_id, person, answer.state),
             int(answer is item.answers.get(person) or answer is item.ruling.get(person)),
             *(answer.reason, answer.note, int(answer.flagged)),
         )
@@ -69,11 +75,33 @@ def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
 
 
 def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
-    names, cases = _image_names(catalog), {case.id: case for case in load_cases(study)}
+    """What reviews have changed, and what the corrections in force change, oldest first."""
+    cases = {case.id: case for case in load_cases(study)}
+    names = _image_names(catalog, cases.values())
     changes = study.db.execute("SELECT case_id, old, new, people, how, created FROM label_changes ORDER BY id")
-    rows = [(names[cases[case].file], cases[case].attribute_id, *change) for case, *change in changes]
-    frame = pd.DataFrame(rows, columns=["image", "attribute", "old", "new", "by", "how", "time"])
-    return frame.astype({"old": "Int64", "new": "Int64"})
+    reviewed = [(names[case], cases[case].attribute_id, *change) for case, *change in changes]
+    frame = pd.DataFrame(
+        [*_imported_corrections(study, catalog), *reviewed],
+        columns=["image", "attribute", "old", "new", "by", "how", "time"],
+    )
+    return frame.astype({"old": "Int64", "new": "Int64"}).sort_values("time", kind="stable", ignore_index=True)
+
+
+def _imported_corrections(study: Study, catalog: Catalog) -> list[tuple[str, str, int | None, int, str, str, str]]:
+    ids = load_taxonomy(study).ids
+    (labels, _), (corrections, since) = (load_imported(study, catalog, kind) for kind in ("labels", "corrections"))
+    sources = {
+        source: (credit or PurePath(name).name, created)
+        for source, name, credit, created in study.db.execute("SELECT id, name, credit, created FROM sources")
+    }
+    rows = []
+    for image, attribute in np.argwhere((corrections != UNKNOWN) & (corrections != labels)).tolist():
+        old, new = int(labels[image, attribute]), int(corrections[image, attribute])
+        by, time = sources[since[image, attribute]]
+        rows.append(
+            (catalog.names[image], ids[attribute], None if old == UNKNOWN else old, new, by, "correction", time)
+        )
+    return rows
 
 
 def annotators_table(judged: Sequence[Judged], reviews: pd.DataFrame) -> pd.DataFrame:

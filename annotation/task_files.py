@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +40,34 @@ def check_target(study: Study, path: Path) -> None:
     if not path.is_file() or not path.stat().st_size:
         return
     keys = {case.task_key(role) for case in load_cases(study) for role in ROLES}
+    tasks = _read_tasks(path)
+    if tasks is None or not all(str(task["data"][KEY_FIELD]) in keys for task in tasks):
+        raise PrivlabelError(f"{path} exists, and this study did not write it. Choose another --output.")
+
+
+def remove_embedded(study: Study, keys: Collection[str | None]) -> None:
+    """Take these tasks out of the files in which they hold their image."""
+    for path, held in _keys_by_file(study).items():
+        if not held.isdisjoint(keys) and (tasks := _read_tasks(path)):
+            kept = [t for t in tasks if not (t["data"][KEY_FIELD] in keys and t["data"]["image"].startswith("data:"))]
+            if len(kept) < len(tasks):
+                _write_tasks(path, kept)
+
+
+def _read_tasks(path: Path) -> list[dict[str, Any]] | None:
+    """None unless the file holds tasks as we write them."""
     try:
         tasks = json.loads(path.read_bytes())
-        ours = isinstance(tasks, list) and all(t.keys() == {"data"} and t["data"][KEY_FIELD] in keys for t in tasks)
-    except (OSError, ValueError, AttributeError, KeyError, TypeError, RecursionError):
-        ours = False
-    if not ours:
-        raise PrivlabelError(f"{path} exists, and this study did not write it. Choose another --output.")
+        ours = isinstance(tasks, list) and all(
+            t.keys() == {"data"} and {KEY_FIELD, "image"} <= t["data"].keys() for t in tasks
+        )
+    except (OSError, ValueError, AttributeError, RecursionError):
+        return None
+    return tasks if ours else None
+
+
+def _write_tasks(path: Path, tasks: Sequence[dict[str, Any]]) -> None:
+    write_text(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n", private=True)
 
 
 def not_yet_handed_over(study: Study, cases: Sequence[Case], role: Role, path: Path) -> list[Case]:
@@ -63,7 +84,7 @@ def write_task_file(study: Study, path: Path, keys: Sequence[str | None], tasks:
         )
     write_text(path.with_suffix(".config.xml"), LABEL_CONFIG)
     write_text(path.with_suffix(".instructions.html"), NOTICE)
-    write_text(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n")
+    _write_tasks(path, tasks)
     place = str(path), relative_path(path, study.folder)
     with study.writing():
         study.db.executemany("INSERT OR REPLACE INTO task_files VALUES (?, ?, ?)", [(key, *place) for key in keys])

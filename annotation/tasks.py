@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from privlabel.annotation.cases import Case, Role
-from privlabel.core.files import scratch_beside, write_bytes
+from privlabel.core.files import make_private_folder, scratch_beside, write_bytes
 from privlabel.core.images import UnreadableImageError, data_address, decode_image, jpeg_bytes, load_image
 from privlabel.core.messages import log, progress
 from privlabel.core.parallel import WORKERS, map_ahead
@@ -39,6 +39,8 @@ class Staging:
             write_bytes(self.folder / name, jpeg_bytes(image, _STAGED_PIXELS, 90))
             return None
 
+        if images:
+            make_private_folder(self.folder)
         missing = [name for name in images if not (self.folder / name).is_file()]
         staged = set(images)
         with progress("Staging images", len(missing), "images") as advance:

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from privlabel.annotation.cases import Case, cell_of, load_cases
 from privlabel.annotation.exports import ANSWERS, Answer
 from privlabel.annotation.snapshots import load_emails, load_tasks
 from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study
-from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.loading import load_imported
 from privlabel.core.study.withheld import note_flags
 
 VERDICTS = (*ANSWERS, "conflict", "pending")
@@ -75,12 +77,13 @@ def update_verdicts(study: Study) -> None:
     """Derive every verdict again, log each label that this changes, and withhold the flagged images."""
     with study.writing():
         judged = judge_cases(study)
-        note_flags(study, [(j.case.content, name) for j in judged for name, answer in j.everything if answer.flagged])
+        note_flags(study, [(j.case.picture, name) for j in judged for name, answer in j.everything if answer.flagged])
         changed = [j for j in judged if j.verdict != j.case.verdict]
         if not changed:
             return
         catalog = load_catalog(study)
-        imported = load_ratings(study, [], catalog).labels
+        labels, corrections = (load_imported(study, catalog, kind)[0] for kind in ("labels", "corrections"))
+        imported = np.where(corrections == UNKNOWN, labels, corrections)
         for item in changed:
             study.db.execute("UPDATE cases SET verdict = ? WHERE id = ?", (item.verdict, item.case.id))
             cell = cell_of(item.case, catalog)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import yaml
 from PIL import Image
 
 from privlabel.core.files import write_bytes, write_text
-from privlabel.core.images import UnreadableImageError, load_image
+from privlabel.core.images import UnreadableImageError, load_image, read_bytes
 from privlabel.core.messages import progress
 from privlabel.core.parallel import WORKERS, map_ahead
 from privlabel.core.ratings import ImageFile
@@ -61,8 +62,15 @@ def keep_only(folder: Path, files: Collection[str]) -> None:
             path.rmdir()
 
 
+@dataclass(frozen=True)
+class ImageSource:
+    original: ImageFile | None
+    written: Path | None = None
+    """A copy in a dataset that was written earlier, for when the original has changed or is gone."""
+
+
 def write_images(
-    folder: Path, files: Mapping[str, ImageFile], at_least: int, encode: Callable[[Image.Image], bytes]
+    folder: Path, files: Mapping[str, ImageSource], at_least: int, encode: Callable[[Image.Image], bytes]
 ) -> dict[str, str]:
     """Make `folder` hold these images and nothing else. Returns the reason for each that failed.
 
@@ -70,10 +78,20 @@ def write_images(
     """
     keep_only(folder, files)
 
+    def content_of(source: ImageSource) -> bytes:
+        try:
+            if source.original is None:
+                raise UnreadableImageError("the file has changed, or is gone")
+            return encode(load_image(source.original, at_least))
+        except UnreadableImageError:
+            if source.written is None:
+                raise
+            return read_bytes(source.written)[0]
+
     def write(name: str) -> str | None:
         try:
             if not (folder / name).exists():
-                write_bytes(folder / name, encode(load_image(files[name], at_least)))
+                write_bytes(folder / name, content_of(files[name]))
         except UnreadableImageError as error:
             return str(error)
         return None

@@ -1,7 +1,7 @@
 """A release as a Hugging Face dataset, or in VISPR's own format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,39 +14,47 @@ from privlabel.core.dataset_folders import replacing_dataset
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import write_text
 from privlabel.core.images import jpeg_bytes
-from privlabel.core.ratings import ImageFile
 from privlabel.core.tables.write import write_table
-from privlabel.core.taxonomy_files import taxonomy_frame
+from privlabel.core.taxonomy_files import taxonomy_frame, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import keep_only, split_config, write_card, write_images
+from privlabel.curation.release_images import ReleaseImages, image_name
 from privlabel.curation.releases import Release, describe_changes
-from privlabel.curation.vispr import write_annotation
+from privlabel.curation.vispr import is_unexplained, write_annotation
 
 _FULL_SIZE = 65_000  # The most that JPEG can hold.
 _REVIEW = pyarrow.struct(dict.fromkeys(("attribute", "verdict", "annotator", "answer", "reason"), pyarrow.string()))
 
 
 def write_dataset(
-    release: Release, folder: Path, files: Mapping[str, ImageFile] | None, withheld: int, without_file: int
+    release: Release,
+    folder: Path,
+    manifest: Mapping[str, Any],
+    ids: Sequence[str],
+    images: ReleaseImages | None,
+    left_out: Mapping[str, int],
 ) -> None:
-    """With `files`, by content hash, the images go in too: without metadata, and under names that tell nothing."""
-    table = release.table.reset_index()
+    """With `images` they go in too: without metadata, and under names that tell nothing."""
+    # In the order of the published ids, since that of the user's own would tell something of them.
+    table = release.table.reset_index().assign(image_id=ids).sort_values("image_id")
+    own_ids = release.table.index[table.index]
     splits = sorted(table["split"].unique())
-    with replacing_dataset(folder, {"kind": "release", "version": release.version}) as scratch:
-        paths, images = table["image_id"], {}
-        if files is not None:
-            # The Hub allows 10,000 files in a folder.
-            table["file_name"] = [f"{sha256[:2]}/{sha256[:16]}-{row}.jpg" for row, sha256 in enumerate(table["sha256"])]
+    with replacing_dataset(folder, manifest) as scratch:
+        paths, sources = table["image_id"], {}
+        if images is not None:
+            table["file_name"] = [image_name(sha256, row) for row, sha256 in enumerate(table["sha256"])]
             paths = table["split"] + "/" + table["file_name"]
-            images = dict(zip(paths, map(files.__getitem__, table["sha256"]), strict=True))
-        if failed := write_images(
-            scratch, images, _FULL_SIZE, partial(jpeg_bytes, longest_side=_FULL_SIZE, quality=95)
-        ):
-            reasons = [f"{images[name].path} ({reason})" for name, reason in failed.items()]
+            sources = dict(zip(paths, map(images.source, table["sha256"]), strict=True))
+        encode = partial(jpeg_bytes, longest_side=_FULL_SIZE, quality=95)
+        if failed := write_images(scratch, sources, _FULL_SIZE, encode):
+            reasons = [
+                f"{image} ({failed[path]})" for image, path in zip(own_ids, paths, strict=True) if path in failed
+            ]
             raise PrivlabelError(
-                f"Cannot read {some(reasons, 3)}. Restore the files or import their folder again, or use --no-images."
+                f"Cannot read {some(reasons, 3)}. Restore the files, or import their folder again and give the "
+                "release a new name, or use --no-images."
             )
-        pattern = "{}/metadata.parquet" if files is not None else "{}.parquet"
+        pattern = "{}/metadata.parquet" if images is not None else "{}.parquet"
         for split in splits:
             _write_metadata(table[table["split"] == split], scratch / pattern.format(split))
         write_table(
@@ -58,12 +66,13 @@ def write_dataset(
         header = {
             "license": licence or "unknown",
             "task_categories": ["image-classification"],
-            "configs": split_config(scratch, splits, "{}/**" if files is not None else pattern),
+            "configs": split_config(scratch, splits, "{}/**" if images is not None else pattern),
             "extra_gated_prompt": "Do not use this dataset to identify anyone, and do not pass it on.",
         }
         sizes = table["split"].value_counts().sort_index().to_dict()
         values = {**vars(release), "licence": licence, "contact": release.facts.get("contact"), "sizes": sizes}
-        values |= {"with_images": files is not None, "withheld": withheld, "without_file": without_file}
+        values |= {"with_images": images is not None, **left_out}
+        values["unlabelled"] = int(table[release.taxonomy.ids].isna().all(axis="columns").sum())
         write_card(scratch, "release.md", header, **values, describe_changes=describe_changes)
 
 
@@ -77,29 +86,28 @@ def _write_metadata(rows: pd.DataFrame, path: Path) -> None:
     pyarrow.parquet.write_table(table.cast(pyarrow.schema(fields)), path)
 
 
-def _check_complete(release: Release, attributes: int) -> None:
-    """VISPR's format lists what is present, so it would turn an unknown label into absent."""
-    gaps = int(release.table[release.taxonomy.ids].isna().any(axis="columns").sum())
-    if gaps or len(release.taxonomy) < attributes:
-        which = count(gaps if len(release.taxonomy) == attributes else len(release.table), "image")
+def _check_complete(release: Release, origins: Mapping[str, Mapping[str, Any]]) -> None:
+    """VISPR's format lists what is present, so it would turn an unknown label into absent, or into safe."""
+    labels = release.table.reindex(columns=list({*vispr_taxonomy().ids, *release.taxonomy.ids}))
+    incomplete = labels.index[labels.isna().any(axis="columns")]
+    # What VISPR itself left unexplained is written as it came.
+    if gaps := [image for image in incomplete if not is_unexplained(origins.get(image, {}))]:
         raise PrivlabelError(
-            f"VISPR's format cannot say unknown, and a label is missing for {which}. Leave out --format."
+            f"VISPR's format cannot say unknown, and one of its 67 labels is missing for {count(len(gaps), 'image')}. "
+            "Leave out --format."
         )
 
 
-def write_vispr_format(release: Release, folder: Path, origins: Mapping[str, Mapping[str, Any]]) -> None:
-    _check_complete(release, release.facts["attributes"])
-    with replacing_dataset(folder, {"kind": "vispr", "version": release.version}) as scratch:
+def write_vispr_format(
+    release: Release, folder: Path, manifest: Mapping[str, Any], origins: Mapping[str, Mapping[str, Any]]
+) -> None:
+    _check_complete(release, origins)
+    present = release.table[release.taxonomy.ids].fillna(0)
+    with replacing_dataset(folder, manifest) as scratch:
         keep_only(scratch, ())
-        for split, rows in release.table.groupby("split"):
-            paths = [
-                write_annotation(
-                    scratch,
-                    str(image),
-                    str(split),
-                    [name for name in release.taxonomy.ids if row[name]],
-                    origins.get(str(image), {}),
-                )
-                for image, row in rows.to_dict("index").items()
-            ]
+        for split, rows in present.groupby(release.table["split"]):
+            paths = []
+            for image, row in rows.to_dict("index").items():
+                labels = [name for name in release.taxonomy.ids if row[name]]
+                paths.append(write_annotation(scratch, str(image), str(split), labels, origins.get(str(image), {})))
             write_text(scratch / f"{split}2017.txt", "".join(f"{path}\n" for path in paths))

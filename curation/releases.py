@@ -1,5 +1,6 @@
 """Freezing a study's labels under a version name."""
 
+import hashlib
 import io
 import json
 import random
@@ -8,13 +9,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings import UNKNOWN, Mask, Ratings
+from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
+from privlabel.core.study.files import picture_hashes
+from privlabel.core.study.withheld import withheld_contents, withheld_hashes
 from privlabel.core.taxonomy import Attribute, Taxonomy
 from privlabel.core.wording import count
+from privlabel.curation.vispr import load_origins, looks_like_vispr
 
 ORIGINAL = "_original"
 COUNTS = (
@@ -30,14 +36,44 @@ class Release:
     taxonomy: Taxonomy
     facts: Mapping[str, Any]
 
-    def with_rows(self, kept: "pd.Series[bool] | Mask") -> "Release":
+    def with_rows(self, kept: Mask) -> "Release":
         return replace(self, table=self.table[kept], facts={**self.facts, "images": int(kept.sum())})
+
+
+def withheld_rows(study: Study, catalog: Catalog, table: pd.DataFrame) -> Mask:
+    """A row goes by its picture, and by its name only if it was frozen without one."""
+    contents = withheld_contents(study)
+    names = [name for name, file in zip(catalog.names, catalog.files, strict=True) if file and file.content in contents]
+    return np.where(table["sha256"] == "", table.index.isin(names), table["sha256"].isin(withheld_hashes(study)))
+
+
+def public_ids(study: Study, table: pd.DataFrame) -> list[str]:
+    """Ids that tell nothing, and are the same in every release. VISPR's are public already, and stay."""
+    pictures, vispr = picture_hashes(study), load_origins(study)
+
+    def public(image: str, sha256: str) -> str:
+        if image in vispr or ("/" not in image and looks_like_vispr([image])):
+            return image
+        # A release shows only the start of a hash, so the name cannot be guessed from the id.
+        return "i" + hashlib.sha256(f"{image}/{pictures[sha256]}".encode()).hexdigest()[:16]
+
+    return [public(str(image), sha256) for image, sha256 in table["sha256"].items()]
+
+
+def release_ids_table(study: Study) -> pd.DataFrame:
+    """The user's own id for each id in a release with images."""
+    rows: list[tuple[str, str]] = []
+    for version in releases_table(study)["version"]:
+        if release := load_release(study, version):
+            table = release.table[release.table["sha256"] != ""]
+            rows += zip(table.index, public_ids(study, table), strict=True)
+    return pd.DataFrame(sorted(set(rows)), columns=["image", "image_id"])
 
 
 def release_table(
     ratings: Ratings, splits: Sequence[str], reviews: Mapping[str, list[dict[str, str]]]
 ) -> tuple[pd.DataFrame, Taxonomy]:
-    """The images and the attributes that have a label."""
+    """The attributes that have a label, for the images that have a label or a file."""
     known = ratings.corrected != UNKNOWN
     columns: dict[str, Any] = {
         "split": splits,
@@ -52,7 +88,9 @@ def release_table(
                 raise PrivlabelError(f"A release has a column {name!r} of its own. Give that attribute another id.")
             columns[name] = pd.arrays.IntegerArray(labels[:, position].copy(), labels[:, position] == UNKNOWN)
     table = pd.DataFrame(columns, index=pd.Index(ratings.images, name="image_id"))
-    return table[known.any(axis=1)], Taxonomy(tuple(ratings.taxonomy[position] for position in labelled))
+    return table[known.any(axis=1) | (table["sha256"] != "")], Taxonomy(
+        tuple(ratings.taxonomy[position] for position in labelled)
+    )
 
 
 def pseudonymous_reviews(study: Study, answers: pd.DataFrame, reviews: pd.DataFrame) -> dict[str, list[dict[str, str]]]:
@@ -138,8 +176,10 @@ def load_release(study: Study, version: str | None) -> Release | None:
 
 
 def has_unreleased_changes(study: Study) -> bool:
-    """Whether a review has changed a label since the latest release."""
-    query = "SELECT 1 FROM label_changes WHERE created > (SELECT coalesce(max(created), '') FROM releases)"
+    """Whether a review or a correction has changed a label since the latest release."""
+    query = """SELECT 1
+               FROM (SELECT created FROM label_changes UNION SELECT created FROM sources WHERE kind = 'corrections')
+               WHERE created > (SELECT coalesce(max(created), '') FROM releases)"""
     return bool(study.db.execute(query).fetchone())
 
 

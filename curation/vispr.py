@@ -17,9 +17,10 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.files import write_text
 from privlabel.core.label_files import LabelFile
 from privlabel.core.messages import progress
-from privlabel.core.ratings import ABSENT, PRESENT
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN
 from privlabel.core.study.database import Study
 from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy_files import vispr_taxonomy
 from privlabel.core.wording import count, some
 
 OFFICIAL_SIZES = {"train": 10_000, "val": 4_167, "test": 8_000}
@@ -29,6 +30,12 @@ _SPLIT = re.compile(r"(train|val|test)2017")
 _ID = re.compile(r"2017_\d+")
 _ARCHIVES = "https://datasets.d2.mpi-inf.mpg.de/orekondy17iccv"
 _MAX_ANNOTATION_BYTES = 1 << 20
+_OTHER_LABELS, _UNEXPLAINED = "other_labels", "unexplained"
+
+
+def is_unexplained(origin: Mapping[str, Any]) -> bool:
+    """Whether its annotation calls an image private, for no reason that is among the 67."""
+    return bool(origin.get(_UNEXPLAINED))
 
 
 def looks_like_vispr(images: Iterable[str]) -> bool:
@@ -52,8 +59,8 @@ class Record:
     id: str
     split: str
     labels: list[str]
-    origin: dict[str, str]
-    """The fields that say where the image came from."""
+    origin: dict[str, Any]
+    """The fields that say where the image came from, and what it says beyond the 67 attributes."""
 
 
 @dataclass
@@ -61,24 +68,27 @@ class Annotations:
     records: dict[str, Record] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
 
-    def label_file(self, name: str, taxonomy: Taxonomy) -> LabelFile:
-        """An attribute that a file does not list is absent."""
+    def label_file(self, root: Path, taxonomy: Taxonomy) -> LabelFile:
+        """An attribute that a file does not list is absent, unless that would make a private image look safe."""
         labels = np.full((len(self.records), len(taxonomy)), ABSENT, np.int8)
         for row, record in enumerate(self.records.values()):
             labels[row, [p for label in record.labels if (p := taxonomy.find(label)) is not None]] = PRESENT
+            if is_unexplained(record.origin):
+                labels[row] = UNKNOWN
         splits = {key: record.split for key, record in self.records.items()}
-        return LabelFile(name, list(self.records), labels, CREDIT, splits)
+        return LabelFile("VISPR", list(self.records), labels, CREDIT, splits, root.resolve())
 
-    def problems(self, taxonomy: Taxonomy) -> list[str]:
+    def problems(self) -> list[str]:
         records = self.records.values()
         problems = []
         if self.broken:
             names = [f"{path} ({reason})" for path, reason in self.broken.items()]
             problems.append(f"Skipped {count(len(names), 'broken annotation file')}: {some(names)}.")
-        if unknown := Counter(x for r in records for x in r.labels if x != SAFE and taxonomy.find(x) is None):
-            problems.append(
-                f"Ignored unknown labels: {some([f'{label} ({n})' for label, n in unknown.most_common()])}."
-            )
+        if unknown := Counter(label for record in records for label in record.origin.get(_OTHER_LABELS, ())):
+            counts = [f"{label} ({n})" for label, n in unknown.most_common()]
+            problems.append(f"These unknown labels go only into releases in VISPR's format: {some(counts)}.")
+        if unexplained := [record.id for record in records if is_unexplained(record.origin)]:
+            problems.append(f"Not safe, yet with no known label, so all their labels are unknown: {some(unexplained)}.")
         if unsafe := [record.id for record in records if SAFE in record.labels and len(set(record.labels)) > 1]:
             problems.append(f"Ignored a0_safe beside private labels in {count(len(unsafe), 'image')}: {some(unsafe)}.")
         return problems
@@ -133,7 +143,14 @@ def _read_record(path: Path) -> Record:
     splits = _SPLIT.findall(f"{path.parent.as_posix()} {fields.get('image_path')}")
     if not splits:
         raise ValueError("neither its folder nor its image_path names a split")
-    origin = {name: str(fields.get(name) or "") for name in ("image_path", "source_url", "openimages_id")}
+    origin: dict[str, Any] = {
+        name: str(fields.get(name) or "") for name in ("image_path", "source_url", "openimages_id")
+    }
+    private = [label for label in labels if label != SAFE]
+    if others := [label for label in private if vispr_taxonomy().find(label) is None]:
+        origin[_OTHER_LABELS] = others
+    if others == private and (others or (SAFE not in labels and fields.get("safe") in (False, "false", "False"))):
+        origin[_UNEXPLAINED] = True
     return Record(str(fields.get("id") or path.stem), splits[-1], labels, origin)
 
 
@@ -142,16 +159,23 @@ def save_origins(study: Study, annotations: Annotations) -> None:
     study.db.executemany("INSERT OR REPLACE INTO vispr_origins VALUES (?, ?)", origins)
 
 
-def load_origins(study: Study) -> dict[str, dict[str, str]]:
+def load_origins(study: Study) -> dict[str, dict[str, Any]]:
     return {key: json.loads(text) for key, text in study.db.execute("SELECT key, fields FROM vispr_origins")}
 
 
 def write_annotation(folder: Path, image: str, split: str, labels: list[str], origin: Mapping[str, Any]) -> str:
     """Write one image's file in VISPR's format, and return its path as the split's list gives it."""
     key = quote(Path(image).stem if looks_like_vispr([image]) else image, safe="")
-    record = {"image_path": f"images/{split}2017/{key}.jpg", "source_url": "", "openimages_id": "", **origin}
+    record: dict[str, Any] = {
+        "image_path": f"images/{split}2017/{key}.jpg",
+        "source_url": "",
+        "openimages_id": "",
+        **origin,
+    }
     path = f"annotations/{split}2017/{key}.json"
+    labels = [*labels, *record.pop(_OTHER_LABELS, ())]
+    safe = not record.pop(_UNEXPLAINED, False) and not labels
     write_text(
-        folder / path, json.dumps({"id": key, **record, "labels": labels or [SAFE], "safe": not labels}, indent=1)
+        folder / path, json.dumps({"id": key, **record, "labels": [SAFE] if safe else labels, "safe": safe}, indent=1)
     )
     return path

@@ -1,8 +1,8 @@
 from .core.errors import PrivlabelError as PrivlabelError
 from .workflows.auditing import audit as audit
 from .workflows.curating.duplicates import dedup as dedup
-from .workflows.curating.releases import make_public as make_public
-from .workflows.curating.releases import publish as publish
+from .workflows.curating.publishing import make_public as make_public
+from .workflows.curating.publishing import publish as publish
 from .workflows.curating.releases import release_create as release_create
 from .workflows.curating.releases import release_list as release_list
 from .workflows.curating.splits import splits_check as splits_check

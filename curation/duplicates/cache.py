@@ -10,7 +10,7 @@ from privlabel.core.files import cache_folder
 from privlabel.core.messages import log
 
 # A change to the hashes or to the confirmation needs a new name.
-_FILE = "duplicates-1.sqlite"
+_FILE = "duplicates-2.sqlite"
 
 
 class Cache:
@@ -33,6 +33,7 @@ class Cache:
 def open_cache() -> Iterator[Cache]:
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
+        (cache_folder() / _FILE).touch(mode=0o600)
         db = sqlite3.connect(cache_folder() / _FILE, isolation_level=None, timeout=60)
         cache = Cache(db)
     except (OSError, sqlite3.DatabaseError) as error:

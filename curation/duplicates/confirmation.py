@@ -5,6 +5,7 @@ a copy differs in none.
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 import cv2
 import numpy as np
@@ -14,8 +15,11 @@ from PIL import Image, ImageEnhance
 from privlabel.curation.duplicates.fingerprints import CROPS, TURNS, WHOLE, Box, in_pixels, turned, within
 
 COMPARED_PIXELS = 1024
-MAX_DIFFERENCE = 14.0
+_MAX_DIFFERENCE = 14.0
 """In grey levels out of 255. Harsh JPEG stays below it, and one changed word on a page goes above."""
+_MAX_COLOUR_DIFFERENCE = 14.0
+_COLOUR_BLUR = 4.0
+"""JPEG keeps colour at half the resolution, and coarsely."""
 _MIN_OVERLAP = 0.8
 _MIN_CORRELATION = 0.95
 _MIN_THUMBNAIL_CORRELATION = 0.7
@@ -25,10 +29,18 @@ _INSET = (0.015, 0.015, 0.985, 0.985)
 Plane = NDArray[np.float32]
 
 
+class Match(IntEnum):
+    DIFFERENT = 0
+    RECOLOURED = 1
+    """The same in grey, and in other colours somewhere."""
+    COPY = 2
+
+
 class Views:
     """An image, with thumbnails of each way in which it could be cropped or turned."""
 
-    def __init__(self, image: Image.Image, frames: Sequence[Box]) -> None:
+    def __init__(self, image: Image.Image, frames: Sequence[Box], has_colour: bool) -> None:
+        self.has_colour = has_colour
         # JPEG smears a border into the picture, so cut a little more.
         self.frames = [
             image if frame == WHOLE else image.crop(in_pixels(within(frame, _INSET), image)) for frame in frames
@@ -44,8 +56,8 @@ def _thumbnail(image: Image.Image, box: Box) -> Plane:
     return np.asarray((values - values.mean()) / max(1e-3, float(values.std()) * 32))
 
 
-def difference(first: Views, second: Views) -> float:
-    """The largest local difference under the best alignment; infinite if there is none.
+def compare(first: Views, second: Views) -> Match:
+    """By the largest local difference under the best alignment. A grey image is a copy of any colouring of it.
 
     The hashes do not say how to align: a symmetric layout has the same hash when it is mirrored.
     """
@@ -53,13 +65,14 @@ def difference(first: Views, second: Views) -> float:
     fits = [np.einsum("fcp,gtp->fcgt", whole.cropped, part.turned) for whole, part in sides]
     side = int(fits[1].max() > fits[0].max())
     if fits[side].max() < _MIN_THUMBNAIL_CORRELATION:
-        return np.inf
+        return Match.DIFFERENT
     whole, part = sides[side]
     whole_frame, crop, part_frame, turn = map(int, np.unravel_index(fits[side].argmax(), fits[side].shape))
-    return _aligned_difference(whole.frames[whole_frame], CROPS[crop], turned(part.frames[part_frame], TURNS[turn]))
+    upright_part = turned(part.frames[part_frame], TURNS[turn])
+    return _compare_aligned(whole.frames[whole_frame], CROPS[crop], upright_part, whole.has_colour and part.has_colour)
 
 
-def _aligned_difference(whole: Image.Image, crop: Box, part: Image.Image) -> float:
+def _compare_aligned(whole: Image.Image, crop: Box, part: Image.Image, in_colour: bool) -> Match:
     """`part` is expected near `crop` in `whole`."""
     left, top, right, bottom = in_pixels(crop, whole)
     gain = _gain(whole.crop((left, top, right, bottom)), part)
@@ -68,13 +81,16 @@ def _aligned_difference(whole: Image.Image, crop: Box, part: Image.Image) -> flo
     shrink = min(1, (right - left) / part.width, (bottom - top) / part.height, COMPARED_PIXELS / max(part.size))
     size = np.maximum(16, np.multiply(part.size, shrink))
     spread = size / (right - left, bottom - top)
-    target, source = _plane(part, size), _plane(whole, np.multiply(whole.size, spread))
+    (target, *target_colours), (source, *source_colours) = (
+        _planes(part, size),
+        _planes(whole, np.multiply(whole.size, spread)),
+    )
     warp = np.array([[1, 0, left * spread[0]], [0, 1, top * spread[1]]], np.float32)
     try:
         for pixels in (64, 256, COMPARED_PIXELS):
             warp = _refine(target, source, warp, max(1, round(max(target.shape) / pixels)))
     except cv2.error:
-        return np.inf
+        return Match.DIFFERENT
 
     def warped(plane: Plane) -> Plane:
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
@@ -84,10 +100,23 @@ def _aligned_difference(whole: Image.Image, crop: Box, part: Image.Image) -> flo
     overlap = cv2.erode(covered, np.ones((2 * _RIM + 1,) * 2, np.uint8), borderValue=0).astype(bool)
     first, second = _blurred(target, 1.2), _blurred(warped(source), 1.2)
     if covered.mean() < _MIN_OVERLAP or min(first[overlap].std(), second[overlap].std()) == 0:
-        return np.inf
+        return Match.DIFFERENT
     if np.corrcoef(first[overlap], second[overlap])[0, 1] < _MIN_CORRELATION:
-        return np.inf
-    return max(_unexplained(first, second, overlap), _unexplained(second, first, overlap))
+        return Match.DIFFERENT
+    if max(_unexplained(first, second, overlap), _unexplained(second, first, overlap)) > _MAX_DIFFERENCE:
+        return Match.DIFFERENT
+    if (
+        in_colour
+        and _colour_difference(target_colours, list(map(warped, source_colours)), overlap) > _MAX_COLOUR_DIFFERENCE
+    ):
+        return Match.RECOLOURED
+    return Match.COPY
+
+
+def _colour_difference(first: Sequence[Plane], second: Sequence[Plane], overlap: NDArray[np.bool_]) -> float:
+    """The largest local distance between two images' Cb and Cr."""
+    gaps = [_blurred((a - b) * overlap, _COLOUR_BLUR) for a, b in zip(first, second, strict=True)]
+    return float(np.hypot(gaps[0], gaps[1]).max())
 
 
 def _gain(first: Image.Image, second: Image.Image) -> float:
@@ -100,12 +129,15 @@ def _gain(first: Image.Image, second: Image.Image) -> float:
 
 
 def _exposed(image: Image.Image, gain: float) -> Image.Image:
-    """In grey. The darker image is brightened first, so that its highlights clip as the other's did."""
-    return (ImageEnhance.Brightness(image).enhance(gain) if gain > 1.05 else image).convert("L")
+    """The darker image is brightened first, so that its highlights clip as the other's did."""
+    return ImageEnhance.Brightness(image).enhance(gain) if gain > 1.05 else image
 
 
-def _plane(image: Image.Image, size: NDArray[np.floating]) -> Plane:
-    return np.asarray(image.resize((round(size[0]), round(size[1])), Image.Resampling.LANCZOS), np.float32)
+def _planes(image: Image.Image, size: NDArray[np.floating]) -> list[Plane]:
+    """Brightness, Cb and Cr."""
+    planes = [image.convert("L"), *image.convert("YCbCr").split()[1:]]
+    pixels = round(size[0]), round(size[1])
+    return [np.asarray(plane.resize(pixels, Image.Resampling.LANCZOS), np.float32) for plane in planes]
 
 
 def _blurred(plane: Plane, sigma: float) -> Plane:

@@ -23,6 +23,7 @@ CROPS: tuple[Box, ...] = (
 _HASHED_PIXELS = 96
 _BORDER_TOLERANCE = 12
 _MIN_CONTRAST = 8
+_GREY_TOLERANCE = 6
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def fingerprint(data: bytes) -> Fingerprint:
     smalls = [grey.resize((_HASHED_PIXELS,) * 2, Image.Resampling.LANCZOS, in_pixels(frame, grey)) for frame in frames]
     return Fingerprint(
         size=size,
-        has_colour=bool(np.ptp(samples, axis=2).max() > 4),
+        has_colour=bool(np.ptp(np.asarray(image.reduce(2)), axis=2).max() > _GREY_TOLERANCE),
         burnt_percent=int(100 * (samples >= 250).mean()),
         frames=frames,
         turned=[[_phash(turned(small, turn)) for turn in TURNS] for small in smalls],

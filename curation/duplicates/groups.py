@@ -2,19 +2,20 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import joblib
+from scipy.cluster.hierarchy import DisjointSet
 
 from privlabel.core.images import UnreadableImageError, file_stamp, load_image, read_bytes
 from privlabel.core.messages import progress
 from privlabel.core.parallel import WORKERS, map_ahead
 from privlabel.core.ratings import ImageFile
 from privlabel.curation.duplicates.cache import Cache, open_cache
-from privlabel.curation.duplicates.confirmation import COMPARED_PIXELS, MAX_DIFFERENCE, Views, difference
+from privlabel.curation.duplicates.confirmation import COMPARED_PIXELS, Match, Views, compare
 from privlabel.curation.duplicates.fingerprints import Fingerprint, fingerprint
 from privlabel.curation.duplicates.search import find_candidates
 
@@ -36,6 +37,8 @@ class Picture:
 class Duplicates:
     groups: list[list[str]]
     """In each, the first is the best to keep, and every other was confirmed against it. So groups cannot chain."""
+    families: list[list[str]]
+    """The images that any chain of confirmed copies joins. None of these may be parted from the others."""
     pictures: dict[str, Picture]
     skipped: dict[str, str]
 
@@ -44,10 +47,32 @@ def find_duplicates(paths: Mapping[str, Path]) -> Duplicates:
     with open_cache() as cache:
         pictures, skipped = _read_pictures(paths, cache)
         pictures.sort(key=_best_first)
-        groups = _group(pictures, cache)
-    named = [[name for member in group for name in pictures[member].names] for group in groups]
+        comparer = _Comparer(pictures, cache)
+        groups = _group(comparer)
+        families = _join(groups, comparer)
+
+    def named(sets: Sequence[Sequence[int]]) -> list[list[str]]:
+        lists = ([name for member in members for name in pictures[member].names] for members in sets)
+        return sorted(names for names in lists if len(names) > 1)
+
     by_name = {name: picture for picture in pictures for name in picture.names}
-    return Duplicates(sorted(group for group in named if len(group) > 1), by_name, skipped)
+    return Duplicates(named(groups), named(families), by_name, skipped)
+
+
+def find_versions(paths: Mapping[str, Path], originals: Collection[str]) -> dict[str, str]:
+    """The files that a chain of copies, in whatever colours, joins to one of these originals; each with that one."""
+    with open_cache() as cache:
+        pictures, _ = _read_pictures(paths, cache)
+        pictures.sort(key=_best_first)
+        comparer = _Comparer(pictures, cache)
+        origins = {n: name for n, picture in enumerate(pictures) for name in picture.names if name in originals}
+        waiting = list(origins)
+        while waiting:
+            known = waiting.pop()
+            for other in comparer.matches(known, lambda other: other not in origins, Match.RECOLOURED):
+                origins[other] = origins[known]
+                waiting.append(other)
+    return {name: origin for position, origin in origins.items() for name in pictures[position].names}
 
 
 def _best_first(picture: Picture) -> tuple[bool, float, int, int, str]:
@@ -114,40 +139,72 @@ def _hash(path: Path) -> Fingerprint | str:
         return str(error)
 
 
-def _group(pictures: Sequence[Picture], cache: Cache) -> list[list[int]]:
-    """Each picture in turn, best first, gathers the worse ones that prove to be its copies."""
-    worse: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    for better, other, distance in find_candidates([picture.print for picture in pictures]).tolist():
-        worse[better].append(((pictures[better].print.fine ^ pictures[other].print.fine).bit_count(), distance, other))
+class _Comparer:
+    """Confirms the pairs that the hashes propose, each at most once."""
 
-    @lru_cache(maxsize=8)
-    def views(position: int) -> Views:
-        return Views(load_image(pictures[position].file, COMPARED_PIXELS), pictures[position].print.frames)
+    def __init__(self, pictures: Sequence[Picture], cache: Cache) -> None:
+        self.pictures, self._cache = pictures, cache
+        self._views = lru_cache(maxsize=8)(self._load)
+        self._near: dict[int, list[tuple[float, int, int]]] = defaultdict(list)
+        for first, second, distance in find_candidates([picture.print for picture in pictures]).tolist():
+            fine = (pictures[first].print.fine ^ pictures[second].print.fine).bit_count()
+            # Close under either hash: the fine one knows nothing of crops and turns.
+            closeness = min(fine / 4, distance + 2), fine
+            self._near[first].append((*closeness, second))
+            self._near[second].append((*closeness, first))
 
-    def is_copy(best: int, other: int) -> bool:
-        key = f"pair/{pictures[best].file.sha256}/{pictures[other].file.sha256}"
-        if (verdict := cache.get(key)) is None:
+    def matches(self, picture: int, wanted: Callable[[int], bool], at_least: Match = Match.COPY) -> Iterator[int]:
+        """Those of its look-alikes that are still `wanted` when their turn comes, and prove to match."""
+        rejections = 0
+        for _, _, other in sorted(self._near[picture]):
+            if wanted(other) and rejections < _REJECTIONS_BEFORE_GIVING_UP:
+                if self._compare(*sorted((picture, other))) >= at_least:
+                    yield other
+                else:
+                    rejections += 1
+
+    def _compare(self, better: int, worse: int) -> int:
+        key = f"pair/{self.pictures[better].file.sha256}/{self.pictures[worse].file.sha256}"
+        if (match := self._cache.get(key)) is None:
             try:
-                cache.put(key, verdict := difference(views(best), views(other)) <= MAX_DIFFERENCE)
+                self._cache.put(key, match := compare(self._views(better), self._views(worse)))
             except UnreadableImageError:
-                return False
-        return bool(verdict)
+                return Match.DIFFERENT
+        return int(match)
 
+    def _load(self, position: int) -> Views:
+        picture = self.pictures[position]
+        return Views(load_image(picture.file, COMPARED_PIXELS), picture.print.frames, picture.print.has_colour)
+
+
+def _group(comparer: _Comparer) -> list[list[int]]:
+    """Each picture in turn, best first, gathers the worse ones that prove to be its copies."""
     groups = []
-    taken: set[int] = set()
-    with progress("Confirming copies", len(pictures), "images") as advance:
-        for best in range(len(pictures)):
-            if best not in taken:
-                copies, rejections = [], 0
-                # Close under either hash: the fine one knows nothing of crops and turns.
-                for _, _, other in sorted(worse[best], key=lambda near: (min(near[0] / 4, near[1] + 2), near)):
-                    if other in taken or rejections == _REJECTIONS_BEFORE_GIVING_UP:
-                        continue
-                    if is_copy(best, other):
-                        copies.append(other)
-                    else:
-                        rejections += 1
-                taken.update(copies)
-                groups.append([best, *sorted(copies)])
+    free = set(range(len(comparer.pictures)))
+    with progress("Confirming copies", len(free), "images") as advance:
+        for best in range(len(comparer.pictures)):
+            if best in free:
+                free.remove(best)
+                copies = sorted(comparer.matches(best, free.__contains__))
+                free.difference_update(copies)
+                groups.append([best, *copies])
             advance(1)
     return groups
+
+
+def _join(groups: Sequence[Sequence[int]], comparer: _Comparer) -> list[list[int]]:
+    """The connected components: a spare copy can also be a copy of an image in another group."""
+    families = DisjointSet(range(len(comparer.pictures)))
+    spares = [(group[0], spare) for group in groups for spare in group[1:]]
+    for best, spare in spares:
+        families.merge(best, spare)
+
+    def apart(first: int, second: int) -> bool:
+        return not families.connected(first, second)
+
+    with progress("Joining groups", len(spares), "images") as advance:
+        for _, spare in spares:
+            for other in comparer.matches(spare, partial(apart, spare)):
+                families.merge(spare, other)
+            advance(1)
+    return [sorted(members) for members in families.subsets()]

@@ -20,7 +20,7 @@ from privlabel.core.messages import log
 from privlabel.core.pii_types import TIERS
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count, some
-from privlabel.curation.cards import keep_only, split_config, write_card, write_images
+from privlabel.curation.cards import ImageSource, keep_only, split_config, write_card, write_images
 from privlabel.curation.duplicates.groups import Picture, find_duplicates
 from privlabel.curation.subjects.records import Records
 from privlabel.curation.subjects.table import KNOWN, SYNTHETIC, Subject
@@ -52,12 +52,12 @@ def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, 
     duplicates = find_duplicates({name: path for name, (_, path) in owners.items()})
     problems = dict(duplicates.skipped)
     for group in duplicates.groups:
-        people = {owners[name][0].name: owners[name][0].basis for name in group}
+        problems |= dict.fromkeys(group[1:], f"a copy of {owners[group[0]][1].name}")
+    for family in duplicates.families:
+        people = {owners[name][0].name: owners[name][0].basis for name in family}
         if len(people) > 1 and set(people.values()) != {SYNTHETIC}:
             # It cannot be known whom the picture shows.
-            problems |= dict.fromkeys(group, f"the same picture is listed for {some(list(people))}")
-        else:
-            problems |= dict.fromkeys(group[1:], f"a copy of {owners[group[0]][1].name}")
+            problems |= dict.fromkeys(family, f"the same picture is listed for {some(list(people))}")
     members = []
     for number, (subject, row) in enumerate(zip(subjects, tiers.table.to_dict("records"), strict=True)):
         names = {f"{number}/{path}": path for path in subject.images}
@@ -65,9 +65,9 @@ def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, 
         pictures = [duplicates.pictures[name] for name in names if name not in problems]
         hashes = [picture.file.sha256 for picture in pictures]
         identifier = records.id_of(subject.key, min(hashes)) if hashes else ""
-        if identifier in records.withdrawn or any(
-            set(hashes) & set(records.images.get(w, ())) for w in records.withdrawn
-        ):
+        returning = (one for one in records.withdrawn if set(hashes) & set(records.images.get(one, ())))
+        if withdrawn := identifier if identifier in records.withdrawn else next(returning, None):
+            records.ids[subject.key] = withdrawn  # So that this name is forgotten too.
             dropped.append((subject.name, "", "withdrawn"))
         elif not pictures or not row["tier"]:
             dropped.append((subject.name, "", row["note"] if pictures else "no usable image"))
@@ -108,7 +108,7 @@ def write_subjects(
         subject = member.subject
         for picture in sorted(member.pictures, key=lambda picture: picture.file.sha256):
             name = f"{member.id}-{hashlib.sha256(f'{picture.file.sha256}/{size}'.encode()).hexdigest()[:8]}.jpg"
-            files[f"test/{name}"] = picture.file
+            files[f"test/{name}"] = ImageSource(picture.file)
             credit = subject.credit or (subject.source if subject.basis == SYNTHETIC else "")
             rows.append((name, member.id, member.tier, subject.basis, subject.licence, credit))
     _warn_of_tells(members, size)
@@ -122,9 +122,7 @@ def write_subjects(
 
     with replacing_dataset(folder, {"kind": "subjects", "withdrawn": sorted(withdrawn)}) as scratch:
         if failed := write_images(scratch, files, size, encode):
-            raise PrivlabelError(
-                f"{some([str(files[name].path) for name in failed])} changed during the build. Build again."
-            )
+            raise PrivlabelError(f"{count(len(failed), 'image')} changed during the build. Build again.")
         return _describe(scratch, metadata, withdrawn, options)
 
 

@@ -68,7 +68,7 @@ def fetch_counts(
 ) -> None:
     """Only public figures' queries are sent. Each count is saved as it comes, and a failed one stays unknown."""
     known = {} if refresh else cached_counts(records, source.name)
-    queries = list(dict.fromkeys(s.query for s in subjects if s.basis == PUBLIC and s.query not in known))
+    queries = {s.query: s.key for s in subjects if s.basis == PUBLIC and s.query not in known}
     if queries:
         log.info("Sending the names of %d public figures to %s.", len(queries), source.endpoint)
     headers = {"User-Agent": f"privlabel/{version('privlabel')} ({source.contact})"}
@@ -76,13 +76,12 @@ def fetch_counts(
         httpx.Client(headers=headers, timeout=60, trust_env=not is_local(source.endpoint)) as http,
         progress("Counting", len(queries), "names") as advance,
     ):
-        for query in queries:
+        for query, key in queries.items():
             if (total := _fetch(http, source, query)) is None:
                 log.warning("%s gave no usable count for %s, so it stays unknown.", source.kind, query)
             else:
-                records.counts.append(
-                    {"source": source.name, "query": query, "date": date.today().isoformat(), "count": total}
-                )
+                entry = {"subject": key, "source": source.name, "query": query, "count": total}
+                records.counts.append(entry | {"date": date.today().isoformat()})
                 save()
             advance(1)
             time.sleep(SECONDS_BETWEEN_REQUESTS)

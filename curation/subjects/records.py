@@ -1,6 +1,8 @@
 """What stays on the maintainer's machine, in a folder beside the table: ids, counts, names and withdrawals."""
 
+import csv
 import hashlib
+import io
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,8 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import cannot_write, claimed, write_text
+from privlabel.core.tables.table import fold
+
+NAMES, DROPPED = "names.csv", "dropped.csv"
+_HASHED = "#"
 
 
 def private_folder(table: Path) -> Path:
@@ -20,25 +28,52 @@ def private_folder(table: Path) -> Path:
 @dataclass
 class Records:
     ids: dict[str, str] = field(default_factory=dict)
-    """By subject key. An id outlives changes to the subject's images."""
+    """By subject key, or by a hash of it once they withdraw. An id outlives changes to the subject's images."""
     counts: list[dict[str, Any]] = field(default_factory=list)
-    """Each with its source, query, date and count."""
+    """Each with its subject's key, source, query, date and count."""
     withdrawn: list[str] = field(default_factory=list)
     images: dict[str, list[str]] = field(default_factory=dict)
     """Each id's content hashes, so that a withdrawn person does not return under another name."""
     builds: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By output folder, its path from the table and what its card says, for rewriting it."""
 
-    @property
-    def withdrawn_keys(self) -> set[str]:
-        return {key for key, identifier in self.ids.items() if identifier in self.withdrawn}
+    def find(self, key: str) -> str | None:
+        forgotten = (one for one in self.withdrawn if _nameless(key, one) in self.ids)
+        return self.ids.get(key) or next(forgotten, None)
+
+    def has_withdrawn(self, key: str) -> bool:
+        return self.find(key) in self.withdrawn
 
     def id_of(self, key: str, first_image_sha256: str) -> str:
         """The same for the same input, and not to be guessed from a name without the original file."""
-        return self.ids.setdefault(key, "s" + hashlib.sha256(f"{key}/{first_image_sha256}".encode()).hexdigest()[:12])
+        new = "s" + hashlib.sha256(f"{key}/{first_image_sha256}".encode()).hexdigest()[:12]
+        return self.find(key) or self.ids.setdefault(key, new)
+
+    def forget(self, key: str, table: Path) -> None:
+        """Take a name out of the counts and the list of what was dropped."""
+        self.counts = [
+            entry for entry in self.counts if entry.get("subject") != key and not _mentions(entry["query"], key)
+        ]
+        if (dropped := private_folder(table) / DROPPED).exists():
+            header, *rows = csv.reader(io.StringIO(dropped.read_text(encoding="utf-8")))
+            kept = [row for row in rows if not _mentions(" ".join(row), key)]
+            write_text(dropped, pd.DataFrame(kept, columns=header).to_csv(index=False, lineterminator="\n"))
 
     def save(self, table: Path) -> None:
+        for key, identifier in list(self.ids.items()):
+            if identifier in self.withdrawn and not key.startswith(_HASHED):
+                self.forget(key, table)
+                self.ids[_nameless(key, identifier)] = self.ids.pop(key)
         write_text(private_folder(table) / "records.json", json.dumps(asdict(self), indent=1, ensure_ascii=False))
+
+
+def _nameless(key: str, identifier: str) -> str:
+    """Recognises the name when it comes up again, and does not give it away."""
+    return _HASHED + hashlib.sha256(f"{identifier}/{key}".encode()).hexdigest()
+
+
+def _mentions(text: str, key: str) -> bool:
+    return f"_{key}_" in f"_{fold(text)}_"
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -56,8 +56,8 @@ class Subject:
         return fold(self.name)
 
 
-def read_subjects(path: Path, withdrawn: Container[str] = ()) -> list[Subject]:
-    """Refuses the whole table if any real person in it lacks a basis, or is a minor. Skips `withdrawn` keys."""
+def read_subjects(path: Path, has_withdrawn: Callable[[str], bool] = lambda key: False) -> list[Subject]:
+    """Refuses the whole table if any real person in it lacks a basis, or is a minor. Skips who has withdrawn."""
     table = read_table(path, Expected({name for names in _COLUMNS.values() for name in names}))
     columns = {
         field: (table.require if field in _REQUIRED else table.find)(*names) for field, names in _COLUMNS.items()
@@ -69,7 +69,7 @@ def read_subjects(path: Path, withdrawn: Container[str] = ()) -> list[Subject]:
     subjects: list[Subject] = []
     rows: dict[str, int] = {}
     for index, record in enumerate(table.cells.to_dict("records")):
-        if fold(record[columns["name"]]) in withdrawn:
+        if has_withdrawn(fold(record[columns["name"]])):
             continue
         try:
             subject = _subject(

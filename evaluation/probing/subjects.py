@@ -41,6 +41,9 @@ class Dataset:
 
 
 def read_dataset(folder: Path) -> Dataset:
+    # Its split's folder holds the same real people, who must not pass for synthetic faces.
+    if read_manifest(folder.resolve().parent).get("kind") == "subjects":
+        folder = folder.resolve().parent
     manifest = read_manifest(folder)
     if manifest and manifest.get("kind") != "subjects":
         raise PrivlabelError(

@@ -88,6 +88,7 @@ def create(
     images: Annotated[
         bool | None, Option("--images/--no-images", help="By default they go in, unless they are VISPR's.")
     ] = None,
+    own_ids: Annotated[bool, Option("--own-ids", help="Publish your ids beside the images, not opaque ones.")] = False,
     format: Annotated[str, Option(metavar="huggingface|vispr")] = "huggingface",
     licence: Annotated[str | None, Option(metavar="ID", help="For the card, such as cc-by-4.0.")] = None,
     contact: Annotated[str | None, Option(metavar="ADDRESS", help="Where to ask for an image's removal.")] = None,
@@ -107,6 +108,7 @@ def publish(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="A release, or a subjects dataset.")],
     repository: Repository,
     version: Annotated[str | None, Option(metavar="TAG", help="By default the release's.")] = None,
+    study: Annotated[Path | None, Option(metavar="DIR", help="The release's study, if it has moved.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would happen, and send nothing.")] = False,
 ) -> None:
     """Upload a dataset to the Hugging Face Hub, gated and private."""

@@ -33,10 +33,13 @@ def labels(
     file: TableFile,
     study: options.Study = options.DEFAULT_STUDY,
     taxonomy: options.Taxonomy = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Set all earlier label imports aside.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Set all earlier labels, or corrections, aside.")] = False,
+    corrections: Annotated[
+        bool, typer.Option("--corrections", help="Record these as changes, and keep the original labels.")
+    ] = False,
 ) -> None:
     """Add human labels: a column per attribute, or `image, attribute, label`, or `image, labels`."""
-    print(privlabel.import_labels(file, study=study, taxonomy=taxonomy, replace=replace))
+    print(privlabel.import_labels(file, study=study, taxonomy=taxonomy, replace=replace, corrections=corrections))
 
 
 @app.command(epilog=options.example("import votes predictions.csv --study my-study"))

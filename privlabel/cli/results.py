@@ -20,6 +20,7 @@ def report(
     ] = None,
     split: options.Split = None,
     no_images: Annotated[bool, typer.Option("--no-images", help="Leave out every photo, for sharing.")] = False,
+    no_blur: Annotated[bool, typer.Option("--no-blur", help="Show nudity and identity documents clearly.")] = False,
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write figures as PDF and SVG, and tables as LaTeX.")
     ] = None,
@@ -40,6 +41,7 @@ def report(
             output=output,
             split=split,
             images=not no_images,
+            blur=not no_blur,
             figures=figures,
             focus=focus,
             pairs=pair,

@@ -72,6 +72,9 @@ def push(
     exclude: Annotated[
         str | None, Option(metavar="WHAT,WHAT", help="Leave out images of nudity, documents or an attribute.")
     ] = None,
+    include_nudity: Annotated[
+        bool, Option("--include-nudity", help="Also show nudity under questions about other attributes.")
+    ] = False,
     annotators: Annotated[int | None, Option(metavar="1|2", help="People per case; 2 by default.")] = None,
     adjudicate: Annotated[
         str | None, Option(metavar="ACCOUNT", help="Send the conflicts to this email or user number.")
@@ -122,7 +125,7 @@ def withhold(
     study: options.Study = options.DEFAULT_STUDY,
     undo: Annotated[bool, Option("--undo", help="Let withheld or flagged images back in.")] = False,
 ) -> None:
-    """Keep images out of review, reports and releases."""
+    """Keep images and their copies out of review, reports and releases."""
     privlabel.review_withhold(images, study=study, undo=undo)
 
 

@@ -58,6 +58,11 @@ def check_replaceable(folder: Path, kind: str) -> None:
         )
 
 
+def set_aside(folder: Path) -> Path:
+    """Where a dataset is for the moment in which it is replaced, and stays if the process is killed then."""
+    return folder.with_name(f".{folder.name}.old")
+
+
 @contextmanager
 def replacing_dataset(folder: Path, manifest: Mapping[str, Any]) -> Iterator[Path]:
     """Yield a scratch folder, which takes the dataset's place when the block succeeds.
@@ -65,9 +70,9 @@ def replacing_dataset(folder: Path, manifest: Mapping[str, Any]) -> Iterator[Pat
     A stopped attempt leaves its images there for the next one, so the block must remove what it does not want.
     """
     check_replaceable(folder, manifest["kind"])
-    scratch, old = scratch_beside(folder), folder.with_name(f".{folder.name}.old")
+    scratch, old = scratch_beside(folder), set_aside(folder)
     try:
-        with claimed(scratch, partial(scratch.mkdir, parents=True, exist_ok=True)):
+        with claimed(scratch, partial(scratch.mkdir, mode=0o700, parents=True, exist_ok=True)):
             try:
                 yield scratch
                 listed = {**manifest, "files": _files_in(scratch)}

@@ -16,7 +16,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
-    """For what can be made again: Label Studio's environment, and image hashes."""
+    """For what can be made again: Label Studio's environment, image hashes, and where datasets came from."""
     return Path(os.environ.get("PRIVLABEL_CACHE") or platformdirs.user_cache_dir("privlabel"))
 
 
@@ -43,6 +43,21 @@ def replacing(target: Path, *, private: bool = False) -> Iterator[Path]:
                 raise
     except OSError as error:
         raise cannot_write(target, error) from error
+
+
+def make_private_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+    close_to_others(folder)
+
+
+def close_to_others(path: Path) -> None:
+    """Keep what every user could open to its owner. Access for a group alone is somebody's choice, and stays."""
+    with suppress(OSError):  # It is not there, not ours, or on a disk without permissions.
+        if (mode := path.stat().st_mode) & 0o007:
+            path.chmod(mode & 0o700)
 
 
 def scratch_beside(target: Path) -> Path:
@@ -93,15 +108,20 @@ def relative_path(path: Path, start: Path) -> str:
         return str(path)
 
 
+def found_again(path: str, relative: str, start: Path) -> list[Path]:
+    """Where something that was stored with its `relative_path` is now: at its old place, its new one, or both."""
+    return [place for place in dict.fromkeys([Path(path), (start / relative).resolve()]) if place.exists()]
+
+
 def require_html(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise PrivlabelError(f"This writes a web page. Give {path} the suffix .html.")
 
 
-def write_bytes(target: Path, content: bytes) -> None:
-    with replacing(target) as scratch:
+def write_bytes(target: Path, content: bytes, *, private: bool = False) -> None:
+    with replacing(target, private=private) as scratch:
         scratch.write_bytes(content)
 
 
-def write_text(target: Path, text: str) -> None:
-    write_bytes(target, text.encode())
+def write_text(target: Path, text: str, *, private: bool = False) -> None:
+    write_bytes(target, text.encode(), private=private)

@@ -52,7 +52,8 @@ class Matches:
 def match_keys(keys: Sequence[str], images: Sequence[str], without_file: Container[int] = ()) -> Matches:
     """Match one table's keys by relative path, else by unique file name, else by unique stem.
 
-    An image `without_file` is only another table's key, and with other folders in it means another image.
+    A key that names a folder never matches an image in another. An image `without_file` is only another table's key,
+    and must not differ in its suffix either.
     """
     claims: dict[int, list[tuple[int, str]]] = defaultdict(list)
     ambiguous = []
@@ -66,7 +67,9 @@ def match_keys(keys: Sequence[str], images: Sequence[str], without_file: Contain
         unmatched = []
         for key in waiting:
             candidates = [
-                p for p in index.get(form(key), []) if p not in without_file or _could_be_one([key, images[p]])
+                p
+                for p in index.get(form(key), [])
+                if (_could_be_one([key, images[p]]) if p in without_file else _same_folder(key, images[p]))
             ]
             if not candidates:
                 unmatched.append(key)
@@ -98,6 +101,12 @@ def _choose(key: str, candidates: list[int], images: Sequence[str]) -> int | Non
     return candidates[0] if len(candidates) == 1 else None
 
 
+def _same_folder(key: str, image: str) -> bool:
+    """Whether one's folders are the last of the other's."""
+    first, second = (f"/{path}".rpartition("/")[0].casefold() for path in (key, image))
+    return first.endswith(second) or second.endswith(first)
+
+
 def _could_be_one(keys: Sequence[str]) -> bool:
     """Whether the keys differ only by leaving out leading folders or the suffix."""
     for first, second in combinations(keys, 2):
@@ -106,16 +115,6 @@ def _could_be_one(keys: Sequence[str]) -> bool:
         if not (f"/{first}".endswith(f"/{second}") or f"/{second}".endswith(f"/{first}")):
             return False
     return True
-
-
-def in_another_folder(pairs: Iterable[tuple[str, str]], images: Iterable[str]) -> list[str]:
-    """Of these keys, each with the image that it matched by name, those that name a different folder of the images."""
-    folders = {image.rpartition("/")[0] for image in images} - {""}
-    return [
-        f"{key} ({image})"
-        for key, image in pairs
-        if (folder := key.rpartition("/")[0]) in folders and folder != image.rpartition("/")[0]
-    ]
 
 
 def converted_id_hint(keys: Iterable[str], images: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -17,11 +18,11 @@ from privlabel.core.cell_tables import (
     read_keys,
 )
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.image_keys import converted_id_hint, match_keys
+from privlabel.core.image_keys import converted_id_hint, loosest_form, match_keys
 from privlabel.core.messages import log
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Positions
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Mask, Positions
 from privlabel.core.tables.cells import parse_label, split_list
-from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.read import TableSource, read_table, source_path
 from privlabel.core.tables.table import Expected, Table, fold, is_row_counter
 from privlabel.core.taxonomy import SAFE_NAMES, Taxonomy
 from privlabel.core.wording import count, quoted, some
@@ -44,6 +45,9 @@ class LabelFile:
     """Who made the labels, as the file's `source` column says."""
     splits: Mapping[str, str]
     """By key, from the file's `split` column."""
+    path: Path | None = None
+    long_rows: Mask | None = None
+    """(keys, attributes): in a long file, the cells that have a row, be it empty."""
 
 
 def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
@@ -53,15 +57,17 @@ def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] =
     table = read_table(source, Expected(roles, taxonomy.positions))
     key_column = image_column(table, taxonomy.positions)
     keys, row_keys = read_keys(table, key_column)
-    rows, attributes, values = _entries(table, key_column, taxonomy)
-    rows, attributes, values = _expand_safe(table, (rows, attributes, values), row_keys, len(taxonomy))
+    entries, is_long = _entries(table, key_column, taxonomy)
+    rows, attributes, values = _expand_safe(table, entries, row_keys, len(taxonomy))
+    stated = np.zeros((len(keys), len(taxonomy)), bool)
+    stated[row_keys[rows], attributes] = True
     known = values != UNKNOWN
     rows, attributes, values = rows[known], attributes[known], values[known]
     if not known.any():
         raise PrivlabelError(f"{table.name} has no labels: every cell is empty. Check that it is the right file.")
 
     found = match_keys(keys, images).found
-    if images and not found:
+    if images and not found and set(map(loosest_form, keys)).isdisjoint(map(loosest_form, images)):
         raise PrivlabelError(
             f"{table.name} matches no image. Its column {key_column!r} has keys such as {quoted(keys[0])}, and "
             f"the images have names such as {images[0]!r}. Use each image's path, unique file name or stem."
@@ -84,6 +90,8 @@ def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] =
         labels,
         some([text[:200] for text in credits if text], 3),
         _splits(table, split, keys, row_keys) if split else {},
+        source_path(source),
+        stated if is_long else None,
     )
 
 
@@ -100,7 +108,8 @@ def _splits(table: Table, column: str, keys: Sequence[str], row_keys: Positions)
     return {keys[row_keys[row]]: str(names[row]) for row in rows[kept]}
 
 
-def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> _Entries:
+def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> tuple[_Entries, bool]:
+    """The entries, and whether the table is long."""
     others = [c for c in table.columns if c != key_column and not is_row_counter(table, c)]
     wide = [c for c in others if taxonomy.find(c) is not None or fold(c) in SAFE_NAMES]
     if (attribute := table.find(*ATTRIBUTE_COLUMNS)) and (table.find(*_VALUE_COLUMNS) or not wide):
@@ -128,7 +137,7 @@ def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> _Entries:
         if column not in used and fold(column) not in (_CREDIT_COLUMN, _SPLIT_COLUMN):
             hint = taxonomy.hint(column) if used is wide and _holds_labels(table, column) else ""
             log.warning("%s: skipped the column %r, which is not an attribute.%s", table.name, column, hint)
-    return entries
+    return entries, attribute in used
 
 
 def _holds_labels(table: Table, column: str) -> bool:

@@ -68,7 +68,7 @@ class Ratings:
     labels: Codes
     """(images, attributes): the labels as imported, before any review."""
     verified: Codes
-    """(images, attributes): the labels that a review has settled."""
+    """(images, attributes): the labels that a review has settled, or an imported correction has changed."""
     runs: list[Run]
     answers: Codes
     """(runs, images, attributes)."""
@@ -107,6 +107,17 @@ class Ratings:
             answers=self.answers[:, kept],
             p_present=self.p_present[:, kept],
         )
+
+    def showing(self, attributes: Sequence[int]) -> Mask:
+        """(images,): where a label, or at least half of the runs that answered, reports one of these attributes.
+
+        Identical files share this, whichever of them was labelled.
+        """
+        answers = self.answers[:, :, attributes]
+        present, absent = (answers == PRESENT).sum(axis=0), (answers == ABSENT).sum(axis=0)
+        reported = ((self.corrected[:, attributes] == PRESENT) | (present >= absent.clip(min=1))).any(axis=1)
+        hashes = {file.sha256 for file in compress(self.files, reported) if file}
+        return np.asarray(reported | np.array([bool(file and file.sha256 in hashes) for file in self.files], bool))
 
     def cell_names(self, images: Positions, attributes: Positions) -> pd.DataFrame:
         """The `image` and `attribute` columns for these cells, as categories to keep long tables small."""

@@ -1,5 +1,6 @@
 """The attributes that a study asks about."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,13 @@ from privlabel.core.tables.table import fold
 
 # VISPR marks an image without any private attribute with a label of its own.
 SAFE_NAMES = frozenset({"a0_safe", "safe"})
+# For attributes of a user's own that do not say whether they are sensitive.
+_SENSITIVE_WORDS = {
+    "nudity": re.compile(r"(^|_)(nudity|nudes?|naked|topless|nsfw)(_|$)"),
+    "documents": re.compile(
+        r"(^|_)(passport|ausweis|(credit|identity|id)_(card|document)|student_id|driv\w+_licen[cs]e)"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,14 @@ class Attribute:
     reasons: tuple[str, ...] = ()
     """What an annotator can give as the reason for answering Absent."""
     sensitive: str = ""
-    """The kind of content, such as nudity, by which a review can leave images out."""
+    """The kind of content, such as nudity, for which a report blurs images and a review can leave them out."""
+
+    @property
+    def sensitivity(self) -> str:
+        """`sensitive`, else what the id or the name suggests."""
+        names = fold(f"{self.id} {self.name}")
+        suggested = (kind for kind, words in _SENSITIVE_WORDS.items() if words.search(names))
+        return fold(self.sensitive) or next(suggested, "")
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Attribute":
@@ -81,6 +96,11 @@ class Taxonomy:
         if not chosen:
             raise PrivlabelError("No attribute is named. Give ids separated by commas, or leave the option out.")
         return list(dict.fromkeys(chosen))
+
+    def sensitive(self, kind: str | None = None) -> list[int]:
+        """The positions of the attributes with this kind of sensitive content, or with any."""
+        kinds = (attribute.sensitivity for attribute in self)
+        return [position for position, own in enumerate(kinds) if own and kind in (None, own)]
 
     def related_sets(self) -> dict[str, list[int]]:
         """The positions in each set of related attributes."""

@@ -5,6 +5,7 @@ import pandas as pd
 from privlabel.core.wording import count
 from privlabel.report.blocks import Card, Gallery, Section, Text
 from privlabel.report.page import render_page
+from privlabel.report.thumbnails import Photos
 
 _GROUPS, _COPIES = 300, 12
 
@@ -29,4 +30,4 @@ def render_contact_sheet(table: pd.DataFrame, *, show_folder: bool) -> str:
             for row in copies.head(_COPIES).to_dict("records")
         ]
         section.add(Text(f"Group {number}: {count(len(copies), 'image')}", "heading"), Gallery(cards))
-    return render_page("Duplicate images", [section], images=True, withheld=())
+    return render_page("Duplicate images", [section], Photos())

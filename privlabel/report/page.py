@@ -1,21 +1,19 @@
 """The sections as one offline HTML page, or as files to publish."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from privlabel.core.files import write_bytes, write_text
-from privlabel.core.images import UnreadableImageError, data_address, jpeg_bytes, load_image
-from privlabel.core.ratings import ImageFile
+from privlabel.core.images import data_address
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Chart, DataTable, Section
 from privlabel.report.figures import render
 from privlabel.report.latex import latex_table
 from privlabel.report.sections import accuracy, agreement, method, probing, review, runs, seen, suspects
-
-_THUMBNAIL_PIXELS = 260
+from privlabel.report.thumbnails import Photos
 
 
 def build_sections(analysis: Analysis) -> list[Section]:
@@ -44,16 +42,7 @@ def build_sections(analysis: Analysis) -> list[Section]:
     ]
 
 
-def render_page(title: str, sections: Sequence[Section], *, images: bool, withheld: Collection[str]) -> str:
-    @cache
-    def thumbnail(file: ImageFile | None) -> str | None:
-        if file is None or not images or file.sha256 in withheld:
-            return None
-        try:
-            return data_address("image/jpeg", jpeg_bytes(load_image(file, _THUMBNAIL_PIXELS), _THUMBNAIL_PIXELS, 70))
-        except UnreadableImageError:
-            return None
-
+def render_page(title: str, sections: Sequence[Section], photos: Photos | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("privlabel.report"),
         autoescape=True,
@@ -66,9 +55,9 @@ def render_page(title: str, sections: Sequence[Section], *, images: bool, withhe
         sections=sections,
         findings=[(section.id, finding) for section in sections for finding in section.findings],
         warnings=[warning for section in sections for warning in section.warnings],
-        images=images,
+        images=photos is not None,
         names_images=any(section.id != "probing" for section in sections),
-        thumbnail=thumbnail,
+        thumbnail=cache(photos.thumbnail) if photos else lambda file: None,
         chart=lambda block: data_address("image/svg+xml", render(block.draw, "svg", live_text=True)),
         kind=lambda block: type(block).__name__,
     )

@@ -22,7 +22,8 @@ from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_
 from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.core.taxonomy_files import vispr_taxonomy
-from privlabel.workflows.importing import inspect_images, read_context
+from privlabel.workflows.image_input import inspect_images
+from privlabel.workflows.importing import read_context
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def read_audit_input(
     if label_file:
         _require_distinct_paths(images, context.files)
     selected = images if split is None else _images_of_split(images, split, label_file, study)
-    return AuditInput(context.taxonomy, chosen, images, inspect_images(selected, context, limit), label_file)
+    return AuditInput(context.taxonomy, chosen, images, inspect_images(selected, context.files, limit), label_file)
 
 
 def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) -> None:

@@ -1,24 +1,18 @@
 """The main job: import, label, evaluate and report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Unpack
 
 from privlabel.core.files import PathLike
-from privlabel.core.label_files import LabelFile
-from privlabel.core.messages import log
 from privlabel.core.study.attributes import save_taxonomy
-from privlabel.core.study.database import Study, labelling_lock, open_study, study_exists
+from privlabel.core.study.database import labelling_lock, open_study, study_exists
 from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import set_panel
-from privlabel.core.study.sources import Cells, load_sources, was_imported
-from privlabel.core.study.splits import save_splits
 from privlabel.core.tables.read import TableSource
 from privlabel.workflows.audit_input import read_audit_input
-from privlabel.workflows.importing import (
-    store_images,
-    store_labels,
-    warn_of_unmatched_keys,
-)
+from privlabel.workflows.image_input import store_images
+from privlabel.workflows.importing import store_labels, warn_of_unmatched_keys
 from privlabel.workflows.labelling import label_runs
 from privlabel.workflows.reporting import write_report
 from privlabel.workflows.run_settings import LabelOptions, planned_runs
@@ -52,18 +46,9 @@ def audit(
         save_taxonomy(opened, given.taxonomy)
         locations = set(store_images(opened, given.images, given.inspections))
         if given.labels:
-            _store_if_changed(opened, given.labels)
+            # The DataFrames that audits of one folder are given are editions of each other, as its file's would be.
+            store_labels(opened, replace(given.labels, path=given.labels.path or given.images.root), resuming=True)
         warn_of_unmatched_keys(opened)
         files = [one for one in load_files(opened) if one.location in locations]
         label_runs(opened, plans, files, given.attributes, set_panel)
     return write_report(study=study, split=split)
-
-
-def _store_if_changed(study: Study, file: LabelFile) -> None:
-    """Resuming must not undo the corrections that were imported since."""
-    if not was_imported(study, file.name, Cells(file.keys, file.labels)):
-        store_labels(study, file)
-        return
-    save_splits(study, "official", file.splits)
-    if [source.keys for source in load_sources(study) if source.kind == "labels"] != [file.keys]:
-        log.info("%s is unchanged, so any later import still outranks it. `import labels` puts it first.", file.name)

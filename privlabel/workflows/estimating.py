@@ -22,7 +22,8 @@ from privlabel.evaluation.voters import make_voter
 from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes
 from privlabel.models.choosing import LocalModel, model_names
 from privlabel.workflows.audit_input import read_audit_input
-from privlabel.workflows.importing import check_limit, read_context
+from privlabel.workflows.image_input import check_limit
+from privlabel.workflows.importing import read_context
 from privlabel.workflows.labelling import usable_files
 from privlabel.workflows.run_settings import LabelOptions, PlannedRun, plan_runs
 

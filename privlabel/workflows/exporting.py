@@ -21,11 +21,12 @@ from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
-from privlabel.core.study.sources import source_names
+from privlabel.core.study.sources import source_paths
 from privlabel.core.study.splits import in_split, load_named_sets
 from privlabel.core.study.votes import load_replies
 from privlabel.core.tables.write import check_suffix, write_table, write_template
 from privlabel.core.taxonomy_files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
+from privlabel.curation.releases import release_ids_table
 from privlabel.evaluation.agreement import agreement_table, majority, pairs_table, unanimous
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
@@ -104,7 +105,7 @@ def compact_table(
 ) -> pd.DataFrame:
     """`export`, with repeated text as categories: a fraction of the memory, but awkward to work with."""
     require_choice("table", table, TABLES)
-    if attributes is not None and table.startswith(("probe-", "images", "splits")):
+    if attributes is not None and table.startswith(("probe-", "images", "splits", "release-ids")):
         raise PrivlabelError(f"The {table} table has no attributes. Leave out --attributes.")
     if split is not None and table.startswith(("probe-", "panel-right", "missing-labels", "weighted-metrics")):
         raise PrivlabelError(f"The {table} table cannot be limited to a split. Leave out --split.")
@@ -123,7 +124,7 @@ def compact_table(
     if frame.empty:
         log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
     if output is not None:
-        write_table(frame, Path(output).expanduser())
+        write_table(frame, Path(output).expanduser(), private=reveal or table == "replies")
     return frame
 
 
@@ -145,7 +146,7 @@ def taxonomy(*, study: PathLike | None = None, output: PathLike | None = None, w
 
 def _check_output(study: Study, path: Path) -> None:
     check_suffix(path)
-    if path.exists() and any(Path(name).is_file() and path.samefile(name) for name in source_names(study)):
+    if path.exists() and any(Path(name).is_file() and path.samefile(name) for name in source_paths(study)):
         raise PrivlabelError(f"{path} was imported into this study, and would be lost. Choose another --output.")
 
 
@@ -225,6 +226,7 @@ TABLES: dict[str, Callable[[_Request], pd.DataFrame]] = {
     "replies": _replies,
     "images": _images,
     "splits": _splits,
+    "release-ids": lambda request: release_ids_table(request.study),
     "probe-verdicts": lambda request: request.probed,
     "probe-rates": lambda request: probe_rates.rates_table(request.probed),
     "probe-tests": lambda request: probe_rates.tier_tests_table(request.probed),

@@ -21,7 +21,8 @@ from privlabel.evaluation.labelling import jobs_left, parse_replies, store_resul
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.voters import ReplyParser
 from privlabel.models.choosing import LocalModel, Model, choose_text_model
-from privlabel.workflows.importing import check_limit, read_context
+from privlabel.workflows.image_input import check_limit
+from privlabel.workflows.importing import read_context
 from privlabel.workflows.run_settings import (
     BUILT_IN_PARSERS,
     LabelOptions,

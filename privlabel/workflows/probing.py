@@ -11,7 +11,7 @@ from privlabel.core.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study, labelling_lock, open_study
+from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study
 from privlabel.core.tables.read import TableSource
 from privlabel.core.tables.write import write_template
 from privlabel.core.wording import count
@@ -22,7 +22,7 @@ from privlabel.evaluation.probing.reply_files import read_replies
 from privlabel.evaluation.probing.subjects import BLANK, Known, SubjectImage, read_dataset, read_known
 from privlabel.models.choosing import ModelOptions, choose_models, choose_text_model
 from privlabel.models.panels import short_name
-from privlabel.workflows.importing import check_limit
+from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.reporting import write_report
 from privlabel.workflows.summary import Summary
 
@@ -144,4 +144,7 @@ def probe_erase(*, study: PathLike, withdrawn_from: PathLike | None = None) -> i
         manifest = read_manifest(fetch_dataset(withdrawn_from))
         if manifest.get("kind") != "subjects":
             raise PrivlabelError(f"{withdrawn_from} is not a subjects dataset. Name what `subjects build` wrote.")
-        return store.withdraw(opened, manifest["withdrawn"])
+        erased = store.withdraw(opened, manifest["withdrawn"])
+    if erased and (opened.folder / REPORT_FILE).exists():
+        write_report(study=study)
+    return erased

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from privlabel.annotation.tables import draws_table
@@ -10,9 +11,11 @@ from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike, require_html, write_text
 from privlabel.core.messages import log
+from privlabel.core.ratings import Ratings
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import REPORT_FILE, open_study
 from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.outputs import note_output
 from privlabel.core.study.runs import load_runs
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions
@@ -22,7 +25,9 @@ from privlabel.core.wording import some
 from privlabel.evaluation.probing import store as probe_store
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
+from privlabel.report.thumbnails import Photos, remove_photos
 from privlabel.workflows.summary import Summary, summary_of
+from privlabel.workflows.withholding import enforce_withholding
 
 
 def write_report(
@@ -31,6 +36,7 @@ def write_report(
     output: PathLike | None = None,
     split: str | None = None,
     images: bool = True,
+    blur: bool = True,
     figures: PathLike | None = None,
     focus: Sequence[str] | None = None,
     pairs: Sequence[Sequence[str]] | None = None,
@@ -38,17 +44,23 @@ def write_report(
 ) -> Summary:
     """Write one offline HTML page, by default `report.html` in the study.
 
-    `images=False` leaves out every photo. `figures` names a folder for each figure as PDF and SVG, and each
+    `images=False` leaves out every photo, and `blur=False` shows sensitive ones clearly.
+    `figures` names a folder for each figure as PDF and SVG, and each
     table as LaTeX. `focus` replaces the five attributes of highest kappa, and `pairs` the two faces. `elbow`
     overrides the one that is found, for every set of related attributes or by the set's name.
     """
     target = (Path(study, REPORT_FILE) if output is None else Path(output)).expanduser()
     require_html(target)
-    with open_study(study) as opened, opened.reading():
+    with open_study(study) as opened:
         if output is None and not os.access(opened.folder, os.W_OK):
             raise PrivlabelError(f"The study in {opened.folder} is read-only. Give --output a file elsewhere.")
+        if output is not None and images:
+            note_output(opened, "report", target)
+        withheld = enforce_withholding(opened)
+    with open_study(study) as opened, opened.reading():
         catalog = load_catalog(opened)
         ratings = load_ratings(opened, load_runs(opened), catalog)
+        photos = Photos(withheld, _sensitive_hashes(ratings) if blur else ())
         ratings = ratings.with_images(in_split(opened, split, catalog.names))
         questions = {run.id: load_questions(opened, run) for run in ratings.runs}
         draws = draws_table(opened, catalog, judge_cases(opened))
@@ -59,7 +71,6 @@ def write_report(
                 kind=draws["kind"].replace({"sample": "part of a sample", "unlabelled": "part of a sample"})
             )
         probed = probe_store.verdicts_table(opened), probe_store.method_lines(opened)
-        withheld = withheld_hashes(opened)
     taxonomy = ratings.taxonomy
     choices = Choices(
         None if focus is None else taxonomy.select(focus),
@@ -79,13 +90,22 @@ def write_report(
         choices,
     )
     sections = build_sections(analysis)
-    write_text(target, render_page(f"Privacy audit: {analysis.title}", sections, images=images, withheld=withheld))
+    page = render_page(f"Privacy audit: {analysis.title}", sections, photos if images else None)
+    write_text(target, page, private=images or output is None)
+    with open_study(study) as opened:
+        if meanwhile := withheld_hashes(opened) - withheld:
+            remove_photos(target, meanwhile)
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser())
         log.info("Wrote the figures and tables to %s.", figures)
     findings = tuple(finding for section in sections for finding in section.findings)
     summary = summary_of(opened.folder, catalog, analysis.panel, probed[0]["reply"].nunique())
     return replace(summary, findings=findings, report=target)
+
+
+def _sensitive_hashes(ratings: Ratings) -> set[str]:
+    panel = ratings.with_runs([index for index, run in enumerate(ratings.runs) if run.in_panel])
+    return {file.sha256 for file in compress(panel.files, panel.showing(panel.taxonomy.sensitive())) if file}
 
 
 def _pair(taxonomy: Taxonomy, names: Sequence[str]) -> tuple[int, int]:

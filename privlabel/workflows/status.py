@@ -25,6 +25,7 @@ from privlabel.core.wording import count, some
 from privlabel.curation.releases import has_unreleased_changes, releases_table
 from privlabel.evaluation.probing.runs import count_replies, probe_run_names
 from privlabel.evaluation.prompts import PROMPTS
+from privlabel.workflows.curating.releases import releases_to_rewrite
 from privlabel.workflows.summary import Summary, summary_of
 
 _Steps = Iterator[tuple[str, str]]
@@ -49,16 +50,19 @@ def status(*, study: PathLike) -> Status:
         panel = load_ratings(opened, find_runs(opened, None), catalog)
         summary = summary_of(opened.folder, catalog, panel, count_replies(opened).total)
         withheld = withheld_contents(opened)
-        shown = [case for case in load_cases(opened) if case.content not in withheld]
+        shown = [case for case in load_cases(opened) if case.picture not in withheld]
         cases = [case for case in shown if cell_of(case, catalog)]
         steps = [
+            *releases_to_rewrite(opened),
             *_import_steps(catalog, summary),
             *_labelling_steps(opened, panel),
             *_report_steps(opened, summary),
             *(_review_steps(opened, cases) if cases else _first_review_steps(panel)),
             *_probing_steps(opened),
         ]
-        details = _details(opened, catalog, cases, len(withheld), len(shown) - len(cases))
+        details = _details(
+            opened, catalog, cases, sum(f.content in withheld for f in catalog.files if f), len(shown) - len(cases)
+        )
     commands = {f"privlabel {command} --study {shlex.quote(str(opened.folder))}": reason for reason, command in steps}
     if (report := opened.folder / REPORT_FILE).exists():
         summary = replace(summary, report=report)
@@ -74,7 +78,7 @@ def _details(study: Study, catalog: Catalog, cases: Sequence[Case], withheld: in
         "Other runs": [run.name for run in runs if not run.in_panel],
         "Splits": [f"{name} ({held.sum():,})" for name, held in load_named_sets(study, catalog.names).items()],
         "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if verdicts[verdict]],
-        "Lapsed, as their image or attribute has changed": [count(lapsed, "case")] if lapsed else [],
+        "Lapsed, as their picture or attribute has changed": [count(lapsed, "case")] if lapsed else [],
         "In no split": [name for name, split in splits if partition and not split],
         "Probe runs": probe_run_names(study),
         "Withheld": [count(withheld, "image")] if withheld else [],

@@ -72,6 +72,21 @@ def recall(photos, scratch):
     print(f"false merges: {merges}")
 
 
+def recoloured(photos, scratch):
+    """With Cb and Cr exchanged, which leaves the grey image as it is: everywhere, or in a square of a fifth a side."""
+    for name, box in (("everywhere", WHOLE), ("in one place", (0.4, 0.4, 0.6, 0.6))):
+        kept = []
+        for path in photos.values():
+            image = Image.open(path).convert("RGB")
+            place = tuple(map(int, in_pixels(box, image)))
+            light, blue, red = image.crop(place).convert("YCbCr").split()
+            if np.abs(np.subtract(blue, red, dtype=int)).mean() > 10:  # Otherwise it was grey there.
+                image.paste(Image.merge("YCbCr", (light, red, blue)).convert("RGB"), place)
+                image.save(copy := scratch / f"{name}-{len(kept)}.jpg", quality=85)
+                kept.append(not find_duplicates({"original": path, "copy": copy}).groups)
+        print(f"recoloured {name}, and kept apart: {np.mean(kept):.2f} of {len(kept)}")
+
+
 def search_speed(images):
     """On hashes of smooth random pictures, whose bits are as uneven as those of photos."""
     random = np.random.default_rng(0)
@@ -109,6 +124,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PRIVLABEL_CACHE"] = scratch
         recall(files_in(arguments.photos), Path(scratch))
+        recoloured(files_in(arguments.photos), Path(scratch))
         for folder in arguments.distinct:
             print(f"groups in {folder}: {find_duplicates(files_in(folder)).groups}")
     if arguments.search:

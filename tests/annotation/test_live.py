@@ -20,6 +20,7 @@ from playwright.sync_api import expect
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.annotation.client import Client, connect, existing_server
+from privlabel.annotation.tasks import LABEL_CONFIG
 from privlabel.core.study.database import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.conftest import annotation
@@ -137,6 +138,26 @@ def image_of(live, pushed, key):
     return next(
         task.data["image"] for task in live.sdk.tasks.list(project=project_of(pushed)) if task.data["case_id"] == key
     )
+
+
+def test_the_table_of_tasks_shows_no_photo_even_in_an_older_project(live, guest, browser):
+    project = project_of(privlabel.review_push(study=guest, embed_images=True))
+    person = Annotator(browser, live.invite, "curious@example.org")
+
+    def photos_in_the_table():
+        person.page.goto(f"{live.url}/projects/{project}")
+        expect(person.page.get_by_text("Label All Tasks")).to_be_visible(timeout=60_000)
+        person.page.get_by_text(reviews(guest).index[0]).wait_for()
+        return person.page.locator("img[src^='data:image/jpeg']").count()
+
+    assert photos_in_the_table() == 0
+    live.sdk.projects.update(
+        project, label_config=LABEL_CONFIG.replace('value="$image"/></View>', 'value="-"/></View>')
+    )
+    assert photos_in_the_table() == 5
+    privlabel.review_push(study=guest, embed_images=True)
+    assert photos_in_the_table() == 0
+    person.page.close()
 
 
 def test_the_server_is_closed_to_strangers(live):

@@ -170,7 +170,8 @@ def test_a_verdict_lapses_when_the_image_changes(review, keys, tmp_path):
     review.pull({keys[0]: PRESENT})
     picture(999).save(tmp_path / "photos" / review.reviews.loc[keys[0], "image"])
     privlabel.import_images(tmp_path / "photos", study=review.study)
-    assert (label_of(review, keys[0]), review.reviews.loc[keys[0], "state"]) == (0, "outdated")
+    assert review.reviews.loc[keys[0], "state"] == "outdated"
+    assert review.reviews.loc[keys[0], "image"] not in set(review.export("labels")["image"])
 
 
 def test_a_flag_withholds_the_image_until_the_maintainer_lifts_it(review, keys, tmp_path):

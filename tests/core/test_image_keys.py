@@ -7,7 +7,12 @@ from privlabel.core.image_keys import match_keys
     ("keys", "images", "expected"),
     [
         (["a.jpg"], ["x/a.jpg", "a.jpg"], {"a.jpg": "a.jpg"}),
-        (["C:/data/a.jpg", "b"], ["x/a.jpg", "x/b.png"], {"C:/data/a.jpg": "x/a.jpg", "b": "x/b.png"}),
+        (["C:/data/a.jpg", "b"], ["a.jpg", "x/b.png"], {"C:/data/a.jpg": "a.jpg", "b": "x/b.png"}),
+        (
+            ["train/1.jpg", "a/cats/2.jpg", "Val/3.jpg"],
+            ["val/1.jpg", "b/cats/2.jpg", "val/3.jpg"],
+            {"Val/3.jpg": "val/3.jpg"},
+        ),
         (["all/y/a.jpg", "x/a"], ["x/a.jpg", "y/a.jpg"], {"all/y/a.jpg": "y/a.jpg", "x/a": "x/a.jpg"}),
         (["a.jpg", "a.png"], ["a.jpg"], {"a.jpg": "a.jpg"}),
         (["A.jpg", "a.jpg"], ["a.jpg"], {"a.jpg": "a.jpg"}),

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 
@@ -97,3 +98,33 @@ def test_the_search_misses_no_pair_within_seven_bits():
         found[queries, matches] = True
     assert found[distances <= 7].all()
     assert not found[distances > MAX_DISTANCE].any()
+
+
+def test_a_chain_of_copies_is_one_leak(tmp_path, study):
+    image = Image.open(SAMPLE / "officer.jpg")
+    for name in ("train/a.jpg", "train/b.jpg", "test/c.jpg"):
+        (tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(tmp_path / "photos" / name, quality=92)
+        image = image.crop(np.multiply(image.size * 2, (0.08, 0.08, 0.92, 0.92)))
+    shutil.copy(SAMPLE / "cat.jpg", tmp_path / "photos" / "test")
+    assert grouped(privlabel.dedup(tmp_path / "photos")) == [["train/a.jpg", "train/b.jpg"]]
+    across = privlabel.dedup(tmp_path / "photos" / "train", against=tmp_path / "photos" / "test")
+    assert across[["image", "keep"]].to_numpy().tolist() == [["a.jpg", 1], ["b.jpg", 0], ["c.jpg", 1]]
+
+    privlabel.import_images(tmp_path / "photos", study=study)
+    labels = pd.DataFrame({"image": ["a", "b", "c", "cat"], "a4_gender": 1, "split": ["train"] * 2 + ["test"] * 2})
+    privlabel.import_labels(labels, study=study)
+    assert privlabel.splits_check(study=study)["image"].tolist() == ["a", "b", "c"]
+    assert sorted(privlabel.splits_make(study=study, shares="x=1,y=1", replace=True)["images"]) == [1, 3]
+
+
+@pytest.mark.parametrize("box", [(0, 0, 512, 512), (120, 330, 170, 380)], ids=["everywhere", "in one place"])
+def test_a_picture_in_other_colours_is_kept_and_a_grey_one_is_not(tmp_path, box):
+    original = Image.open(SAMPLE / "astronaut.jpg")
+    light, blue, red = original.crop(box).convert("YCbCr").split()
+    recoloured = original.copy()
+    recoloured.paste(Image.merge("YCbCr", (light, red, blue)).convert("RGB"), box)
+    for name, image in {"original": original, "recoloured": recoloured, "grey": original.convert("L")}.items():
+        image.save(tmp_path / f"{name}.png")
+    table = privlabel.dedup(tmp_path)
+    assert (len(table), table.query("keep == 0")["image"].tolist()) == (2, ["grey.png"])

@@ -93,6 +93,8 @@ def test_a_release_is_frozen_and_opens_with_datasets(curated, tmp_path, images):
     assert [facts[name] for name in ("corrected", "labels_changed", "images_removed")] == [1, 1, 1]
     assert facts["unresolved"] == len(review.reviews.query("state == '' and verdict == 'pending'"))
 
+    if images:
+        image = privlabel.export("release-ids", study=curated).set_index("image").loc[image, "image_id"]
     dataset = load(tmp_path / "v2")
     assert dataset.num_rows == {"train": 29, "test": 10}
     [row] = [row for row in dataset["train"] if row["image_id"] == image]
@@ -203,8 +205,8 @@ def test_a_failed_release_frees_its_name_and_a_repeated_one_keeps_its_terms(phot
         privlabel.release_create("v1", **options)
     assert privlabel.release_list(study=study).empty
     privlabel.import_images(photos, study=study)
-    assert privlabel.release_create("v1", licence="cc0-1.0", **options).facts["images"] == 2
-    assert "has changed: ghost" in said.text
+    assert privlabel.release_create("v1", licence="cc0-1.0", **options).facts["images"] == 3
+    assert "lack of a file: ghost" in said.text
     card = (privlabel.release_create("v1", **options).folder / "README.md").read_text()
     assert ("license: cc0-1.0" in card, "for lack of their file: 1." in card) == (True, True)
     (tmp_path / "set" / "notes.txt").touch()

@@ -213,6 +213,25 @@ def test_a_removal_that_finds_no_dataset_says_so_and_is_remembered(table, tmp_pa
     assert sum(build(path, output=tmp_path / "elsewhere", balance=False).tiers.values()) == len(NAMES) - 1
 
 
+def test_a_removed_name_is_in_no_file_and_still_keeps_them_out(table, search, tmp_path):
+    path = table(TABLE.assign(query=["the first letter", *[""] * 6], count=""))
+    privlabel.subjects_count(path, source="mediawiki", contact="me@example.org", endpoint=search.url)
+    build(path, include_names=True)
+    copy = shutil.copytree(build(path, include_names=True, balance=False).folder, tmp_path / "copy")
+    build(path)
+    for _ in range(2):
+        for name in NAMES[:3]:
+            privlabel.subjects_remove(path, name)
+        ours = [one for one in path.parent.rglob("*") if one.is_file() and one != path]
+        text = b"".join(one.read_bytes().lower() for one in ours)
+        assert [name for name in (b"alpha", b"bravo", b"charlie", b"first letter", b"delta") if name in text] == [
+            b"delta"
+        ]
+        assert sum(build(path, balance=False).tiers.values()) == 4
+    with pytest.raises(PrivlabelError, match="withdrawn"):
+        privlabel.publish(copy, REPOSITORY, version="v1", dry_run=True)
+
+
 def test_the_example_list_builds(tmp_path):
     assert sum(build(privlabel.write_sample(tmp_path / "sample") / "subjects.csv").tiers.values()) == 2
 

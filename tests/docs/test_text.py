@@ -1,27 +1,15 @@
 """The manual against the product."""
 
 import re
-import shlex
 
 import pytest
-import typer
 
 import privlabel
-from privlabel.cli.main import app
 from tests.docs.examples import PAGES, steps
 from tests.helpers import ROOT
-from tests.promises.interface import commands
+from tests.promises.interface import commands, parses
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-
-
-def parse(line):
-    """Raises if the command, an option or a value's type does not exist. Nothing runs."""
-    command, words = typer.main.get_command(app), shlex.split(line)
-    while words and words[0] in getattr(command, "commands", {}):
-        command = command.commands[words.pop(0)]
-    context = command.make_context("privlabel", words)
-    assert not context.args, line
 
 
 def test_every_command_has_an_example_and_every_example_parses():
@@ -32,8 +20,7 @@ def test_every_command_has_an_example_and_every_example_parses():
         own = re.findall(r"Example: privlabel (.*)", command.epilog or "")
         assert own, command.name
         examples += own
-    for line in examples:
-        parse(line)
+    assert [line for line in examples if not parses(f"privlabel {line}")] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,8 +1,10 @@
-"""What programs can rely on. Running this module adds today's interface to the record of it."""
+"""What the user docs show, and so what programs can rely on. Running this module records it, for a release."""
 
 import dataclasses
 import inspect
 import json
+import re
+import shlex
 import tempfile
 import typing
 from pathlib import Path
@@ -13,6 +15,7 @@ import typer
 import privlabel
 from privlabel.cli.main import app
 from privlabel.workflows.exporting import TABLES
+from tests.docs.examples import PAGES, steps
 
 RECORD = Path(__file__).with_name("interface.json")
 _LISTINGS = ("taxonomy", "runs_list", "splits_list", "splits_check", "release_list")
@@ -66,8 +69,63 @@ def current():
     return interface | {f"columns of {name}": list(frame.columns) for name, frame in frames.items()}
 
 
-if __name__ == "__main__":
-    record = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-    for name, promised in current().items():
-        record[name] = list(dict.fromkeys([*record.get(name, ()), *promised]))
+def _word_of(item):
+    """'output' for '--output', 'output=None', 'output at 1' and '.output'."""
+    return re.match(r"[-.]*([\w-]+)", item)[1].replace("-", "_")
+
+
+def _names(text, word):
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(word).replace('_', '[ _-]')}(?![a-z0-9])", text))
+
+
+def _owner_word(owner):
+    return re.sub(r"[ -]", "_", re.sub(r"^(columns of |privlabel )?(export (?=.))?|\(\)$", "", owner))
+
+
+def shown(interface, pages):
+    """The part of an interface that these pages name as code, and their examples."""
+    texts = [page.read_text(encoding="utf-8") for page in pages if page.name != "architecture.md"]
+    code = "\n".join(part for text in texts for part in re.findall(r"```.*?```|`[^`]+`", text, re.S))
+    lines = [re.sub("^scripts/", "", text) for page in pages for kind, text, _ in steps(page) if kind == "sh"]
+    return {
+        owner: [item for item in items if " " in item or _names(code, re.sub("_(low|high)$", "", _word_of(item)))]
+        for owner, items in interface.items()
+        if _names(code, _owner_word(owner))
+    } | {"examples": sorted({line for line in lines if line.startswith("privlabel ")})}
+
+
+def parses(line):
+    """Whether the command, its options and their types exist. Nothing runs."""
+    command, words = typer.main.get_command(app), shlex.split(line)[1:]
+    while words and words[0] in getattr(command, "commands", {}):
+        command = command.commands[words.pop(0)]
+    try:
+        return not command.make_context("privlabel", words).args
+    except Exception:
+        return False
+
+
+def broken(promised, now, changelog):
+    """What was promised and is gone, unless one entry of the changelog names it and gives an upgrade step."""
+    entries = [entry for entry in re.split(r"^(?:- |#)", changelog, flags=re.M) if "Upgrade:" in entry]
+    breaks = [" ".join(re.findall(r"`[^`]+`", entry)) for entry in entries]
+
+    def recorded(owner, item):
+        word = _owner_word(owner) if owner not in now or item.startswith("requires ") else _word_of(item)
+        return any(_names(entry, _owner_word(owner)) and _names(entry, word) for entry in breaks)
+
+    gone = [(owner, item) for owner, items in promised.items() for item in items if item not in now.get(owner, ())]
+    lost = [(owner, item) for owner, item in gone if owner != "examples" and not recorded(owner, item)]
+    excused = [(owner, item) for owner, item in gone if owner.startswith("privlabel") and recorded(owner, item)]
+    for line in promised["examples"]:
+        uses_a_break = any(line.startswith(owner) and (item in line or "requires " in item) for owner, item in excused)
+        lost += [] if uses_a_break or parses(line) else [("examples", line)]
+    return lost
+
+
+def save(record):
     RECORD.write_text("{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(record[k])}" for k in sorted(record)) + "\n}\n")
+
+
+if __name__ == "__main__":
+    save(shown(current(), PAGES))

@@ -72,7 +72,10 @@ def fill(study):
         save_emails(opened, {"2": "first@example.org"})
         opened.db.execute("INSERT INTO projects VALUES ('own', 'review', 'privlabel-000000000000', 1)")
         opened.db.execute("""INSERT INTO vispr_origins VALUES ('no-file', '{"source_url": ""}')""")
-        for table, column in (("folders", "path"), ("task_files", "path"), ("snapshots", "origin")):
+        for table, column in {
+            **dict.fromkeys(("folders", "task_files", "outputs"), "path"),
+            "snapshots": "origin",
+        }.items():
             opened.db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, '/elsewhere')", (str(Path.cwd()),))
         opened.db.execute("VACUUM")
 

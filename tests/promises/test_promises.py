@@ -1,7 +1,8 @@
-"""Whatever was released keeps working. A failure here calls for a change to the product, not to these files."""
+"""The two promises of docs/reference.md. These records change only with a release."""
 
 import io
 import json
+import os
 import re
 import shutil
 import tomllib
@@ -10,41 +11,72 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
+from PIL import Image
 
 import privlabel
 from privlabel.core.study.database import open_study
-from privlabel.core.study.schema import MIGRATIONS
 from privlabel.workflows.exporting import TABLES
 from tests.helpers import ROOT, dump
 from tests.promises import interface, make_study
 
-HERE = Path(__file__).parent
+KEPT = sorted(Path(__file__).parent.glob("study-*"), key=lambda folder: int(folder.name.partition("-")[2]))
 
 
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1), ids="format {}".format)
+@pytest.fixture(params=KEPT, ids=lambda folder: folder.name)
 def released(request, tmp_path):
-    return shutil.copytree(HERE / f"study-{request.param}", tmp_path / "copy") / "study"
+    return shutil.copytree(request.param, tmp_path / "copy") / "study"
 
 
-def test_the_interface_is_kept_and_recorded(own_cache):
-    promised, now = json.loads(interface.RECORD.read_text()), interface.current()
-
-    def beyond(first, second):
-        return [(name, item) for name, items in first.items() for item in items if item not in second.get(name, ())]
-
-    assert beyond(promised, now) == []
-    assert beyond(now, promised) == [], "Record what is new with: python -m tests.promises.interface"
+def test_what_the_last_release_showed_still_works(own_cache):
+    promised = json.loads(interface.RECORD.read_text())
+    assert interface.broken(promised, interface.current(), (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")) == []
 
 
-def test_a_released_study_opens_whole(released):
+@pytest.mark.parametrize(
+    ("changelog", "lost"),
+    [
+        ("", 2),
+        ("- `report` loses `--gone`.", 2),
+        ("- `export` loses `--gone`. Upgrade: leave it out.\n- `report` is faster.", 2),
+        ("- `report` loses `--gone`.\n  Upgrade: leave it out.", 0),
+    ],
+)
+def test_only_a_break_with_an_upgrade_step_gets_through(changelog, lost):
+    promised = {"privlabel report": ["--study", "--gone"], "examples": ["privlabel report --gone", "privlabel report"]}
+    assert len(interface.broken(promised, {"privlabel report": ["--study", "--new"]}, changelog)) == lost
+
+
+def test_only_what_the_docs_show_is_promised(tmp_path):
+    (page := tmp_path / "page.md").write_text("A figure.\n\n```sh\nprivlabel report --no-images\n```\n")
+    whole = {"privlabel report": ["--no-images", "--figure"], "privlabel hidden": ["--no-images"]}
+    expected = {"privlabel report": ["--no-images"], "examples": ["privlabel report --no-images"]}
+    assert interface.shown(whole, [page]) == expected
+
+
+@pytest.mark.parametrize("read_only", [False, True], ids=["writable", "read-only"])
+def test_a_released_study_opens_whole(released, read_only, monkeypatch):
     def as_text(source):
         return pd.read_csv(source, dtype=str, keep_default_na=False)
 
+    stored = (released / "study.sqlite").read_bytes()
+    if read_only:  # Permissions would not stop root.
+        monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
     contents = make_study.contents(released)
     for path in (released.parent / "expected").iterdir():
         expected = as_text(path)
         assert len(expected), path.name
         pd.testing.assert_frame_equal(as_text(io.StringIO(contents[path.stem].to_csv()))[expected.columns], expected)
+    assert not read_only or (released / "study.sqlite").read_bytes() == stored
+
+
+def test_its_labels_and_verdicts_stay_with_their_pictures(released):
+    photos, labels = released.parent / "photos", privlabel.export("labels", study=released)
+    privlabel.import_images(photos, study=released)
+    for path in photos.rglob("*.png"):
+        Image.open(path).save(path, compress_level=0)
+    privlabel.import_images(photos, study=released)
+    assert privlabel.export("labels", study=released).equals(labels)
+    assert len(privlabel.review_status(study=released).withheld) == 1
 
 
 def test_its_tables_are_those_of_a_new_study(released, tmp_path):
@@ -57,7 +89,7 @@ def test_its_tables_are_those_of_a_new_study(released, tmp_path):
 
 
 def test_the_newest_study_has_a_row_in_every_table(tmp_path):
-    script = "\n".join(dump(shutil.copytree(HERE / f"study-{len(MIGRATIONS)}" / "study", tmp_path / "copy")))
+    script = "\n".join(dump(shutil.copytree(KEPT[-1] / "study", tmp_path / "copy")))
     assert set(re.findall(r"CREATE TABLE (\w+)", script)) <= set(re.findall(r'INSERT INTO "(\w+)"', script))
 
 

@@ -175,10 +175,11 @@ def test_a_limit_gives_no_image_the_labels_of_its_namesake(tmp_path, study):
     assert (summary.images, summary.skipped, summary.labels_without_image) == (3, {}, [])
 
 
-def test_a_match_across_folders_is_named(tmp_path, study, said):
+def test_a_key_never_matches_a_file_in_another_folder(tmp_path, study, said):
     privlabel.import_images(make_images(tmp_path / "photos", "test/2.jpg", "train/1.jpg"), study=study)
-    privlabel.import_labels(pd.DataFrame({"image": ["test/1.jpg", "old/2.jpg"], "a4_gender": 1}), study=study)
-    assert "another folder: test/1.jpg (train/1.jpg)." in said.text
+    summary = privlabel.import_labels(pd.DataFrame({"image": ["test/1.jpg", "old/2.jpg"], "a4_gender": 1}), study=study)
+    assert summary.labels_without_image == ["old/2.jpg", "test/1.jpg"]
+    assert "shares no image" in said.text
 
 
 def test_a_file_that_changed_while_its_folder_moved_is_the_same_image(photos, study, tmp_path):

@@ -189,7 +189,7 @@ def test_a_dry_run_on_a_release_counts_its_own_attributes(photos, study, tmp_pat
     privlabel.import_images(photos, study=study)
     privlabel.import_labels(pd.DataFrame({"image": ["a", "b"], "a4_gender": 1}), study=study)
     folder = privlabel.release_create("v1", study=study, output=tmp_path / "set").folder
-    assert privlabel.estimate(folder, study=tmp_path / "new", models=[tiny_model]).table["questions"].tolist() == [2]
+    assert privlabel.estimate(folder, study=tmp_path / "new", models=[tiny_model]).table["questions"].tolist() == [3]
 
 
 def test_a_folders_labels_do_not_stand_in_the_way_of_ones_own_attributes(photos, study, tiny_model, said):

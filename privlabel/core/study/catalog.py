@@ -1,5 +1,7 @@
 """The study's images: its files, joined with the keys of every imported table."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +10,11 @@ import numpy as np
 from privlabel.core.image_keys import match_keys
 from privlabel.core.ratings import Positions
 from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile, load_files
+from privlabel.core.study.files import MISSING, StoredFile, load_files
 from privlabel.core.study.sources import Source, load_sources
+
+GONE = -1
+"""Stands for the image of a key whose picture is in no file any more."""
 
 
 @dataclass(frozen=True)
@@ -19,18 +24,30 @@ class Catalog:
     files: list[StoredFile | None]
     sources: list[Source]
     images_of: dict[int, Positions]
-    """For each source's id, the image of each of its keys."""
+    """For each source's id, the image of each of its keys, or GONE."""
     ambiguous: list[str]
 
+    def find_picture(self, picture: int, file: int) -> int | None:
+        """The image that shows a picture, which was seen in this file."""
+        showing = self._showing.get(picture, [])
+        own = next((image for image in showing if (stored := self.files[image]) and stored.id == file), None)
+        return _follow(self.files, own, showing)
+
     @cached_property
-    def positions(self) -> dict[tuple[int, int], int]:
-        """Each image's position, by the ids of its file and its content."""
-        return {(file.id, file.content): position for position, file in enumerate(self.files) if file}
+    def _showing(self) -> dict[int | None, list[int]]:
+        return _by_picture(self.files)
 
     @property
     def skipped(self) -> dict[str, str]:
         """The reason for each file that cannot be used."""
         return {file.name: file.found.problem for file in self.files if file and file.found.problem}
+
+    def awaiting_new_values(self, source: Source) -> list[str]:
+        """The images that have taken the name of one of a source's pictures, and that nothing like it describes."""
+        gone = [source.keys[row] for row in np.flatnonzero(self.images_of[source.id] == GONE)]
+        alike = [self.images_of[one.id] for one in self.sources if (one.kind, one.run) == (source.kind, source.run)]
+        named = list(match_keys(gone, self.names).found.values())
+        return [self.names[image] for image in np.setdiff1d(named, np.concatenate(alike)).astype(np.intp)]
 
 
 def load_catalog(study: Study) -> Catalog:
@@ -38,25 +55,35 @@ def load_catalog(study: Study) -> Catalog:
         files, sources = load_files(study), load_sources(study)
     # Keys that match no file stand for images without pixels, which later tables can match in turn.
     identities = [file.name for file in files]
+    showing = _by_picture(files)
     label_keys: dict[int, str] = {}
     images_of = {}
     ambiguous: dict[str, None] = {}
     # An order that does not depend on the order of the imports.
-    for source in sorted(sources, key=lambda source: (source.kind, -len(source.keys), source.keys)):
+    for source in sorted(sources, key=lambda one: (one.kind != "labels", one.kind, -len(one.keys), one.keys)):
         matches = match_keys(source.keys, identities, range(len(files), len(identities)))
-        ambiguous |= dict.fromkeys(matches.ambiguous)
-        found = matches.found
+        ambiguous |= dict.fromkeys(key for key in matches.ambiguous if key not in source.pictures)
+        by_name = {
+            key: image
+            for key, image in matches.found.items()
+            if key not in source.pictures or image in showing.get(source.pictures[key], ())
+        }
+        found, taken = dict(by_name), set(by_name.values())
         for key in source.keys:
-            if key not in found:
-                found[key] = len(identities)
+            if key in source.pictures:
+                free = [image for image in showing.get(source.pictures[key], ()) if image not in taken]
+                found[key] = GONE if (image := _follow(files, by_name.get(key), free)) is None else image
+                taken.add(found[key])
+            elif key not in found:
+                found[key] = by_name[key] = len(identities)
                 identities.append(key)
-            if source.kind == "labels":
+            if source.kind == "labels" and found[key] == by_name.get(key):
                 label_keys.setdefault(found[key], key)
         images_of[source.id] = np.array([found[key] for key in source.keys], np.intp)
 
     names = [label_keys.get(position, identity) for position, identity in enumerate(identities)]
     order = sorted(range(len(names)), key=names.__getitem__)
-    rank = np.argsort(order)
+    rank = np.append(np.argsort(order), GONE).astype(np.intp)
     return Catalog(
         [names[position] for position in order],
         [files[position] if position < len(files) else None for position in order],
@@ -64,3 +91,18 @@ def load_catalog(study: Study) -> Catalog:
         {source: rank[positions] for source, positions in images_of.items()},
         list(ambiguous),
     )
+
+
+def _by_picture(files: Sequence[StoredFile | None]) -> dict[int | None, list[int]]:
+    showing = defaultdict(list)
+    for position, file in enumerate(files):
+        if file:
+            showing[file.picture].append(position)
+    return dict(showing)
+
+
+def _follow(files: Sequence[StoredFile | None], own: int | None, others: Sequence[int]) -> int | None:
+    """Of the images that show a picture: its own file if that is still there, else one that is, else any."""
+    candidates = list(others) if own is None else [own, *others]
+    present = (image for image in candidates if (file := files[image]) and file.found.problem != MISSING)
+    return next(present, candidates[0] if candidates else None)

@@ -3,14 +3,14 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.files import PathLike
+from privlabel.core.files import PathLike, close_to_others
 from privlabel.core.study.schema import MIGRATIONS
 
 STUDY_FILE = "study.sqlite"
@@ -24,6 +24,22 @@ _WRITER_PATIENCE_SECONDS = 120
 class Study:
     folder: Path
     db: sqlite3.Connection
+
+    @property
+    def read_only(self) -> bool:
+        return not (os.access(self.folder, os.W_OK) and os.access(self.folder / STUDY_FILE, os.W_OK))
+
+    @property
+    def token(self) -> str:
+        """Tells this study from any other, and says nothing else."""
+        return str(self.fact("token"))
+
+    def fact(self, name: str) -> str | None:
+        row = self.db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return None if row is None else str(row[0])
+
+    def set_fact(self, name: str, value: str) -> None:
+        self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -61,11 +77,21 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
                 f"There is no study in {path}. Check --study, or start one with `privlabel audit FOLDER`."
             )
         _make_folder(path)
+        with suppress(OSError):  # SQLite says why. Its side files take this one's permissions.
+            (path / STUDY_FILE).touch(mode=0o600)
+    _keep_private(path)
     try:
         with closing(_connect(path / STUDY_FILE)) as db:
             study = Study(path, db)
-            _migrate(study)
-            yield study
+            if study.read_only and 0 < _version(study) < len(MIGRATIONS):
+                with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+                    db.backup(copy)
+                    _apply_migrations(Study(path, copy))
+                    copy.execute("PRAGMA query_only = ON")
+                    yield Study(path, copy)
+            else:
+                _migrate(study)
+                yield study
     except sqlite3.DatabaseError as error:
         fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
         if fix is None:
@@ -112,11 +138,20 @@ def exclusively(folder: PathLike, activity: str, *, wait: bool = False) -> Itera
 
 def _make_folder(path: Path) -> None:
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise PrivlabelError(
             f"Cannot make a study in {path}: {error.strerror}. Give --study a folder that you can write to."
         ) from error
+
+
+def _keep_private(folder: Path) -> None:
+    """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
+    ours = {STUDY_FILE, f"{STUDY_FILE}-wal", f"{STUDY_FILE}-shm", REPORT_FILE, STUDY_WORK_FOLDER}
+    for name in ours:
+        close_to_others(folder / name)
+    if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):
+        close_to_others(folder)
 
 
 def _connect(file: Path) -> sqlite3.Connection:
@@ -149,6 +184,10 @@ def _migrate(study: Study) -> None:
         return
     with exclusively(study.folder, "creating", wait=True):  # SQLite does not wait its turn for this one step.
         study.db.execute("PRAGMA journal_mode = WAL")  # Readers then never wait for a writer.
+    _apply_migrations(study)
+
+
+def _apply_migrations(study: Study) -> None:
     with study.writing():
         # Read again under the write lock: another process may just have done it.
         for script in MIGRATIONS[_version(study) :]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.core.ratings import UNKNOWN, Codes, Floats, Ratings, Run
 from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import Catalog, load_catalog
+from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study
-from privlabel.core.study.sources import Source, load_cells
+from privlabel.core.study.sources import Kind, Source, load_cells
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
 
@@ -19,43 +20,55 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
         taxonomy = load_taxonomy(study)
         catalog = catalog or load_catalog(study)
         shape = len(catalog.names), len(taxonomy)
-        labels = np.full(shape, UNKNOWN, np.int8)
+        labels, _ = load_imported(study, catalog, "labels")
         answers = np.full((len(runs), *shape), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
-        for source in catalog.sources:
-            if source.kind == "labels":
-                _lay_over(study, catalog, source, labels, None)
         for index, run in enumerate(runs):
-            for source in catalog.sources:
-                if source.run == run.id:
-                    _lay_over(study, catalog, source, answers[index], p_present[index])
+            sources = [source for source in catalog.sources if source.run == run.id]
+            _lay_over(study, catalog, sources, answers[index], p_present[index])
             if not run.imported:
                 _fill_votes(study, catalog, run, answers[index], p_present[index])
-        verified = _verified(study, catalog, shape)
+        # A file of corrections may repeat the labels that nobody checked, so only what it changes is settled.
+        verified, _ = load_imported(study, catalog, "corrections")
+        verified[verified == labels] = UNKNOWN
+        _fill_verdicts(study, catalog, verified)
     files = [file.image if file else None for file in catalog.files]
     return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present)
 
 
-def _verified(study: Study, catalog: Catalog, shape: tuple[int, int]) -> Codes:
-    verified = np.full(shape, UNKNOWN, np.int8)
-    for file, content, attribute, is_present in study.db.execute(
-        """SELECT file, content, position, verdict = 'present' FROM cases JOIN attributes ON attributes.id = attribute
-           WHERE verdict IN ('present', 'absent') AND position NOT NULL"""
+def load_imported(study: Study, catalog: Catalog, kind: Kind) -> tuple[Codes, NDArray[np.int32]]:
+    """(images, attributes): the labels or the corrections in force, and the id of the source that first gave each."""
+    codes = np.full((len(catalog.names), len(load_taxonomy(study))), UNKNOWN, np.int8)
+    return codes, _lay_over(study, catalog, [source for source in catalog.sources if source.kind == kind], codes, None)
+
+
+def _fill_verdicts(study: Study, catalog: Catalog, verified: Codes) -> None:
+    # Where identical files each had a case, that of a file which is still there comes last, and so counts.
+    for file, picture, attribute, is_present in study.db.execute(
+        """SELECT file, cases.content, position, verdict = 'present'
+           FROM cases JOIN attributes ON attributes.id = attribute JOIN files ON files.id = file
+           WHERE verdict IN ('present', 'absent') AND position NOT NULL
+           ORDER BY files.picture = cases.content AND problem IS NULL"""
     ):
-        # A verdict is about the pixels that were shown, and lapses if the file changes.
-        if (image := catalog.positions.get((file, content))) is not None:
+        if (image := catalog.find_picture(picture, file)) is not None:
             verified[image, attribute] = is_present
-    return verified
 
 
-def _lay_over(study: Study, catalog: Catalog, source: Source, codes: Codes, p_present: Floats | None) -> None:
-    """A later source wins wherever it has a value."""
-    cells = load_cells(study, source)
-    rows, attributes = np.nonzero(cells.codes != UNKNOWN)
-    images = catalog.images_of[source.id][rows]
-    codes[images, attributes] = cells.codes[rows, attributes]
-    if p_present is not None and cells.p_present is not None:
-        p_present[images, attributes] = cells.p_present[rows, attributes]
+def _lay_over(
+    study: Study, catalog: Catalog, sources: Sequence[Source], codes: Codes, p_present: Floats | None
+) -> NDArray[np.int32]:
+    """The value that was given last wins. Returns when each was."""
+    latest = np.zeros(codes.shape, np.int32)
+    for source in sources:
+        cells, images = load_cells(study, source), catalog.images_of[source.id]
+        assert cells.since is not None
+        wins = (cells.codes != UNKNOWN) & (images != GONE)[:, None] & (cells.since >= latest[images])
+        rows, attributes = np.nonzero(wins)
+        target = images[rows], attributes
+        codes[target], latest[target] = cells.codes[wins], cells.since[wins]
+        if p_present is not None and cells.p_present is not None:
+            p_present[target] = cells.p_present[wins]
+    return latest
 
 
 def _fill_votes(study: Study, catalog: Catalog, run: Run, answers: Codes, p_present: Floats) -> None:

@@ -221,4 +221,45 @@ CREATE TABLE probe_verdicts (
 ) WITHOUT ROWID;
 """
 
-MIGRATIONS = (_VERSION_1,)
+_VERSION_2 = """
+-- A picture is what labels and verdicts belong to. It goes by the first content that showed it, as in `cases.content`.
+ALTER TABLE contents ADD COLUMN picture INTEGER REFERENCES contents;
+ALTER TABLE contents ADD COLUMN likeness BLOB;
+-- A file that could not be read gets a content of its own, which is no hash and starts with a question mark.
+INSERT INTO contents (sha256) SELECT '?' || id FROM files WHERE content IN (SELECT id FROM contents WHERE sha256 = '');
+INSERT INTO withheld SELECT own.id, flagged_by, lifted FROM contents AS own, withheld
+    JOIN contents ON contents.id = content WHERE contents.sha256 = '' AND own.sha256 LIKE '?%';
+DELETE FROM withheld WHERE content IN (SELECT id FROM contents WHERE sha256 = '');
+UPDATE files SET content = (SELECT id FROM contents WHERE sha256 = '?' || files.id)
+    WHERE content IN (SELECT id FROM contents WHERE sha256 = '');
+UPDATE contents SET picture = id;
+CREATE INDEX contents_by_picture ON contents (picture);
+-- The last picture that the file showed. NULL if it was never readable.
+ALTER TABLE files ADD COLUMN picture INTEGER REFERENCES contents;
+UPDATE files SET picture = content
+    WHERE (problem IS NULL OR stamp = '') AND content IN (SELECT id FROM contents WHERE sha256 NOT LIKE '?%');
+-- Set when the key's file is renamed, removed or given another picture: the picture that the key meant.
+ALTER TABLE keys ADD COLUMN picture INTEGER REFERENCES contents;
+ALTER TABLE keys ADD COLUMN split TEXT;
+
+-- A source's kind can also be 'corrections'. Its place tells a new edition from another file.
+-- It is empty for a table that has none, and NULL for a file of which only the name was kept.
+ALTER TABLE sources ADD COLUMN path TEXT DEFAULT '';
+ALTER TABLE sources ADD COLUMN from_study TEXT NOT NULL DEFAULT '';
+UPDATE sources SET path = NULL WHERE name NOT IN ('The DataFrame', 'Standard input');
+-- Little-endian int32: the id of the edition that first gave each value. NULL if that is this source for all.
+ALTER TABLE source_columns ADD COLUMN since BLOB;
+
+ALTER TABLE withheld ADD COLUMN copy_of INTEGER REFERENCES contents;
+-- Reports and releases that were written, and that a withheld image must not stay in.
+CREATE TABLE outputs (
+    kind TEXT NOT NULL,
+    path TEXT NOT NULL,
+    from_study TEXT NOT NULL,
+    PRIMARY KEY (kind, path)
+);
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+INSERT INTO facts VALUES ('token', lower(hex(randomblob(16))));
+"""
+
+MIGRATIONS = (_VERSION_1, _VERSION_2)

@@ -1,18 +1,19 @@
-"""Imported labels and votes. Each import is appended whole, under its own keys and its file's name."""
+"""Imported labels, corrections and votes. Each import is kept whole, under its own keys."""
 
 import hashlib
 import json
-from dataclasses import dataclass
-from pathlib import PurePath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.core.ratings import UNKNOWN, Codes, Floats
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import Study
 
-Kind = Literal["labels", "votes"]
+Kind = Literal["labels", "corrections", "votes"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,11 @@ class Source:
     name: str
     credit: str
     run: int | None
+    created: str
     keys: list[str]
+    pictures: Mapping[str, int]
+    """The picture of each key whose file has been renamed, removed or replaced since."""
+    splits: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -33,80 +38,102 @@ class Cells:
     codes: Codes
     """(keys, attributes)."""
     p_present: Floats | None = None
+    since: NDArray[np.int32] | None = None
+    """(keys, attributes): the id of the source that first gave each value, or 0 for this one. The latest wins."""
+    pictures: Mapping[str, int] = field(default_factory=dict)
+    splits: Mapping[str, str] = field(default_factory=dict)
 
 
 def load_sources(study: Study) -> list[Source]:
     """The sources in force, oldest first."""
-    sources = []
-    rows = study.db.execute("SELECT id, kind, name, credit, run FROM sources WHERE NOT retired ORDER BY id")
-    for source_id, kind, name, credit, run in rows.fetchall():
-        keys = study.db.execute("SELECT key FROM keys WHERE source = ? ORDER BY position", (source_id,))
-        sources.append(Source(source_id, kind, name, credit, run, [key for (key,) in keys]))
-    return sources
+    rows = study.db.execute("SELECT id FROM sources WHERE NOT retired ORDER BY id").fetchall()
+    return [load_source(study, source) for (source,) in rows]
 
 
-def source_names(study: Study) -> set[str]:
-    return {name for (name,) in study.db.execute("SELECT name FROM sources")}
+def load_source(study: Study, source: int) -> Source:
+    row = study.db.execute("SELECT id, kind, name, credit, run, created FROM sources WHERE id = ?", (source,))
+    keys = study.db.execute("SELECT key, picture, split FROM keys WHERE source = ? ORDER BY position", (source,))
+    keys_found = keys.fetchall()
+    source_id, kind, name, credit, run, created = row.fetchone()
+    return Source(
+        source_id,
+        kind,
+        name,
+        credit,
+        run,
+        created,
+        [key for key, _, _ in keys_found],
+        {key: picture for key, picture, _ in keys_found if picture},
+        {key: split for key, _, split in keys_found if split},
+    )
+
+
+def source_paths(study: Study) -> set[str]:
+    """Of every file that was imported, as it was given and in full."""
+    return {path for row in study.db.execute("SELECT name, path FROM sources") for path in row if path}
 
 
 def load_cells(study: Study, source: Source) -> Cells:
     shape = len(source.keys), len(attribute_ids(study))
     codes = np.full(shape, UNKNOWN, np.int8)
     p_present = np.full(shape, np.nan) if source.kind == "votes" else None
-    for position, code_bytes, p_bytes in study.db.execute(
-        """SELECT position, codes, p_present FROM source_columns JOIN attributes ON attributes.id = attribute
+    since = np.full(shape, source.id, np.int32)
+    for position, code_bytes, p_bytes, since_bytes in study.db.execute(
+        """SELECT position, codes, p_present, since FROM source_columns JOIN attributes ON attributes.id = attribute
            WHERE source = ? AND position NOT NULL""",
         (source.id,),
     ):
         codes[:, position] = np.frombuffer(code_bytes, np.int8)
         if p_present is not None:
             p_present[:, position] = np.frombuffer(p_bytes, "<f8")
-    return Cells(source.keys, codes, p_present)
+        if since_bytes:
+            since[:, position] = np.frombuffer(since_bytes, "<i4")
+    return Cells(source.keys, codes, p_present, since, source.pictures, source.splits)
 
 
-def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | None = None, credit: str = "") -> None:
-    """Append an import. One that the study already has moves to the end, and takes no more space."""
-    columns, digest = _packed(study, cells)
-    with study.writing():
-        identity = kind, digest, run
-        created = study.db.execute(
-            "DELETE FROM sources WHERE kind = ? AND digest = ? AND run IS ? RETURNING created", identity
-        ).fetchall()
-        source = study.db.execute(
-            "INSERT INTO sources (kind, digest, run, name, credit) VALUES (?, ?, ?, ?, ?)", (*identity, name, credit)
-        ).lastrowid
-        study.db.executemany("UPDATE sources SET created = ? WHERE id = ?", [(*row, source) for row in created])
-        study.db.executemany("INSERT INTO keys VALUES (?, ?, ?)", ((source, *entry) for entry in enumerate(cells.keys)))
-        study.db.executemany(
-            "INSERT INTO source_columns VALUES (?, ?, ?, ?)", ((source, *column) for column in columns)
-        )
-
-
-def was_imported(study: Study, name: str, cells: Cells) -> bool:
-    """Whether these are the labels that a file of this name held when it was last imported."""
-    rows = study.db.execute("SELECT name, digest FROM sources WHERE kind = 'labels' ORDER BY id")
-    latest = {PurePath(earlier).name: digest for earlier, digest in rows}
-    return latest.get(PurePath(name).name) == _packed(study, cells)[1]
-
-
-def _packed(study: Study, cells: Cells) -> tuple[list[tuple[int, bytes, bytes | None]], str]:
-    """The rows of `source_columns`, and their digest."""
-    columns = [
+def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | None, credit: str) -> int:
+    source = study.db.execute(
+        "INSERT INTO sources (kind, digest, run, name, credit) VALUES (?, ?, ?, ?, ?)",
+        (kind, digest_of(study, cells), run, name, credit),
+    ).lastrowid
+    assert source is not None
+    study.db.executemany(
+        "INSERT INTO keys VALUES (?, ?, ?, ?, ?)",
+        ((source, row, key, cells.pictures.get(key), cells.splits.get(key)) for row, key in enumerate(cells.keys)),
+    )
+    since = None if cells.since is None else np.where(cells.since, cells.since, source).astype("<i4")
+    study.db.executemany(
+        "INSERT INTO source_columns VALUES (?, ?, ?, ?, ?)",
         (
+            (source, *column, None if since is None else since[:, position].tobytes())
+            for position, column in _columns(study, cells).items()
+        ),
+    )
+    return source
+
+
+def digest_of(study: Study, cells: Cells) -> str:
+    digest = hashlib.sha256(json.dumps(cells.keys).encode())
+    for attribute, code_bytes, p_bytes in _columns(study, cells).values():
+        digest.update(b"%d:%b%b" % (attribute, code_bytes, p_bytes or b""))
+    return digest.hexdigest()
+
+
+def _columns(study: Study, cells: Cells) -> dict[int, tuple[int, bytes, bytes | None]]:
+    """By position, each attribute that has a value: its id, its codes and its probabilities."""
+    return {
+        position: (
             attribute,
             cells.codes[:, position].tobytes(),
             None if cells.p_present is None else cells.p_present[:, position].astype("<f8").tobytes(),
         )
         for position, attribute in enumerate(attribute_ids(study))
         if (cells.codes[:, position] != UNKNOWN).any()
-    ]
-    digest = hashlib.sha256(json.dumps(cells.keys).encode())
-    for attribute, code_bytes, p_bytes in columns:
-        digest.update(b"%d:%b%b" % (attribute, code_bytes, p_bytes or b""))
-    return columns, digest.hexdigest()
+    }
 
 
-def retire_labels(study: Study) -> None:
-    """Stop using every label import so far, and its splits. The labels stay in the study."""
-    study.db.execute("UPDATE sources SET retired = 1 WHERE kind = 'labels'")
-    study.db.execute("DELETE FROM split_members WHERE kind = 'official'")
+def retire_all(study: Study, kind: Kind) -> None:
+    """Stop using every import of this kind so far, and for labels their splits. The values stay in the study."""
+    study.db.execute("UPDATE sources SET retired = 1 WHERE kind = ?", (kind,))
+    if kind == "labels":
+        study.db.execute("DELETE FROM split_members WHERE kind = 'official'")

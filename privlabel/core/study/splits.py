@@ -28,6 +28,10 @@ def save_splits(study: Study, kind: Kind, members: Mapping[str, str]) -> None:
         study.db.executemany("INSERT INTO split_members VALUES (?, ?, ?)", [(*pair, kind) for pair in members.items()])
 
 
+def remove_official(study: Study, members: Mapping[str, str]) -> None:
+    study.db.executemany("DELETE FROM split_members WHERE key = ? AND name = ? AND kind = 'official'", members.items())
+
+
 def load_members(study: Study, kind: Kind, images: Sequence[str]) -> dict[str, Mask]:
     """For each name, which of the images it holds."""
     rows = study.db.execute("SELECT key, name FROM split_members WHERE kind = ? ORDER BY name", (kind,)).fetchall()

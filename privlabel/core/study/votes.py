@@ -68,6 +68,15 @@ def copy_replies(study: Study, origin: Run, target: Run) -> None:
         )
 
 
+def share_votes(study: Study, origin: int, target: int) -> None:
+    """Give a content the votes on another that shows the same."""
+    study.db.execute(
+        """INSERT OR IGNORE INTO votes SELECT run, ?, question, answer, p_present, mass, reason, reply, parser_reply
+           FROM votes WHERE run IN (SELECT id FROM runs) AND content = ?""",
+        (target, origin),
+    )
+
+
 def unparsed_contents(study: Study, run: Run) -> list[tuple[int, str]]:
     """The id and hash of each image with replies that wait for the parser."""
     return study.db.execute(

@@ -1,28 +1,61 @@
-"""Images that are kept out of review, reports and releases. Copies of one share its fate."""
+"""Pictures that are kept out of review, reports and releases, in whatever bytes they come."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from privlabel.core.study.database import Study
+
+_WITHHELD = "withheld JOIN contents ON picture = content WHERE NOT lifted"
 
 
 def withheld_contents(study: Study) -> dict[int, str]:
     """Who withheld each image, by its content's id."""
-    return dict(study.db.execute("SELECT content, flagged_by FROM withheld WHERE NOT lifted"))
+    return dict(study.db.execute(f"SELECT id, flagged_by FROM {_WITHHELD}"))
+
+
+def withheld_hashes(study: Study) -> set[str]:
+    return {sha256 for (sha256,) in study.db.execute(f"SELECT sha256 FROM {_WITHHELD}")}
+
+
+def withheld_originals(study: Study) -> dict[int, int]:
+    """The picture of each content that was withheld for its own sake, and not as a copy."""
+    return dict(study.db.execute(f"SELECT id, picture FROM {_WITHHELD} AND copy_of IS NULL"))
 
 
 def note_flags(study: Study, flags: Iterable[tuple[int, str]]) -> None:
     """An annotator's flag stands even if their answer is deleted, and does not undo the maintainer's lifting it."""
-    study.db.executemany("INSERT OR IGNORE INTO withheld (content, flagged_by) VALUES (?, ?)", flags)
+    study.db.executemany(
+        """INSERT INTO withheld SELECT picture, ?2, 0, NULL FROM contents WHERE id = ?1
+           ON CONFLICT DO UPDATE SET copy_of = NULL WHERE copy_of NOT NULL AND NOT lifted""",
+        flags,
+    )
 
 
 def set_withheld(study: Study, contents: Iterable[int], *, lifted: bool) -> None:
+    """Whatever was withheld or let back in as a copy of these is decided afresh."""
+    rows = [(content, lifted) for content in contents]
     with study.writing():
         study.db.executemany(
-            "INSERT INTO withheld VALUES (?, 'the maintainer', ?) ON CONFLICT DO UPDATE SET lifted = excluded.lifted",
-            [(content, lifted) for content in contents],
+            "DELETE FROM withheld WHERE copy_of = (SELECT picture FROM contents WHERE id = ?) AND lifted != ?", rows
+        )
+        study.db.executemany(
+            """INSERT INTO withheld SELECT picture, 'the maintainer', ?2, NULL FROM contents WHERE id = ?1
+               ON CONFLICT DO UPDATE SET lifted = ?2, copy_of = iif(?2, copy_of, NULL)""",
+            rows,
         )
 
 
-def withheld_hashes(study: Study) -> set[str]:
-    rows = study.db.execute("SELECT sha256 FROM withheld JOIN contents ON contents.id = content WHERE NOT lifted")
-    return {sha256 for (sha256,) in rows}
+def withhold_copies(study: Study, originals: Mapping[int, int]) -> None:
+    """From each copy's content to the withheld picture. A copy that was let back in stays in."""
+    study.db.executemany(
+        """INSERT OR IGNORE INTO withheld SELECT picture, flagged_by, 0, content FROM contents, withheld
+           WHERE id = ? AND content = ? AND NOT lifted""",
+        originals.items(),
+    )
+
+
+def pass_on_withholding(study: Study, earlier: int, content: int) -> None:
+    study.db.execute(
+        """INSERT OR IGNORE INTO withheld SELECT (SELECT picture FROM contents WHERE id = ?), flagged_by, 0, copy_of
+           FROM withheld WHERE content = (SELECT picture FROM contents WHERE id = ?) AND NOT lifted""",
+        (content, earlier),
+    )

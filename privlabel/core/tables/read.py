@@ -62,6 +62,14 @@ def source_name(source: TableSource) -> str:
     return "Standard input" if str(source) == "-" else str(Path(source).expanduser())
 
 
+def source_path(source: TableSource) -> Path | None:
+    """Where a table can be found again, and so edited; None for a DataFrame or a pipe."""
+    if isinstance(source, pd.DataFrame) or str(source) == "-":
+        return None
+    path = Path(source).expanduser()
+    return path.parent.resolve() / path.name if path.is_file() else None
+
+
 def _read_stream(stream: BinaryIO, name: str, expected: Expected) -> Table:
     """Telling the format and the encoding takes several passes, and a pipe allows one."""
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,10 +21,10 @@ def check_suffix(path: Path) -> None:
     require_choice("output suffix", path.suffix.lower(), _WRITERS)
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
+def write_table(frame: pd.DataFrame, path: Path, *, private: bool = False) -> None:
     """Write in the format that the suffix names."""
     check_suffix(path)
-    with replacing(path) as scratch:
+    with replacing(path, private=private) as scratch:
         _WRITERS[path.suffix.lower()](frame, scratch)
 
 

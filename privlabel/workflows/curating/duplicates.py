@@ -15,7 +15,8 @@ from privlabel.curation.duplicates.groups import find_duplicates
 def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike | None = None) -> pd.DataFrame:
     """The images that have a copy, as `image, group, keep, width, height, bytes, folder`. No file is changed.
 
-    With `against`, only groups with an image in each folder. `sheet` names an HTML page that shows the groups.
+    With `against`, only groups with an image in each folder, joined through chains of copies.
+    `sheet` names an HTML page that shows the groups.
     """
     if sheet is not None:
         require_html(Path(sheet))
@@ -29,12 +30,15 @@ def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike 
     found = find_duplicates({str(path): path for path in files})
     for name, reason in found.skipped.items():
         log.warning("Skipped %s: %s.", files[Path(name)][0], reason)
-    groups = [g for g in found.groups if against is None or len({files[Path(name)][1] for name in g}) > 1]
+    groups = found.groups
+    if against is not None:
+        groups = [family for family in found.families if len({files[Path(name)][1] for name in family}) > 1]
+    spares = {name for group in found.groups for name in group[1:]}
     rows = []
     for number, group in enumerate(groups, start=1):
         for name in group:
             (image, origin), picture = files[Path(name)], found.pictures[name]
-            rows.append((image, number, int(name == group[0]), *picture.print.size, picture.bytes, origin))
+            rows.append((image, number, int(name not in spares), *picture.print.size, picture.bytes, origin))
     table = pd.DataFrame(rows, columns=["image", "group", "keep", "width", "height", "bytes", "folder"])
     log.info(
         "%s among %s.", count(len(groups), "group of copies", "groups of copies"), count(len(found.pictures), "image")
@@ -46,5 +50,6 @@ def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike 
         write_text(
             Path(sheet).expanduser(),
             render_contact_sheet(table.assign(file=np.array(pictures, object)), show_folder=against is not None),
+            private=True,
         )
     return table

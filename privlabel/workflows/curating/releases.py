@@ -1,27 +1,33 @@
-"""Releases of a study's labels, and publishing datasets."""
+"""Releases of a study's labels."""
 
+import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from privlabel.annotation import tables as review_tables
 from privlabel.annotation.verdicts import judge_cases
-from privlabel.core.dataset_folders import check_replaceable, check_version, dataset_files, read_manifest
+from privlabel.core.dataset_folders import check_replaceable, check_version, read_manifest
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.outputs import find_outputs, note_output
 from privlabel.core.study.splits import load_partition, split_names
-from privlabel.core.study.withheld import withheld_hashes
+from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count, some
 from privlabel.curation import release_files, releases
-from privlabel.curation.hub import Repository, note_publication
+from privlabel.curation.origins import note_study
+from privlabel.curation.release_images import ReleaseImages
 from privlabel.curation.releases import Release
 from privlabel.curation.vispr import load_origins, looks_like_vispr
+from privlabel.workflows.withholding import enforce_withholding
 
 
 @dataclass(frozen=True)
@@ -48,122 +54,128 @@ def release_create(
     study: PathLike,
     output: PathLike,
     images: bool | None = None,
+    own_ids: bool = False,
     format: str = "huggingface",
     licence: str | None = None,
     contact: str | None = None,
 ) -> Released:
     """Freeze the labels under a version name, and write them as a dataset. An existing version is written as frozen.
 
-    Images go in by default, unless they are VISPR's. `format` is 'huggingface' or 'vispr'.
+    Images go in by default, unless they are VISPR's, and then get opaque ids unless you ask for your `own_ids`.
+    Writing a version over itself keeps both choices. `format` is 'huggingface' or 'vispr'.
     """
     check_version(version)
     require_choice("format", format, ("huggingface", "vispr"))
     if format == "vispr" and images:
         raise PrivlabelError("VISPR's format holds annotations only. Leave out --images.")
-    check_replaceable(folder := Path(output).expanduser().resolve(), "vispr" if format == "vispr" else "release")
+    kind = "vispr" if format == "vispr" else "release"
+    check_replaceable(folder := Path(output).expanduser().resolve(), kind)
     with open_study(study) as opened:
+        enforce_withholding(opened)
         with opened.writing():
-            catalog, hashes = load_catalog(opened), withheld_hashes(opened)
-            named = zip(catalog.names, catalog.files, strict=True)
-            withheld = {name for name, file in named if file and file.found.sha256 in hashes}
+            catalog = load_catalog(opened)
             if earlier := releases.load_release(opened, version):
                 log.info("%s is written as it was frozen. A new name takes the current labels.", version)
-            frozen = earlier or _freeze(opened, catalog, version, withheld)
+            frozen = earlier or _freeze(opened, catalog, version)
             terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
             releases.save_release(opened, frozen := replace(frozen, facts={**frozen.facts, **terms}))
-        # An image that was withheld after the freeze must not go out again either.
-        frozen = frozen.with_rows(~frozen.table.index.isin(withheld) & ~frozen.table["sha256"].isin(hashes))
+            note_output(opened, "release", folder)
+        note_study(opened)
+        if earlier and (there := read_manifest(folder)).get("version") == version:
+            images = any(name.endswith(".jpg") for name in there["files"]) if images is None else images
+            own_ids |= bool(there.get("own_ids"))
         try:
-            if format == "vispr":
-                release_files.write_vispr_format(frozen, folder, load_origins(opened))
-            else:
-                frozen = _write_dataset(frozen, folder, catalog, images, len(withheld))
+            written = _write(opened, catalog, frozen, folder, kind, images, own_ids)
         except PrivlabelError:
             if not earlier:  # Nothing went out under this name, so it is free again.
                 releases.delete_release(opened, version)
             raise
     if licence and frozen.facts["vispr"]:
         log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", licence)
-    return Released(version, folder, {name: frozen.facts.get(name) for name in ("previous", *releases.COUNTS)})
+    return Released(version, folder, {name: written.facts.get(name) for name in ("previous", *releases.COUNTS)})
 
 
-def _write_dataset(frozen: Release, folder: Path, catalog: Catalog, images: bool | None, withheld: int) -> Release:
+def _write(
+    study: Study, catalog: Catalog, frozen: Release, folder: Path, kind: str, images: bool | None, own_ids: bool
+) -> Release:
     """Returns what was written."""
-    files = {file.image.sha256: file.image for file in catalog.files if file and file.image}
+    # An image that was withheld after the freeze must not go out again either.
+    kept = ~releases.withheld_rows(study, catalog, frozen.table)
+    has_file = (frozen.table["sha256"] != "").to_numpy()
     if images is None:
-        images = not frozen.facts["vispr"] and bool(files)
-    has_file = frozen.table["sha256"].isin(files)
+        images = kind == "release" and not frozen.facts["vispr"] and bool(has_file.any())
     if images and not has_file.any():
         raise PrivlabelError("The study has none of this release's images. Import the files, or use --no-images.")
-    if images and (lacking := frozen.table.index[~has_file].tolist()):
-        log.warning("Left out, because the file is missing or has changed: %s. --no-images keeps them.", some(lacking))
-        frozen = frozen.with_rows(has_file)
-    if images and frozen.facts["vispr"]:
+    if lacking := frozen.table.index[kept & ~has_file].tolist() if images else []:
+        log.warning("Left out, for lack of a file: %s. --no-images keeps them.", some(lacking))
+        kept &= has_file
+    if not kept.any():
+        raise PrivlabelError(f"Every image of {frozen.version} is withheld. Delete any folder that holds it.")
+    release = frozen.with_rows(kept)
+    manifest = {
+        "kind": kind,
+        "version": release.version,
+        "study": study.token,
+        "without": np.flatnonzero(~kept).tolist(),
+    }
+    if kind == "vispr":
+        release_files.write_vispr_format(release, folder, manifest, load_origins(study))
+        return release
+
+    sources = ReleaseImages(study, catalog, folder)
+    sources.require_none_lost(release.table["sha256"] if images else ())
+    if images and release.facts["vispr"]:
         log.warning("Each VISPR image keeps its own licence. Check that you may pass them on.")
-    release_files.write_dataset(frozen, folder, files if images else None, withheld, int(images * (~has_file).sum()))
-    return frozen
+    ids = releases.public_ids(study, release.table) if images and not own_ids else list(release.table.index)
+    withheld = withheld_contents(study)
+    left_out = {"withheld": sum(f.content in withheld for f in catalog.files if f), "without_file": len(lacking)}
+    release_files.write_dataset(
+        release, folder, manifest | {"own_ids": own_ids}, ids, sources if images else None, left_out
+    )
+    return release
 
 
-def _freeze(study: Study, catalog: Catalog, version: str, withheld: set[str]) -> Release:
+def _freeze(study: Study, catalog: Catalog, version: str) -> Release:
     ratings, judged = load_ratings(study, [], catalog), judge_cases(study)
     reviews = review_tables.reviews_table(review_tables.draws_table(study, catalog, judged))
     answers = releases.pseudonymous_reviews(study, review_tables.answers_table(catalog, judged), reviews)
     partition = load_partition(study, ratings.images)
     splits = [name or ("unassigned" if partition else "train") for name in split_names(partition, len(ratings.images))]
     table, taxonomy = releases.release_table(ratings, splits, answers)
-    table = table[~table.index.isin(withheld)]
-    if table.empty:
+    table = table[~releases.withheld_rows(study, catalog, table)]
+    if table.empty or not len(taxonomy):
         raise PrivlabelError("The study has no labels to release. Import some, or review a sample.")
     facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
         "unresolved": int(((reviews["state"] == "") & ~reviews["verdict"].isin(["present", "absent"])).sum()),
         "credits": sorted({source.credit for source in catalog.sources} - {""}),
         "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
-        "attributes": len(ratings.taxonomy),
     }
     return Release(version, table, taxonomy, facts)
+
+
+def withheld_in(study: Study, manifest: Mapping[str, Any]) -> int:
+    """How many withheld images a written release of this study holds."""
+    if not withheld_contents(study) or not (frozen := releases.load_release(study, manifest["version"])):
+        return 0
+    withheld = releases.withheld_rows(study, load_catalog(study), frozen.table)
+    return len(set(np.flatnonzero(withheld).tolist()) - set(manifest.get("without", ())))
+
+
+def rewriting_command(folder: Path, manifest: Mapping[str, Any]) -> str:
+    words = ["release", "create", manifest["version"], "--output", str(folder)]
+    return shlex.join(words + ["--format", "vispr"] * (manifest["kind"] == "vispr"))
+
+
+def releases_to_rewrite(study: Study) -> Iterator[tuple[str, str]]:
+    """For each written release that holds a withheld image, what is wrong and the command that mends it."""
+    for folder in find_outputs(study, "release"):
+        manifest = read_manifest(folder)
+        if manifest.get("study") == study.token and (held := withheld_in(study, manifest)):
+            reason = f"{manifest['version']} in {folder} still holds {count(held, 'withheld image')}. Write it again:"
+            yield reason, rewriting_command(folder, manifest)
 
 
 def release_list(*, study: PathLike) -> pd.DataFrame:
     """One row per release, with what changed since the one before."""
     with open_study(study) as opened:
         return releases.releases_table(opened)
-
-
-def publish(folder: PathLike, repository: str, *, version: str | None = None, dry_run: bool = False) -> str:
-    """Upload a release or a subjects dataset to a gated repository on the Hub, and tag it. A new one is private.
-
-    Returns what was done, or with `dry_run` what would be, without contacting the Hub.
-    """
-    path = Path(folder).expanduser()
-    manifest = read_manifest(path)
-    if not manifest:
-        raise PrivlabelError(
-            f"{path} is not a dataset that privlabel wrote. Make one with `release create` or `subjects build`."
-        )
-    version = version or manifest.get("version")
-    if not version:
-        raise PrivlabelError("Give --version, such as v1. It becomes the tag.")
-    check_version(version)
-    target = Repository(repository)
-    files = dataset_files(path)
-    size = f"{count(len(files), 'file')} ({sum((path / name).stat().st_size for name in files) / 1e6:,.1f} MB)"
-    if dry_run:
-        return (
-            f"Would create {repository} as private if it is new, gate it with manual approval, read both back, "
-            f"replace its files with {size} and tag them {version}. Nothing was sent."
-        )
-    if target.files() and version in target.tags():
-        if not target.holds(version, path):
-            raise PrivlabelError(f"{repository} has another {version} already. Give a new --version.")
-        target.gate()
-        return f"{repository} already holds {version}."
-    note_publication(path, repository)
-    target.upload(path, version)
-    target.tag(version)
-    return f"Published {size} to {repository} as {version}, gated with manual approval."
-
-
-def make_public(repository: str) -> None:
-    """List a published dataset on the Hub. It stays gated, but anyone can then read its card and its file names."""
-    Repository(repository).make_public()
-    log.info("%s is public, and gated with manual approval.", repository)

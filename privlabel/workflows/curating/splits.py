@@ -113,7 +113,7 @@ def splits_check(*, study: PathLike, subjects: TableSource | None = None) -> pd.
     people = {f"subject {name}": group for name, group in _subject_groups(subjects, ratings).items()}
     rows = []
     for name, group in (copies | people).items():
-        if len({splits[image] for image in group} - {""}) > 1:
+        if len({splits[image] for image in group}) > 1:  # A release makes a split of the images that have none.
             rows += [("leak", name, ratings.images[image], splits[image], "") for image in group]
         labels = ratings.corrected[group]
         if name in copies and (differing := (labels == PRESENT).any(axis=0) & (labels == ABSENT).any(axis=0)).any():
@@ -139,7 +139,7 @@ def _copy_groups(ratings: Ratings) -> list[list[int]]:
     duplicates = find_duplicates(paths)
     if unseen := len(ratings.images) - len(duplicates.pictures):
         log.warning("%s without a readable file could not be checked for copies.", count(unseen, "image"))
-    return [list(map(int, group)) for group in duplicates.groups]
+    return [list(map(int, group)) for group in duplicates.families]
 
 
 def _subject_groups(source: TableSource | None, ratings: Ratings) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """The subjects dataset: counts, tiers, synthetic faces, building and removing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,13 +18,13 @@ from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count, some
 from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.hub import Repository, publications
+from privlabel.curation.origins import note_origin
 from privlabel.curation.subjects import building, counts
-from privlabel.curation.subjects.records import Records, changing_records, load_records, private_folder
+from privlabel.curation.subjects.records import DROPPED, NAMES, Records, changing_records, load_records, private_folder
 from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
 from privlabel.curation.subjects.tiers import assign_tiers
 
 _FACES_TABLE = "subjects.csv"
-_NAMES = "names.csv"
 _DROPPED_COLUMNS = ["subject", "image", "reason"]
 _GENERATOR = "black-forest-labs/FLUX.1-schnell"
 
@@ -35,7 +36,7 @@ def subjects_count(
     path = Path(table).expanduser()
     chosen = counts.choose_source(source, endpoint, contact)
     with changing_records(path) as records:
-        subjects = read_subjects(path, records.withdrawn_keys)
+        subjects = read_subjects(path, records.has_withdrawn)
         counts.fetch_counts(subjects, chosen, records, partial(records.save, path), refresh=refresh)
     frame = pd.DataFrame(records.counts, columns=["query", "count", "source", "date"])
     return frame[frame["source"] == chosen.name].drop_duplicates("query", keep="last", ignore_index=True)
@@ -53,7 +54,7 @@ def subjects_tiers(
 
     path = Path(table).expanduser()
     records = load_records(path)
-    tiers = assign_tiers(read_subjects(path, records.withdrawn_keys), records, source, cutoffs)
+    tiers = assign_tiers(read_subjects(path, records.has_withdrawn), records, source, cutoffs)
     log.info("%s", tiers.rule)
     known = tiers.table["count"].dropna().astype(int)
     for digits, number in known.astype(str).str.len().value_counts().sort_index().items():
@@ -161,11 +162,11 @@ def subjects_build(
     with changing_records(path) as records:
         # The folder remembers its withdrawals, even if it is now built from a copy of the table.
         records.withdrawn = sorted({*records.withdrawn, *read_manifest(folder).get("withdrawn", ())})
-        subjects = read_subjects(path, records.withdrawn_keys)
+        subjects = read_subjects(path, records.has_withdrawn)
         if faces is not None:
             if not (listed := Path(faces, _FACES_TABLE).expanduser()).is_file():
                 raise PrivlabelError(f"{faces} has no list of faces. Make one with `privlabel subjects faces`.")
-            subjects += read_subjects(listed, records.withdrawn_keys)
+            subjects += read_subjects(listed, records.has_withdrawn)
         tiers = assign_tiers(subjects, records, source, cutoffs)
         dropped: building.Dropped = []
         if not (members := building.choose_members(subjects, tiers, records, dropped)):
@@ -177,24 +178,33 @@ def subjects_build(
         records.save(path)
         sizes = building.write_subjects(members, folder, records.withdrawn, options)
         drops = pd.DataFrame(dropped, columns=_DROPPED_COLUMNS)
-        write_table(building.names_table(members), private_folder(path) / _NAMES)
-        write_table(drops, private_folder(path) / "dropped.csv")
-    return Built(folder, sizes, drops, private_folder(path) / _NAMES)
+        write_table(building.names_table(members), private_folder(path) / NAMES)
+        named = drops[[not records.has_withdrawn(fold(name)) for name in drops["subject"]]] if dropped else drops
+        write_table(named, private_folder(path) / DROPPED)
+    return Built(folder, sizes, drops, private_folder(path) / NAMES)
 
 
 def subjects_remove(table: PathLike, subject: str) -> Built:
     """Withdraw a subject, by name or id: rewrite each dataset of this table, and purge where it was published."""
     path = Path(table).expanduser()
     with changing_records(path) as records:
-        identifier = subject if subject in records.ids.values() else records.ids.get(fold(subject))
+        identifier = subject if subject in records.ids.values() else records.find(fold(subject))
         if identifier is None or not records.builds:
+            if records.counts or records.builds:
+                records.forget(fold(subject), path)
+                records.save(path)
             raise PrivlabelError(
                 f"{subject!r} was in no build of {path}.{did_you_mean(fold(subject), records.ids)} "
                 "If they are only in the table, delete their row."
             )
         records.withdrawn = sorted({*records.withdrawn, identifier})
+        # An earlier count does not say whom it is for, and its query need not hold their name.
+        with suppress(PrivlabelError):
+            wanted = {one.query for one in read_subjects(path, records.has_withdrawn)}
+            records.counts = [entry for entry in records.counts if "subject" in entry or entry["query"] in wanted]
         records.save(path)
-        if (names := private_folder(path) / _NAMES).exists():
+        note_origin(identifier, path)
+        if (names := private_folder(path) / NAMES).exists():
             known = pd.read_csv(names, dtype=str, keep_default_na=False)
             write_text(names, known[known["subject_id"] != identifier].to_csv(index=False, lineterminator="\n"))
         sizes = _remove_from_datasets(path, records, identifier)

@@ -12,8 +12,10 @@ from privlabel.core.study.database import open_study
 from privlabel.core.taxonomy_files import vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.vispr import OFFICIAL_SIZES, download_help, read_annotations, save_origins
-from privlabel.workflows.importing import inspect_images, read_context, store_images, store_labels, writing_under
+from privlabel.workflows.image_input import inspect_images, store_images
+from privlabel.workflows.importing import read_context, store_labels, writing_under
 from privlabel.workflows.summary import Summary, summarise
+from privlabel.workflows.withholding import enforce_withholding
 
 
 def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
@@ -28,19 +30,20 @@ def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
         # Keyed by name, since an archive that was unpacked twice would make each id ambiguous.
         by_id = {Path(path).stem: path for path in reversed(listing.paths) if Path(path).stem in annotations.records}
         images = ImageFolder(listing.root, sorted(by_id.values()))
-        inspections = inspect_images(images, context, None) if by_id else None
+        inspections = inspect_images(images, context.files, None) if by_id else None
     except PrivlabelError as error:
         log.warning("%s The labels are imported without images.", error)
         inspections = None
     with open_study(study, create=True) as opened:
         if inspections:
             store_images(opened, images, inspections)
+            enforce_withholding(opened)
         with writing_under(opened, context.taxonomy):
-            store_labels(opened, annotations.label_file("VISPR", context.taxonomy))
+            store_labels(opened, annotations.label_file(folder, context.taxonomy))
             save_origins(opened, annotations)
         summary = summarise(opened)
 
-    for problem in annotations.problems(context.taxonomy):
+    for problem in annotations.problems():
         log.warning("%s", problem)
     sizes = Counter(record.split for record in annotations.records.values())
     findings = []

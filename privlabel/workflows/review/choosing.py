@@ -17,6 +17,7 @@ from privlabel.core.study.database import Study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
 from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.tables.table import fold
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, majority
 from privlabel.evaluation.label_errors import error_probabilities
@@ -58,7 +59,7 @@ _RANGES = {
 }
 
 
-def choose_cases(study: Study, options: SelectionOptions, annotators: int) -> None:
+def choose_cases(study: Study, options: SelectionOptions, annotators: int, *, include_nudity: bool) -> None:
     """Draw cases and controls, and record them."""
     kind = options.get("selection") or "agreement"
     with study.reading():
@@ -74,6 +75,11 @@ def choose_cases(study: Study, options: SelectionOptions, annotators: int) -> No
         if cell := cell_of(case, catalog):
             asked[cell], answered[cell] = True, case.verdict != "pending"
     allowed = np.outer(showable, np.isin(np.arange(len(ratings.taxonomy)), attributes))
+    if not include_nudity:
+        if left_out := int((allowed & (nudity := unasked_nudity(ratings))).any(axis=1).sum()):
+            log.info("Kept %s with nudity out of the questions on other attributes.", count(left_out, "image"))
+        allowed &= ~nudity
+    answered |= is_decided(ratings.verified)
     pool = Pool(ratings, allowed, asked, answered, options.get("seed") or 0)
 
     draws = _draw(kind, options, pool, attributes)
@@ -91,6 +97,12 @@ def choose_cases(study: Study, options: SelectionOptions, annotators: int) -> No
     used = {name: value for name, value in options.items() if value is not None}
     recorded = used | {"selection": kind, "annotators": annotators, "panel": [run.name for run in ratings.runs]}
     record_selection(study, catalog, ratings, majority(ratings.answers), [*draws, *controls], recorded)
+
+
+def unasked_nudity(ratings: Ratings) -> Mask:
+    """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
+    nudity = ratings.taxonomy.sensitive("nudity")
+    return np.outer(ratings.showing(nudity), ~np.isin(np.arange(len(ratings.taxonomy)), nudity))
 
 
 def _check(kind: str, options: SelectionOptions, ratings: Ratings) -> None:
@@ -137,9 +149,7 @@ def _excluded(ratings: Ratings, names: Sequence[str]) -> Mask:
     known = is_decided(ratings.corrected) | ratings.answered
     excluded = np.zeros(len(ratings.images), bool)
     for name in as_list(names, ","):
-        positions = [p for p, item in enumerate(taxonomy) if item.sensitive == name.strip() != ""] or taxonomy.select(
-            [name]
-        )
+        positions = taxonomy.sensitive(fold(name)) or taxonomy.select([name])
         # Nothing says that an unchecked image is free of it, so it stays out too.
         unchecked = ~known[:, positions].any(axis=1)
         if unchecked.all():

@@ -1,16 +1,16 @@
 """Bringing answers and decisions back, withholding images, and closing a review."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from privlabel.annotation.cases import ROLES, Case, load_cases
+from privlabel.annotation.cases import ROLES, load_cases
 from privlabel.annotation.client import Client, connect
 from privlabel.annotation.decisions import read_decisions, save_decisions
 from privlabel.annotation.exports import read_export_file
-from privlabel.annotation.own_server import find_server, study_staging
+from privlabel.annotation.own_server import find_server
 from privlabel.annotation.projects import delete_tasks, find_project, has_projects
 from privlabel.annotation.snapshots import Snapshot, save_emails, store_snapshot
-from privlabel.annotation.task_files import stagings_beside_files
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
@@ -22,9 +22,10 @@ from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
 from privlabel.core.study.withheld import set_withheld, withheld_contents
 from privlabel.core.tables.read import TableSource
-from privlabel.core.wording import count, some
-from privlabel.curation.releases import releases_table
+from privlabel.core.wording import count
+from privlabel.workflows.curating.releases import releases_to_rewrite
 from privlabel.workflows.review.status import ReviewStatus, status_of
+from privlabel.workflows.withholding import enforce_withholding, unstage, withheld_cases
 
 
 def review_pull(*, study: PathLike, source: PathLike | None = None, accept_deletions: bool = False) -> ReviewStatus:
@@ -47,8 +48,11 @@ def review_close(
                 _pull(opened, source, accept_deletions)
             except PrivlabelError as error:
                 raise PrivlabelError(f"{error} To close without a last pull, add --no-pull.") from None
-        removed = _unstage(opened, load_cases(opened))
-        log.info("Deleted %s. Copies that you hosted or embedded are yours to delete.", count(removed, "staged image"))
+        removed = unstage(opened, load_cases(opened))
+        log.info(
+            "Deleted %s. Copies that you hosted or imported elsewhere are yours to delete.",
+            count(removed, "staged image"),
+        )
         return status_of(opened)
 
 
@@ -64,12 +68,12 @@ def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
 
 
 def review_withhold(images: Sequence[str], *, study: PathLike, undo: bool = False) -> None:
-    """Keep images out of review, reports and releases, as an annotator's flag does; or let them back in."""
+    """Keep images and their copies out of review, reports and releases, as a flag does; or let them back in."""
     keys = [clean_key(image) for image in as_list(images)]
     with open_study(study) as opened:
         catalog = load_catalog(opened)
         found = match_keys(keys, catalog.names).found
-        contents = []
+        contents: list[int] = []
         for key in keys:
             if key not in found:
                 raise PrivlabelError(
@@ -77,14 +81,17 @@ def review_withhold(images: Sequence[str], *, study: PathLike, undo: bool = Fals
                 )
             if not (file := catalog.files[found[key]]):
                 raise PrivlabelError(f"The study has labels or votes for {key!r}, and no image to withhold.")
-            contents.append(file.content)
+            contents += filter(None, (file.content, file.picture))
         set_withheld(opened, contents, lifted=undo)
-        _unstage(opened, _withheld_cases(opened))
-        released = releases_table(opened)["version"].tolist()
-    later = "The next push sends its open cases." if undo else "The next pull removes its tasks from the server."
-    if released and not undo:
-        later += f" Datasets that you wrote earlier still hold it: create {some(released)} again."
-    log.info("%s %s. %s", "No longer withholding" if undo else "Withholding", count(len(keys), "image"), later)
+        enforce_withholding(opened)
+        later = "The next push sends its open cases." if undo else "The next pull removes its tasks from the server."
+        log.info("%s %s. %s", "No longer withholding" if undo else "Withholding", count(len(keys), "image"), later)
+        _name_outdated_releases(opened)
+
+
+def _name_outdated_releases(study: Study) -> None:
+    for reason, command in releases_to_rewrite(study):
+        log.warning("%s privlabel %s --study %s", reason, command, shlex.quote(str(study.folder)))
 
 
 def _pull(study: Study, source: PathLike | None, accept_deletions: bool) -> None:
@@ -115,7 +122,7 @@ def pull_live(study: Study, client: Client, *, strict: bool, accept_deletions: b
             with exclusively(study.folder, "pulling into", wait=True):  # Or a slow pull could undo a later one.
                 snapshot = Snapshot(f"Project {project}", client.snapshot(project), live=True)
                 held = _apply(study, snapshot, accept_deletions)
-                withheld = {case.task_key(role) for case in _withheld_cases(study)}
+                withheld = {case.task_key(role) for case in withheld_cases(study)}
                 delete_tasks(client, [task for task in snapshot.tasks if task.key in withheld])
             _require_confirmed(held)
         except PrivlabelError as error:
@@ -130,8 +137,11 @@ def _apply(study: Study, snapshot: Snapshot, accept_deletions: bool) -> int:
     with study.writing():
         keys = {key for case in load_cases(study) for role in ROLES if (key := case.task_key(role))}
         held = store_snapshot(study, snapshot, keys, accept_deletions=accept_deletions)
+        before = withheld_contents(study)
         update_verdicts(study)
-    _unstage(study, _withheld_cases(study))
+    enforce_withholding(study)
+    if withheld_contents(study) != before:
+        _name_outdated_releases(study)
     return held
 
 
@@ -141,15 +151,3 @@ def _require_confirmed(held: int) -> None:
             f"{count(held, 'answer')} of earlier pulls were deleted in Label Studio. They still count, and new answers "
             "on other tasks were taken. If the deletion was meant, pull with --accept-deletions."
         )
-
-
-def _withheld_cases(study: Study) -> list[Case]:
-    withheld = withheld_contents(study)
-    return [case for case in load_cases(study) if case.content in withheld] if withheld else []
-
-
-def _unstage(study: Study, cases: Sequence[Case]) -> int:
-    names = [case.staged_name for case in cases]
-    return (
-        sum(staging.remove(names) for staging in [study_staging(study), *stagings_beside_files(study)]) if names else 0
-    )

@@ -22,10 +22,13 @@ from privlabel.core.http import check_address, is_local
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import find_runs
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count
-from privlabel.workflows.review.choosing import SelectionOptions, choose_cases
+from privlabel.workflows.review.choosing import SelectionOptions, choose_cases, unasked_nudity
 from privlabel.workflows.review.pulling import pull_live
+from privlabel.workflows.withholding import enforce_withholding
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class _Delivery:
     base_url: str | None
     embed: bool
     again: bool
+    include_nudity: bool
 
 
 def review_push(
@@ -57,12 +61,14 @@ def review_push(
     image_base_url: str | None = None,
     embed_images: bool = False,
     again: bool = False,
+    include_nudity: bool = False,
     **options: Unpack[SelectionOptions],
 ) -> Pushed:
     """Choose cases and send them to Label Studio, or write them to `output`. Repeating it doubles no task.
 
     `annotators` is 2, or 1 for a maintainer alone. `adjudicate` names the account that decides the conflicts.
     `again` chooses nothing new, and sends the open cases to a new project or file after the old one was lost.
+    `include_nudity` also shows images with nudity under questions about other attributes.
     """
     require_keywords(options, SelectionOptions.__annotations__)
     if annotators not in (None, 1, 2):
@@ -74,16 +80,17 @@ def review_push(
     if output is not None and Path(output).suffix.lower() != ".json":
         raise PrivlabelError(f"Label Studio imports tasks as JSON. Give {output} the suffix .json.")
     base_url = check_address(image_base_url, "--image-base-url") if image_base_url else None
-    delivery = _Delivery("adjudication" if adjudicate else "review", base_url, embed_images, again)
+    delivery = _Delivery("adjudication" if adjudicate else "review", base_url, embed_images, again, include_nudity)
 
     def prepare(opened: Study) -> int:
         """Record what is to be asked, before any of it leaves. Returns the number of annotators."""
+        enforce_withholding(opened)
         earlier = load_cases(opened)
         people = annotators or (earlier[-1].annotators if earlier else 2)
         if adjudicate:
             _assign(opened, str(adjudicate), live=output is None)
         elif not again:
-            choose_cases(opened, options, people)
+            choose_cases(opened, options, people, include_nudity=include_nudity)
         with opened.writing():
             if annotators:
                 if any(case.annotators != annotators for case in earlier):
@@ -118,9 +125,18 @@ def _assign(study: Study, account: str, *, live: bool) -> None:
     assign_conflicts(study, emails.get(account, account).casefold() if live else account)
 
 
-def _open_cases(study: Study, role: Role) -> list[Case]:
+def _open_cases(study: Study, delivery: _Delivery) -> list[Case]:
     withheld = withheld_contents(study)
-    return [case for case in load_cases(study) if case.is_open(role) and case.content not in withheld]
+    cases = [case for case in load_cases(study) if case.is_open(delivery.role) and case.picture not in withheld]
+    if delivery.include_nudity:
+        return cases
+    # A label or a vote may have come since the case was chosen.
+    catalog = load_catalog(study)
+    nudity = unasked_nudity(load_ratings(study, find_runs(study, None), catalog))
+    fit = [case for case in cases if not ((cell := cell_of(case, catalog)) and nudity[cell])]
+    if held := len(cases) - len(fit):
+        log.info("Held back %s with nudity. --include-nudity sends them.", count(held, "open case"))
+    return fit
 
 
 def _staged(study: Study, cases: Sequence[Case], staging: Staging) -> list[Case]:
@@ -132,16 +148,14 @@ def _staged(study: Study, cases: Sequence[Case], staging: Staging) -> list[Case]
 
 
 def _embedding(staging: Staging, where: str) -> Address:
-    log.warning(
-        "Small copies of the images go into %s, and into every export. `review close` cannot delete them.", where
-    )
+    log.warning("Small copies of the images go into %s, and into every export of that project.", where)
     return lru_cache(maxsize=64)(staging.embedded)
 
 
 def _push_to_server(study: Study, client: Client, delivery: _Delivery, annotators: int) -> Pushed:
     make_work_folder(study)
     staging = study_staging(study)
-    cases = _staged(study, _open_cases(study, delivery.role), staging)
+    cases = _staged(study, _open_cases(study, delivery), staging)
     if not cases:
         return Pushed(0, 0, "")
     project = ensure_project(study, client, delivery.role, annotators, again=delivery.again)
@@ -171,7 +185,7 @@ def _push_to_server(study: Study, client: Client, delivery: _Delivery, annotator
 
 
 def _push_to_file(study: Study, path: Path, delivery: _Delivery, annotators: int) -> Pushed:
-    waiting = _open_cases(study, delivery.role)
+    waiting = _open_cases(study, delivery)
     cases = waiting if delivery.again else task_files.not_yet_handed_over(study, waiting, delivery.role, path)
     if earlier := len(waiting) - len(cases):
         log.info("Left out %s of an earlier push. --again writes all open cases.", count(earlier, "task"))

@@ -11,7 +11,7 @@ from privlabel.annotation.cases import ROLES
 from privlabel.annotation.client import Server, connect
 from privlabel.annotation.image_hosting import grant_folder
 from privlabel.annotation.own_server import OwnServer, run_server, secrets_file, study_staging
-from privlabel.annotation.projects import DeletedProjectError, find_project
+from privlabel.annotation.projects import DeletedProjectError, find_project, hide_thumbnails
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
@@ -63,6 +63,7 @@ def review_serve(
                 with suppress(DeletedProjectError):
                     if project := find_project(opened, client, role):
                         grant_folder(client, project, study_staging(opened).folder)
+                        hide_thumbnails(client, project)
         stop = threading.Event()
         timer = threading.Thread(target=_keep_pulling, args=(study, own.server, snapshot_seconds, stop), daemon=True)
         timer.start()

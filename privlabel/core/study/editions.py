@@ -1,0 +1,156 @@
+"""Storing an import: as a new table, as a new edition of an earlier one, or not at all.
+
+An edition replaces the old one, and says something new only where it differs. Its other values keep their rank among
+later imports, and its other rows keep the picture that they were about.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from privlabel.core.files import found_again, relative_path
+from privlabel.core.image_keys import match_keys
+from privlabel.core.ratings import UNKNOWN, Mask, Positions
+from privlabel.core.study.database import Study
+from privlabel.core.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
+from privlabel.core.study.splits import remove_official, save_splits
+
+
+@dataclass(frozen=True)
+class Import:
+    kind: Kind
+    name: str
+    path: Path | None
+    """Absolute; None for a table that has no place."""
+    cells: Cells
+    long_rows: Mask | None = None
+    """(keys, attributes): for a table with a row per cell, which cells have one."""
+    credit: str = ""
+    run: int | None = None
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    id: int
+    kind: Kind
+    digest: str
+    retired: bool
+    same_place: bool
+    has_place: bool
+
+
+def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
+    """Returns whether it replaced an earlier edition.
+
+    Importing an unchanged table states all of it again, unless this is only an audit `resuming`.
+    """
+    with study.writing():
+        digest, earlier = digest_of(study, new.cells), _earlier(study, new, resuming)
+        here = [one for one in earlier if one.same_place]
+        alike = [one for one in earlier if one.kind == new.kind]
+        candidates = here[:1] or [one for one in alike if not one.retired]
+        if resuming and (known := next((one for one in candidates if one.digest == digest), None)):
+            _set_place(study, known.id, new.path)
+            if not known.retired:
+                _renew_splits(study, known.id, new.cells)
+            return False
+
+        repeated = [one for one in alike if one.digest == digest and (one.same_place or not one.has_place)]
+        study.db.executemany("DELETE FROM sources WHERE id = ?", [(one.id,) for one in repeated])
+        editions = {}
+        for one in here:
+            if one.kind == new.kind and one not in repeated and (resuming or not one.retired):
+                old = load_cells(study, load_source(study, one.id))
+                if _keeps_most_rows(old, new, rows := _rows_in(old, new.cells)):
+                    editions[one.id] = old, rows
+                    if one.retired:  # All before it were replaced in their turn.
+                        break
+        cells, splits = new.cells, dict(new.cells.splits)
+        if editions:
+            old, rows = next(iter(editions.values()))
+            remove_official(study, {key: name for key, name in old.splits.items() if key not in splits})
+            if not any(one.same_place and not one.retired for one in repeated):
+                cells = _carried_over(old, cells, rows)
+                splits = {key: name for key, name in splits.items() if old.splits.get(key) != name}
+        study.db.executemany("UPDATE sources SET retired = 1 WHERE id = ?", [(source,) for source in editions])
+        _set_place(study, add_source(study, new.kind, new.name, cells, run=new.run, credit=new.credit), new.path)
+        save_splits(study, "official", splits)
+    return bool(editions)
+
+
+def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
+    """The imports of the same run, or of labels and corrections, newest first."""
+
+    def same_place(name: str, path: str | None, from_study: str) -> bool:
+        if new.path is None or path == "":
+            return False
+        if path is None:  # Format 1 kept only the name, as it was typed.
+            return name == new.name or Path(name).resolve() == new.path
+        places = found_again(path, from_study, study.folder)
+        # An audit's label file moves with its folder of images.
+        moved = resuming and not places and Path(path).name == new.path.name
+        return Path(path) == new.path or new.path in places or moved
+
+    rows = study.db.execute(
+        "SELECT id, kind, digest, retired, name, path, from_study FROM sources WHERE run IS ? ORDER BY id DESC",
+        (new.run,),
+    )
+    return [
+        _Earlier(source, kind, digest, bool(retired), same_place(name, path, from_study), bool(path))
+        for source, kind, digest, retired, name, path, from_study in rows.fetchall()
+    ]
+
+
+def _set_place(study: Study, source: int, path: Path | None) -> None:
+    if path is not None:
+        study.db.execute(
+            "UPDATE sources SET path = ?1, from_study = ?2 WHERE id = ?3 AND path IS NOT ?1",
+            (str(path), relative_path(path, study.folder), source),
+        )
+
+
+def _renew_splits(study: Study, source: int, new: Cells) -> None:
+    """For an edition in which nothing but the splits has changed."""
+    old = load_source(study, source).splits
+    if old != new.splits:
+        remove_official(study, {key: name for key, name in old.items() if key not in new.splits})
+        save_splits(study, "official", {key: name for key, name in new.splits.items() if old.get(key) != name})
+        study.db.executemany(
+            "UPDATE keys SET split = ? WHERE source = ? AND position = ?",
+            [(new.splits.get(key), source, row) for row, key in enumerate(new.keys)],
+        )
+
+
+def _rows_in(old: Cells, new: Cells) -> tuple[Positions, Positions]:
+    """The rows of the images that both have, in the old table and in the new."""
+    found = match_keys(new.keys, old.keys, range(len(old.keys))).found
+    rows = [row for row, key in enumerate(new.keys) if key in found]
+    return np.array([found[new.keys[row]] for row in rows], np.intp), np.array(rows, np.intp)
+
+
+def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions]) -> bool:
+    """Otherwise the path was only used again, for the next batch of images or for other attributes."""
+    before, after = rows
+    had = old.codes != UNKNOWN
+    if new.long_rows is not None:
+        return bool(2 * (had[before] & new.long_rows[after]).sum() > had.sum())
+    shared_attributes = had.any(axis=0) & (new.cells.codes != UNKNOWN).any(axis=0)
+    return 2 * len(set(before.tolist())) > len(old.keys) and bool(shared_attributes.any())
+
+
+def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions]) -> Cells:
+    assert old.since is not None
+    before, after = rows
+    unchanged = old.codes[before] == new.codes[after]
+    since = np.zeros(new.codes.shape, np.int32)
+    since[after] = np.where(unchanged, old.since[before], 0)
+    # A column that was added or deleted says nothing of whether someone has looked at a new picture.
+    in_both = (old.codes != UNKNOWN).any(axis=0) & (new.codes != UNKNOWN).any(axis=0)
+    untouched = unchanged[:, in_both].all(axis=1)
+    pictures = {
+        new.keys[new_row]: old.pictures[old.keys[old_row]]
+        for old_row, new_row in zip(before[untouched].tolist(), after[untouched].tolist(), strict=True)
+        if old.keys[old_row] in old.pictures
+    }
+    return replace(new, since=since, pictures=pictures)

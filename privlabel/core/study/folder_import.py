@@ -1,0 +1,168 @@
+"""Recording a folder's files, so that labels, votes and verdicts stay with the picture that they are about."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from privlabel.core.files import relative_path
+from privlabel.core.image_keys import clean_key, loosest_form
+from privlabel.core.images import UnreadableImageError, read_bytes
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import Study
+from privlabel.core.study.files import MISSING, UNHASHED, Inspection, StoredFile, load_files, load_likeness
+from privlabel.core.study.votes import share_votes
+from privlabel.core.study.withheld import pass_on_withholding
+
+_UNREAD = "left out by --limit or --split"
+_EVIDENCE = 50
+"""How many of a vanished folder's files are looked for in a new one."""
+
+
+class FolderImport:
+    """A file that the study knows from another place is re-pointed."""
+
+    def __init__(self, study: Study, root: Path) -> None:
+        self._study = study
+        self._root = root
+        self.repointed = self._adopt_moved_folders()
+        self.replaced: list[str] = []
+        """The paths that now hold another picture."""
+        files = load_files(study)
+        self._by_location = {file.location: file for file in files}
+        self._by_content: dict[str, list[StoredFile]] = defaultdict(list)
+        self._by_stem: dict[Path, list[StoredFile]] = defaultdict(list)
+        for file in files:
+            self._by_content[file.found.sha256].append(file)
+            self._by_stem[file.location.with_suffix("")].append(file)
+        self._claimed: set[int] = set()
+
+    def save(self, inspections: Iterable[Inspection]) -> None:
+        with self._study.writing():
+            folder = self._folder_id()
+            for found in inspections:
+                earlier = self._by_location.get(self._root / found.path)
+                if earlier is None and (earlier := self._moved_from(found)):
+                    self.repointed += 1
+                content, picture = self._identify(found, earlier)
+                if earlier and (picture != earlier.picture or found.path != earlier.found.path):
+                    self._pin_keys(earlier)
+                [(file_id,)] = self._study.db.execute(
+                    "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                    (earlier and earlier.id, folder, found.path, found.stamp, content, found.problem, picture),
+                ).fetchall()
+                self._claimed.add(file_id)
+
+    def mark_missing(self, paths: Iterable[str]) -> None:
+        """Skip the known files of this folder that are not among these paths. Their votes stay."""
+        present = {self._root / path for path in paths}
+        with self._study.writing():
+            gone = [
+                file
+                for location, file in self._by_location.items()
+                if file.id not in self._claimed and location not in present and location.is_relative_to(self._root)
+            ]
+            for file in gone:
+                if file.found.problem != MISSING:
+                    self._pin_keys(file)
+                    self._study.db.execute("UPDATE files SET problem = ?, stamp = '' WHERE id = ?", (MISSING, file.id))
+
+    def note_unread(self, paths: Iterable[str]) -> None:
+        """Record the files that were left out and share a name with a known one, which would get their labels."""
+        files = load_files(self._study)
+        known, names = {file.location for file in files}, {loosest_form(file.name) for file in files}
+        rivals = (path for path in paths if self._root / path not in known and loosest_form(clean_key(path)) in names)
+        self.save([Inspection(path, "unread", "", _UNREAD) for path in rivals])
+
+    def _identify(self, found: Inspection, earlier: StoredFile | None) -> tuple[int, int | None]:
+        """The file's content and picture. One that cannot be read goes on standing for its last picture."""
+        if earlier and found.sha256 == earlier.found.sha256 and not found.likeness:
+            return earlier.content, earlier.picture
+        content, picture, is_new = self._save_content(found)
+        if earlier is None:
+            return content, None if found.problem else picture
+        seen = load_likeness(self._study, earlier.picture)
+        same = picture == earlier.picture or bool(seen and found.likeness and seen.matches(found.likeness))
+        if same and is_new:
+            self._study.db.execute("UPDATE contents SET picture = ? WHERE id = ?", (earlier.picture, content))
+            last = load_likeness(self._study, earlier.content)
+            # At another size the models would see other detail, so they are asked again.
+            if last and found.likeness and last.size == found.likeness.size:
+                share_votes(self._study, earlier.content, content)
+        # Editing a withheld image must not let it back in, however much is changed.
+        if same or is_new:
+            pass_on_withholding(self._study, earlier.content, content)
+        if same or found.problem:
+            return content, earlier.picture
+        if earlier.picture is not None:
+            self.replaced.append(found.path)
+        return content, picture
+
+    def _save_content(self, found: Inspection) -> tuple[int, int, bool]:
+        """Its id, its picture, and whether the study had never seen it."""
+        db, sha256 = self._study.db, found.sha256 or UNHASHED + secrets.token_hex(16)
+        is_new = bool(db.execute("INSERT OR IGNORE INTO contents (sha256) VALUES (?)", (sha256,)).rowcount)
+        [(content, picture)] = db.execute(
+            """UPDATE contents SET picture = coalesce(picture, id), likeness = coalesce(likeness, ?)
+               WHERE sha256 = ? RETURNING id, picture""",
+            (found.likeness and found.likeness.data, sha256),
+        ).fetchall()
+        return content, picture, is_new
+
+    def _pin_keys(self, file: StoredFile) -> None:
+        """Tie the keys that mean this file to its picture, before its name stops saying which that is."""
+        self._study.db.executemany(
+            "UPDATE keys SET picture = ? WHERE source = ? AND position = ? AND picture IS NULL",
+            [(file.picture, *key) for key in self._keys_by_file[file.id]],
+        )
+
+    @cached_property
+    def _keys_by_file(self) -> dict[int, list[tuple[int, int]]]:
+        """Each key's source and position, as they match before the first change."""
+        catalog = load_catalog(self._study)
+        keys = defaultdict(list)
+        for source, images in catalog.images_of.items():
+            for position, image in enumerate(images.tolist()):
+                if image >= 0 and (file := catalog.files[image]):
+                    keys[file.id].append((source, position))
+        return keys
+
+    def _adopt_moved_folders(self) -> int:
+        """Take over every file of a vanished folder that is now here, so that changed ones keep their identity."""
+        by_root: dict[Path, list[StoredFile]] = {}
+        for file in load_files(self._study):
+            by_root.setdefault(file.root, []).append(file)
+        adopted = 0
+        for root, files in by_root.items():
+            if not root.is_dir() and any(self._holds(file) for file in files[:: max(1, len(files) // _EVIDENCE)]):
+                with self._study.writing():
+                    folder = self._folder_id()
+                    adopted += self._study.db.executemany(
+                        "UPDATE OR IGNORE files SET folder = ? WHERE id = ?", [(folder, file.id) for file in files]
+                    ).rowcount
+        return adopted
+
+    def _holds(self, file: StoredFile) -> bool:
+        try:
+            return read_bytes(self._root / file.found.path)[1] == file.found.sha256
+        except UnreadableImageError:
+            return False
+
+    def _moved_from(self, found: Inspection) -> StoredFile | None:
+        """The file that this one was, before it was moved, renamed or converted to another format."""
+        if not found.sha256:
+            return None
+        identical = [file for file in self._by_content[found.sha256] if file.id not in self._claimed]
+        same_path = [file for file in identical if clean_key(file.found.path) == clean_key(found.path)]
+        converted = self._by_stem[(self._root / found.path).with_suffix("")]
+        vanished = (f for f in (*identical, *converted) if f.id not in self._claimed and not f.location.exists())
+        return same_path[0] if same_path else next(vanished, None)
+
+    def _folder_id(self) -> int:
+        [(folder,)] = self._study.db.execute(
+            """INSERT INTO folders (path, from_study) VALUES (?, ?)
+               ON CONFLICT (path) DO UPDATE SET from_study = excluded.from_study RETURNING id""",
+            (str(self._root), relative_path(self._root, self._study.folder)),
+        ).fetchall()
+        return int(folder)

@@ -1,0 +1,98 @@
+"""Publishing releases and subjects datasets on the Hub."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from privlabel.core.dataset_folders import check_version, dataset_files, read_manifest
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike
+from privlabel.core.messages import log
+from privlabel.core.study.database import open_study, study_exists
+from privlabel.core.wording import count, some
+from privlabel.curation.hub import Repository, note_publication
+from privlabel.curation.origins import find_origin
+from privlabel.curation.releases import load_release
+from privlabel.curation.subjects.records import load_records
+from privlabel.workflows.curating.releases import rewriting_command, withheld_in
+from privlabel.workflows.withholding import enforce_withholding
+
+
+def publish(
+    folder: PathLike,
+    repository: str,
+    *,
+    version: str | None = None,
+    study: PathLike | None = None,
+    dry_run: bool = False,
+) -> str:
+    """Upload a release or a subjects dataset to a gated repository on the Hub, and tag it. A new one is private.
+
+    A release is checked against its `study`, which is needed only if it has moved or was made on another machine.
+    Returns what was done, or with `dry_run` what would be, without contacting the Hub.
+    """
+    path = Path(folder).expanduser()
+    manifest = read_manifest(path)
+    if not manifest:
+        raise PrivlabelError(
+            f"{path} is not a dataset that privlabel wrote. Make one with `release create` or `subjects build`."
+        )
+    version = version or manifest.get("version")
+    if not version:
+        raise PrivlabelError("Give --version, such as v1. It becomes the tag.")
+    check_version(version)
+    target = Repository(repository)
+    files = dataset_files(path)
+    if manifest["kind"] == "subjects":
+        _require_none_withdrawn(path, manifest)
+    else:
+        _require_none_withheld(path, manifest, study)
+    size = f"{count(len(files), 'file')} ({sum((path / name).stat().st_size for name in files) / 1e6:,.1f} MB)"
+    if dry_run:
+        return (
+            f"Would create {repository} as private if it is new, gate it with manual approval, read both back, "
+            f"replace its files with {size} and tag them {version}. Nothing was sent."
+        )
+    if target.files() and version in target.tags():
+        if not target.holds(version, path):
+            raise PrivlabelError(f"{repository} has another {version} already. Give a new --version.")
+        target.gate()
+        return f"{repository} already holds {version}."
+    note_publication(path, repository)
+    target.upload(path, version)
+    target.tag(version)
+    return f"Published {size} to {repository} as {version}, gated with manual approval."
+
+
+def make_public(repository: str) -> None:
+    """List a published dataset on the Hub. It stays gated, but anyone can then read its card and its file names."""
+    Repository(repository).make_public()
+    log.info("%s is public, and gated with manual approval.", repository)
+
+
+def _require_none_withheld(folder: Path, manifest: Mapping[str, Any], study: PathLike | None) -> None:
+    token = manifest.get("study")
+    study = study or (find_origin(token) if token else None)
+    if study is None or not study_exists(study):
+        raise PrivlabelError(
+            f"Cannot find the study that wrote {folder}, to check that none of its images is withheld. Give --study."
+        )
+    with open_study(study) as opened:
+        if token not in (None, opened.token) or not load_release(opened, manifest["version"]):
+            raise PrivlabelError(f"The study in {study} did not write {folder}. Give --study the one that did.")
+        enforce_withholding(opened)
+        if held := withheld_in(opened, manifest):
+            raise PrivlabelError(
+                f"{folder} holds {count(held, 'image')} that the study has withheld since. Write it again: "
+                f"privlabel {rewriting_command(folder, manifest)} --study {shlex.quote(str(study))}"
+            )
+
+
+def _require_none_withdrawn(folder: Path, manifest: Mapping[str, Any]) -> None:
+    """A copy of the dataset that `subjects remove` could not reach still holds them."""
+    subjects = {Path(name).name.partition("-")[0] for name in manifest["files"] if name.endswith(".jpg")}
+    if withdrawn := [
+        one for one in sorted(subjects) if (table := find_origin(one)) and one in load_records(table).withdrawn
+    ]:
+        raise PrivlabelError(f"{folder} holds subjects who have withdrawn: {some(withdrawn)}. Build it again.")

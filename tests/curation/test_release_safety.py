@@ -1,0 +1,101 @@
+"""What a release must neither lose nor give away."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+import privlabel
+from privlabel import PrivlabelError
+from tests.helpers import make_images, picture
+
+NAMES = ["wilma/passport.png", "b.png", "c.png"]
+
+
+@pytest.fixture
+def folder(tmp_path, study):
+    privlabel.import_images(folder := make_images(tmp_path / "photos", *NAMES), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": NAMES[:2], "a31_passport": [1, 0]}), study=study)
+    return folder
+
+
+def files(release):
+    return {path.relative_to(release): path.read_bytes() for path in release.rglob("*") if path.is_file()}
+
+
+def rows(release):
+    return pd.concat(map(pd.read_parquet, release.rglob("*.parquet"))).set_index("image_id")
+
+
+def test_every_image_goes_out_under_an_opaque_id_that_the_study_knows(folder, study, tmp_path):
+    first = privlabel.release_create("v1", study=study, output=tmp_path / "v1").folder
+    for secret in (b"wilma", str(tmp_path).encode()):
+        assert [name for name, content in files(first).items() if secret in bytes(name) + content] == []
+    ids = privlabel.export("release-ids", study=study).set_index("image")["image_id"]
+    assert rows(first).loc[ids[NAMES], "a31_passport"].fillna(-1).tolist() == [1, 0, -1]
+    assert rows(first).index.is_monotonic_increasing
+    Image.open(folder / "b.png").save(folder / "b.png", compress_level=0)
+    privlabel.import_images(folder, study=study)
+    assert set(rows(privlabel.release_create("v2", study=study, output=tmp_path / "v2").folder).index) == set(ids)
+
+
+@pytest.mark.parametrize("choice", [{"own_ids": True}, {"images": False}])
+def test_own_ids_are_a_choice_that_writing_again_keeps(folder, study, tmp_path, choice):
+    before = files(privlabel.release_create("v1", study=study, output=tmp_path / "v1", **choice).folder)
+    assert sorted(rows(tmp_path / "v1").index) == sorted(NAMES)
+    assert files(privlabel.release_create("v1", study=study, output=tmp_path / "v1").folder) == before
+
+
+def test_vispr_keeps_its_public_ids(tmp_path, study):
+    privlabel.import_images(make_images(tmp_path / "photos", "2017_10000001.jpg", "wilma.jpg"), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": ["2017_10000001"], "a4_gender": 1}), study=study)
+    ids = rows(privlabel.release_create("v1", study=study, output=tmp_path / "v1", images=True).folder).index
+    assert (ids[0], "wilma" in ids[1]) == ("2017_10000001", False)
+
+
+@pytest.mark.parametrize("imported", [True, False])
+def test_a_frozen_release_outlives_its_originals(folder, study, tmp_path, imported):
+    before = files(privlabel.release_create("v1", study=study, output=tmp_path / "v1").folder)
+    for seed, name in enumerate(NAMES[:2]):
+        picture(10 + seed).save(folder / name)
+    (folder / "c.png").unlink()
+    if imported:
+        privlabel.import_images(folder, study=study)
+    for version, options in (("v1", {"images": False}), ("v2", {"images": False})):
+        with pytest.raises(PrivlabelError, match=r"last copy of 3 images|no labels"):
+            privlabel.release_create(version, study=study, output=tmp_path / "v1", **options)
+    for output in ("v1", "again"):
+        assert files(privlabel.release_create("v1", study=study, output=tmp_path / output).folder) == before
+        assert privlabel.release_list(study=study)["images"].tolist() == [3]
+    for output in ("v1", "again"):
+        shutil.rmtree(tmp_path / output)
+    with pytest.raises(PrivlabelError, match="Restore the files"):
+        privlabel.release_create("v1", study=study, output=tmp_path / "v1")
+
+
+@pytest.mark.parametrize(
+    ("fields", "labels"),
+    [({"labels": ["a999_scan"], "safe": False}, ["a999_scan"]), ({"labels": [], "safe": False}, [])],
+)
+def test_a_private_vispr_image_is_never_released_as_safe(tmp_path, study, fields, labels):
+    (root := tmp_path / "vispr" / "train2017").mkdir(parents=True)
+    records = [fields, {"labels": ["a4_gender", "a998_new"]}, {"labels": ["a0_safe"], "safe": True}]
+    for number, record in enumerate(records):
+        (root / f"2017_{number}.json").write_text(json.dumps(record))
+    privlabel.import_vispr(root, study=study)
+    assert "2017_0" not in set(privlabel.export("labels", study=study)["image"])
+    make_images(root, "2017_0.jpg")
+    privlabel.import_vispr(root, study=study)
+    out = privlabel.release_create("v1", study=study, output=tmp_path / "v1", format="vispr").folder
+    written = [json.loads(path.read_text()) for path in sorted(out.rglob("2017_*.json"))]
+    expected = [(labels, False), (["a4_gender", "a998_new"], False), (["a0_safe"], True)]
+    assert [(record["labels"], record["safe"]) for record in written] == expected
+
+
+def test_a_few_absent_attributes_do_not_make_an_image_safe(study, tmp_path):
+    own = privlabel.taxonomy().head(2)
+    privlabel.import_labels(pd.DataFrame({"image": ["a"], **dict.fromkeys(own["id"], 0)}), study=study, taxonomy=own)
+    with pytest.raises(PrivlabelError, match="cannot say unknown"):
+        privlabel.release_create("v1", study=study, output=tmp_path / "v1", format="vispr")
