@@ -88,6 +88,14 @@ def test_other_columns_are_skipped_with_a_hint(read_text, said):
     assert "Did you mean 'a59_sports'" in said.text
 
 
+def test_labels_on_two_sheets_are_not_half_read(tmp_path):
+    with pd.ExcelWriter(tmp_path / "l.xlsx") as book:
+        for name in ("train", "test"):
+            pd.DataFrame({"image": [name], "Gender": 1}).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(PrivlabelError, match="could be the table: train, test"):
+        read_labels(tmp_path / "l.xlsx", TAXONOMY)
+
+
 def test_xlsx_takes_the_sheet_with_labels_and_the_zeros_it_shows(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me", "first"])

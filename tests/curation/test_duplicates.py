@@ -105,7 +105,7 @@ def test_a_chain_of_copies_is_one_leak(tmp_path, study):
     for name in ("train/a.jpg", "train/b.jpg", "test/c.jpg"):
         (tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
         image.save(tmp_path / "photos" / name, quality=92)
-        image = image.crop(np.multiply(image.size * 2, (0.08, 0.08, 0.92, 0.92)))
+        image = image.crop(tuple(np.multiply(image.size * 2, (0.08, 0.08, 0.92, 0.92))))
     shutil.copy(SAMPLE / "cat.jpg", tmp_path / "photos" / "test")
     assert grouped(privlabel.dedup(tmp_path / "photos")) == [["train/a.jpg", "train/b.jpg"]]
     across = privlabel.dedup(tmp_path / "photos" / "train", against=tmp_path / "photos" / "test")

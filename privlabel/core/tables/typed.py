@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.tables.limits import MAX_BYTES, MAX_PARSED_BYTES, check_bytes, check_shape
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows, tidy
+from privlabel.core.wording import some
 
 SHEET_ROWS = 1 << 20
 
@@ -61,8 +63,13 @@ def read_xlsx(path: Path, name: str, expected: Expected) -> Table:
         path.open("rb") as stream,
         closing(openpyxl.load_workbook(stream, read_only=True, data_only=computed)) as workbook,
     ):
-        sheet = max(workbook.worksheets, key=fit)
-        if len(workbook.worksheets) > 1:
+        sheet, *others = sorted(workbook.worksheets, key=fit, reverse=True)
+        if rivals := [other.title for other in others if fit(other) == fit(sheet) and fit(sheet)[0]]:
+            raise PrivlabelError(
+                f"{name} has several sheets that could be the table: {some([sheet.title, *rivals])}. Put their rows "
+                "on one sheet, or save each as a file of its own."
+            )
+        if others:
             log.warning("%s has several sheets; only %r is read.", name, sheet.title)
         return table_from_rows(name, _sheet_rows(sheet), expected)
 
