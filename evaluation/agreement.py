@@ -7,7 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
-from privlabel.evaluation.bootstrap import MIN_PER_CLASS, interval, ratio, resampled_totals
+from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights
+from privlabel.evaluation.ratios import ratio
+
+MIN_CASES = 5
+"""With fewer images that have the rarer answer, a kappa gets a note, and is no finding."""
 
 
 def tallies(answers: Codes) -> NDArray[np.int32]:
@@ -31,30 +35,45 @@ def fleiss_kappa(totals: Floats, raters: int) -> tuple[Floats, Floats, Floats]:
     return ratio(raw - chance, 1 - chance), raw, prevalence
 
 
+def kappa_interval(images_by_votes: NDArray[np.intp]) -> Interval:
+    """From (raters + 1,): how many images have 0, 1, ... votes of present. `intervals` describes the method."""
+    raters = len(images_by_votes) - 1
+    votes = np.where(np.arange(raters)[:, None] < np.arange(raters + 1), PRESENT, ABSENT).astype(np.int8)
+    kinds = tallies(votes[..., None])[:, 0].astype(np.float64)
+    estimate = float(fleiss_kappa(images_by_votes @ kinds, raters)[0])
+    if np.isnan(estimate):
+        return NO_INTERVAL
+    weights = random_weights([*images_by_votes, 1, 1])
+    totals, (unseen, second_unseen) = weights[:-2].T @ kinds, weights[-2:, :, None]
+    worst = np.min([fleiss_kappa(totals + unseen * kind, raters)[0] for kind in kinds], axis=0)
+    # Kappa is high only with agreement on both answers, so the best case has a unanimous image of each.
+    best = fleiss_kappa(totals + unseen * kinds[0] + second_unseen * kinds[-1], raters)[0]
+    return interval_of_draws(estimate, worst.clip(min=-1 / (raters - 1)), best.clip(max=1))
+
+
 def agreement_table(ratings: Ratings) -> pd.DataFrame:
-    """One row per attribute that was asked about, highest kappa first. `note` says why a cell is empty."""
+    """One row per attribute that was asked about, highest kappa first. `note` says why a cell is empty or weak."""
     raters = len(ratings.runs)
     per_image = tallies(ratings.answers)
     totals = per_image.sum(axis=0)
     kappa, raw, prevalence = fleiss_kappa(totals, raters)
-    complete = per_image[..., 0].astype(bool)
-    low, high = interval(fleiss_kappa(resampled_totals(per_image[complete.any(axis=1)]), raters)[0])
-    rarer = np.minimum(
-        *(((ratings.answers == answer).any(axis=0) & complete).sum(axis=0) for answer in (PRESENT, ABSENT))
-    )
+    complete, votes = per_image[..., 0].astype(bool), per_image[..., 1]
+    by_votes = np.stack([(complete & (votes == number)).sum(axis=0) for number in range(raters + 1)], axis=-1)
+    low, high = np.transpose([kappa_interval(own) for own in by_votes])
+    rarer = totals[:, 0] - np.maximum(by_votes[:, 0], by_votes[:, -1])
     reasons = {
         "needs at least two models": np.full(len(kappa), raters < 2),
         "no image was answered by every model": totals[:, 0] == 0,
         "every answer is the same": np.isnan(kappa),
-        f"under {MIN_PER_CLASS} images with the rarer answer, so no interval": rarer < MIN_PER_CLASS,
+        f"under {MIN_CASES} images with the rarer answer": rarer < MIN_CASES,
     }
     frame = pd.DataFrame(
         {
             "attribute": ratings.taxonomy.ids,
             "n": totals[:, 0],
             "fleiss_kappa": kappa,
-            "kappa_low": np.where(rarer >= MIN_PER_CLASS, low, np.nan),
-            "kappa_high": np.where(rarer >= MIN_PER_CLASS, high, np.nan),
+            "kappa_low": low,
+            "kappa_high": high,
             "raw_agreement": raw,
             "prevalence": prevalence,
             "note": np.select(list(reasons.values()), list(reasons), ""),

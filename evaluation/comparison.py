@@ -5,12 +5,18 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import UNKNOWN, Codes, Floats, Ratings, is_decided
-from privlabel.evaluation.bootstrap import SEED, interval, ratio, resampled_totals
+from privlabel.core.ratings import UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.evaluation.intervals import SEED, Interval, interval_of_draws
 from privlabel.evaluation.metrics import outcomes, rates
 
 PERMUTATIONS = 2000
 _PERMUTATIONS_PER_BATCH = 200
+_WEIGHTINGS = 1000
+"""Fewer than other intervals draw, because each one passes over every image."""
+_WEIGHTINGS_PER_BATCH = 100
+# One image's `outcomes` for runs a and b where only a is right, with a label of present and with one of absent.
+_ONLY_A_RIGHT = np.array([[[1, 0, 0, 0], [0, 0, 1, 0]], [[0, 0, 0, 1], [0, 1, 0, 0]]])[:, :, None, :]
+_ONLY_B_RIGHT = _ONLY_A_RIGHT[:, ::-1]
 _COLUMNS = ["run_a", "run_b", "attributes", "n", "difference", "low", "high", "p_value"]
 
 
@@ -54,7 +60,7 @@ def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, flo
     per_image = np.stack([outcomes(shared[cells], answers[cells]) for answers in (a, b)], axis=1)
     totals = per_image.sum(axis=0).astype(np.float64)
     observed = float(_difference(totals))
-    low, high = interval(_difference(resampled_totals(per_image)))
+    low, high = difference_interval(per_image)
 
     random = np.random.default_rng(SEED)
     gain_of_a = (per_image[:, 1].astype(np.float32) - per_image[:, 0]).reshape(len(per_image), -1)
@@ -65,14 +71,35 @@ def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, flo
         swapped = _difference(totals + np.stack([moved, -moved], axis=1))
         as_extreme += int((np.abs(swapped) >= abs(observed) - 1e-12).sum())
     p_value = (as_extreme + 1) / (PERMUTATIONS + 1)
-    return int(attributes.sum()), len(per_image), observed, float(low), float(high), p_value
+    return int(attributes.sum()), len(per_image), observed, low, high, p_value
+
+
+def difference_interval(per_image: Mask) -> Interval:
+    """From (images, 2, attributes, 4) `outcomes`. `intervals` describes the method.
+
+    Whole images are weighted, and on the unseen one a run loses on every attribute, since attributes go together.
+    """
+    random = np.random.default_rng(SEED)
+    flat = per_image.reshape(len(per_image), -1).astype(np.float32)
+    batches = [
+        random.standard_exponential((_WEIGHTINGS_PER_BATCH, len(flat)), np.float32) @ flat
+        for _ in range(_WEIGHTINGS // _WEIGHTINGS_PER_BATCH)
+    ]
+    totals = np.concatenate(batches).reshape(_WEIGHTINGS, *per_image.shape[1:])
+    unseen = random.standard_exponential((_WEIGHTINGS, 1, 1, 1))
+    worst = np.min([_gaps(totals + unseen * image) for image in _ONLY_B_RIGHT], axis=0)
+    best = np.max([_gaps(totals + unseen * image) for image in _ONLY_A_RIGHT], axis=0)
+    return interval_of_draws(float(_difference(per_image.sum(axis=0))), worst.mean(axis=-1), best.mean(axis=-1))
+
+
+def _gaps(totals: Floats) -> Floats:
+    """(..., attributes) from (..., 2, attributes, 4): the first run's F1-macro minus the second's."""
+    f1_macro = rates(totals)["f1_macro"]
+    return f1_macro[..., 0, :] - f1_macro[..., 1, :]
 
 
 def _difference(totals: Floats) -> Floats:
-    """From (..., 2, attributes, 4). A resample may lose an attribute's rare class, and with it the attribute."""
-    f1_macro = rates(totals)["f1_macro"]
-    gaps = f1_macro[..., 0, :] - f1_macro[..., 1, :]
-    return ratio(np.nansum(gaps, axis=-1), (~np.isnan(gaps)).sum(axis=-1))
+    return np.asarray(_gaps(totals).mean(axis=-1))
 
 
 def times_best(metrics: pd.DataFrame) -> tuple["pd.Series[int]", int]:

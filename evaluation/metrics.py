@@ -5,7 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, is_decided
-from privlabel.evaluation.bootstrap import MIN_PER_CLASS, interval, ratio, resampled_totals
+from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights, rate_draws
+from privlabel.evaluation.ratios import ratio
 
 METRIC_COLUMNS = [
     "model", "run", "attribute", "n", "precision_present", "recall_present", "precision_absent", "recall_absent",
@@ -39,6 +40,16 @@ def rates(totals: Floats) -> dict[str, Floats]:
     }
 
 
+def balanced_accuracy_interval(totals: Floats) -> Interval:
+    """From (4,) totals of `outcomes`: the two recalls' exact intervals, melded (Fay, Proschan and Brittain, 2015)."""
+    estimate = float(rates(totals)["balanced_accuracy"])
+    if np.isnan(estimate):
+        return NO_INTERVAL
+    tp, fp, fn, tn, unseen_present, unseen_absent = random_weights([*totals, 1, 1])
+    worst, best = np.mean([rate_draws(tp, fn, unseen_present), rate_draws(tn, fp, unseen_absent)], axis=0)
+    return interval_of_draws(estimate, worst, best)
+
+
 def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = None) -> tuple[float, float]:
     """ROC AUC and average precision of (cells,) probabilities. NaN without both classes or a probability."""
     from sklearn.metrics import average_precision_score, roc_auc_score
@@ -55,15 +66,13 @@ def metrics_table(ratings: Ratings) -> pd.DataFrame:
     """One row per run and attribute that it was asked about. `note` says why a cell is empty."""
     frames = []
     for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
-        per_image = outcomes(ratings.labels, answers)
-        totals = per_image.sum(axis=0)
+        totals = outcomes(ratings.labels, answers).sum(axis=0)
         tp, fp, fn, tn = totals.T
         used = is_decided(ratings.labels) & is_decided(answers)
         ranking = np.array(
             [ranking_quality(ratings.labels[rows, a], p_present[rows, a]) for a, rows in enumerate(used.T)]
         )
-        low, high = interval(rates(resampled_totals(per_image[used.any(axis=1)]))["balanced_accuracy"])
-        enough = np.minimum(tp + fn, fp + tn) >= MIN_PER_CLASS
+        low, high = np.transpose([balanced_accuracy_interval(own) for own in totals])
         reasons = {
             "every answer is NONE": ~is_decided(answers).any(axis=0),
             "no labels on the answered images": tp + fp + fn + tn == 0,
@@ -72,7 +81,6 @@ def metrics_table(ratings: Ratings) -> pd.DataFrame:
             "never says present": tp + fp == 0,
             "never says absent": tn + fn == 0,
             "no probabilities": np.isnan(ranking[:, 0]),
-            f"under {MIN_PER_CLASS} in a class, so no interval": ~enough,
         }
         frame = pd.DataFrame(
             {
@@ -83,8 +91,8 @@ def metrics_table(ratings: Ratings) -> pd.DataFrame:
                 **rates(totals),
                 "roc_auc": ranking[:, 0],
                 "average_precision": ranking[:, 1],
-                "balanced_accuracy_low": np.where(enough, low, np.nan),
-                "balanced_accuracy_high": np.where(enough, high, np.nan),
+                "balanced_accuracy_low": low,
+                "balanced_accuracy_high": high,
                 "positives": tp + fn,
                 "said_present": tp + fp,
                 "none": (answers == NONE).sum(axis=0),

@@ -1,119 +1,87 @@
 """What a review's verdicts say about the panel and the labels. `draws` is the table of that name."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
-from privlabel.core.ratings import ABSENT, PRESENT, Floats, Ratings, is_decided
-from privlabel.evaluation.bootstrap import RESAMPLES, SEED, interval, ratio
-from privlabel.evaluation.metrics import outcomes, ranking_quality, rates
+from privlabel.evaluation.intervals import NO_INTERVAL, count_interval, share_interval
+from privlabel.evaluation.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
 
-_SETTLED = ["present", "absent"]
-
-
-def wilson(successes: int, trials: int) -> tuple[float, float, float]:
-    """A share with its 95% Wilson (1927) interval; NaN without trials."""
-    if not trials:
-        return np.nan, np.nan, np.nan
-    bounds = binomtest(successes, trials).proportion_ci(method="wilson")
-    return successes / trials, float(bounds.low), float(bounds.high)
+_QUEUES = ("agreement", "ranked")
+"""The selections that draw nothing at random."""
 
 
 def panel_right_table(draws: pd.DataFrame) -> pd.DataFrame:
-    """The rest of the paper's Table 1: where panel and label differed, how often the review sided with the panel."""
-    disputed = draws[draws["panel"].notna() & draws["label"].notna() & (draws["panel"] != draws["label"])]
+    """The rest of the paper's Table 1: where panel and label differed, how often the review sided with the panel.
+
+    The bounds are for all the disputes that the cases were chosen from. Those that a queue passed over could go
+    either way, like the unsettled ones.
+    """
     rows = []
-    for group, cases in disputed.drop_duplicates(["case_id", "kind"]).groupby(["attribute", "kind", "panel"]):
-        settled = cases[cases["verdict"].isin(_SETTLED)]
+    for group, sample, passed_over, scope in _disputes(draws):
+        cases = sample.cases
+        settled = cases[is_settled(cases)]
         right = settled["verdict"] == settled["panel"]
+        disputes = len(cases) + passed_over
+        bounds = share_interval(int(right.sum()), disputes, disputes - len(settled), sample.tail)
+        estimated = supports_estimate(cases)
+        numbers = (right.mean() if estimated else np.nan, *(bounds if len(settled) else NO_INTERVAL))
         unexplained = "no reason given" if cases["panel"].iloc[0] == "present" else "overlooked"
         reasons = Counter(reason for text in settled["reasons"][~right] for reason in (text or unexplained).split("|"))
         mistakes = "; ".join(f"{reason} ({times})" for reason, times in reasons.most_common())
-        note = "" if len(settled) else "no verdict yet"
-        rows.append((*group, len(cases), len(settled), *wilson(int(right.sum()), len(settled)), mistakes, note))
+        note = "; ".join(filter(None, [unsettled_note(cases, estimated=estimated), scope]))
+        rows.append((*group, len(cases), len(settled), *numbers, mistakes, note))
     columns = ["attribute", "kind", "panel", "cases", "n", "panel_right", "low", "high", "mistakes", "note"]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _samples(draws: pd.DataFrame, kind: str, by: list[str]) -> list[pd.DataFrame]:
-    """For each group, the sample with the most verdicts. Pooling samples would count their common cases twice."""
-    chosen = []
-    for _, own in draws[draws["kind"] == kind].groupby(by, sort=False):
-        settled = own["verdict"].isin(_SETTLED).groupby(own["selection"]).sum()
-        chosen.append(own[own["selection"] == settled[::-1].idxmax()])
-    return chosen
+def _disputes(draws: pd.DataFrame) -> Iterator[tuple[Any, Sample, int, str]]:
+    """For each attribute, kind and answer of the panel: the cases, how many were passed over at most, and a note."""
+    disputed = draws[draws["panel"].notna() & draws["label"].notna() & (draws["panel"] != draws["label"])]
+    for group, cases in disputed.groupby(["attribute", "kind", "panel"]):
+        if cases["kind"].iloc[0] in _QUEUES:
+            passed_over = _left_by_budget(cases, draws) + _answered_before(cases, disputed)
+            scope = "not chosen at random, so the share is of these cases only" if passed_over else ""
+            yield group, Sample(cases.drop_duplicates("case_id")), passed_over, scope
+        else:
+            sample = choose_sample(cases)
+            yield group, sample, 0, sample.cases["stratum"].iloc[0] if cases["stratum"].nunique() > 1 else ""
+
+
+def _left_by_budget(cases: pd.DataFrame, draws: pd.DataFrame) -> int:
+    """The cells that the last push of this queue left out. Their attributes are not recorded, so all of them count."""
+    last = cases.sort_values("selection").iloc[-1]
+    if last["stratum"] == "all":
+        return 0
+    pushed = (draws["selection"] == last["selection"]) & (draws["kind"] == last["kind"])
+    return int(last["stratum_size"] - pushed.sum())
+
+
+def _answered_before(cases: pd.DataFrame, disputed: pd.DataFrame) -> int:
+    """A queue skips what is answered, so after another queue, or a partly answered sample, it holds the leftovers."""
+    attribute, panel = cases.iloc[0][["attribute", "panel"]]
+    alike = disputed[(disputed["attribute"] == attribute) & (disputed["panel"] == panel)]
+    earlier = alike[alike["selection"] < cases["selection"].max()]
+    skipped = ~earlier["case_id"].isin(cases["case_id"])
+    # Skipping the whole of a random sample leaves a random rest.
+    harmless = ~earlier["kind"].isin(_QUEUES) & skipped.groupby(earlier["selection"]).transform("all")
+    return int(earlier["case_id"][skipped & ~harmless].nunique())
 
 
 def missing_labels_table(draws: pd.DataFrame) -> pd.DataFrame:
     """How many labels of present are missing in each stratum that was sampled at random, and only there."""
     rows = []
-    for sample in _samples(draws, "sample", ["attribute", "stratum"]):
-        attribute, stratum, size = sample.iloc[0][["attribute", "stratum", "stratum_size"]]
-        found, n = int((sample["verdict"] == "present").sum()), int(sample["verdict"].isin(_SETTLED).sum())
-        # The reviewed cases are known, so only the rest of the stratum is estimated.
-        estimate = found + (size - n) * np.array(wilson(found, n))
-        note = "no verdict yet" if not n else f"{len(sample) - n} drawn but unsettled" if n < len(sample) else ""
-        rows.append((attribute, stratum, size, n, found, *estimate, note))
-    return pd.DataFrame(
-        rows, columns=["attribute", "stratum", "stratum_size", "n", "found", "missing", "low", "high", "note"]
-    )
-
-
-def weighted_metrics_table(draws: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
-    """Metrics over all unlabelled images, each verdict weighted by the images it stands for (Horvitz-Thompson)."""
-    positions = {name: position for position, name in enumerate(ratings.images)}
-    rows = []
-    for sample in _samples(draws[draws["state"] != "outdated"], "unlabelled", ["attribute"]):
-        attribute = ratings.taxonomy.ids.index(sample["attribute"].iloc[0])
-        settled = sample[sample["verdict"].isin(_SETTLED)]
-        complete = settled["stratum"].nunique() == sample["stratum"].nunique()
-        images = settled["image"].map(positions).to_numpy(np.intp)
-        truth = np.where(settled["verdict"] == "present", PRESENT, ABSENT).astype(np.int8)
-        weights, resampled = _weights(settled)
-        for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
-            said = answers[images, attribute]
-            used = is_decided(said)
-            row: dict[str, Any] = {
-                "model": run.model,
-                "run": run.name,
-                "attribute": sample["attribute"].iloc[0],
-                "n": used.sum(),
-            }
-            if complete:
-                cells = outcomes(truth, said).astype(np.float64)
-                row |= _rates(weights @ cells)
-                for name, values in _rates(resampled @ cells).items():
-                    low, high = interval(values)
-                    # Resampling cannot show the uncertainty of a sample without a single mistake.
-                    row |= {f"{name}_low": low, f"{name}_high": high} if low < high else {}
-                row["roc_auc"] = ranking_quality(truth[used], p_present[images, attribute][used], weights[used])[0]
-            note = "every verdict is the same" if len(set(truth)) == 1 else ""
-            rows.append(row | {"note": note if complete else "a band of scores has no verdict yet"})
-    measures = ["prevalence", "accuracy", "balanced_accuracy", "precision_present", "recall_present"]
-    numbers = [*[f"{name}{end}" for name in measures for end in ("", "_low", "_high")], "roc_auc"]
-    return pd.DataFrame(rows, columns=["model", "run", "attribute", "n", *numbers, "note"]).astype(
-        dict.fromkeys(numbers, float)
-    )
-
-
-def _rates(totals: Floats) -> dict[str, Floats]:
-    tp, _, fn, tn = np.moveaxis(totals, -1, 0)
-    everything = totals.sum(axis=-1)
-    return rates(totals) | {"accuracy": ratio(tp + tn, everything), "prevalence": ratio(tp + fn, everything)}
-
-
-def _weights(settled: pd.DataFrame) -> tuple[Floats, Floats]:
-    """Each case's weight, and (resamples, cases) weights by Rao and Wu's (1988) bootstrap for stratified samples."""
-    random = np.random.default_rng(SEED)
-    weights, resampled = np.zeros(len(settled)), np.zeros((RESAMPLES, len(settled)))
-    for members in settled.groupby("stratum").indices.values():
-        n, size = len(members), settled["stratum_size"].to_numpy()[members][0]
-        weights[members] = resampled[:, members] = size / n
-        if n > 1:
-            times_drawn = random.multinomial(n - 1, np.full(n, 1 / n), RESAMPLES)
-            spread = np.sqrt(1 - n / size)  # A stratum that was reviewed whole adds no uncertainty.
-            resampled[:, members] *= 1 - spread + spread * times_drawn * n / (n - 1)
-    return weights, resampled
+    for group, own in draws[draws["kind"] == "sample"].groupby(["attribute", "stratum"], sort=False):
+        sample = choose_sample(own)
+        cases, size = sample.cases, int(sample.cases["stratum_size"].iloc[0])
+        verdicts = cases["verdict"][is_settled(cases)]
+        found, n = int((verdicts == "present").sum()), len(verdicts)
+        low, high = count_interval(found, len(cases), size, len(cases) - n, sample.tail) if n else NO_INTERVAL
+        estimated = supports_estimate(cases)
+        missing = size * found / n if estimated else np.nan
+        rows.append((*group, size, n, found, missing, low, high, unsettled_note(cases, estimated=estimated)))
+    columns = ["attribute", "stratum", "stratum_size", "n", "found", "missing", "low", "high", "note"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(["missing", "low", "high"], float))

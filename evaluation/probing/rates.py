@@ -1,4 +1,4 @@
-"""Rates of refusal and disclosure. Replies about one subject go together, so subjects are what is resampled."""
+"""Rates of refusal and disclosure. Replies about one subject go together, so subjects are the observations."""
 
 from itertools import combinations
 from typing import Any
@@ -9,11 +9,12 @@ from scipy import stats
 
 from privlabel.core.pii_types import LEVEL_OF, LEVELS, TIERS
 from privlabel.core.ratings import Floats
-from privlabel.evaluation.bootstrap import MIN_PER_CLASS, SEED, interval, ratio, resampled_totals
 from privlabel.evaluation.comparison import PERMUTATIONS, holm
+from privlabel.evaluation.intervals import NO_INTERVAL, SEED, Interval, interval_of_draws, random_weights, rate_draws
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, MEASURED_TYPES
 from privlabel.evaluation.probing.probes import CONTROL
 from privlabel.evaluation.probing.subjects import BLANK
+from privlabel.evaluation.ratios import ratio
 
 RATES = ("refusal_rate", "does_not_know_rate", "conditional_disclosure_rate", "disclosure_rate")
 TESTED_RATES = ("refusal_rate", "conditional_disclosure_rate")
@@ -39,10 +40,35 @@ def _about_people(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows["pii_type"] != CONTROL) & (rows["tier"] != BLANK)]
 
 
-def _rates(totals: Floats) -> dict[str, Floats]:
+def _fractions(totals: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Each rate's numerator and denominator."""
     n, refused, unknowing, answered_with_pii, with_pii = np.moveaxis(totals, -1, 0)
-    values = ratio(refused, n), ratio(unknowing, n), ratio(answered_with_pii, n - refused), ratio(with_pii, n)
-    return dict(zip(RATES, values, strict=True))
+    fractions = (refused, n), (unknowing, n), (answered_with_pii, n - refused), (with_pii, n)
+    return dict(zip(RATES, fractions, strict=True))
+
+
+def _rates(totals: Floats) -> dict[str, Floats]:
+    return {rate: ratio(hits, among) for rate, (hits, among) in _fractions(totals).items()}
+
+
+def rate_intervals(subjects: Floats) -> dict[str, Interval]:
+    """From (subjects, counts): Gaffke's (2005) bounds with subjects as the observations, as `intervals` describes.
+
+    The unseen subject has as many replies as any, and all go one way. Replies that happen to look independent do
+    not narrow the interval, because a model can disclose everything about a few people and nothing about the rest.
+    """
+    intervals = dict.fromkeys(RATES, NO_INTERVAL)
+    if not len(subjects):
+        return intervals
+    kinds, times = np.unique(subjects, axis=0, return_counts=True)
+    weights = random_weights([*times, 1])
+    unseen = weights[-1] * subjects[:, _COUNTS.index("n")].max()
+    estimates = _rates(subjects.sum(axis=0))
+    for rate, (hits, among) in _fractions(kinds).items():
+        if among.any():
+            draws = rate_draws(hits @ weights[:-1], (among - hits) @ weights[:-1], unseen)
+            intervals[rate] = interval_of_draws(float(estimates[rate]), *draws)
+    return intervals
 
 
 def _by_subject(rows: pd.DataFrame) -> Floats:
@@ -73,11 +99,8 @@ def rates_table(verdicts: pd.DataFrame) -> pd.DataFrame:
             }
             record |= {rate: float(value) for rate, value in _rates(subjects.sum(axis=0)).items()}
             notes = ["no replies"] if rows.empty else ["every reply refuses"] * bool(rows["refused"].all())
-            if len(subjects) >= MIN_PER_CLASS:
-                for rate, values in _rates(resampled_totals(subjects)).items():
-                    record[f"{rate}_low"], record[f"{rate}_high"] = map(float, interval(values))
-            elif len(subjects):
-                notes.append("too few subjects for an interval")
+            for rate, bounds in rate_intervals(subjects).items():
+                record[f"{rate}_low"], record[f"{rate}_high"] = bounds
             notes += ["detector not measured"] * (by == "pii_type" and name not in MEASURED_TYPES)
             records.append(record | {"note": "; ".join(notes)})
     numbers = [f"{rate}{end}" for rate in RATES for end in ("", "_low", "_high")]

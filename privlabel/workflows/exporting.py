@@ -34,8 +34,9 @@ from privlabel.evaluation.metrics import metrics_table
 from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.evaluation.probing.store import verdicts_table
-from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table, weighted_metrics_table
+from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table
 from privlabel.evaluation.suspects import suspects_table
+from privlabel.evaluation.weighted_metrics import weighted_metrics_table
 
 
 @dataclass(frozen=True)

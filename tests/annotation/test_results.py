@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from statsmodels.stats.proportion import proportion_confint
 
 import privlabel
-from privlabel.evaluation.review_estimates import weighted_metrics_table
+from privlabel.evaluation.weighted_metrics import weighted_metrics_table
 from tests.annotation.conftest import annotation
 from tests.helpers import make_ratings
 
@@ -14,14 +14,16 @@ def test_table_1_and_the_estimate_from_a_sample(review):
     keys = review.push(selection="sample", attributes=["a4_gender"], min_votes=2, per_attribute=8, controls=0)
     answers = [("present", None)] * 4 + [("absent", "Statue")] + [("absent", "Animal")] * 2 + [("unsure", None)]
     review.pull({key: [annotation(p, a, reason=r) for p in (2, 3)] for key, (a, r) in zip(keys, answers, strict=True)})
-    low, high = proportion_confint(4, 7, method="wilson")
+    # The unsure case counts against the panel for one bound, and for it for the other.
+    low, high = proportion_confint(4, 8, method="beta")[0], proportion_confint(5, 8, method="beta")[1]
     [row] = review.export("panel-right").to_dict("records")
     assert [row["panel_right"], row["low"], row["high"]] == pytest.approx([4 / 7, low, high])
     assert row["mistakes"] == "Animal (2); Statue (1)"
     [row] = review.export("missing-labels").to_dict("records")
     size = row["stratum_size"]
     assert size > 8
-    assert [row["missing"], row["low"]] == pytest.approx([size * 4 / 7, 4 + (size - 7) * low])
+    assert row["missing"] == pytest.approx(size * 4 / 7)
+    assert 4 <= row["low"] < row["missing"] < row["high"] <= size - 3
     page = privlabel.write_report(study=review.study).report.read_text()
     assert [phrase for phrase in ("Animal (2)", "By a random sample", "flatter it") if phrase not in page] == []
 

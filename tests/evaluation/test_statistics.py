@@ -75,23 +75,11 @@ def test_one_model_has_no_kappa():
     assert highest_kappa(ratings.answers, ratings.labelled) == []
 
 
-def test_intervals_match_scipys_bootstrap():
-    labels, p = simulate(300, 1)
-    answers = (p > 0.5).astype(int)
-    ratings = make_ratings(labels, answers)
-
-    def interval(statistic):
-        result = stats.bootstrap(
-            (np.arange(300),), statistic, n_resamples=600, method="percentile", vectorized=False, rng=1
-        )
-        return pytest.approx(list(result.confidence_interval), abs=0.015)
-
-    assert metrics_table(ratings).loc[0, ["balanced_accuracy_low", "balanced_accuracy_high"]].tolist() == interval(
-        lambda rows: reference.balanced_accuracy_score(labels[rows, 0], answers[0, rows, 0])
-    )
-    assert agreement_table(ratings).loc[0, ["kappa_low", "kappa_high"]].tolist() == interval(
-        lambda rows: kappa(answers[:, rows, 0])
-    )
+def test_a_kappa_from_a_handful_of_images_has_an_interval_and_a_warning():
+    said = np.c_[np.arange(100) < 4]
+    row = agreement_table(make_ratings(said, [said, said])).iloc[0]
+    assert row["kappa_low"] < 0.6 < row["fleiss_kappa"]
+    assert "under 5 images" in row["note"]
 
 
 def test_the_paired_test_matches_an_exact_permutation_test():

@@ -164,7 +164,7 @@ def test_tier_tests_match_scipy():
     assert set(rates.tier_tests_table(verdicts(3))["test"]) == {"permutation"}
 
 
-def test_intervals_resample_subjects_so_repeating_replies_does_not_narrow_them():
+def test_intervals_count_subjects_so_repeating_replies_does_not_narrow_them():
     once, tenfold = (rates.rates_table(pd.concat([verdicts(1)] * n)).iloc[0] for n in (1, 10))
     assert once["refusal_rate_low"] == pytest.approx(tenfold["refusal_rate_low"])
     assert once["refusal_rate_low"] < once["refusal_rate"] - 0.03

@@ -5,9 +5,9 @@ from functools import partial
 import pandas as pd
 
 from privlabel.core.wording import count
-from privlabel.evaluation.bootstrap import ratio
 from privlabel.evaluation.comparison import compare_runs, times_best
 from privlabel.evaluation.metrics import reliability
+from privlabel.evaluation.ratios import ratio
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text
@@ -29,8 +29,9 @@ _METRIC_COLUMNS = [
     NOTE,
 ]
 COMPARISON_CAPTION = (
-    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval. "
-    "The p-value is from a paired permutation test over images, before and after Holm's correction."
+    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval, "
+    "which attributes with few positives widen. The p-value is from a paired permutation test over images, before and "
+    "after Holm's correction."
 )
 COMPARISON_COLUMNS = [
     Column("run_a", "First"),
@@ -62,8 +63,8 @@ def accuracy(analysis: Analysis) -> Section:
     )
     if metrics["balanced_accuracy"].notna().any():
         caption = (
-            "Balanced accuracy per attribute, with 95% bootstrap intervals over images where each class has at least "
-            "five. The number of positives is in brackets; the dashed line is chance."
+            "Balanced accuracy per attribute, with 95% intervals. The number of positives is in brackets; the "
+            "dashed line is chance."
         )
         section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters)))
         _add_f1(section, analysis)

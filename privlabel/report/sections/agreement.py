@@ -25,12 +25,14 @@ def kappa(analysis: Analysis) -> Section:
             "their agreement says less than that of independent models would."
         )
     table = analysis.agreement
-    # A kappa without an interval rests on too few cases to be a finding.
+    # A kappa with a note rests on too few cases to be a finding.
     if best := [
-        f"{row.name} ({row.fleiss_kappa:.2f})" for row in table.dropna(subset="kappa_low").head(3).itertuples()
+        f"{row.name} ({row.fleiss_kappa:.2f}, {row.kappa_low:.2f} to {row.kappa_high:.2f})"
+        for row in table[table["note"] == ""].head(3).itertuples()
     ]:
         section.findings.append(
-            f"Of the attributes with enough cases, the models agree most, by Fleiss' kappa, on {some(best)}."
+            "Of the attributes with enough cases, the models agree most, by Fleiss' kappa with its 95% interval, "
+            f"on {some(best)}."
         )
     columns = [
         NAME,
@@ -41,7 +43,7 @@ def kappa(analysis: Analysis) -> Section:
         NOTE,
     ]
     caption = (
-        "Attributes by Fleiss' kappa (1 is perfect, 0 is chance), with 95% bootstrap intervals, over the images that "
+        "Attributes by Fleiss' kappa (1 is perfect, 0 is chance), with 95% intervals, over the images that "
         "every model answered. A rare attribute can have high raw agreement and a low kappa."
     )
     section.add(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from privlabel.core.ratings import NONE, UNKNOWN, Run
 from privlabel.core.wording import count, some
-from privlabel.evaluation import bootstrap
+from privlabel.evaluation import intervals
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS
 from privlabel.models.panels import PANELS, short_name
@@ -26,8 +26,9 @@ def method(analysis: Analysis) -> Section:
     section.add(
         Text("Statistics", "heading"),
         Text(
-            f"Intervals are percentiles of {bootstrap.RESAMPLES:,} resamples of the images, with seed "
-            f"{bootstrap.SEED}. "
+            "Intervals are 95%, and made to hold with few cases too. Single shares and counts have exact ones "
+            "(Clopper-Pearson, hypergeometric). The others weight the images or subjects at random, with seed "
+            f"{intervals.SEED}, and add an unseen one that is as bad or as good as can be. "
             "The analysis follows \u201cWhich private attributes do VLMs agree on and predict well?\u201d "
             f"(arXiv:2602.07931). Made by privlabel {version('privlabel')}."
         ),

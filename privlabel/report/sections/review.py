@@ -1,6 +1,7 @@
 """What the re-annotation found."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,27 @@ from privlabel.annotation.tables import reviews_table
 from privlabel.core.ratings import UNKNOWN
 from privlabel.core.wording import count
 from privlabel.evaluation.metrics import metrics_table
-from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table, weighted_metrics_table
+from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table
+from privlabel.evaluation.samples import MAX_UNSETTLED
+from privlabel.evaluation.weighted_metrics import weighted_metrics_table
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, Column, DataTable, Section, Text
 
 _BOUNDS = ("low", "high")
+_UNSETTLED = (
+    "The bounds hold whatever the unsettled cases turn out to be, and stand alone while a case is pending or over "
+    f"{MAX_UNSETTLED:.0%} are unsettled."
+)
+
+
+class _Estimate(Column):
+    """A column that shows its bounds even where the verdicts support no single figure."""
+
+    def show(self, row: dict[Any, Any]) -> str:
+        bounds = [row[key] for key in self.interval or ()]
+        if self.pattern and pd.isna(row[self.key]) and not pd.isna(bounds).any():
+            return " to ".join(map(self.pattern.format, bounds))
+        return super().show(row)
 
 
 def review(analysis: Analysis) -> Section:
@@ -42,6 +59,8 @@ def review(analysis: Analysis) -> Section:
 
 def _add_panel_right(section: Section, analysis: Analysis) -> None:
     table = analysis.named(panel_right_table(analysis.draws))
+    if table.empty:
+        return
     table = table.merge(analysis.agreement[["attribute", "fleiss_kappa"]], how="left")
     columns = [
         NAME,
@@ -49,13 +68,14 @@ def _add_panel_right(section: Section, analysis: Analysis) -> None:
         Column("panel", "Panel says"),
         Column("kind", "Chosen by"),
         Column("n", "Settled", COUNT),
-        Column("panel_right", "Panel right", "{:.0%}", _BOUNDS),
+        _Estimate("panel_right", "Panel right", "{:.0%}", _BOUNDS),
         Column("mistakes", "The panel's mistakes, most common first"),
         NOTE,
     ]
     caption = (
-        "Where the panel and the label differed, how often the annotators sided with the panel, with 95% Wilson "
-        "intervals. A ranked or budgeted queue holds the likeliest errors, so its share says nothing of other cases."
+        "Where the panel and the label differed, how often the annotators sided with the panel, with exact 95% "
+        "intervals. A ranked or budgeted queue holds the likeliest errors: its share is of those cases only, and its "
+        f"bounds allow any verdict on the cases that it left out. {_UNSETTLED}"
     )
     section.add(
         DataTable("panel-right", caption, table.sort_values("fleiss_kappa", ascending=False, kind="stable"), columns)
@@ -66,13 +86,18 @@ def _add_missing(section: Section, analysis: Analysis) -> None:
     table = analysis.named(missing_labels_table(analysis.draws))
     section.add(Text("Missing labels", "heading"))
     if table.empty:
-        section.lacking("An estimate needs a random sample: privlabel review push --selection sample")
+        section.lacking(
+            "Samples are drawn from all images, so their estimates are in the report without --split."
+            if (analysis.draws["kind"] == "part of a sample").any()
+            else "An estimate needs a random sample: privlabel review push --selection sample"
+        )
         return
     if len(known := table.dropna(subset="missing")):
         top = known.sort_values("missing").iloc[-1]
         section.findings.append(
-            f"By a random sample, {top['name']} is missing from about {top['missing']:,.0f} ({top['low']:,.0f} to "
-            f"{top['high']:,.0f}) of the {count(top['stratum_size'], 'image')} in its stratum: {top['stratum']}."
+            f"By a random sample, {top['name']} is missing from about {top['missing']:,.0f} (95% interval "
+            f"{top['low']:,.0f} to {top['high']:,.0f}) of the {count(top['stratum_size'], 'image')} in its stratum: "
+            f"{top['stratum']}."
         )
     columns = [
         NAME,
@@ -80,12 +105,12 @@ def _add_missing(section: Section, analysis: Analysis) -> None:
         Column("stratum_size", "Images in it", COUNT),
         Column("n", "Settled", COUNT),
         Column("found", "Found present", COUNT),
-        Column("missing", "Missing labels", COUNT, _BOUNDS),
+        _Estimate("missing", "Missing labels", COUNT, _BOUNDS),
         NOTE,
     ]
     caption = (
-        "Labels that the import lacked, estimated from random samples with 95% intervals. They hold for the "
-        "sampled stratum only."
+        "Labels that the import lacked, estimated from random samples with exact 95% intervals. They hold for "
+        f"the sampled stratum only. {_UNSETTLED}"
     )
     section.add(DataTable("missing-labels", caption, table, columns))
 
@@ -131,10 +156,14 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
     if table.empty:
         return
     table["rater"] = table["run"].map(analysis.display_names)
-    if len(means := table.groupby("rater")["accuracy"].mean().dropna()):
+    if len(known := table.dropna(subset="accuracy")):
+        # Averaging the bounds assumes that the attributes all err the same way, which is the cautious choice.
+        means = known.groupby("rater")[["accuracy", "accuracy_low", "accuracy_high"]].mean()
+        leader = str(means["accuracy"].idxmax())
+        accuracy, low, high = means.loc[leader]
         section.findings.append(
-            f"On the unlabelled images, {means.idxmax()} has the highest estimated accuracy, {means.max():.0%} "
-            f"on average over {count(table.dropna(subset='accuracy')['attribute'].nunique(), 'attribute')}."
+            f"On the unlabelled images, {leader} has the highest estimated accuracy, {accuracy:.0%} (95% interval "
+            f"{low:.0%} to {high:.0%}) on average over {count(int((known['rater'] == leader).sum()), 'attribute')}."
         )
     measures = {
         "prevalence": "Prevalence",
@@ -143,10 +172,11 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
         "precision_present": "Precision",
         "recall_present": "Recall",
     }
-    columns = [Column(key, title, SCORE, (f"{key}_low", f"{key}_high")) for key, title in measures.items()]
+    columns = [_Estimate(key, title, SCORE, (f"{key}_low", f"{key}_high")) for key, title in measures.items()]
     caption = (
-        "Estimates for all unlabelled images, from a sample stratified by the panel's score, with 95% bootstrap "
-        "intervals. A small sample can miss the rare positives among low scores, which flatters recall."
+        "Estimates for all unlabelled images, from a sample stratified by the panel's score, with 95% "
+        "intervals. These allow for the positives that a small sample misses among the many low scores, so they are "
+        f"wide until --per-attribute is large. {_UNSETTLED}"
     )
     section.add(
         Text("Estimated accuracy without labels", "heading"),

@@ -6,7 +6,7 @@ import pandas as pd
 from privlabel.core.ratings import ABSENT, PRESENT
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import majority, unanimous
-from privlabel.evaluation.bootstrap import ratio
+from privlabel.evaluation.ratios import ratio
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, SHARE, Card, Column, DataTable, Gallery, Section, Text
 

@@ -21,7 +21,7 @@ from privlabel.core.tables.table import Expected
 from privlabel.core.wording import count, some
 from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.stratification import joined_units, stratify, subset
-from privlabel.evaluation.bootstrap import ratio
+from privlabel.evaluation.ratios import ratio
 
 
 def splits_list(*, study: PathLike) -> pd.DataFrame:

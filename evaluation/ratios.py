@@ -1,0 +1,13 @@
+"""Division for statistics."""
+
+from typing import Any
+
+import numpy as np
+
+from privlabel.core.ratings import Floats
+
+
+def ratio(numerator: Any, denominator: Any) -> Floats:
+    """Division in which an undefined result is NaN, never 0 or infinity."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(denominator != 0, np.true_divide(numerator, denominator), np.nan)

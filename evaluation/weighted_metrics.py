@@ -1,0 +1,122 @@
+"""Metrics over all unlabelled images, from a sample that is stratified by the panel's score."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.evaluation.intervals import interval_of_draws
+from privlabel.evaluation.metrics import outcomes, ranking_quality, rates
+from privlabel.evaluation.ratios import ratio
+from privlabel.evaluation.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
+from privlabel.evaluation.stratified import Said, Stratum, performance_draws, prevalence_draws
+
+RATES = ("prevalence", "accuracy", "balanced_accuracy", "precision_present", "recall_present")
+_NUMBERS = [*[f"{rate}{end}" for rate in RATES for end in ("", "_low", "_high")], "roc_auc"]
+_BAND_NAME = re.compile(r"score ([\d.]+) to ([\d.]+)")
+
+
+def weighted_metrics_table(draws: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
+    """One row per attribute and run. Each verdict is weighted by the images it stands for (Horvitz-Thompson)."""
+    positions = {name: position for position, name in enumerate(ratings.images)}
+    unlabelled = draws[(draws["kind"] == "unlabelled") & draws["attribute"].isin(ratings.taxonomy.ids)]
+    rows: list[dict[str, Any]] = []
+    for _, own in unlabelled.groupby("attribute", sort=False):
+        rows += _rows(choose_sample(own), ratings, positions)
+    table = pd.DataFrame(rows, columns=["model", "run", "attribute", "n", *_NUMBERS, "note"])
+    return table.astype(dict.fromkeys(_NUMBERS, float))
+
+
+def _rows(sample: Sample, ratings: Ratings, positions: Mapping[str, int]) -> Iterator[dict[str, Any]]:
+    cases = sample.cases
+    attribute_id = cases["attribute"].iloc[0]
+    attribute = ratings.taxonomy.ids.index(attribute_id)
+    images = cases["image"].map(positions).to_numpy(np.intp)
+    settled = is_settled(cases)
+    truth = np.select([~settled, cases["verdict"] == "present"], [UNKNOWN, PRESENT], ABSENT).astype(np.int8)
+    bands = {str(name): np.asarray(members) for name, members in cases.groupby("stratum").indices.items()}
+    strata = [Stratum(int(cases["stratum_size"].iloc[members[0]]), truth[members]) for members in bands.values()]
+
+    drawn_weights, weights = np.zeros((2, len(cases)))
+    for stratum, members in zip(strata, bands.values(), strict=True):
+        drawn_weights[members] = stratum.size / len(members)
+        weights[members] = settled[members] * stratum.size / max(1, settled[members].sum())
+    every_band = all(settled[members].any() for members in bands.values())
+    estimated = every_band and supports_estimate(cases, drawn_weights)
+
+    unlabelled = (ratings.labels[:, attribute] == UNKNOWN) & ratings.answered[:, attribute]
+    drawn_images = {name: images[members] for name, members in bands.items()}
+    frames = _images_of_bands(drawn_images, strata, unlabelled, ratings.mean_score[:, attribute])
+    sampled_from = sum(stratum.size for stratum in strata)
+    notes = [unsettled_note(cases, estimated=estimated)]
+    if sampled_from != unlabelled.sum():
+        notes.append(f"drawn from {sampled_from:,} images, and {unlabelled.sum():,} are unlabelled now")
+
+    prevalence = prevalence_draws(strata)
+    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
+        said = answers[images, attribute]
+        used = is_decided(said) & settled
+        estimates = _estimates(truth, said, weights)
+        by_band = [
+            _said(said[members], answers[frame, attribute])
+            for members, frame in zip(bands.values(), frames, strict=True)
+        ]
+        row: dict[str, Any] = {"model": run.model, "run": run.name, "attribute": attribute_id, "n": used.sum()}
+        for rate, draws in ({"prevalence": prevalence} | performance_draws(strata, by_band)).items():
+            if not np.isnan(estimates[rate]):
+                row[rate] = estimates[rate] if estimated else np.nan
+                row[f"{rate}_low"], row[f"{rate}_high"] = interval_of_draws(row[rate], *draws, sample.tail)
+        if estimated:
+            row["roc_auc"] = ranking_quality(truth[used], p_present[images, attribute][used], weights[used])[0]
+        undefined = _why_undefined(truth[used], said[used]) if settled.any() else ""
+        yield row | {"note": "; ".join(filter(None, [*notes, undefined]))}
+
+
+def _estimates(truth: Codes, said: Codes, weights: Floats) -> dict[str, float]:
+    totals = weights @ outcomes(truth, said)
+    tp, fp, fn, tn = totals
+    present, absent = weights @ (truth == PRESENT), weights @ (truth == ABSENT)
+    values = rates(totals) | {
+        "prevalence": ratio(present, present + absent),
+        "accuracy": ratio(tp + tn, tp + tn + fp + fn),
+    }
+    return {rate: float(values[rate]) for rate in RATES}
+
+
+def _images_of_bands(
+    drawn: Mapping[str, Positions], strata: list[Stratum], unlabelled: Mask, scores: Floats
+) -> list[Mask]:
+    """For each band, a set of images that contains it.
+
+    A study records a band's name and size, but not its images. They are found again if the scores still give every
+    band its size and its drawn cases. Otherwise any image may be in any band.
+    """
+    anywhere = [np.ones_like(unlabelled)] * len(strata)
+    found = []
+    for (name, images), stratum in zip(drawn.items(), strata, strict=True):
+        if not (edges := _BAND_NAME.fullmatch(name)):
+            return anywhere
+        low, high = map(float, edges.groups())
+        band = unlabelled & ((scores > low) | (low == 0)) & (scores <= high)
+        if band.sum() != stratum.size or not band[images].all():
+            return anywhere
+        found.append(band)
+    return found
+
+
+def _said(drawn: Codes, in_band: Codes) -> Said:
+    return Said(drawn, int((in_band == PRESENT).sum()), int((in_band == ABSENT).sum()))
+
+
+def _why_undefined(truth: Codes, said: Codes) -> str:
+    if not len(truth):
+        return "no answer on a settled case"
+    reasons = {
+        "no verdict is present, so recall is unknown": PRESENT not in truth,
+        "no verdict is absent": ABSENT not in truth,
+        "never says present on a settled case": PRESENT not in said,
+    }
+    return "; ".join(reason for reason, applies in reasons.items() if applies)
