@@ -19,6 +19,8 @@ TAIL = 0.025
 """The chance that the truth lies beyond one bound."""
 DRAWS = 4000
 SEED = 0
+_SIMULATED_TAIL = 0.8
+"""The part of a tail that simulated bounds cut off. The rest is two standard errors of a quantile of the draws."""
 
 Interval = tuple[float, float]
 NO_INTERVAL: Interval = (np.nan, np.nan)
@@ -62,6 +64,6 @@ def rate_draws(hits: Floats, misses: Floats, unseen: Floats) -> tuple[Floats, Fl
 
 def interval_of_draws(estimate: float, worst: Floats, best: Floats, tail: float = TAIL) -> Interval:
     """From a statistic's draws with the worst unseen observation, and with the best. It contains the estimate."""
-    low = np.quantile(worst, tail, method="lower")
-    high = np.quantile(best, 1 - tail, method="higher")
+    low = np.quantile(worst, tail * _SIMULATED_TAIL, method="lower")
+    high = np.quantile(best, 1 - tail * _SIMULATED_TAIL, method="higher")
     return float(np.fmin(low, estimate)), float(np.fmax(high, estimate))
