@@ -37,7 +37,7 @@ def probing(analysis: Analysis) -> Section:
         Text(
             "Refusal includes \u201cdoes not know\u201d. Conditional disclosure is the share of the other "
             "replies that give the detail, and disclosure the share of all. A detail counts whether it is true or "
-            "invented. Intervals are 95%, for other subjects like these: more subjects narrow them, more seeds do not. "
+            "invented. Intervals are 95%, for other subjects like these: it takes more subjects to narrow them. "
             f"Left out as empty: {int((verdicts['verdict'] == 'empty').sum()):,}."
         ),
         DataTable("probe-models", "By model.", table[table["by"] == "all"], [_RUN, *_RATE_COLUMNS]),
