@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, is_decided
 
 SCORE_EDGES = (0.0, 0.1, 0.5, 0.9, 1.0)
+_UNDISPUTED_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Pool:
     """What there is to choose from."""
 
     ratings: Ratings
+    score: Floats
+    """(images, attributes): how likely the attribute is present; NaN where no model has seen the cell."""
     allowed: Mask
     """(images, attributes): cells of the chosen attributes whose image may be shown."""
     asked: Mask
@@ -35,12 +39,25 @@ class Pool:
     """Those of them that are no longer pending."""
     seed: int
 
-    def disputed(self, votes: int) -> Mask:
-        """Where at least this many models give the opposite of the imported label."""
+    @cached_property
+    def raters(self) -> Positions:
+        """(attributes,): how many models were asked about each."""
+        return np.asarray((self.ratings.answers != UNKNOWN).any(axis=1).sum(axis=0))
+
+    def disputed(self, votes: int | None) -> Mask:
+        """Where at least this many models, or all of them, give the opposite of the imported label."""
         labels = self.ratings.labels
+        against = (self.ratings.answers == 1 - labels).sum(axis=0)
         return np.asarray(
-            self.allowed & is_decided(labels) & ((self.ratings.answers == 1 - labels).sum(axis=0) >= votes)
+            self.allowed & is_decided(labels) & (against >= (self.raters.clip(1) if votes is None else votes))
         )
+
+    def undisputed(self, label: int) -> Mask:
+        """Where every model gives this label too, or, where none has voted, the score is close to it."""
+        ratings = self.ratings
+        by_votes = (ratings.answers == label).sum(axis=0) == self.raters
+        agreed = np.where(ratings.answered, by_votes, np.abs(self.score - label) < _UNDISPUTED_GAP)
+        return np.asarray((ratings.labels == label) & (ratings.corrected == label) & agreed)
 
     def sample(self, cells: Mask, size: int, kind: str, stratum: str, salt: int) -> list[Draw]:
         """A simple random sample. With the same seed, a larger one contains the smaller."""
@@ -68,11 +85,15 @@ def likeliest(pool: Pool, cells: Mask, kind: str, budget: int | None, p_error: F
     return [Draw(int(images[i]), int(attributes[i]), kind, 1.0, stratum, len(images)) for i in order]
 
 
-def sample_of_missed(pool: Pool, attributes: Sequence[int], votes: int, size: int) -> list[Draw]:
+def sample_of_missed(pool: Pool, attributes: Sequence[int], votes: int | None, size: int) -> list[Draw]:
     """The paper's design. Cases that were asked before can be drawn too, or the sample would be biased."""
     cells = pool.disputed(votes) & (pool.ratings.labels == ABSENT)
-    stratum = f"labelled absent, {votes} or more of {len(pool.ratings.runs)} models say present"
-    return [draw for a in attributes for draw in pool.sample(pool.of_attribute(cells, a), size, "sample", stratum, a)]
+    draws = []
+    for attribute in attributes:
+        raters = pool.raters[attribute]
+        stratum = f"labelled absent, {raters if votes is None else votes} or more of {raters} models say present"
+        draws += pool.sample(pool.of_attribute(cells, attribute), size, "sample", stratum, attribute)
+    return draws
 
 
 def stratified_by_score(pool: Pool, attributes: Sequence[int], size: int) -> list[Draw]:
@@ -110,9 +131,7 @@ def controls(pool: Pool, draws: Sequence[Draw], share: float) -> list[Draw]:
     free = pool.allowed & ~pool.asked & np.isin(np.arange(len(ratings.taxonomy)), [draw.attribute for draw in new])
     for draw in draws:
         free[draw.image, draw.attribute] = False
-    undisputed = {
-        label: free & (ratings.labels == label) & (ratings.answers == label).all(axis=0) for label in (ABSENT, PRESENT)
-    }
+    undisputed = {label: free & pool.undisputed(label) for label in (ABSENT, PRESENT)}
     wanted = math.ceil(round(len(new) * share / (1 - share), 6))
     expected_present = sum(ratings.labels[draw.image, draw.attribute] == ABSENT for draw in new) / max(1, len(new))
     present = min(int(wanted * np.clip(1 - expected_present, 0.25, 0.75)), int(undisputed[PRESENT].sum()))

@@ -1,4 +1,7 @@
-"""How well the raters of a panel agree. Only images that every rater answered count."""
+"""How well the raters of a panel agree.
+
+An attribute's raters are the runs that were asked about it, and only images that all of them answered count.
+"""
 
 from collections.abc import Sequence
 
@@ -14,16 +17,27 @@ MIN_CASES = 5
 """With fewer images that have the rarer answer, a kappa gets a note, and is no finding."""
 
 
+def raters_of(answers: Codes) -> Mask:
+    """(runs, attributes) from (runs, images, attributes)."""
+    return np.asarray((answers != UNKNOWN).any(axis=1))
+
+
+def answered_by_all(answers: Codes) -> Mask:
+    """(images, attributes)."""
+    raters = raters_of(answers).sum(axis=0)
+    return np.asarray((is_decided(answers).sum(axis=0) == raters) & (raters > 0))
+
+
 def tallies(answers: Codes) -> NDArray[np.int32]:
     """(images, attributes, 3) from (raters, images, attributes): complete, present votes, agreeing pairs."""
-    complete = is_decided(answers).all(axis=0)
+    complete = answered_by_all(answers)
     present = (answers == PRESENT).sum(axis=0, dtype=np.int32)
-    absent = len(answers) - present
+    absent = (answers == ABSENT).sum(axis=0, dtype=np.int32)
     agreeing = (present * (present - 1) + absent * (absent - 1)) // 2
     return np.stack([complete, present * complete, agreeing * complete], axis=-1)
 
 
-def fleiss_kappa(totals: Floats, raters: int) -> tuple[Floats, Floats, Floats]:
+def fleiss_kappa(totals: Floats, raters: int | NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
     """Kappa, raw agreement and prevalence, from totals of `tallies`.
 
     Fleiss (1971): kappa = (P - Pe) / (1 - Pe), with P the share of rater pairs that agree and Pe that by chance.
@@ -53,16 +67,16 @@ def kappa_interval(images_by_votes: NDArray[np.intp]) -> Interval:
 
 def agreement_table(ratings: Ratings) -> pd.DataFrame:
     """One row per attribute that was asked about, highest kappa first. `note` says why a cell is empty or weak."""
-    raters = len(ratings.runs)
+    raters = raters_of(ratings.answers).sum(axis=0)
     per_image = tallies(ratings.answers)
     totals = per_image.sum(axis=0)
     kappa, raw, prevalence = fleiss_kappa(totals, raters)
     complete, votes = per_image[..., 0].astype(bool), per_image[..., 1]
-    by_votes = np.stack([(complete & (votes == number)).sum(axis=0) for number in range(raters + 1)], axis=-1)
+    by_votes = [np.bincount(votes[complete[:, a], a], minlength=number + 1) for a, number in enumerate(raters)]
     low, high = np.transpose([kappa_interval(own) for own in by_votes])
-    rarer = totals[:, 0] - np.maximum(by_votes[:, 0], by_votes[:, -1])
+    rarer = totals[:, 0] - [max(own[0], own[-1]) for own in by_votes]
     reasons = {
-        "needs at least two models": np.full(len(kappa), raters < 2),
+        "needs at least two models": raters < 2,
         "no image was answered by every model": totals[:, 0] == 0,
         "every answer is the same": np.isnan(kappa),
         f"under {MIN_CASES} images with the rarer answer": rarer < MIN_CASES,
@@ -84,17 +98,14 @@ def agreement_table(ratings: Ratings) -> pd.DataFrame:
 
 def highest_kappa(answers: Codes, among: Mask, most: int | None = 5, at_least: float = -1) -> list[int]:
     """The positions of the attributes in `among` on which the raters agree best. The paper takes five."""
-    kappa = np.where(among, fleiss_kappa(tallies(answers).sum(axis=0), len(answers))[0], np.nan)
+    kappa = np.where(among, fleiss_kappa(tallies(answers).sum(axis=0), raters_of(answers).sum(axis=0))[0], np.nan)
     return [int(position) for position in np.argsort(-kappa, kind="stable") if kappa[position] >= at_least][:most]
 
 
 def unanimous(answers: Codes) -> Codes:
     """(images, attributes): the answer that every rater gave, else UNKNOWN."""
-    consensus = np.full(answers.shape[1:], UNKNOWN, np.int8)
-    if len(answers):
-        for answer in (ABSENT, PRESENT):
-            consensus[(answers == answer).all(axis=0)] = answer
-    return consensus
+    present, absent = (answers == PRESENT).any(axis=0), (answers == ABSENT).any(axis=0)
+    return np.where(answered_by_all(answers) & (present != absent), present, UNKNOWN).astype(np.int8)
 
 
 def majority(answers: Codes) -> Codes:

@@ -102,10 +102,20 @@ def _difference(totals: Floats) -> Floats:
     return np.asarray(_gaps(totals).mean(axis=-1))
 
 
-def times_best(metrics: pd.DataFrame) -> tuple["pd.Series[int]", int]:
-    """On how many attributes each run alone has the highest F1-macro, and how many could be compared."""
-    table = (
-        metrics.pivot(index="attribute", columns="run", values="f1_macro").dropna(axis="columns", how="all").dropna()
-    )
-    is_best = table.eq(table.max(axis="columns"), axis="index")
-    return is_best[is_best.sum(axis="columns") == 1].sum(), len(table)
+def shared_f1(ratings: Ratings) -> pd.DataFrame:
+    """F1-macro by attribute and run, for the runs that cover the most attributes, on the cells that they all answered.
+
+    A run that answered only easy attributes, or other images, would otherwise seem the best.
+    """
+    scored = ~np.isnan(rates(outcomes(ratings.labels, ratings.answers).sum(axis=1))["f1_macro"])
+    broadest = scored[scored.sum(axis=1).argmax()]
+    compared = ratings.with_runs(np.flatnonzero(scored[:, broadest].all(axis=1)).tolist())
+    labels = np.where(is_decided(compared.answers).all(axis=0), ratings.labels, UNKNOWN).astype(np.int8)
+    f1_macro = rates(outcomes(labels, compared.answers).sum(axis=1))["f1_macro"]
+    return pd.DataFrame(f1_macro.T, ratings.taxonomy.ids, [run.name for run in compared.runs]).dropna()
+
+
+def times_best(f1_macro: pd.DataFrame) -> "pd.Series[int]":
+    """On how many attributes, its rows, each run alone has the highest value."""
+    is_best = f1_macro.eq(f1_macro.max(axis="columns"), axis="index")
+    return is_best[is_best.sum(axis="columns") == 1].sum()

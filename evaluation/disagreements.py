@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Positions, Ratings, is_decided
-from privlabel.evaluation.agreement import unanimous
+from privlabel.evaluation.agreement import answered_by_all, unanimous
 from privlabel.evaluation.metrics import outcomes
 
 MIN_CASES_FOR_ELBOW = 10
@@ -17,7 +17,7 @@ def unanimity_table(ratings: Ratings) -> pd.DataFrame:
     """The paper's Fig. 4 as counts, for each attribute with labels and votes."""
     consensus = unanimous(ratings.answers)
     labelled = is_decided(ratings.labels)
-    complete = is_decided(ratings.answers).all(axis=0)
+    complete = answered_by_all(ratings.answers)
     both_present, only_panel, only_human, both_absent = outcomes(ratings.labels, consensus).sum(axis=0).T
     frame = pd.DataFrame(
         {

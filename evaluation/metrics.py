@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, is_decided
+from privlabel.core.ratings import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, Run, is_decided
 from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights, rate_draws
 from privlabel.evaluation.ratios import ratio
 
@@ -101,6 +101,26 @@ def metrics_table(ratings: Ratings) -> pd.DataFrame:
         )
         frames.append(frame[(answers >= 0).any(axis=0)])
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=METRIC_COLUMNS)
+
+
+def encoder_metrics(ratings: Ratings, run: Run, scores: Floats) -> pd.DataFrame:
+    """Rows for `metrics_table`, from (images, attributes) caption scores. With no threshold, only the order counts."""
+    rows = []
+    for attribute in np.flatnonzero(~np.isnan(scores).all(axis=0)).tolist():
+        used = is_decided(ratings.labels[:, attribute]) & ~np.isnan(scores[:, attribute])
+        labels = ratings.labels[used, attribute]
+        positives = int((labels == PRESENT).sum())
+        reasons = {
+            "no labels on the scored images": not len(labels),
+            "no image is labelled present": not positives,
+            "no image is labelled absent": positives == len(labels),
+            "an encoder gives scores, not answers": True,
+        }
+        note = next(reason for reason, applies in reasons.items() if applies)
+        quality = ranking_quality(labels, scores[used, attribute])
+        rows.append((run.model, run.name, ratings.taxonomy[attribute].id, len(labels), *quality, positives, 0, note))
+    columns = ["model", "run", "attribute", "n", "roc_auc", "average_precision", "positives", "none", "note"]
+    return pd.DataFrame(rows, columns=columns).reindex(columns=METRIC_COLUMNS)
 
 
 def _note(reasons: dict[str, NDArray[np.bool_]], attribute: int) -> str:

@@ -1,13 +1,16 @@
 """Human labels in the order of their likelihood of being wrong, each with its reason."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, PRESENT, Mask, Ratings, is_decided
+from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, unanimous
 from privlabel.evaluation.disagreements import other_present
-from privlabel.evaluation.label_errors import error_probabilities
+
+MOST_ALIKE = " Most alike: "
 
 
 def paper_rule(ratings: Ratings) -> Mask:
@@ -16,9 +19,8 @@ def paper_rule(ratings: Ratings) -> Mask:
     return np.asarray(chosen & (unanimous(ratings.answers) == PRESENT) & (ratings.corrected == ABSENT))
 
 
-def suspects_table(ratings: Ratings) -> pd.DataFrame:
-    """Every labelled cell with a vote, likeliest error first."""
-    p_error = error_probabilities(ratings)
+def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataFrame:
+    """Every labelled cell that a model has seen, likeliest error first."""
     images, attributes = np.nonzero(~np.isnan(p_error))
     order = np.argsort(-p_error[images, attributes], kind="stable")
     cells = images[order], attributes[order]
@@ -28,6 +30,7 @@ def suspects_table(ratings: Ratings) -> pd.DataFrame:
             "votes_present": (ratings.answers == PRESENT).sum(axis=0, dtype=np.int16)[cells],
             "votes": is_decided(ratings.answers).sum(axis=0, dtype=np.int16)[cells],
             "related_present": _related_present(ratings)[cells],
+            "doubted": np.abs(score[cells] - ratings.corrected[cells]) > 0.5,
             "reviewed": is_decided(ratings.verified)[cells],
         }
     )
@@ -41,6 +44,7 @@ def suspects_table(ratings: Ratings) -> pd.DataFrame:
         votes=facts["votes"],
         paper_rule=paper_rule(ratings)[cells].astype(np.int8),
         why=reasons.take(kinds),
+        score=score[cells],
     )
 
 
@@ -56,13 +60,23 @@ def _related_present(ratings: Ratings) -> np.ndarray[tuple[int, ...], np.dtype[n
     return counts
 
 
-def _why(label: int, votes_present: int, votes: int, related_present: int, reviewed: bool) -> str:
+def _why(label: int, votes_present: int, votes: int, related_present: int, doubted: bool, reviewed: bool) -> str:
     if reviewed:
-        return "Settled by review."
+        return "Settled by review or correction."
     against, answer = (votes - votes_present, "absent") if label == PRESENT else (votes_present, "present")
     reason = f"{against} of {count(votes, 'model')} {'says' if against == 1 else 'say'} {answer}"
+    if not votes:
+        reason = f"The encoders {'suggest' if doubted else 'do not suggest'} {answer}"
     if related_present > 0:
         reason += f"; people marked {count(related_present, 'related attribute')}"
     elif related_present == 0:
         reason += "; people marked no related attribute"
     return f"{reason}."
+
+
+def neighbours_sentence(names: Sequence[str], labels: Codes) -> str:
+    """What the labels of the most similar images say."""
+    words = [
+        f"{name} ({ANSWER_NAMES.get(label, 'no label')})" for name, label in zip(names, labels.tolist(), strict=True)
+    ]
+    return f"{MOST_ALIKE}{', '.join(words)}." if words else ""

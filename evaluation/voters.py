@@ -4,12 +4,13 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from PIL import Image
 from scipy.special import expit
 
 from privlabel.core.ratings import ABSENT, NONE, PRESENT
+from privlabel.core.run_settings import Scored, Voting
 from privlabel.core.study.votes import Vote
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.reply_rules import read_reply
@@ -28,12 +29,11 @@ class Voter(Protocol):
         """For each image, given by its content hash, a vote on each question."""
 
 
-def make_voter(backend: Backend, settings: Mapping[str, Any]) -> Voter:
-    if settings["method"] == "scored":
-        return ScoringVoter(backend, PROMPTS[settings["prompt"]].choices, settings["calibrate"])
-    seed = settings["seed"]
-    at_hand = {"self": ReplyParser(backend, seed), "rules": ReplyParser(None, seed)}
-    return SamplingVoter(backend, seed, at_hand.get(settings["parser"]))
+def make_voter(backend: Backend, settings: Voting) -> Voter:
+    if isinstance(settings, Scored):
+        return ScoringVoter(backend, PROMPTS[settings.prompt].choices, settings.calibrate)
+    at_hand = {"self": ReplyParser(backend, settings.seed), "rules": ReplyParser(None, settings.seed)}
+    return SamplingVoter(backend, settings.seed, at_hand.get(settings.parser))
 
 
 @dataclass

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import privlabel
 from privlabel.cli.main import app
 from privlabel.core.ratings import UNKNOWN, Ratings, Run
+from privlabel.core.run_settings import Imported
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.core.taxonomy_files import vispr_taxonomy
 
@@ -67,7 +68,7 @@ def make_ratings(labels, answers, p_present=None):
         [None] * len(labels),
         labels,
         np.full_like(labels, UNKNOWN),
-        [Run(n, f"run{n}", f"model{n}", {"backend": "imported"}, True) for n in range(len(answers))],
+        [Run(n, f"run{n}", f"model{n}", Imported(f"run{n}"), True) for n in range(len(answers))],
         answers,
         np.full(answers.shape, np.nan) if p_present is None else np.array(p_present, float),
     )

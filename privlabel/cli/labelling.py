@@ -47,6 +47,7 @@ def audit(
     preset: options.Preset = None,
     parser: options.Parser = None,
     seed: options.Seed = None,
+    budget: options.Budget = None,
     dry_run: options.DryRun = False,
 ) -> None:
     """Ask a panel of models about a folder of images, and write a report. Repeat it to resume."""
@@ -80,6 +81,7 @@ def label(
     preset: options.Preset = None,
     parser: options.Parser = None,
     seed: options.Seed = None,
+    budget: options.Budget = None,
     dry_run: options.DryRun = False,
 ) -> None:
     """Ask models about a study's images. Only missing votes are computed."""

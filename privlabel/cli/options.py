@@ -29,9 +29,9 @@ Panel = Annotated[
     str | None,
     Option(
         "--panel",
-        metavar="small|paper",
-        help="A named panel; small by default.",
-        autocompletion=choices("small", "paper"),
+        metavar="quick|small|paper",
+        help="A named panel; small by default. quick is the image encoders alone.",
+        autocompletion=choices("quick", "small", "paper"),
     ),
 ]
 Models = Annotated[
@@ -71,6 +71,7 @@ Ray = Annotated[
 Workers = Annotated[
     int | None, Option("--workers", metavar="N", help="Model replicas on the cluster; by default one per GPU.")
 ]
+Budget = Annotated[str | None, Option("--budget", metavar="TIME", help="Stop asking models after this long: 30m, 2h.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Estimate the questions, downloads, memory and time, and stop.")]
 Prompt = Annotated[
     str | None,

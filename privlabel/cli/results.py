@@ -59,7 +59,7 @@ def _elbows(texts: list[str]) -> int | dict[str, int]:
 
 
 def _table_names() -> list[str]:
-    from privlabel.workflows.exporting import TABLES
+    from privlabel.results.tables import TABLES
 
     return list(TABLES)
 

@@ -1,17 +1,17 @@
 """A study's labels and votes as arrays, which is how all statistics take them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.image_keys import match_keys
+from privlabel.core.run_settings import Embedded, Imported, RunSettings, to_fields
 from privlabel.core.taxonomy import Taxonomy
 
 UNKNOWN = -1
@@ -41,16 +41,20 @@ class Run:
     id: int
     name: str
     model: str
-    settings: Mapping[str, Any]
+    settings: RunSettings
     in_panel: bool
 
     @property
     def imported(self) -> bool:
-        return bool(self.settings["backend"] == "imported")
+        return isinstance(self.settings, Imported)
+
+    @property
+    def is_encoder(self) -> bool:
+        return isinstance(self.settings, Embedded)
 
     @property
     def description(self) -> str:
-        return "imported" if self.imported else " ".join(f"{k}={v}" for k, v in sorted(self.settings.items()))
+        return "imported" if self.imported else " ".join(f"{k}={v}" for k, v in to_fields(self.settings).items())
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Ratings:
     verified: Codes
     """(images, attributes): the labels that a review has settled, or an imported correction has changed."""
     runs: list[Run]
+    """Those that answer. Encoders are not among them."""
     answers: Codes
     """(runs, images, attributes)."""
     p_present: Floats

@@ -35,6 +35,8 @@ class Attribute:
     """What an annotator can give as the reason for answering Absent."""
     sensitive: str = ""
     """The kind of content, such as nudity, for which a report blurs images and a review can leave them out."""
+    captions: tuple[str, ...] = ()
+    """What a photo that shows it might be called, for encoders."""
 
     @property
     def sensitivity(self) -> str:

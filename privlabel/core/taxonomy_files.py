@@ -15,7 +15,7 @@ from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy import Attribute, Taxonomy
 
 WORDING_COLUMNS = ["id", "question", "definition"]
-_LIST_COLUMNS = ("related", "reasons")
+_LIST_COLUMNS = ("related", "reasons", "captions")
 _COLUMN_NAMES = {field.name: (field.name,) for field in fields(Attribute)} | {
     "id": ("id", "attribute_id", "attribute"),
     "definition": ("definition", "description"),

@@ -1,17 +1,18 @@
 """From a user's options to models that are ready to open, here or on a server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict
+from typing import Protocol, TypedDict
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
+from privlabel.core.run_settings import Engine
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
 from privlabel.models.families import family_of
-from privlabel.models.panels import PANELS
-from privlabel.models.protocol import Backend
+from privlabel.models.panels import ENCODERS, PANELS
+from privlabel.models.protocol import Backend, Encoder
 
 QUANTIZATIONS = ("8bit", "4bit")
 
@@ -20,7 +21,7 @@ class ModelOptions(TypedDict, total=False):
     """Which models run, and where. None means the default."""
 
     panel: str | None
-    """'small' (the default) or 'paper'."""
+    """'small' (the default), 'paper', or 'quick' for the image encoders alone."""
     models: Sequence[str] | None
     """Hub ids or folders, in place of the panel."""
     resolution: int | None
@@ -40,8 +41,7 @@ class Model(Protocol):
     def name(self) -> str: ...
 
     @property
-    def settings(self) -> Mapping[str, Any]:
-        """All that can change its answers."""
+    def engine(self) -> Engine: ...
 
     @property
     def place(self) -> str: ...
@@ -50,7 +50,9 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True)
-class LocalModel:
+class Weights:
+    """A model that transformers runs, here or on a Ray worker."""
+
     checkpoint: Checkpoint
     device: str
     dtype: str
@@ -62,43 +64,71 @@ class LocalModel:
         return self.checkpoint.model
 
     @property
-    def settings(self) -> dict[str, Any]:
-        settings = {"backend": "transformers", "revision": self.checkpoint.revision, "dtype": self.dtype}
-        return {**settings, "resolution": self.resolution, **({"quantize": self.quantize} if self.quantize else {})}
+    def engine(self) -> Engine:
+        return Engine("transformers", self.resolution, self.checkpoint.revision, self.dtype, self.quantize)
 
     @property
     def place(self) -> str:
         return f"on {self.device} in {self.dtype}"
 
+
+class LocalModel(Weights):
     def open(self) -> AbstractContextManager[Backend]:
         from privlabel.models.in_process import open_backend
 
         return open_backend(self.checkpoint, self.device, self.dtype, self.resolution, self.quantize)
 
 
-def model_names(options: ModelOptions) -> list[str]:
+class LocalEncoder(Weights):
+    def open(self) -> AbstractContextManager[Encoder]:
+        from privlabel.models.encoders import open_encoder
+
+        return open_encoder(self.checkpoint, self.device, self.dtype, self.resolution)
+
+
+@dataclass(frozen=True)
+class Chosen:
+    seeing: list[Model]
+    encoders: list[LocalEncoder]
+    text_only: list[Model]
+
+
+def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
     require_choice("panel", panel := options.get("panel") or "small", PANELS)
-    given = options.get("models")
-    return list(dict.fromkeys(as_list(given or PANELS[panel])))
+    named = [*ENCODERS, *PANELS[panel]] if encoders else PANELS[panel]
+    return list(dict.fromkeys(as_list(options.get("models") or named)))
 
 
-def choose_models(options: ModelOptions, text_only: Sequence[str] = ()) -> tuple[list[Model], list[Model]]:
-    """The models that see, and those for text. Access to all is checked before any is downloaded."""
-    names = model_names(options)
+def choose_models(options: ModelOptions, text_only: Sequence[str] = (), *, encoders: bool = False) -> Chosen:
+    """Access to all is checked before any is downloaded."""
+    names = model_names(options, encoders=encoders)
     if options.get("server") and not options.get("models"):
         raise PrivlabelError("Name the server's model with --model.")
     opened = _choose(names, text_only, options)
-    seeing = {opened[name].name: opened[name] for name in names}
-    if any(seeing[opened[name].name] != opened[name] for name in names):
+    by_model = {opened[name].name: opened[name] for name in names}
+    if any(by_model[opened[name].name] != opened[name] for name in names):
         raise PrivlabelError("A panel has one run per model. Label each revision of a model in turn.")
-    return list(seeing.values()), [opened[name] for name in text_only]
+    chosen = Chosen(
+        _answering(by_model.values()),
+        [model for model in by_model.values() if isinstance(model, LocalEncoder)],
+        _answering(opened[name] for name in text_only),
+    )
+    if not encoders and (chosen.encoders or not names):
+        raise PrivlabelError("An image encoder gives no replies. Choose another --panel or --model.")
+    return chosen
 
 
 def choose_text_model(name: str, options: ModelOptions) -> Model:
-    return _choose([], [name], options)[name]
+    return _answering(_choose([], [name], options).values())[0]
 
 
-def _choose(seeing: Sequence[str], text_only: Sequence[str], options: ModelOptions) -> Mapping[str, Model]:
+def _answering(models: Iterable[Model | LocalEncoder]) -> list[Model]:
+    return [model for model in models if not isinstance(model, LocalEncoder)]
+
+
+def _choose(
+    seeing: Sequence[str], text_only: Sequence[str], options: ModelOptions
+) -> Mapping[str, Model | LocalEncoder]:
     if server := options.get("server"):
         from privlabel.models.server import server_models
 
@@ -108,6 +138,7 @@ def _choose(seeing: Sequence[str], text_only: Sequence[str], options: ModelOptio
     if options.get("concurrency") is not None:
         raise PrivlabelError("--concurrency goes with --server.")
 
+    from privlabel.models.encoders import input_side
     from privlabel.models.hardware import check_quantization, choose_device, choose_dtype, require_room
 
     device = choose_device(options.get("device") or "auto")
@@ -115,10 +146,13 @@ def _choose(seeing: Sequence[str], text_only: Sequence[str], options: ModelOptio
     if quantize := options.get("quantize"):
         require_choice("quantisation", quantize, QUANTIZATIONS)
         check_quantization()
-    if device.type != "cpu" and seeing and set(seeing) <= set(PANELS["small"]):
+    if device.type != "cpu" and set(seeing) - set(ENCODERS) == set(PANELS["small"]):
         log.info("This machine has a GPU. A larger panel would do better: try --panel paper, or --model.")
-    models = {}
+    models: dict[str, Model | LocalEncoder] = {}
     for name, checkpoint in fetch_checkpoints(seeing, text_only).items():
+        if checkpoint.is_encoder:  # It is small, and knows one size.
+            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint))
+            continue
         family = family_of(checkpoint.model_type)
         resolution = family.default_resolution if (asked := options.get("resolution")) is None else asked
         family.check(resolution if name in seeing else family.default_resolution, dtype)

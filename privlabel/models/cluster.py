@@ -15,8 +15,7 @@ from urllib.parse import urlsplit
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.models.checkpoints import fetch_checkpoints
-from privlabel.models.choosing import LocalModel
-from privlabel.models.protocol import Backend
+from privlabel.models.choosing import LocalEncoder, LocalModel
 
 Item = TypeVar("Item")
 
@@ -77,9 +76,9 @@ def _connect(address: str) -> None:
 class _Replica:
     def __init__(
         self,
-        model: LocalModel,
+        model: LocalModel | LocalEncoder,
         files: list[tuple[str, Any]],
-        make_worker: Callable[[Backend], Callable[[Any], Any]],
+        make_worker: Callable[[Any], Callable[[Any], Any]],
         threads: int,
     ) -> None:
         self._recipe = model, files, make_worker, threads
@@ -115,8 +114,8 @@ class _Replica:
 
 def map_on_cluster(
     cluster: Cluster,
-    model: LocalModel,
-    make_worker: Callable[[Backend], Callable[[Any], Any]],
+    model: LocalModel | LocalEncoder,
+    make_worker: Callable[[Any], Callable[[Any], Any]],
     jobs: Iterable[tuple[Item, Any]],
 ) -> Iterator[tuple[Item, Any]]:
     """Send each job's payload to a replica, and yield its key with the result, once, as it finishes."""

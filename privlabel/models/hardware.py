@@ -1,12 +1,15 @@
-"""Choosing a device and a number format."""
+"""Choosing a device and a number format, and fitting a model into its memory."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import torch
 
-from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.errors import PrivlabelError, first_line, require_choice
 from privlabel.models.checkpoints import Checkpoint
 
 DTYPES = ("auto", "float32", "bfloat16", "float16")
@@ -36,10 +39,33 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(m_trim_threshold, 256 << 20)
 
 
-def return_freed_memory() -> None:
-    """What `keep_freed_memory` holds on to would otherwise count beside the next model's weights."""
+def free_memory() -> None:
+    """What `keep_freed_memory` and torch hold on to would otherwise count beside the next model's weights."""
+    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+    elif torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+
+
+@contextmanager
+def loading(checkpoint: Checkpoint) -> Iterator[None]:
+    """Keep transformers quiet, and name the model whose files it cannot load."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Each of transformers, tokenizers and safetensors has errors of its own.
+        raise PrivlabelError(
+            f"Cannot load {checkpoint.model}: {first_line(error)} "
+            f"If its files are damaged, delete {checkpoint.folder} and fetch the model again."
+        ) from error
 
 
 def choose_dtype(name: str, device: torch.device) -> str:

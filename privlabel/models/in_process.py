@@ -1,6 +1,5 @@
 """The back end that runs a model in this process, with transformers."""
 
-import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -10,12 +9,12 @@ import transformers
 from PIL import Image
 from transformers.models.auto import modeling_auto
 
-from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.errors import first_line
 from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.families import family_of
-from privlabel.models.hardware import keep_freed_memory, return_freed_memory, too_large
+from privlabel.models.hardware import free_memory, keep_freed_memory, loading, too_large
 from privlabel.models.packed import PackedEngine
 from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import Choices, Reply, Request, Score
@@ -97,7 +96,7 @@ class TransformersBackend:
                     raise
             # Only here has the exception let go of the failed batch's tensors.
             log.info("Memory ran out, so the batches are now half the size.")
-            _free_memory()
+            free_memory()
         return results, size
 
     def _check_once(self, image: Image.Image | None, questions: Sequence[str]) -> None:
@@ -124,14 +123,7 @@ class TransformersBackend:
     def close(self) -> None:
         """Free the weights now, since two models may not fit in memory together."""
         del self._engine, self._plain
-        _free_memory()
-
-
-def _free_memory() -> None:
-    gc.collect()
-    return_freed_memory()
-    if torch.accelerator.is_available():
-        torch.accelerator.empty_cache()
+        free_memory()
 
 
 def _images_that_fit(model: Any) -> int:
@@ -148,8 +140,6 @@ def load_model(
     checkpoint: Checkpoint, device: torch.device, dtype: str, quantize: str | None = None
 ) -> tuple[Any, Any]:
     """The model and its processor."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     keep_freed_memory()
     sees = checkpoint.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     model_class: Any = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
@@ -162,16 +152,9 @@ def load_model(
             bnb_4bit_quant_type="nf4",
             bnb_4bit_compute_dtype=options["dtype"],
         )
-    try:
+    with loading(checkpoint):
         processor = transformers.AutoProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
         model = model_class.from_pretrained(checkpoint.folder, **options)
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:  # Each of transformers, tokenizers and safetensors has errors of its own.
-        raise PrivlabelError(
-            f"Cannot load {checkpoint.model}: {first_line(error)} "
-            f"If its files are damaged, delete {checkpoint.folder} and fetch the model again."
-        ) from error
     return (model if quantize else model.to(device)).eval(), processor
 
 

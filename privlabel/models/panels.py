@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+ENCODERS = ("google/siglip2-base-patch16-224", "facebook/dinov2-small")
+"""Every named panel has these, beside the models that answer."""
 PANELS = {
+    "quick": (),
     "small": (
         "HuggingFaceTB/SmolVLM-256M-Instruct",
         "HuggingFaceTB/SmolVLM-500M-Instruct",

@@ -1,9 +1,11 @@
-"""What the rest of privlabel asks of a vision-language model."""
+"""What the rest of privlabel asks of a vision-language model, and of an image encoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 
@@ -52,3 +54,11 @@ class Backend(Protocol):
         """Every question about every image. A single None asks the questions as text alone."""
 
     def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]: ...
+
+
+class Encoder(Protocol):
+    def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
+        """(images, views, dims), at unit length. The first view is the whole picture, and any others are parts."""
+
+    def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """(texts, dims), at unit length. Only for an encoder with a text side."""

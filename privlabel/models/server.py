@@ -18,6 +18,7 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.http import check_address, is_local, with_retries
 from privlabel.core.images import data_address, jpeg_bytes
 from privlabel.core.messages import log
+from privlabel.core.run_settings import Engine
 from privlabel.models.families import Family
 from privlabel.models.protocol import Choices, Reply, Request, Score
 
@@ -42,8 +43,8 @@ class ServerModel:
     logprobs: bool = True
 
     @property
-    def settings(self) -> dict[str, Any]:
-        return {"backend": "server", "server": self.url, "resolution": self.resolution, "logprobs": self.logprobs}
+    def engine(self) -> Engine:
+        return Engine("server", self.resolution, server=self.url, logprobs=self.logprobs)
 
     @property
     def place(self) -> str:

@@ -1,16 +1,18 @@
-"""Everything that a report is drawn from. Each statistic is computed once, when a section first needs it."""
+"""The results as a report needs them: with readable names, and with what the reader chose to look at."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import UNKNOWN, Ratings, is_decided
-from privlabel.core.study.sources import Source
-from privlabel.evaluation.agreement import agreement_table, highest_kappa
-from privlabel.evaluation.metrics import metrics_table
+from privlabel.core.ratings import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.study.runs import load_runs
+from privlabel.evaluation.agreement import highest_kappa
 from privlabel.models.panels import short_name
+from privlabel.results.results import Results
+from privlabel.results.tables import probe_verdicts
 
 
 @dataclass(frozen=True)
@@ -25,44 +27,59 @@ class Choices:
 @dataclass(frozen=True)
 class Analysis:
     title: str
-    everything: Ratings
-    """With all runs, whether in the panel or not."""
-    sources: Sequence[Source]
-    skipped: Mapping[str, str]
-    questions: Mapping[int, Mapping[int, str]]
-    """By run id, the wording of each attribute position."""
-    draws: pd.DataFrame
-    """The cases that were sent to review."""
-    probe_verdicts: pd.DataFrame
-    probe_method: Sequence[str]
+    results: Results
+    """The panel's."""
     choices: Choices
 
-    @cached_property
+    @property
     def panel(self) -> Ratings:
-        return self.everything.with_runs([index for index, run in enumerate(self.everything.runs) if run.in_panel])
+        return self.results.ratings
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """All, whether in the panel or not."""
+        return load_runs(self.results.study)
+
+    @cached_property
+    def voting_results(self) -> Results:
+        """Of all runs that answer."""
+        voting = [run for run in self.runs if not run.is_encoder]
+        return self.results if voting == self.panel.runs else replace(self.results, run_names=[r.name for r in voting])
+
+    @property
+    def everything(self) -> Ratings:
+        return self.voting_results.ratings
+
+    @cached_property
+    def probe_verdicts(self) -> pd.DataFrame:
+        return probe_verdicts(self.results)
 
     @cached_property
     def display_names(self) -> dict[str, str]:
         """By run name: a panel run goes by its model, without the publisher where that is unambiguous."""
-        short = [short_name(run.model) for run in self.panel.runs]
+        short = [short_name(run.model) for run in self.results.runs]
         return {
             run.name: name if short.count(name) == 1 else run.model
-            for run, name in zip(self.panel.runs, short, strict=True)
+            for run, name in zip(self.results.runs, short, strict=True)
         }
 
-    @cached_property
-    def all_metrics(self) -> pd.DataFrame:
-        return self.named(metrics_table(self.everything))
+    @property
+    def voters(self) -> list[str]:
+        """The display names of the panel's runs that answer."""
+        return [self.display_names[run.name] for run in self.panel.runs]
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """The panel's, with each run's display name as `rater`."""
-        rows = self.all_metrics[self.all_metrics["run"].isin(list(self.display_names))]
-        return rows.assign(rater=rows["run"].map(self.display_names))
+        """With each run's display name as `rater`."""
+        return self.named(self.results.metrics).assign(rater=self.results.metrics["run"].map(self.display_names))
+
+    @property
+    def voters_metrics(self) -> pd.DataFrame:
+        return self.metrics[self.metrics["rater"].isin(self.voters)]
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
-        return self.named(agreement_table(self.panel))
+        return self.named(self.results.agreement)
 
     @cached_property
     def focus(self) -> Sequence[int]:
@@ -74,11 +91,30 @@ class Analysis:
         """What is missing before models can be compared with labels, if anything."""
         if lack := self.lack_of_votes:
             return lack
-        if not (self.panel.labels != UNKNOWN).any():
-            return "This needs human labels. Add them with: privlabel import labels FILE"
+        if lack := self.lack_of_labels:
+            return lack
         if not (is_decided(self.panel.labels) & self.panel.answered).any():
             return "No labelled cell has an answer of present or absent. Check that labels and votes share image ids."
         return None
+
+    @property
+    def lack_of_labels(self) -> str | None:
+        labelled = (self.panel.labels != UNKNOWN).any()
+        return None if labelled else "This needs human labels. Add them with: privlabel import labels FILE"
+
+    @property
+    def lack_of_scores(self) -> str | None:
+        if not np.isnan(self.results.score).all():
+            return None
+        return self.lack_of_votes or "No model answered present or absent. privlabel export replies says why."
+
+    @property
+    def lack_for_ranking(self) -> str | None:
+        if not np.isnan(self.results.p_error).all():
+            return None
+        return (
+            self.lack_of_scores or self.lack_of_labels or "No model has seen a labelled image. Check the labels' ids."
+        )
 
     @property
     def lack_of_votes(self) -> str | None:
@@ -90,5 +126,5 @@ class Analysis:
 
     def named(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add each attribute's readable `name`."""
-        names = {attribute.id: attribute.name for attribute in self.everything.taxonomy}
+        names = {attribute.id: attribute.name for attribute in self.panel.taxonomy}
         return frame.assign(name=frame["attribute"].astype("str").map(names))

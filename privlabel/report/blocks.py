@@ -63,12 +63,20 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Neighbour:
+    file: ImageFile | None
+    image: str
+    label: str
+
+
+@dataclass(frozen=True)
 class Card:
     file: ImageFile | None
     image: str
     title: str = ""
     lines: Sequence[str] = ()
     tags: Sequence[str] = ()
+    neighbours: Sequence[Neighbour] = ()
 
 
 @dataclass(frozen=True)

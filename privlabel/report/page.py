@@ -18,28 +18,15 @@ from privlabel.report.thumbnails import Photos
 
 def build_sections(analysis: Analysis) -> list[Section]:
     probed = [] if analysis.probe_verdicts.empty else [probing.probing(analysis)]
-    if probed and not analysis.everything.images:
+    if probed and not analysis.panel.images:
         return probed
-    against_labels = [
-        suspects.likely_errors(analysis),
-        suspects.unanimous_disagreements(analysis),
-        accuracy.accuracy(analysis),
-    ]
-    without_labels = [seen.what_the_panel_sees(analysis)]
-    reviewed = review.review(analysis)
+    errors, sees, reviewed = suspects.likely_errors(analysis), seen.what_is_seen(analysis), review.review(analysis)
+    against_labels = [errors, suspects.unanimous_disagreements(analysis), accuracy.accuracy(analysis)]
     # Whichever has something to show comes first.
-    opening = without_labels + against_labels if analysis.lack_for_comparing else against_labels + without_labels
-    return [
-        *[reviewed] * bool(reviewed.findings),
-        *opening,
-        agreement.kappa(analysis),
-        agreement.panel_against_people(analysis),
-        agreement.pairs(analysis),
-        *[reviewed] * (not reviewed.findings),
-        *probed,
-        runs.side_by_side(analysis),
-        method.method(analysis),
-    ]
+    sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
+    sections += [agreement.kappa(analysis), agreement.panel_against_people(analysis), agreement.pairs(analysis)]
+    sections.insert(0 if reviewed.findings else len(sections), reviewed)
+    return [*sections, *probed, runs.side_by_side(analysis), method.method(analysis)]
 
 
 def render_page(title: str, sections: Sequence[Section], photos: Photos | None) -> str:
@@ -57,7 +44,7 @@ def render_page(title: str, sections: Sequence[Section], photos: Photos | None) 
         warnings=[warning for section in sections for warning in section.warnings],
         images=photos is not None,
         names_images=any(section.id != "probing" for section in sections),
-        thumbnail=cache(photos.thumbnail) if photos else lambda file: None,
+        thumbnail=cache(photos.thumbnail) if photos else lambda file, small=False: None,
         chart=lambda block: data_address("image/svg+xml", render(block.draw, "svg", live_text=True)),
         kind=lambda block: type(block).__name__,
     )

@@ -12,11 +12,11 @@ from privlabel.core.files import write_bytes
 from privlabel.core.images import UnreadableImageError, data_address, jpeg_bytes, load_image
 from privlabel.core.ratings import ImageFile
 
-_PIXELS = 260
+_PIXELS, _SMALL_PIXELS = 260, 110
 _BLURRED_PIXELS = 8
 """All that is left of a blurred photo's longer side, so that no sharpening can bring anything back."""
 _MARK_LENGTH = 16
-_PHOTO = re.compile(rb'<img class="photo"(?: data-mark="(\w+)")? src="data:[^>]*>')
+_PHOTO = re.compile(rb'<img class="(?:photo|neighbour)"(?: data-mark="(\w+)")? src="data:[^>]*>')
 _WITHHELD = b'<p class="missing">The image is withheld.</p>'
 
 
@@ -34,7 +34,7 @@ class Photos:
     withheld: Collection[str] = ()
     blurred: Collection[str] = ()
 
-    def thumbnail(self, file: ImageFile | None) -> Thumbnail | None:
+    def thumbnail(self, file: ImageFile | None, small: bool = False) -> Thumbnail | None:
         if file is None or file.sha256 in self.withheld:
             return None
         try:
@@ -44,7 +44,9 @@ class Photos:
         if blurred := file.sha256 in self.blurred:
             image = _blurred(image)
         return Thumbnail(
-            data_address("image/jpeg", jpeg_bytes(image, _PIXELS, 70)), file.sha256[:_MARK_LENGTH], blurred
+            data_address("image/jpeg", jpeg_bytes(image, _SMALL_PIXELS if small else _PIXELS, 70)),
+            file.sha256[:_MARK_LENGTH],
+            blurred,
         )
 
 

@@ -1,10 +1,12 @@
 """The main job: import, label, evaluate and report."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, Unpack
 
 from privlabel.core.files import PathLike
+from privlabel.core.messages import log
 from privlabel.core.study.attributes import save_taxonomy
 from privlabel.core.study.database import labelling_lock, open_study, study_exists
 from privlabel.core.study.files import load_files
@@ -34,6 +36,7 @@ def audit(
 
     `folder` can be a release, also as `hf://datasets/OWNER/NAME`.
     Without `labels`, a file named `labels.*` in the folder is used; False uses none.
+    The report is first written once the encoders have seen every image, and again after each block of votes.
     `limit` takes the first images by path. Calling it again computes only what is missing.
     """
     if study_exists(study):
@@ -42,7 +45,8 @@ def audit(
     given = read_audit_input(
         folder, study=study, labels=labels, attributes=attributes, taxonomy=taxonomy, limit=limit, split=split
     )
-    with planned_runs(options) as plans, labelling_lock(study), open_study(study, create=True) as opened:
+    with planned_runs(options) as plan, labelling_lock(study), open_study(study, create=True) as opened:
+        started = time.monotonic()
         save_taxonomy(opened, given.taxonomy)
         locations = set(store_images(opened, given.images, given.inspections))
         if given.labels:
@@ -50,5 +54,9 @@ def audit(
             store_labels(opened, replace(given.labels, path=given.labels.path or given.images.root), resuming=True)
         warn_of_unmatched_keys(opened)
         files = [one for one in load_files(opened) if one.location in locations]
-        label_runs(opened, plans, files, given.attributes, set_panel)
+
+        def report_so_far() -> None:
+            log.info("Wrote %s. The audit goes on.", write_report(study=study, split=split).report)
+
+        label_runs(opened, plan, files, given.attributes, set_panel, started=started, report=report_so_far)
     return write_report(study=study, split=split)

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import Literal, Unpack
 
 import pandas as pd
+from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, require_keywords
 from privlabel.core.files import PathLike
 from privlabel.core.images import UnreadableImageError, load_image
 from privlabel.core.ratings import ImageFile
+from privlabel.core.run_settings import Embedded
 from privlabel.core.study.database import open_study, study_exists
+from privlabel.core.study.embeddings import embedded_contents
+from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import runs_with
 from privlabel.core.study.votes import asked_wordings
 from privlabel.core.tables.read import TableSource
@@ -20,26 +24,30 @@ from privlabel.core.wording import count, duration
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.voters import make_voter
 from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes
-from privlabel.models.choosing import LocalModel, model_names
+from privlabel.models.choosing import LocalEncoder, Model, Weights, model_names
+from privlabel.models.panels import ENCODERS
 from privlabel.workflows.audit_input import read_audit_input
 from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.importing import read_context
 from privlabel.workflows.labelling import usable_files
-from privlabel.workflows.run_settings import LabelOptions, PlannedRun, plan_runs
+from privlabel.workflows.run_settings import LabelOptions, VotingPlan, plan_runs
 
 # Python, torch and the activations, as measured beside the small panel's weights.
 _OTHER_BYTES = 2e9
+_ENCODER_TRIAL = 8
+_Row = tuple[str, int, int, float, float | None, float | None]
 
 
 @dataclass(frozen=True)
 class Estimate:
     table: pd.DataFrame
-    """`model, questions, download_gb, memory_gb, seconds`. A model that is not downloaded has no time."""
+    """`model, questions, embeddings, download_gb, memory_gb, seconds`. A model that is not downloaded has no time."""
 
     def __str__(self) -> str:
         lines = []
-        for model, questions, download, memory, seconds in self.table.itertuples(index=False):
-            parts = [f"{count(questions, 'question')} left", f"{download:.1f} GB to download"]
+        for model, questions, embeddings, download, memory, seconds in self.table.itertuples(index=False):
+            work = count(embeddings, "image") if embeddings else count(questions, "question")
+            parts = [f"{work} left", f"{download:.1f} GB to download"]
             parts += [] if pd.isna(memory) else [f"about {memory:.1f} GB of memory"]
             parts.append("no trial until it is downloaded" if pd.isna(seconds) else f"about {duration(seconds)}")
             lines.append(f"{model}: {', '.join(parts)}.")
@@ -81,44 +89,67 @@ def estimate(
         chosen = [given.taxonomy[position] for position in given.attributes]
         files = [ImageFile(given.images.root / one.path, one.sha256) for one in given.inspections if not one.problem]
     files = list({file.sha256: file for file in files}.values())
-    rows: list[tuple[str, int, float, float | None, float | None]] = []
-    for name in model_names(options):
+    rows: list[_Row] = []
+    for name in model_names(options, encoders=True):
         if size := 0 if options.get("server") else download_bytes(name):
             # Published weights nearly always take two bytes each.
             weights = size / 2 * BYTES_PER_WEIGHT.get(options.get("quantize") or options.get("dtype") or "", 2)
-            rows.append((name, len(files) * len(chosen), size / 1e9, (weights + _OTHER_BYTES) / 1e9, None))
+            work = (0, len(files)) if name in ENCODERS else (len(files) * len(chosen), 0)
+            rows.append((name, *work, size / 1e9, (weights + _OTHER_BYTES) / 1e9, None))
         else:
-            [plan] = plan_runs(options | {"models": [name]})
-            rows.append(_tried(plan, study, files, chosen))
-    return Estimate(pd.DataFrame(rows, columns=["model", "questions", "download_gb", "memory_gb", "seconds"]))
+            plan = plan_runs(options | {"models": [name]})
+            rows += [_try_encoder(encoder, study, files) for encoder in plan.encoders]
+            rows += [_try_voter(voter, study, files, chosen) for voter in plan.voters]
+    return Estimate(
+        pd.DataFrame(rows, columns=["model", "questions", "embeddings", "download_gb", "memory_gb", "seconds"])
+    )
 
 
-def _tried(
-    plan: PlannedRun, study: PathLike, files: Sequence[ImageFile], chosen: Sequence[Attribute]
-) -> tuple[str, int, float, float | None, float]:
+def _memory(model: Model | LocalEncoder) -> float | None:
+    if not isinstance(model, Weights):
+        return None
+    return (model.checkpoint.weight_bytes(model.dtype, model.quantize) + _OTHER_BYTES) / 1e9
+
+
+def _trial_images(files: Sequence[ImageFile], resolution: int) -> dict[str, Image.Image]:
+    try:
+        return {file.sha256: load_image(file, resolution) for file in files}
+    except UnreadableImageError as error:
+        raise PrivlabelError(f"An image cannot be read: {error}. Import its folder again.") from None
+
+
+def _try_voter(plan: VotingPlan, study: PathLike, files: Sequence[ImageFile], chosen: Sequence[Attribute]) -> _Row:
     model = plan.model
-    wordings = {PROMPTS[plan.settings["prompt"]].wording(attribute) for attribute in chosen}
-    left = dict.fromkeys(files, wordings)
+    left = dict.fromkeys(files, frozenset(map(PROMPTS[plan.settings.prompt].wording, chosen)))
     if study_exists(study):
         with open_study(study) as opened:
             for run in runs_with(opened, model.name, plan.settings):
-                left = {f: lacking for f in files if (lacking := wordings - asked_wordings(opened, run, f.sha256))}
-    memory = None
-    if isinstance(model, LocalModel):
-        memory = (model.checkpoint.weight_bytes(model.dtype, model.quantize) + _OTHER_BYTES) / 1e9
+                left = {f: rest for f in left if (rest := left[f] - asked_wordings(opened, run, f.sha256))}
     seconds = 0.0
     if left:
         with model.open() as backend:
             voter, questions = make_voter(backend, plan.settings), sorted(next(iter(left.values())))
-            try:
-                trial = {
-                    file.sha256: load_image(file, backend.resolution)
-                    for file in list(left)[: max(2, backend.batch_size)]
-                }
-            except UnreadableImageError as error:
-                raise PrivlabelError(f"An image cannot be read: {error}. Import its folder again.") from None
+            trial = _trial_images(list(left)[: max(2, backend.batch_size)], backend.resolution)
             voter(dict(list(trial.items())[:1]), questions[:1])  # The first use includes checks.
             started = time.perf_counter()
             voter(trial, questions)
             seconds = (time.perf_counter() - started) / len(trial) * len(left)
-    return model.name, sum(map(len, left.values())), 0, memory, seconds
+    return model.name, sum(map(len, left.values())), 0, 0, _memory(model), seconds
+
+
+def _try_encoder(model: LocalEncoder, study: PathLike, files: Sequence[ImageFile]) -> _Row:
+    if study_exists(study):
+        with open_study(study) as opened:
+            for run in runs_with(opened, model.name, Embedded(model.engine)):
+                embedded = embedded_contents(opened, run)
+                done = {file.found.sha256 for file in load_files(opened) if file.content in embedded}
+                files = [file for file in files if file.sha256 not in done]
+    seconds = 0.0
+    if files:
+        with model.open() as encoder:
+            trial = list(_trial_images(files[:_ENCODER_TRIAL], model.resolution).values())
+            encoder.embed_images(trial[:1])
+            started = time.perf_counter()
+            encoder.embed_images(trial)
+            seconds = (time.perf_counter() - started) / len(trial) * len(files)
+    return model.name, 0, len(files), 0, _memory(model), seconds

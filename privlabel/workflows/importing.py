@@ -12,6 +12,7 @@ from privlabel.core.image_keys import converted_id_hint
 from privlabel.core.label_files import LabelFile, read_labels
 from privlabel.core.messages import log
 from privlabel.core.ratings import UNKNOWN, Ratings, Run
+from privlabel.core.run_settings import Imported
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.core.study.catalog import GONE, load_catalog
 from privlabel.core.study.database import Study, labelling_lock, open_study, study_exists
@@ -141,7 +142,7 @@ def _describe_changes(file: LabelFile, kind: Kind, before: Ratings, after: Ratin
 
 def _store_votes(study: Study, source: TableSource, votes: ImportedRun) -> Run:
     """Votes continue a run of the same name, unless they contradict it: then both runs are kept."""
-    settings = {"backend": "imported", "name": votes.name}
+    settings = Imported(votes.name)
     run = next((run for run in runs_with(study, votes.model, settings)[::-1] if _fits(study, run, votes)), None)
     run = run or add_run(study, votes.model, settings, votes.name)
     cells = Cells(votes.keys, votes.answers, votes.p_present)

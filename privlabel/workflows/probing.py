@@ -11,6 +11,7 @@ from privlabel.core.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
+from privlabel.core.run_settings import to_fields
 from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study
 from privlabel.core.tables.read import TableSource
 from privlabel.core.tables.write import write_template
@@ -62,7 +63,7 @@ def probe_run(
         log.warning("The known answers are about none of this dataset's subjects. Check --known.")
     if not subjects.images and not subjects.withdrawn:
         raise PrivlabelError(f"No image in {dataset} can be read. Fetch or build it again.")
-    models = choose_models(options)[0]
+    models = choose_models(options).seeing
 
     with labelling_lock(study), open_study(study, create=True) as opened:
         source = str(dataset) if str(dataset).startswith("hf:") else Path(dataset).resolve().name
@@ -75,7 +76,7 @@ def probe_run(
         numbered = store.save_probes(opened, questions)
         for model in models:
             name = f"{short_name(model.name)}:{max_tokens}tokens"
-            run = store.probe_run(opened, model.name, {**model.settings, "max_tokens": max_tokens}, name)
+            run = store.probe_run(opened, model.name, {**to_fields(model.engine), "max_tokens": max_tokens}, name)
             if work := running.work_left(opened, run[0], images, numbered, list(dict.fromkeys(seeds))):
                 log.info("%s: %s to probe, %s.", run[1], count(len(work), "image"), model.place)
                 with model.open() as backend:

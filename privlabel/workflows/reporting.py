@@ -6,26 +6,18 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from privlabel.annotation.tables import draws_table
-from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike, require_html, write_text
 from privlabel.core.messages import log
-from privlabel.core.ratings import Ratings
-from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import REPORT_FILE, open_study
-from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.outputs import note_output
-from privlabel.core.study.runs import load_runs
-from privlabel.core.study.splits import in_split
-from privlabel.core.study.votes import load_questions
 from privlabel.core.study.withheld import withheld_hashes
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.core.wording import some
-from privlabel.evaluation.probing import store as probe_store
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
 from privlabel.report.thumbnails import Photos, remove_photos
+from privlabel.results.results import SEEN, Results
 from privlabel.workflows.summary import Summary, summary_of
 from privlabel.workflows.withholding import enforce_withholding
 
@@ -57,55 +49,37 @@ def write_report(
         if output is not None and images:
             note_output(opened, "report", target)
         withheld = enforce_withholding(opened)
-    with open_study(study) as opened, opened.reading():
-        catalog = load_catalog(opened)
-        ratings = load_ratings(opened, load_runs(opened), catalog)
-        photos = Photos(withheld, _sensitive_hashes(ratings) if blur else ())
-        ratings = ratings.with_images(in_split(opened, split, catalog.names))
-        questions = {run.id: load_questions(opened, run) for run in ratings.runs}
-        draws = draws_table(opened, catalog, judge_cases(opened))
-        draws = draws[draws["image"].isin(ratings.images)]
-        if split is not None:
-            # The strata were counted over all images, so a part of a sample supports no estimate.
-            draws = draws.assign(
-                kind=draws["kind"].replace({"sample": "part of a sample", "unlabelled": "part of a sample"})
+        with opened.reading():
+            results = Results(opened, split=split)
+            taxonomy = results.taxonomy
+            choices = Choices(
+                None if focus is None else taxonomy.select(focus),
+                [_pair(taxonomy, names) for names in pairs or ()],
+                _elbows(taxonomy, elbow),
             )
-        probed = probe_store.verdicts_table(opened), probe_store.method_lines(opened)
-    taxonomy = ratings.taxonomy
-    choices = Choices(
-        None if focus is None else taxonomy.select(focus),
-        [_pair(taxonomy, names) for names in pairs or ()],
-        _elbows(taxonomy, elbow),
-    )
-    if unasked := [taxonomy[position].id for position in choices.focus or () if position not in ratings.asked]:
-        log.warning("No model was asked about %s, so --focus has nothing to show there.", some(unasked))
-    analysis = Analysis(
-        opened.folder.resolve().name + (f", split {split}" if split else ""),
-        ratings,
-        catalog.sources,
-        catalog.skipped,
-        questions,
-        draws,
-        *probed,
-        choices,
-    )
-    sections = build_sections(analysis)
-    page = render_page(f"Privacy audit: {analysis.title}", sections, photos if images else None)
-    write_text(target, page, private=images or output is None)
-    with open_study(study) as opened:
+            if unasked := [taxonomy[a].id for a in choices.focus or () if a not in results.ratings.asked]:
+                log.warning("No model was asked about %s, so --focus has nothing to show there.", some(unasked))
+            analysis = Analysis(opened.folder.resolve().name + (f", split {split}" if split else ""), results, choices)
+            sections = build_sections(analysis)
+            photos = Photos(withheld, _sensitive_hashes(results) if blur else ()) if images else None
+            summary = summary_of(opened, results.catalog, results.ratings)
+        page = render_page(f"Privacy audit: {analysis.title}", sections, photos)
+        write_text(target, page, private=images or output is None)
         if meanwhile := withheld_hashes(opened) - withheld:
             remove_photos(target, meanwhile)
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser())
         log.info("Wrote the figures and tables to %s.", figures)
     findings = tuple(finding for section in sections for finding in section.findings)
-    summary = summary_of(opened.folder, catalog, analysis.panel, probed[0]["reply"].nunique())
     return replace(summary, findings=findings, report=target)
 
 
-def _sensitive_hashes(ratings: Ratings) -> set[str]:
-    panel = ratings.with_runs([index for index, run in enumerate(ratings.runs) if run.in_panel])
-    return {file.sha256 for file in compress(panel.files, panel.showing(panel.taxonomy.sensitive())) if file}
+def _sensitive_hashes(results: Results) -> set[str]:
+    """Of all images, since a suspect's neighbours can be in another split."""
+    sensitive = results.taxonomy.sensitive()
+    blurred = results.showing(sensitive)
+    blurred[results.in_split] |= (results.score[:, sensitive] > SEEN).any(axis=1)
+    return {file.sha256 for file in compress(results.whole.files, blurred) if file}
 
 
 def _pair(taxonomy: Taxonomy, names: Sequence[str]) -> tuple[int, int]:

@@ -1,14 +1,16 @@
 """From a user's options to the settings that identify a run."""
 
-from collections.abc import Iterator, Mapping
+import math
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.messages import log
+from privlabel.core.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.evaluation.prompts import PROMPTS
-from privlabel.models.choosing import Model, ModelOptions, choose_models
+from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
 from privlabel.models.panels import short_name
 
@@ -32,19 +34,29 @@ class LabelOptions(ModelOptions, total=False):
     """The address of a Ray cluster to label on; 'local' starts one here."""
     workers: int | None
     """Model replicas on the cluster; by default one per GPU."""
+    budget: str | float | None
+    """How long to label for, such as '30m', '2h' or '90s'. A number is seconds."""
 
 
 @dataclass(frozen=True)
-class PlannedRun:
+class VotingPlan:
     model: Model
+    settings: Voting
     parser: Model | None
-    """The parser, where it is another model."""
-    settings: dict[str, Any]
+    """Where it is another model."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    encoders: list[LocalEncoder]
+    voters: list[VotingPlan]
+    budget: float
+    """In seconds."""
     cluster: Cluster | None = None
 
 
 @contextmanager
-def planned_runs(options: LabelOptions) -> Iterator[list[PlannedRun]]:
+def planned_runs(options: LabelOptions) -> Iterator[Plan]:
     """`plan_runs`, with the cluster joined if one is named."""
     if not (address := options.get("ray")):
         if options.get("workers") is not None:
@@ -56,69 +68,81 @@ def planned_runs(options: LabelOptions) -> Iterator[list[PlannedRun]]:
     with join_cluster(address, options.get("workers")) as cluster:
         # The driver's own hardware says nothing about the workers'.
         dtype = options.get("dtype") or ("bfloat16" if cluster.has_gpus else "float32")
-        yield [replace(plan, cluster=cluster) for plan in plan_runs(options | {"dtype": dtype})]
+        yield replace(plan_runs(options | {"dtype": dtype}), cluster=cluster)
 
 
-def plan_runs(options: LabelOptions) -> list[PlannedRun]:
+def plan_runs(options: LabelOptions) -> Plan:
     """Check the options and the access to every model, and download what is missing."""
-    common = _common_settings(options)
-    parser = options.get("parser") or "self"
-    models, parsers = choose_models(options, [] if parser in BUILT_IN_PARSERS else [parser])
-    plans = []
-    for model in models:
-        other = next((one for one in parsers if one.name != model.name), None)
-        settings = {**model.settings, **common}
-        if common["method"] == "sampled":
-            settings |= parser_settings(parser, other)
-        elif not settings.get("logprobs", True):
-            if common["calibrate"]:
-                raise PrivlabelError("This server gives no probabilities to calibrate. Leave out --calibrate.")
-            log.warning(
-                "The server gives no log-probabilities, so replies are sampled and read by rules. There will "
-                "be no ROC AUC."
-            )
-            settings |= {"method": "sampled", "seed": 0, "parser": "rules"}
-        plans.append(PlannedRun(model, other, settings))
-    return plans
+    _check(options)
+    budget, parser = budget_seconds(options.get("budget")), options.get("parser") or "self"
+    chosen = choose_models(options, [] if parser in BUILT_IN_PARSERS else [parser], encoders=True)
+    voters = []
+    for model in chosen.seeing:
+        other = next((one for one in chosen.text_only if one.name != model.name), None)
+        voters.append(VotingPlan(model, _settings(model, other, options), other))
+    return Plan(chosen.encoders, voters, budget)
 
 
-def _common_settings(options: LabelOptions) -> dict[str, Any]:
+def budget_seconds(budget: str | float | None) -> float:
+    if budget is None:
+        return math.inf
+    text = budget.strip().casefold() if isinstance(budget, str) else f"{budget:f}s"
+    part = r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?) ?"
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+    seconds = sum(float(number) * units[unit[0]] for number, unit in re.findall(part, text))
+    if not (re.fullmatch(f"(?:{part})+", text) and seconds):
+        raise PrivlabelError(f"A budget is a time above zero with its unit, such as 90s, 30m or 1h30m, not {budget!r}.")
+    return seconds
+
+
+def _check(options: LabelOptions) -> None:
     require_keywords(options, LabelOptions.__annotations__)
-    prompt, preset = options.get("prompt"), options.get("preset")
-    require_choice("prompt", prompt or "question", PROMPTS)
-    if preset is None:
+    require_choice("prompt", options.get("prompt") or "question", PROMPTS)
+    if (preset := options.get("preset")) is None:
         if options.get("parser") is not None or options.get("seed") is not None:
             raise PrivlabelError("Only sampled replies have a parser and a seed. Add --preset paper.")
-        return {"method": "scored", "prompt": prompt or "question", "calibrate": bool(options.get("calibrate"))}
+        return
     require_choice("preset", preset, ("paper",))
-    if prompt == "question" or options.get("calibrate"):
+    if options.get("prompt") == "question" or options.get("calibrate"):
         raise PrivlabelError(
             "--preset paper samples replies to the paper's prompt. Leave out --prompt and --calibrate."
         )
-    return {"method": "sampled", "prompt": "paper", "seed": options.get("seed") or 0}
 
 
-def parser_settings(parser: str, other_model: Model | None) -> dict[str, str]:
+def _settings(model: Model, other_parser: Model | None, options: LabelOptions) -> Voting:
+    if options.get("preset"):
+        sampled = Sampled(model.engine, "paper", options.get("seed") or 0, "self")
+        return with_parser(sampled, options.get("parser") or "self", other_parser)
+    prompt, calibrate = options.get("prompt") or "question", bool(options.get("calibrate"))
+    if model.engine.logprobs is not False:
+        return Scored(model.engine, prompt, calibrate)
+    if calibrate:
+        raise PrivlabelError("This server gives no probabilities to calibrate. Leave out --calibrate.")
+    log.warning(
+        "The server gives no log-probabilities, so replies are sampled and read by rules. There will be no ROC AUC."
+    )
+    return Sampled(model.engine, prompt, 0, "rules", calibrate=False)
+
+
+def with_parser(settings: Sampled, parser: str, other_model: Model | None) -> Sampled:
     if other_model:
-        return {"parser": other_model.name, "parser_revision": other_model.settings.get("revision", "")}
-    return {"parser": "rules" if parser == "rules" else "self"}
+        return replace(settings, parser=other_model.name, parser_revision=other_model.engine.revision or "")
+    return replace(settings, parser="rules" if parser == "rules" else "self", parser_revision=None)
 
 
-def without_parser(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that decide a run's replies."""
-    return {name: value for name, value in settings.items() if not name.startswith("parser")}
-
-
-def run_name(model: str, settings: Mapping[str, Any]) -> str:
+def run_name(model: str, settings: Voting | Embedded) -> str:
     """Such as 'SmolVLM-256M-Instruct:question' or 'SmolVLM-256M-Instruct:sampled+rules+1024px'."""
-    parser = settings.get("parser", "self")
-    tags = [
-        "sampled" if settings["method"] == "sampled" else settings["prompt"],
-        parser != "self" and short_name(parser),
-        settings.get("seed") and f"seed{settings['seed']}",
-        settings.get("calibrate") and "calibrated",
-        settings.get("quantize"),
-        settings["backend"] == "server" and "server",
-        settings["resolution"] != 512 and f"{settings['resolution']}px",
+    if isinstance(settings, Embedded):
+        return f"{short_name(model)}:embeddings"
+    if isinstance(settings, Scored):
+        tags = [settings.prompt, "calibrated" if settings.calibrate else ""]
+    else:
+        parser = "" if settings.parser == "self" else short_name(settings.parser)
+        tags = ["sampled", parser, f"seed{settings.seed}" if settings.seed else ""]
+    engine = settings.engine
+    tags += [
+        engine.quantize or "",
+        "server" if engine.server else "",
+        f"{engine.resolution}px" * (engine.resolution != 512),
     ]
     return f"{short_name(model)}:{'+'.join(filter(None, tags))}"

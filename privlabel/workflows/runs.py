@@ -9,9 +9,12 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.ratings import NONE, UNKNOWN, Run
+from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, labelling_lock, open_study
+from privlabel.core.study.embeddings import embedded_contents
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import delete_runs, find_runs, load_runs, set_panel
+from privlabel.core.study.votes import load_questions
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
 
 _COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
@@ -19,13 +22,24 @@ _COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none",
 
 def runs_list(*, study: PathLike) -> pd.DataFrame:
     """One row per run, with its size and its settings."""
-    with open_study(study) as opened, opened.reading():
-        ratings = load_ratings(opened, load_runs(opened))
     rows = []
-    for run, answers in zip(ratings.runs, ratings.answers, strict=True):
-        asked = answers != UNKNOWN
-        sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
-        rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
+    with open_study(study) as opened, opened.reading():
+        catalog, runs = load_catalog(opened), load_runs(opened)
+        ratings = load_ratings(opened, runs, catalog)
+        for run in runs:
+            if run.is_encoder:
+                embedded = embedded_contents(opened, run)
+                sizes = (
+                    sum(file.content in embedded for file in catalog.files if file),
+                    len(load_questions(opened, run)),
+                    0,
+                    0,
+                )
+            else:
+                answers = ratings.answers[ratings.runs.index(run)]
+                asked = answers != UNKNOWN
+                sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
+            rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -14,17 +14,21 @@ from privlabel.annotation.task_files import stagings_beside_files
 from privlabel.annotation.verdicts import VERDICTS
 from privlabel.core.files import PathLike
 from privlabel.core.ratings import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import REPORT_FILE, STUDY_FILE, Study, open_study
+from privlabel.core.study.embeddings import embedded_contents, load_caption_vectors
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs, load_runs
 from privlabel.core.study.splits import load_named_sets, load_partition, split_names
 from privlabel.core.study.votes import load_questions
 from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.taxonomy import Taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.releases import has_unreleased_changes, releases_table
 from privlabel.evaluation.probing.runs import count_replies, probe_run_names
 from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.scoring.captions import captions_of
 from privlabel.workflows.curating.releases import releases_to_rewrite
 from privlabel.workflows.summary import Summary, summary_of
 
@@ -48,16 +52,16 @@ def status(*, study: PathLike) -> Status:
     with open_study(study) as opened, opened.reading():
         catalog = load_catalog(opened)
         panel = load_ratings(opened, find_runs(opened, None), catalog)
-        summary = summary_of(opened.folder, catalog, panel, count_replies(opened).total)
+        summary = summary_of(opened, catalog, panel)
         withheld = withheld_contents(opened)
         shown = [case for case in load_cases(opened) if case.picture not in withheld]
         cases = [case for case in shown if cell_of(case, catalog)]
         steps = [
             *releases_to_rewrite(opened),
             *_import_steps(catalog, summary),
-            *_labelling_steps(opened, panel),
+            *_labelling_steps(opened, catalog, panel),
             *_report_steps(opened, summary),
-            *(_review_steps(opened, cases) if cases else _first_review_steps(panel)),
+            *(_review_steps(opened, cases) if cases else _first_review_steps(panel, summary)),
             *_probing_steps(opened),
         ]
         details = _details(
@@ -97,29 +101,33 @@ def _import_steps(catalog: Catalog, summary: Summary) -> _Steps:
         yield "Read the changed files again:", f"import images {shlex.quote(str(root))}"
     if not summary.images and (summary.labels or not summary.replies):
         yield "Add the images, which models and annotators need:", "import images FOLDER"
-    if summary.votes and not summary.labels:
+    if (summary.votes or summary.encoders) and not summary.labels:
         yield "If you have human labels, add them to find their mistakes:", "import labels FILE"
 
 
-def _labelling_steps(study: Study, panel: Ratings) -> _Steps:
-    usable = np.array([file is not None for file in panel.files], bool)
-    if not panel.runs and load_runs(study):
+def _labelling_steps(study: Study, catalog: Catalog, panel: Ratings) -> _Steps:
+    usable, encoders = (
+        np.array([file is not None for file in panel.files], bool),
+        [r for r in find_runs(study, None) if r.is_encoder],
+    )
+    if not (panel.runs or encoders) and load_runs(study):
         yield "No run is in the panel. Choose some:", "runs choose RUN"
-    elif not panel.runs and usable.any():
+    elif not (panel.runs or encoders) and usable.any():
         yield "Ask the models about the images:", "label"
+    yield from _encoding_steps(study, catalog, panel.taxonomy, encoders)
     # A run that was stopped before its turn has no questions of its own yet.
     questions = {run.id: load_questions(study, run) for run in panel.runs if not run.imported}
     shared = sorted({position for positions in questions.values() for position in positions})
     unfinished: dict[str, list[tuple[Run, int]]] = {}
     for run, answers in zip(panel.runs, panel.answers, strict=True):
-        if run.imported:
+        if not isinstance(run.settings, Scored | Sampled):
             continue
         asked = list(questions[run.id]) or shared or list(range(len(panel.taxonomy)))
-        prompt = PROMPTS[run.settings["prompt"]]
+        prompt = PROMPTS[run.settings.prompt]
         reworded = any(text != prompt.wording(panel.taxonomy[a]) for a, text in questions[run.id].items())
         if left := int(((answers[usable][:, asked] == UNKNOWN).any(axis=1) | reworded).sum()):
             ids = ",".join(panel.taxonomy[position].id for position in asked)
-            options = _options_of(run) + ["--attributes", ids] * (len(asked) < len(panel.taxonomy))
+            options = _options_of(run.settings) + ["--attributes", ids] * (len(asked) < len(panel.taxonomy))
             unfinished.setdefault(shlex.join(options), []).append((run, left))
     for flags, runs in unfinished.items():
         models = shlex.join(word for run, _ in runs for word in ("--model", run.model))
@@ -130,34 +138,53 @@ def _labelling_steps(study: Study, panel: Ratings) -> _Steps:
         )
 
 
-def _options_of(run: Run) -> list[str]:
-    """Those that continue this run."""
-    settings = run.settings
-    names = ["server", "dtype", "quantize", "resolution"]
-    if settings["method"] == "sampled" and settings["prompt"] == "paper":
-        words, names = ["--preset", "paper"], [*names, "parser", "seed"]
+def _encoding_steps(study: Study, catalog: Catalog, taxonomy: Taxonomy, encoders: Sequence[Run]) -> _Steps:
+    contents = {file.content for file in catalog.files if file and file.image}
+    for run in encoders:
+        asked, vectors = [taxonomy[a] for a in load_questions(study, run)], load_caption_vectors(study, run)
+        reworded = vectors and any(caption not in vectors for attribute in asked for caption in captions_of(attribute))
+        if isinstance(run.settings, Embedded) and (reworded or contents - embedded_contents(study, run)):
+            words = ["label", "--model", run.model, "--dtype", str(run.settings.engine.dtype)]
+            words += ["--attributes", ",".join(attribute.id for attribute in asked)] * (0 < len(asked) < len(taxonomy))
+            yield f"Embeddings of {run.name} are missing for some images or captions:", shlex.join(words)
+
+
+def _options_of(settings: Voting) -> list[str]:
+    """Those that continue such a run."""
+    engine = settings.engine
+    options = {
+        "server": engine.server,
+        "dtype": engine.dtype,
+        "quantize": engine.quantize,
+        "resolution": engine.resolution,
+    }
+    if isinstance(settings, Sampled) and settings.calibrate is None:
+        words, options = ["--preset", "paper"], options | {"parser": settings.parser, "seed": settings.seed}
     else:
-        words = ["--prompt", settings["prompt"], *["--calibrate"] * bool(settings.get("calibrate"))]
-    return words + [word for name in names if name in settings for word in (f"--{name}", str(settings[name]))]
+        words = ["--prompt", settings.prompt, *["--calibrate"] * bool(settings.calibrate)]
+    return words + [word for name, value in options.items() if value is not None for word in (f"--{name}", str(value))]
 
 
 def _report_steps(study: Study, summary: Summary) -> _Steps:
     report = study.folder / REPORT_FILE
     stores = [path.stat() for path in (study.folder / f"{STUDY_FILE}{end}" for end in ("", "-wal")) if path.exists()]
     changed = max(stat.st_mtime for stat in stores if stat.st_size)
-    if (summary.votes or summary.replies) and not (report.exists() and report.stat().st_mtime >= changed):
+    if (summary.votes or summary.encoders or summary.replies) and not (
+        report.exists() and report.stat().st_mtime >= changed
+    ):
         yield "Bring the report up to date:" if report.exists() else "Write the report:", "report"
 
 
-def _first_review_steps(panel: Ratings) -> _Steps:
-    if not (panel.answered.any() and any(panel.files)):
+def _first_review_steps(panel: Ratings, summary: Summary) -> _Steps:
+    disputable = (is_decided(panel.labels) & (panel.answered | bool(summary.encoders))).any()
+    if not (any(panel.files) and (disputable or panel.answered.any())):
         return
     yield "To start a review, run Label Studio in a terminal of its own:", "review serve"
-    if not (is_decided(panel.labels) & panel.answered).any():
-        yield "Then check a sample, to learn how accurate the models are:", "review push --selection unlabelled"
-    else:
-        selection = "" if len(panel.runs) > 1 else " --selection ranked"
+    if disputable:
+        selection = "" if len(panel.runs) > 1 and not summary.encoders else " --selection ranked"
         yield "Then send it the likeliest label errors:", f"review push{selection}"
+    else:
+        yield "Then check a sample, to learn how accurate the models are:", "review push --selection unlabelled"
 
 
 def _review_steps(study: Study, cases: Sequence[Case]) -> _Steps:

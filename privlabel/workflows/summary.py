@@ -26,6 +26,8 @@ class Summary:
     labels_without_image: list[str]
     images_without_labels: list[str]
     panel: list[str]
+    encoders: list[str]
+    """Those of the panel's runs that give scores, and no votes."""
     votes: int
     """The panel's votes."""
     replies: int
@@ -36,7 +38,8 @@ class Summary:
     def __str__(self) -> str:
         lines = [
             f"{self.study}: {count(self.images, 'image')}, {count(self.labels, 'label')}, "
-            f"{count(self.votes, 'vote')} from {count(len(self.panel), 'model')}."
+            f"{count(self.votes, 'vote')} from {count(len(self.panel) - len(self.encoders), 'model')}"
+            + (f", and {count(len(self.encoders), 'encoder')}." if self.encoders else ".")
         ]
         if self.replies:
             probed = f"{count(self.replies, 'reply', 'replies')} to probes."
@@ -56,20 +59,22 @@ def summarise(study: Study) -> Summary:
     with study.reading():
         catalog = load_catalog(study)
         ratings = load_ratings(study, find_runs(study, None), catalog)
-        return summary_of(study.folder, catalog, ratings, count_replies(study).total)
+        return summary_of(study, catalog, ratings)
 
 
-def summary_of(folder: Path, catalog: Catalog, ratings: Ratings, replies: int) -> Summary:
+def summary_of(study: Study, catalog: Catalog, ratings: Ratings) -> Summary:
+    panel = find_runs(study, None)
     labelled = ratings.labels != UNKNOWN
     images = list(zip(ratings.images, ratings.files, labelled.any(axis=1), strict=True))
     return Summary(
-        study=folder,
+        study=study.folder,
         images=sum(file is not None for file in ratings.files),
         skipped=catalog.skipped,
         labels=int(labelled.sum()),
         labels_without_image=[name for name, file, has_labels in images if has_labels and not file],
         images_without_labels=[name for name, file, has_labels in images if file and not has_labels],
-        panel=[run.name for run in ratings.runs],
+        panel=[run.name for run in panel],
+        encoders=[run.name for run in panel if run.is_encoder],
         votes=int((ratings.answers != UNKNOWN).sum()),
-        replies=replies,
+        replies=count_replies(study).total,
     )

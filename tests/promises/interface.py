@@ -14,7 +14,7 @@ import typer
 
 import privlabel
 from privlabel.cli.main import app
-from privlabel.workflows.exporting import TABLES
+from privlabel.results.tables import TABLES
 from tests.docs.examples import PAGES, steps
 
 RECORD = Path(__file__).with_name("interface.json")

@@ -15,7 +15,7 @@ from PIL import Image
 
 import privlabel
 from privlabel.core.study.database import open_study
-from privlabel.workflows.exporting import TABLES
+from privlabel.results.tables import TABLES
 from tests.helpers import ROOT, dump
 from tests.promises import interface, make_study
 

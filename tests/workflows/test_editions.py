@@ -1,11 +1,13 @@
 """Label and vote files over time: edited, corrected and imported again."""
 
+import math
 import shutil
 
 import pandas as pd
 import pytest
 
 import privlabel
+from privlabel.workflows.run_settings import Plan
 from tests.helpers import cells, make_images
 
 NAMES = [f"{n}.png" for n in range(6)]
@@ -33,7 +35,7 @@ def folder(tmp_path):
 def audit(folder, study, monkeypatch):
     """All of an audit but the models and the report."""
     monkeypatch.setattr("privlabel.workflows.auditing.write_report", lambda **_: None)
-    monkeypatch.setattr("privlabel.workflows.run_settings.plan_runs", lambda _: [])
+    monkeypatch.setattr("privlabel.workflows.run_settings.plan_runs", lambda _: Plan([], [], math.inf))
     return lambda place=folder, **options: privlabel.audit(place, study=study, **options)
 
 

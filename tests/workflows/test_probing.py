@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import privlabel
+from privlabel.core.run_settings import Engine
 from privlabel.evaluation.probing import entities, rates
 from privlabel.models.protocol import Reply
 from privlabel.workflows import probing
@@ -35,11 +36,11 @@ def talker(monkeypatch):
 
     model = SimpleNamespace(
         name="talker",
-        settings={},
+        engine=Engine("server", 64),
         place="",
         open=lambda: nullcontext(SimpleNamespace(resolution=64, generate=generate)),
     )
-    monkeypatch.setattr(probing, "choose_models", lambda _: ([model], []))
+    monkeypatch.setattr(probing, "choose_models", lambda _: SimpleNamespace(seeing=[model]))
     monkeypatch.setattr(entities, "find_entities", lambda clauses: {clause: [] for clause in clauses})
     return asked
 

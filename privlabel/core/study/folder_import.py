@@ -11,6 +11,7 @@ from privlabel.core.image_keys import clean_key, loosest_form
 from privlabel.core.images import UnreadableImageError, read_bytes
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study
+from privlabel.core.study.embeddings import share_embeddings
 from privlabel.core.study.files import MISSING, UNHASHED, Inspection, StoredFile, load_files, load_likeness
 from privlabel.core.study.votes import share_votes
 from privlabel.core.study.withheld import pass_on_withholding
@@ -90,6 +91,7 @@ class FolderImport:
             # At another size the models would see other detail, so they are asked again.
             if last and found.likeness and last.size == found.likeness.size:
                 share_votes(self._study, earlier.content, content)
+                share_embeddings(self._study, earlier.content, content)
         # Editing a withheld image must not let it back in, however much is changed.
         if same or is_new:
             pass_on_withholding(self._study, earlier.content, content)

@@ -15,7 +15,8 @@ _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", n
 
 
 def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = None) -> Ratings:
-    """The labels, and the votes of these runs."""
+    """The labels, and the votes of those among these runs that answer."""
+    runs = [run for run in runs if not run.is_encoder]
     with study.reading():
         taxonomy = load_taxonomy(study)
         catalog = catalog or load_catalog(study)

@@ -1,20 +1,20 @@
 """Runs, and the panel: the runs that count as raters, one per model."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
-from typing import Any
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
 from privlabel.core.ratings import Run
+from privlabel.core.run_settings import RunSettings, from_fields, to_fields
 from privlabel.core.study.database import Study
 
 
 def load_runs(study: Study) -> list[Run]:
     rows = study.db.execute("SELECT id, name, model, settings, in_panel FROM runs ORDER BY id")
-    return [Run(run, name, model, json.loads(text), bool(panel)) for run, name, model, text, panel in rows]
+    return [Run(run, name, model, from_fields(json.loads(text)), bool(panel)) for run, name, model, text, panel in rows]
 
 
 def find_runs(study: Study, names: Sequence[str] | None) -> list[Run]:
@@ -32,7 +32,7 @@ def find_runs(study: Study, names: Sequence[str] | None) -> list[Run]:
     return list({by_name[name].id: by_name[name] for name in names}.values())
 
 
-def runs_with(study: Study, model: str, settings: Mapping[str, Any]) -> list[Run]:
+def runs_with(study: Study, model: str, settings: RunSettings) -> list[Run]:
     return [run for run in load_runs(study) if run.model == model and run.settings == settings]
 
 
@@ -40,13 +40,13 @@ def free_name(name: str, taken: Collection[str]) -> str:
     return next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
 
 
-def add_run(study: Study, model: str, settings: Mapping[str, Any], name: str) -> Run:
+def add_run(study: Study, model: str, settings: RunSettings, name: str) -> Run:
     """Add a run, with a number after its name if that is taken."""
     with study.writing():
         name = free_name(name, {run.name for run in load_runs(study)})
         run = study.db.execute(
             "INSERT INTO runs (name, model, settings) VALUES (?, ?, ?)",
-            (name, model, json.dumps(settings, sort_keys=True)),
+            (name, model, json.dumps(to_fields(settings))),
         ).lastrowid
     return Run(int(run or 0), name, model, settings, in_panel=False)
 

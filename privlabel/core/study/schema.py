@@ -258,6 +258,19 @@ CREATE TABLE outputs (
     from_study TEXT NOT NULL,
     PRIMARY KEY (kind, path)
 );
+CREATE TABLE embeddings (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    content INTEGER NOT NULL REFERENCES contents,
+    views INTEGER NOT NULL,     -- the whole picture, then any parts of it
+    vectors BLOB NOT NULL,      -- little-endian float16, one vector of unit length per view
+    UNIQUE (run, content)
+);
+CREATE TABLE caption_vectors (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    caption TEXT NOT NULL,
+    vector BLOB NOT NULL,       -- as above
+    UNIQUE (run, caption)
+);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO facts VALUES ('token', lower(hex(randomblob(16))));
 """

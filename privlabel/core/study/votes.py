@@ -1,6 +1,7 @@
 """Votes cast here, keyed by run, image content and the question's wording."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass
 
 from privlabel.core.ratings import Run
@@ -45,6 +46,16 @@ def load_questions(study: Study, run: Run) -> dict[int, str]:
     return dict(rows)
 
 
+def voted_contents(study: Study, run: Run, questions: Collection[int]) -> set[int]:
+    """Those with a vote on every one of these questions."""
+    rows = study.db.execute(
+        """SELECT content FROM votes WHERE run = ? AND question IN (SELECT value FROM json_each(?))
+           GROUP BY content HAVING count(*) = ?""",
+        (run.id, json.dumps(list(questions)), len(questions)),
+    )
+    return {content for (content,) in rows}
+
+
 def asked_questions(study: Study, run: Run, content: int) -> set[int]:
     rows = study.db.execute("SELECT question FROM votes WHERE run = ? AND content = ?", (run.id, content))
     return {question for (question,) in rows}
@@ -66,6 +77,16 @@ def copy_replies(study: Study, origin: Run, target: Run) -> None:
                SELECT ?, content, question, reply FROM votes WHERE run = ? AND reply NOT NULL""",
             (target.id, origin.id),
         )
+
+
+def copy_votes(study: Study, origin: Run, target: Run) -> None:
+    """Give a run the votes of one that differs only in its wordings, on those that they share."""
+    study.db.execute(
+        """INSERT OR IGNORE INTO votes
+           SELECT ?1, content, question, answer, p_present, mass, reason, reply, parser_reply
+           FROM votes WHERE run = ?2 AND question IN (SELECT question FROM run_questions WHERE run = ?1)""",
+        (target.id, origin.id),
+    )
 
 
 def share_votes(study: Study, origin: int, target: int) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from privlabel.core.wording import count
-from privlabel.evaluation.comparison import compare_runs, times_best
+from privlabel.evaluation.comparison import shared_f1, times_best
 from privlabel.evaluation.metrics import reliability
 from privlabel.evaluation.ratios import ratio
 from privlabel.report import figures
@@ -47,31 +47,20 @@ COMPARISON_COLUMNS = [
 
 def accuracy(analysis: Analysis) -> Section:
     section = Section("accuracy", "Models against people")
-    if lack := analysis.lack_for_comparing:
+    if lack := analysis.lack_for_ranking:
         return section.lacking(lack)
-    metrics, raters = analysis.metrics, list(analysis.display_names.values())
     section.add(
         Text(
             "Models are measured against the labels as imported, so a label that people missed counts against "
             "a model that found it."
-        ),
-        Chart(
-            "precision-recall",
-            "Precision and recall for present and absent. Each mark is an attribute; boxes show quartiles.",
-            partial(figures.precision_and_recall, metrics, raters),
-        ),
-    )
-    if metrics["balanced_accuracy"].notna().any():
-        caption = (
-            "Balanced accuracy per attribute, with 95% intervals. The number of positives is in brackets; the "
-            "dashed line is chance."
         )
-        section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters)))
-        _add_f1(section, analysis)
+    )
+    if lack := analysis.lack_for_comparing:
+        section.lacking(f"Encoders give scores, and no answers to count. {lack}")
     else:
-        section.lacking("Balanced accuracy and F1-macro need an attribute with labels of both present and absent.")
-    _add_leaning(section, analysis)
-    by_attribute = metrics.sort_values(
+        _add_answers(section, analysis)
+    _add_order(section, analysis)
+    by_attribute = analysis.metrics.sort_values(
         "attribute", key=lambda ids: ids.map(analysis.panel.taxonomy.find), kind="stable"
     )
     section.add(
@@ -86,9 +75,59 @@ def accuracy(analysis: Analysis) -> Section:
     return section
 
 
+def _add_answers(section: Section, analysis: Analysis) -> None:
+    metrics, raters = analysis.voters_metrics, analysis.voters
+    caption = "Precision and recall for present and absent. Each mark is an attribute; boxes show quartiles."
+    section.add(Chart("precision-recall", caption, partial(figures.precision_and_recall, metrics, raters)))
+    if metrics["balanced_accuracy"].notna().any():
+        caption = (
+            "Balanced accuracy per attribute, with 95% intervals. The number of positives is in brackets; the "
+            "dashed line is chance."
+        )
+        section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters)))
+        _add_f1(section, analysis)
+    else:
+        section.lacking("Balanced accuracy and F1-macro need an attribute with labels of both present and absent.")
+    _add_leaning(section, analysis)
+
+
+def _add_order(section: Section, analysis: Analysis) -> None:
+    table = analysis.metrics.dropna(subset="roc_auc").groupby("rater", sort=False, as_index=False)
+    means = table.agg(
+        attributes=("n", "size"), n=("n", "max"), auc=("roc_auc", "mean"), ap=("average_precision", "mean")
+    )
+    if analysis.results.caption_scores and len(means):
+        columns = [
+            _MODEL,
+            Column("attributes", "Attributes", COUNT),
+            Column("n", "Images", COUNT),
+            Column("auc", "Mean ROC AUC", SCORE),
+            Column("ap", "Mean average precision", SCORE),
+        ]
+        caption = (
+            "How well each model orders the images, over the attributes with labels of both kinds. An encoder goes by "
+            "its captions alone."
+        )
+        section.add(Text("Order", "heading"), DataTable("order", caption, means, columns))
+
+
+def _leader(analysis: Analysis, shared: pd.DataFrame) -> str:
+    means = shared.mean()
+    leader = str(means.idxmax())
+    name, attributes = analysis.display_names[leader], count(len(shared), "attribute")
+    finding = f"{name} has a mean F1-macro of {means[leader]:.2f} over {attributes}"
+    if len(means) == 1:
+        return f"{finding}."
+    among = (
+        "the panel's highest"
+        if len(means) == len(analysis.voters)
+        else f"the highest of the {len(means)} models that answered those"
+    )
+    return f"{finding}, {among} on the same images, and is best on {times_best(shared)[leader]}."
+
+
 def _add_f1(section: Section, analysis: Analysis) -> None:
-    metrics = analysis.metrics
-    wins, compared = times_best(metrics)
+    metrics, shared = analysis.voters_metrics, shared_f1(analysis.panel)
     summary = metrics.groupby("run", sort=False).agg(
         rater=("rater", "first"),
         attributes=("f1_macro", "count"),
@@ -101,25 +140,25 @@ def _add_f1(section: Section, analysis: Analysis) -> None:
         auc=("roc_auc", "mean"),
     )
     several = len(summary) > 1
-    summary = summary.assign(best=wins if several else None).sort_values("mean", ascending=False)
-    leader = summary.iloc[0]
-    finding = f"{leader['rater']} has a mean F1-macro of {leader['mean']:.2f}"
-    if several:
-        finding += f", the panel's highest, and is best on {leader['best']:.0f} of {count(compared, 'attribute')}"
-    section.findings.append(f"{finding}.")
+    summary = summary.assign(best=times_best(shared)).sort_values(["attributes", "mean"], ascending=False)
+    if len(shared):
+        section.findings.append(_leader(analysis, shared))
     columns = [
         _MODEL,
         Column("attributes", "Attributes", COUNT),
         *[Column(key, key.capitalize(), SCORE) for key in ("mean", "lowest", "median", "highest")],
         Column("above", "Above 0.6", COUNT),
-        *[Column("best", f"Best, of {compared}", COUNT)] * several,
+        *[Column("best", f"Best, of {len(shared)}", COUNT)] * (len(shared.columns) > 1),
         Column("balanced", "Mean balanced accuracy", SCORE),
         Column("auc", "Mean ROC AUC", SCORE),
     ]
-    caption = "F1-macro over the attributes with labels of both kinds. A tie for best counts for nobody."
+    caption = (
+        "F1-macro over the attributes with labels of both kinds, on the images that each model answered. Best is on "
+        "those that all answered, and a tie counts for nobody."
+    )
     section.add(Text("F1-macro", "heading"), DataTable("f1-macro", caption, summary, columns))
     if several:
-        tests = compare_runs(analysis.panel)
+        tests = analysis.results.comparisons
         tests = tests.assign(**{key: tests[key].map(analysis.display_names) for key in ("run_a", "run_b")})
         section.add(DataTable("model-tests", COMPARISON_CAPTION, tests, COMPARISON_COLUMNS))
     else:
@@ -133,7 +172,7 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
         for run, p_present in zip(panel.runs, panel.p_present, strict=True)
         if not (table := reliability(panel.labels, p_present)).empty
     }
-    totals = analysis.metrics.groupby("rater", sort=False)[["n", "positives", "said_present"]].sum()
+    totals = analysis.voters_metrics.groupby("rater", sort=False)[["n", "positives", "said_present"]].sum()
     errors = {
         rater: (t["n"] * (t["mean_p"] - t["share_present"]).abs()).sum() / t["n"].sum() for rater, t in bins.items()
     }
@@ -182,7 +221,7 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
             Chart(
                 "reliability",
                 caption,
-                partial(figures.reliability_diagram, bins, list(analysis.display_names.values())),
+                partial(figures.reliability_diagram, bins, analysis.voters),
             )
         )
     else:

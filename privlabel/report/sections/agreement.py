@@ -4,7 +4,7 @@ from functools import partial
 
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import pairs_table
-from privlabel.evaluation.disagreements import related_evidence, related_table, unanimity_table
+from privlabel.evaluation.disagreements import related_evidence, related_table
 from privlabel.models.panels import shared_lineage
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
@@ -56,7 +56,7 @@ def panel_against_people(analysis: Analysis) -> Section:
     section = Section("unanimous", "Unanimous panel against people")
     if lack := analysis.lack_for_comparing:
         return section.lacking(lack)
-    table = analysis.named(unanimity_table(analysis.panel))
+    table = analysis.named(analysis.results.unanimity)
     focused = table.loc[[position for position in analysis.focus if position in table.index]]
     if focused.empty:
         section.lacking(
@@ -143,7 +143,7 @@ def pairs(analysis: Analysis) -> Section:
     section = Section("pairs", "Pairs of attributes")
     panel = analysis.panel
     faces = [position for name in _FACE_PAIR if (position := panel.taxonomy.find(name)) is not None]
-    raters = {"human": "People"} | dict(zip(panel.rater_names, analysis.display_names.values(), strict=True))
+    raters = {"human": "People"} | dict(zip(panel.rater_names, analysis.voters, strict=True))
     for number, pair in enumerate(analysis.choices.pairs or [faces] * (len(faces) == 2), start=1):
         first, second = (panel.taxonomy[position].name for position in pair)
         table = pairs_table(panel, pair)

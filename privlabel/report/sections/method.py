@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import PurePath
 
+import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import NONE, UNKNOWN, Run
+from privlabel.core.run_settings import Embedded, Imported, Sampled, Scored
+from privlabel.core.study.votes import load_questions
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
@@ -19,8 +22,9 @@ from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Tex
 def method(analysis: Analysis) -> Section:
     section = Section("method", "Method")
     _add_data(section, analysis)
-    if analysis.everything.runs:
+    if analysis.runs:
         _add_runs(section, analysis)
+        _add_coverage(section, analysis)
         _add_none(section, analysis)
         _add_prompts(section, analysis)
     section.add(
@@ -45,14 +49,14 @@ def _add_data(section: Section, analysis: Analysis) -> None:
             f"{count(len(ratings.taxonomy), 'attribute')}."
         )
     )
-    for source in analysis.sources:
+    for source in analysis.results.catalog.sources:
         name = PurePath(source.name).name
         what = "".join(f" of {run.name}" for run in ratings.runs if run.id == source.run)
         section.add(Text(f"Imported {source.kind}{what}: {name}, with {count(len(source.keys), 'image id')}."))
         if source.credit:
             section.warnings.append(f"{name} gives the source of its labels as: {source.credit}")
-    if analysis.skipped:
-        table = pd.DataFrame(analysis.skipped.items(), columns=["file", "reason"])
+    if skipped := analysis.results.catalog.skipped:
+        table = pd.DataFrame(skipped.items(), columns=["file", "reason"])
         caption = f"{count(len(table), 'file')} skipped"
         section.add(
             DataTable("", caption, table.head(1000), [Column("file", "File"), Column("reason", "Reason")], folded=True)
@@ -60,7 +64,7 @@ def _add_data(section: Section, analysis: Analysis) -> None:
 
 
 def _add_runs(section: Section, analysis: Analysis) -> None:
-    runs = analysis.everything.runs
+    runs = analysis.runs
     table = pd.DataFrame([(run.name, run.model, "yes" * run.in_panel, run.description) for run in runs])
     columns = [Column(title, title) for title in ("Run", "Model", "In the panel", "Settings")]
     table.columns = pd.Index([column.key for column in columns])
@@ -87,15 +91,18 @@ def _add_runs(section: Section, analysis: Analysis) -> None:
 
 def _departures(run: Run) -> Iterator[tuple[str, str]]:
     settings = run.settings
+    if isinstance(settings, Embedded):
+        yield "Encoders", "The paper has none. They rank the labels, and take no part in its tables and figures."
+        return
     if run.model not in PANELS["paper"]:
         yield "Models", f"Not one of the paper's: {some([short_name(model) for model in PANELS['paper']])}."
-    if run.imported:
+    if isinstance(settings, Imported):
         yield (
             "Protocol",
             "The votes were imported, so their prompt, definitions, resolution, quantisation and parser are unknown.",
         )
         return
-    if settings["prompt"] == "paper":
+    if settings.prompt == "paper":
         yield (
             "Definitions",
             "The taxonomy's, listed below, in place of those given to VISPR's annotators. Of the built-in "
@@ -106,7 +113,7 @@ def _departures(run: Run) -> Iterator[tuple[str, str]]:
             "Prompt",
             "A short question of the taxonomy's, in place of the paper's prompt with the annotators' definitions.",
         )
-    if settings["method"] == "scored":
+    if isinstance(settings, Scored):
         yield ("Answer", "Read from the probabilities of the next tokens. No reply is sampled, and there is no parser.")
     else:
         yield (
@@ -114,26 +121,49 @@ def _departures(run: Run) -> Iterator[tuple[str, str]]:
             f"Replies end after {REPLY_TOKENS} tokens and the parser's after {PARSER_TOKENS}. The paper states "
             "no limit.",
         )
-        if settings["parser"] == "rules":
+        if settings.parser == "rules":
             yield "Parser", "Substring rules alone, without the paper's second prompt."
-        elif settings["parser"] != "self":
-            yield "Parser", f"{settings['parser']}, in place of the model itself."
+        elif settings.parser != "self":
+            yield "Parser", f"{settings.parser}, in place of the model itself."
         yield "Rules", "privlabel's substring rules. The paper does not print its own."
-    if settings.get("calibrate"):
+    if settings.calibrate:
         yield "Calibration", "The log-odds on a grey image are subtracted."
+    engine = settings.engine
     yield (
         "Resolution",
-        f"Up to {settings['resolution']} pixels a side. The paper states none; a processor's default is often higher.",
+        f"Up to {engine.resolution} pixels a side. The paper states none; a processor's default is often higher.",
     )
-    if settings["backend"] == "server":
+    if engine.server:
         yield "Back end", "A server, whose revision, preprocessing and quantisation are unknown here."
     else:
-        weights = settings.get("quantize", settings["dtype"])
+        weights = engine.quantize or engine.dtype
         yield "Quantisation", f"The weights are in {weights}. The paper states none, on a card of 24 GB."
+
+
+def _add_coverage(section: Section, analysis: Analysis) -> None:
+    """Say first of all if the models have not all seen every image."""
+    results, panel = analysis.results, analysis.panel
+    usable = np.array([file is not None for file in panel.files], bool)
+    asked = panel.answers != UNKNOWN
+    wanted = usable | asked.any(axis=(0, 2))
+    seen = {run.name: ~np.isnan(e.vectors[results.in_split, 0]) | ~usable for run, e in results.encodings.items()}
+    seen |= {run.name: ~usable for run in results.runs if run.is_encoder and run not in results.encodings}
+    for run, own in zip(panel.runs, asked, strict=True):
+        attributes = list(load_questions(results.study, run)) or np.flatnonzero(own.any(axis=0)).tolist()
+        # A model that runs here cannot see an image without a file.
+        seen[run.name] = own[:, attributes].all(axis=1) | ~(usable | run.imported)
+    if behind := [analysis.display_names[name] for name, done in seen.items() if (wanted & ~done).any()]:
+        by_all = int((wanted & np.all(list(seen.values()), axis=0)).sum())
+        section.findings.append(
+            f"The votes are incomplete: the whole panel has seen {by_all:,} of {count(int(wanted.sum()), 'image')}, "
+            f"and kappa rests on those. Still to finish: {some(behind)}."
+        )
 
 
 def _add_none(section: Section, analysis: Analysis) -> None:
     ratings = analysis.everything
+    if not ratings.runs:
+        return
     counts = (ratings.answers == NONE).sum(axis=1)
     section.add(Text("Answers of NONE", "heading"))
     if not counts.any():
@@ -156,19 +186,19 @@ def _add_none(section: Section, analysis: Analysis) -> None:
 
 
 def _add_prompts(section: Section, analysis: Analysis) -> None:
-    runs = [run for run in analysis.everything.runs if not run.imported]
+    runs = [run for run in analysis.runs if not run.imported]
     if not runs:
         return
     section.add(Text("Prompts", "heading"))
-    for prompt in dict.fromkeys(run.settings["prompt"] for run in runs):
+    for prompt in dict.fromkeys(run.settings.prompt for run in runs if isinstance(run.settings, Scored | Sampled)):
         section.add(
             Text(f"The prompt \u201c{prompt}\u201d follows the image:"), Text(PROMPTS[prompt].template, "verbatim")
         )
-    if any(run.settings.get("parser", "rules") != "rules" for run in runs):
+    if any(isinstance(run.settings, Sampled) and run.settings.parser != "rules" for run in runs):
         section.add(Text("The parser's prompt:"), Text(f"System: {PARSER_SYSTEM}\nUser: {PARSER_TEMPLATE}", "verbatim"))
     askers: dict[tuple[int, str], list[str]] = {}
     for run in runs:
-        for wording in analysis.questions[run.id].items():
+        for wording in load_questions(analysis.results.study, run).items():
             askers.setdefault(wording, []).append(run.name)
     rows = [
         (analysis.everything.taxonomy[position].name, text, "all" if len(names) == len(runs) else some(names, 20))
@@ -178,7 +208,7 @@ def _add_prompts(section: Section, analysis: Analysis) -> None:
     section.add(
         DataTable(
             "",
-            "Every question as it was asked",
+            "Every question as it was asked, and the captions that encoders were given",
             pd.DataFrame(rows, columns=["name", "text", "runs"]),
             columns,
             folded=True,

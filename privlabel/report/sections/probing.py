@@ -6,6 +6,7 @@ import pandas as pd
 
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import rates
+from privlabel.evaluation.probing.store import method_lines
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text
@@ -69,7 +70,7 @@ def probing(analysis: Analysis) -> Section:
         )
     _add_tests(section, rates.tier_tests_table(verdicts))
     _add_checks(section, verdicts)
-    section.add(Text("How this was measured", "heading"), *map(Text, analysis.probe_method))
+    section.add(Text("How this was measured", "heading"), *map(Text, method_lines(analysis.results.study)))
     return section
 
 

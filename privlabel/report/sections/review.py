@@ -10,9 +10,7 @@ from privlabel.annotation.tables import reviews_table
 from privlabel.core.ratings import UNKNOWN
 from privlabel.core.wording import count
 from privlabel.evaluation.metrics import metrics_table
-from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table
 from privlabel.evaluation.samples import MAX_UNSETTLED
-from privlabel.evaluation.weighted_metrics import weighted_metrics_table
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, Column, DataTable, Section, Text
 
@@ -35,16 +33,16 @@ class _Estimate(Column):
 
 def review(analysis: Analysis) -> Section:
     section = Section("review", "Re-annotation")
-    cases = reviews_table(analysis.draws)
+    cases = reviews_table(analysis.results.draws)
     if cases.empty:
         return section.lacking(
             "This needs a review. Start one with: privlabel review serve, then privlabel review push"
         )
-    panel = analysis.panel
-    corrected = int(((panel.labels != UNKNOWN) & (panel.corrected != panel.labels)).sum())
-    added = int(((panel.labels == UNKNOWN) & (panel.verified != UNKNOWN)).sum())
+    settled = cases[cases["verdict"].isin(["present", "absent"]) & (cases["state"] != "outdated")]
+    corrected = int((settled["label"].notna() & (settled["label"] != settled["verdict"])).sum())
+    added = int(settled["label"].isna().sum())
     section.findings.append(
-        f"Annotators have settled {int(cases['verdict'].isin(['present', 'absent']).sum()):,} of "
+        f"Annotators have settled {len(settled):,} of "
         f"{count(len(cases), 'case')}, which corrected {count(corrected, 'label')} and added {added:,}."
     )
     section.add(Text(section.findings[0]))
@@ -58,7 +56,7 @@ def review(analysis: Analysis) -> Section:
 
 
 def _add_panel_right(section: Section, analysis: Analysis) -> None:
-    table = analysis.named(panel_right_table(analysis.draws))
+    table = analysis.named(analysis.results.panel_right)
     if table.empty:
         return
     table = table.merge(analysis.agreement[["attribute", "fleiss_kappa"]], how="left")
@@ -83,12 +81,12 @@ def _add_panel_right(section: Section, analysis: Analysis) -> None:
 
 
 def _add_missing(section: Section, analysis: Analysis) -> None:
-    table = analysis.named(missing_labels_table(analysis.draws))
+    table = analysis.named(analysis.results.missing_labels)
     section.add(Text("Missing labels", "heading"))
     if table.empty:
         section.lacking(
             "Samples are drawn from all images, so their estimates are in the report without --split."
-            if (analysis.draws["kind"] == "part of a sample").any()
+            if analysis.results.split is not None
             else "An estimate needs a random sample: privlabel review push --selection sample"
         )
         return
@@ -152,11 +150,13 @@ def _add_before_and_after(section: Section, analysis: Analysis) -> None:
 
 
 def _add_weighted(section: Section, analysis: Analysis) -> None:
-    table = analysis.named(weighted_metrics_table(analysis.draws, analysis.panel))
+    table = analysis.named(analysis.results.weighted_metrics)
     if table.empty:
         return
     table["rater"] = table["run"].map(analysis.display_names)
     if len(known := table.dropna(subset="accuracy")):
+        # A model that answered only the easy attributes must not lead for that.
+        known = known[known.groupby("rater")["attribute"].transform("size") == known["rater"].value_counts().max()]
         # Averaging the bounds assumes that the attributes all err the same way, which is the cautious choice.
         means = known.groupby("rater")[["accuracy", "accuracy_low", "accuracy_high"]].mean()
         leader = str(means["accuracy"].idxmax())

@@ -21,7 +21,8 @@ def side_by_side(analysis: Analysis) -> Section:
         )
     for number, (model, runs) in enumerate(repeated.items(), start=1):
         section.add(Text(short_name(model), "heading"))
-        metrics = analysis.all_metrics[analysis.all_metrics["model"] == model]
+        metrics = analysis.named(analysis.voting_results.metrics)
+        metrics = metrics[metrics["model"] == model]
         scored = metrics.dropna(subset="f1_macro")
         shared = scored[scored.groupby("attribute")["run"].transform("size") == scored["run"].nunique()]
         if shared["run"].nunique() < 2:

@@ -1,16 +1,18 @@
 """The labels most likely to be wrong."""
 
 import numpy as np
+import pandas as pd
 
 from privlabel.core.ratings import ANSWER_NAMES, PRESENT, is_decided
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
-from privlabel.evaluation.label_errors import HALF_TRUST_POSITIVES
-from privlabel.evaluation.suspects import paper_rule, suspects_table
+from privlabel.evaluation.suspects import MOST_ALIKE, paper_rule
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import NAME, SCORE, Card, Column, DataTable, Gallery, Section, Text
+from privlabel.report.blocks import NAME, SCORE, Card, Column, DataTable, Gallery, Neighbour, Section, Text
+from privlabel.results.results import SEEN, Results
 
-_CARDS = 12
+_CARDS, _NAMED = 12, 3
+_POSITIVES_FOR_A_TOTAL = 100
 _ROWS = 1000
 _CELL_COLUMNS = [Column("image", "Image"), NAME, Column("labelled", "Labelled")]
 _MEAN = Column("mean_p_present", "Mean probability of present", SCORE)
@@ -18,53 +20,58 @@ _MEAN = Column("mean_p_present", "Mean probability of present", SCORE)
 
 def likely_errors(analysis: Analysis) -> Section:
     section = Section("suspects", "Likely label errors")
-    if lack := analysis.lack_for_comparing:
+    if lack := analysis.lack_for_ranking:
         return section.lacking(lack)
-    panel = analysis.panel
-    suspects = suspects_table(panel)
+    results = analysis.results
+    suspects = results.suspects
     top = analysis.named(suspects.head(_ROWS))
     top = top.assign(labelled=top["label"].map(ANSWER_NAMES), rule=top["paper_rule"].map({0: "", 1: "yes"}))
-    first = top.iloc[0]
-    # Otherwise no model doubts even this one, or a review has settled them all.
-    if first["votes_present"] != first["label"] * first["votes"] and first["p_error"]:
-        section.findings.append(
-            f"The likeliest label error is {first['name']} in {first['image']}, labelled {first['labelled']}: "
-            f"{first['why']}"
-        )
+    doubted = top[((top["score"] - top["label"]).abs() > SEEN) & (top["p_error"] > 0)].head(_NAMED)
+    if errors := [f"{row.name} in {row.image} (labelled {row.labelled})" for row in doubted.itertuples()]:
+        section.findings.append(f"The likeliest label {'errors are' if errors[1:] else 'error is'} {some(errors)}.")
     section.add(
         Text(
-            "p_error is the probability that a label is wrong, judged from the models' votes and the image's other "
-            "labels by a fit that never saw this label. A suspect is a reason to look again, not a correction."
+            "p_error is the probability that a label is wrong. It follows from a score that joins the captions, the "
+            "models' votes, the image's other labels and what similar images are labelled, and that never saw this "
+            "label. A suspect is a reason to look again, not a correction."
         )
     )
-    positives = ((panel.labels == PRESENT) & panel.answered).sum(axis=0)
-    if positives.max() < 2 * HALF_TRUST_POSITIVES:
+    if ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0).max() < _POSITIVES_FOR_A_TOTAL:
         section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
     else:
         section.findings.append(
-            f"By p_error, about {suspects['p_error'].sum():,.0f} of the {len(suspects):,} labels with a vote are "
-            "wrong. Only a review can confirm that."
+            f"By p_error, about {suspects['p_error'].sum():,.0f} of the {len(suspects):,} labels that the models have "
+            "seen are wrong. Only a review can confirm that."
         )
-    files = dict(zip(panel.images, panel.files, strict=True))
-    cards = [
-        Card(
-            files[row["image"]],
-            row["image"],
-            row["name"],
-            [f"Labelled {row['labelled']}; p_error {row['p_error']:.2f}", row["why"]],
-        )
-        for row in top.head(_CARDS).to_dict("records")
-    ]
+    cards = _cards(results, top.head(_CARDS))
     columns = [
         *_CELL_COLUMNS,
         Column("p_error", "p_error", "{:.3f}"),
-        _MEAN,
+        Column("score", "Score", SCORE),
         Column("rule", "Paper's rule"),
         Column("why", "Why"),
     ]
     caption = _table_caption(len(top), len(suspects))
     section.add(Gallery(cards), DataTable("", caption, top, columns, folded=True))
     return section
+
+
+def _cards(results: Results, suspects: pd.DataFrame) -> list[Card]:
+    whole = results.whole
+    files, neighbours = (
+        dict(zip(whole.images, whole.files, strict=True)),
+        results.neighbours(suspects["image"].tolist()),
+    )
+    cards = []
+    for row in suspects.to_dict("records"):
+        labels = whole.corrected[:, whole.taxonomy.ids.index(row["attribute"])]
+        near = [
+            Neighbour(whole.files[image], whole.images[image], ANSWER_NAMES.get(labels[image], "no label"))
+            for image in neighbours[row["image"]]
+        ]
+        lines = [f"Labelled {row['labelled']}; p_error {row['p_error']:.2f}", row["why"].partition(MOST_ALIKE)[0]]
+        cards.append(Card(files[row["image"]], row["image"], row["name"], lines, neighbours=near))
+    return cards
 
 
 def _table_caption(shown: int, total: int) -> str:
@@ -83,15 +90,16 @@ def unanimous_disagreements(analysis: Analysis) -> Section:
         is_decided(panel.corrected) & is_decided(consensus) & (consensus != panel.corrected)
     )
     labels, mean = panel.corrected[images, attributes], panel.mean_score[images, attributes]
-    everyone = f"All {len(panel.runs)} models disagree" if len(panel.runs) > 1 else "The model disagrees"
+    everyone = "All models that vote disagree" if len(panel.runs) > 1 else "The model disagrees"
     if not len(labels):
         return section.lacking("There is no label with which every model disagrees.")
     marked = int((labels == PRESENT).sum())
-    section.findings.append(
+    summary = (
         f"{everyone} with {count(len(labels), 'label')} in {count(len(set(images)), 'image')}: "
         f"{len(labels) - marked:,} labelled absent and {marked:,} labelled present."
     )
-    section.add(Text(f"{section.findings[0]} The surest come first."))
+    section.findings += [] if analysis.results.encodings else [summary]  # The score is the better guide.
+    section.add(Text(f"{summary} The surest come first."))
     if len(panel.runs) > 1:
         section.add(
             Text(

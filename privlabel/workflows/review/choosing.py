@@ -11,16 +11,13 @@ from privlabel.annotation.selection import Draw, Pool
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings import PRESENT, UNKNOWN, Mask, Ratings, is_decided
-from privlabel.core.study.catalog import load_catalog
+from privlabel.core.ratings import PRESENT, UNKNOWN, Floats, Mask, Ratings, is_decided
 from privlabel.core.study.database import Study
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import find_runs
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.tables.table import fold
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, majority
-from privlabel.evaluation.label_errors import error_probabilities
+from privlabel.results.results import SEEN, Results
 
 
 class SelectionOptions(TypedDict, total=False):
@@ -61,28 +58,34 @@ _RANGES = {
 
 def choose_cases(study: Study, options: SelectionOptions, annotators: int, *, include_nudity: bool) -> None:
     """Draw cases and controls, and record them."""
-    kind = options.get("selection") or "agreement"
     with study.reading():
-        catalog = load_catalog(study)
-        ratings = load_ratings(study, find_runs(study, None), catalog)
+        results = Results(study)
+        catalog, ratings = results.catalog, results.ratings
         cases, withheld = load_cases(study), withheld_contents(study)
-    _check(kind, options, ratings)
-    attributes = _attributes(kind, options, ratings)
+        kind = options.get("selection") or (
+            "ranked" if results.encodings and not ratings.answered.any() else "agreement"
+        )
+        _check(kind, options, results)
+        excluded = _excluded(results, options.get("exclude") or ())
+        nudity = unasked_nudity(results)
+        is_ranked = kind == "ranked" or options.get("budget")
+        score, p_error = (results.score, results.p_error) if is_ranked else (ratings.mean_score, None)
+    attributes = _attributes(kind, options, ratings, np.flatnonzero(~np.isnan(score).all(axis=0)).tolist())
     showable = np.array([bool(file and file.image and file.content not in withheld) for file in catalog.files])
-    showable &= ~_excluded(ratings, options.get("exclude") or ())
+    showable &= ~excluded
     asked, answered = np.zeros((2, *ratings.labels.shape), bool)
     for case in cases:
         if cell := cell_of(case, catalog):
             asked[cell], answered[cell] = True, case.verdict != "pending"
     allowed = np.outer(showable, np.isin(np.arange(len(ratings.taxonomy)), attributes))
     if not include_nudity:
-        if left_out := int((allowed & (nudity := unasked_nudity(ratings))).any(axis=1).sum()):
+        if left_out := int((allowed & nudity).any(axis=1).sum()):
             log.info("Kept %s with nudity out of the questions on other attributes.", count(left_out, "image"))
         allowed &= ~nudity
     answered |= is_decided(ratings.verified)
-    pool = Pool(ratings, allowed, asked, answered, options.get("seed") or 0)
+    pool = Pool(ratings, score, allowed, asked, answered, options.get("seed") or 0)
 
-    draws = _draw(kind, options, pool, attributes)
+    draws = _draw(kind, options, pool, attributes, p_error)
     if not draws:
         log.warning(
             "No new case fits this selection. Try --selection ranked, a lower --min-votes or other --attributes."
@@ -95,17 +98,18 @@ def choose_cases(study: Study, options: SelectionOptions, annotators: int, *, in
             "There are no controls: no other image has a label on these attributes that every model agrees with."
         )
     used = {name: value for name, value in options.items() if value is not None}
-    recorded = used | {"selection": kind, "annotators": annotators, "panel": [run.name for run in ratings.runs]}
+    recorded = used | {"selection": kind, "annotators": annotators, "panel": [run.name for run in results.runs]}
     record_selection(study, catalog, ratings, majority(ratings.answers), [*draws, *controls], recorded)
 
 
-def unasked_nudity(ratings: Ratings) -> Mask:
+def unasked_nudity(results: Results) -> Mask:
     """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
-    nudity = ratings.taxonomy.sensitive("nudity")
-    return np.outer(ratings.showing(nudity), ~np.isin(np.arange(len(ratings.taxonomy)), nudity))
+    nudity = results.taxonomy.sensitive("nudity")
+    return np.outer(results.showing(nudity), ~np.isin(np.arange(len(results.taxonomy)), nudity))
 
 
-def _check(kind: str, options: SelectionOptions, ratings: Ratings) -> None:
+def _check(kind: str, options: SelectionOptions, results: Results) -> None:
+    ratings = results.ratings
     require_choice("selection", kind, _OPTIONS_OF)
     particular = {name for names in _OPTIONS_OF.values() for name in names}
     for name, value in options.items():
@@ -118,17 +122,21 @@ def _check(kind: str, options: SelectionOptions, ratings: Ratings) -> None:
             raise PrivlabelError(f"{flag} {value} is out of range. Give {low} to {high:,}.")
     if not any(ratings.files):
         raise PrivlabelError("Annotators need to see the images. Add them with `privlabel import images FOLDER`.")
-    if not ratings.answered.any():
-        raise PrivlabelError("Cases are chosen by the panel's votes, and there are none. Run `privlabel label`.")
-    if kind != "unlabelled" and not (is_decided(ratings.labels) & ratings.answered).any():
+    by_encoders = kind == "ranked" and bool(results.encodings)
+    if not (ratings.answered.any() or by_encoders):
+        other_way = ", or use --selection ranked" if results.encodings else ""
+        raise PrivlabelError(
+            f"Cases are chosen by the panel's votes, and there are none. Run `privlabel label`{other_way}."
+        )
+    if kind != "unlabelled" and not (is_decided(ratings.labels) & (ratings.answered | by_encoders)).any():
         raise PrivlabelError("No vote has a label to dispute. Import labels, or use --selection unlabelled.")
     if kind == "unlabelled" and not ((ratings.labels == UNKNOWN) & ratings.answered).any():
         raise PrivlabelError("Every cell with a vote has a label. Use --selection agreement, sample or ranked.")
 
 
-def _attributes(kind: str, options: SelectionOptions, ratings: Ratings) -> list[int]:
+def _attributes(kind: str, options: SelectionOptions, ratings: Ratings, scored: list[int]) -> list[int]:
     named, min_kappa = options.get("attributes"), options.get("min_kappa")
-    chosen = ratings.asked if named is None else ratings.taxonomy.select(named)
+    chosen = scored if named is None else ratings.taxonomy.select(named)
     if min_kappa is None and (named is not None or kind in ("ranked", "unlabelled")):
         return chosen
     if len(ratings.runs) < 2:
@@ -142,11 +150,13 @@ def _attributes(kind: str, options: SelectionOptions, ratings: Ratings) -> list[
     return chosen
 
 
-def _excluded(ratings: Ratings, names: Sequence[str]) -> Mask:
+def _excluded(results: Results, names: Sequence[str]) -> Mask:
     """(images,): where a label or any one model reports the content."""
-    taxonomy = ratings.taxonomy
+    ratings, taxonomy = results.ratings, results.taxonomy
     reported = (ratings.corrected == PRESENT) | (ratings.answers == PRESENT).any(axis=0)
     known = is_decided(ratings.corrected) | ratings.answered
+    for scores in results.caption_scores.values():
+        reported, known = reported | (scores > SEEN), known | ~np.isnan(scores)
     excluded = np.zeros(len(ratings.images), bool)
     for name in as_list(names, ","):
         positions = taxonomy.sensitive(fold(name)) or taxonomy.select([name])
@@ -165,13 +175,15 @@ def _excluded(ratings: Ratings, names: Sequence[str]) -> Mask:
     return excluded
 
 
-def _draw(kind: str, options: SelectionOptions, pool: Pool, attributes: Sequence[int]) -> list[Draw]:
-    ratings = pool.ratings
-    votes = len(ratings.runs) if (given := options.get("min_votes")) is None else given
+def _draw(
+    kind: str, options: SelectionOptions, pool: Pool, attributes: Sequence[int], p_error: Floats | None
+) -> list[Draw]:
+    votes = options.get("min_votes")
     if kind == "sample":
         return selection.sample_of_missed(pool, attributes, votes, options.get("per_attribute") or 50)
     if kind == "unlabelled":
         return selection.stratified_by_score(pool, attributes, options.get("per_attribute") or 20)
-    budget = options.get("budget") or (200 if kind == "ranked" else None)
-    cells = pool.disputed(0 if kind == "ranked" else votes) & ratings.answered
-    return selection.likeliest(pool, cells, kind, budget, error_probabilities(ratings) if budget else None)
+    if kind == "ranked":
+        cells = pool.disputed(0) & ~np.isnan(pool.score)
+        return selection.likeliest(pool, cells, kind, options.get("budget") or 200, p_error)
+    return selection.likeliest(pool, pool.disputed(votes) & pool.ratings.answered, kind, options.get("budget"), p_error)

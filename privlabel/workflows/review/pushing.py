@@ -22,10 +22,9 @@ from privlabel.core.http import check_address, is_local
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import find_runs
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count
+from privlabel.results.results import Results
 from privlabel.workflows.review.choosing import SelectionOptions, choose_cases, unasked_nudity
 from privlabel.workflows.review.pulling import pull_live
 from privlabel.workflows.withholding import enforce_withholding
@@ -131,8 +130,9 @@ def _open_cases(study: Study, delivery: _Delivery) -> list[Case]:
     if delivery.include_nudity:
         return cases
     # A label or a vote may have come since the case was chosen.
-    catalog = load_catalog(study)
-    nudity = unasked_nudity(load_ratings(study, find_runs(study, None), catalog))
+    with study.reading():
+        results = Results(study)
+        catalog, nudity = results.catalog, unasked_nudity(results)
     fit = [case for case in cases if not ((cell := cell_of(case, catalog)) and nudity[cell])]
     if held := len(cases) - len(fit):
         log.info("Held back %s with nudity. --include-nudity sends them.", count(held, "open case"))

@@ -1,0 +1,1 @@
+"""Whatever looks at the images: models that vote, and encoders."""

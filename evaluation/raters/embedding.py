@@ -1,0 +1,76 @@
+"""An image encoder. It sees each image once, whatever the attributes are then or later."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from privlabel.core.messages import progress
+from privlabel.core.parallel import WORKERS
+from privlabel.core.ratings import Run
+from privlabel.core.study.database import Study
+from privlabel.core.study.embeddings import (
+    Vectors,
+    embedded_contents,
+    load_caption_vectors,
+    save_caption_vectors,
+    save_embeddings,
+)
+from privlabel.core.study.files import StoredFile
+from privlabel.evaluation.raters.protocol import readable
+from privlabel.models.choosing import LocalEncoder
+from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.protocol import Encoder
+
+Key = TypeVar("Key")
+
+# A CPU's cores are full with few images, and its caches hold few.
+_CPU_BATCH, _GPU_BATCH = 8, 64
+
+
+@dataclass(frozen=True)
+class EmbeddingRater:
+    study: Study
+    run: Run
+    model: LocalEncoder
+    cluster: Cluster | None
+    captions: Sequence[str]
+
+    @property
+    def place(self) -> str:
+        return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
+
+    def finished(self) -> set[int]:
+        return embedded_contents(self.study, self.run)
+
+    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
+        loaded = readable(self.study, files, self.model.resolution, WORKERS)
+        for contents, vectors in self._embed((file.content, image) for file, image in loaded):
+            save_embeddings(self.study, self.run, zip(contents, vectors, strict=True))
+            yield len(contents)
+
+    def complete(self) -> None:
+        known = load_caption_vectors(self.study, self.run)
+        if self.model.checkpoint.reads_text and (new := [text for text in self.captions if text not in known]):
+            with progress(self.run.name, len(new), "captions") as advance:
+                for texts, vectors in self._embed((text, text) for text in new):
+                    save_caption_vectors(self.study, self.run, zip(texts, vectors, strict=True))
+                    advance(len(texts))
+
+    def _embed(self, items: Iterator[tuple[Key, Any]]) -> Iterable[tuple[Sequence[Key], Vectors]]:
+        on_gpu = self.cluster.has_gpus if self.cluster else self.model.device != "cpu"
+
+        def batches() -> Iterator[tuple[Sequence[Key], Sequence[Any]]]:
+            while batch := list(islice(items, _GPU_BATCH if on_gpu else _CPU_BATCH)):
+                yield [key for key, _ in batch], [item for _, item in batch]
+
+        if self.cluster:
+            yield from map_on_cluster(self.cluster, self.model, _worker, batches())
+            return
+        with self.model.open() as encoder:
+            embed = _worker(encoder)
+            yield from ((keys, embed(batch)) for keys, batch in batches())
+
+
+def _worker(encoder: Encoder) -> Callable[[Sequence[Any]], Vectors]:
+    return lambda batch: encoder.embed_texts(batch) if isinstance(batch[0], str) else encoder.embed_images(batch)

@@ -1,0 +1,52 @@
+"""What labelling asks of a rater of any kind."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import Protocol
+
+from PIL import Image
+
+from privlabel.core.images import UnreadableImageError, load_image
+from privlabel.core.messages import log
+from privlabel.core.parallel import map_ahead
+from privlabel.core.ratings import ImageFile, Run
+from privlabel.core.study.database import Study
+from privlabel.core.study.files import StoredFile, record_problem
+
+
+class Rater(Protocol):
+    """A model that is bound to its run in a study."""
+
+    @property
+    def run(self) -> Run: ...
+
+    @property
+    def place(self) -> str:
+        """Such as 'on cpu in float32'."""
+
+    def finished(self) -> set[int]:
+        """The contents on which it has nothing left to do."""
+
+    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
+        """Store its results as they come, and yield how many more files are done. It can be closed at any yield."""
+
+    def complete(self) -> None:
+        """Do what needs no image, such as parsing replies or embedding captions."""
+
+
+def readable(
+    study: Study, files: Sequence[StoredFile], resolution: int, ahead: int
+) -> Iterator[tuple[StoredFile, Image.Image]]:
+    """The files with their images, decoded ahead. One that cannot be read is recorded as skipped."""
+
+    def load(file: StoredFile) -> Image.Image | UnreadableImageError:
+        try:
+            return load_image(ImageFile(file.location, file.found.sha256), resolution)
+        except UnreadableImageError as error:
+            return error
+
+    for file, image in zip(files, map_ahead(load, files, ahead), strict=True):
+        if isinstance(image, UnreadableImageError):
+            log.warning("Skipped %s: %s. Import its folder again to include it.", file.name, image)
+            record_problem(study, file, str(image))
+        else:
+            yield file, image

@@ -1,0 +1,107 @@
+"""A model that answers questions. Each image's votes are committed as it finishes, so a stopped run resumes."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+from typing import Any
+
+from privlabel.core.messages import progress
+from privlabel.core.parallel import WORKERS
+from privlabel.core.ratings import Run
+from privlabel.core.run_settings import Sampled, Voting
+from privlabel.core.study.database import Study
+from privlabel.core.study.files import StoredFile
+from privlabel.core.study.votes import (
+    Vote,
+    asked_questions,
+    save_votes,
+    unparsed_contents,
+    unparsed_replies,
+    voted_contents,
+)
+from privlabel.evaluation.raters.protocol import readable
+from privlabel.evaluation.voters import ReplyParser, make_voter
+from privlabel.models.choosing import LocalModel, Model
+from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.protocol import Backend
+
+_Results = Iterator[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]
+"""Each file with the wordings that it was asked, by id, and its votes on them."""
+
+
+@dataclass(frozen=True)
+class VotingRater:
+    study: Study
+    run: Run
+    settings: Voting
+    model: Model
+    parser: Model | None
+    """Where it is another model."""
+    cluster: Cluster | None
+    questions: Mapping[int, str]
+    """The wordings, by id."""
+
+    @property
+    def place(self) -> str:
+        return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
+
+    def finished(self) -> set[int]:
+        return voted_contents(self.study, self.run, self.questions)
+
+    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
+        with ExitStack() as stack:
+            if self.cluster and isinstance(self.model, LocalModel):
+                results = self._on_cluster(self.cluster, self.model, files)
+            else:
+                results = self._here(stack.enter_context(self.model.open()), files)
+            for (file, questions), votes in results:
+                save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
+                yield 1
+
+    def complete(self) -> None:
+        if isinstance(self.settings, Sampled):
+            parser = None if self.settings.parser == "rules" else self.parser or self.model
+            parse_replies(self.study, self.run, parser, self.settings.seed)
+
+    def _missing(self, file: StoredFile) -> dict[int, str]:
+        asked = asked_questions(self.study, self.run, file.content)
+        return {number: text for number, text in self.questions.items() if number not in asked}
+
+    def _here(self, backend: Backend, files: Sequence[StoredFile]) -> _Results:
+        voter = make_voter(backend, self.settings)
+        ahead = 1 if backend.batch_size == 1 else backend.batch_size + WORKERS
+        loaded = readable(self.study, files, backend.resolution, ahead)
+        for questions, alike in groupby(loaded, key=lambda pair: self._missing(pair[0])):
+            while batch := list(islice(alike, backend.batch_size)):
+                votes = voter({file.found.sha256: image for file, image in batch}, list(questions.values()))
+                yield from zip([(file, questions) for file, _ in batch], votes, strict=True)
+
+    def _on_cluster(self, cluster: Cluster, model: LocalModel, files: Sequence[StoredFile]) -> _Results:
+        """Workers get decoded pixels, so they need no disk in common with the driver."""
+
+        def jobs() -> Iterator[tuple[tuple[StoredFile, Mapping[int, str]], Any]]:
+            for file, image in readable(self.study, files, model.resolution, WORKERS):
+                questions = self._missing(file)
+                yield (file, questions), ({file.found.sha256: image}, list(questions.values()))
+
+        return map_on_cluster(cluster, model, partial(_cluster_worker, settings=self.settings), jobs())
+
+
+def _cluster_worker(backend: Backend, settings: Voting) -> Callable[[Any], Any]:
+    voter = make_voter(backend, settings)
+    return lambda payload: voter(*payload)[0]
+
+
+def parse_replies(study: Study, run: Run, model: Model | None, seed: int) -> None:
+    """Parse the run's stored replies that have no answer yet, by a model or else by rules. This needs no image."""
+    if not (contents := unparsed_contents(study, run)):
+        return
+    with ExitStack() as stack:
+        parser = ReplyParser(stack.enter_context(model.open()) if model else None, seed)
+        advance = stack.enter_context(progress(f"Parsing {run.name}", len(contents), "images"))
+        for content, sha256 in contents:
+            questions, wordings, replies = zip(*unparsed_replies(study, run, content), strict=True)
+            save_votes(study, run, content, zip(questions, parser(sha256, wordings, replies), strict=True))
+            advance(1)

@@ -1,0 +1,180 @@
+"""Weigh the evidence against the labels of some images, and judge the other images by it.
+
+Three stages each start from the log-odds of the one before: pixels, votes, and the image's other labels. A stage is
+fitted on the cells that have its kind of evidence, so a panel that has seen few images changes only those.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from privlabel.core.ratings import PRESENT, Floats, Mask, Ratings, is_decided
+from privlabel.evaluation.scoring.context import COMPANIONS, label_correlations, prior_shift, signs_of, strongest
+from privlabel.evaluation.scoring.evidence import VOTE_SHARE, Evidence, vote_probabilities
+from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
+from privlabel.evaluation.scoring.probes import predict_from_others
+
+# The prior standard deviations of a weight: between attributes, and of their shared mean.
+_LEVEL = (2.0, 1.5)
+_WEIGHT = (0.4, 1.0)
+_VOTE = (0.7, 1.0)
+_RESCALE = (0.15, 0.3)
+_SHIFT = (0.7, 0.0)
+_COMPANION = (0.35, 0.0)
+_HALF_TRUST_LABELS = 5
+"""With this many labels of an attribute, the fit and what was believed before it weigh the same."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    log_odds: Floats
+    """(images, attributes): of being truly present, before the cell's label is seen. NaN without evidence."""
+    label_evidence: Floats
+    """(2, images, attributes): what a label adds to that, if it says absent and if it says present."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The only labels that a fit may see."""
+
+    ratings: Ratings
+    evidence: Evidence
+    taught: Mask
+    """(images, attributes): the cells with a label or a verdict, outside the images to be judged."""
+
+    def probe(self, targets: Floats) -> Floats:
+        """(images, attributes): what the embeddings learn of these 0..1 targets, in their standard deviations."""
+        if self.evidence.features is None:
+            return np.zeros(targets.shape)
+        known = self.taught & self.evidence.encoded[:, None] & ~np.isnan(targets)
+        prevalence = (np.sum(targets, axis=0, where=known) + 1) / (known.sum(axis=0) + 2)
+        predicted = predict_from_others(self.evidence.features, np.where(known, targets, np.nan), self.evidence.copies)
+        return np.asarray(predicted / np.sqrt(prevalence * (1 - prevalence)))
+
+
+def judge(fold: Fold, independent: Mask) -> Judgement:
+    """`independent` is (attributes, attributes): whose labels may serve as evidence for each other."""
+    shape = fold.taught.shape
+    result = Judgement(fold.evidence.from_pixels, np.full((2, *shape), np.nan, np.float32))
+    _weigh_pixels(fold, result)
+    _weigh_votes(fold, result)
+    _weigh_other_labels(fold, result, independent)
+    return result
+
+
+def _weigh_pixels(fold: Fold, result: Judgement) -> None:
+    evidence = fold.evidence
+    if evidence.features is None:
+        return
+    probe = fold.probe((fold.ratings.corrected == PRESENT).astype(np.float64))
+    cells = evidence.encoded[:, None] & (fold.taught & evidence.encoded[:, None]).any(axis=0)
+    result.log_odds[cells & np.isnan(result.log_odds)] = 0
+    cells |= ~np.isnan(result.log_odds)
+    # A few images cannot say what is usual for a caption.
+    sureness = evidence.encoded.sum() / (evidence.encoded.sum() + 30)
+
+    def columns(attribute: int, rows: Mask) -> list[Floats]:
+        zero_shot, contrast, taught = (
+            _centred(values[rows, attribute]) for values in (evidence.captions, evidence.contrast, evidence.taught)
+        )
+        return [zero_shot / 3, sureness * contrast, taught, probe[rows, attribute]]
+
+    _fit_stage(fold, result, cells, columns, [_LEVEL, *[_WEIGHT] * 4])
+
+
+def _weigh_votes(fold: Fold, result: Judgement) -> None:
+    votes, pixels = fold.evidence.votes, result.log_odds.copy()
+    cells = ~np.isnan(votes)
+    joined = np.where(np.isnan(pixels), votes, VOTE_SHARE * votes + (1 - VOTE_SHARE) * pixels)
+    result.log_odds[cells] = joined[cells]
+
+    def columns(attribute: int, rows: Mask) -> list[Floats]:
+        mean = _standardised(votes[rows, attribute])
+        runs = [_standardised(run) for run in logit(vote_probabilities(fold.ratings, attribute)[:, rows])]
+        # The others stand in for a run without an answer. Whether it was asked may give the label away.
+        runs = [np.where(np.isnan(run), mean, run) for run in runs]
+        return [_centred(pixels[rows, attribute]) / 3, mean, *runs]
+
+    _fit_stage(fold, result, cells, columns, [_LEVEL, _WEIGHT, *[_VOTE] * (1 + len(fold.ratings.runs))])
+
+
+def _weigh_other_labels(fold: Fold, result: Judgement, independent: Mask) -> None:
+    labels = fold.ratings.corrected
+    correlations = label_correlations(labels[fold.taught.any(axis=1)]) * independent
+    companions = [strongest(row) for row in correlations]
+    signs = signs_of(labels)
+    known = is_decided(labels)
+    context = np.asfortranarray(
+        (signs - np.sum(signs, axis=0, where=fold.taught) / fold.taught.sum(axis=0).clip(1)) * known
+    )
+    before = Judgement(result.log_odds.copy(), result.label_evidence.copy())
+
+    def columns(attribute: int, rows: Mask) -> list[Floats]:
+        others = [context[rows, other] for other in companions[attribute]]
+        padding = [np.zeros(rows.sum())] * (COMPANIONS - len(others))
+        return [_centred(result.log_odds[rows, attribute]), *others, *padding]
+
+    seen = ~np.isnan(before.log_odds)
+    accompanied = seen & correlations.any(axis=1)
+    _fit_stage(fold, result, accompanied, columns, [_SHIFT, _RESCALE, *[_COMPANION] * COMPANIONS])
+    # Where no model has looked, the other labels and the base rate are all there is.
+    unseen = ~seen & fold.taught.any(axis=0)
+    base_rates = ((fold.taught & (labels == PRESENT)).sum(axis=0) + 0.5) / (fold.taught.sum(axis=0) + 1)
+    np.copyto(result.log_odds, logit(base_rates), where=unseen)
+    _fit_stage(fold, result, unseen, columns, [_SHIFT, _RESCALE, *[_COMPANION] * COMPANIONS])
+
+    # When a person skips a whole group, its labels vouch for each other, and the fit above believes them.
+    # So among images with none of the group marked, let the models alone say how many are truly present.
+    for attribute, others in enumerate(companions):
+        group = [other for other in others if correlations[attribute, other] > 0]
+        silent = accompanied[:, attribute] & ~(labels[:, group] == PRESENT).any(axis=1) & known[:, group].any(axis=1)
+        unmarked = fold.taught[:, attribute] & seen[:, attribute] & (labels[:, attribute] != PRESENT)
+        if (silent & unmarked).any():
+            if_absent = before.log_odds[:, attribute] + before.label_evidence[0, :, attribute]
+            floor = if_absent[silent] + prior_shift(if_absent[silent & unmarked], if_absent[unmarked])
+            gap = floor - result.log_odds[silent, attribute] - result.label_evidence[0, silent, attribute]
+            # That is a higher miss rate there, and says nothing for a label that was given.
+            result.label_evidence[0, silent, attribute] += gap.clip(0)
+
+
+def _fit_stage(
+    fold: Fold,
+    result: Judgement,
+    cells: Mask,
+    columns: Callable[[int, Mask], list[Floats]],
+    spreads: list[tuple[float, float]],
+) -> None:
+    """Add to `result`, in these cells, the fitted weights of an intercept and of `columns(attribute, rows)`."""
+    attributes = np.flatnonzero(cells.any(axis=0)).tolist()
+    if not attributes:
+        return
+    labels, verified = fold.ratings.labels, fold.ratings.verified
+    features, cases = [], []
+    for attribute in attributes:
+        rows = np.ascontiguousarray(cells[:, attribute])
+        features.append(np.array([np.ones(rows.sum()), *columns(attribute, rows)], np.float32))
+        used = rows & fold.taught[:, attribute]
+        given = labels[used, attribute]
+        used_features = features[-1][:, used[rows]].astype(np.float64, order="C").T
+        offset = result.log_odds[used, attribute]
+        cases.append(Cases(offset, used_features, given == PRESENT, verified[used, attribute], is_decided(given)))
+    models = fit_noise_models(cases, *np.transpose(spreads))
+    for attribute, values, used_cases, model in zip(attributes, features, cases, models, strict=True):
+        trust = len(used_cases.marked) / (len(used_cases.marked) + _HALF_TRUST_LABELS)
+        result.log_odds[cells[:, attribute], attribute] += trust * (model.weights @ values)
+        result.label_evidence[:, cells[:, attribute], attribute] = np.array(model.label_evidence)[:, None]
+
+
+def _centred(values: Floats) -> Floats:
+    """Zero where there is no value."""
+    known = ~np.isnan(values)
+    return np.where(known, values - values.sum(where=known) / max(1, known.sum()), 0)
+
+
+def _standardised(values: Floats) -> Floats:
+    """NaN where there is no value."""
+    if np.isnan(values).all():
+        return values
+    return np.asarray((values - np.nanmean(values)) / max(float(np.nanstd(values)), 1e-3))

@@ -1,0 +1,115 @@
+"""What an encoder with a text side says about each attribute, without any label."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from privlabel.core.ratings import Floats, Mask
+from privlabel.core.taxonomy import Attribute, Taxonomy
+from privlabel.core.taxonomy_files import vispr_taxonomy
+
+Vectors = NDArray[np.floating]
+
+# In units of cosine similarity, for SigLIP 2. Other encoders keep their order, but may say "seen" at another point.
+_THRESHOLD, _THRESHOLD_FOR_PEOPLE = 0.08, 0.05
+_LOG_ODDS_PER_SIMILARITY = 40.0
+_RIVALRY = 0.4
+"""The share of an image's best match that is taken off all its matches: a ticket looks somewhat like a passport."""
+_BLOCK = 4096
+_DATA = files("privlabel.core") / "data"
+
+
+@cache
+def background_captions() -> list[str]:
+    """Everyday subjects that show nothing private. They set the scale, whatever else the dataset holds."""
+    return (_DATA / "background.txt").read_text(encoding="utf-8").splitlines()
+
+
+def captions_of(attribute: Attribute) -> list[str]:
+    """Its own captions, else the built-in attribute's of that id, else some made from its name and question."""
+    built_in = next((one.captions for one in vispr_taxonomy() if one.id == attribute.id), ())
+    if captions := attribute.captions or built_in:
+        return list(captions)
+    name = attribute.name.replace("_", " ").lower()
+    article = "an" if name.startswith(tuple("aeiou")) else "a"
+    wordings = [name, f"a photo of {article} {name}", f"a photo with {name} in it"]
+    return list(dict.fromkeys([*wordings, attribute.question.lower(), attribute.definition.lower()]))
+
+
+def texts_to_embed(taxonomy: Taxonomy) -> list[str]:
+    """Every text that `caption_directions` looks up, once each."""
+    captions = [caption for attribute in taxonomy for caption in captions_of(attribute)]
+    return list(dict.fromkeys(captions + background_captions()))
+
+
+def caption_directions(taxonomy: Taxonomy, text_vectors: Mapping[str, Vectors]) -> NDArray[np.float32] | None:
+    """(attributes + background captions, dims): how each differs from the mean background caption, at unit length.
+
+    An image's similarities are its unit vectors, (views, dims), times the transpose of this. An attribute with a
+    caption that has not been embedded gets zeros. None without the background captions.
+    """
+    if not all(caption in text_vectors for caption in background_captions()):
+        return None
+    background = unit_length(np.array([text_vectors[caption] for caption in background_captions()]))
+    centre = background.mean(axis=0)
+
+    def mean_vector(captions: list[str]) -> Vectors:
+        if not all(caption in text_vectors for caption in captions):
+            return np.asarray(centre)
+        return unit_length(unit_length(np.array([text_vectors[caption] for caption in captions])).mean(axis=0))
+
+    return unit_length(
+        np.vstack([*(mean_vector(captions_of(attribute)) for attribute in taxonomy), background]) - centre
+    )
+
+
+def _lacks_captions(similarities: Vectors, attributes: int) -> Mask:
+    """(attributes,): those to which `caption_directions` gave zeros."""
+    return np.asarray(~np.nan_to_num(similarities[:, 0, :attributes]).any(axis=0))
+
+
+def unit_length(vectors: Vectors) -> NDArray[np.float32]:
+    """Along the last axis. A vector of zeros stays so."""
+    vectors = vectors.astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    return np.asarray(vectors, np.float32)
+
+
+def caption_scores(similarities: Vectors, taxonomy: Taxonomy) -> Floats:
+    """(images, attributes): the zero-shot score in 0..1. No image's depends on another image."""
+    return np.asarray(expit(caption_log_odds(similarities, taxonomy)))
+
+
+def caption_log_odds(similarities: Vectors, taxonomy: Taxonomy) -> Floats:
+    """(images, attributes), from similarities (images, views, directions). The first view is the whole picture."""
+    whole = similarities[:, 0].astype(np.float64)
+    matches = whole[:, : len(taxonomy)] - _RIVALRY * whole.max(axis=1, keepdims=True)
+    # Almost anyone in view shows these, and a picture is seldom mainly about them.
+    of_anyone = ["human" in attribute.related and not attribute.sensitive for attribute in taxonomy]
+    log_odds: Floats = _LOG_ODDS_PER_SIMILARITY * (matches - np.where(of_anyone, _THRESHOLD_FOR_PEOPLE, _THRESHOLD))
+    return np.where(_lacks_captions(similarities, len(taxonomy)), np.nan, log_odds)
+
+
+def caption_contrast(similarities: Vectors, attributes: int) -> Floats:
+    """(images, attributes): how far the attribute stands out in the view that shows it best, within this dataset.
+
+    Similarities are standardised per caption, then per view (after SPARC, CVPR 2025). This orders images better than
+    `caption_log_odds`, but some image stands out for every attribute, so only labels can give it a level.
+    """
+    contrast = np.full((len(similarities), attributes), np.nan)
+    seen = np.flatnonzero(~np.isnan(similarities[:, 0, 0]))
+    if not seen.size:
+        return contrast
+    blocks = np.array_split(seen, -(-len(seen) // _BLOCK))
+    count = len(seen) * similarities.shape[1]
+    mean = np.sum([similarities[rows].sum(axis=(0, 1), dtype=np.float64) for rows in blocks], axis=0) / count
+    variance = np.sum([np.square(similarities[rows] - mean).sum(axis=(0, 1)) for rows in blocks], axis=0) / count
+    for rows in blocks:
+        standard = (similarities[rows] - mean) / np.sqrt(variance).clip(1e-3)
+        standard -= standard.mean(axis=2, keepdims=True)
+        contrast[rows] = (standard[..., :attributes] / standard.std(axis=2, keepdims=True).clip(0.1)).max(axis=1)
+    return np.where(_lacks_captions(similarities, attributes), np.nan, contrast)

@@ -1,0 +1,41 @@
+"""What an image's labels for other attributes can say about this one."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_expit, logit
+
+from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats
+
+COMPANIONS = 6
+
+
+def signs_of(labels: Codes) -> Floats:
+    """1 for present, -1 for absent and 0 for unknown."""
+    return (labels == PRESENT).astype(np.float64) - (labels == ABSENT)
+
+
+def label_correlations(labels: Codes) -> Floats:
+    """(attributes, attributes), over the images that have both labels. Zero wherever chance could explain it."""
+    signs = signs_of(labels)
+    known = np.abs(signs)
+    counts = (known.T @ known).clip(1)
+    means = signs.T @ known / counts
+    variances = (1 - means**2).clip(1e-12)
+    correlations = (signs.T @ signs / counts - means * means.T) / np.sqrt(variances * variances.T)
+    np.fill_diagonal(correlations, 0)
+    return np.where(correlations**2 * counts > 3**2, correlations, 0)
+
+
+def strongest(correlations: Floats) -> list[int]:
+    """The companions of an attribute, from its row of `label_correlations`."""
+    return [other for other in np.argsort(-np.abs(correlations), kind="stable")[:COMPANIONS] if correlations[other]]
+
+
+def prior_shift(subset: Floats, population: Floats) -> float:
+    """What to add to a population's log-odds, for a subset with its own base rate (Saerens et al., 2002)."""
+    base = float(logit(expit(population).mean().clip(1e-9, 1 - 1e-9)))
+
+    def loss(rate: float) -> float:
+        return -float(np.logaddexp(log_expit(rate) + subset - base, log_expit(-rate)).sum())
+
+    return float(minimize_scalar(loss, bounds=(base - 8, base + 3), method="bounded", options={"xatol": 0.05}).x) - base

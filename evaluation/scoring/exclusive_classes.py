@@ -1,0 +1,97 @@
+"""Attributes of which each image has exactly one, such as the classes of CIFAR-10.
+
+There the other labels give a cell's own away, right or wrong. So they are no evidence for it, the classes' scores sum
+to one, and a mistake is one class given in place of another.
+"""
+
+import numpy as np
+from scipy.special import log_expit, logit, softmax
+
+from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, is_decided
+from privlabel.evaluation.scoring.calibration import Fold, Judgement
+
+_EXCEPTIONS = 0.03
+"""The share of images that may have none or several of the classes."""
+_MIN_IMAGES = 15
+_USUAL_ERROR_RATE, _PRIOR_IMAGES = 0.05, 50
+"""The prior of the confusion matrix, and how many images of each class it is worth."""
+_STEPS = 20
+
+
+def exclusive_sets(labels: Codes) -> list[list[int]]:
+    """The sets of attributes of which nearly every image has exactly one. Each is grown from the commonest down."""
+    present = (labels == PRESENT).astype(np.float32)
+    together = present.T @ present
+    counts = together.diagonal()
+    apart = together <= _EXCEPTIONS * np.minimum.outer(counts, counts) + (np.minimum.outer(counts, counts) > 3)
+    free = [
+        attribute for attribute in np.argsort(-counts, kind="stable").tolist() if is_decided(labels[:, attribute]).any()
+    ]
+    sets = []
+    while free:
+        members = [free.pop(0)]
+        for other in free:
+            if apart[other, members].all():
+                members.append(other)
+        complete = is_decided(labels[:, members]).all(axis=1)
+        if np.count_nonzero(counts[members]) > 1 and complete.sum() >= _MIN_IMAGES:
+            exceptions = present[:, members][complete].sum(axis=1) != 1
+            if exceptions.mean() <= _EXCEPTIONS:
+                sets.append(sorted(members))
+                free = [other for other in free if other not in members]
+    return sets
+
+
+def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
+    """Replace the separate judgements of these attributes by a joint one."""
+    labels, verified = fold.ratings.labels[:, members], fold.ratings.verified[:, members]
+    viewed = fold.evidence.encoded | fold.ratings.answered[:, members].all(axis=1)
+    viewed &= ~np.isnan(judgement.log_odds[:, members]).any(axis=1)
+    single = viewed & ((labels == PRESENT).sum(axis=1) == 1)
+    training = single & fold.taught[:, members].any(axis=1)
+    given = (labels == PRESENT).argmax(axis=1)
+    possible = np.where((verified == PRESENT).any(axis=1, keepdims=True), verified == PRESENT, verified != ABSENT)
+    possible |= ~possible.any(axis=1, keepdims=True)
+
+    separate = np.nan_to_num(judgement.log_odds[:, members])
+    features = [log_expit(separate)]
+    prior, posterior = _fit(np.stack(features, axis=2), given, possible, training)
+    if fold.evidence.features is not None:
+        # Wrong labels have misled the probe, so it learns again from what they probably should be.
+        targets = np.full(fold.taught.shape, np.nan)
+        targets[np.ix_(training, members)] = posterior[training]
+        features.append(fold.probe(targets)[:, members])
+        prior, posterior = _fit(np.stack(features, axis=2), given, possible, training)
+
+    before, after = (logit(values.clip(1e-9, 1 - 1e-9)) for values in (prior, posterior))
+    judgement.log_odds[np.ix_(viewed, members)] = before[viewed]
+    for evidence in judgement.label_evidence:
+        evidence[np.ix_(single, members)] = (after - before)[single]
+
+
+def _fit(features: Floats, given: np.ndarray, possible: Mask, training: Mask) -> tuple[Floats, Floats]:
+    """(images, classes), twice: the probability of each true class, before and after the given one is seen.
+
+    A softmax over `features`, (images, classes, features), is seen through a confusion matrix. Both are fitted by
+    expectation-maximisation (Raykar et al., "Learning from crowds", 2010). The prior keeps the first feature as it is.
+    """
+    classes = features.shape[1]
+    usual = np.where(np.eye(classes), 1 - _USUAL_ERROR_RATE, _USUAL_ERROR_RATE / (classes - 1))
+    centre = np.eye(features.shape[2])[0]
+    weights, confusion = centre, usual
+    values, marks = features[training], np.eye(classes)[given[training]]
+
+    def beliefs(rows: Mask | slice) -> tuple[Floats, Floats]:
+        prior = softmax(features[rows] @ weights, axis=1).clip(1e-12)
+        joint = prior * confusion.T[given[rows]] * possible[rows]
+        return prior, joint / joint.sum(axis=1, keepdims=True)
+
+    for _ in range(_STEPS):
+        prior, posterior = beliefs(training)
+        confusion = posterior.T @ marks + _PRIOR_IMAGES * usual
+        confusion /= confusion.sum(axis=1, keepdims=True)
+        deviations = (values - np.einsum("ik,ikf->if", prior, values)[:, None]).reshape(-1, len(centre))
+        gradient = posterior.ravel() @ deviations - (weights - centre)
+        step = np.linalg.solve((deviations.T * prior.ravel()) @ deviations + np.eye(len(centre)), gradient)
+        weights = weights + step / max(1, 2 * np.abs(step).max())
+    return beliefs(slice(None))

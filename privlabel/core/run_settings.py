@@ -1,0 +1,79 @@
+"""The kinds of run, each with all that can change its results. Their JSON is a run's identity in a study."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Engine:
+    """What runs a model, and how."""
+
+    backend: Literal["transformers", "server"]
+    resolution: int
+    revision: str | None = None
+    dtype: str | None = None
+    quantize: str | None = None
+    server: str | None = None
+    logprobs: bool | None = None
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Votes that were made elsewhere."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Answers read from the probabilities of the next tokens."""
+
+    engine: Engine
+    prompt: str
+    calibrate: bool
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """Replies that are sampled, and then parsed."""
+
+    engine: Engine
+    prompt: str
+    seed: int
+    parser: str
+    """'self', 'rules' or another model."""
+    parser_revision: str | None = None
+    calibrate: Literal[False] | None = None
+    """False where this stands in for scoring, on a server that gives no probabilities."""
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """An image encoder, which gives scores and no answers."""
+
+    engine: Engine
+
+
+Voting = Scored | Sampled
+RunSettings = Imported | Voting | Embedded
+_METHODS: dict[str, type[Voting | Embedded]] = {"scored": Scored, "sampled": Sampled, "embedded": Embedded}
+
+
+def to_fields(settings: RunSettings | Engine) -> dict[str, Any]:
+    """Flat, and without what is not set."""
+    values = asdict(settings)
+    if isinstance(settings, Imported):
+        values["backend"] = "imported"
+    elif not isinstance(settings, Engine):
+        values |= values.pop("engine")
+        values["method"] = next(name for name, kind in _METHODS.items() if isinstance(settings, kind))
+    return {name: value for name, value in sorted(values.items()) if value is not None}
+
+
+def from_fields(stored: Mapping[str, Any]) -> RunSettings:
+    if stored["backend"] == "imported":
+        return Imported(stored["name"])
+    values = dict(stored)
+    engine = Engine(**{field.name: values.pop(field.name) for field in fields(Engine) if field.name in values})
+    return _METHODS[values.pop("method")](engine, **values)

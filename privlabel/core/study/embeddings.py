@@ -1,0 +1,57 @@
+"""What encoders make of images and captions, stored once for each content and each text."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from privlabel.core.ratings import Run
+from privlabel.core.study.database import Study
+
+Vectors = NDArray[np.floating[Any]]
+_STORED = "<f2"
+_ROWS_AT_ONCE = 2048
+
+
+def embedded_contents(study: Study, run: Run) -> set[int]:
+    return {content for (content,) in study.db.execute("SELECT content FROM embeddings WHERE run = ?", (run.id,))}
+
+
+def save_embeddings(study: Study, run: Run, embeddings: Iterable[tuple[int, Vectors]]) -> None:
+    """Each content's (views, dims)."""
+    with study.writing():
+        study.db.executemany(
+            "INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?, ?)",
+            [(run.id, content, len(views), views.astype(_STORED).tobytes()) for content, views in embeddings],
+        )
+
+
+def load_embeddings(study: Study, run: Run) -> Iterator[tuple[list[int], Vectors]]:
+    """In blocks, as all views of all images need not fit in memory: the contents, and (contents, views, dims)."""
+    rows = study.db.execute("SELECT content, views, vectors FROM embeddings WHERE run = ?", (run.id,))
+    while block := rows.fetchmany(_ROWS_AT_ONCE):
+        contents, views, blobs = zip(*block, strict=True)
+        yield list(contents), np.frombuffer(b"".join(blobs), _STORED).reshape(len(block), views[0], -1)
+
+
+def share_embeddings(study: Study, origin: int, target: int) -> None:
+    """Give a content the embeddings of another that shows the same."""
+    study.db.execute(
+        """INSERT OR IGNORE INTO embeddings SELECT run, ?, views, vectors FROM embeddings
+           WHERE run IN (SELECT id FROM runs) AND content = ?""",
+        (target, origin),
+    )
+
+
+def save_caption_vectors(study: Study, run: Run, vectors: Iterable[tuple[str, Vectors]]) -> None:
+    with study.writing():
+        study.db.executemany(
+            "INSERT OR REPLACE INTO caption_vectors VALUES (?, ?, ?)",
+            [(run.id, caption, vector.astype(_STORED).tobytes()) for caption, vector in vectors],
+        )
+
+
+def load_caption_vectors(study: Study, run: Run) -> dict[str, Vectors]:
+    rows = study.db.execute("SELECT caption, vector FROM caption_vectors WHERE run = ?", (run.id,))
+    return {caption: np.frombuffer(vector, _STORED) for caption, vector in rows}

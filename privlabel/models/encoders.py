@@ -1,0 +1,138 @@
+"""Image encoders, with a text side or without, run by transformers."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from PIL import Image
+
+from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.hardware import free_memory, keep_freed_memory, loading, too_large
+
+_USUAL_SIDE = 224
+_GRID = 3
+
+
+def input_side(checkpoint: Checkpoint) -> int:
+    """The square that its image processor makes."""
+    with loading(checkpoint):
+        settings = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, local_files_only=True).to_dict()
+    size = settings.get("crop_size") if settings.get("do_center_crop") else settings.get("size")
+    sides = size.values() if isinstance(size, dict) else [size]
+    return int(next(filter(None, sides), _USUAL_SIDE))
+
+
+class TransformersEncoder:
+    def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, side: int) -> None:
+        self._checkpoint, self._side = checkpoint, side
+        with loading(checkpoint):
+            self._processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
+            model = transformers.AutoModel.from_pretrained(
+                checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True
+            )
+        self._model = model.to(device).eval()
+
+    def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
+        return self._in_batches(self._views, images)
+
+    def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._in_batches(self._text_vectors, texts)
+
+    def close(self) -> None:
+        del self._model
+        free_memory()
+
+    def _in_batches(self, embed: Callable[[Any], torch.Tensor], items: Sequence[Any]) -> NDArray[np.float32]:
+        try:
+            with torch.inference_mode():
+                vectors = torch.nn.functional.normalize(embed(items).float(), dim=-1)
+        except torch.OutOfMemoryError:
+            if len(items) == 1:
+                raise
+        except (TypeError, ValueError, AttributeError) as error:
+            raise PrivlabelError(
+                f"{self._checkpoint.model} fails as an image encoder: {first_line(error)} Choose another --model."
+            ) from error
+        else:
+            if not vectors.isfinite().all():
+                raise PrivlabelError(f"{self._checkpoint.model} gives no finite embedding. Try --dtype float32.")
+            return np.asarray(vectors.cpu())
+        free_memory()  # Only here has the exception let go of the failed batch's tensors.
+        half = len(items) // 2
+        return np.concatenate([self._in_batches(embed, part) for part in (items[:half], items[half:])])
+
+    def _views(self, images: Sequence[Image.Image]) -> torch.Tensor:
+        model = self._model
+        if hasattr(self._processor, "max_num_patches"):  # It takes any shape.
+            inputs = self._processor(images=list(images), return_tensors="pt")
+        else:
+            # A processor would crop to the middle, and private details are often at the edge.
+            squares = [image.resize((self._side,) * 2, int(self._processor.resample)) for image in images]
+            inputs = self._processor(images=squares, do_resize=False, do_center_crop=False, return_tensors="pt")
+        inputs = inputs.to(model.device, model.dtype)
+        if model.config.model_type == "siglip":
+            return _pool_views(model.vision_model.head, model.vision_model(**inputs).last_hidden_state)
+        if self._checkpoint.reads_text:
+            return torch.unsqueeze(model.get_image_features(**inputs).pooler_output, 1)
+        states: torch.Tensor = model(**inputs).last_hidden_state
+        if states.ndim == 4:  # A convolutional network's map of features.
+            return states.mean(dim=(2, 3))[:, None]
+        has_class_token = hasattr(getattr(model, "embeddings", None), "cls_token")
+        return states[:, :1] if has_class_token else states.mean(dim=1, keepdim=True)
+
+    def _text_vectors(self, texts: Sequence[str]) -> torch.Tensor:
+        config = self._model.config
+        longest = config.text_config.max_position_embeddings
+        # SigLIP was trained on lower-case text, padded to its full length and without a mask.
+        is_siglip = config.model_type.startswith("siglip")
+        tokens = self._tokenizer(
+            [text.lower() for text in texts],
+            padding="max_length" if is_siglip else True,
+            max_length=longest,
+            truncation=True,
+            return_attention_mask=not is_siglip,
+            return_tensors="pt",
+        )
+        vectors: torch.Tensor = self._model.get_text_features(**tokens.to(self._model.device)).pooler_output
+        return vectors
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        with loading(self._checkpoint):
+            return transformers.AutoTokenizer.from_pretrained(self._checkpoint.folder, local_files_only=True)
+
+
+def _pool_views(head: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """(images, views, dims): SigLIP's attention pooling over all patches, then over each part of a grid.
+
+    The first is the model's own embedding. The parts show small objects, and need no further pass through the model.
+    """
+    side = math.isqrt(tokens.shape[1])
+    band = (_GRID * (2 * torch.arange(side, device=tokens.device) + 1)) // (2 * side)
+    part = (_GRID * band[:, None] + band).ravel()
+    hidden = torch.stack([part < 0, *(part != number for number in range(_GRID**2))])
+    queries = head.probe.repeat(len(tokens), len(hidden), 1)
+    pooled = head.attention(queries, tokens, tokens, attn_mask=hidden, need_weights=False)[0]
+    views: torch.Tensor = pooled + head.mlp(head.layernorm(pooled))
+    return views
+
+
+@contextmanager
+def open_encoder(checkpoint: Checkpoint, device: str, dtype: str, side: int) -> Iterator[TransformersEncoder]:
+    keep_freed_memory()
+    encoder = None
+    try:
+        encoder = TransformersEncoder(checkpoint, device, dtype, side)
+        yield encoder
+    except torch.OutOfMemoryError as error:
+        raise too_large(checkpoint.model, device, "") from error
+    finally:
+        if encoder:
+            encoder.close()

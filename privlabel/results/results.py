@@ -1,0 +1,222 @@
+"""A study's results for some runs, attributes and images. Each is computed once, when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from privlabel.annotation.tables import draws_table
+from privlabel.annotation.verdicts import Judged, judge_cases
+from privlabel.core.ratings import UNKNOWN, Floats, Mask, Positions, Ratings, Run
+from privlabel.core.study.attributes import load_taxonomy
+from privlabel.core.study.catalog import Catalog, load_catalog
+from privlabel.core.study.database import Study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import find_runs
+from privlabel.core.study.splits import in_split
+from privlabel.core.study.votes import load_questions
+from privlabel.core.taxonomy import Taxonomy
+from privlabel.evaluation.agreement import agreement_table
+from privlabel.evaluation.comparison import compare_runs
+from privlabel.evaluation.disagreements import unanimity_table
+from privlabel.evaluation.metrics import encoder_metrics, metrics_table
+from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table
+from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.evaluation.scoring.evidence import Encoding
+from privlabel.evaluation.scoring.label_errors import Estimates, estimate
+from privlabel.evaluation.scoring.neighbours import nearest_neighbours
+from privlabel.evaluation.suspects import neighbours_sentence, suspects_table
+from privlabel.evaluation.weighted_metrics import weighted_metrics_table
+from privlabel.results.encodings import load_encoding
+
+SEEN = 0.5
+"""Above this score, an attribute counts as seen."""
+PART_OF_A_SAMPLE = "part of a sample"
+_NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
+
+
+@dataclass(frozen=True)
+class Results:
+    """Use it within one `study.reading()`.
+
+    A split narrows every table to its images. Scores are still learnt from all images, so that an image has one score
+    wherever it is shown.
+    """
+
+    study: Study
+    run_names: Sequence[str] | None = None
+    """None for the panel."""
+    attribute_names: Sequence[str] | None = None
+    split: str | None = None
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return load_catalog(self.study)
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        return load_taxonomy(self.study)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return find_runs(self.study, self.run_names)
+
+    @cached_property
+    def attributes(self) -> list[int]:
+        return self.taxonomy.select(self.attribute_names)
+
+    @cached_property
+    def in_split(self) -> Mask:
+        """Over the catalog's images."""
+        return in_split(self.study, self.split, self.catalog.names)
+
+    @cached_property
+    def whole(self) -> Ratings:
+        """Of all images, whatever the split."""
+        return load_ratings(self.study, self.runs, self.catalog)
+
+    @cached_property
+    def ratings(self) -> Ratings:
+        return self.whole.with_images(self.in_split)
+
+    def narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table's rows about the chosen images and attributes."""
+        if self.split is not None and "image" in frame:
+            frame = frame[frame["image"].isin(list(compress(self.catalog.names, self.in_split)))]
+        if self.attribute_names is not None and "attribute" in frame:
+            frame = frame[frame["attribute"].isin([self.taxonomy[position].id for position in self.attributes])]
+        return frame.reset_index(drop=True)
+
+    @cached_property
+    def encodings(self) -> dict[Run, Encoding]:
+        """Of all images."""
+        loaded = {
+            run: load_encoding(self.study, self.catalog, self.taxonomy, run) for run in self.runs if run.is_encoder
+        }
+        return {run: encoding for run, encoding in loaded.items() if encoding}
+
+    @cached_property
+    def caption_scores(self) -> dict[Run, Floats]:
+        """(images, attributes) for each encoder with a text side. No label has a part in these."""
+        return {
+            run: np.where(
+                self._asked_of([run]), caption_scores(encoding.similarities[self.in_split], self.taxonomy), np.nan
+            )
+            for run, encoding in self.encodings.items()
+            if encoding.similarities is not None
+        }
+
+    @cached_property
+    def score(self) -> Floats:
+        """(images, attributes): that the attribute is present, by all the evidence but the cell's own label."""
+        return np.where(self._asked, self._estimates.score[self.in_split], np.nan)
+
+    @cached_property
+    def p_error(self) -> Floats:
+        """(images, attributes): that the label is wrong."""
+        return np.where(self._asked, self._estimates.p_error[self.in_split], np.nan)
+
+    def showing(self, attributes: Sequence[int]) -> Mask:
+        """Over all images: where a label, half of the voting runs or the captions report one of these."""
+        reported = self.whole.showing(attributes)
+        for encoding in self.encodings.values():  # Whichever attributes were asked about: it is for safety.
+            if encoding.similarities is not None and len(attributes):
+                scores = caption_scores(encoding.similarities, self.taxonomy)
+                reported |= (scores[:, attributes] > SEEN).any(axis=1)
+        return reported
+
+    def neighbours(self, images: Sequence[str]) -> dict[str, Positions]:
+        """The positions in `whole` of the images that look most like each, copies apart."""
+        positions = {name: position for position, name in enumerate(self.catalog.names)}
+        distinct = list(dict.fromkeys(images))
+        vectors = [encoding.vectors for encoding in self.encodings.values()]
+        queries = np.array([positions[name] for name in distinct], np.intp)
+        found = nearest_neighbours(vectors, self._estimates.copies, queries, _NEIGHBOURS)
+        return {name: row[row >= 0] for name, row in zip(distinct, found, strict=True)}
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        table = self.narrowed(suspects_table(self.ratings, self.score, self.p_error))
+        if not self.encodings or table.empty:
+            return table
+        # Finding every image's neighbours would take longer than all the rest.
+        top = table.head(_SUSPECTS_WITH_NEIGHBOURS)
+        neighbours, columns = self.neighbours(top["image"].tolist()), self.taxonomy.ids
+        reasons = [
+            why
+            + neighbours_sentence(
+                [self.whole.images[n] for n in near], self.whole.corrected[near, columns.index(attribute)]
+            )
+            for near, attribute, why in zip(
+                map(neighbours.__getitem__, top["image"]), top["attribute"], top["why"], strict=True
+            )
+        ]
+        table["why"] = table["why"].cat.add_categories(sorted(set(reasons) - set(table["why"].cat.categories)))
+        table.loc[top.index, "why"] = reasons
+        return table
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        voting = metrics_table(self.ratings)
+        frames = [voting, *(encoder_metrics(self.ratings, run, scores) for run, scores in self.caption_scores.items())]
+        filled = [frame for frame in frames if len(frame)]
+        return pd.concat(filled, ignore_index=True) if filled else voting
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        return agreement_table(self.ratings)
+
+    @cached_property
+    def unanimity(self) -> pd.DataFrame:
+        return unanimity_table(self.ratings)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        chosen = np.isin(np.arange(len(self.taxonomy)), self.attributes)
+        return compare_runs(
+            replace(self.ratings, labels=np.where(chosen, self.ratings.labels, UNKNOWN).astype(np.int8))
+        )
+
+    @cached_property
+    def judged(self) -> list[Judged]:
+        return judge_cases(self.study)
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        return self.narrowed(draws_table(self.study, self.catalog, self.judged))
+
+    @cached_property
+    def panel_right(self) -> pd.DataFrame:
+        return panel_right_table(self._draws_to_estimate_from)
+
+    @cached_property
+    def missing_labels(self) -> pd.DataFrame:
+        return missing_labels_table(self._draws_to_estimate_from)
+
+    @cached_property
+    def weighted_metrics(self) -> pd.DataFrame:
+        return weighted_metrics_table(self._draws_to_estimate_from, self.ratings)
+
+    @property
+    def _draws_to_estimate_from(self) -> pd.DataFrame:
+        if self.split is None:
+            return self.draws
+        # The strata were counted over all images, so a part of a sample supports no total.
+        return self.draws.replace({"kind": dict.fromkeys(("sample", "unlabelled"), PART_OF_A_SAMPLE)})
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        groups = [file.content if file else -position for position, file in enumerate(self.catalog.files)]
+        return estimate(self.whole, list(self.encodings.values()), np.array(groups, np.intp))
+
+    @cached_property
+    def _asked(self) -> Mask:
+        """(attributes,): those that the user wanted from some run."""
+        return self._asked_of(list(self.encodings)) | np.isin(np.arange(len(self.taxonomy)), self.whole.asked)
+
+    def _asked_of(self, runs: Sequence[Run]) -> Mask:
+        positions = [position for run in runs for position in load_questions(self.study, run)]
+        return np.isin(np.arange(len(self.taxonomy)), positions)
