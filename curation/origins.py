@@ -4,6 +4,7 @@ The dataset itself holds only opaque tokens, since a path can name a person.
 """
 
 import hashlib
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,20 +14,22 @@ from privlabel.core.study.database import Study
 
 
 def note_origin(token: str, place: Path) -> None:
-    if find_origin(token) != place.resolve():
+    if place.resolve() not in (known := find_origins(token)):
         with suppress(PrivlabelError):  # Without the note, `publish` asks.
-            write_text(_note(token), str(place.resolve()), private=True)
+            places = [str(one) for one in (*known, place.resolve()) if one.exists()]
+            write_text(_note(token), json.dumps(places), private=True)
 
 
 def note_study(study: Study) -> None:
     note_origin(study.token, study.folder)
 
 
-def find_origin(token: str) -> Path | None:
+def find_origins(token: str) -> list[Path]:
+    """A copy of a study has its token, and either may be the one in which an image was withheld."""
     try:
-        return Path(_note(token).read_text(encoding="utf-8"))
-    except OSError:
-        return None
+        return list(map(Path, json.loads(_note(token).read_bytes())))
+    except (OSError, ValueError):
+        return []
 
 
 def _note(token: str) -> Path:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -51,11 +51,13 @@ def public_ids(study: Study, table: pd.DataFrame) -> list[str]:
     """Ids that tell nothing, and are the same in every release. VISPR's are public already, and stay."""
     pictures, vispr = picture_hashes(study), load_origins(study)
 
+    seen: Counter[str] = Counter()
+
     def public(image: str, sha256: str) -> str:
         if image in vispr or ("/" not in image and looks_like_vispr([image])):
             return image
-        # A release shows only the start of a hash, so the name cannot be guessed from the id.
-        return "i" + hashlib.sha256(f"{image}/{pictures[sha256]}".encode()).hexdigest()[:16]
+        seen[picture := pictures[sha256]] += 1  # Identical files need an id each.
+        return "i" + hashlib.sha256(f"{picture}/{seen[picture]}".encode()).hexdigest()[:16]
 
     return [public(str(image), sha256) for image, sha256 in table["sha256"].items()]
 
@@ -71,9 +73,9 @@ def release_ids_table(study: Study) -> pd.DataFrame:
 
 
 def release_table(
-    ratings: Ratings, splits: Sequence[str], reviews: Mapping[str, list[dict[str, str]]]
+    ratings: Ratings, splits: Sequence[str], reviews: Mapping[str, list[dict[str, str]]], listed: Mask
 ) -> tuple[pd.DataFrame, Taxonomy]:
-    """The attributes that have a label, for the images that have a label or a file."""
+    """The attributes that have a label, for the images that have a file or are `listed` in a table of labels."""
     known = ratings.corrected != UNKNOWN
     columns: dict[str, Any] = {
         "split": splits,
@@ -88,7 +90,7 @@ def release_table(
                 raise PrivlabelError(f"A release has a column {name!r} of its own. Give that attribute another id.")
             columns[name] = pd.arrays.IntegerArray(labels[:, position].copy(), labels[:, position] == UNKNOWN)
     table = pd.DataFrame(columns, index=pd.Index(ratings.images, name="image_id"))
-    return table[known.any(axis=1) | (table["sha256"] != "")], Taxonomy(
+    return table[listed | known.any(axis=1) | (table["sha256"] != "")], Taxonomy(
         tuple(ratings.taxonomy[position] for position in labelled)
     )
 

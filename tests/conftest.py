@@ -50,6 +50,14 @@ def other_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_encoders(tmp_path_factory):
+    from tests import tiny_models
+
+    folder = tmp_path_factory.mktemp("models")
+    return [tiny_models.save(tiny_models.encoder(kind), folder / kind) for kind in ("siglip", "dinov2")]
+
+
+@pytest.fixture(scope="session")
 def browser():
     from tests.browser import launch
 

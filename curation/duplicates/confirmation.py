@@ -101,16 +101,26 @@ def _compare_aligned(whole: Image.Image, crop: Box, part: Image.Image, in_colour
     first, second = _blurred(target, 1.2), _blurred(warped(source), 1.2)
     if covered.mean() < _MIN_OVERLAP or min(first[overlap].std(), second[overlap].std()) == 0:
         return Match.DIFFERENT
+    colours = [target_colours, list(map(warped, source_colours))]
+    if not in_colour:
+        second = _greyed_alike(first, second, colours, overlap)
     if np.corrcoef(first[overlap], second[overlap])[0, 1] < _MIN_CORRELATION:
         return Match.DIFFERENT
     if max(_unexplained(first, second, overlap), _unexplained(second, first, overlap)) > _MAX_DIFFERENCE:
         return Match.DIFFERENT
-    if (
-        in_colour
-        and _colour_difference(target_colours, list(map(warped, source_colours)), overlap) > _MAX_COLOUR_DIFFERENCE
-    ):
+    if in_colour and _colour_difference(colours[0], colours[1], overlap) > _MAX_COLOUR_DIFFERENCE:
         return Match.RECOLOURED
     return Match.COPY
+
+
+def _greyed_alike(first: Plane, second: Plane, colours: Sequence[Sequence[Plane]], overlap: NDArray[np.bool_]) -> Plane:
+    """The second, as the first was made grey. Programs weigh the channels differently, so fit the weights."""
+    blue, red = (_blurred(a - b, 1.2) for a, b in zip(*colours, strict=True))
+    features = np.stack([blue, red, np.hypot(blue, red), np.ones_like(blue)], axis=-1)
+    step = max(1, int(overlap.sum()) // 20_000)
+    known, wanted = features[overlap][::step].astype(np.float64), (first - second)[overlap][::step]
+    weights = np.linalg.solve(known.T @ known + len(known) * np.diag([1, 1, 1, 1e-6]), known.T @ wanted)
+    return np.asarray(second + features[..., :-1] @ weights[:-1], np.float32)
 
 
 def _colour_difference(first: Sequence[Plane], second: Sequence[Plane], overlap: NDArray[np.bool_]) -> float:

@@ -38,7 +38,7 @@ class Duplicates:
     groups: list[list[str]]
     """In each, the first is the best to keep, and every other was confirmed against it. So groups cannot chain."""
     families: list[list[str]]
-    """The images that any chain of confirmed copies joins. None of these may be parted from the others."""
+    """The images that any chain of copies joins, in whatever colours. None of these may be parted from the others."""
     pictures: dict[str, Picture]
     skipped: dict[str, str]
 
@@ -193,18 +193,18 @@ def _group(comparer: _Comparer) -> list[list[int]]:
 
 
 def _join(groups: Sequence[Sequence[int]], comparer: _Comparer) -> list[list[int]]:
-    """The connected components: a spare copy can also be a copy of an image in another group."""
+    """The connected components. A picture in other colours is worth keeping, but leaks as a copy does."""
     families = DisjointSet(range(len(comparer.pictures)))
-    spares = [(group[0], spare) for group in groups for spare in group[1:]]
-    for best, spare in spares:
-        families.merge(best, spare)
+    for best, *spares in groups:
+        for spare in spares:
+            families.merge(best, spare)
 
     def apart(first: int, second: int) -> bool:
         return not families.connected(first, second)
 
-    with progress("Joining groups", len(spares), "images") as advance:
-        for _, spare in spares:
-            for other in comparer.matches(spare, partial(apart, spare)):
-                families.merge(spare, other)
+    with progress("Joining groups", len(comparer.pictures), "images") as advance:
+        for picture in range(len(comparer.pictures)):
+            for other in comparer.matches(picture, partial(apart, picture), Match.RECOLOURED):
+                families.merge(picture, other)
             advance(1)
     return [sorted(members) for members in families.subsets()]

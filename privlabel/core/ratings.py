@@ -114,15 +114,10 @@ class Ratings:
         )
 
     def showing(self, attributes: Sequence[int]) -> Mask:
-        """(images,): where a label, or at least half of the runs that answered, reports one of these attributes.
-
-        Identical files share this, whichever of them was labelled.
-        """
+        """(images,): where a label, or at least half of the runs that answered, reports one of these attributes."""
         answers = self.answers[:, :, attributes]
         present, absent = (answers == PRESENT).sum(axis=0), (answers == ABSENT).sum(axis=0)
-        reported = ((self.corrected[:, attributes] == PRESENT) | (present >= absent.clip(min=1))).any(axis=1)
-        hashes = {file.sha256 for file in compress(self.files, reported) if file}
-        return np.asarray(reported | np.array([bool(file and file.sha256 in hashes) for file in self.files], bool))
+        return np.asarray(((self.corrected[:, attributes] == PRESENT) | (present >= absent.clip(min=1))).any(axis=1))
 
     def cell_names(self, images: Positions, attributes: Positions) -> pd.DataFrame:
         """The `image` and `attribute` columns for these cells, as categories to keep long tables small."""

@@ -104,7 +104,7 @@ class Analysis:
 
     @property
     def lack_of_scores(self) -> str | None:
-        if not np.isnan(self.results.score).all():
+        if not np.isnan(self.results.observed_score).all():
             return None
         return self.lack_of_votes or "No model answered present or absent. privlabel export replies says why."
 

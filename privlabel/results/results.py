@@ -115,18 +115,17 @@ class Results:
         return np.where(self._asked, self._estimates.score[self.in_split], np.nan)
 
     @cached_property
+    def observed_score(self) -> Floats:
+        """`score` where a model has seen the image. Elsewhere it rests on the image's other labels alone."""
+        observed = self.ratings.answered.copy()
+        for encoding in self.encodings.values():
+            observed[~np.isnan(encoding.vectors[self.in_split, 0])] = True
+        return np.where(observed, self.score, np.nan)
+
+    @cached_property
     def p_error(self) -> Floats:
         """(images, attributes): that the label is wrong."""
         return np.where(self._asked, self._estimates.p_error[self.in_split], np.nan)
-
-    def showing(self, attributes: Sequence[int]) -> Mask:
-        """Over all images: where a label, half of the voting runs or the captions report one of these."""
-        reported = self.whole.showing(attributes)
-        for encoding in self.encodings.values():  # Whichever attributes were asked about: it is for safety.
-            if encoding.similarities is not None and len(attributes):
-                scores = caption_scores(encoding.similarities, self.taxonomy)
-                reported |= (scores[:, attributes] > SEEN).any(axis=1)
-        return reported
 
     def neighbours(self, images: Sequence[str]) -> dict[str, Positions]:
         """The positions in `whole` of the images that look most like each, copies apart."""

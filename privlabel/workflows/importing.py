@@ -16,7 +16,7 @@ from privlabel.core.run_settings import Imported
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.core.study.catalog import GONE, load_catalog
 from privlabel.core.study.database import Study, labelling_lock, open_study, study_exists
-from privlabel.core.study.editions import Import, store_import
+from privlabel.core.study.editions import Import, retire_other_models, store_import
 from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import add_run, join_panel, runs_with
@@ -74,7 +74,10 @@ def import_votes(votes: TableSource, *, study: PathLike, taxonomy: TableSource |
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
         with writing_under(opened, context.taxonomy):
-            join_panel(opened, [_store_votes(opened, votes, run) for run in imported])
+            runs, editions = zip(*(_store_votes(opened, votes, run) for run in imported), strict=True)
+            if any(editions) and (path := source_path(votes)):
+                retire_other_models(opened, path, {run.model for run in runs})
+            join_panel(opened, runs)
         return _after_import(opened)
 
 
@@ -114,7 +117,7 @@ def store_labels(study: Study, file: LabelFile, kind: Kind = "labels", *, resumi
         is_edition = store_import(study, new, resuming=resuming)
         after = load_ratings(study, [])
     if is_edition:
-        log.info("%s replaces its earlier edition.", file.name)
+        log.info("%s replaces its earlier import.", file.name)
     _describe_changes(file, kind, before, after)
 
 
@@ -140,16 +143,18 @@ def _describe_changes(file: LabelFile, kind: Kind, before: Ratings, after: Ratin
         log.info("For %s, %s outranks %s.", count(outranked, "label"), stronger, file.name)
 
 
-def _store_votes(study: Study, source: TableSource, votes: ImportedRun) -> Run:
-    """Votes continue a run of the same name, unless they contradict it: then both runs are kept."""
+def _store_votes(study: Study, source: TableSource, votes: ImportedRun) -> tuple[Run, bool]:
+    """Votes continue a run of the same name, unless they contradict it: then both runs are kept.
+
+    Returns the run, and whether this replaced an edition.
+    """
     settings = Imported(votes.name)
     run = next((run for run in runs_with(study, votes.model, settings)[::-1] if _fits(study, run, votes)), None)
     run = run or add_run(study, votes.model, settings, votes.name)
     cells = Cells(votes.keys, votes.answers, votes.p_present)
-    store_import(
+    return run, store_import(
         study, Import("votes", source_name(source), source_path(source), cells, votes.answers != UNKNOWN, run=run.id)
     )
-    return run
 
 
 def _fits(study: Study, run: Run, votes: ImportedRun) -> bool:

@@ -18,6 +18,7 @@ from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
 from privlabel.report.thumbnails import Photos, remove_photos
 from privlabel.results.results import SEEN, Results
+from privlabel.results.sensitive import sensitive_images
 from privlabel.workflows.summary import Summary, summary_of
 from privlabel.workflows.withholding import enforce_withholding
 
@@ -77,8 +78,8 @@ def write_report(
 def _sensitive_hashes(results: Results) -> set[str]:
     """Of all images, since a suspect's neighbours can be in another split."""
     sensitive = results.taxonomy.sensitive()
-    blurred = results.showing(sensitive)
-    blurred[results.in_split] |= (results.score[:, sensitive] > SEEN).any(axis=1)
+    blurred = sensitive_images(results)
+    blurred[results.in_split] |= (results.observed_score[:, sensitive] > SEEN).any(axis=1)
     return {file.sha256 for file in compress(results.whole.files, blurred) if file}
 
 

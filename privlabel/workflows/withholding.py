@@ -1,15 +1,16 @@
 """Keeping a withheld image, and every copy of it, out of all that the study has written."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from privlabel.annotation.cases import ROLES, Case, load_cases
 from privlabel.annotation.own_server import study_staging
 from privlabel.annotation.task_files import remove_embedded, stagings_beside_files
 from privlabel.core.images import UnreadableImageError, file_stamp, read_bytes
+from privlabel.core.likeness import Likeness, find_edited
 from privlabel.core.messages import log
 from privlabel.core.study.database import REPORT_FILE, Study
-from privlabel.core.study.files import StoredFile, load_files, load_likeness
+from privlabel.core.study.files import StoredFile, load_files, load_likenesses
 from privlabel.core.study.outputs import find_outputs
 from privlabel.core.study.withheld import withheld_contents, withheld_hashes, withheld_originals, withhold_copies
 from privlabel.core.wording import some
@@ -42,6 +43,7 @@ def enforce_withholding(study: Study) -> set[str]:
         added = withheld_contents(study).keys() - known.keys()
         if names := [file.name for file in files if file.content in added]:
             log.info("Also withholding these copies: %s.", some(names))
+        if added:
             _clear_out(study)
     return withheld_hashes(study)
 
@@ -74,19 +76,25 @@ def _state(study: Study, files: Sequence[StoredFile]) -> str:
 
 
 def _find_copies(study: Study, files: Sequence[StoredFile]) -> dict[int, int]:
-    """For each content that is a version of a withheld picture, that picture."""
+    """For each content that is a version of a withheld picture, that picture.
+
+    Pixels decide where both files are there. People delete what they withhold, and a release can hold a copy whose
+    file is gone; then the study's sketches are all there is to compare.
+    """
     from privlabel.curation.duplicates.groups import find_versions
 
-    originals = withheld_originals(study)
-    seeds = {file.content: originals[file.content] for file in files if file.content in originals and _intact(file)}
-    gone = {content: picture for content, picture in originals.items() if picture not in seeds.values()}
-    seeds |= _by_likeness(study, files, gone)
-    if not seeds:
-        return {}
-    contents = {str(file.id): file.content for file in files}
-    paths = {str(file.id): file.location for file in files}
-    versions = find_versions(paths, {name for name, content in contents.items() if content in seeds})
-    return seeds | {contents[name]: seeds[contents[origin]] for name, origin in versions.items()}
+    originals, sketches = withheld_originals(study), load_likenesses(study)
+    intact = {file.content for file in files if _intact(file)}
+    with_pixels = {picture for content, picture in originals.items() if content in intact}
+    gone = {content: picture for content, picture in originals.items() if picture not in with_pixels}
+    found = {content: picture for content, picture in originals.items() if content in intact}
+    found = _by_sketch(gone, intact, sketches) | found
+    if found:
+        contents = {str(file.id): file.content for file in files}
+        paths = {str(file.id): file.location for file in files}
+        versions = find_versions(paths, {name for name, content in contents.items() if content in found})
+        found |= {contents[name]: found[contents[origin]] for name, origin in versions.items()}
+    return _by_sketch(originals, sketches.keys() - intact, sketches) | found
 
 
 def _intact(file: StoredFile) -> bool:
@@ -96,13 +104,9 @@ def _intact(file: StoredFile) -> bool:
         return False
 
 
-def _by_likeness(study: Study, files: Sequence[StoredFile], gone: Mapping[int, int]) -> dict[int, int]:
-    """People delete what they withhold, and then the study's sketch of it is all there is to compare with."""
-    sketches = [(sketch, picture) for content, picture in gone.items() if (sketch := load_likeness(study, content))]
-    found: dict[int, int] = {}
-    for file in files if sketches else ():
-        if file.content not in gone and (own := load_likeness(study, file.content)):
-            for sketch, picture in sketches:
-                if sketch.matches(own):
-                    found[file.content] = picture
-    return found
+def _by_sketch(pictures: Mapping[int, int], among: Collection[int], sketches: Mapping[int, Likeness]) -> dict[int, int]:
+    originals, others = ([content for content in part if content in sketches] for part in (pictures, among))
+    if not originals:
+        return {}
+    edited = find_edited([sketches[content] for content in originals], [sketches[content] for content in others])
+    return {others[other]: pictures[originals[original]] for other, original in edited.items()}

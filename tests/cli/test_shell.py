@@ -89,7 +89,8 @@ def test_colour_is_for_terminals_without_no_color(voted_study):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("rel", "release"), ("review pu", "push pull"), ("audit x --pan", "--panel"), ("audit x --panel ", "small paper"),
+    [("rel", "release"), ("review pu", "push pull"),
+     ("audit x --pan", "--panel"), ("audit x --panel ", "quick small paper"),
      ("export sus", "suspects")],
 )  # fmt: skip
 def test_completion_in_bash(typed, offered):

@@ -124,7 +124,10 @@ def test_a_picture_in_other_colours_is_kept_and_a_grey_one_is_not(tmp_path, box)
     light, blue, red = original.crop(box).convert("YCbCr").split()
     recoloured = original.copy()
     recoloured.paste(Image.merge("YCbCr", (light, red, blue)).convert("RGB"), box)
-    for name, image in {"original": original, "recoloured": recoloured, "grey": original.convert("L")}.items():
+    grey = Image.fromarray(np.asarray(original).mean(axis=2).astype(np.uint8))
+    for name, image in {"original": original, "recoloured": recoloured, "grey": grey}.items():
         image.save(tmp_path / f"{name}.png")
     table = privlabel.dedup(tmp_path)
     assert (len(table), table.query("keep == 0")["image"].tolist()) == (2, ["grey.png"])
+    (tmp_path / "grey.png").unlink()
+    assert groups.find_duplicates({path.stem: path for path in tmp_path.glob("*.png")}).families != []

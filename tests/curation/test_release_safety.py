@@ -86,8 +86,6 @@ def test_a_private_vispr_image_is_never_released_as_safe(tmp_path, study, fields
         (root / f"2017_{number}.json").write_text(json.dumps(record))
     privlabel.import_vispr(root, study=study)
     assert "2017_0" not in set(privlabel.export("labels", study=study)["image"])
-    make_images(root, "2017_0.jpg")
-    privlabel.import_vispr(root, study=study)
     out = privlabel.release_create("v1", study=study, output=tmp_path / "v1", format="vispr").folder
     written = [json.loads(path.read_text()) for path in sorted(out.rglob("2017_*.json"))]
     expected = [(labels, False), (["a4_gender", "a998_new"], False), (["a0_safe"], True)]

@@ -232,6 +232,15 @@ def test_a_removed_name_is_in_no_file_and_still_keeps_them_out(table, search, tm
         privlabel.publish(copy, REPOSITORY, version="v1", dry_run=True)
 
 
+def test_removal_reaches_a_build_under_an_earlier_spelling(table, tmp_path):
+    first = build(table(), balance=False).folder
+    path = table(TABLE.replace({"name": {"Alpha": "Alfa J."}}))
+    build(path, output=tmp_path / "second", balance=False)
+    privlabel.subjects_remove(path, "Alfa J.")
+    assert len(list(first.rglob("*.jpg"))) == len(NAMES) - 1
+    assert "alpha" not in (path.with_suffix(".private") / "records.json").read_text()
+
+
 def test_the_example_list_builds(tmp_path):
     assert sum(build(privlabel.write_sample(tmp_path / "sample") / "subjects.csv").tiers.values()) == 2
 

@@ -14,6 +14,7 @@ import pytest
 import privlabel
 from privlabel.evaluation.probing import entities
 from privlabel.models import checkpoints
+from privlabel.models.panels import ENCODERS
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.conftest import ByFile, annotation
 from tests.annotation.label_studio import FormAnnotator, serve
@@ -133,8 +134,11 @@ class Reader:
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch, tiny_model, started_once):
+def test_the_examples_run(page, tmp_path, monkeypatch, tiny_model, tiny_encoders, started_once):
     def stand_in(name):
+        if name in ENCODERS:
+            folder = Path(tiny_encoders[ENCODERS.index(name)])
+            return checkpoints.Checkpoint(name, folder, "tiny", folder.name)
         return checkpoints.Checkpoint(name, Path(tiny_model), "tiny", "idefics3")
 
     monkeypatch.chdir(tmp_path)

@@ -112,11 +112,17 @@ def test_holm(p_values):
 
 
 def test_a_tie_for_best_counts_for_nobody():
-    table = pd.DataFrame(
-        {"attribute": list("xxyyzz"), "run": list("ababab"), "f1_macro": [0.9, 0.8, 0.7, 0.7, 0.5, None]}
-    )
-    wins, compared = times_best(table)
-    assert (wins.to_dict(), compared) == ({"a": 1, "b": 0}, 2)
+    assert times_best(pd.DataFrame({"a": [0.9, 0.7], "b": [0.8, 0.7]})).to_dict() == {"a": 1, "b": 0}
+
+
+def test_an_attributes_raters_are_those_that_were_asked_about_it():
+    labels, p = simulate(80, 2)
+    answers = (p > 0.5).astype(np.int8)
+    answers[2, :, 0], answers[0, 50:] = -1, -1
+    ratings = make_ratings(labels, answers)
+    table = agreement_table(ratings).set_index("attribute").loc[ratings.taxonomy.ids]
+    assert table["fleiss_kappa"].tolist() == pytest.approx([kappa(answers[:2, :50, 0]), kappa(answers[:, :50, 1])])
+    assert unanimity_table(ratings)["n"][0] == (answers[0, :50, 0] == answers[1, :50, 0]).sum()
 
 
 def test_reliability():

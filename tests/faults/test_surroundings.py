@@ -12,8 +12,10 @@ from PIL import Image
 
 import privlabel
 from privlabel.core.files import replacing, write_text
-from privlabel.core.study.database import labelling_lock
-from privlabel.evaluation import labelling
+from privlabel.core.study.database import labelling_lock, open_study
+from privlabel.core.study.files import load_files
+from privlabel.evaluation.raters import voting
+from privlabel.evaluation.raters.schedule import in_random_order
 from privlabel.models.checkpoints import fetch_checkpoints
 from scripts.benchmarks.measuring import free_port
 from tests.faults.processes import Command, leftovers, refusal, run, succeed
@@ -128,20 +130,23 @@ def test_the_taxonomy_cannot_change_under_a_run(filled, inputs):
 
 
 def test_images_that_change_or_vanish_during_a_run(inputs, study, tiny_model, monkeypatch):
-    photos, save_votes = inputs / "photos", labelling.save_votes
+    photos, save_votes = inputs / "photos", voting.save_votes
+    privlabel.import_images(photos, study=study, limit=7)
+    with open_study(study) as opened:
+        changed, vanished = (file.location for file in in_random_order(load_files(opened))[4:6])
 
     def meddle(*arguments):
-        picture(99).save(photos / "004.jpg")
-        (photos / "005.jpg").unlink(missing_ok=True)
+        picture(99).save(changed)
+        vanished.unlink(missing_ok=True)
         save_votes(*arguments)
 
     options = {"study": study, "models": [tiny_model], "attributes": ["a4_gender"], "limit": 7}
     with monkeypatch.context() as patch:
-        patch.setattr(labelling, "save_votes", meddle)
+        patch.setattr(voting, "save_votes", meddle)
         summary = privlabel.audit(photos, **options)
     assert summary.skipped == {
-        "004.jpg": "the file changed after it was imported",
-        "005.jpg": "no such file or directory",
+        changed.name: "the file changed after it was imported",
+        vanished.name: "no such file or directory",
     }
     assert summary.votes == 5
     assert f"privlabel import images {photos} --study {study}" in privlabel.status(study=study).next_steps

@@ -5,18 +5,20 @@ import psutil
 import pytest
 
 import privlabel
-from privlabel.evaluation import labelling
+from privlabel.evaluation.raters import voting
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import make_images
 
 
 @pytest.mark.slow
-def test_a_killed_worker_costs_a_retry_and_results_match_one_process(tmp_path, study, tiny_model, monkeypatch):
-    folder = make_images(tmp_path / "photos", *(f"{n}.jpg" for n in range(24)))
-    options = {"models": [tiny_model], "dtype": "float32"}
+def test_a_killed_worker_costs_a_retry_and_results_match_one_process(
+    tmp_path, study, tiny_model, tiny_encoders, monkeypatch
+):
+    folder = make_images(tmp_path / "photos", *(f"{n}.jpg" for n in range(11)))
+    options = {"models": [tiny_model, tiny_encoders[0]], "dtype": "float32"}
     saved, workers = [], []
 
-    def save_then_kill(*arguments, save=labelling.save_votes):
+    def save_then_kill(*arguments, save=voting.save_votes):
         save(*arguments)
         saved.append(arguments[2])
         if len(saved) == 2:
@@ -26,11 +28,14 @@ def test_a_killed_worker_costs_a_retry_and_results_match_one_process(tmp_path, s
             workers[0].kill()
 
     with monkeypatch.context() as patch:
-        patch.setattr(labelling, "save_votes", save_then_kill)
+        patch.setattr(voting, "save_votes", save_then_kill)
         privlabel.audit(folder, study=study, ray="local", workers=2, **options)
-    assert (len(workers), len(saved), len(set(saved))) == (2, 24, 24)
+    assert (len(workers), len(saved), len(set(saved))) == (2, 11, 11)
     privlabel.audit(folder, study=tmp_path / "alone", **options)
-    pd.testing.assert_frame_equal(*(privlabel.export("votes", study=s) for s in (study, tmp_path / "alone")), atol=1e-4)
+    for table, tolerance in (("votes", 1e-4), ("scores", 1e-2)):
+        pd.testing.assert_frame_equal(
+            *(privlabel.export(table, study=s) for s in (study, tmp_path / "alone")), atol=tolerance
+        )
 
 
 def test_an_unreachable_cluster_is_named(photos, study, tiny_model):

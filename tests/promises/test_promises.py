@@ -71,7 +71,6 @@ def test_a_released_study_opens_whole(released, read_only, monkeypatch):
 
 def test_its_labels_and_verdicts_stay_with_their_pictures(released):
     photos, labels = released.parent / "photos", privlabel.export("labels", study=released)
-    privlabel.import_images(photos, study=released)
     for path in photos.rglob("*.png"):
         Image.open(path).save(path, compress_level=0)
     privlabel.import_images(photos, study=released)

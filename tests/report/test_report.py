@@ -111,3 +111,15 @@ def test_a_part_that_lacks_something_says_what(study, labels, votes, expected):
     assert not re.search(r"[ >](nan|inf|None|<NA>)\b(?!;)", page)
     for table in ("metrics", "agreement", "pairs", "suspects", "unanimity", "comparisons", "consensus", "replies"):
         assert len(privlabel.export(table, study=study).columns) > 2
+
+
+@pytest.mark.parametrize("easy", ["attribute == 'a4_gender'", "image < '010'"])
+def test_a_model_does_not_lead_by_answering_only_what_is_easy(study, easy):
+    right = LABELS.stack().rename("answer").rename_axis(["image", "attribute"]).reset_index()
+    is_easy = right.eval(easy)
+    broad = right.assign(model="broad", answer=right["answer"].where(is_easy, 1))
+    narrow = right[is_easy].assign(model="narrow")
+    narrow.iloc[0, 2] = 1 - narrow.iloc[0, 2]
+    privlabel.import_labels(LABELS, study=study)
+    privlabel.import_votes(pd.concat([narrow, broad]), study=study)
+    assert [one.split()[0] for one in privlabel.write_report(study=study).findings if "F1" in one] == ["broad"]

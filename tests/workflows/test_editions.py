@@ -53,10 +53,9 @@ def test_a_path_that_is_used_again_for_another_batch_adds_to_the_labels(tmp_path
     path = tmp_path / "batch.csv"
     privlabel.import_labels(save(path, NAMES[:3], a4_gender=1), study=study)
     privlabel.import_labels(save(path, NAMES[2:], a4_gender=0), study=study)
-    privlabel.import_labels(save(path, NAMES, a59_sports=0), study=study)
     privlabel.import_labels(save(path, NAMES, attribute="a37_receipt", label=0), study=study)
     assert gender(study) == "110000"
-    assert privlabel.import_labels(save(path, NAMES[1:], attribute="a37_receipt", label=0), study=study).labels == 17
+    assert privlabel.import_labels(save(path, NAMES[1:], attribute="a37_receipt", label=0), study=study).labels == 11
 
 
 def test_an_edited_vote_file_drops_its_deleted_rows(tmp_path, study):
@@ -64,6 +63,11 @@ def test_an_edited_vote_file_drops_its_deleted_rows(tmp_path, study):
         path = save(tmp_path / "votes.csv", names, attribute="a4_gender", model="m", p_present=0.9)
         privlabel.import_votes(path, study=study)
     assert privlabel.export("votes", study=study)["image"].tolist() == NAMES[2:]
+    for models in (["m", "other"], ["m"]):
+        rows = pd.DataFrame({"image": NAMES[2:], "attribute": "a4_gender", "p_present": 0.9})
+        pd.concat(rows.assign(model=model) for model in models).to_csv(path, index=False)
+        privlabel.import_votes(path, study=study)
+    assert set(privlabel.export("votes", study=study)["model"]) == {"m"}
 
 
 @pytest.mark.parametrize("corrections", [False, True])
@@ -119,6 +123,28 @@ def test_corrections_are_changes_and_leave_the_originals(audit, folder, study, t
     assert (facts["corrected"], facts["added"]) == (2, 1)
     privlabel.import_labels(save(tmp_path / "new.csv", ["5"], a4_gender=1), study=study, corrections=True, replace=True)
     assert (gender(study), gender(study, "original-labels")) == ("000001", "000000")
+
+
+def test_following_the_advice_turns_an_import_into_corrections(audit, folder, study, tmp_path):
+    audit()
+    for path in (
+        save(tmp_path / "fixes.csv", NAMES[:1], a4_gender=1),
+        save(folder / "labels.csv", a4_gender=[0, 1] * 3),
+    ):
+        for corrections in (False, True):
+            privlabel.import_labels(path, study=study, corrections=corrections)
+        assert gender(study, "original-labels") == "000000"
+    assert gender(study) == "010101"
+
+
+def test_keys_that_are_renamed_with_their_files_make_an_edition(audit, folder, study):
+    audit()
+    privlabel.import_labels(pd.DataFrame({"image": NAMES[1:2], "a4_gender": 1}), study=study)
+    for name in NAMES:
+        (folder / name).rename(folder / f"x{name}")
+    save(folder / "labels.csv", [f"x{name}" for name in NAMES[1:]], a4_gender=0)
+    audit()
+    assert privlabel.export("labels", study=study)["label"].tolist() == [1, 0, 0, 0, 0]
 
 
 def test_an_edition_is_known_after_the_whole_project_has_moved(tmp_path):

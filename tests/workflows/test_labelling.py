@@ -63,6 +63,16 @@ def test_only_missing_cells_are_computed(audit, photos, asked):
     assert cost() == [2]
 
 
+def test_another_wording_is_another_run_and_both_stay_whole(audit, study):
+    first = audit().panel
+    reworded = pd.DataFrame({"id": ["a4_gender"], "question": ["Anyone?"]})
+    second = audit(taxonomy=reworded, attributes=TWO[:1]).panel
+    votes = privlabel.export("votes", study=study, runs=[*first, *second])
+    distinct = votes.groupby(["attribute", "image"])["p_present"].nunique()
+    assert (len(votes), distinct["a4_gender"].min(), distinct["a59_sports"].max()) == (12, 2, 1)
+    assert audit(taxonomy=privlabel.taxonomy()).panel == first
+
+
 def test_a_moved_folder_is_repointed_and_keeps_its_votes(audit, photos, study, tmp_path, asked):
     audit()
     before = privlabel.export("votes", study=study)

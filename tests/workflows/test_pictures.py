@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 import privlabel
 from privlabel.core.likeness import Likeness
 from tests.annotation.conftest import ByFile
+from tests.curation.test_duplicates import form
 from tests.helpers import SAMPLE
 
 NAMES = ["cat.jpg", "coffee.jpg", "rocket.jpg"]
@@ -66,6 +67,9 @@ def test_new_bytes_of_the_same_picture_lose_nothing(folder, study, tmp_path):
     (folder / "cat.jpg").unlink()
     cat.save(folder / "cat.png")
     assert after_import(folder, study)["cat.png"] == CAT
+    (folder / "cat.png").unlink()
+    cat.resize((224, 224)).save(folder / "kitten.jpg")
+    assert after_import(folder, study)["kitten.jpg"] == CAT
     privlabel.review_push(
         study=study, output=tmp_path / "more.json", selection="sample", attributes=["a4_gender"], controls=0
     )
@@ -83,12 +87,15 @@ def test_new_bytes_of_the_same_picture_lose_nothing(folder, study, tmp_path):
     ids=["renamed", "swapped", "shifted down", "shifted up"],
 )
 def test_everything_follows_a_renamed_picture(folder, study, moves, expected):
+    privlabel.import_labels(
+        pd.DataFrame({"image": NAMES, "a59_sports": [1, 0, 0], "split": ["test", "a", "b"]}), study=study
+    )
     for old, new in moves:
         (folder / f"{old}.jpg").rename(folder / f"{new}.jpg")
     assert after_import(folder, study) == {"rocket.jpg": ROCKET} | {f"{k}.jpg": v for k, v in expected.items()}
-    assert privlabel.export("reviews", study=study)["image"].tolist() == [
-        f"{k}.jpg" for k in expected if expected[k] == CAT
-    ]
+    cat = [f"{name}.jpg" for name in expected if expected[name] == CAT]
+    assert privlabel.export("reviews", study=study)["image"].tolist() == cat
+    assert privlabel.export("splits", study=study).query("split == 'test'")["image"].tolist() == cat
 
 
 @pytest.mark.parametrize("images_first", [True, False])
@@ -139,6 +146,11 @@ def test_an_edit_that_could_change_a_label_makes_another_picture():
         Image.merge("RGB", card.split()[::-1]),
     ):
         assert not likeness(card).matches(likeness(edited))
+
+
+def test_another_name_on_the_same_form_is_another_picture():
+    assert likeness(form("John Smith")).matches(likeness(form("John Smith"), "JPEG"))
+    assert not likeness(form("John Smith")).matches(likeness(form("Mary Jones")))
 
 
 @pytest.mark.parametrize(("size", "brightest"), [(48, 256), (600, 256), (256, 64)])

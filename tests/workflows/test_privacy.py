@@ -74,13 +74,20 @@ def test_an_open_study_is_closed_but_not_a_shared_one_or_the_users_own_folder(fo
 
 
 def test_sensitive_images_are_blurred_in_the_pixels(folder, study):
-    shutil.copy(folder / "cat.jpg", folder / "twin.jpg")
+    Image.open(folder / "cat.jpg").reduce(2).save(folder / "twin.jpg")
     privlabel.import_images(folder, study=study)
     privlabel.import_labels(pd.DataFrame({"image": ["twin.jpg"], "a31_passport": 1}), study=study)
     vote(study, ["astronaut.jpg"], "a13_full_nudity")
     steps = sharpness(privlabel.write_report(study=study).report)
     assert {name: step > 12 for name, step in steps.items()} == dict(zip(NAMES, (False, False, True), strict=True))
     assert min(sharpness(privlabel.write_report(study=study, blur=False).report).values()) > 50
+
+
+def test_a_narrower_taxonomy_unblurs_nothing(folder, study):
+    privlabel.import_labels(pd.DataFrame({"image": ["cat.jpg"], "a13_full_nudity": 1}), study=study)
+    narrow = privlabel.taxonomy().query("id == 'a4_gender'")
+    privlabel.import_labels(pd.DataFrame({"image": NAMES, "a4_gender": 0}), study=study, taxonomy=narrow)
+    assert sharpness(privlabel.write_report(study=study).report)["cat.jpg"] <= 12
 
 
 def test_attributes_of_ones_own_are_sensitive_by_their_names(folder, study):
@@ -122,10 +129,20 @@ def test_withholding_follows_copies_that_come_before_and_after(folder, study, tm
 
 def test_a_copy_is_known_after_the_withheld_file_is_deleted(folder, study):
     privlabel.review_withhold(["cat.jpg"], study=study)
-    Image.open(folder / "cat.jpg").reduce(2).save(folder / "later.jpg")
+    ImageOps.crop(Image.open(folder / "cat.jpg"), 15).convert("L").resize((224, 224)).save(folder / "later.jpg")
     (folder / "cat.jpg").unlink()
     privlabel.import_images(folder, study=study)
     assert withheld(study) == ["cat.jpg", "later.jpg"]
+
+
+def test_a_released_copy_is_withheld_though_its_file_is_gone(folder, study, tmp_path):
+    Image.open(folder / "cat.jpg").reduce(2).save(folder / "small.jpg")
+    privlabel.import_images(folder, study=study)
+    privlabel.release_create("v1", study=study, output=tmp_path / "v1")
+    (folder / "small.jpg").unlink()
+    privlabel.import_images(folder, study=study)
+    privlabel.review_withhold(["cat.jpg"], study=study)
+    assert privlabel.release_create("v1", study=study, output=tmp_path / "v1").facts["images"] == 2
 
 
 def test_withholding_one_file_takes_no_other_with_it(folder, study, tmp_path):
@@ -169,6 +186,6 @@ def test_a_release_is_not_published_unchecked(folder, study, tmp_path):
     with pytest.raises(PrivlabelError, match="Give --study"):
         privlabel.publish(release, "lab/set", dry_run=True)
     privlabel.import_images(folder, study=study)
-    with pytest.raises(PrivlabelError, match="did not write"):
+    with pytest.raises(PrivlabelError, match="Give --study"):
         privlabel.publish(release, "lab/set", dry_run=True)
     assert "Would create" in privlabel.publish(release, "lab/set", study=moved, dry_run=True)

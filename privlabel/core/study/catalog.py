@@ -1,7 +1,7 @@
 """The study's images: its files, joined with the keys of every imported table."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,12 +29,13 @@ class Catalog:
 
     def find_picture(self, picture: int, file: int) -> int | None:
         """The image that shows a picture, which was seen in this file."""
-        showing = self._showing.get(picture, [])
+        showing = self.showing.get(picture, [])
         own = next((image for image in showing if (stored := self.files[image]) and stored.id == file), None)
         return _follow(self.files, own, showing)
 
     @cached_property
-    def _showing(self) -> dict[int | None, list[int]]:
+    def showing(self) -> dict[int | None, list[int]]:
+        """The images of each picture."""
         return _by_picture(self.files)
 
     @property
@@ -63,21 +64,12 @@ def load_catalog(study: Study) -> Catalog:
     for source in sorted(sources, key=lambda one: (one.kind != "labels", one.kind, -len(one.keys), one.keys)):
         matches = match_keys(source.keys, identities, range(len(files), len(identities)))
         ambiguous |= dict.fromkeys(key for key in matches.ambiguous if key not in source.pictures)
-        by_name = {
-            key: image
-            for key, image in matches.found.items()
-            if key not in source.pictures or image in showing.get(source.pictures[key], ())
-        }
-        found, taken = dict(by_name), set(by_name.values())
+        found = follow_pictures(source.keys, matches.found, source.pictures, files, showing)
         for key in source.keys:
-            if key in source.pictures:
-                free = [image for image in showing.get(source.pictures[key], ()) if image not in taken]
-                found[key] = GONE if (image := _follow(files, by_name.get(key), free)) is None else image
-                taken.add(found[key])
-            elif key not in found:
-                found[key] = by_name[key] = len(identities)
+            if is_new := key not in found:
+                found[key] = len(identities)
                 identities.append(key)
-            if source.kind == "labels" and found[key] == by_name.get(key):
+            if source.kind == "labels" and (is_new or found[key] == matches.found.get(key)):
                 label_keys.setdefault(found[key], key)
         images_of[source.id] = np.array([found[key] for key in source.keys], np.intp)
 
@@ -91,6 +83,25 @@ def load_catalog(study: Study) -> Catalog:
         {source: rank[positions] for source, positions in images_of.items()},
         list(ambiguous),
     )
+
+
+def follow_pictures(
+    keys: Sequence[str],
+    by_name: Mapping[str, int],
+    pictures: Mapping[str, int],
+    files: Sequence[StoredFile | None],
+    showing: Mapping[int | None, Sequence[int]],
+) -> dict[str, int]:
+    """Each key's image. One that is pinned to a picture goes where that is, unless another key names that image."""
+    found = {
+        key: image for key, image in by_name.items() if key not in pictures or image in showing.get(pictures[key], ())
+    }
+    taken = set(found.values())
+    for key in (key for key in keys if key in pictures):
+        free = [image for image in showing.get(pictures[key], ()) if image not in taken]
+        found[key] = GONE if (image := _follow(files, found.get(key), free)) is None else image
+        taken.add(found[key])
+    return found
 
 
 def _by_picture(files: Sequence[StoredFile | None]) -> dict[int | None, list[int]]:

@@ -16,6 +16,7 @@ from privlabel.core.study.schema import MIGRATIONS
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"
 STUDY_WORK_FOLDER = "review"
+UNSKETCHED = "images to sketch"
 _APPLICATION_ID = 0x50524C42  # "PRLB"
 _WRITER_PATIENCE_SECONDS = 120
 
@@ -91,6 +92,10 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
                     yield Study(path, copy)
             else:
                 _migrate(study)
+                if study.fact(UNSKETCHED) is not None and not study.read_only:
+                    from privlabel.core.study.upgrading import sketch_known_images
+
+                    sketch_known_images(study)
                 yield study
     except sqlite3.DatabaseError as error:
         fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)

@@ -4,6 +4,8 @@ An edition replaces the old one, and says something new only where it differs. I
 later imports, and its other rows keep the picture that they were about.
 """
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from privlabel.core.files import found_again, relative_path
 from privlabel.core.image_keys import match_keys
 from privlabel.core.ratings import UNKNOWN, Mask, Positions
 from privlabel.core.study.database import Study
+from privlabel.core.study.files import load_files
 from privlabel.core.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
 from privlabel.core.study.splits import remove_official, save_splits
 
@@ -41,7 +44,7 @@ class _Earlier:
 
 
 def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
-    """Returns whether it replaced an earlier edition.
+    """Returns whether it replaced an earlier edition, be it the same.
 
     Importing an unchanged table states all of it again, unless this is only an audit `resuming`.
     """
@@ -56,13 +59,15 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
                 _renew_splits(study, known.id, new.cells)
             return False
 
+        if new.kind == "corrections":
+            _take_back_as_labels(study, digest, here, earlier)
         repeated = [one for one in alike if one.digest == digest and (one.same_place or not one.has_place)]
         study.db.executemany("DELETE FROM sources WHERE id = ?", [(one.id,) for one in repeated])
         editions = {}
         for one in here:
             if one.kind == new.kind and one not in repeated and (resuming or not one.retired):
                 old = load_cells(study, load_source(study, one.id))
-                if _keeps_most_rows(old, new, rows := _rows_in(old, new.cells)):
+                if _keeps_most_rows(old, new, rows := _rows_in(study, old, new.cells)):
                     editions[one.id] = old, rows
                     if one.retired:  # All before it were replaced in their turn.
                         break
@@ -76,20 +81,24 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
         study.db.executemany("UPDATE sources SET retired = 1 WHERE id = ?", [(source,) for source in editions])
         _set_place(study, add_source(study, new.kind, new.name, cells, run=new.run, credit=new.credit), new.path)
         save_splits(study, "official", splits)
-    return bool(editions)
+    return bool(editions) or any(one.same_place for one in repeated)
 
 
 def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
     """The imports of the same run, or of labels and corrections, newest first."""
+    abandoned = {
+        path for (path,) in study.db.execute("SELECT path FROM folders WHERE id NOT IN (SELECT folder FROM files)")
+    }
 
     def same_place(name: str, path: str | None, from_study: str) -> bool:
         if new.path is None or path == "":
             return False
         if path is None:  # Format 1 kept only the name, as it was typed.
-            return name == new.name or Path(name).resolve() == new.path
+            return name == new.name or new.path in (Path(name).resolve(), (study.folder.parent / name).resolve())
         places = found_again(path, from_study, study.folder)
         # An audit's label file moves with its folder of images.
-        moved = resuming and not places and Path(path).name == new.path.name
+        left_behind = not places or str(Path(path).parent) in abandoned
+        moved = resuming and left_behind and Path(path).name == new.path.name
         return Path(path) == new.path or new.path in places or moved
 
     rows = study.db.execute(
@@ -100,6 +109,26 @@ def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
         _Earlier(source, kind, digest, bool(retired), same_place(name, path, from_study), bool(path))
         for source, kind, digest, retired, name, path, from_study in rows.fetchall()
     ]
+
+
+def _take_back_as_labels(study: Study, digest: str, here: list[_Earlier], earlier: list[_Earlier]) -> None:
+    """Corrections that were first imported as plain labels stop standing in for the originals."""
+    versions = [one for one in here if one.kind == "labels"]
+    if not versions or versions[0].retired or versions[0].digest != digest:
+        return
+    mistaken, *editions = versions
+    if editions or any(one.kind == "labels" and not one.retired and one != mistaken for one in earlier):
+        study.db.execute("DELETE FROM sources WHERE id = ?", (mistaken.id,))
+        study.db.executemany("UPDATE sources SET retired = 0 WHERE id = ?", [(one.id,) for one in editions[:1]])
+
+
+def retire_other_models(study: Study, path: Path, models: Collection[str]) -> None:
+    """For a new edition of a vote file, from which all rows of a model may have been deleted."""
+    study.db.execute(
+        """UPDATE sources SET retired = 1 WHERE path = ? AND run IN
+           (SELECT id FROM runs WHERE model NOT IN (SELECT value FROM json_each(?)))""",
+        (str(path), json.dumps(list(models))),
+    )
 
 
 def _set_place(study: Study, source: int, path: Path | None) -> None:
@@ -122,21 +151,28 @@ def _renew_splits(study: Study, source: int, new: Cells) -> None:
         )
 
 
-def _rows_in(old: Cells, new: Cells) -> tuple[Positions, Positions]:
+def _rows_in(study: Study, old: Cells, new: Cells) -> tuple[Positions, Positions]:
     """The rows of the images that both have, in the old table and in the new."""
     found = match_keys(new.keys, old.keys, range(len(old.keys))).found
+    if old.pictures:  # A key may have been renamed together with its file.
+        files, taken = load_files(study), set(found.values())
+        free = {old.pictures[key]: row for row, key in enumerate(old.keys) if key in old.pictures and row not in taken}
+        for key, file in match_keys(
+            [key for key in new.keys if key not in found], [one.name for one in files]
+        ).found.items():
+            if (picture := files[file].picture) in free:
+                found[key] = free.pop(picture)
     rows = [row for row, key in enumerate(new.keys) if key in found]
     return np.array([found[new.keys[row]] for row in rows], np.intp), np.array(rows, np.intp)
 
 
 def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions]) -> bool:
-    """Otherwise the path was only used again, for the next batch of images or for other attributes."""
+    """Otherwise the path was only used again, for the next batch of."""
     before, after = rows
     had = old.codes != UNKNOWN
     if new.long_rows is not None:
         return bool(2 * (had[before] & new.long_rows[after]).sum() > had.sum())
-    shared_attributes = had.any(axis=0) & (new.cells.codes != UNKNOWN).any(axis=0)
-    return 2 * len(set(before.tolist())) > len(old.keys) and bool(shared_attributes.any())
+    return 2 * len(set(before.tolist())) > len(old.keys)
 
 
 def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions]) -> Cells:

@@ -78,6 +78,12 @@ def load_likeness(study: Study, content: int | None) -> Likeness | None:
     return None if row is None else Likeness(row[0])
 
 
+def load_likenesses(study: Study) -> dict[int, Likeness]:
+    """Of every content that was ever read, whether or not a file still holds it."""
+    rows = study.db.execute("SELECT id, likeness FROM contents WHERE likeness NOT NULL")
+    return {content: Likeness(data) for content, data in rows}
+
+
 def picture_hashes(study: Study) -> dict[str, str]:
     """For the hash of each content ever seen, that of the first content that showed the same picture."""
     return dict(

@@ -6,10 +6,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from privlabel.core.files import relative_path
-from privlabel.core.image_keys import clean_key, loosest_form
+from privlabel.core.image_keys import clean_key, loosest_form, match_keys
 from privlabel.core.images import UnreadableImageError, read_bytes
-from privlabel.core.study.catalog import load_catalog
+from privlabel.core.likeness import SAME_OUTLINE, Likeness, Plane, outlines
+from privlabel.core.messages import log
+from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.embeddings import share_embeddings
 from privlabel.core.study.files import MISSING, UNHASHED, Inspection, StoredFile, load_files, load_likeness
@@ -19,6 +23,7 @@ from privlabel.core.study.withheld import pass_on_withholding
 _UNREAD = "left out by --limit or --split"
 _EVIDENCE = 50
 """How many of a vanished folder's files are looked for in a new one."""
+_LOOK_ALIKES = 8
 
 
 class FolderImport:
@@ -93,8 +98,10 @@ class FolderImport:
                 share_votes(self._study, earlier.content, content)
                 share_embeddings(self._study, earlier.content, content)
         # Editing a withheld image must not let it back in, however much is changed.
-        if same or is_new:
-            pass_on_withholding(self._study, earlier.content, content)
+        if (same or is_new) and pass_on_withholding(self._study, earlier.content, content) and not same:
+            log.info(
+                "%s stays withheld, though its picture has changed. `review withhold --undo` lets it in.", found.path
+            )
         if same or found.problem:
             return content, earlier.picture
         if earlier.picture is not None:
@@ -118,11 +125,29 @@ class FolderImport:
             "UPDATE keys SET picture = ? WHERE source = ? AND position = ? AND picture IS NULL",
             [(file.picture, *key) for key in self._keys_by_file[file.id]],
         )
+        self._study.db.executemany(
+            "UPDATE split_members SET picture = ? WHERE key = ? AND picture IS NULL",
+            [(file.picture, key) for key in self._split_keys_by_file[file.id]],
+        )
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        """As it is before the first change."""
+        return load_catalog(self._study)
+
+    @cached_property
+    def _split_keys_by_file(self) -> dict[int, list[str]]:
+        stored = [key for (key,) in self._study.db.execute("SELECT DISTINCT key FROM split_members")]
+        keys = defaultdict(list)
+        for key, image in match_keys(stored, self._catalog.names).found.items():
+            if file := self._catalog.files[image]:
+                keys[file.id].append(key)
+        return keys
 
     @cached_property
     def _keys_by_file(self) -> dict[int, list[tuple[int, int]]]:
-        """Each key's source and position, as they match before the first change."""
-        catalog = load_catalog(self._study)
+        """Each key's source and position."""
+        catalog = self._catalog
         keys = defaultdict(list)
         for source, images in catalog.images_of.items():
             for position, image in enumerate(images.tolist()):
@@ -159,7 +184,25 @@ class FolderImport:
         same_path = [file for file in identical if clean_key(file.found.path) == clean_key(found.path)]
         converted = self._by_stem[(self._root / found.path).with_suffix("")]
         vanished = (f for f in (*identical, *converted) if f.id not in self._claimed and not f.location.exists())
-        return same_path[0] if same_path else next(vanished, None)
+        return same_path[0] if same_path else next(vanished, None) or self._saved_elsewhere(found)
+
+    def _saved_elsewhere(self, found: Inspection) -> StoredFile | None:
+        files, sketches, shapes = self._vanished
+        if not files or found.likeness is None:
+            return None
+        fits = shapes @ found.likeness.outline()
+        for index in np.argsort(-fits)[:_LOOK_ALIKES].tolist():
+            file: StoredFile = files[index]
+            if fits[index] >= SAME_OUTLINE and file.id not in self._claimed and sketches[index].matches(found.likeness):
+                return file
+        return None
+
+    @cached_property
+    def _vanished(self) -> tuple[list[StoredFile], list[Likeness], Plane]:
+        gone = (file for file in self._by_location.values() if not file.location.exists())
+        pairs = [(file, sketch) for file in gone if (sketch := load_likeness(self._study, file.picture))]
+        sketches = [sketch for _, sketch in pairs]
+        return [file for file, _ in pairs], sketches, outlines(sketches)
 
     def _folder_id(self) -> int:
         [(folder,)] = self._study.db.execute(

@@ -241,6 +241,7 @@ UPDATE files SET picture = content
 -- Set when the key's file is renamed, removed or given another picture: the picture that the key meant.
 ALTER TABLE keys ADD COLUMN picture INTEGER REFERENCES contents;
 ALTER TABLE keys ADD COLUMN split TEXT;
+ALTER TABLE split_members ADD COLUMN picture INTEGER REFERENCES contents;
 
 -- A source's kind can also be 'corrections'. Its place tells a new edition from another file.
 -- It is empty for a table that has none, and NULL for a file of which only the name was kept.
@@ -273,6 +274,7 @@ CREATE TABLE caption_vectors (
 );
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO facts VALUES ('token', lower(hex(randomblob(16))));
+INSERT INTO facts SELECT 'images to sketch', '' WHERE EXISTS (SELECT 1 FROM files);
 """
 
 MIGRATIONS = (_VERSION_1, _VERSION_2)

@@ -8,6 +8,7 @@ import numpy as np
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.image_keys import match_keys
 from privlabel.core.ratings import Mask
+from privlabel.core.study.catalog import GONE, follow_pictures, load_catalog
 from privlabel.core.study.database import Study
 
 Kind = Literal["official", "made", "subset"]
@@ -25,7 +26,9 @@ def save_splits(study: Study, kind: Kind, members: Mapping[str, str]) -> None:
             study.db.executemany(
                 "DELETE FROM split_members WHERE key = ? AND kind = 'official'", [(k,) for k in members]
             )
-        study.db.executemany("INSERT INTO split_members VALUES (?, ?, ?)", [(*pair, kind) for pair in members.items()])
+        study.db.executemany(
+            "INSERT INTO split_members VALUES (?, ?, ?, NULL)", [(*pair, kind) for pair in members.items()]
+        )
 
 
 def remove_official(study: Study, members: Mapping[str, str]) -> None:
@@ -34,8 +37,20 @@ def remove_official(study: Study, members: Mapping[str, str]) -> None:
 
 def load_members(study: Study, kind: Kind, images: Sequence[str]) -> dict[str, Mask]:
     """For each name, which of the images it holds."""
-    rows = study.db.execute("SELECT key, name FROM split_members WHERE kind = ? ORDER BY name", (kind,)).fetchall()
-    return masks_by_name(rows, images)
+    query = "SELECT key, name, picture FROM split_members WHERE kind = ? ORDER BY name"
+    rows = study.db.execute(query, (kind,)).fetchall()
+    pictures = {key: picture for key, _, picture in rows if picture}
+    if not pictures:
+        return masks_by_name([(key, name) for key, name, _ in rows], images)
+    catalog, keys = load_catalog(study), sorted({key for key, _, _ in rows})
+    by_name = match_keys(keys, catalog.names).found
+    found = follow_pictures(keys, by_name, pictures, catalog.files, catalog.showing)
+    # A new picture under an old name has no split of its own, and takes the old one's place.
+    taken = set(found.values())
+    found |= {key: image for key, image in by_name.items() if found[key] == GONE and image not in taken}
+    return masks_by_name(
+        [(catalog.names[found[key]], name) for key, name, _ in rows if found.get(key, GONE) != GONE], images
+    )
 
 
 def masks_by_name(rows: Sequence[tuple[str, str]], images: Sequence[str]) -> dict[str, Mask]:

@@ -53,9 +53,11 @@ def withhold_copies(study: Study, originals: Mapping[int, int]) -> None:
     )
 
 
-def pass_on_withholding(study: Study, earlier: int, content: int) -> None:
-    study.db.execute(
+def pass_on_withholding(study: Study, earlier: int, content: int) -> bool:
+    """Returns whether there was any."""
+    added = study.db.execute(
         """INSERT OR IGNORE INTO withheld SELECT (SELECT picture FROM contents WHERE id = ?), flagged_by, 0, copy_of
            FROM withheld WHERE content = (SELECT picture FROM contents WHERE id = ?) AND NOT lifted""",
         (content, earlier),
     )
+    return bool(added.rowcount)

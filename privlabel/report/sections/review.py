@@ -46,9 +46,12 @@ def review(analysis: Analysis) -> Section:
         f"{count(len(cases), 'case')}, which corrected {count(corrected, 'label')} and added {added:,}."
     )
     section.add(Text(section.findings[0]))
+    if analysis.results.split is not None:
+        section.lacking("Samples are drawn from all images, so their estimates are in the report without --split.")
     if not cases["kind"].isin(["unlabelled", "control"]).all():
         _add_panel_right(section, analysis)
-        _add_missing(section, analysis)
+        if analysis.results.split is None:
+            _add_missing(section, analysis)
     if corrected and not analysis.lack_for_comparing:
         _add_before_and_after(section, analysis)
     _add_weighted(section, analysis)
@@ -84,11 +87,7 @@ def _add_missing(section: Section, analysis: Analysis) -> None:
     table = analysis.named(analysis.results.missing_labels)
     section.add(Text("Missing labels", "heading"))
     if table.empty:
-        section.lacking(
-            "Samples are drawn from all images, so their estimates are in the report without --split."
-            if analysis.results.split is not None
-            else "An estimate needs a random sample: privlabel review push --selection sample"
-        )
+        section.lacking("An estimate needs a random sample: privlabel review push --selection sample")
         return
     if len(known := table.dropna(subset="missing")):
         top = known.sort_values("missing").iloc[-1]

@@ -21,7 +21,7 @@ def what_is_seen(analysis: Analysis) -> Section:
     section = Section("seen", "What the panel sees")
     if lack := analysis.lack_of_scores:
         return section.lacking(lack)
-    panel, score = analysis.panel, analysis.results.score
+    panel, score = analysis.panel, analysis.results.observed_score
     answered, seen = ~np.isnan(score), score > SEEN
     asked = np.flatnonzero(answered.any(axis=0))
     has_present, has_absent = (((panel.corrected == label) & answered).any(axis=0) for label in (PRESENT, ABSENT))

@@ -12,7 +12,7 @@ from privlabel.core.messages import log
 from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.wording import count, some
 from privlabel.curation.hub import Repository, note_publication
-from privlabel.curation.origins import find_origin
+from privlabel.curation.origins import find_origins
 from privlabel.curation.releases import load_release
 from privlabel.curation.subjects.records import load_records
 from privlabel.workflows.curating.releases import rewriting_command, withheld_in
@@ -71,28 +71,29 @@ def make_public(repository: str) -> None:
     log.info("%s is public, and gated with manual approval.", repository)
 
 
-def _require_none_withheld(folder: Path, manifest: Mapping[str, Any], study: PathLike | None) -> None:
+def _require_none_withheld(folder: Path, manifest: Mapping[str, Any], given: PathLike | None) -> None:
     token = manifest.get("study")
-    study = study or (find_origin(token) if token else None)
-    if study is None or not study_exists(study):
+    checked = False
+    for study in filter(study_exists, [*([given] if given else []), *(find_origins(token) if token else [])]):
+        with open_study(study) as opened:
+            if token not in (None, opened.token) or not load_release(opened, manifest["version"]):
+                continue
+            checked = True
+            enforce_withholding(opened)
+            if held := withheld_in(opened, manifest):
+                raise PrivlabelError(
+                    f"{folder} holds {count(held, 'image')} that the study has withheld since. Write it again: "
+                    f"privlabel {rewriting_command(folder, manifest)} --study {shlex.quote(str(study))}"
+                )
+    if not checked:
         raise PrivlabelError(
             f"Cannot find the study that wrote {folder}, to check that none of its images is withheld. Give --study."
         )
-    with open_study(study) as opened:
-        if token not in (None, opened.token) or not load_release(opened, manifest["version"]):
-            raise PrivlabelError(f"The study in {study} did not write {folder}. Give --study the one that did.")
-        enforce_withholding(opened)
-        if held := withheld_in(opened, manifest):
-            raise PrivlabelError(
-                f"{folder} holds {count(held, 'image')} that the study has withheld since. Write it again: "
-                f"privlabel {rewriting_command(folder, manifest)} --study {shlex.quote(str(study))}"
-            )
 
 
 def _require_none_withdrawn(folder: Path, manifest: Mapping[str, Any]) -> None:
     """A copy of the dataset that `subjects remove` could not reach still holds them."""
-    subjects = {Path(name).name.partition("-")[0] for name in manifest["files"] if name.endswith(".jpg")}
-    if withdrawn := [
-        one for one in sorted(subjects) if (table := find_origin(one)) and one in load_records(table).withdrawn
-    ]:
+    subjects = sorted({Path(name).name.partition("-")[0] for name in manifest["files"] if name.endswith(".jpg")})
+    withdrawn = [one for one in subjects if any(one in load_records(table).withdrawn for table in find_origins(one))]
+    if withdrawn:
         raise PrivlabelError(f"{folder} holds subjects who have withdrawn: {some(withdrawn)}. Build it again.")

@@ -15,7 +15,7 @@ from privlabel.core.dataset_folders import check_replaceable, check_version, rea
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
-from privlabel.core.study.catalog import Catalog, load_catalog
+from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.outputs import find_outputs, note_output
@@ -28,6 +28,8 @@ from privlabel.curation.release_images import ReleaseImages
 from privlabel.curation.releases import Release
 from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.workflows.withholding import enforce_withholding
+
+_TRACKED = "folder_is_known"
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def release_create(
                 log.info("%s is written as it was frozen. A new name takes the current labels.", version)
             frozen = earlier or _freeze(opened, catalog, version)
             terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
-            releases.save_release(opened, frozen := replace(frozen, facts={**frozen.facts, **terms}))
+            releases.save_release(opened, frozen := replace(frozen, facts={**frozen.facts, **terms, _TRACKED: True}))
             note_output(opened, "release", folder)
         note_study(opened)
         if earlier and (there := read_manifest(folder)).get("version") == version:
@@ -141,7 +143,10 @@ def _freeze(study: Study, catalog: Catalog, version: str) -> Release:
     answers = releases.pseudonymous_reviews(study, review_tables.answers_table(catalog, judged), reviews)
     partition = load_partition(study, ratings.images)
     splits = [name or ("unassigned" if partition else "train") for name in split_names(partition, len(ratings.images))]
-    table, taxonomy = releases.release_table(ratings, splits, answers)
+    listed = np.zeros(len(ratings.images), bool)
+    for images in (catalog.images_of[source.id] for source in catalog.sources if source.kind == "labels"):
+        listed[images[images != GONE]] = True
+    table, taxonomy = releases.release_table(ratings, splits, answers, listed)
     table = table[~releases.withheld_rows(study, catalog, table)]
     if table.empty or not len(taxonomy):
         raise PrivlabelError("The study has no labels to release. Import some, or review a sample.")
@@ -173,6 +178,11 @@ def releases_to_rewrite(study: Study) -> Iterator[tuple[str, str]]:
         if manifest.get("study") == study.token and (held := withheld_in(study, manifest)):
             reason = f"{manifest['version']} in {folder} still holds {count(held, 'withheld image')}. Write it again:"
             yield reason, rewriting_command(folder, manifest)
+    for version in releases.releases_table(study)["version"] if withheld_contents(study) else ():
+        frozen = releases.load_release(study, version)
+        if frozen and _TRACKED not in frozen.facts and (held := withheld_in(study, {"version": version})):
+            reason = f"{version} was written with {count(held, 'image')} that you have withheld since. Write it again:"
+            yield reason, f"release create {version} --output FOLDER"
 
 
 def release_list(*, study: PathLike) -> pd.DataFrame:

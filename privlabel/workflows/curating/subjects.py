@@ -197,16 +197,20 @@ def subjects_remove(table: PathLike, subject: str) -> Built:
                 f"{subject!r} was in no build of {path}.{did_you_mean(fold(subject), records.ids)} "
                 "If they are only in the table, delete their row."
             )
-        records.withdrawn = sorted({*records.withdrawn, identifier})
+        # A corrected spelling of the name gave the same person a second id.
+        photos = set(records.images.get(identifier, ()))
+        same_person = {identifier, *(other for other, own in records.images.items() if photos & set(own))}
+        records.withdrawn = sorted({*records.withdrawn, *same_person})
         # An earlier count does not say whom it is for, and its query need not hold their name.
         with suppress(PrivlabelError):
             wanted = {one.query for one in read_subjects(path, records.has_withdrawn)}
             records.counts = [entry for entry in records.counts if "subject" in entry or entry["query"] in wanted]
         records.save(path)
-        note_origin(identifier, path)
+        for one in same_person:
+            note_origin(one, path)
         if (names := private_folder(path) / NAMES).exists():
             known = pd.read_csv(names, dtype=str, keep_default_na=False)
-            write_text(names, known[known["subject_id"] != identifier].to_csv(index=False, lineterminator="\n"))
+            write_text(names, known[~known["subject_id"].isin(same_person)].to_csv(index=False, lineterminator="\n"))
         sizes = _remove_from_datasets(path, records, identifier)
     log.warning(
         "This cannot recall downloads, forks, the Hub's own backups, copies of the folder or models trained on the "

@@ -18,6 +18,7 @@ from privlabel.core.tables.table import fold
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, majority
 from privlabel.results.results import SEEN, Results
+from privlabel.results.sensitive import sensitive_images
 
 
 class SelectionOptions(TypedDict, total=False):
@@ -69,7 +70,7 @@ def choose_cases(study: Study, options: SelectionOptions, annotators: int, *, in
         excluded = _excluded(results, options.get("exclude") or ())
         nudity = unasked_nudity(results)
         is_ranked = kind == "ranked" or options.get("budget")
-        score, p_error = (results.score, results.p_error) if is_ranked else (ratings.mean_score, None)
+        score, p_error = (results.observed_score, results.p_error) if is_ranked else (ratings.mean_score, None)
     attributes = _attributes(kind, options, ratings, np.flatnonzero(~np.isnan(score).all(axis=0)).tolist())
     showable = np.array([bool(file and file.image and file.content not in withheld) for file in catalog.files])
     showable &= ~excluded
@@ -105,7 +106,7 @@ def choose_cases(study: Study, options: SelectionOptions, annotators: int, *, in
 def unasked_nudity(results: Results) -> Mask:
     """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
     nudity = results.taxonomy.sensitive("nudity")
-    return np.outer(results.showing(nudity), ~np.isin(np.arange(len(results.taxonomy)), nudity))
+    return np.outer(sensitive_images(results, "nudity"), ~np.isin(np.arange(len(results.taxonomy)), nudity))
 
 
 def _check(kind: str, options: SelectionOptions, results: Results) -> None:

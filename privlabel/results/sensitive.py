@@ -1,0 +1,51 @@
+"""Which images show sensitive content, such as nudity. In doubt they do."""
+
+import json
+
+import numpy as np
+
+from privlabel.core.likeness import SAME_OUTLINE, outlines
+from privlabel.core.ratings import PRESENT, Mask
+from privlabel.core.study.catalog import GONE, Catalog
+from privlabel.core.study.database import Study
+from privlabel.core.study.files import load_likenesses
+from privlabel.core.taxonomy import Attribute
+from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.results.results import SEEN, Results
+
+_BLOCK = 512
+
+
+def sensitive_images(results: Results, kind: str | None = None) -> Mask:
+    """Over all images: where a label, half of the voting runs or the captions report this kind of content, or any."""
+    attributes = results.taxonomy.sensitive(kind)
+    reported = results.whole.showing(attributes) | _under_an_earlier_taxonomy(results.study, results.catalog, kind)
+    for encoding in results.encodings.values():  # Whichever attributes were asked about.
+        if encoding.similarities is not None and attributes:
+            reported |= (caption_scores(encoding.similarities, results.taxonomy)[:, attributes] > SEEN).any(axis=1)
+    return _with_copies(results.study, results.catalog, reported) if reported.any() else reported
+
+
+def _under_an_earlier_taxonomy(study: Study, catalog: Catalog, kind: str | None) -> Mask:
+    reported = np.zeros(len(catalog.names), bool)
+    for source, fields, codes in study.db.execute(
+        """SELECT source, fields, codes FROM source_columns JOIN attributes ON attributes.id = attribute
+           JOIN sources ON sources.id = source WHERE position IS NULL AND NOT retired AND kind != 'votes'"""
+    ):
+        if (own := Attribute.from_fields(json.loads(fields)).sensitivity) and kind in (None, own):
+            images = catalog.images_of[source][np.frombuffer(codes, np.int8) == PRESENT]
+            reported[images[images != GONE]] = True
+    return reported
+
+
+def _with_copies(study: Study, catalog: Catalog, reported: Mask) -> Mask:
+    """Identical and resized files show the same, whichever of them was labelled."""
+    contents = np.array([file.content if file else -position for position, file in enumerate(catalog.files)])
+    reported = np.isin(contents, contents[reported])
+    sketches = load_likenesses(study)
+    sketched = np.flatnonzero(np.isin(contents, list(sketches)))
+    shapes = outlines([sketches[content] for content in contents[sketched].tolist()])
+    known = shapes[reported[sketched]]
+    for start in range(0, len(known), _BLOCK):
+        reported[sketched] |= (shapes @ known[start : start + _BLOCK].T >= SAME_OUTLINE).any(axis=1)
+    return reported

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import privlabel
+from privlabel.models.choosing import choose_models
+from privlabel.models.encoders import TransformersEncoder
+from tests import tiny_models
+from tests.helpers import SAMPLE, picture
+
+
+def opened(model):
+    [encoder] = choose_models({"models": [model], "dtype": "float32"}, encoders=True).encoders
+    return encoder.open()
+
+
+@pytest.mark.parametrize("kind", ["siglip", "clip", "dinov2", "resnet"])
+def test_each_kind_embeds_the_whole_picture_whatever_is_beside_it(kind, tmp_path):
+    edged = picture(0, (200, 48))
+    edged.paste("white", (0, 0, 30, 48))
+    images = [picture(0, (200, 48)), edged, picture(1)]
+    with opened(tiny_models.save(tiny_models.encoder(kind), tmp_path)) as encoder:
+        vectors = encoder.embed_images(images)
+        np.testing.assert_allclose(encoder.embed_images(images[2:]), vectors[2:], atol=1e-5)
+        if kind in ("siglip", "clip"):
+            texts = encoder.embed_texts(["a cat", "A longer caption, and then some"])
+            np.testing.assert_allclose(encoder.embed_texts(["A Cat"]), texts[:1], atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=-1), 1, atol=1e-5)
+    assert np.abs(vectors[0] - vectors[1]).max() > 1e-4
+
+
+def test_siglips_first_view_is_its_own_embedding(tiny_encoders):
+    image, folder = picture(0, (48, 48)), tiny_encoders[0]
+    inputs = transformers.AutoImageProcessor.from_pretrained(folder)(image, return_tensors="pt")
+    own = transformers.AutoModel.from_pretrained(folder).get_image_features(**inputs).pooler_output.detach()[0]
+    with opened(folder) as encoder:
+        [views] = encoder.embed_images([image])
+    np.testing.assert_allclose(views[0], own / own.norm(), atol=1e-5)
+    assert len(np.unique(views.round(5), axis=0)) == 10
+
+
+def test_a_batch_that_does_not_fit_is_halved(tiny_encoders, monkeypatch):
+    def small_memory(self, images, views=TransformersEncoder._views):
+        if len(images) > 2:
+            raise torch.OutOfMemoryError
+        return views(self, images)
+
+    images = [picture(seed) for seed in range(5)]
+    with opened(tiny_encoders[1]) as encoder:
+        expected = encoder.embed_images(images)
+        monkeypatch.setattr(TransformersEncoder, "_views", small_memory)
+        np.testing.assert_allclose(encoder.embed_images(images), expected, atol=1e-5)
+
+
+def test_an_encoder_cannot_be_probed(photos, study, tiny_encoders):
+    for options in ({"models": tiny_encoders}, {"panel": "quick"}):
+        with pytest.raises(privlabel.PrivlabelError, match="gives no replies"):
+            privlabel.probe_run(photos, study=study, **options)
+
+
+@pytest.mark.slow
+def test_the_real_encoders_know_the_samples_documents(study):
+    own = privlabel.taxonomy().query("id in ['a30_credit_card', 'a31_passport', 'a37_receipt', 'a38_ticket']")
+    privlabel.audit(SAMPLE, study=study, panel="quick", taxonomy=own, labels=False)
+    seen = privlabel.export("scores", study=study).query("score > 0.5")
+    assert set(zip(seen["image"], seen["attribute"], strict=True)) == {
+        ("specimen-boarding-pass.jpg", "a38_ticket"),
+        ("specimen-card.jpg", "a30_credit_card"),
+        ("specimen-receipt.jpg", "a37_receipt"),
+    }

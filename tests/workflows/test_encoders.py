@@ -1,0 +1,98 @@
+"""Encoders in a study: what they store, and where they count."""
+
+import html
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import privlabel
+from privlabel.models.encoders import TransformersEncoder
+from tests.helpers import dump, make_images, simulated_tables
+
+TWO = ["a4_gender", "a17_color"]
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """How many images and texts the encoders are given."""
+    counts = {"embed_images": 0, "embed_texts": 0}
+    for name in counts:
+        method = getattr(TransformersEncoder, name)
+
+        def counting(self, items, name=name, original=method):
+            counts[name] += len(items)
+            return original(self, items)
+
+        monkeypatch.setattr(TransformersEncoder, name, counting)
+    return counts
+
+
+def test_each_content_and_caption_is_embedded_once(photos, study, tiny_encoders, embedded):
+    def cost(**options):
+        embedded.update(dict.fromkeys(embedded, 0))
+        privlabel.import_images(photos, study=study)
+        privlabel.label(study=study, models=tiny_encoders, **options)
+        return tuple(embedded.values())
+
+    own = pd.DataFrame({"id": ["dog", "key"], "name": ["Dog", "Key"], "question": ["A dog?", "A key?"]})
+    shutil.copy(photos / "a.jpg", photos / "copy.jpg")
+    assert cost(taxonomy=own, attributes=["dog"])[0] == 2 * 3
+    assert set(privlabel.export("scores", study=study)["attribute"]) == {"dog"}
+    Image.open(photos / "b.png").save(photos / "b.png", compress_level=0)
+    assert cost() == (0, 0)
+    before = privlabel.export("scores", study=study)
+    assert (len(before), before["score"].between(0, 1).all()) == (4 * 2, True)
+
+    captioned = own.assign(captions=["a puppy|a hound", ""])
+    privlabel.import_labels(pd.DataFrame({"image": ["a"], "dog": 1}), study=study, taxonomy=captioned)
+    assert any("label --model" in step for step in privlabel.status(study=study).next_steps)
+    assert cost() == (0, 2)
+    assert privlabel.runs_list(study=study)[["images", "attributes", "votes"]].to_numpy().tolist() == [[4, 2, 0]] * 2
+    stored = dump(study)
+    assert privlabel.estimate(study=study, models=tiny_encoders).table["embeddings"].tolist() == [0, 0]
+    assert dump(study) == stored
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory, tiny_encoders):
+    folder = tmp_path_factory.mktemp("quick")
+    labels = simulated_tables(40)[1][TWO].assign(split=["train"] * 30 + ["test"] * 10)
+    for seed, name in enumerate(labels.index):
+        noise = np.random.default_rng(seed).integers(256, size=(6, 6, 3), dtype=np.uint8)
+        Image.fromarray(noise).resize((48, 48)).save(make_images(folder, name) / name)
+    privlabel.audit(folder, study=folder / "study", labels=labels, models=tiny_encoders, attributes=TWO)
+    return folder / "study"
+
+
+def test_encoders_alone_rank_every_label_and_feed_a_review(quick, tmp_path):
+    study = shutil.copytree(quick, tmp_path / "study")
+    suspects = privlabel.export("suspects", study=study)
+    assert (len(suspects), suspects["p_error"].notna().all(), suspects["votes"].max()) == (80, True, 0)
+    page = html.unescape((study / "report.html").read_text())
+    assert "An encoder goes by its captions alone" in page
+    assert ">nan" not in page
+    privlabel.review_push(study=study, output=tmp_path / "tasks.json", budget=5, controls=0, include_nudity=True)
+    cases = privlabel.export("reviews", study=study)
+    assert set(zip(cases["image"], cases["attribute"], strict=True)) == set(
+        map(tuple, suspects.iloc[:5, :2].to_numpy())
+    )
+
+
+def test_a_split_shows_the_same_scores(quick):
+    whole, part = (privlabel.export("suspects", study=quick, split=split) for split in (None, "test"))
+    assert len(part) == 20
+    assert len(part.merge(whole, on=["image", "attribute", "p_error", "why"])) == 20
+
+
+def test_encoders_have_an_order_and_no_part_in_the_papers_tables(quick, tmp_path):
+    study, votes = shutil.copytree(quick, tmp_path / "study"), simulated_tables(40)[2]
+    privlabel.import_votes(votes, study=study)
+    for table in ("agreement", "unanimity", "votes", "consensus", "comparisons", "pairs"):
+        without = privlabel.export(table, study=study, runs=["alpha", "beta", "gamma"])
+        pd.testing.assert_frame_equal(privlabel.export(table, study=study), without)
+    rows = privlabel.export("metrics", study=study).query("run == 'siglip:embeddings'")
+    assert rows[["roc_auc", "average_precision"]].count().tolist() == [2, 2]
+    assert rows[["balanced_accuracy", "f1_macro", "precision_present"]].isna().all(axis=None)
