@@ -1,29 +1,34 @@
-"""ROC AUC of the small panel's mean probability on a labelled folder. A kept --study resumes."""
+"""How well a panel, without labels, orders the images of a folder with a labels.csv. A kept --study resumes."""
 
 import argparse
 import tempfile
 
-from sklearn.metrics import roc_auc_score
+import pandas as pd
+from folders import audit_folder
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import privlabel
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="images, with a labels.* file")
-    parser.add_argument("--attributes", required=True, help="the labelled ones, separated by commas")
+    parser.add_argument("folder")
+    parser.add_argument("--panel", default="small")
     parser.add_argument("--study")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         study = arguments.study or scratch
-        privlabel.audit(arguments.folder, study=study, attributes=arguments.attributes)
-        votes, labels, metrics = (privlabel.export(table, study=study) for table in ("votes", "labels", "metrics"))
-    cells = votes.groupby(["image", "attribute"], as_index=False)["p_present"].mean().merge(labels)
-    table = metrics.pivot(index="model", columns="attribute", values="roc_auc")
-    table.loc["the panel's mean"] = {
-        a: roc_auc_score(c["label"], c["p_present"]) for a, c in cells.groupby("attribute")
-    }
-    print(table.assign(mean=table.mean(axis="columns")).round(3).to_string())
+        labels = audit_folder(arguments.folder, study, arguments.panel).stack().dropna().rename("label").reset_index()
+        votes = privlabel.export("votes", study=study).rename(columns={"run": "rater", "p_present": "score"})
+        scores = [votes, privlabel.export("scores", study=study).assign(rater="export scores")]
+        for run in privlabel.runs_list(study=study).query("in_panel and votes == 0")["run"]:
+            scores.append(privlabel.export("scores", study=study, runs=[run]).assign(rater=run))
+    cells = pd.concat(scores).astype({"image": str, "attribute": str}).merge(labels)
+    for measure in (roc_auc_score, average_precision_score):
+        values = {key: measure(rows["label"], rows["score"]) for key, rows in cells.groupby(["attribute", "rater"])}
+        table = pd.Series(values).unstack()
+        table.loc["mean"] = table.mean()
+        print(f"\n{measure.__name__}\n{table.round(3).to_string()}")
 
 
 if __name__ == "__main__":

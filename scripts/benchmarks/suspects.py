@@ -1,24 +1,30 @@
-"""Spoil K labels on purpose, and measure the precision among the first K suspects.
+"""With K wrong labels, the share of them among the first K suspects. Both directions stand in one list.
 
-scripts/benchmark suspects LABELS              a wide label file, with a simulated panel
-scripts/benchmark suspects --study STUDY       a study's own labels and votes
+scripts/benchmark suspects LABELS               spoil a wide label file, and simulate a panel
+scripts/benchmark suspects FOLDER               spoil its labels.csv, and run a real panel
+scripts/benchmark suspects FOLDER --truth FILE  find its real errors, with one class per image
 """
 
 import argparse
 import logging
+import shutil
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from cleanlab.rank import get_label_quality_scores
+from folders import audit_folder, read_labels
 from scipy import stats
 from scipy.special import logit
 from simulation import simulate_votes
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 
 import privlabel
+from privlabel.core.study.database import open_study
 from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.results.results import Results
 
 
 def remove_at_random(truth, share, random):
@@ -47,73 +53,117 @@ SCENARIOS = {
 }
 
 
-def cleanlab_doubt(labels, p_present):
-    return 1 - get_label_quality_scores(labels.to_numpy(), np.column_stack([1 - p_present, p_present]))
+def embeddings_of(study, images):
+    """The stored vectors of every encoder, side by side."""
+    with open_study(study) as opened, opened.reading():
+        results = Results(opened)
+        vectors = np.hstack([encoding.vectors for encoding in results.encodings.values()]).astype(float)
+        return pd.DataFrame(vectors, results.catalog.names).loc[images].to_numpy()
 
 
-def fitted_cleanlab_doubt(suspects, votes):
-    """cleanlab as its docs advise: on out-of-fold probabilities of a classifier, here on the models' log-odds."""
-    wide = votes.pivot(index=["image", "attribute"], columns="model", values="p_present")
-    doubt = pd.Series(np.nan, suspects.index)
-    for _, rows in suspects.groupby("attribute"):
-        features = logit(wide.loc[rows.index].clip(1e-6, 1 - 1e-6))
-        fitted = cross_val_predict(LogisticRegression(), features, rows["label"], method="predict_proba")
-        doubt.loc[rows.index] = cleanlab_doubt(rows["label"], fitted[:, 1])
-    return doubt
+def cleanlab_doubt(features, classes):
+    """As its docs advise: from a classifier's out-of-fold probabilities."""
+    if np.bincount(classes, minlength=2).min() < 3:
+        return np.zeros(len(classes))
+    folds = KFold(5, shuffle=True, random_state=0)
+    if any(len(set(classes[train])) < 2 for train, _ in folds.split(classes)):
+        return np.zeros(len(classes))
+    fitted = cross_val_predict(LogisticRegression(max_iter=1000), features, classes, cv=folds, method="predict_proba")
+    return 1 - get_label_quality_scores(classes, fitted)
 
 
-def one_trial(truth, votes, spoiled, random):
-    with tempfile.TemporaryDirectory() as study:
-        privlabel.import_labels(truth.where(~spoiled, 1 - truth), study=study)
-        privlabel.import_votes(votes, study=study)
-        suspects = privlabel.export("suspects", study=study).set_index(["image", "attribute"])
-    wrong = spoiled.stack().reindex(suspects.index).to_numpy()
-    mean = suspects["mean_p_present"]
+def suspects_with(labels, audited, votes):
+    """Images by attributes, for each column of the suspects. `audited` is a study without labels, or None."""
+    with tempfile.TemporaryDirectory() as scratch:
+        study = Path(scratch, "study")
+        if audited:
+            shutil.copytree(audited, study)
+        privlabel.import_labels(labels, study=study)
+        if not audited:
+            privlabel.import_votes(votes, study=study)
+        suspects = privlabel.export("suspects", study=study).astype({"image": str, "attribute": str})
+    return {
+        column: suspects.pivot(index="image", columns="attribute", values=column).reindex_like(labels).to_numpy(float)
+        for column in ("p_error", "mean_p_present", "paper_rule")
+    }
+
+
+def share_in_first_k(doubt, wrong, random):
+    order = np.lexsort((random.random(wrong.size), -np.nan_to_num(doubt.ravel(), nan=-1)))
+    return wrong.ravel()[order[: wrong.sum()]].mean()
+
+
+def planted_trial(truth, spoiled, audited, votes, random):
+    labels = truth.where(~spoiled, 1 - truth)
+    suspects = suspects_with(labels, audited, votes)
+    vectors = embeddings_of(audited, truth.index) if audited else np.empty((len(truth), 0))
+    log_odds = logit(
+        votes.pivot(index="image", columns=["attribute", "model"], values="p_present").clip(1e-6, 1 - 1e-6)
+    )
+    features = {a: np.hstack([vectors, log_odds[a].loc[truth.index]]) if len(votes) else vectors for a in labels}
+    fitted = np.column_stack([cleanlab_doubt(features[a], labels[a].to_numpy()) for a in labels])
+    absent = labels.to_numpy() == 0
     rankings = {
         "p_error": suspects["p_error"],
-        "mean probability": (suspects["label"] - mean).abs(),
-        "mean, absent labels only": mean.where(suspects["label"] == 0, -1),
-        "cleanlab on the mean": cleanlab_doubt(suspects["label"], mean),
-        "cleanlab, fitted": fitted_cleanlab_doubt(suspects, votes),
-        "paper's rule": suspects["paper_rule"],
+        "cleanlab": fitted,
+        "cleanlab, absent only": np.where(absent, fitted, -1),
     }
-    k = int(wrong.sum())
-    ties = random.random(len(wrong))
-    result = {name: wrong[np.lexsort((ties, -np.asarray(doubt)))[:k]].mean() for name, doubt in rankings.items()}
-    gain = result["p_error"] - result["mean probability"]
-    return result | {"p_error minus mean": gain, "sum of p_error / K": suspects["p_error"].sum() / k}
+    if len(votes):
+        mean = suspects["mean_p_present"]
+        rankings["mean vote"] = np.where(absent, mean, 1 - mean)
+        rankings["mean vote, absent only"] = np.where(absent, mean, -1)
+        rankings["paper's rule"] = suspects["paper_rule"]
+    wrong = spoiled.to_numpy()
+    result = {name: share_in_first_k(doubt, wrong, random) for name, doubt in rankings.items()}
+    return result | {"sum of p_error / K": suspects["p_error"].sum() / wrong.sum()}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("labels", nargs="?")
-    source.add_argument("--study")
-    parser.add_argument("--share", type=float, default=0.1, help="of the positives to remove")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--answers-only", action="store_true", help="round the probabilities to answers")
-    arguments = parser.parse_args()
-    logging.getLogger("privlabel").setLevel(logging.ERROR)
-
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.labels:
-            privlabel.import_labels(arguments.labels, study=scratch)
-        labels = privlabel.export("labels", study=arguments.study or scratch)
-    truth = labels.pivot(index="image", columns="attribute", values="label").dropna().astype(int)
-    real_votes = arguments.study and privlabel.export("votes", study=arguments.study)
+def show_planted(truth, audited, arguments):
     for scenario, spoil in SCENARIOS.items():
+        if audited and scenario.startswith("groups"):
+            continue
         trials = []
         for seed in range(arguments.seeds):
             random = np.random.default_rng(seed)
-            votes = real_votes if arguments.study else simulate_votes(truth, random)
-            if arguments.answers_only:
-                votes = votes.assign(p_present=(votes["p_present"] > 0.5).astype(float))
-            trials.append(one_trial(truth, votes, spoil(truth, arguments.share, random), random))
+            votes = privlabel.export("votes", study=audited) if audited else simulate_votes(truth, random)
+            trials.append(planted_trial(truth, spoil(truth, arguments.share, random), audited, votes, random))
         results = pd.DataFrame(trials)
         margins = stats.t.ppf(0.975, len(results) - 1) * results.sem()
         print(f"\n{scenario} (mean of {len(results)} seeds, with a 95% interval)")
         for name, mean in results.mean().items():
-            print(f"  {name:26}{mean:6.2f} +- {margins[name]:.2f}")
+            print(f"  {name:26}{mean:6.3f} +- {margins[name]:.2f}", flush=True)
+
+
+def show_real(labels, audited, truth_file):
+    truth = read_labels(truth_file).rename(index=lambda image: Path(image).stem)
+    wrong_cells = labels.to_numpy() != truth.loc[[Path(image).stem for image in labels.index]].to_numpy()
+    wrong, random = wrong_cells.any(axis=1), np.random.default_rng(0)
+    p_error = suspects_with(labels, audited, None)["p_error"]
+    fitted = cleanlab_doubt(embeddings_of(audited, labels.index), labels.to_numpy().argmax(axis=1))
+    print(f"\n{wrong.sum()} of {len(wrong)} images have a wrong class. Each stands where its first suspect does.")
+    print(f"  p_error             {share_in_first_k(p_error.max(axis=1), wrong, random):.3f}")
+    print(f"  cleanlab            {share_in_first_k(fitted, wrong, random):.3f}")
+    print(f"  sum of p_error / K  {p_error.sum() / wrong_cells.sum():.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("--truth")
+    parser.add_argument("--panel", default="small")
+    parser.add_argument("--study", help="keeps the folder's audit, to resume")
+    parser.add_argument("--share", type=float, default=0.1, help="of the positives to remove")
+    parser.add_argument("--seeds", type=int, default=5)
+    arguments = parser.parse_args()
+    logging.getLogger("privlabel").setLevel(logging.ERROR)
+    if arguments.source.is_file():
+        return show_planted(read_labels(arguments.source), None, arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        study = arguments.study or scratch
+        labels = audit_folder(arguments.source, study, arguments.panel)
+        if arguments.truth:
+            return show_real(labels, study, arguments.truth)
+        return show_planted(labels, study, arguments)
 
 
 if __name__ == "__main__":
