@@ -23,8 +23,12 @@ _VOTE = (0.7, 1.0)
 _RESCALE = (0.15, 0.3)
 _SHIFT = (0.7, 0.0)
 _COMPANION = (0.35, 0.0)
+_MISS_SPREAD, _MISS_SPREAD_WITH_ENCODERS = 0.5, 0.25
+"""A miss rate left free would take the look-alikes that encoders cannot tell apart for missed labels."""
 _HALF_TRUST_LABELS = 5
 """With this many labels of an attribute, the fit and what was believed before it weigh the same."""
+_HALF_TRUST_IMAGES = 30
+"""A few images cannot say what is usual for a caption. With this many, the contrast counts half."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,7 @@ def _weigh_pixels(fold: Fold, result: Judgement) -> None:
     cells = evidence.encoded[:, None] & (fold.taught & evidence.encoded[:, None]).any(axis=0)
     result.log_odds[cells & np.isnan(result.log_odds)] = 0
     cells |= ~np.isnan(result.log_odds)
-    # A few images cannot say what is usual for a caption.
-    sureness = evidence.encoded.sum() / (evidence.encoded.sum() + 30)
+    sureness = evidence.encoded.sum() / (evidence.encoded.sum() + _HALF_TRUST_IMAGES)
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
         zero_shot, contrast, taught = (
@@ -160,7 +163,9 @@ def _fit_stage(
         used_features = features[-1][:, used[rows]].astype(np.float64, order="C").T
         offset = result.log_odds[used, attribute]
         cases.append(Cases(offset, used_features, given == PRESENT, verified[used, attribute], is_decided(given)))
-    models = fit_noise_models(cases, *np.transpose(spreads))
+    own, shared = np.transpose(spreads)
+    miss_spread = _MISS_SPREAD if fold.evidence.features is None else _MISS_SPREAD_WITH_ENCODERS
+    models = fit_noise_models(cases, own, shared, miss_spread)
     for attribute, values, used_cases, model in zip(attributes, features, cases, models, strict=True):
         trust = len(used_cases.marked) / (len(used_cases.marked) + _HALF_TRUST_LABELS)
         result.log_odds[cells[:, attribute], attribute] += trust * (model.weights @ values)

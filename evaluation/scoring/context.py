@@ -11,7 +11,7 @@ COMPANIONS = 6
 
 def signs_of(labels: Codes) -> Floats:
     """1 for present, -1 for absent and 0 for unknown."""
-    return (labels == PRESENT).astype(np.float64) - (labels == ABSENT)
+    return np.asarray((labels == PRESENT).astype(np.float64) - (labels == ABSENT))
 
 
 def label_correlations(labels: Codes) -> Floats:

@@ -7,14 +7,17 @@ to one, and a mistake is one class given in place of another.
 import numpy as np
 from scipy.special import log_expit, logit, softmax
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, is_decided
+from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, Positions, is_decided
 from privlabel.evaluation.scoring.calibration import Fold, Judgement
 
 _EXCEPTIONS = 0.03
 """The share of images that may have none or several of the classes."""
 _MIN_IMAGES = 15
-_USUAL_ERROR_RATE, _PRIOR_IMAGES = 0.05, 50
+_USUAL_ERROR_RATE, _PRIOR_IMAGES = 0.10, 100
 """The prior of the confusion matrix, and how many images of each class it is worth."""
+_SHARPENING = 1.5
+"""Scales the log-odds against which a label is judged. People err most where the encoders hesitate, which one
+confusion matrix cannot express: without this, it finds 60% of their errors' number. Chosen on CIFAR-10N."""
 _STEPS = 20
 
 
@@ -23,18 +26,16 @@ def exclusive_sets(labels: Codes) -> list[list[int]]:
     present = (labels == PRESENT).astype(np.float32)
     together = present.T @ present
     counts = together.diagonal()
-    apart = together <= _EXCEPTIONS * np.minimum.outer(counts, counts) + (np.minimum.outer(counts, counts) > 3)
-    free = [
-        attribute for attribute in np.argsort(-counts, kind="stable").tolist() if is_decided(labels[:, attribute]).any()
-    ]
+    apart = together <= (_EXCEPTIONS * np.minimum.outer(counts, counts)).clip(1)
+    free = [attribute for attribute in np.argsort(-counts, kind="stable").tolist() if counts[attribute]]
     sets = []
     while free:
         members = [free.pop(0)]
         for other in free:
-            if apart[other, members].all():
+            if apart[other, members].all() and together[other, members].sum() < counts[other] / 2:
                 members.append(other)
         complete = is_decided(labels[:, members]).all(axis=1)
-        if np.count_nonzero(counts[members]) > 1 and complete.sum() >= _MIN_IMAGES:
+        if len(members) > 1 and complete.sum() >= _MIN_IMAGES:
             exceptions = present[:, members][complete].sum(axis=1) != 1
             if exceptions.mean() <= _EXCEPTIONS:
                 sets.append(sorted(members))
@@ -59,7 +60,7 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
     if fold.evidence.features is not None:
         # Wrong labels have misled the probe, so it learns again from what they probably should be.
         targets = np.full(fold.taught.shape, np.nan)
-        targets[np.ix_(training, members)] = posterior[training]
+        targets[np.ix_(np.flatnonzero(training), members)] = posterior[training]
         features.append(fold.probe(targets)[:, members])
         prior, posterior = _fit(np.stack(features, axis=2), given, possible, training)
 
@@ -69,7 +70,7 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
         evidence[np.ix_(single, members)] = (after - before)[single]
 
 
-def _fit(features: Floats, given: np.ndarray, possible: Mask, training: Mask) -> tuple[Floats, Floats]:
+def _fit(features: Floats, given: Positions, possible: Mask, training: Mask) -> tuple[Floats, Floats]:
     """(images, classes), twice: the probability of each true class, before and after the given one is seen.
 
     A softmax over `features`, (images, classes, features), is seen through a confusion matrix. Both are fitted by
@@ -84,14 +85,21 @@ def _fit(features: Floats, given: np.ndarray, possible: Mask, training: Mask) ->
     def beliefs(rows: Mask | slice) -> tuple[Floats, Floats]:
         prior = softmax(features[rows] @ weights, axis=1).clip(1e-12)
         joint = prior * confusion.T[given[rows]] * possible[rows]
-        return prior, joint / joint.sum(axis=1, keepdims=True)
+        return np.asarray(prior), np.asarray(joint / joint.sum(axis=1, keepdims=True))
+
+    def confusion_of(posterior: Floats) -> Floats:
+        counts = posterior.T @ marks + _PRIOR_IMAGES * usual
+        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
     for _ in range(_STEPS):
         prior, posterior = beliefs(training)
-        confusion = posterior.T @ marks + _PRIOR_IMAGES * usual
-        confusion /= confusion.sum(axis=1, keepdims=True)
+        confusion = confusion_of(posterior)
         deviations = (values - np.einsum("ik,ikf->if", prior, values)[:, None]).reshape(-1, len(centre))
         gradient = posterior.ravel() @ deviations - (weights - centre)
         step = np.linalg.solve((deviations.T * prior.ravel()) @ deviations + np.eye(len(centre)), gradient)
         weights = weights + step / max(1, 2 * np.abs(step).max())
-    return beliefs(slice(None))
+    prior = beliefs(slice(None))[0]
+    weights = weights * _SHARPENING
+    for _ in range(_STEPS // 4):
+        confusion = confusion_of(beliefs(training)[1])
+    return prior, beliefs(slice(None))[1]

@@ -64,7 +64,7 @@ def folds_of(images: Sequence[str], copies: Positions) -> Positions:
     """(images,): copies share a fold. It follows from their names, so that the order of rows changes nothing."""
     lowest = np.full(len(images), 2**32)
     np.minimum.at(lowest, copies, [zlib.crc32(name.encode()) for name in images])
-    return lowest[copies] % (FOLDS if len(images) < _LARGE_FROM_IMAGES else FOLDS_IF_LARGE)
+    return np.asarray(lowest[copies] % (FOLDS if len(images) < _LARGE_FROM_IMAGES else FOLDS_IF_LARGE), np.intp)
 
 
 def _judge_fold(fold: Fold) -> Judgement:

@@ -52,7 +52,7 @@ def nearest_neighbours(embeddings: Sequence[Vectors], copies: Positions, images:
     if not embeddings:
         return found
     vectors = side_by_side(embeddings, centred=False)
-    seen = vectors.any(axis=1)
+    seen = np.asarray(vectors.any(axis=1))
     for start in range(0, len(images), _BLOCK):
         block = images[start : start + _BLOCK]
         similarities = vectors[block] @ vectors.T

@@ -18,8 +18,7 @@ from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask
 
 # Priors, as normal distributions over log-odds. People miss far more labels than they invent.
 _USUAL_MISS_RATE, _USUAL_FALSE_SHARE = 0.10, 0.02
-_RATE_SPREADS, _SHARED_RATE_SPREADS = (0.25, 0.85), (0.4, 0.85)
-"""Between attributes, and of their mean. A miss rate left free would absorb whatever the features cannot explain."""
+_SHARED_MISS_SPREAD, _FALSE_SPREAD = 0.4, 0.85
 _MAX_STEPS, _MAX_STEP_LENGTH, _TOLERANCE = 50, 3.0, 1e-3
 
 
@@ -59,15 +58,18 @@ class NoiseModel:
         return float(log_expit(miss) - log_expit(-false_mark)), float(log_expit(-miss) - log_expit(false_mark))
 
 
-def fit_noise_models(attributes: Sequence[Cases], spreads: Floats, shared_spreads: Floats) -> list[NoiseModel]:
+def fit_noise_models(
+    attributes: Sequence[Cases], spreads: Floats, shared_spreads: Floats, miss_spread: float = 0.5
+) -> list[NoiseModel]:
     """The most probable parameters of each attribute, by Newton's method.
 
     `spreads` are the prior standard deviations of an attribute's weights around their shared mean, and
-    `shared_spreads` those of that mean around zero. Both are (features,).
+    `shared_spreads` those of that mean around zero. Both are (features,). `miss_spread` is like `spreads`, for the
+    miss rate's log-odds.
     """
     centres = np.array([_prior_centre(cases) for cases in attributes])
-    own = np.append(spreads, _RATE_SPREADS) ** -2.0
-    shared = np.append(shared_spreads, _SHARED_RATE_SPREADS) ** 2
+    own = np.append(spreads, [miss_spread, _FALSE_SPREAD]) ** -2.0
+    shared = np.append(shared_spreads, [_SHARED_MISS_SPREAD, _FALSE_SPREAD]) ** 2
     # With the shared mean integrated out, the prior's precision is diag(own) per attribute, less this between any two.
     coupling = own**2 * shared / (1 + len(attributes) * own * shared)
 

@@ -34,7 +34,7 @@ def side_by_side(embeddings: Sequence[Vectors], centred: bool) -> Features:
     """(images, all dims): the encoders with equal weight, at unit length. Zeros stand in for a missing vector."""
     ends = np.cumsum([0, *(vectors.shape[1] for vectors in embeddings)])
     joined = np.zeros((len(embeddings[0]), ends[-1]), np.float32)
-    counts = np.sum([has_vector(vectors) for vectors in embeddings], axis=0, dtype=np.float32)
+    counts = np.count_nonzero([has_vector(vectors) for vectors in embeddings], axis=0)
     for vectors, start, end in zip(embeddings, ends[:-1], ends[1:], strict=True):
         seen = np.flatnonzero(has_vector(vectors))
         mean = vectors[seen].mean(axis=0, dtype=np.float64) if centred and seen.size else 0.0
@@ -65,7 +65,8 @@ def predict_from_others(features: Features, targets: Floats, groups: Positions) 
         batches.setdefault(known[:, column].tobytes() if exact else int(counts[column]).bit_length(), []).append(column)
     predictions = np.zeros(targets.shape)
     for columns in batches.values():
-        predictions[:, columns] = _ridge(features, centred[:, columns], known[:, columns].any(axis=1), groups)
+        training = np.asarray(known[:, columns].any(axis=1))
+        predictions[:, columns] = _ridge(features, centred[:, columns], training, groups)
     return predictions
 
 
