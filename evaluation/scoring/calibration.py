@@ -19,7 +19,7 @@ from privlabel.evaluation.scoring.probes import predict_from_others
 # The prior standard deviations of a weight: between attributes, and of their shared mean.
 _LEVEL = (2.0, 1.5)
 _WEIGHT = (0.4, 1.0)
-_VOTE = (0.7, 1.0)
+_VOTE = (0.2, 0.3)
 _RESCALE = (0.15, 0.3)
 _SHIFT = (0.7, 0.0)
 _COMPANION = (0.35, 0.0)

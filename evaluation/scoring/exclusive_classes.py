@@ -44,7 +44,8 @@ def exclusive_sets(labels: Codes) -> list[list[int]]:
 
 
 def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
-    """Replace the separate judgements of these attributes by a joint one."""
+    """Replace the separate judgements of these attributes, given in ascending order, by a joint one."""
+    is_member = np.isin(np.arange(fold.taught.shape[1]), members)
     labels, verified = fold.ratings.labels[:, members], fold.ratings.verified[:, members]
     viewed = fold.evidence.encoded | fold.ratings.answered[:, members].all(axis=1)
     viewed &= ~np.isnan(judgement.log_odds[:, members]).any(axis=1)
@@ -60,14 +61,14 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
     if fold.evidence.features is not None:
         # Wrong labels have misled the probe, so it learns again from what they probably should be.
         targets = np.full(fold.taught.shape, np.nan)
-        targets[np.ix_(np.flatnonzero(training), members)] = posterior[training]
+        targets[np.ix_(training, is_member)] = posterior[training]
         features.append(fold.probe(targets)[:, members])
         prior, posterior = _fit(np.stack(features, axis=2), given, possible, training)
 
     before, after = (logit(values.clip(1e-9, 1 - 1e-9)) for values in (prior, posterior))
-    judgement.log_odds[np.ix_(viewed, members)] = before[viewed]
+    judgement.log_odds[np.ix_(viewed, is_member)] = before[viewed]
     for evidence in judgement.label_evidence:
-        evidence[np.ix_(single, members)] = (after - before)[single]
+        evidence[np.ix_(single, is_member)] = (after - before)[single]
 
 
 def _fit(features: Floats, given: Positions, possible: Mask, training: Mask) -> tuple[Floats, Floats]:

@@ -55,11 +55,6 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
     return Estimates(score, p_error, copies)
 
 
-def error_probabilities(ratings: Ratings) -> Floats:
-    """(images, attributes): `p_error` without encoders."""
-    return estimate(ratings).p_error
-
-
 def folds_of(images: Sequence[str], copies: Positions) -> Positions:
     """(images,): copies share a fold. It follows from their names, so that the order of rows changes nothing."""
     lowest = np.full(len(images), 2**32)

@@ -10,8 +10,8 @@ from privlabel.core.ratings import Positions
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.scoring.probes import principal_axes, side_by_side
 
-COPY_SIMILARITY = 0.95
-"""Two pages of one letter, or two receipts of one shop, stay just below this."""
+COPY_SIMILARITY = 0.93
+"""A small, heavily compressed copy scores about this. So may two receipts of one shop, which costs little."""
 _SKETCH_DIMENSIONS = 64
 _BLOCK = 256
 

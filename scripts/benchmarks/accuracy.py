@@ -1,6 +1,7 @@
 """How well a panel, without labels, orders the images of a folder with a labels.csv. A kept --study resumes."""
 
 import argparse
+import logging
 import tempfile
 
 import pandas as pd
@@ -16,6 +17,7 @@ def main():
     parser.add_argument("--panel", default="small")
     parser.add_argument("--study")
     arguments = parser.parse_args()
+    logging.getLogger("privlabel").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         study = arguments.study or scratch
         labels = audit_folder(arguments.folder, study, arguments.panel).stack().dropna().rename("label").reset_index()

@@ -24,6 +24,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import privlabel
 from privlabel.core.study.database import open_study
 from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.evaluation.scoring.probes import probe_features
 from privlabel.results.results import Results
 
 
@@ -54,17 +55,15 @@ SCENARIOS = {
 
 
 def embeddings_of(study, images):
-    """The stored vectors of every encoder, side by side."""
+    """The stored vectors of every encoder, centred and side by side, at a scale that suits the classifier."""
     with open_study(study) as opened, opened.reading():
         results = Results(opened)
-        vectors = np.hstack([encoding.vectors for encoding in results.encodings.values()]).astype(float)
+        vectors = 3 * probe_features([encoding.vectors for encoding in results.encodings.values()])
         return pd.DataFrame(vectors, results.catalog.names).loc[images].to_numpy()
 
 
 def cleanlab_doubt(features, classes):
     """As its docs advise: from a classifier's out-of-fold probabilities."""
-    if np.bincount(classes, minlength=2).min() < 3:
-        return np.zeros(len(classes))
     folds = KFold(5, shuffle=True, random_state=0)
     if any(len(set(classes[train])) < 2 for train, _ in folds.split(classes)):
         return np.zeros(len(classes))

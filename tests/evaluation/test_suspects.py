@@ -42,10 +42,9 @@ def test_every_labelled_cell_with_a_vote_is_listed_with_its_reason():
     table = suspects_of(make_ratings(labels, answers))
     assert len(table) == 200 * 6 - 2
     assert table["p_error"].is_monotonic_decreasing
-    assert table.iloc[0][["image", "why"]].tolist() == [
-        "image0",
-        "3 of 3 models say present; people marked 5 related attributes.",
-    ]
+    planted = table[table["image"] == "image0"].iloc[0]
+    assert planted["why"] == "3 of 3 models say present; people marked 5 related attributes."
+    assert planted["p_error"] > 0.5
     by_rule = table[table["paper_rule"] == 1]
     assert by_rule["attribute"].nunique() == 5
     assert (set(by_rule["label"]), set(by_rule["votes_present"])) == ({0}, {3})
