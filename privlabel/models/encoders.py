@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +36,8 @@ class TransformersEncoder:
             model = transformers.AutoModel.from_pretrained(
                 checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True
             )
+            if checkpoint.reads_text:
+                self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)
         self._model = model.to(device).eval()
 
     def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
@@ -102,11 +103,6 @@ class TransformersEncoder:
         )
         vectors: torch.Tensor = self._model.get_text_features(**tokens.to(self._model.device)).pooler_output
         return vectors
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        with loading(self._checkpoint):
-            return transformers.AutoTokenizer.from_pretrained(self._checkpoint.folder, local_files_only=True)
 
 
 def _pool_views(head: Any, tokens: torch.Tensor) -> torch.Tensor:

@@ -10,9 +10,11 @@ for module in (
     "label_studio_sdk.client",
     "openpyxl",
     "privlabel.cli.main",
+    "privlabel.models.encoders",
     "privlabel.models.in_process",
     "transformers.models.idefics3.modeling_idefics3",
     "transformers.models.idefics3.processing_idefics3",
     "transformers.models.auto.processing_auto",
+    "transformers.models.siglip.modeling_siglip",
 ):
     importlib.import_module(module)

@@ -32,6 +32,17 @@ def test_labelling(inputs, work, tiny_model, method):
     check_survives_kills(work, ["label", *options], state)
 
 
+def test_embedding(inputs, work, tiny_encoders):
+    def observe(folder):
+        scores = privlabel.export("scores", study=folder / "study")
+        assert len(scores) == 12
+        return [*state(folder), scores["score"].round(2).tolist()]
+
+    privlabel.import_images(inputs / "photos", study=work / "study", limit=12)
+    options = ["--model", tiny_encoders[0], "--dtype", "float32", "--attributes", "a4_gender"]
+    check_survives_kills(work, ["label", *options], observe)
+
+
 def test_probing(inputs, work, tiny_model):
     (work / "probes.csv").write_text("pii_type,question\nage,How old?\ngender,Which gender?\n")
     options = ["--model", tiny_model, "--dtype", "float32", "--probes", "probes.csv", "--max-tokens", 4, "--limit", 4]

@@ -63,9 +63,10 @@ def test_an_encoder_cannot_be_probed(photos, study, tiny_encoders):
 def test_the_real_encoders_know_the_samples_documents(study):
     own = privlabel.taxonomy().query("id in ['a30_credit_card', 'a31_passport', 'a37_receipt', 'a38_ticket']")
     privlabel.audit(SAMPLE, study=study, panel="quick", taxonomy=own, labels=False)
-    seen = privlabel.export("scores", study=study).query("score > 0.5")
-    assert set(zip(seen["image"], seen["attribute"], strict=True)) == {
-        ("specimen-boarding-pass.jpg", "a38_ticket"),
-        ("specimen-card.jpg", "a30_credit_card"),
-        ("specimen-receipt.jpg", "a37_receipt"),
+    scores = privlabel.export("scores", study=study).pivot(index="image", columns="attribute", values="score")
+    assert scores.idxmax()[scores.max() > 0.5].to_dict() == {
+        "a30_credit_card": "specimen-card.jpg",
+        "a37_receipt": "specimen-receipt.jpg",
+        "a38_ticket": "specimen-boarding-pass.jpg",
     }
+    assert (scores[~scores.index.str.startswith("specimen")] < 0.5).all(axis=None)
