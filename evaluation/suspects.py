@@ -67,6 +67,8 @@ def _why(label: int, votes_present: int, votes: int, related_present: int, doubt
     reason = f"{against} of {count(votes, 'model')} {'says' if against == 1 else 'say'} {answer}"
     if not votes:
         reason = f"The encoders {'suggest' if doubted else 'do not suggest'} {answer}"
+    elif doubted and 2 * against < votes:
+        reason += ", but the other evidence suggests it"
     if related_present > 0:
         reason += f"; people marked {count(related_present, 'related attribute')}"
     elif related_present == 0:

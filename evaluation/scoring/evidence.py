@@ -12,7 +12,7 @@ from privlabel.evaluation.scoring.probes import Features, has_vector, predict_fr
 
 _BARE_ANSWER = 0.9
 """An answer without a probability is evidence, not certainty."""
-VOTE_SHARE = 0.5
+VOTE_SHARE = 0.4
 """Until labels say otherwise: the weight of the votes' log-odds. The encoders' get the rest."""
 _HALF_TRUST_VOTED_IMAGES = 10
 

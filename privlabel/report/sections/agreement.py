@@ -25,10 +25,10 @@ def kappa(analysis: Analysis) -> Section:
             "their agreement says less than that of independent models would."
         )
     table = analysis.agreement
-    # A kappa with a note rests on too few cases to be a finding.
+    # A kappa with a note rests on too few cases to be a finding, and one that may be chance is none either.
     if best := [
         f"{row.name} ({row.fleiss_kappa:.2f}, {row.kappa_low:.2f} to {row.kappa_high:.2f})"
-        for row in table[table["note"] == ""].head(3).itertuples()
+        for row in table[(table["note"] == "") & (table["kappa_low"] > 0)].head(3).itertuples()
     ]:
         section.findings.append(
             "Of the attributes with enough cases, the models agree most, by Fleiss' kappa with its 95% interval, "

@@ -12,6 +12,7 @@ from privlabel.report.blocks import NAME, SCORE, Card, Column, DataTable, Galler
 from privlabel.results.results import SEEN, Results
 
 _CARDS, _NAMED = 12, 3
+_WORTH_A_CARD = 0.1
 _POSITIVES_FOR_A_TOTAL = 100
 _ROWS = 1000
 _CELL_COLUMNS = [Column("image", "Image"), NAME, Column("labelled", "Labelled")]
@@ -43,7 +44,7 @@ def likely_errors(analysis: Analysis) -> Section:
             f"By p_error, about {suspects['p_error'].sum():,.0f} of the {len(suspects):,} labels that the models have "
             "seen are wrong. Only a review can confirm that."
         )
-    cards = _cards(results, top.head(_CARDS))
+    cards = _cards(results, top.head(np.clip((top["p_error"] >= _WORTH_A_CARD).sum(), _NAMED, _CARDS)))
     columns = [
         *_CELL_COLUMNS,
         Column("p_error", "p_error", "{:.3f}"),
