@@ -1,7 +1,6 @@
 """The time to a default audit's first report, against the time until its VLMs have seen every image."""
 
 import argparse
-import signal
 import subprocess
 import sys
 import tempfile
@@ -39,7 +38,7 @@ def seconds_to_report(folder, study):
                 sys.exit("The audit ended without a report.")
             time.sleep(0.2)
         seconds = time.perf_counter() - started
-        audit.send_signal(signal.SIGINT)
+        audit.terminate()
     return seconds
 
 
