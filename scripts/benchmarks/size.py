@@ -47,7 +47,7 @@ def store_embeddings(folder):
     with open_study(folder / "study") as study:
         results = Results(study)
         contents = [file.content for file in results.catalog.files]
-        truth = simulate_labels(len(contents), random).loc[results.catalog.names].to_numpy(np.float32)
+        truth = simulate_labels(len(contents), random).to_numpy(np.float32)  # As in `write_inputs`, by name.
         for run in results.runs:
             [(_, [real])] = load_embeddings(study, run)
             directions = caption_directions(results.taxonomy, load_caption_vectors(study, run))

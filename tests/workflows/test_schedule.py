@@ -64,6 +64,7 @@ def test_every_image_is_ranked_first_and_ctrl_c_leaves_a_random_sample(audit, st
     assert "incomplete" not in " ".join(privlabel.write_report(study=study).findings)
 
 
+@pytest.mark.slow
 def test_a_budget_is_spent_on_images_that_the_whole_panel_sees(audit, study, said):
     assert audit(budget="31m") == 30 * 60
     first, second = voted(study)
