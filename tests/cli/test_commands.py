@@ -39,6 +39,7 @@ def test_runs_takes_the_study_on_either_side(voted_study):
 
 
 @pytest.mark.parametrize(("arguments", "unwanted"), [(["--help"], "pandas"), (["report", "--elbow", "2"], "torch")])
+@pytest.mark.slow
 def test_light_commands_stay_light(voted_study, arguments, unwanted):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
     env = os.environ | {"PRIVLABEL_STUDY": str(voted_study)}

@@ -94,6 +94,7 @@ def test_an_answer_behind_a_bracket_counts(mock, audit):
     ("fault", "message"),
     [("down", "HTTP 500"), ("stall", "stalls"), ("logprobs", "no log-probabilities"), ("key", "refused the key")],
 )
+@pytest.mark.slow
 def test_a_fault_in_mid_run_keeps_finished_answers_and_stores_no_absent(
     mock, audit, study, monkeypatch, fault, message
 ):

@@ -28,6 +28,7 @@ def full_study(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_figures_and_tables_are_written_for_publishing(full_study, tmp_path):
     privlabel.write_report(study=full_study, figures=tmp_path, pairs=[("a4_gender", "Skin Color")], elbow={"human": 2})
     figures = {"precision-recall", "balanced-accuracy", "reliability", "unanimous-panel", "related-attributes"}
