@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, is_decided, raters_of
 
 SCORE_EDGES = (0.0, 0.1, 0.5, 0.9, 1.0)
 _UNDISPUTED_GAP = 0.1
@@ -42,7 +42,7 @@ class Pool:
     @cached_property
     def raters(self) -> Positions:
         """(attributes,): how many models were asked about each."""
-        return np.asarray((self.ratings.answers != UNKNOWN).any(axis=1).sum(axis=0))
+        return np.asarray(raters_of(self.ratings.answers).sum(axis=0))
 
     def disputed(self, votes: int | None) -> Mask:
         """Where at least this many models, or all of them, give the opposite of the imported label."""

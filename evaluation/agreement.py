@@ -9,17 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided, raters_of
 from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights
 from privlabel.evaluation.ratios import ratio
 
 MIN_CASES = 5
 """With fewer images that have the rarer answer, a kappa gets a note, and is no finding."""
-
-
-def raters_of(answers: Codes) -> Mask:
-    """(runs, attributes) from (runs, images, attributes)."""
-    return np.asarray((answers != UNKNOWN).any(axis=1))
 
 
 def answered_by_all(answers: Codes) -> Mask:

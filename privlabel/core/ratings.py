@@ -29,6 +29,11 @@ Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
 
+def raters_of(answers: Codes) -> Mask:
+    """(runs, attributes) from (runs, images, attributes): which runs were asked about which attributes."""
+    return np.asarray((answers != UNKNOWN).any(axis=1))
+
+
 def is_decided(codes: Codes) -> Mask:
     """Where a label or an answer is present or absent."""
     return np.asarray((codes == ABSENT) | (codes == PRESENT))

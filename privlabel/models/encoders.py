@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
-from privlabel.models.hardware import free_memory, keep_freed_memory, loading, too_large
+from privlabel.models.hardware import free_memory, keep_freed_memory, loading, naming_lack_of_memory
 
 _USUAL_SIDE = 224
 _GRID = 3
@@ -123,12 +123,8 @@ def _pool_views(head: Any, tokens: torch.Tensor) -> torch.Tensor:
 @contextmanager
 def open_encoder(checkpoint: Checkpoint, device: str, dtype: str, side: int) -> Iterator[TransformersEncoder]:
     keep_freed_memory()
-    encoder = None
-    try:
-        encoder = TransformersEncoder(checkpoint, device, dtype, side)
+    with (
+        naming_lack_of_memory(checkpoint, device),
+        closing(TransformersEncoder(checkpoint, device, dtype, side)) as encoder,
+    ):
         yield encoder
-    except torch.OutOfMemoryError as error:
-        raise too_large(checkpoint.model, device, "") from error
-    finally:
-        if encoder:
-            encoder.close()

@@ -51,6 +51,14 @@ def free_memory() -> None:
 
 
 @contextmanager
+def naming_lack_of_memory(checkpoint: Checkpoint, device: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise too_large(checkpoint.model, device, "") from error
+
+
+@contextmanager
 def loading(checkpoint: Checkpoint) -> Iterator[None]:
     """Keep transformers quiet, and name the model whose files it cannot load."""
     import transformers

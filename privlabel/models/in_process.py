@@ -1,7 +1,7 @@
 """The back end that runs a model in this process, with transformers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -14,7 +14,7 @@ from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.families import family_of
-from privlabel.models.hardware import free_memory, keep_freed_memory, loading, too_large
+from privlabel.models.hardware import free_memory, keep_freed_memory, loading, naming_lack_of_memory
 from privlabel.models.packed import PackedEngine
 from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import Choices, Reply, Request, Score
@@ -162,12 +162,10 @@ def load_model(
 def open_backend(
     checkpoint: Checkpoint, device: str, dtype: str, resolution: int, quantize: str | None
 ) -> Iterator[TransformersBackend]:
-    backend = None
-    try:
-        backend = TransformersBackend(*load_model(checkpoint, torch.device(device), dtype, quantize), resolution)
+    with (
+        naming_lack_of_memory(checkpoint, device),
+        closing(
+            TransformersBackend(*load_model(checkpoint, torch.device(device), dtype, quantize), resolution)
+        ) as backend,
+    ):
         yield backend
-    except torch.OutOfMemoryError as error:
-        raise too_large(checkpoint.model, device, "") from error
-    finally:
-        if backend:
-            backend.close()

@@ -9,6 +9,7 @@ from privlabel.core.study.embeddings import load_caption_vectors, load_embedding
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.evaluation.scoring.captions import caption_directions
 from privlabel.evaluation.scoring.evidence import Encoding
+from privlabel.evaluation.scoring.probes import has_vector
 
 
 def load_encoding(study: Study, catalog: Catalog, taxonomy: Taxonomy, run: Run) -> Encoding | None:
@@ -29,4 +30,4 @@ def load_encoding(study: Study, catalog: Catalog, taxonomy: Taxonomy, run: Run) 
         if similarities is not None and directions is not None:
             views = block[rows].astype(np.float32).reshape(-1, block.shape[2])
             similarities[images] = (views @ directions.T).reshape(len(rows), *similarities.shape[1:])
-    return None if vectors is None or np.isnan(vectors[:, 0]).all() else Encoding(vectors, similarities)
+    return None if vectors is None or not has_vector(vectors).any() else Encoding(vectors, similarities)

@@ -28,6 +28,7 @@ from privlabel.evaluation.scoring.captions import caption_scores
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.label_errors import Estimates, estimate
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
+from privlabel.evaluation.scoring.probes import has_vector
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table
 from privlabel.evaluation.weighted_metrics import weighted_metrics_table
 from privlabel.results.encodings import load_encoding
@@ -119,7 +120,7 @@ class Results:
         """`score` where a model has seen the image. Elsewhere it rests on the image's other labels alone."""
         observed = self.ratings.answered.copy()
         for encoding in self.encodings.values():
-            observed[~np.isnan(encoding.vectors[self.in_split, 0])] = True
+            observed[has_vector(encoding.vectors)[self.in_split]] = True
         return np.where(observed, self.score, np.nan)
 
     @cached_property
@@ -208,8 +209,7 @@ class Results:
 
     @cached_property
     def _estimates(self) -> Estimates:
-        groups = [file.content if file else -position for position, file in enumerate(self.catalog.files)]
-        return estimate(self.whole, list(self.encodings.values()), np.array(groups, np.intp))
+        return estimate(self.whole, list(self.encodings.values()), self.catalog.contents)
 
     @cached_property
     def _asked(self) -> Mask:

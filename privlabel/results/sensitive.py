@@ -40,7 +40,7 @@ def _under_an_earlier_taxonomy(study: Study, catalog: Catalog, kind: str | None)
 
 def _with_copies(study: Study, catalog: Catalog, reported: Mask) -> Mask:
     """Identical and resized files show the same, whichever of them was labelled."""
-    contents = np.array([file.content if file else -position for position, file in enumerate(catalog.files)])
+    contents = catalog.contents
     reported = np.isin(contents, contents[reported])
     sketches = load_likenesses(study)
     sketched = np.flatnonzero(np.isin(contents, list(sketches)))

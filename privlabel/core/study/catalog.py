@@ -34,6 +34,11 @@ class Catalog:
         return _follow(self.files, own, showing)
 
     @cached_property
+    def contents(self) -> Positions:
+        """(images,): each file's content. An image without a file gets a number that no other has."""
+        return np.array([file.content if file else -position for position, file in enumerate(self.files)], np.intp)
+
+    @cached_property
     def showing(self) -> dict[int | None, list[int]]:
         """The images of each picture."""
         return _by_picture(self.files)

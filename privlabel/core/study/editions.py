@@ -167,7 +167,7 @@ def _rows_in(study: Study, old: Cells, new: Cells) -> tuple[Positions, Positions
 
 
 def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions]) -> bool:
-    """Otherwise the path was only used again, for the next batch of."""
+    """Otherwise the path was only used again, for the next batch."""
     before, after = rows
     had = old.codes != UNKNOWN
     if new.long_rows is not None:

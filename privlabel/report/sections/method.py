@@ -13,6 +13,7 @@ from privlabel.core.study.votes import load_questions
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
+from privlabel.evaluation.scoring.probes import has_vector
 from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS
 from privlabel.models.panels import PANELS, short_name
 from privlabel.report.analysis import Analysis
@@ -146,7 +147,7 @@ def _add_coverage(section: Section, analysis: Analysis) -> None:
     usable = np.array([file is not None for file in panel.files], bool)
     asked = panel.answers != UNKNOWN
     wanted = usable | asked.any(axis=(0, 2))
-    seen = {run.name: ~np.isnan(e.vectors[results.in_split, 0]) | ~usable for run, e in results.encodings.items()}
+    seen = {run.name: has_vector(e.vectors)[results.in_split] | ~usable for run, e in results.encodings.items()}
     seen |= {run.name: ~usable for run in results.runs if run.is_encoder and run not in results.encodings}
     for run, own in zip(panel.runs, asked, strict=True):
         attributes = list(load_questions(results.study, run)) or np.flatnonzero(own.any(axis=0)).tolist()

@@ -10,7 +10,7 @@ from privlabel.annotation.tables import reviews_table
 from privlabel.core.ratings import UNKNOWN
 from privlabel.core.wording import count
 from privlabel.evaluation.metrics import metrics_table
-from privlabel.evaluation.samples import MAX_UNSETTLED
+from privlabel.evaluation.samples import MAX_UNSETTLED, is_settled
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, Column, DataTable, Section, Text
 
@@ -38,7 +38,7 @@ def review(analysis: Analysis) -> Section:
         return section.lacking(
             "This needs a review. Start one with: privlabel review serve, then privlabel review push"
         )
-    settled = cases[cases["verdict"].isin(["present", "absent"]) & (cases["state"] != "outdated")]
+    settled = cases[is_settled(cases)]
     corrected = int((settled["label"].notna() & (settled["label"] != settled["verdict"])).sum())
     added = int(settled["label"].isna().sum())
     section.findings.append(
