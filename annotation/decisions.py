@@ -16,8 +16,8 @@ from privlabel.core.cell_tables import (
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.image_keys import match_keys
 from privlabel.core.ratings import ANSWER_NAMES
+from privlabel.core.reviews import Verdict
 from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
 from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected
@@ -28,7 +28,7 @@ _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
 
 def read_decisions(
     source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]
-) -> list[tuple[Case, str, str]]:
+) -> list[tuple[Case, Verdict, str]]:
     """Each decided case, with its verdict and who decided. The verdict `pending` takes a decision back."""
     table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS}))
     keys, row_keys = read_keys(table, image_column(table))
@@ -53,24 +53,14 @@ def read_decisions(
                 f"this attribute of {keys[row_keys[row]]!r} was not sent to review. To label it directly, use "
                 "`import labels`.",
             )
-        decided.append((case, str(verdicts[row]), people[row] or "discussion"))
+        decided.append((case, Verdict(verdicts[row]), people[row] or "discussion"))
     ids = np.array([case.id for case, _, _ in decided])
     kept = first_of_each_cell(table, rows, ids, [verdicts[rows]], lambda entry: repr(keys[row_keys[rows[entry]]]))
     return [decided[entry] for entry in kept]
 
 
-def save_decisions(study: Study, decisions: Sequence[tuple[Case, str, str]]) -> None:
-    study.db.executemany(
-        "UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?",
-        [
-            (None, None, case.id) if verdict == "pending" else (verdict, people, case.id)
-            for case, verdict, people in decisions
-        ],
-    )
-
-
 def _parse_decision(text: str) -> str:
-    if text.casefold() in ("unsure", "pending"):
+    if text.casefold() in (Verdict.UNSURE, Verdict.PENDING):
         return text.casefold()
     try:
         return ANSWER_NAMES.get(parse_label(text), "")

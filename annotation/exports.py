@@ -4,15 +4,31 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from privlabel.annotation.tasks import KEY_FIELD, PLAIN_DOLLAR
+from privlabel.annotation.tasks import KEY_FIELD, PLAIN_DOLLAR, WITHDRAWN_FIELD
 from privlabel.core.errors import PrivlabelError, first_line
 
-ANSWERS = ("present", "absent", "unsure")
 MAX_EXPORT_BYTES = 2 << 30
 _USE_JSON = "In Label Studio choose Export, then JSON."
+
+
+class AnswerState(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    UNSURE = "unsure"
+    SKIPPED = "skipped"
+    DRAFT = "draft"
+    EMPTY = "empty"
+    OVERWRITTEN = "overwritten"
+    UNSEEN = "unseen"
+    """Given after the task's image was taken away."""
+
+
+ANSWERS = (AnswerState.PRESENT, AnswerState.ABSENT, AnswerState.UNSURE)
+"""The states that count."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +36,13 @@ class Answer:
     id: str
     account: str
     """The author's number on the server, or their email, where the export gives that or the number is reused."""
-    state: str
-    """One of ANSWERS; or 'skipped', 'draft', 'empty' or 'overwritten', which count for nothing."""
+    state: AnswerState
     time: float
     reason: str = ""
     note: str = ""
     flagged: bool = False
+    seconds: float | None = None
+    """How long the task was open."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +53,7 @@ class TaskState:
     changed: float
     """The latest time that the task mentions; 0 if it mentions none."""
     answers: tuple[Answer, ...]
+    withdrawn: bool = False
 
 
 def read_export_file(path: Path) -> list[TaskState]:
@@ -74,12 +92,22 @@ def parse_export(content: bytes, origin: str) -> list[TaskState]:
 
 def _task(task: Mapping[str, Any]) -> TaskState:
     answers = [_answer(annotation, index) for index, annotation in enumerate(task.get("annotations") or ())]
-    drafts = [Answer("", "", "draft", 0)] * len(task.get("drafts") or ())
+    drafts = [_draft(draft) for draft in task.get("drafts") or ()]
     changed = max([_time(task), *(answer.time for answer in answers)])
     place = f"{task.get('project')}/{task.get('id')}"
     if created := _timestamp(task.get("created_at")):
         place = f"{int(created)}/{place}"
-    return TaskState(str(task["data"].get(KEY_FIELD)), place, changed, (*answers, *drafts))
+    return TaskState(
+        str(task["data"].get(KEY_FIELD)), place, changed, (*answers, *drafts), WITHDRAWN_FIELD in task["data"]
+    )
+
+
+def _draft(draft: Any) -> Answer:
+    """Only its flag counts: someone who sees something awful closes the tab. Some exports give just its id."""
+    if not isinstance(draft, dict):
+        return Answer("", "", AnswerState.DRAFT, 0)
+    account = str(draft.get("created_username") or _account(draft.get("user"))).rpartition(", ")[2]
+    return Answer("", account, AnswerState.DRAFT, 0, flagged=_answer(draft, 0).flagged)
 
 
 def _answer(annotation: Mapping[str, Any], index: int) -> Answer:
@@ -92,16 +120,19 @@ def _answer(annotation: Mapping[str, Any], index: int) -> Answer:
     author, editor = _account(annotation.get("completed_by")), _account(annotation.get("updated_by"))
     choices = [choice.lower() for choice in listed("answer")]
     if annotation.get("was_cancelled"):
-        state = "skipped"
+        state = AnswerState.SKIPPED
     elif editor and editor != author:
-        state = "overwritten"
+        state = AnswerState.OVERWRITTEN
+    elif author and len(choices) == 1 and choices[0] in ANSWERS:
+        state = AnswerState(choices[0])
     else:
-        state = choices[0] if author and len(choices) == 1 and choices[0] in ANSWERS else "empty"
+        state = AnswerState.EMPTY
     # A reason can linger in the form after its annotator has changed their answer.
-    reason, note = (", ".join(listed("reason")), " ".join(listed("note", "text"))) if state == "absent" else ("", "")
-    return Answer(
-        str(annotation.get("id", index)), author, state, _time(annotation), reason, note, bool(listed("flag"))
-    )
+    is_absent = state == AnswerState.ABSENT
+    reason, note = (", ".join(listed("reason")), " ".join(listed("note", "text"))) if is_absent else ("", "")
+    seconds = float(lead_time) if (lead_time := annotation.get("lead_time")) else None
+    flagged = bool(listed("flag"))
+    return Answer(str(annotation.get("id", index)), author, state, _time(annotation), reason, note, flagged, seconds)
 
 
 def _account(user: Any) -> str:

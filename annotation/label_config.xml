@@ -1,26 +1,43 @@
-<View style="display:flex;flex-wrap:wrap;gap:20px;align-items:flex-start">
-  <!-- The first image would otherwise show through behind the notice that warns of it. -->
-  <Style>.lsf-modal-ls { background: #3a3d44 !important; }</Style>
-  <View style="flex:1 1 420px;min-width:0">
-    <Image name="image" value="$image" zoom="true" zoomControl="true" maxWidth="100%" maxHeight="70vh"/>
+<View className="task">
+  <Style>
+    /* The first image would otherwise show through behind the notice that warns of it. */
+    .lsf-modal-ls { background: #3a3d44 !important; }
+    /* The side panels are for regions, of which there are none. */
+    .lsf-sidepanels__wrapper, .lsf-tabs-panel { display: none !important; }
+    .lsf-sidepanels { padding: 0 !important; }
+    .lsf-main-view__annotation { padding: 8px !important; }
+    .task { display: flex; gap: 12px; align-items: flex-start; }
+    .photo { flex: 1 1 0; min-width: 0; }
+    .form { flex: 0 0 clamp(260px, 30%, 380px); max-height: calc(100vh - 130px); overflow: auto; }
+    .form h3, .form h5 { font-size: 18px; line-height: 1.25; margin: 0 0 6px !important; }
+    .form h5 { font-size: 14px; }
+    .form .lsf-choices { margin: 0 0 4px; }
+    .form .lsf-choice__item { margin: 0; }
+    .flag { border-top: 1px solid #ccc; padding-top: 4px; }
+    .keys { font-size: 12px; opacity: 0.75; }
+    @media (max-width: 700px) { .task { display: block; } .form { max-height: none; } }
+  </Style>
+  <View className="photo">
+    <Image name="image" value="$image" zoom="true" zoomControl="true" maxWidth="100%" maxHeight="calc(100vh - 130px)"/>
   </View>
-  <View style="flex:0 0 340px">
+  <View className="form">
     <Header value="$question" size="3"/>
-    <Text name="definition" value="$definition"/>
-    <Choices name="answer" toName="image" choice="single-radio" required="true" requiredMessage="Press 1, 2 or 3">
+    <Choices name="answer" toName="image" choice="single-radio" showInline="true" required="true" requiredMessage="Press 1, 2 or 3">
       <Choice value="Present" alias="present" hotkey="1"/>
       <Choice value="Absent" alias="absent" hotkey="2"/>
       <Choice value="Unsure" alias="unsure" hotkey="3"/>
     </Choices>
-    <View visibleWhen="choice-selected" whenTagName="answer" whenChoiceValue="absent">
-      <Header value="Why? (optional)" size="5"/>
-      <Choices name="reason" toName="image" choice="single" value="$reasons"/>
-      <TextArea name="note" toName="image" placeholder="A note, then Enter. No private details." rows="1" maxSubmissions="1" editable="true"/>
-    </View>
-    <View style="border-top:1px solid #ccc;margin-top:12px">
+    <View className="flag">
       <Choices name="flag" toName="image" choice="multiple">
         <Choice value="Withhold this image" alias="withhold" hotkey="0"/>
       </Choices>
+    </View>
+    <Text name="definition" value="$definition"/>
+    <View className="keys"><Text name="keys" value="Ctrl and + zooms in, Ctrl and - out. Ctrl+Enter submits."/></View>
+    <View visibleWhen="choice-selected" whenTagName="answer" whenChoiceValue="absent">
+      <Header value="Why? (optional)" size="5"/>
+      <Choices name="reason" toName="image" choice="single" showInline="true" value="$reasons"/>
+      <TextArea name="note" toName="image" placeholder="A note, then Enter. No private details." rows="1" maxSubmissions="1" editable="true"/>
     </View>
   </View>
   <!-- The last tag that uses a field sets its type in the table of tasks, which shows thumbnails for an image. -->

@@ -28,13 +28,7 @@ from privlabel.core.study.database import STUDY_WORK_FOLDER, Study, exclusively
 
 _START_SECONDS = 600
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "TEMP", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA")
-# The server ends when its stdin closes, so it cannot outlive a privlabel that was killed.
-_LAUNCHER = """
-import os, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
-from label_studio.server import main
-main()
-"""
+_LAUNCHER = Path(__file__).parent / "server" / "launch.py"
 
 
 def make_work_folder(study: Study) -> Path:
@@ -101,7 +95,7 @@ def run_server(study: Study, port: int, public_url: str | None, email: str) -> I
             (folder / "server.log").open("wb") as output,
             # In a session of its own, it is still there for a last snapshot after Ctrl-C.
             subprocess.Popen(
-                [str(python), "-P", "-c", _LAUNCHER, *arguments],
+                [str(python), "-B", str(_LAUNCHER), *arguments],
                 cwd=folder,
                 env=_environment(folder, saved),
                 stdin=subprocess.PIPE,
@@ -158,6 +152,8 @@ def _environment(folder: Path, saved: dict[str, Any]) -> dict[str, str]:
         "LATEST_VERSION_CHECK": "false",
         "FEATURE_FLAGS_OFFLINE": "true",
         "CORS_ALLOW_ALL_ORIGINS": "false",
+        # Whoever opened a task and left would otherwise hold one of its places for a day.
+        "TASK_LOCK_TTL": "0",
     }
     if saved["public_url"] != saved["url"]:
         settings |= {"HOST": saved["public_url"], "CSRF_TRUSTED_ORIGINS": saved["public_url"]}

@@ -1,31 +1,33 @@
 """The study's projects on a server: one for review, and one for adjudication."""
 
+import base64
+import gzip
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
+from privlabel.annotation import store
 from privlabel.annotation.cases import Role
 from privlabel.annotation.client import Client
 from privlabel.annotation.exports import TaskState
-from privlabel.annotation.tasks import LABEL_CONFIG, NOTICE
+from privlabel.annotation.tasks import LABEL_CONFIG, NOTICE, withdrawn_data
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import progress
 from privlabel.core.study.database import Study
 
 # Anyone can answer in the adjudication project. That must not take a task away from the adjudicator.
 _OPEN_TO_ALL = 100
+# A tab that exists only in the address. The saved ones are shared, and anyone's filter there would empty the queue.
+_OWN_TAB = base64.urlsafe_b64encode(gzip.compress(b'{"title":"All"}', mtime=0)).decode().rstrip("=")
 
 
 class DeletedProjectError(PrivlabelError):
     pass
 
 
-def has_projects(study: Study) -> bool:
-    return bool(study.db.execute("SELECT 1 FROM projects").fetchone())
-
-
 def find_project(study: Study, client: Client, role: Role) -> int | None:
     """The project's id; None if this server never had one."""
-    identity = client.server.name, role
-    row = study.db.execute("SELECT marker, project FROM projects WHERE server = ? AND role = ?", identity).fetchone()
+    row = store.load_project(study, client.server.name, role)
     if row is None:
         return None
     marker, project = row
@@ -43,17 +45,16 @@ def find_project(study: Study, client: Client, role: Role) -> int | None:
 
 
 def ensure_project(study: Study, client: Client, role: Role, annotators: int, *, again: bool) -> int:
-    identity = client.server.name, role
     try:
         project = find_project(study, client, role)
     except DeletedProjectError:
         if not again:
             raise
         project = None
-    overlap = annotators if role == "review" else _OPEN_TO_ALL
+    overlap = annotators if role == Role.REVIEW else _OPEN_TO_ALL
     if project is None:
         marker = f"privlabel-{secrets.token_hex(6)}"
-        study.db.execute("INSERT OR REPLACE INTO projects VALUES (?, ?, ?, NULL)", (*identity, marker))
+        store.announce_project(study, client.server.name, role, marker)
         project = client.sdk.projects.create(
             title=f"{role.capitalize()}: {study.folder.resolve().name}"[:50],
             description=f"May show nudity and identity documents. Press Label All Tasks. Keep this mark: {marker}",
@@ -65,8 +66,8 @@ def ensure_project(study: Study, client: Client, role: Role, annotators: int, *,
             show_collab_predictions=False,
             enable_empty_annotation=False,
         ).id
-    study.db.execute("UPDATE projects SET project = ? WHERE server = ? AND role = ?", (project, *identity))
-    hide_thumbnails(client, project)
+    store.confirm_project(study, client.server.name, role, project)
+    refresh_page(client, project)
     if client.sdk.projects.get(project).maximum_annotations != overlap:
         client.sdk.projects.update(project, maximum_annotations=overlap)
         if client.sdk.projects.get(project).maximum_annotations != overlap:
@@ -76,35 +77,50 @@ def ensure_project(study: Study, client: Client, role: Role, annotators: int, *,
     return int(project)
 
 
-def hide_thumbnails(client: Client, project: int) -> None:
-    """Give our labeling config to a project whose table of tasks would show every photo, with no notice before it."""
-    columns = client.get(f"/api/dm/columns/?project={project}").raise_for_status().json()["columns"]
-    if any(column["type"] == "Image" for column in columns):
-        client.sdk.projects.update(project, label_config=LABEL_CONFIG)
+def refresh_page(client: Client, project: int) -> None:
+    """Give a project this version's task page and notice."""
+    current = client.sdk.projects.get(project)
+    if current.label_config.split() != LABEL_CONFIG.split():
+        client.sdk.projects.update(project, label_config=LABEL_CONFIG, expert_instruction=NOTICE)
 
 
-def delete_tasks(client: Client, tasks: Collection[TaskState]) -> None:
+def withdraw_tasks(client: Client, tasks: Collection[TaskState]) -> None:
+    """Empty these tasks, and take them out of the queue. Deleting one would strand whoever has it open."""
+    with progress("Withdrawing tasks", len(tasks), "tasks") as advance:
+        for task in tasks:
+            with _unless_deleted():
+                client.sdk.tasks.update(_id_of(task), data=withdrawn_data(task.key), overlap=0, is_labeled=True)
+            advance(1)
+
+
+def _id_of(task: TaskState) -> str:
+    return task.place.rpartition("/")[2]
+
+
+@contextmanager
+def _unless_deleted() -> Iterator[None]:
+    """Anyone can have deleted a task since the snapshot."""
     from label_studio_sdk.core.api_error import ApiError
 
-    for task in tasks:
-        try:
-            client.sdk.tasks.delete(task.place.rpartition("/")[2])
-        except ApiError as error:
-            if error.status_code != 404:  # Anyone can have deleted it since the snapshot.
-                raise
+    try:
+        yield
+    except ApiError as error:
+        if error.status_code != 404:
+            raise
 
 
 def delete_doubled_tasks(client: Client, project: int, keys: Collection[str | None]) -> None:
     """The server finishes the import of a push that was killed, perhaps after the next push has looked."""
     seen: set[str] = set()
-    spare = []
     for task in sorted(client.snapshot(project), key=lambda task: not task.answers):
+        if task.withdrawn:
+            continue
         if task.key in seen and task.key in keys and not task.answers:
-            spare.append(task)
+            with _unless_deleted():
+                client.sdk.tasks.delete(_id_of(task))
         seen.add(task.key)
-    delete_tasks(client, spare)
 
 
 def stream_address(client: Client, project: int) -> str:
     """The label stream, which shows one blind task at a time."""
-    return f"{client.server.public_url}/projects/{project}/data?labeling=1"
+    return f"{client.server.public_url}/projects/{project}/data?tab={_OWN_TAB}&labeling=1"

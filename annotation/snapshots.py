@@ -1,36 +1,25 @@
 """Storing snapshots of a project, and keeping the newest known state of each task."""
 
-import hashlib
 import json
-import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from privlabel.annotation.exports import ANSWERS, Answer, TaskState
+from privlabel.annotation import store
+from privlabel.annotation.cases import Role
+from privlabel.annotation.exports import ANSWERS, Answer, AnswerState, TaskState
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.study.database import Study
+from privlabel.core.study.withheld import note_flags
 from privlabel.core.wording import count
 
 # Deleting an answer or two is a correction. More looks like an accident, or spite.
 _FEW_DELETIONS, _MANY_DELETIONS, _LARGE_SHARE = 2, 20, 0.1
 
 
-def load_tasks(study: Study) -> list[TaskState]:
-    rows = study.db.execute("SELECT key, place, changed, answers FROM tasks ORDER BY rowid")
-    return [
-        TaskState(key, place, changed, tuple(Answer(**answer) for answer in json.loads(text)))
-        for key, place, changed, text in rows
-    ]
-
-
-def load_emails(study: Study) -> dict[str, str]:
-    return dict(study.db.execute("SELECT account, email FROM annotators"))
-
-
-def save_emails(study: Study, emails: Mapping[str, str]) -> None:
+def learn_emails(study: Study, emails: Mapping[str, str]) -> None:
     """Another server, or a new database, gives old numbers to other people. Stored answers follow their authors."""
-    earlier = load_emails(study)
+    earlier = store.load_emails(study)
     if reused := {account for account, email in emails.items() if earlier.get(account, email) != email}:
         numbers = {email: account for account, email in emails.items()}
 
@@ -38,15 +27,10 @@ def save_emails(study: Study, emails: Mapping[str, str]) -> None:
             email = earlier.get(account, account)
             return numbers.get(email, email if account in reused else account)
 
-        for task in load_tasks(study):
+        for task in store.load_tasks(study):
             answers = tuple(replace(answer, account=renumbered(answer.account)) for answer in task.answers)
-            _save_task(study, replace(task, answers=answers))
-    study.db.executemany("INSERT OR REPLACE INTO annotators VALUES (?, ?)", emails.items())
-
-
-def _save_task(study: Study, task: TaskState) -> None:
-    answers = json.dumps([asdict(answer) for answer in task.answers])
-    study.db.execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?)", (task.key, task.place, task.changed, answers))
+            store.save_task(study, replace(task, answers=answers))
+    store.save_emails(study, emails)
 
 
 @dataclass(frozen=True)
@@ -57,9 +41,10 @@ class Snapshot:
     """Whether it has just come from the server, and so cannot be a replay."""
 
 
-def store_snapshot(study: Study, snapshot: Snapshot, keys: Collection[str], *, accept_deletions: bool) -> int:
+def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) -> int:
     """Keep a snapshot and apply it. Returns the number of deleted answers that were held back for confirmation."""
-    tasks = [task for task in snapshot.tasks if task.key in keys]
+    pictures = {case.task_key(role): case.picture for case in store.load_cases(study) for role in Role}
+    tasks = [task for task in snapshot.tasks if task.key in pictures]
     if snapshot.tasks and not tasks:
         raise PrivlabelError(
             f"{snapshot.origin} has no case of this study: it comes from another study or project. Check --study."
@@ -67,15 +52,11 @@ def store_snapshot(study: Study, snapshot: Snapshot, keys: Collection[str], *, a
     if foreign := len(snapshot.tasks) - len(tasks):
         log.warning("Ignored %s that this study did not push.", count(foreign, "task"))
     content = json.dumps([asdict(task) for task in tasks]).encode()
-    digest = hashlib.sha256(content).hexdigest()
-    if (
-        not snapshot.live
-        and study.db.execute("SELECT 1 FROM snapshots WHERE digest = ? AND applied", (digest,)).fetchone()
-    ):
+    if not snapshot.live and store.was_applied(study, content):
         log.info("%s was pulled before, so nothing changes.", snapshot.origin)
         return 0
 
-    stored = {(task.key, task.place): task for task in load_tasks(study)}
+    stored = {(task.key, task.place): task for task in store.load_tasks(study)}
     # An export does not say when it was made, but it cannot be older than the latest time in it.
     taken = max((task.changed for task in tasks), default=0)
     changes = [(stored.get((task.key, task.place)), task) for task in tasks]
@@ -87,33 +68,43 @@ def store_snapshot(study: Study, snapshot: Snapshot, keys: Collection[str], *, a
     deleted = sum(_deleted(old, task) for old, task in newer)
     total = sum(answer.state in ANSWERS for task in stored.values() for answer in task.answers)
     hold = not accept_deletions and deleted > _FEW_DELETIONS and deleted > min(_MANY_DELETIONS, _LARGE_SHARE * total)
+    closures, emails = store.load_closures(study), store.load_emails(study)
     for old, task in newer:
-        if not (hold and _deleted(old, task)) and (merged := _merged(old, task, taken)) != old:
-            _save_task(study, merged)
-    study.db.execute(
-        """INSERT INTO snapshots (origin, digest, tasks, applied) VALUES (?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET applied = excluded.applied""",
-        (snapshot.origin, digest, zlib.compress(content), not hold),
-    )
+        flags = _flaggers(task) - _flaggers(old)
+        note_flags(study, [(pictures[task.key], emails.get(account, account)) for account in sorted(flags)])
+        if not (hold and _deleted(old, task)) and (merged := _merged(old, task, taken, closures)) != old:
+            store.save_task(study, merged)
+    store.save_snapshot(study, snapshot.origin, content, applied=not hold)
     return deleted if hold else 0
 
 
+def _flaggers(task: TaskState | None) -> set[str]:
+    return {answer.account for answer in task.answers if answer.flagged} if task else set()
+
+
 def _deleted(old: TaskState | None, new: TaskState) -> int:
-    remaining = {answer.account for answer in new.answers}
+    remaining = {answer.account for answer in new.answers if answer.state != AnswerState.DRAFT}
     return sum(answer.state in ANSWERS and answer.account not in remaining for answer in old.answers) if old else 0
 
 
-def _merged(old: TaskState | None, new: TaskState, taken: float) -> TaskState:
-    """The new state, except that an answer which someone else overwrote keeps what its author gave."""
+def _merged(old: TaskState | None, new: TaskState, taken: float, closures: Sequence[tuple[float, float]]) -> TaskState:
+    """The new state, except that an answer stays as its author last gave it with the image before them."""
+    own = {(answer.id, answer.account): answer for answer in (old.answers if old else ()) if answer.state in ANSWERS}
+    answers: list[Answer] = []
+    rescued = []
+    for answer in new.answers:
+        earlier = own.get((answer.id, answer.account))
+        unseen = new.withdrawn or any(began < answer.time < ended for began, ended in closures)
+        if answer.state in ANSWERS and unseen:
+            kept = earlier or replace(answer, state=AnswerState.UNSEEN)
+            answers.append(replace(kept, flagged=answer.flagged))
+        else:
+            answers.append(answer)
+        if answer.state == AnswerState.OVERWRITTEN and earlier:
+            rescued.append(earlier)
+    merged = TaskState(new.key, new.place, new.changed, (*answers, *rescued))
     if old is None:
-        return new
-    own = {(answer.id, answer.account): answer for answer in old.answers if answer.state in ANSWERS}
-    rescued = [
-        own[answer.id, answer.account]
-        for answer in new.answers
-        if answer.state == "overwritten" and (answer.id, answer.account) in own
-    ]
-    answers = (*new.answers, *rescued)
+        return merged
     # A deletion leaves no time of its own behind.
-    changed = taken if answers != old.answers and new.changed <= old.changed else new.changed
-    return replace(new, answers=answers, changed=max(changed, old.changed))
+    changed = taken if merged.answers != old.answers and new.changed <= old.changed else new.changed
+    return replace(merged, changed=max(changed, old.changed))

@@ -1,24 +1,22 @@
 """A review as tables."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import combinations
 from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 
-from privlabel.annotation.cases import Case, cell_of, load_cases
-from privlabel.annotation.exports import ANSWERS
+from privlabel.annotation import store
+from privlabel.annotation.cases import Case, cell_of
 from privlabel.annotation.verdicts import Judged
-from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN, Floats
+from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN
+from privlabel.core.reviews import Standing, Verdict
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.loading import load_imported
 from privlabel.core.study.withheld import withheld_contents
 
-_DRAW_COLUMNS = ["selection", "case", "kind", "chance", "stratum", "stratum_size", "label", "panel"]
 _CASE_COLUMNS = ["case", "image", "attribute", "verdict", "answers", "settled_by", "reasons", "state", "case_id"]
 
 
@@ -33,23 +31,25 @@ def draws_table(study: Study, catalog: Catalog, judged: Sequence[Judged]) -> pd.
     """One row for each time that a case was drawn, with how it stands now."""
     names, withheld = _image_names(catalog, (item.case for item in judged)), withheld_contents(study)
 
-    def state(case: Case) -> str:
-        return "withheld" if case.picture in withheld else "" if cell_of(case, catalog) else "outdated"
+    def standing(case: Case) -> Standing:
+        if case.picture in withheld:
+            return Standing.WITHHELD
+        return Standing.CURRENT if cell_of(case, catalog) else Standing.OUTDATED
 
     rows = [
         (
-            *(item.case.id, names[item.case.id], item.case.attribute_id, item.verdict, len(item.answers)),
-            item.how if item.verdict in ANSWERS else "",
-            "|".join(item.reasons) if item.verdict == "absent" else "",
-            *(state(item.case), item.case.key),
+            *(item.case.id, names[item.case.id], item.case.attribute_id, item.verdict.value, len(item.answers)),
+            "" if item.verdict in (Verdict.CONFLICT, Verdict.PENDING) else item.how,
+            "|".join(item.reasons) if item.verdict == Verdict.ABSENT else "",
+            *(standing(item.case).value, item.case.key),
         )
         for item in judged
     ]
-    draws = pd.DataFrame(study.db.execute("SELECT * FROM draws ORDER BY selection").fetchall(), columns=_DRAW_COLUMNS)
+    draws = store.load_draws(study)
     named = draws.assign(**{column: draws[column].map(ANSWER_NAMES) for column in ("label", "panel")})
     table = named.merge(pd.DataFrame(rows, columns=_CASE_COLUMNS), on="case").drop(columns="case")
     leading = ["image", "attribute", "kind", "verdict"]
-    return table[[*leading, *table.columns.drop(leading)]]
+    return table[[*leading, *table.columns.drop([*leading, "p_error"]), "p_error"]]
 
 
 def reviews_table(draws: pd.DataFrame) -> pd.DataFrame:
@@ -62,7 +62,7 @@ def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
     names = _image_names(catalog, (item.case for item in judged))
     rows = [
         (
-            *(names[item.case.id], item.case.attribute_id, person, answer.state),
+            *(names[item.case.id], item.case.attribute_id, person, answer.state.value),
             int(answer is item.answers.get(person) or answer is item.ruling.get(person)),
             *(answer.reason, answer.note, int(answer.flagged)),
         )
@@ -76,10 +76,12 @@ def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
 
 def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
     """What reviews have changed, and what the corrections in force change, oldest first."""
-    cases = {case.id: case for case in load_cases(study)}
+    cases = {case.id: case for case in store.load_cases(study)}
     names = _image_names(catalog, cases.values())
-    changes = study.db.execute("SELECT case_id, old, new, people, how, created FROM label_changes ORDER BY id")
-    reviewed = [(names[case], cases[case].attribute_id, *change) for case, *change in changes]
+    reviewed = [
+        (names[case], attribute or cases[case].attribute_id, *change)
+        for case, attribute, *change in store.load_changes(study)
+    ]
     frame = pd.DataFrame(
         [*_imported_corrections(study, catalog), *reviewed],
         columns=["image", "attribute", "old", "new", "by", "how", "time"],
@@ -102,32 +104,3 @@ def _imported_corrections(study: Study, catalog: Catalog) -> list[tuple[str, str
             (catalog.names[image], ids[attribute], None if old == UNKNOWN else old, new, by, "correction", time)
         )
     return rows
-
-
-def annotators_table(judged: Sequence[Judged], reviews: pd.DataFrame) -> pd.DataFrame:
-    """Each annotator's answers, and how many controls they answered as the label and the panel do."""
-    is_control = reviews["kind"] == "control"
-    expected = dict(zip(reviews["case_id"][is_control], reviews["label"][is_control], strict=True))
-    tallies: dict[str, Counter[str]] = defaultdict(Counter)
-    for item in judged:
-        for person, answer in item.answers.items():
-            tallies[person].update(["answers", answer.state])
-            if item.case.key in expected:
-                tallies[person].update(controls=1, controls_agreed=int(answer.state == expected[item.case.key]))
-    columns = ["answers", *ANSWERS, "controls", "controls_agreed"]
-    rows = [(person, *(tally[column] for column in columns)) for person, tally in sorted(tallies.items())]
-    return pd.DataFrame(rows, columns=["annotator", *columns])
-
-
-def annotator_pairs_table(judged: Sequence[Judged]) -> pd.DataFrame:
-    """Raw agreement and Cohen's (1960) kappa over the three answers, for each pair with cases in common."""
-    confusions: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((len(ANSWERS), len(ANSWERS))))
-    for item in judged:
-        for a, b in combinations(sorted(item.answers), 2):
-            confusions[a, b][ANSWERS.index(item.answers[a].state), ANSWERS.index(item.answers[b].state)] += 1
-    rows = []
-    for pair, confusion in sorted(confusions.items()):
-        n = int(confusion.sum())
-        raw, chance = np.trace(confusion) / n, confusion.sum(axis=0) @ confusion.sum(axis=1) / n**2
-        rows.append((*pair, n, raw, (raw - chance) / (1 - chance) if chance < 1 else np.nan))
-    return pd.DataFrame(rows, columns=["annotator_a", "annotator_b", "n", "agreement", "cohen_kappa"])

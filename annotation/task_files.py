@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from privlabel.annotation.cases import ROLES, Case, Role, load_cases
-from privlabel.annotation.snapshots import load_tasks
+from privlabel.annotation import store
+from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.tasks import KEY_FIELD, LABEL_CONFIG, NOTICE, Staging
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import relative_path, write_text
@@ -26,7 +26,7 @@ def stagings_beside_files(study: Study) -> list[Staging]:
 def _keys_by_file(study: Study) -> dict[Path, set[str]]:
     """A file that has moved or been copied together with the study counts at its new place."""
     keys: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for key, path, from_study in study.db.execute("SELECT * FROM task_files"):
+    for key, path, from_study in store.load_task_files(study):
         keys[path, from_study].add(key)
     by_file: dict[Path, set[str]] = defaultdict(set)
     for (path, from_study), held in keys.items():
@@ -39,7 +39,7 @@ def check_target(study: Study, path: Path) -> None:
     """Only this study's own tasks may be replaced. An export that was saved under their name holds answers."""
     if not path.is_file() or not path.stat().st_size:
         return
-    keys = {case.task_key(role) for case in load_cases(study) for role in ROLES}
+    keys = {case.task_key(role) for case in store.load_cases(study) for role in Role}
     tasks = _read_tasks(path)
     if tasks is None or not all(str(task["data"][KEY_FIELD]) in keys for task in tasks):
         raise PrivlabelError(f"{path} exists, and this study did not write it. Choose another --output.")
@@ -73,7 +73,7 @@ def _write_tasks(path: Path, tasks: Sequence[dict[str, Any]]) -> None:
 def not_yet_handed_over(study: Study, cases: Sequence[Case], role: Role, path: Path) -> list[Case]:
     """Label Studio doubles a task that is imported twice, so leave out those in another file or seen on a server."""
     elsewhere = {key for file, keys in _keys_by_file(study).items() if file != path for key in keys}
-    elsewhere |= {task.key for task in load_tasks(study)}
+    elsewhere |= {task.key for task in store.load_tasks(study)}
     return [case for case in cases if case.task_key(role) not in elsewhere]
 
 
@@ -85,6 +85,4 @@ def write_task_file(study: Study, path: Path, keys: Sequence[str | None], tasks:
     write_text(path.with_suffix(".config.xml"), LABEL_CONFIG)
     write_text(path.with_suffix(".instructions.html"), NOTICE)
     _write_tasks(path, tasks)
-    place = str(path), relative_path(path, study.folder)
-    with study.writing():
-        study.db.executemany("INSERT OR REPLACE INTO task_files VALUES (?, ?, ?)", [(key, *place) for key in keys])
+    store.save_task_file(study, keys, str(path), relative_path(path, study.folder))

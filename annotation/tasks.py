@@ -1,10 +1,11 @@
 """What reaches an annotator's browser: a staged image, a question, and nothing about the case."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from privlabel.annotation.cases import Case, Role
 from privlabel.core.files import make_private_folder, scratch_beside, write_bytes
@@ -15,7 +16,7 @@ from privlabel.core.ratings import ImageFile
 
 LABEL_CONFIG = (Path(__file__).parent / "label_config.xml").read_text(encoding="utf-8")
 NOTICE = (Path(__file__).parent / "notice.html").read_text(encoding="utf-8")
-KEY_FIELD = "case_id"
+KEY_FIELD, WITHDRAWN_FIELD = "case_id", "withdrawn"
 PLAIN_DOLLAR = "$\u2060"
 """In a choice, Label Studio takes `$word` for a field of the task. The invisible character stops that."""
 _REASON_KEYS = "456789qwet"
@@ -69,19 +70,31 @@ class Staging:
 
 def build_task(case: Case, role: Role, address: Callable[[str], str]) -> dict[str, Any]:
     """Every field shows in Label Studio's Data Manager, so none may depend on the votes or the label."""
-    wording = json.loads(case.wording)
-    texts = dict.fromkeys([*wording["reasons"], "Something else"])
+    wording = case.wording
+    texts = dict.fromkeys([*wording.reasons, "Something else"])
     reasons = [{"value": text.replace("$", PLAIN_DOLLAR)} for text in texts]
     for reason, key in zip(reasons, _REASON_KEYS, strict=False):
         reason["hotkey"] = key
     # An attribute without a definition has its question as one.
-    explanations = [wording[part] for part in ("definition", "guidance") if wording[part] != wording["question"]]
+    explanations = [text for text in (wording.definition, wording.guidance) if text != wording.question]
     return {
         "data": {
             KEY_FIELD: case.task_key(role),
             "image": address(case.staged_name),
-            "question": wording["question"],
+            "question": wording.question,
             "definition": "\n\n".join(filter(None, explanations)),
             "reasons": reasons,
         }
+    }
+
+
+def withdrawn_data(key: str) -> dict[str, Any]:
+    """What a task holds in place of its image and its question."""
+    return {
+        KEY_FIELD: key,
+        WITHDRAWN_FIELD: "yes",
+        "image": data_address("image/jpeg", jpeg_bytes(Image.new("RGB", (4, 3), "grey"), 4, 50)),
+        "question": "This task was withdrawn.",
+        "definition": "No answer to it counts.",
+        "reasons": [],
     }

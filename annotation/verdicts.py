@@ -4,19 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from privlabel.annotation.cases import Case, cell_of, load_cases
+from privlabel.annotation import store
+from privlabel.annotation.cases import Case
 from privlabel.annotation.exports import ANSWERS, Answer
-from privlabel.annotation.snapshots import load_emails, load_tasks
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN
+from privlabel.core.ratings import UNKNOWN
+from privlabel.core.reviews import SETTLED, Verdict
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study
-from privlabel.core.study.loading import load_imported
-from privlabel.core.study.withheld import note_flags
-
-VERDICTS = (*ANSWERS, "conflict", "pending")
-LABEL_OF = {"present": PRESENT, "absent": ABSENT}
+from privlabel.core.study.loading import load_ratings
 
 
 @dataclass(frozen=True)
@@ -32,13 +27,19 @@ class Judged:
     """With what counts for nothing: skips, drafts, repeats, and others' answers in the adjudication."""
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         if self.case.decision:
             return self.case.decision
         states = {answer.state for answer in (self.ruling or self.answers).values()}
         if not self.ruling and len(self.answers) < self.case.annotators:
-            return "pending"
-        return states.pop() if len(states) == 1 else "conflict"
+            return Verdict.PENDING
+        return Verdict(states.pop()) if len(states) == 1 else Verdict.CONFLICT
+
+    @property
+    def instead(self) -> str | None:
+        """The other class that everyone has named."""
+        named = {self.case.wording.classes.get(answer.reason) for answer in (self.ruling or self.answers).values()}
+        return named.pop() if self.verdict == Verdict.ABSENT and len(named) == 1 else None
 
     @property
     def how(self) -> str:
@@ -55,7 +56,7 @@ class Judged:
 
 def judge_cases(study: Study) -> list[Judged]:
     with study.reading():
-        cases, tasks, emails = load_cases(study), load_tasks(study), load_emails(study)
+        cases, tasks, emails = store.load_cases(study), store.load_tasks(study), store.load_emails(study)
     said: dict[str | None, list[tuple[str, Answer]]] = defaultdict(list)
     for task in tasks:
         said[task.key] += [(emails.get(answer.account, answer.account), answer) for answer in task.answers]
@@ -74,24 +75,24 @@ def judge_cases(study: Study) -> list[Judged]:
 
 
 def update_verdicts(study: Study) -> None:
-    """Derive every verdict again, log each label that this changes, and withhold the flagged images."""
+    """Derive every verdict again, and log each label that this changes."""
     with study.writing():
-        judged = judge_cases(study)
-        note_flags(study, [(j.case.picture, name) for j in judged for name, answer in j.everything if answer.flagged])
-        changed = [j for j in judged if j.verdict != j.case.verdict]
+        changed = [j for j in judge_cases(study) if (j.verdict, j.instead) != (j.case.verdict, j.case.instead)]
         if not changed:
             return
         catalog = load_catalog(study)
-        labels, corrections = (load_imported(study, catalog, kind)[0] for kind in ("labels", "corrections"))
-        imported = np.where(corrections == UNKNOWN, labels, corrections)
+        before = load_ratings(study, [], catalog)
         for item in changed:
-            study.db.execute("UPDATE cases SET verdict = ? WHERE id = ?", (item.verdict, item.case.id))
-            cell = cell_of(item.case, catalog)
-            original = None if cell is None or imported[cell] == UNKNOWN else int(imported[cell])
-            old, new = (LABEL_OF.get(verdict, original) for verdict in (item.case.verdict, item.verdict))
-            if old != new:
-                how = item.how if item.verdict in LABEL_OF else f"verdict withdrawn, now {item.verdict}"
-                study.db.execute(
-                    "INSERT INTO label_changes (case_id, old, new, people, how) VALUES (?, ?, ?, ?, ?)",
-                    (item.case.id, old, new, item.people, how),
-                )
+            store.save_verdict(study, item.case, item.verdict, item.instead)
+        logged, now = before.corrected.copy(), load_ratings(study, [], catalog).corrected
+        positions = {name: position for position, name in enumerate(before.taxonomy.ids)}
+        for item in changed:
+            if (image := catalog.find_picture(item.case.picture, item.case.file)) is None:
+                continue
+            how = item.how if item.verdict in SETTLED else f"verdict withdrawn, now {item.verdict}"
+            for name in filter(positions.__contains__, [item.case.attribute_id, *item.case.rivals]):
+                cell = image, positions[name]
+                if logged[cell] != now[cell]:
+                    old, new = (None if labels[cell] == UNKNOWN else int(labels[cell]) for labels in (logged, now))
+                    store.log_change(study, item.case, name, old, new, item.people, how)
+                    logged[cell] = now[cell]

@@ -10,8 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings import PRESENT, Floats, Mask, Ratings, is_decided
-from privlabel.evaluation.scoring.context import COMPANIONS, label_correlations, prior_shift, signs_of, strongest
+from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.evaluation.scoring.context import (
+    COMPANIONS,
+    label_correlations,
+    most_probable_multiple,
+    prior_shift,
+    signs_of,
+    strongest,
+)
 from privlabel.evaluation.scoring.evidence import VOTE_SHARE, Evidence, vote_probabilities
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
 from privlabel.evaluation.scoring.probes import predict_from_others
@@ -25,6 +32,8 @@ _SHIFT = (0.7, 0.0)
 _COMPANION = (0.35, 0.0)
 _MISS_SPREAD, _MISS_SPREAD_WITH_ENCODERS = 0.5, 0.25
 """A miss rate left free would take the look-alikes that encoders cannot tell apart for missed labels."""
+# What verdicts can settle: its prior's mode and standard deviation, and its greatest value.
+_SHARE_OF_GAP, _SHIFT_BESIDE_A_MISS = (1.0, 0.7, 1.0), (0.0, 1.0, 5.0)
 _HALF_TRUST_LABELS = 5
 """With this many labels of an attribute, the fit and what was believed before it weigh the same."""
 _HALF_TRUST_IMAGES = 30
@@ -65,6 +74,7 @@ def judge(fold: Fold, independent: Mask) -> Judgement:
     _weigh_pixels(fold, result)
     _weigh_votes(fold, result)
     _weigh_other_labels(fold, result, independent)
+    _weigh_other_errors(fold, result, independent)
     return result
 
 
@@ -128,18 +138,50 @@ def _weigh_other_labels(fold: Fold, result: Judgement, independent: Mask) -> Non
     np.copyto(result.log_odds, logit(base_rates), where=unseen)
     _fit_stage(fold, result, unseen, columns, [_SHIFT, _RESCALE, *[_COMPANION] * COMPANIONS])
 
-    # When a person skips a whole group, its labels vouch for each other, and the fit above believes them.
-    # So among images with none of the group marked, let the models alone say how many are truly present.
     for attribute, others in enumerate(companions):
-        group = [other for other in others if correlations[attribute, other] > 0]
-        silent = accompanied[:, attribute] & ~(labels[:, group] == PRESENT).any(axis=1) & known[:, group].any(axis=1)
-        unmarked = fold.taught[:, attribute] & seen[:, attribute] & (labels[:, attribute] != PRESENT)
-        if (silent & unmarked).any():
-            if_absent = before.log_odds[:, attribute] + before.label_evidence[0, :, attribute]
-            floor = if_absent[silent] + prior_shift(if_absent[silent & unmarked], if_absent[unmarked])
-            gap = floor - result.log_odds[silent, attribute] - result.label_evidence[0, silent, attribute]
-            # That is a higher miss rate there, and says nothing for a label that was given.
-            result.label_evidence[0, silent, attribute] += gap.clip(0)
+        if group := [other for other in others if correlations[attribute, other] > 0]:
+            _doubt_skipped_groups(fold, before, result, attribute, group)
+
+
+def _doubt_skipped_groups(fold: Fold, before: Judgement, result: Judgement, attribute: int, group: list[int]) -> None:
+    """When a person skips a whole group, its labels vouch for each other, and a fit to them believes them.
+
+    So among images with none of the group marked, the models alone say how many are truly present. Verdicts on such
+    images then tell how far that holds.
+    """
+    ratings = fold.ratings
+    seen = ~np.isnan(before.log_odds[:, attribute])
+
+    def silent_in(labels: Codes) -> Mask:
+        return np.asarray(seen & ~(labels[:, group] == PRESENT).any(axis=1) & is_decided(labels[:, group]).any(axis=1))
+
+    # By the imported labels: a review takes the likeliest errors out of the corrected ones.
+    unmarked = fold.taught[:, attribute] & seen & (ratings.labels[:, attribute] == ABSENT)
+    if not (skipped := silent_in(ratings.labels) & unmarked).any():
+        return
+    if_absent = before.log_odds[:, attribute] + before.label_evidence[0, :, attribute]
+    floor = if_absent + prior_shift(if_absent[skipped], if_absent[unmarked])
+    fitted = result.log_odds[:, attribute] + result.label_evidence[0, :, attribute]
+    gap, verdicts = (floor - fitted).clip(0), ratings.verified[:, attribute]
+    checked = skipped & is_decided(verdicts)
+    share = most_probable_multiple(fitted[checked], gap[checked], verdicts[checked] == PRESENT, _SHARE_OF_GAP)
+    # That is a higher miss rate there, and says nothing for a label that was given.
+    silent = silent_in(ratings.corrected)
+    result.label_evidence[0, silent, attribute] += share * gap[silent]
+
+
+def _weigh_other_errors(fold: Fold, result: Judgement, independent: Mask) -> None:
+    """Whoever missed one label of an image may have missed more. Only verdicts can tell, and how much more often."""
+    ratings = fold.ratings
+    missed = (ratings.labels == ABSENT) & (ratings.verified == PRESENT)
+    if not missed.any():
+        return
+    others = independent & ~np.eye(len(independent), dtype=bool)
+    if_absent = result.log_odds + result.label_evidence[0]
+    beside_a_miss = (missed.astype(np.float32) @ others > 0) & (ratings.labels == ABSENT) & ~np.isnan(if_absent)
+    checked = beside_a_miss & fold.taught & is_decided(ratings.verified)
+    shift = most_probable_multiple(if_absent[checked], np.ones(checked.sum()), missed[checked], _SHIFT_BESIDE_A_MISS)
+    result.label_evidence[0, beside_a_miss] += shift
 
 
 def _fit_stage(

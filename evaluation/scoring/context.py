@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, logit
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats
+from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask
 
 COMPANIONS = 6
 
@@ -39,3 +39,11 @@ def prior_shift(subset: Floats, population: Floats) -> float:
         return -float(np.logaddexp(log_expit(rate) + subset - base, log_expit(-rate)).sum())
 
     return float(minimize_scalar(loss, bounds=(base - 8, base + 3), method="bounded", options={"xatol": 0.05}).x) - base
+
+
+def most_probable_multiple(log_odds: Floats, step: Floats, present: Mask, prior: tuple[float, float, float]) -> float:
+    """How many times these verdicts would add `step` to the log-odds. `prior` is a mode, a spread and a limit."""
+    mode, spread, limit = prior
+    multiples = np.linspace(0, limit, 21)
+    log_likelihood = log_expit(np.where(present, 1, -1) * (log_odds + multiples[:, None] * step)).sum(axis=1)
+    return float(multiples[np.argmax(log_likelihood - ((multiples - mode) / spread) ** 2 / 2)])

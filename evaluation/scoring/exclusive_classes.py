@@ -7,7 +7,7 @@ to one, and a mistake is one class given in place of another.
 import numpy as np
 from scipy.special import log_expit, logit, softmax
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, Positions, is_decided
+from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.evaluation.scoring.calibration import Fold, Judgement
 
 _EXCEPTIONS = 0.03
@@ -53,7 +53,7 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
     training = single & fold.taught[:, members].any(axis=1)
     given = (labels == PRESENT).argmax(axis=1)
     possible = np.where((verified == PRESENT).any(axis=1, keepdims=True), verified == PRESENT, verified != ABSENT)
-    possible |= ~possible.any(axis=1, keepdims=True)
+    possible |= ~possible.any(axis=1, keepdims=True) | ~training[:, None]
 
     separate = np.nan_to_num(judgement.log_odds[:, members])
     features = [log_expit(separate)]
@@ -69,6 +69,19 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
     judgement.log_odds[np.ix_(viewed, is_member)] = before[viewed]
     for evidence in judgement.label_evidence:
         evidence[np.ix_(single, is_member)] = (after - before)[single]
+
+
+def among_remaining_classes(ratings: Ratings, p_error: Floats, members: list[int]) -> Floats:
+    """(images, members): `p_error`, after the classes that a review has ruled out pass their probability on."""
+    verified, marked, before = (
+        ratings.verified[:, members],
+        ratings.corrected[:, members] == PRESENT,
+        p_error[:, members],
+    )
+    narrowed = (verified == ABSENT).any(axis=1) & ((ratings.labels[:, members] == PRESENT).sum(axis=1) == 1)
+    true = np.where(marked, 1 - before, before)
+    true /= true.sum(axis=1, keepdims=True).clip(1e-300)
+    return np.where(narrowed[:, None] & ~is_decided(verified), np.where(marked, 1 - true, true), before)
 
 
 def _fit(features: Floats, given: Positions, possible: Mask, training: Mask) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from privlabel.core.messages import progress
 from privlabel.core.ratings import PRESENT, Floats, Positions, Ratings, is_decided
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
 from privlabel.evaluation.scoring.evidence import Encoding, gather_evidence
-from privlabel.evaluation.scoring.exclusive_classes import exclusive_sets, judge_classes
+from privlabel.evaluation.scoring.exclusive_classes import among_remaining_classes, exclusive_sets, judge_classes
 from privlabel.evaluation.scoring.neighbours import copy_groups
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
@@ -24,6 +24,10 @@ class Estimates:
     """(images, attributes): the probability of presence, made without the cell's label. NaN without evidence."""
     p_error: Floats
     """(images, attributes): the probability that the current label is wrong. NaN without a label or a model's view."""
+    doubt: Floats
+    """(images, attributes): the same for the imported label, as if the cell had no verdict."""
+    classes: list[list[int]]
+    """The sets of attributes of which an image has one."""
     copies: Positions
     """(images,): equal for copies of one image. For `nearest_neighbours`."""
 
@@ -36,9 +40,10 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
     labels = ratings.corrected
     labelled = is_decided(labels)
     if not labelled.any():
-        return Estimates(expit(evidence.log_odds), np.full(labels.shape, np.nan), copies)
+        nothing = np.full(labels.shape, np.nan)
+        return Estimates(expit(evidence.log_odds), nothing, nothing, [], copies)
 
-    score, p_error = np.empty(labels.shape), np.empty(labels.shape)
+    score, doubt = np.empty(labels.shape), np.empty(labels.shape)
     folds = folds_of(ratings.images, copies)
     with progress("Ranking labels", len(np.unique(folds)), "folds") as advance:
         for number in np.unique(folds):
@@ -46,13 +51,18 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
             judgement = _judge_fold(Fold(ratings, evidence, labelled & ~held_out[:, None]))
             log_odds, (if_absent, if_present) = judgement.log_odds[held_out], judgement.label_evidence[:, held_out]
             score[held_out] = expit(log_odds)
-            marked = labels[held_out] == PRESENT
-            p_error[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
+            marked = ratings.labels[held_out] == PRESENT
+            doubt[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
             advance(1)
+    classes = exclusive_sets(ratings.labels)
+    seen = ratings.answered | evidence.encoded[:, None]
     # A label that two people have settled is not in doubt.
-    p_error[is_decided(ratings.verified)] = 0
-    p_error[~(labelled & (ratings.answered | evidence.encoded[:, None]))] = np.nan
-    return Estimates(score, p_error, copies)
+    p_error = np.where(is_decided(ratings.verified), 0, doubt)
+    for members in classes:
+        p_error[:, members] = among_remaining_classes(ratings, p_error, members)
+    p_error[~(labelled & seen)] = np.nan
+    doubt[~(is_decided(ratings.labels) & seen)] = np.nan
+    return Estimates(score, p_error, doubt, classes, copies)
 
 
 def folds_of(images: Sequence[str], copies: Positions) -> Positions:

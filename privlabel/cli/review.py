@@ -35,40 +35,42 @@ def serve(
     email: Annotated[
         str, Option(metavar="ADDRESS", help="The first account's login. No mail is sent.")
     ] = "maintainer@example.org",
-    snapshot_seconds: Annotated[float, Option(metavar="N", help="How often the answers are pulled.")] = 300,
+    snapshot_seconds: Annotated[float, Option(metavar="N", help="How often the answers are pulled.")] = 60,
+    budget: Annotated[
+        int | None, Option(metavar="N", help="Keep sending rounds, until the study has N tasks in all.")
+    ] = None,
 ) -> None:
     """Run Label Studio for this study until Ctrl-C, installing it on first use."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with privlabel.review_serve(**locals()) as serving, suppress(KeyboardInterrupt):
         following = f"Next, in another terminal: privlabel review push --study {shlex.quote(str(study))}"
-        print(serving, following, sep="\n", flush=True)
+        print(serving if budget else f"{serving}\n{following}", flush=True)
         serving.wait()
 
 
-@app.command(epilog=options.example("review push --study my-study --selection sample --per-attribute 50"))
+@app.command(epilog=options.example("review push --study my-study --budget 200"))
 def push(
     study: options.Study = options.DEFAULT_STUDY,
     selection: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="agreement (the default), sample, ranked or unlabelled.",
-            autocompletion=options.choices("agreement", "sample", "ranked", "unlabelled"),
+            help="round (the default), ranked, agreement, sample or unlabelled.",
+            autocompletion=options.choices("round", "ranked", "agreement", "sample", "unlabelled"),
         ),
     ] = None,
     attributes: options.Attributes = None,
-    min_kappa: Annotated[
-        float | None, Option(metavar="K", help="Attributes from this kappa up, in place of the top five.")
-    ] = None,
+    min_kappa: Annotated[float | None, Option(metavar="K", help="Only attributes from this kappa up.")] = None,
     min_votes: Annotated[
         int | None, Option(metavar="N", help="Models that must dispute the label; all by default.")
     ] = None,
     budget: Annotated[
-        int | None, Option(metavar="N", help="Only the N likeliest errors; 200 by default for ranked.")
+        int | None, Option(metavar="N", help="Open tasks, controls included. A round has as many as the last, or 200.")
     ] = None,
+    random: Annotated[float | None, Option(metavar="SHARE", help="A round's random part; 0.1 by default.")] = None,
     per_attribute: Annotated[int | None, Option(metavar="N", help="A sample's size: 50, or 20 for unlabelled.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="The seed of the samples and controls; 0 by default.")] = None,
-    controls: Annotated[float | None, Option(metavar="SHARE", help="Of the tasks; 0.2 by default.")] = None,
+    controls: Annotated[float | None, Option(metavar="SHARE", help="Of the tasks: 0.2, or none in a round.")] = None,
     exclude: Annotated[
         str | None, Option(metavar="WHAT,WHAT", help="Leave out images of nudity, documents or an attribute.")
     ] = None,
@@ -90,7 +92,7 @@ def push(
         bool, Option("--again", help="Send the open cases anew, after a project or file was lost.")
     ] = False,
 ) -> None:
-    """Choose cases, and send them to annotators. Repeating it doubles no task."""
+    """Send the next round of cases to annotators. Repeating it doubles no task."""
     print(privlabel.review_push(**locals()))
 
 
@@ -104,7 +106,7 @@ def pull(
 
 @app.command(epilog=options.example("review status --study my-study"))
 def status(study: options.Study = options.DEFAULT_STUDY) -> None:
-    """Show progress, conflicts and agreement, as of the last pull."""
+    """Show the errors found and left, and whether to go on, as of the last pull."""
     print(privlabel.review_status(study=study))
 
 
@@ -136,5 +138,5 @@ def close(
     no_pull: Annotated[bool, Option("--no-pull", help="Close although the server cannot be reached.")] = False,
     accept_deletions: AcceptDeletions = False,
 ) -> None:
-    """Pull a last time, and delete the staged images."""
+    """Pull a last time, withdraw the open tasks, and delete the staged images."""
     print(privlabel.review_close(study=study, source=source, pull=not no_pull, accept_deletions=accept_deletions))

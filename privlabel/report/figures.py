@@ -218,3 +218,32 @@ def disclosure_by_type(rates: pd.DataFrame) -> Figure:
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(figure, runs)
     return figure
+
+
+def review_progress(
+    history: pd.DataFrame, projection: pd.DataFrame, total: tuple[float, float, float] | None
+) -> Figure:
+    """`total` is the estimate of all errors, found or not, and its bounds."""
+    figure, (ax,) = _panels(1, 3.6, width=7)
+    ax.plot(history["tasks"], history["found"], label="Found, after each push", clip_on=False, **_series(0))
+    ax.plot(
+        projection["tasks"],
+        projection["found"],
+        linestyle="--",
+        label="Expected of the next rounds",
+        zorder=1,
+        **_series(1),
+    )
+    top = 1.15 * max(1, projection["found"].max())
+    if total:
+        estimate, low, high = total
+        # A loose bound must not flatten the curve.
+        top = max(top, 1.15 * estimate, min(1.05 * high, 2 * top))
+        ax.axhline(estimate, label=f"All errors: about {estimate:,.0f}", **_GUIDE)
+        ax.axhspan(low, high, color="#ececec", zorder=-1, linewidth=0, label=f"95% interval, {low:,.0f} to {high:,.0f}")
+    ax.set(xlabel="Tasks answered", ylabel="Errors found", xlim=(0, None), ylim=(0, top))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True))
+        axis.set_major_formatter("{x:,.0f}")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure

@@ -11,6 +11,7 @@ import pandas as pd
 from privlabel.annotation.tables import draws_table
 from privlabel.annotation.verdicts import Judged, judge_cases
 from privlabel.core.ratings import UNKNOWN, Floats, Mask, Positions, Ratings, Run
+from privlabel.core.reviews import Kind
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study
@@ -21,17 +22,19 @@ from privlabel.core.study.votes import load_questions
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
+from privlabel.evaluation.designs.missed import missing_labels_table
+from privlabel.evaluation.designs.queues import panel_right_table
+from privlabel.evaluation.designs.unlabelled import weighted_metrics_table
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
-from privlabel.evaluation.review_estimates import missing_labels_table, panel_right_table
 from privlabel.evaluation.scoring.captions import caption_scores
 from privlabel.evaluation.scoring.evidence import Encoding
-from privlabel.evaluation.scoring.label_errors import Estimates, estimate
+from privlabel.evaluation.scoring.label_errors import Estimates
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.probes import has_vector
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table
-from privlabel.evaluation.weighted_metrics import weighted_metrics_table
 from privlabel.results.encodings import load_encoding
+from privlabel.results.kept_estimates import kept_estimates
 
 SEEN = 0.5
 """Above this score, an attribute counts as seen."""
@@ -52,6 +55,11 @@ class Results:
     """None for the panel."""
     attribute_names: Sequence[str] | None = None
     split: str | None = None
+
+    @cached_property
+    def sensitive(self) -> dict[str | None, Mask]:
+        """What `sensitive_images` has found so far."""
+        return {}
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -113,7 +121,7 @@ class Results:
     @cached_property
     def score(self) -> Floats:
         """(images, attributes): that the attribute is present, by all the evidence but the cell's own label."""
-        return np.where(self._asked, self._estimates.score[self.in_split], np.nan)
+        return np.where(self.asked, self.estimates.score[self.in_split], np.nan)
 
     @cached_property
     def observed_score(self) -> Floats:
@@ -126,7 +134,7 @@ class Results:
     @cached_property
     def p_error(self) -> Floats:
         """(images, attributes): that the label is wrong."""
-        return np.where(self._asked, self._estimates.p_error[self.in_split], np.nan)
+        return np.where(self.asked, self.estimates.p_error[self.in_split], np.nan)
 
     def neighbours(self, images: Sequence[str]) -> dict[str, Positions]:
         """The positions in `whole` of the images that look most like each, copies apart."""
@@ -134,7 +142,7 @@ class Results:
         distinct = list(dict.fromkeys(images))
         vectors = [encoding.vectors for encoding in self.encodings.values()]
         queries = np.array([positions[name] for name in distinct], np.intp)
-        found = nearest_neighbours(vectors, self._estimates.copies, queries, _NEIGHBOURS)
+        found = nearest_neighbours(vectors, self.estimates.copies, queries, _NEIGHBOURS)
         return {name: row[row >= 0] for name, row in zip(distinct, found, strict=True)}
 
     @cached_property
@@ -185,8 +193,12 @@ class Results:
         return judge_cases(self.study)
 
     @cached_property
+    def all_draws(self) -> pd.DataFrame:
+        return draws_table(self.study, self.catalog, self.judged)
+
+    @cached_property
     def draws(self) -> pd.DataFrame:
-        return self.narrowed(draws_table(self.study, self.catalog, self.judged))
+        return self.narrowed(self.all_draws)
 
     @cached_property
     def panel_right(self) -> pd.DataFrame:
@@ -205,14 +217,14 @@ class Results:
         if self.split is None:
             return self.draws
         # The strata were counted over all images, so a part of a sample supports no total.
-        return self.draws.replace({"kind": dict.fromkeys(("sample", "unlabelled"), PART_OF_A_SAMPLE)})
+        return self.draws.replace({"kind": dict.fromkeys((Kind.SAMPLE, Kind.UNLABELLED), PART_OF_A_SAMPLE)})
 
     @cached_property
-    def _estimates(self) -> Estimates:
-        return estimate(self.whole, list(self.encodings.values()), self.catalog.contents)
+    def estimates(self) -> Estimates:
+        return kept_estimates(self.study, self.whole, list(self.encodings.values()), self.catalog.contents)
 
     @cached_property
-    def _asked(self) -> Mask:
+    def asked(self) -> Mask:
         """(attributes,): those that the user wanted from some run."""
         return self._asked_of(list(self.encodings)) | np.isin(np.arange(len(self.taxonomy)), self.whole.asked)
 

@@ -18,6 +18,12 @@ _BLOCK = 512
 
 def sensitive_images(results: Results, kind: str | None = None) -> Mask:
     """Over all images: where a label, half of the voting runs or the captions report this kind of content, or any."""
+    if kind not in results.sensitive:
+        results.sensitive[kind] = _reported(results, kind)
+    return results.sensitive[kind]
+
+
+def _reported(results: Results, kind: str | None) -> Mask:
     attributes = results.taxonomy.sensitive(kind)
     reported = results.whole.showing(attributes) | _under_an_earlier_taxonomy(results.study, results.catalog, kind)
     for encoding in results.encodings.values():  # Whichever attributes were asked about.

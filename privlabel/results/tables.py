@@ -18,6 +18,7 @@ from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.evaluation.probing.store import verdicts_table
 from privlabel.results.results import Results
+from privlabel.results.reviewing import review_progress
 
 
 def probe_verdicts(results: Results, *, reveal: bool = False) -> pd.DataFrame:
@@ -114,6 +115,7 @@ TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "draws": lambda results: results.draws,
     "answers": lambda results: review_tables.answers_table(results.catalog, results.judged),
     "changes": lambda results: review_tables.changes_table(results.study, results.catalog),
+    "progress": lambda results: review_progress(results).table,
     "panel-right": lambda results: results.panel_right,
     "missing-labels": lambda results: results.missing_labels,
     "weighted-metrics": lambda results: results.weighted_metrics,

@@ -50,7 +50,9 @@ def compact_table(
     require_choice("table", table, TABLES)
     if attributes is not None and table.startswith(("probe-", "images", "splits", "release-ids")):
         raise PrivlabelError(f"The {table} table has no attributes. Leave out --attributes.")
-    if split is not None and table.startswith(("probe-", "panel-right", "missing-labels", "weighted-metrics")):
+    if split is not None and table.startswith(
+        ("probe-", "progress", "panel-right", "missing-labels", "weighted-metrics")
+    ):
         raise PrivlabelError(f"The {table} table cannot be limited to a split. Leave out --split.")
     with open_study(study) as opened, opened.reading():
         if output is not None:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from privlabel.annotation.cases import Case, cell_of, load_cases
+from privlabel.annotation.cases import Case, cell_of
 from privlabel.annotation.own_server import study_staging
-from privlabel.annotation.projects import has_projects
+from privlabel.annotation.store import has_projects, is_closed, load_cases
 from privlabel.annotation.task_files import stagings_beside_files
-from privlabel.annotation.verdicts import VERDICTS
 from privlabel.core.files import PathLike
 from privlabel.core.ratings import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.reviews import Verdict
 from privlabel.core.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import REPORT_FILE, STUDY_FILE, Study, open_study
@@ -29,6 +29,8 @@ from privlabel.curation.releases import has_unreleased_changes, releases_table
 from privlabel.evaluation.probing.runs import count_replies, probe_run_names
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.scoring.captions import captions_of
+from privlabel.results.results import Results
+from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.workflows.curating.releases import releases_to_rewrite
 from privlabel.workflows.summary import Summary, summary_of
 
@@ -81,7 +83,7 @@ def _details(study: Study, catalog: Catalog, cases: Sequence[Case], withheld: in
         "Panel": [run.name for run in runs if run.in_panel],
         "Other runs": [run.name for run in runs if not run.in_panel],
         "Splits": [f"{name} ({held.sum():,})" for name, held in load_named_sets(study, catalog.names).items()],
-        "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if verdicts[verdict]],
+        "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict]],
         "Lapsed, as their picture or attribute has changed": [count(lapsed, "case")] if lapsed else [],
         "In no split": [name for name, split in splits if partition and not split],
         "Probe runs": probe_run_names(study),
@@ -181,8 +183,7 @@ def _first_review_steps(panel: Ratings, summary: Summary) -> _Steps:
         return
     yield "To start a review, run Label Studio in a terminal of its own:", "review serve"
     if disputable:
-        selection = "" if len(panel.runs) > 1 and not summary.encoders else " --selection ranked"
-        yield "Then send it the likeliest label errors:", f"review push{selection}"
+        yield "Then send it a first round of likely label errors:", "review push"
     else:
         yield "Then check a sample, to learn how accurate the models are:", "review push --selection unlabelled"
 
@@ -190,7 +191,8 @@ def _first_review_steps(panel: Ratings, summary: Summary) -> _Steps:
 def _review_steps(study: Study, cases: Sequence[Case]) -> _Steps:
     live = has_projects(study)
     pull = "review pull" if live else "review pull --from EXPORT.json"
-    pending, conflicts = ([case for case in cases if case.verdict == verdict] for verdict in ("pending", "conflict"))
+    pending = [case for case in cases if case.verdict == Verdict.PENDING]
+    conflicts = [case for case in cases if case.verdict == Verdict.CONFLICT]
     unassigned = [case for case in conflicts if not case.adjudicator]
     if pending and not live and not stagings_beside_files(study):
         yield "Cases were chosen, and never sent:", "review push --again"
@@ -200,9 +202,16 @@ def _review_steps(study: Study, cases: Sequence[Case]) -> _Steps:
         how = "ACCOUNT" if live else "NUMBER --output CONFLICTS.json"
         yield f"Have a third person settle {count(len(unassigned), 'conflict')}:", f"review push --adjudicate {how}"
     if not pending and not conflicts:
+        results = Results(study)
+        advice = review_advice(results, review_progress(results))
+        if advice and advice.go_on:
+            yield advice.decision, "review push" if live else "review push --output NEXT.json"
+            if not is_closed(study):
+                return
         stagings = [study_staging(study), *stagings_beside_files(study)]
         if any((staging.folder / case.staged_name).exists() for staging in stagings for case in cases):
-            yield "Every case is settled. Delete the annotators' copies of the images:", "review close"
+            reason = advice.decision if advice else "Every case is settled."
+            yield f"{reason} Delete the annotators' copies of the images:", "review close"
         if has_unreleased_changes(study):
             yield "Release the corrected labels:", "release create VERSION --output FOLDER"
 

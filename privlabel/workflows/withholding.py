@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 
-from privlabel.annotation.cases import ROLES, Case, load_cases
+from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.own_server import study_staging
+from privlabel.annotation.store import load_cases
 from privlabel.annotation.task_files import remove_embedded, stagings_beside_files
 from privlabel.core.images import UnreadableImageError, file_stamp, read_bytes
 from privlabel.core.likeness import Likeness, find_edited
@@ -58,7 +59,7 @@ def unstage(study: Study, cases: Sequence[Case]) -> int:
     if not cases:
         return 0
     names = [case.staged_name for case in cases]
-    remove_embedded(study, {case.task_key(role) for case in cases for role in ROLES})
+    remove_embedded(study, {case.task_key(role) for case in cases for role in Role})
     return sum(staging.remove(names) for staging in [study_staging(study), *stagings_beside_files(study)])
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.annotation.snapshots import save_emails
+from privlabel.annotation.snapshots import learn_emails
 from privlabel.core.study.database import open_study
 from tests.annotation.conftest import annotation as said_by
 from tests.helpers import cells, dump, picture
@@ -17,7 +17,7 @@ CONFLICT = [said_by(2, "present"), said_by(3, "absent")]
 @pytest.fixture
 def keys(review):
     """Cases that are labelled absent, against the panel."""
-    review.push()
+    review.push(selection="agreement")
     return review.reviews.query("kind == 'agreement' and label == 'absent'").index.tolist()
 
 
@@ -113,7 +113,7 @@ def test_a_new_database_that_reuses_task_numbers_deletes_no_answer(review, keys)
 def test_answers_stay_with_their_authors_when_a_new_database_reuses_account_numbers(review, keys):
     def accounts(**numbers):
         with open_study(review.study) as opened, opened.writing():
-            save_emails(opened, {str(number): f"{name}@example.org" for name, number in numbers.items()})
+            learn_emails(opened, {str(number): f"{name}@example.org" for name, number in numbers.items()})
 
     accounts(first=2, second=3)
     old_answers = {keys[0]: PRESENT[:1], keys[1]: PRESENT[:1], keys[2]: PRESENT}
@@ -162,7 +162,7 @@ def test_decisions_come_from_a_table(review, keys):
 
 def test_a_maintainer_alone_settles_with_one_answer(review, keys):
     review.pull({keys[0]: PRESENT[:1]})
-    review.push(annotators=1)
+    review.push(annotators=1, again=True)
     assert review.verdict(keys[0]) == "present"
 
 

@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from statsmodels.stats.proportion import proportion_confint
 
 import privlabel
-from privlabel.evaluation.weighted_metrics import weighted_metrics_table
+from privlabel.evaluation.designs.unlabelled import weighted_metrics_table
 from tests.annotation.conftest import annotation
 from tests.helpers import make_ratings
 
@@ -36,7 +36,7 @@ def test_a_ranked_queue_is_never_extrapolated(review, truth):
 
 
 def test_agreement_between_annotators(review):
-    keys = review.push()
+    keys = review.push(budget=60)
     first, second = np.random.default_rng(0).choice(["present", "absent", "unsure"], (2, len(keys)), p=[0.6, 0.3, 0.1])
     status = review.pull(
         {key: [annotation(2, a), annotation(3, b)] for key, a, b in zip(keys, first, second, strict=True)}

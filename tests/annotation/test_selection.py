@@ -7,7 +7,7 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.annotation.selection import spread_evenly
+from privlabel.evaluation.designs.unlabelled import spread_evenly
 from tests.annotation.conftest import ByFile
 from tests.helpers import cells, picture, simulated_tables
 
@@ -22,7 +22,7 @@ def disputed(review, votes=3):
 
 
 def test_agreement_takes_unanimous_disputes_on_the_five_highest_kappas_with_controls(review):
-    keys = review.push()
+    keys = review.push(selection="agreement")
     top = review.export("agreement")["attribute"][:5]
     assert chosen(review, "agreement") == set(cells(disputed(review)[lambda t: t["attribute"].isin(top)]))
     controls = review.reviews.query("kind == 'control'")
@@ -36,13 +36,13 @@ def test_agreement_takes_unanimous_disputes_on_the_five_highest_kappas_with_cont
 
 def test_the_votes_the_attributes_and_a_budget_can_be_set(review):
     expected = disputed(review, 2).query("attribute == 'a4_gender'")[:4]
-    assert len(review.push(attributes=["Gender"], min_votes=2, budget=4, controls=0)) == 4
+    assert len(review.push(selection="agreement", attributes=["Gender"], min_votes=2, budget=4, controls=0)) == 4
     assert chosen(review, "agreement") == set(cells(expected))
 
 
 def test_a_kappa_threshold_replaces_the_top_five(review):
     best = review.export("agreement")[:2]
-    review.push(min_kappa=best["fleiss_kappa"].min())
+    review.push(selection="agreement", min_kappa=best["fleiss_kappa"].min())
     assert set(review.reviews["attribute"]) == set(best["attribute"])
 
 
@@ -57,9 +57,9 @@ def test_a_sample_is_seeded_and_records_its_chance(review):
 
 
 def test_ranked_goes_on_to_new_cases_only_once_the_old_are_answered(review, truth):
-    first = set(cells(review.export("suspects")[:10]))
+    first = set(cells(review.export("suspects")[:8]))
     keys = review.push(selection="ranked", budget=10)
-    assert chosen(review, "ranked") == first
+    assert (chosen(review, "ranked"), len(keys)) == (first, 10)
     assert review.push(selection="ranked", budget=10) == keys
     assert review.push("other.json", selection="ranked", budget=10) == []
     assert review.push("other.json", again=True) == keys
@@ -69,7 +69,7 @@ def test_ranked_goes_on_to_new_cases_only_once_the_old_are_answered(review, trut
     assert {after[cell] for cell in first} == {0}
     assert sum(after[cell] != before[cell] for cell in after) > 100
     assert not set(review.push(selection="ranked", budget=10)) & set(keys)
-    assert len(chosen(review, "ranked")) == 20
+    assert len(chosen(review, "ranked")) == 16
 
 
 def test_tasks_are_blind_and_images_are_clean(review, tmp_path):
@@ -97,7 +97,7 @@ def test_reasons_and_guidance_follow_the_attribute(review, tmp_path):
     cell = {"image": ["000.jpg"], "attribute": "a31_passport"}
     privlabel.import_labels(pd.DataFrame(cell | {"label": 0}), study=review.study)
     privlabel.import_votes(pd.DataFrame(cell | {"model": "alpha", "answer": "present"}), study=review.study)
-    review.push(attributes=["a4_gender", "a31_passport"], min_votes=1)
+    review.push(selection="agreement", attributes=["a4_gender", "a31_passport"], min_votes=1)
     texts = {"passport" in text: text for text in map(json.dumps, json.loads((tmp_path / "tasks.json").read_text()))}
     assert [word in texts[False] for word in ("living", "Statue")] == [True, True]
     assert [word in texts[True] for word in ("living", "Statue")] == [False, False]
@@ -139,7 +139,8 @@ def test_small_strata_pass_their_share_on():
     [
         ({"selection": "rank"}, "Did you mean 'ranked'"),
         ({"per_attribute": 5}, "goes with --selection sample or unlabelled"),
-        ({"min_votes": 4}, "Give 0 to 3"),
+        ({"selection": "agreement", "min_votes": 4}, "Give 0 to 3"),
+        ({"min_votes": 1}, "goes with --selection agreement or sample, not round"),
         ({"controls": 1}, "out of range"),
         ({"annotators": 3}, "2 annotators"),
         ({"adjudicate": "ann@example.org"}, "by number"),
@@ -158,7 +159,7 @@ def test_attributes_without_labels_take_none_of_the_five_places(review):
     copied = votes.query("model == 'alpha' and attribute == 'a4_gender'")
     perfect = [copied.assign(attribute=a, model=m, run=m) for a in unlabelled for m in votes["model"].unique()]
     privlabel.import_votes(pd.concat(perfect), study=review.study)
-    review.push()
+    review.push(selection="agreement")
     assert review.reviews["attribute"].nunique() == 5
     assert review.export("suspects").query("paper_rule == 1")["attribute"].nunique() == 5
 

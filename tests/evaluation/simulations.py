@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit
 
-from privlabel.annotation.selection import Pool, stratified_by_score
 from privlabel.evaluation.agreement import fleiss_kappa, kappa_interval
 from privlabel.evaluation.comparison import difference_interval
+from privlabel.evaluation.designs.pool import Pool
+from privlabel.evaluation.designs.unlabelled import RATES, stratified_by_score, weighted_metrics_table
 from privlabel.evaluation.intervals import count_interval, share_interval
 from privlabel.evaluation.metrics import balanced_accuracy_interval, outcomes
 from privlabel.evaluation.probing.rates import rate_intervals
-from privlabel.evaluation.weighted_metrics import RATES, weighted_metrics_table
 from tests.helpers import make_ratings
 
 
@@ -101,9 +101,7 @@ def unlabelled_study(images, prevalence, skill, blind=0.0, runs=2):
 def unlabelled_draws(ratings, truth, size, seed):
     """The product's own sample, answered truly."""
     everything = np.ones_like(ratings.labels, bool)
-    drawn = stratified_by_score(
-        Pool(ratings, ratings.mean_score, everything, ~everything, ~everything, seed), [0], size
-    )
+    drawn = stratified_by_score(Pool(ratings, None, everything, None, {}, seed), [0], size)
     draws = pd.DataFrame(map(asdict, drawn))
     return draws.assign(
         verdict=np.where(truth[draws["image"]], "present", "absent"),

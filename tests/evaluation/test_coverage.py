@@ -8,10 +8,10 @@ from statsmodels.stats.proportion import proportion_confint
 
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
+from privlabel.evaluation.designs.unlabelled import RATES, weighted_metrics_table
 from privlabel.evaluation.intervals import count_interval, share_interval
 from privlabel.evaluation.metrics import metrics_table
 from privlabel.evaluation.probing.rates import rate_intervals
-from privlabel.evaluation.weighted_metrics import RATES, weighted_metrics_table
 from tests.evaluation import simulations
 from tests.evaluation.simulations import coverage
 from tests.helpers import make_ratings, simulate

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import privlabel
-from privlabel.annotation.snapshots import save_emails
+from privlabel.annotation.snapshots import learn_emails
 from privlabel.core.study.database import STUDY_FILE, open_study
 from privlabel.core.study.schema import MIGRATIONS
 from tests.annotation.conftest import ByFile, annotation
@@ -69,7 +69,7 @@ def fill(study):
 
     with open_study(study) as opened:
         # What a server and VISPR would have left, and paths as if from another machine.
-        save_emails(opened, {"2": "first@example.org"})
+        learn_emails(opened, {"2": "first@example.org"})
         opened.db.execute("INSERT INTO projects VALUES ('own', 'review', 'privlabel-000000000000', 1)")
         opened.db.execute("""INSERT INTO vispr_origins VALUES ('no-file', '{"source_url": ""}')""")
         for table, column in {

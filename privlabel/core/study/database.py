@@ -15,6 +15,7 @@ from privlabel.core.study.schema import MIGRATIONS
 
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"
+SCORES_FILE = "scores.npz"
 STUDY_WORK_FOLDER = "review"
 UNSKETCHED = "images to sketch"
 _APPLICATION_ID = 0x50524C42  # "PRLB"
@@ -152,7 +153,7 @@ def _make_folder(path: Path) -> None:
 
 def _keep_private(folder: Path) -> None:
     """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
-    ours = {STUDY_FILE, f"{STUDY_FILE}-wal", f"{STUDY_FILE}-shm", REPORT_FILE, STUDY_WORK_FOLDER}
+    ours = {STUDY_FILE, f"{STUDY_FILE}-wal", f"{STUDY_FILE}-shm", REPORT_FILE, SCORES_FILE, STUDY_WORK_FOLDER}
     for name in ours:
         close_to_others(folder / name)
     if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):

@@ -10,6 +10,7 @@ from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.sources import Kind, Source, load_cells
+from privlabel.core.study.verdicts import fill_verdicts
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
 
@@ -32,7 +33,7 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
         # A file of corrections may repeat the labels that nobody checked, so only what it changes is settled.
         verified, _ = load_imported(study, catalog, "corrections")
         verified[verified == labels] = UNKNOWN
-        _fill_verdicts(study, catalog, verified)
+        fill_verdicts(study, catalog, taxonomy, verified)
     files = [file.image if file else None for file in catalog.files]
     return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present)
 
@@ -41,18 +42,6 @@ def load_imported(study: Study, catalog: Catalog, kind: Kind) -> tuple[Codes, ND
     """(images, attributes): the labels or the corrections in force, and the id of the source that first gave each."""
     codes = np.full((len(catalog.names), len(load_taxonomy(study))), UNKNOWN, np.int8)
     return codes, _lay_over(study, catalog, [source for source in catalog.sources if source.kind == kind], codes, None)
-
-
-def _fill_verdicts(study: Study, catalog: Catalog, verified: Codes) -> None:
-    # Where identical files each had a case, that of a file which is still there comes last, and so counts.
-    for file, picture, attribute, is_present in study.db.execute(
-        """SELECT file, cases.content, position, verdict = 'present'
-           FROM cases JOIN attributes ON attributes.id = attribute JOIN files ON files.id = file
-           WHERE verdict IN ('present', 'absent') AND position NOT NULL
-           ORDER BY files.picture = cases.content AND problem IS NULL"""
-    ):
-        if (image := catalog.find_picture(picture, file)) is not None:
-            verified[image, attribute] = is_present
 
 
 def _lay_over(

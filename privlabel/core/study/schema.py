@@ -272,6 +272,22 @@ CREATE TABLE caption_vectors (
     vector BLOB NOT NULL,       -- as above
     UNIQUE (run, caption)
 );
+-- Where classes exclude each other: the ids of the others, as JSON, and the one that annotators named instead.
+ALTER TABLE cases ADD COLUMN rivals TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE cases ADD COLUMN instead TEXT;
+-- NULL for the case's own.
+ALTER TABLE label_changes ADD COLUMN attribute TEXT;
+ALTER TABLE draws ADD COLUMN p_error REAL;
+-- The chance that a round gave to each label.
+CREATE TABLE frames (
+    selection INTEGER PRIMARY KEY REFERENCES selections,
+    images BLOB NOT NULL,       -- zlib-compressed, little-endian int32: a picture and a file for each row of `strata`
+    attributes TEXT NOT NULL,   -- JSON: an id for each column
+    strata BLOB NOT NULL,       -- zlib-compressed int8
+    chances TEXT NOT NULL       -- JSON: one for each stratum
+);
+-- While a review is closed its images are gone, so answers count for nothing. Seconds since 1970.
+CREATE TABLE closures (began REAL NOT NULL, ended REAL);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO facts VALUES ('token', lower(hex(randomblob(16))));
 INSERT INTO facts SELECT 'images to sketch', '' WHERE EXISTS (SELECT 1 FROM files);

@@ -22,10 +22,15 @@ def withheld_originals(study: Study) -> dict[int, int]:
 
 
 def note_flags(study: Study, flags: Iterable[tuple[int, str]]) -> None:
-    """An annotator's flag stands even if their answer is deleted, and does not undo the maintainer's lifting it."""
+    """New flags only: each withholds its image, even one that the maintainer had let back in."""
+    flags = list(flags)
+    study.db.executemany(
+        "DELETE FROM withheld WHERE copy_of = (SELECT picture FROM contents WHERE id = ?) AND lifted",
+        [(content,) for content, _ in flags],
+    )
     study.db.executemany(
         """INSERT INTO withheld SELECT picture, ?2, 0, NULL FROM contents WHERE id = ?1
-           ON CONFLICT DO UPDATE SET copy_of = NULL WHERE copy_of NOT NULL AND NOT lifted""",
+           ON CONFLICT DO UPDATE SET flagged_by = iif(lifted, ?2, flagged_by), lifted = 0, copy_of = NULL""",
         flags,
     )
 

@@ -8,11 +8,13 @@ import pandas as pd
 
 from privlabel.annotation.tables import reviews_table
 from privlabel.core.ratings import UNKNOWN
+from privlabel.core.reviews import Kind
 from privlabel.core.wording import count
+from privlabel.evaluation.designs.samples import MAX_UNSETTLED, is_settled
 from privlabel.evaluation.metrics import metrics_table
-from privlabel.evaluation.samples import MAX_UNSETTLED, is_settled
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, Column, DataTable, Section, Text
+from privlabel.report.sections.progress import add_progress
 
 _BOUNDS = ("low", "high")
 _UNSETTLED = (
@@ -43,12 +45,14 @@ def review(analysis: Analysis) -> Section:
     added = int(settled["label"].isna().sum())
     section.findings.append(
         f"Annotators have settled {len(settled):,} of "
-        f"{count(len(cases), 'case')}, which corrected {count(corrected, 'label')} and added {added:,}."
+        f"{count(len(cases), 'case')}" + (f", which added {count(added, 'label')}." if added else ".")
     )
     section.add(Text(section.findings[0]))
     if analysis.results.split is not None:
         section.lacking("Samples are drawn from all images, so their estimates are in the report without --split.")
-    if not cases["kind"].isin(["unlabelled", "control"]).all():
+    else:
+        add_progress(section, analysis)
+    if cases["kind"].isin([Kind.AGREEMENT, Kind.SAMPLE, Kind.RANKED]).any():
         _add_panel_right(section, analysis)
         if analysis.results.split is None:
             _add_missing(section, analysis)
@@ -85,10 +89,9 @@ def _add_panel_right(section: Section, analysis: Analysis) -> None:
 
 def _add_missing(section: Section, analysis: Analysis) -> None:
     table = analysis.named(analysis.results.missing_labels)
-    section.add(Text("Missing labels", "heading"))
     if table.empty:
-        section.lacking("An estimate needs a random sample: privlabel review push --selection sample")
         return
+    section.add(Text("Missing labels", "heading"))
     if len(known := table.dropna(subset="missing")):
         top = known.sort_values("missing").iloc[-1]
         section.findings.append(

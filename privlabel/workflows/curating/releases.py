@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation import tables as review_tables
+from privlabel.annotation.store import load_cases
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.dataset_folders import check_replaceable, check_version, read_manifest
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
+from privlabel.core.reviews import SETTLED, Standing
 from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
@@ -27,6 +29,8 @@ from privlabel.curation.origins import note_study
 from privlabel.curation.release_images import ReleaseImages
 from privlabel.curation.releases import Release
 from privlabel.curation.vispr import load_origins, looks_like_vispr
+from privlabel.results.results import Results
+from privlabel.results.reviewing import review_progress
 from privlabel.workflows.withholding import enforce_withholding
 
 _TRACKED = "folder_is_known"
@@ -74,11 +78,13 @@ def release_create(
     check_replaceable(folder := Path(output).expanduser().resolve(), kind)
     with open_study(study) as opened:
         enforce_withholding(opened)
+        with opened.reading():  # The fit can take minutes, for which no writer should wait.
+            errors = None if releases.load_release(opened, version) else _error_rates(opened)
         with opened.writing():
             catalog = load_catalog(opened)
             if earlier := releases.load_release(opened, version):
                 log.info("%s is written as it was frozen. A new name takes the current labels.", version)
-            frozen = earlier or _freeze(opened, catalog, version)
+            frozen = earlier or _freeze(opened, catalog, version, errors)
             terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
             releases.save_release(opened, frozen := replace(frozen, facts={**frozen.facts, **terms, _TRACKED: True}))
             note_output(opened, "release", folder)
@@ -137,7 +143,26 @@ def _write(
     return release
 
 
-def _freeze(study: Study, catalog: Catalog, version: str) -> Release:
+def _error_rates(study: Study) -> dict[str, Any] | None:
+    """None unless a review has measured them."""
+    if not load_cases(study):
+        return None
+    progress = review_progress(Results(study))
+    if not (progress.covered.any() and progress.is_measured):
+        return None
+    labels, total = int(progress.covered.sum()), progress.table.iloc[0]
+    left = [float(total[column]) for column in ("left", "left_low", "left_high")]
+    return {
+        "labels": labels,
+        "outside": progress.outside,
+        "reviewed": int(total["reviewed"]),
+        "random": progress.random_cases,
+        "before": [(progress.corrected + errors) / labels for errors in left],
+        "after": [errors / labels for errors in left],
+    }
+
+
+def _freeze(study: Study, catalog: Catalog, version: str, errors: Mapping[str, Any] | None) -> Release:
     ratings, judged = load_ratings(study, [], catalog), judge_cases(study)
     reviews = review_tables.reviews_table(review_tables.draws_table(study, catalog, judged))
     answers = releases.pseudonymous_reviews(study, review_tables.answers_table(catalog, judged), reviews)
@@ -151,7 +176,8 @@ def _freeze(study: Study, catalog: Catalog, version: str) -> Release:
     if table.empty or not len(taxonomy):
         raise PrivlabelError("The study has no labels to release. Import some, or review a sample.")
     facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
-        "unresolved": int(((reviews["state"] == "") & ~reviews["verdict"].isin(["present", "absent"])).sum()),
+        "unresolved": int(((reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)).sum()),
+        "errors": errors,
         "credits": sorted({source.credit for source in catalog.sources} - {""}),
         "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
     }

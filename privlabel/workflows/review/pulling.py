@@ -4,13 +4,14 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from privlabel.annotation.cases import ROLES, load_cases
+from privlabel.annotation import store
+from privlabel.annotation.cases import Role
 from privlabel.annotation.client import Client, connect
-from privlabel.annotation.decisions import read_decisions, save_decisions
+from privlabel.annotation.decisions import read_decisions
 from privlabel.annotation.exports import read_export_file
 from privlabel.annotation.own_server import find_server
-from privlabel.annotation.projects import delete_tasks, find_project, has_projects
-from privlabel.annotation.snapshots import Snapshot, save_emails, store_snapshot
+from privlabel.annotation.projects import find_project, withdraw_tasks
+from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapshot
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
@@ -29,7 +30,7 @@ from privlabel.workflows.withholding import enforce_withholding, unstage, withhe
 
 
 def review_pull(*, study: PathLike, source: PathLike | None = None, accept_deletions: bool = False) -> ReviewStatus:
-    """Store a snapshot of the answers, from the server or from its JSON export, and derive the verdicts.
+    """Store a snapshot of the answers, from the server or from its JSON export, derive the verdicts, and refit.
 
     A snapshot in which many answers have vanished needs `accept_deletions`.
     """
@@ -41,14 +42,17 @@ def review_pull(*, study: PathLike, source: PathLike | None = None, accept_delet
 def review_close(
     *, study: PathLike, source: PathLike | None = None, pull: bool = True, accept_deletions: bool = False
 ) -> ReviewStatus:
-    """Pull a last time, and delete the staged images. A later push stages the open cases again."""
+    """Pull a last time, withdraw the open tasks and delete the staged images. A later push opens the review again."""
     with open_study(study) as opened:
-        if pull and (source is not None or has_projects(opened)):
+        if pull and (source is not None or store.has_projects(opened)):
             try:
                 _pull(opened, source, accept_deletions)
             except PrivlabelError as error:
                 raise PrivlabelError(f"{error} To close without a last pull, add --no-pull.") from None
-        removed = unstage(opened, load_cases(opened))
+        store.set_closed(opened, closed=True)
+        removed = unstage(opened, store.load_cases(opened))
+        if pull and source is None and store.has_projects(opened):
+            _pull(opened, None, accept_deletions)  # Now that it is closed, this withdraws the open tasks.
         log.info(
             "Deleted %s. Copies that you hosted or imported elsewhere are yours to delete.",
             count(removed, "staged image"),
@@ -59,9 +63,10 @@ def review_close(
 def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
     """Settle cases from a table of `image, attribute, decision`, and optionally `by`. A decision outranks answers."""
     with open_study(study) as opened:
-        decided = read_decisions(decisions, load_taxonomy(opened), load_catalog(opened), load_cases(opened))
+        decided = read_decisions(decisions, load_taxonomy(opened), load_catalog(opened), store.load_cases(opened))
         with opened.writing():
-            save_decisions(opened, decided)
+            for decision in decided:
+                store.save_decision(opened, *decision)
             update_verdicts(opened)
         log.info("Recorded %s.", count(len(decided), "decision"))
         return status_of(opened)
@@ -84,7 +89,7 @@ def review_withhold(images: Sequence[str], *, study: PathLike, undo: bool = Fals
             contents += filter(None, (file.content, file.picture))
         set_withheld(opened, contents, lifted=undo)
         enforce_withholding(opened)
-        later = "The next push sends its open cases." if undo else "The next pull removes its tasks from the server."
+        later = "The next push sends its open cases." if undo else "The next pull withdraws its tasks."
         log.info("%s %s. %s", "No longer withholding" if undo else "Withholding", count(len(keys), "image"), later)
         _name_outdated_releases(opened)
 
@@ -95,7 +100,7 @@ def _name_outdated_releases(study: Study) -> None:
 
 
 def _pull(study: Study, source: PathLike | None, accept_deletions: bool) -> None:
-    if not load_cases(study):
+    if not store.load_cases(study):
         raise PrivlabelError(
             "This study has pushed no case, so any answers are another study's. Check --study, or run "
             "`privlabel review push`."
@@ -113,8 +118,8 @@ def pull_live(study: Study, client: Client, *, strict: bool, accept_deletions: b
     problems = []
     pulled = False
     with study.writing():
-        save_emails(study, client.emails())
-    for role in ROLES:
+        learn_emails(study, client.emails())
+    for role in Role:
         try:
             if (project := find_project(study, client, role)) is None:
                 continue
@@ -122,8 +127,8 @@ def pull_live(study: Study, client: Client, *, strict: bool, accept_deletions: b
             with exclusively(study.folder, "pulling into", wait=True):  # Or a slow pull could undo a later one.
                 snapshot = Snapshot(f"Project {project}", client.snapshot(project), live=True)
                 held = _apply(study, snapshot, accept_deletions)
-                withheld = {case.task_key(role) for case in withheld_cases(study)}
-                delete_tasks(client, [task for task in snapshot.tasks if task.key in withheld])
+                gone = _keys_without_image(study, role)
+                withdraw_tasks(client, [task for task in snapshot.tasks if task.key in gone and not task.withdrawn])
             _require_confirmed(held)
         except PrivlabelError as error:
             problems.append(str(error))
@@ -133,11 +138,16 @@ def pull_live(study: Study, client: Client, *, strict: bool, accept_deletions: b
     return problems
 
 
+def _keys_without_image(study: Study, role: Role) -> set[str | None]:
+    """Of the withheld cases, and after closing of all that are not settled."""
+    unsettled = [case for case in store.load_cases(study) if case.is_open(role) or case.decision]
+    return {case.task_key(role) for case in [*withheld_cases(study), *(unsettled if store.is_closed(study) else ())]}
+
+
 def _apply(study: Study, snapshot: Snapshot, accept_deletions: bool) -> int:
     with study.writing():
-        keys = {key for case in load_cases(study) for role in ROLES if (key := case.task_key(role))}
-        held = store_snapshot(study, snapshot, keys, accept_deletions=accept_deletions)
         before = withheld_contents(study)
+        held = store_snapshot(study, snapshot, accept_deletions=accept_deletions)
         update_verdicts(study)
     enforce_withholding(study)
     if withheld_contents(study) != before:

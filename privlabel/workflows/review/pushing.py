@@ -1,19 +1,18 @@
 """Sending cases to annotators, through a server or by file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Unpack
 from urllib.parse import urlsplit
 
-from privlabel.annotation import image_hosting, task_files
-from privlabel.annotation.cases import Case, Role, assign_conflicts, cell_of, load_cases, set_annotators
+from privlabel.annotation import image_hosting, store, task_files
+from privlabel.annotation.cases import Case, Role, cell_of
 from privlabel.annotation.client import Client, connect
 from privlabel.annotation.image_hosting import Address
 from privlabel.annotation.own_server import find_server, make_work_folder, study_staging
 from privlabel.annotation.projects import delete_doubled_tasks, ensure_project, stream_address
-from privlabel.annotation.snapshots import load_emails
 from privlabel.annotation.tasks import Staging, build_task
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_keywords
@@ -24,8 +23,10 @@ from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count
+from privlabel.evaluation.designs.choosing import SelectionOptions
 from privlabel.results.results import Results
-from privlabel.workflows.review.choosing import SelectionOptions, choose_cases, unasked_nudity
+from privlabel.results.reviewing import unasked_nudity
+from privlabel.workflows.review.choosing import choose_cases
 from privlabel.workflows.review.pulling import pull_live
 from privlabel.workflows.withholding import enforce_withholding
 
@@ -63,7 +64,7 @@ def review_push(
     include_nudity: bool = False,
     **options: Unpack[SelectionOptions],
 ) -> Pushed:
-    """Choose cases and send them to Label Studio, or write them to `output`. Repeating it doubles no task.
+    """Send the next round, or another selection, to Label Studio or to `output`. Repeating it doubles no task.
 
     `annotators` is 2, or 1 for a maintainer alone. `adjudicate` names the account that decides the conflicts.
     `again` chooses nothing new, and sends the open cases to a new project or file after the old one was lost.
@@ -79,38 +80,61 @@ def review_push(
     if output is not None and Path(output).suffix.lower() != ".json":
         raise PrivlabelError(f"Label Studio imports tasks as JSON. Give {output} the suffix .json.")
     base_url = check_address(image_base_url, "--image-base-url") if image_base_url else None
-    delivery = _Delivery("adjudication" if adjudicate else "review", base_url, embed_images, again, include_nudity)
+    role = Role.ADJUDICATION if adjudicate else Role.REVIEW
+    delivery = _Delivery(role, base_url, embed_images, again, include_nudity)
 
-    def prepare(opened: Study) -> int:
-        """Record what is to be asked, before any of it leaves. Returns the number of annotators."""
-        enforce_withholding(opened)
-        earlier = load_cases(opened)
-        people = annotators or (earlier[-1].annotators if earlier else 2)
+    def choose(results: Results, people: int) -> None:
         if adjudicate:
-            _assign(opened, str(adjudicate), live=output is None)
+            _assign(results.study, str(adjudicate), live=output is None)
         elif not again:
-            choose_cases(opened, options, people, include_nudity=include_nudity)
-        with opened.writing():
-            if annotators:
-                if any(case.annotators != annotators for case in earlier):
-                    log.info("Every pending case now needs %s, earlier ones too.", count(annotators, "answer"))
-                set_annotators(opened, annotators)
-            update_verdicts(opened)
-        return people
+            choose_cases(results, options, people, include_nudity=include_nudity)
 
     with open_study(study) as opened, exclusively(study, "pushing cases from"):
         if output is not None:
             task_files.check_target(opened, path := Path(output).expanduser().resolve())
-            return _push_to_file(opened, path, delivery, prepare(opened))
+            return _push_to_file(opened, path, delivery, *_prepare(opened, choose, delivery, annotators))
         with connect(find_server(opened)) as client:
             # So that what was settled since the last pull is not asked again.
             pull_live(opened, client, strict=False)
-            return _push_to_server(opened, client, delivery, prepare(opened))
+            return _push_to_server(opened, client, delivery, *_prepare(opened, choose, delivery, annotators))
+
+
+def push_further_round(study: Study, client: Client, size: int) -> Pushed:
+    """A round of this size beside the open cases, which leaves out what the last round did. With 0, just those."""
+    last = store.last_round(study) or {}
+    options = SelectionOptions(budget=size, attributes=last.get("attributes"), exclude=last.get("exclude"))
+    delivery = _Delivery(Role.REVIEW, None, embed=False, again=False, include_nudity=last.get("include_nudity", False))
+
+    def choose(results: Results, people: int) -> None:
+        if size:
+            choose_cases(results, options, people, include_nudity=delivery.include_nudity, beside_open=True)
+
+    with exclusively(study.folder, "pushing cases from"):
+        return _push_to_server(study, client, delivery, *_prepare(study, choose, delivery, None))
+
+
+def _prepare(
+    study: Study, choose: Callable[[Results, int], None], delivery: _Delivery, annotators: int | None
+) -> tuple[list[Case], int]:
+    """Record what is to be asked, before any of it leaves. Returns the open cases, and the annotators of each."""
+    enforce_withholding(study)
+    earlier, results = store.load_cases(study), Results(study)
+    people = annotators or (earlier[-1].annotators if earlier else 2)
+    choose(results, people)
+    if any(case.annotators != people for case in earlier) and annotators:
+        log.info("Every pending case now needs %s, earlier ones too.", count(people, "answer"))
+        with study.writing():
+            store.set_annotators(study, people)
+            update_verdicts(study)
+        results = Results(study)
+    if cases := _open_cases(results, delivery):
+        store.set_closed(study, closed=False)
+    return cases, people
 
 
 def _assign(study: Study, account: str, *, live: bool) -> None:
     account = account.strip().casefold()
-    emails = load_emails(study)
+    emails = store.load_emails(study)
     known = [*emails, *map(str.casefold, emails.values())]
     if account not in known and (live or not account.isdecimal()):
         if live:
@@ -121,17 +145,18 @@ def _assign(study: Study, account: str, *, live: bool) -> None:
             "An export knows people by number. Give the adjudicator's `completed_by` number, such as 3."
         )
     # A server with a new database can give this number to someone else.
-    assign_conflicts(study, emails.get(account, account).casefold() if live else account)
+    store.assign_conflicts(study, emails.get(account, account).casefold() if live else account)
+    update_verdicts(study)  # They may have answered already.
 
 
-def _open_cases(study: Study, delivery: _Delivery) -> list[Case]:
+def _open_cases(results: Results, delivery: _Delivery) -> list[Case]:
+    study = results.study
     withheld = withheld_contents(study)
-    cases = [case for case in load_cases(study) if case.is_open(delivery.role) and case.picture not in withheld]
+    cases = [case for case in store.load_cases(study) if case.is_open(delivery.role) and case.picture not in withheld]
     if delivery.include_nudity:
         return cases
     # A label or a vote may have come since the case was chosen.
     with study.reading():
-        results = Results(study)
         catalog, nudity = results.catalog, unasked_nudity(results)
     fit = [case for case in cases if not ((cell := cell_of(case, catalog)) and nudity[cell])]
     if held := len(cases) - len(fit):
@@ -152,14 +177,18 @@ def _embedding(staging: Staging, where: str) -> Address:
     return lru_cache(maxsize=64)(staging.embedded)
 
 
-def _push_to_server(study: Study, client: Client, delivery: _Delivery, annotators: int) -> Pushed:
+def _push_to_server(
+    study: Study, client: Client, delivery: _Delivery, waiting: Sequence[Case], annotators: int
+) -> Pushed:
     make_work_folder(study)
     staging = study_staging(study)
-    cases = _staged(study, _open_cases(study, delivery), staging)
+    cases = _staged(study, waiting, staging)
     if not cases:
         return Pushed(0, 0, "")
     project = ensure_project(study, client, delivery.role, annotators, again=delivery.again)
-    there = {task.key for task in client.snapshot(project)}
+    tasks = client.snapshot(project)
+    there = {task.key for task in tasks if not task.withdrawn}
+    withdrawn = sum(task.withdrawn for task in tasks)
     missing = [case for case in cases if case.task_key(delivery.role) not in there]
     server = client.server
     if delivery.embed:
@@ -175,7 +204,7 @@ def _push_to_server(study: Study, client: Client, delivery: _Delivery, annotator
     else:
         address = image_hosting.serve_from_disk(client, project, staging.folder, [case.staged_name for case in cases])
     client.import_tasks(project, (build_task(case, delivery.role, address) for case in missing))
-    if (total := client.sdk.projects.get(project).task_number) < len(there) + len(missing):
+    if (total := client.sdk.projects.get(project).task_number - withdrawn) < len(there) + len(missing):
         raise PrivlabelError(
             f"The server has {total} tasks of {len(there) + len(missing)}. Repeat the command to send the rest."
         )
@@ -184,8 +213,7 @@ def _push_to_server(study: Study, client: Client, delivery: _Delivery, annotator
     return Pushed(len(missing), len(cases), f"Annotators answer at {stream_address(client, project)}")
 
 
-def _push_to_file(study: Study, path: Path, delivery: _Delivery, annotators: int) -> Pushed:
-    waiting = _open_cases(study, delivery)
+def _push_to_file(study: Study, path: Path, delivery: _Delivery, waiting: Sequence[Case], annotators: int) -> Pushed:
     cases = waiting if delivery.again else task_files.not_yet_handed_over(study, waiting, delivery.role, path)
     if earlier := len(waiting) - len(cases):
         log.info("Left out %s of an earlier push. --again writes all open cases.", count(earlier, "task"))
@@ -206,7 +234,7 @@ def _push_to_file(study: Study, path: Path, delivery: _Delivery, annotators: int
             "Make a project from %s and %s, with %s per task, and import %s once. The images are in %s.",
             path.with_suffix(".config.xml").name,
             path.with_suffix(".instructions.html").name,
-            count(annotators if delivery.role == "review" else 1, "annotator"),
+            count(annotators if delivery.role == Role.REVIEW else 1, "annotator"),
             path.name,
             staging.folder.name,
         )

@@ -7,16 +7,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from privlabel.annotation.cases import ROLES
+from privlabel.annotation import store
+from privlabel.annotation.cases import Role
 from privlabel.annotation.client import Server, connect
 from privlabel.annotation.image_hosting import grant_folder
 from privlabel.annotation.own_server import OwnServer, run_server, secrets_file, study_staging
-from privlabel.annotation.projects import DeletedProjectError, find_project, hide_thumbnails
+from privlabel.annotation.projects import DeletedProjectError, find_project, refresh_page
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study
 from privlabel.workflows.review.pulling import pull_live
+from privlabel.workflows.review.refilling import Refiller
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,15 @@ class Serving:
     email: str
     secrets_file: Path
     """Holds the first account's password and token. Only its owner can read it."""
+    destination: str
+    """Where annotators answer, if a budget has filled the queue."""
     _own: OwnServer = field(repr=False)
 
     def __str__(self) -> str:
         return (
             f"Label Studio is at {self.url}\nInvite annotators with {self.invite_link}\n"
-            f"Your account is {self.email}; its password is in {self.secrets_file}"
-        )
+            f"Your account is {self.email}; its password is in {self.secrets_file}\n{self.destination}"
+        ).strip()
 
     def wait(self) -> None:
         """Block until interrupted."""
@@ -48,34 +52,46 @@ def review_serve(
     port: int = 8080,
     public_url: str | None = None,
     email: str = "maintainer@example.org",
-    snapshot_seconds: float = 300,
+    snapshot_seconds: float = 60,
+    budget: int | None = None,
 ) -> Iterator[Serving]:
     """Run Label Studio on loopback for the length of a `with` block, installing it on first use.
 
-    Any annotator can delete the project, so the answers are pulled on a timer and at the end.
+    Any annotator can delete the project, so the answers are pulled on a timer and at the end. With a `budget`, a new
+    round is sent whenever an annotator is about to run out, until the study has that many tasks.
     """
     if snapshot_seconds <= 0:
         raise PrivlabelError("The time between snapshots must be above zero.")
+    if budget is not None and budget < 1:
+        raise PrivlabelError("--budget is the number of tasks in all, and must be 1 or more.")
     with open_study(study) as opened, run_server(opened, port, public_url, email) as own:
         with connect(own.server) as client:
             invite = client.invite_link()
-            for role in ROLES:  # The study may have moved since its tasks were pushed.
+            for role in Role:  # The study may have moved since its tasks were pushed.
                 with suppress(DeletedProjectError):
                     if project := find_project(opened, client, role):
                         grant_folder(client, project, study_staging(opened).folder)
-                        hide_thumbnails(client, project)
+                        refresh_page(client, project)
+            pull_live(opened, client, strict=False)  # Images may have been withheld while it was down.
+            refiller = Refiller(budget) if budget else None
+            if refiller:
+                refiller.refill(opened, client)
         stop = threading.Event()
-        timer = threading.Thread(target=_keep_pulling, args=(study, own.server, snapshot_seconds, stop), daemon=True)
+        arguments = study, own.server, snapshot_seconds, refiller, stop
+        timer = threading.Thread(target=_keep_pulling, args=arguments, daemon=True)
         timer.start()
         try:
-            yield Serving(own.server.public_url, invite, own.email, secrets_file(opened), own)
+            destination = refiller.destination if refiller else ""
+            yield Serving(own.server.public_url, invite, own.email, secrets_file(opened), destination, own)
         finally:
             log.info("Saving the answers, then stopping Label Studio.")
             stop.set()
             timer.join()
 
 
-def _keep_pulling(study: PathLike, server: Server, seconds: float, stop: threading.Event) -> None:
+def _keep_pulling(
+    study: PathLike, server: Server, seconds: float, refiller: Refiller | None, stop: threading.Event
+) -> None:
     earlier: list[str] = []
     last = False
     while not last:
@@ -83,6 +99,8 @@ def _keep_pulling(study: PathLike, server: Server, seconds: float, stop: threadi
         try:
             with open_study(study) as opened, connect(server) as client:
                 problems = pull_live(opened, client, strict=False)
+                if refiller and not (last or store.is_closed(opened)):
+                    refiller.refill(opened, client)
         except PrivlabelError as error:
             problems = [str(error)]
         for problem in problems:

@@ -1,24 +1,29 @@
 """How a review stands."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from privlabel.annotation import tables
-from privlabel.annotation.exports import ANSWERS
-from privlabel.annotation.verdicts import VERDICTS, judge_cases
+from privlabel.annotation import people, tables
+from privlabel.annotation.exports import ANSWERS, AnswerState
 from privlabel.core.files import PathLike
-from privlabel.core.study.catalog import load_catalog
+from privlabel.core.reviews import SETTLED, Kind, Standing, Verdict
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.withheld import withheld_contents
-from privlabel.core.wording import count, some
+from privlabel.core.wording import count, duration, some
+from privlabel.evaluation.designs.advice import Advice
+from privlabel.results.results import Results
+from privlabel.results.reviewing import review_advice, review_progress
 
-_IGNORED = {
-    "skipped": "skipped",
-    "draft": "only a draft",
-    "empty": "without a valid choice",
-    "overwritten": "overwritten by another person",
+_IGNORED: dict[str, str] = {
+    AnswerState.SKIPPED: "skipped",
+    AnswerState.DRAFT: "only a draft",
+    AnswerState.EMPTY: "without a valid choice",
+    AnswerState.OVERWRITTEN: "overwritten by another person",
+    AnswerState.UNSEEN: "given after the image was taken away",
 }
 
 
@@ -34,24 +39,52 @@ class ReviewStatus:
     ignored: dict[str, int]
     """Answers that count for nothing, by cause."""
     withheld: list[str]
+    progress: pd.DataFrame
+    """The table of that name."""
+    _advice: Advice | None
+    _next_tasks: int
+
+    @property
+    def go_on(self) -> bool:
+        """Whether another round is advised."""
+        return bool(self._advice and self._advice.go_on)
 
     def __str__(self) -> str:
         if self.reviews.empty:
             return "No case has been pushed. Start with `privlabel review push`."
-        live = self.reviews[self.reviews["state"] == ""]
-        verdicts = Counter(live["verdict"])
-        settled = live[live["verdict"].isin(["present", "absent"])]
-        corrected = settled["label"].notna() & (settled["verdict"] != settled["label"])
-        lines = [
-            f"{count(len(live), 'case')}, {count(int((live['kind'] == 'control').sum()), 'control')} among them: "
-            + ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICTS)
-            + ".",
-            f"{count(int(corrected.sum()), 'label')} corrected, {int(settled['label'].isna().sum()):,} added.",
+        return "\n\n".join("\n".join(lines) for lines in (self._cases(), self._errors()) if lines)
+
+    def _errors(self) -> list[str]:
+        if not self._advice:
+            return []
+        left = [
+            "" if pd.isna(row["left"]) else f"{row['left']:,.0f} [{row['left_low']:,.0f}, {row['left_high']:,.0f}]"
+            for row in self.progress.to_dict("records")
         ]
-        for person in self.annotators.to_dict("records"):
-            controls = f"; agrees with {person['controls_agreed']} of {count(person['controls'], 'control')}"
-            answers = ", ".join(f"{person[answer]} {answer}" for answer in ANSWERS)
-            lines.append(f"Annotator {person['annotator']}: {answers}{controls if person['controls'] else ''}.")
+        shares = self.progress["next_yield"].map("{:.0%}".format, na_action="ignore").fillna("")
+        table = self.progress[["attribute", "reviewed", "found"]].copy()
+        table["left [95%]"], table["next yield"] = left, shares
+        return [table.to_string(index=False), "", *self._advice.figures, self._advice.decision]
+
+    def _annotator(self, person: dict[Hashable, Any]) -> str:
+        parts = [", ".join(f"{person[answer]} {answer}" for answer in ANSWERS)]
+        if person["settled"]:
+            parts.append(f"agrees with {person['settled_agreed']} of {count(person['settled'], 'settled case')}")
+        if person["controls"]:
+            parts.append(f"agrees with {person['controls_agreed']} of {count(person['controls'], 'control')}")
+        if pd.notna(seconds := person["seconds"]):
+            next_round = f", so {duration(seconds * self._next_tasks)} for the next round" if self._next_tasks else ""
+            parts.append(f"{seconds:.1f} s a task{next_round}")
+        return f"Annotator {person['annotator']}: {'; '.join(parts)}."
+
+    def _cases(self) -> list[str]:
+        live = self.reviews[self.reviews["state"] == Standing.CURRENT]
+        verdicts, controls = Counter(live["verdict"]), int((live["kind"] == Kind.CONTROL).sum())
+        among = f", {count(controls, 'control')} among them" if controls else ""
+        lines = [f"{count(len(live), 'case')}{among}: {', '.join(f'{verdicts[v]:,} {v}' for v in Verdict)}."]
+        if added := int(live["label"][live["verdict"].isin(SETTLED)].isna().sum()):
+            lines.append(f"{count(added, 'label')} added.")
+        lines += map(self._annotator, self.annotators.to_dict("records"))
         for a, b, n, agreement, kappa in self.pairs.itertuples(index=False):
             beyond_chance = "" if pd.isna(kappa) else f", Cohen's kappa {kappa:.2f}"
             lines.append(f"{a} and {b} agree on {agreement:.0%} of {count(n, 'case')}{beyond_chance}.")
@@ -61,23 +94,25 @@ class ReviewStatus:
             )
         if self.withheld:
             lines.append(f"Withheld: {some(self.withheld)}.")
-        if conflicts := [f"{row.image} ({row.attribute})" for row in live[live["verdict"] == "conflict"].itertuples()]:
+        disputed = live[live["verdict"] == Verdict.CONFLICT]
+        if conflicts := [f"{row.image} ({row.attribute})" for row in disputed.itertuples()]:
             lines.append(
                 f"Conflicts: {some(conflicts)}. Use `review push --adjudicate ACCOUNT` or `review decide FILE`."
             )
-        return "\n".join(lines)
+        return lines
 
 
 def review_status(*, study: PathLike) -> ReviewStatus:
-    """Progress, conflicts and agreement, as of the last pull. It needs no server."""
+    """Errors found and left, whether to go on, conflicts and agreement, as of the last pull. It needs no server."""
     with open_study(study) as opened:
         return status_of(opened)
 
 
 def status_of(study: Study) -> ReviewStatus:
     with study.reading():
-        catalog, judged, withheld = load_catalog(study), judge_cases(study), withheld_contents(study)
-        reviews = tables.reviews_table(tables.draws_table(study, catalog, judged))
+        results = Results(study)
+        catalog, judged, withheld = results.catalog, results.judged, withheld_contents(study)
+        reviews, progress = tables.reviews_table(results.draws), review_progress(results)
     answers = tables.answers_table(catalog, judged)
     causes = [
         _IGNORED.get(state, "repeated, or not the adjudicator's") for state in answers["answer"][answers["counts"] == 0]
@@ -89,8 +124,11 @@ def status_of(study: Study) -> ReviewStatus:
     ]
     return ReviewStatus(
         reviews,
-        tables.annotators_table(judged, reviews),
-        tables.annotator_pairs_table(judged),
+        people.annotators_table(judged, reviews),
+        people.annotator_pairs_table(judged),
         dict(Counter(causes)),
         flagged,
+        progress.table,
+        review_advice(results, progress),
+        progress.next_tasks,
     )

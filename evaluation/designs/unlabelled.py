@@ -1,28 +1,59 @@
-"""Metrics over all unlabelled images, from a sample that is stratified by the panel's score."""
+"""A sample of unlabelled cells that is stratified by the panel's score, and the metrics that it gives for all."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.reviews import Draw, Kind, Verdict
+from privlabel.evaluation.designs.pool import Pool, of_attributes
+from privlabel.evaluation.designs.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
+from privlabel.evaluation.designs.stratified import Said, Stratum, performance_draws, prevalence_draws
 from privlabel.evaluation.intervals import interval_of_draws
 from privlabel.evaluation.metrics import outcomes, ranking_quality, rates
 from privlabel.evaluation.ratios import ratio
-from privlabel.evaluation.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
-from privlabel.evaluation.stratified import Said, Stratum, performance_draws, prevalence_draws
 
 RATES = ("prevalence", "accuracy", "balanced_accuracy", "precision_present", "recall_present")
 _NUMBERS = [*[f"{rate}{end}" for rate in RATES for end in ("", "_low", "_high")], "roc_auc"]
-_BAND_NAME = re.compile(r"score ([\d.]+) to ([\d.]+)")
+_SCORE_EDGES = (0.0, 0.1, 0.5, 0.9, 1.0)
+_BANDS = [f"score {low} to {high}" for low, high in pairwise(_SCORE_EDGES)]
+
+
+def stratified_by_score(pool: Pool, attributes: Sequence[int], size: int) -> list[Draw]:
+    """In equal numbers from each band of the panel's score, so that rare positives are seen."""
+    ratings = pool.ratings
+    cells = pool.allowed & (ratings.labels == UNKNOWN) & ratings.answered
+    bands = _bands_of(ratings.mean_score)
+    draws = []
+    for attribute in attributes:
+        own = of_attributes(cells, [attribute])
+        shares = spread_evenly(size, np.bincount(bands[own], minlength=len(_BANDS)).tolist())
+        for band, name in enumerate(_BANDS):
+            salt = attribute * len(_SCORE_EDGES) + band
+            draws += pool.sample(own & (bands == band), shares[band], Kind.UNLABELLED, name, salt)
+    return draws
+
+
+def _bands_of(scores: Floats) -> Positions:
+    return np.digitize(scores, _SCORE_EDGES[1:-1], right=True)
+
+
+def spread_evenly(total: int, capacities: Sequence[int]) -> list[int]:
+    """Equal shares, with what a small stratum cannot take passed on. Each gets at least one, if it has any."""
+    shares = [0] * len(capacities)
+    order = np.argsort(capacities, kind="stable").tolist()
+    for taken, index in enumerate(order):
+        shares[index] = min(capacities[index], max(1, (total - sum(shares)) // (len(order) - taken)))
+    return shares
 
 
 def weighted_metrics_table(draws: pd.DataFrame, ratings: Ratings) -> pd.DataFrame:
     """One row per attribute and run. Each verdict is weighted by the images it stands for (Horvitz-Thompson)."""
     positions = {name: position for position, name in enumerate(ratings.images)}
-    unlabelled = draws[(draws["kind"] == "unlabelled") & draws["attribute"].isin(ratings.taxonomy.ids)]
+    unlabelled = draws[(draws["kind"] == Kind.UNLABELLED) & draws["attribute"].isin(ratings.taxonomy.ids)]
     rows: list[dict[str, Any]] = []
     for _, own in unlabelled.groupby("attribute", sort=False):
         rows += _rows(choose_sample(own), ratings, positions)
@@ -36,7 +67,7 @@ def _rows(sample: Sample, ratings: Ratings, positions: Mapping[str, int]) -> Ite
     attribute = ratings.taxonomy.ids.index(attribute_id)
     images = cases["image"].map(positions).to_numpy(np.intp)
     settled = is_settled(cases)
-    truth = np.select([~settled, cases["verdict"] == "present"], [UNKNOWN, PRESENT], ABSENT).astype(np.int8)
+    truth = np.select([~settled, cases["verdict"] == Verdict.PRESENT], [UNKNOWN, PRESENT], ABSENT).astype(np.int8)
     bands = {str(name): np.asarray(members) for name, members in cases.groupby("stratum").indices.items()}
     strata = [Stratum(int(cases["stratum_size"].iloc[members[0]]), truth[members]) for members in bands.values()]
 
@@ -97,10 +128,9 @@ def _images_of_bands(
     anywhere = [np.ones_like(unlabelled)] * len(strata)
     found = []
     for (name, images), stratum in zip(drawn.items(), strata, strict=True):
-        if not (edges := _BAND_NAME.fullmatch(name)):
+        if name not in _BANDS:
             return anywhere
-        low, high = map(float, edges.groups())
-        band = unlabelled & ((scores > low) | (low == 0)) & (scores <= high)
+        band = unlabelled & (_bands_of(scores) == _BANDS.index(name))
         if band.sum() != stratum.size or not band[images].all():
             return anywhere
         found.append(band)

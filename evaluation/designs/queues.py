@@ -1,4 +1,4 @@
-"""What a review's verdicts say about the panel and the labels. `draws` is the table of that name."""
+"""Queues, which draw nothing at random, and how often the panel was right. `draws` is the table of that name."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,11 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.evaluation.intervals import NO_INTERVAL, count_interval, share_interval
-from privlabel.evaluation.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
+from privlabel.core.ratings import Mask
+from privlabel.core.reviews import Draw, Kind
+from privlabel.evaluation.designs.pool import Pool, highest
+from privlabel.evaluation.designs.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
+from privlabel.evaluation.intervals import NO_INTERVAL, share_interval
 
-_QUEUES = ("agreement", "ranked")
-"""The selections that draw nothing at random."""
+LIKELIEST, _ALL = "likeliest errors", "all"
+_QUEUES = (Kind.AGREEMENT, Kind.RANKED)
+
+
+def draw_queue(pool: Pool, cells: Mask, kind: Kind, size: int | None) -> list[Draw]:
+    """This many of the open labels among the cells, the likeliest errors first, or all of them.
+
+    Pending cases are drawn again beside them, so that the queue's record is whole.
+    """
+    new = cells & (pool.unasked | pool.unfinished_classes)
+    chosen = np.transpose(highest(pool.estimates.p_error, new, new.size if size is None else size)).tolist()
+    questions = [(image, pool.to_ask(image, attribute)) for image, attribute in chosen]
+    pending = np.argwhere(cells & pool.cells_of(pool.waiting)).tolist()
+    stratum = _ALL if len(chosen) == new.sum() else LIKELIEST
+    candidates = int(new.sum()) + len(pending)
+    return [Draw(image, attribute, kind, 1.0, stratum, candidates) for image, attribute in [*pending, *questions]]
 
 
 def panel_right_table(draws: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +58,8 @@ def panel_right_table(draws: pd.DataFrame) -> pd.DataFrame:
 def _disputes(draws: pd.DataFrame) -> Iterator[tuple[Any, Sample, int, str]]:
     """For each attribute, kind and answer of the panel: the cases, how many were passed over at most, and a note."""
     disputed = draws[draws["panel"].notna() & draws["label"].notna() & (draws["panel"] != draws["label"])]
-    for group, cases in disputed.groupby(["attribute", "kind", "panel"]):
+    # A round's random cases have unequal chances, so their plain share would estimate nothing.
+    for group, cases in disputed[disputed["kind"] != Kind.RANDOM].groupby(["attribute", "kind", "panel"]):
         if cases["kind"].iloc[0] in _QUEUES:
             passed_over = _left_by_budget(cases, draws) + _answered_before(cases, disputed)
             scope = "not chosen at random, so the share is of these cases only" if passed_over else ""
@@ -54,7 +72,7 @@ def _disputes(draws: pd.DataFrame) -> Iterator[tuple[Any, Sample, int, str]]:
 def _left_by_budget(cases: pd.DataFrame, draws: pd.DataFrame) -> int:
     """The cells that the last push of this queue left out. Their attributes are not recorded, so all of them count."""
     last = cases.sort_values("selection").iloc[-1]
-    if last["stratum"] == "all":
+    if last["stratum"] == _ALL:
         return 0
     pushed = (draws["selection"] == last["selection"]) & (draws["kind"] == last["kind"])
     return int(last["stratum_size"] - pushed.sum())
@@ -69,19 +87,3 @@ def _answered_before(cases: pd.DataFrame, disputed: pd.DataFrame) -> int:
     # Skipping the whole of a random sample leaves a random rest.
     harmless = ~earlier["kind"].isin(_QUEUES) & skipped.groupby(earlier["selection"]).transform("all")
     return int(earlier["case_id"][skipped & ~harmless].nunique())
-
-
-def missing_labels_table(draws: pd.DataFrame) -> pd.DataFrame:
-    """How many labels of present are missing in each stratum that was sampled at random, and only there."""
-    rows = []
-    for group, own in draws[draws["kind"] == "sample"].groupby(["attribute", "stratum"], sort=False):
-        sample = choose_sample(own)
-        cases, size = sample.cases, int(sample.cases["stratum_size"].iloc[0])
-        verdicts = cases["verdict"][is_settled(cases)]
-        found, n = int((verdicts == "present").sum()), len(verdicts)
-        low, high = count_interval(found, len(cases), size, len(cases) - n, sample.tail) if n else NO_INTERVAL
-        estimated = supports_estimate(cases)
-        missing = size * found / n if estimated else np.nan
-        rows.append((*group, size, n, found, missing, low, high, unsettled_note(cases, estimated=estimated)))
-    columns = ["attribute", "stratum", "stratum_size", "n", "found", "missing", "low", "high", "note"]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(["missing", "low", "high"], float))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import Floats, Mask
+from privlabel.core.reviews import SETTLED, Standing, Verdict
 from privlabel.evaluation.intervals import TAIL
 
 MAX_UNSETTLED = 0.2
@@ -24,12 +25,12 @@ class Sample:
 
 def is_settled(cases: pd.DataFrame) -> Mask:
     """A verdict lapses with the picture that it was about."""
-    return (cases["verdict"].isin(["present", "absent"]) & (cases["state"] != "outdated")).to_numpy()
+    return (cases["verdict"].isin(SETTLED) & (cases["state"] != Standing.OUTDATED)).to_numpy()
 
 
 def is_waiting(cases: pd.DataFrame) -> Mask:
     """Where an answer can still be expected."""
-    return ((cases["verdict"] == "pending") & (cases["state"] == "")).to_numpy()
+    return ((cases["verdict"] == Verdict.PENDING) & (cases["state"] == Standing.CURRENT)).to_numpy()
 
 
 def choose_sample(draws: pd.DataFrame) -> Sample:

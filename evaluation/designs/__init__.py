@@ -1,0 +1,1 @@
+"""The ways of choosing cases for review, each with what its verdicts can estimate."""

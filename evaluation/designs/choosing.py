@@ -1,0 +1,185 @@
+"""From a maintainer's options to the questions to ask."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TypedDict
+
+import numpy as np
+
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import log
+from privlabel.core.ratings import UNKNOWN, Ratings
+from privlabel.core.reviews import Draw, Frame, Kind, Question
+from privlabel.core.wording import count
+from privlabel.evaluation.agreement import highest_kappa, majority
+from privlabel.evaluation.designs.controls import draw_controls
+from privlabel.evaluation.designs.missed import sample_of_missed
+from privlabel.evaluation.designs.pool import Pool, of_attributes
+from privlabel.evaluation.designs.queues import draw_queue
+from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE, draw_round, plan_round
+from privlabel.evaluation.designs.unlabelled import stratified_by_score
+
+
+class Design(StrEnum):
+    ROUND = "round"
+    RANKED = "ranked"
+    AGREEMENT = "agreement"
+    SAMPLE = "sample"
+    UNLABELLED = "unlabelled"
+
+
+class SelectionOptions(TypedDict, total=False):
+    """How `review_push` chooses cases. None means the default."""
+
+    selection: str | None
+    """'round' (the default), 'ranked', 'agreement', 'sample' or 'unlabelled'."""
+    attributes: Sequence[str] | None
+    min_kappa: float | None
+    """Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
+    min_votes: int | None
+    """How many models must disagree with the label; all by default."""
+    budget: int | None
+    """At most this many open tasks, controls included. For a round, as many as in the last, or 200."""
+    random: float | None
+    """The share of a round that is drawn at random; 0.1 by default."""
+    per_attribute: int | None
+    """The size of a random sample: 50 by default, and 20 for 'unlabelled'."""
+    seed: int | None
+    controls: float | None
+    """The share of the tasks that are undisputed controls: 0.2, or none in a round, whose random part serves."""
+    exclude: Sequence[str] | None
+    """Leave out images with this content: 'nudity', 'documents' or attributes."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    questions: list[Question]
+    frame: Frame | None = None
+    attributes: list[int] | None = None
+    """Those that it was limited to."""
+
+
+_OPTIONS_OF = {
+    Design.ROUND: ("budget", "random"),
+    Design.RANKED: ("budget",),
+    Design.AGREEMENT: ("min_votes", "budget"),
+    Design.SAMPLE: ("min_votes", "per_attribute"),
+    Design.UNLABELLED: ("per_attribute",),
+}
+_RANGES = {
+    "min_kappa": (-1, 1),
+    "budget": (1, 10**9),
+    "random": (0, 1),
+    "per_attribute": (1, 10**9),
+    "seed": (0, 2**32),
+    "controls": (0, 0.9),
+}
+_CONTROL_SHARE = 0.2
+
+
+def design_of(options: SelectionOptions, voters: int) -> Design:
+    """Checks the options, which is quick."""
+    name = options.get("selection") or Design.ROUND
+    require_choice("selection", name, [design.value for design in Design])
+    design = Design(name)
+    for option, value in options.items():
+        flag = f"--{option.replace('_', '-')}"
+        fitting = [other for other, names in _OPTIONS_OF.items() if option in names]
+        if value is not None and fitting and design not in fitting:
+            raise PrivlabelError(f"{flag} goes with --selection {' or '.join(fitting)}, not {design}.")
+        low, high = (_RANGES | {"min_votes": (0, voters)}).get(option, (0, 0))
+        if isinstance(value, int | float) and not low <= value <= high:
+            raise PrivlabelError(f"{flag} {value} is out of range. Give {low} to {high:,}.")
+    return design
+
+
+def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) -> Selection:
+    """`waiting` cases count toward the budget."""
+    _require_cases(pool, design)
+    attributes = _attributes(pool.ratings, design, options)
+    pool = replace(pool, allowed=of_attributes(pool.allowed, attributes), seed=options.get("seed") or 0)
+    share = options.get("controls")
+    if share is None:
+        share = 0 if design in (Design.ROUND, Design.UNLABELLED) else _CONTROL_SHARE
+    budget = options.get("budget") or (ROUND_SIZE if design in (Design.ROUND, Design.RANKED) else None)
+    room = None if budget is None else budget - waiting
+    if room is not None and room <= 0:
+        log.info("The budget is taken up by %s, so no new one is chosen.", count(waiting, "open case"))
+        return Selection([])
+
+    size = None if room is None else max(1, room - _round_up(room * share))
+    draws, frame = _draw(pool, design, options, attributes, size)
+    if not draws:
+        log.warning("No new case fits this selection. Try another, or other --attributes.")
+    new = sum(not pool.asked[draw.image, draw.attribute] for draw in draws)
+    wanted = _round_up(new * share / (1 - share))
+    controls = draw_controls(pool, draws, wanted if room is None else min(wanted, room - new))
+    if wanted and not controls and room != new:
+        log.warning("There are no controls: no other label of these attributes is undisputed.")
+    is_limited = len(attributes) < len(pool.ratings.taxonomy)
+    return Selection(_questions(pool, [*draws, *controls]), frame, attributes if is_limited else None)
+
+
+def _attributes(ratings: Ratings, design: Design, options: SelectionOptions) -> list[int]:
+    named, min_kappa = options.get("attributes"), options.get("min_kappa")
+    chosen = ratings.taxonomy.select(named)
+    if min_kappa is None and (named is not None or design not in (Design.AGREEMENT, Design.SAMPLE)):
+        return chosen
+    if len(ratings.runs) < 2:
+        raise PrivlabelError("Kappa needs at least two models. Name --attributes instead.")
+    among = np.isin(np.arange(len(ratings.taxonomy)), chosen) & (ratings.labelled | (design == Design.UNLABELLED))
+    if min_kappa is None:
+        chosen = highest_kappa(ratings.answers, among)
+    else:
+        chosen = highest_kappa(ratings.answers, among, most=None, at_least=min_kappa)
+    log.info("By kappa: %s.", ", ".join(ratings.taxonomy[attribute].name for attribute in chosen) or "no attribute")
+    return chosen
+
+
+def _require_cases(pool: Pool, design: Design) -> None:
+    ratings = pool.ratings
+    ranked = bool((~np.isnan(pool.estimates.p_error)).any())
+    if not ratings.answered.any() and not (ranked and design in (Design.ROUND, Design.RANKED)):
+        other_way = ", or leave out --selection" if ranked else ""
+        raise PrivlabelError(
+            f"Cases are chosen by the panel's votes, and there are none. Run `privlabel label`{other_way}."
+        )
+    if design != Design.UNLABELLED and not ranked:
+        raise PrivlabelError("No vote has a label to dispute. Import labels, or use --selection unlabelled.")
+    if design == Design.UNLABELLED and not ((ratings.labels == UNKNOWN) & ratings.answered).any():
+        raise PrivlabelError("Every cell with a vote has a label. Leave out --selection.")
+
+
+def _draw(
+    pool: Pool, design: Design, options: SelectionOptions, attributes: Sequence[int], size: int | None
+) -> tuple[list[Draw], Frame | None]:
+    votes, per_attribute = options.get("min_votes"), options.get("per_attribute")
+    match design:
+        case Design.ROUND:
+            plan = plan_round(pool, size or 0, RANDOM_SHARE if (share := options.get("random")) is None else share)
+            return draw_round(pool, plan), plan.frame
+        case Design.RANKED:
+            return draw_queue(pool, pool.allowed, Kind.RANKED, size), None
+        case Design.AGREEMENT:
+            return draw_queue(pool, pool.disputed(votes) & pool.ratings.answered, Kind.AGREEMENT, size), None
+        case Design.SAMPLE:
+            return sample_of_missed(pool, attributes, votes, per_attribute or 50), None
+        case Design.UNLABELLED:
+            return stratified_by_score(pool, attributes, per_attribute or 20), None
+
+
+def _questions(pool: Pool, draws: Sequence[Draw]) -> list[Question]:
+    panel = majority(pool.ratings.answers)
+    questions = []
+    for draw in draws:
+        cell = draw.image, draw.attribute
+        rivals = [other for other in pool.classes_beside(*cell) if other != draw.attribute]
+        label, p_error = int(pool.ratings.labels[cell]), float(pool.estimates.p_error[cell])
+        questions.append(Question(draw, label, int(panel[cell]), p_error, rivals))
+    return questions
+
+
+def _round_up(number: float) -> int:
+    return math.ceil(round(number, 6))

@@ -1,0 +1,138 @@
+"""What there is to choose cases from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.ratings import PRESENT, Floats, Mask, Positions, Ratings, is_decided, raters_of
+from privlabel.core.reviews import Draw, Frame, Kind, Verdict
+from privlabel.evaluation.scoring.label_errors import Estimates
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Arrays are (images, attributes).
+
+    A label is one cell. Where classes exclude each other, an image's class is one label, which the cell of the given
+    class stands for.
+    """
+
+    ratings: Ratings
+    estimates: Estimates
+    allowed: Mask
+    """The cells that annotators may be asked about."""
+    draws: pd.DataFrame
+    """The current rows of the table of that name, with positions for `image` and `attribute`."""
+    frames: Mapping[int, Frame]
+    """Each round's, by its selection."""
+    seed: int = 0
+
+    def cells_of(self, draws: pd.DataFrame) -> Mask:
+        cells = np.zeros(self.allowed.shape, bool)
+        cells[draws["image"].to_numpy(np.intp), draws["attribute"].to_numpy(np.intp)] = True
+        return cells
+
+    def labels_of(self, draws: pd.DataFrame) -> Mask:
+        """The labels that these draws ask about."""
+        return self.cells_of(draws.assign(attribute=self.label_columns(draws)))
+
+    def label_columns(self, draws: pd.DataFrame) -> Positions:
+        return self._stands_for[draws["image"].to_numpy(np.intp), draws["attribute"].to_numpy(np.intp)].astype(np.intp)
+
+    @cached_property
+    def is_label(self) -> Mask:
+        return np.asarray(is_decided(self.ratings.labels) & (self._stands_for == np.arange(self.allowed.shape[1])))
+
+    @cached_property
+    def asked(self) -> Mask:
+        return self.cells_of(self.draws)
+
+    @cached_property
+    def waiting(self) -> pd.DataFrame:
+        return self.draws[self.draws["verdict"] == Verdict.PENDING]
+
+    @property
+    def open_cases(self) -> int:
+        return int(self.waiting["case_id"].nunique())
+
+    @cached_property
+    def unasked(self) -> Mask:
+        """The labels that a model has seen and no reviewer has."""
+        fresh = ~self.labels_of(self.draws) & ~is_decided(self.ratings.verified)
+        return np.asarray(self.allowed & self.is_label & ~np.isnan(self.estimates.p_error) & fresh)
+
+    @cached_property
+    def unfinished_classes(self) -> Mask:
+        """The labels of images for which a review has ruled out a class, and found none yet."""
+        ruled_out = self.draws[self.draws["verdict"] == Verdict.ABSENT]
+        undecided = self.draws[self.draws["verdict"] != Verdict.ABSENT]
+        labels = (
+            self.allowed & self.labels_of(ruled_out) & ~self.labels_of(undecided) & (self.ratings.labels == PRESENT)
+        )
+        unfinished = np.zeros(labels.shape, bool)
+        for members in self.estimates.classes:
+            verified = self.ratings.verified[:, members]
+            is_open = ~(verified == PRESENT).any(axis=1) & ~is_decided(verified).all(axis=1)
+            unfinished[:, members] = labels[:, members] & is_open[:, None]
+        return unfinished
+
+    def classes_beside(self, image: int, attribute: int) -> list[int]:
+        """This class and those that exclude it, the likeliest first. Empty if the attribute is no class."""
+        members = next((members for members in self.estimates.classes if attribute in members), [])
+        p_error = self.estimates.p_error[image, members]
+        likelihood = np.where(self.ratings.corrected[image, members] == PRESENT, 1 - p_error, p_error)
+        return [members[position] for position in np.argsort(-likelihood, kind="stable")]
+
+    def to_ask(self, image: int, attribute: int) -> int:
+        """The attribute under which a label is asked: for a class, the likeliest, as Present then settles it."""
+        if self.ratings.labels[image, attribute] != PRESENT:
+            return attribute
+        classes = self.classes_beside(image, attribute)
+        return next((other for other in classes if not self.asked[image, other]), attribute)
+
+    @cached_property
+    def raters(self) -> Positions:
+        """(attributes,): how many models were asked about each."""
+        return np.asarray(raters_of(self.ratings.answers).sum(axis=0))
+
+    def disputed(self, votes: int | None) -> Mask:
+        """Where at least this many models, or all of them, give the opposite of the imported label."""
+        labels = self.ratings.labels
+        against = (self.ratings.answers == 1 - labels).sum(axis=0)
+        needed = self.raters.clip(1) if votes is None else votes
+        return np.asarray(self.allowed & is_decided(labels) & (against >= needed))
+
+    def sample(self, cells: Mask, size: int, kind: Kind, stratum: str, salt: int) -> list[Draw]:
+        """A simple random sample. With the same seed, a larger one contains the smaller."""
+        images, attributes = np.nonzero(cells)
+        chosen = np.random.default_rng([self.seed, salt]).permutation(len(images))[:size]
+        return [
+            Draw(int(images[i]), int(attributes[i]), kind, len(chosen) / len(images), stratum, len(images))
+            for i in chosen
+        ]
+
+    @cached_property
+    def _stands_for(self) -> NDArray[np.int32]:
+        """For each cell, the attribute whose cell stands for its label."""
+        images, attributes = self.allowed.shape
+        columns = np.tile(np.arange(attributes, dtype=np.int32), (images, 1))
+        for members in self.estimates.classes:
+            given = self.ratings.labels[:, members] == PRESENT
+            single = given.sum(axis=1) == 1
+            columns[np.ix_(single, np.array(members))] = np.array(members)[given[single].argmax(axis=1), None]
+        return columns
+
+
+def of_attributes(cells: Mask, attributes: Sequence[int]) -> Mask:
+    return np.asarray(cells & np.isin(np.arange(cells.shape[1]), attributes))
+
+
+def highest(values: Floats, cells: Mask, number: int) -> tuple[Positions, Positions]:
+    """The images and attributes of this many of the cells, the highest value first."""
+    images, attributes = np.nonzero(cells)
+    order = np.argsort(-values[images, attributes], kind="stable")[:number]
+    return images[order], attributes[order]

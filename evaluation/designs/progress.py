@@ -1,0 +1,165 @@
+"""How far a review has come: the errors found, those left, and what the next round would find."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.ratings import Floats, Mask, is_decided
+from privlabel.core.reviews import SETTLED, Verdict
+from privlabel.evaluation.designs.forecast import recalibrated
+from privlabel.evaluation.designs.pool import Pool
+from privlabel.evaluation.designs.rounds import bounds_on_errors, chance_so_far, plan_round
+
+ALL = "all"
+FURTHER_CASES = 100
+_PROJECTED_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Progress:
+    pool: Pool
+    covered: Mask
+    """The labels that the figures are about: those that a round can ask, whichever attributes it was limited to."""
+    round_size: int
+    random_share: float
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """`export progress`."""
+        ids = self.pool.ratings.taxonomy.ids
+        shown = np.flatnonzero(self.covered.any(axis=0) | (self._reviewed_by_attribute > 0)).tolist()
+        rows = [(ALL, *self._row(slice(None))), *((ids[a], *self._row(slice(a, a + 1))) for a in shown)]
+        columns = ["attribute", "reviewed", "found", "left", "left_low", "left_high", "next_yield"]
+        return pd.DataFrame(rows if shown else [], columns=columns)
+
+    @property
+    def next_tasks(self) -> int:
+        return round(float(self._next_round.sum()))
+
+    @property
+    def corrected(self) -> int:
+        """The covered labels that a review or an imported correction has changed."""
+        return int((self.covered & (self.pool.ratings.corrected != self.pool.ratings.labels)).sum())
+
+    @property
+    def outside(self) -> int:
+        """The labels that are not covered."""
+        return int((self.pool.is_label & ~self.covered).sum())
+
+    @property
+    def random_cases(self) -> int:
+        return int((self.covered & self._chance_and_drawn[1]).sum())
+
+    @property
+    def unsettled(self) -> int:
+        """Labels that were asked and answered, to no effect."""
+        answered = self.pool.draws[self.pool.draws["verdict"].isin([Verdict.CONFLICT, Verdict.UNSURE])]
+        return int((self.covered & self.pool.labels_of(answered) & ~self._settled).sum())
+
+    @property
+    def undrawable(self) -> int:
+        """Labels that have had no chance in any finished round, and so are not bounded."""
+        return int((self.covered & ~self._settled & ~self._asked & (self._chance_and_drawn[0] == 0)).sum())
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the errors left rest on more than the models' word."""
+        return bool(self.random_cases or not (self.covered & ~self._settled & ~self._asked).any())
+
+    @cached_property
+    def bound_after_further_cases(self) -> int:
+        """The upper bound, if a hundred more random cases had no error."""
+        further = plan_round(self.pool, FURTHER_CASES, random_share=1).frame.chance
+        return self._bounds(slice(None), 1 - (1 - self._chance_and_drawn[0]) * (1 - further))[1]
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """`tasks` answered and errors `found`, from nothing and then after each push."""
+        totals, found = [(0, 0)], self._found
+        for selection in sorted(self._reviewed["selection"].unique()):
+            cases = self._reviewed[self._reviewed["selection"] <= selection]
+            totals.append((len(cases), int((found & self.pool.labels_of(cases)).sum())))
+        return pd.DataFrame(totals, columns=["tasks", "found"])
+
+    @cached_property
+    def projection(self) -> pd.DataFrame:
+        """The same, as expected of the next rounds. Refitting tends to do a little better."""
+        tasks, found = self.history.iloc[-1]
+        totals = [(tasks, found)]
+        for rounds in range(1, _PROJECTED_ROUNDS + 1):
+            expected = plan_round(self.pool, rounds * self.round_size, self.random_share).expected_tasks
+            totals.append((tasks + expected.sum(), found + (expected * self._risk).sum()))
+        return pd.DataFrame(totals, columns=["tasks", "found"])
+
+    def _row(self, columns: slice) -> tuple[int, int, float, float, float, float]:
+        reviewed, found = int(self._reviewed_by_attribute[columns].sum()), int(self._found[:, columns].sum())
+        if not self.covered[:, columns].any():
+            return reviewed, found, np.nan, np.nan, np.nan, np.nan
+        low, high = self._bounds(columns, self._chance_and_drawn[0])
+        left = np.clip(self._risk[:, columns][self.covered[:, columns]].sum(), low, high)
+        tasks = self._next_round[:, columns]
+        next_yield = (tasks * self._risk[:, columns]).sum() / tasks.sum() if tasks.any() else np.nan
+        return reviewed, found, round(float(left), 1), low, high, next_yield
+
+    def _bounds(self, columns: slice, chance: Floats) -> tuple[int, int]:
+        def own(values: NDArray[Any]) -> NDArray[Any]:
+            return values[:, columns][self.covered[:, columns]]
+
+        drawn = self._chance_and_drawn[1]
+        return bounds_on_errors(own(chance), own(drawn), own(self._asked), own(self._settled), own(self._wrong))
+
+    @cached_property
+    def _chance_and_drawn(self) -> tuple[Floats, Mask]:
+        return chance_so_far(self.pool)
+
+    @cached_property
+    def _next_round(self) -> Floats:
+        return plan_round(self.pool, self.round_size, self.random_share).expected_tasks
+
+    @cached_property
+    def _risk(self) -> Floats:
+        """That each label is an error which nobody has found."""
+        estimates = self.pool.estimates
+        scored = self.pool.is_label & ~np.isnan(estimates.p_error)
+        risk = np.zeros(scored.shape)
+        if scored.any():
+            reviewed, unsettled = scored & self._asked & self._settled, scored & ~self._settled
+            evidence = estimates.doubt[reviewed], self._wrong[reviewed], float(estimates.doubt[scored].mean())
+            risk[unsettled] = recalibrated(estimates.p_error[unsettled], *evidence)
+        return risk
+
+    @cached_property
+    def _asked(self) -> Mask:
+        return self.pool.labels_of(self.pool.draws)
+
+    @cached_property
+    def _settled(self) -> Mask:
+        return is_decided(self.pool.ratings.verified)
+
+    @cached_property
+    def _wrong(self) -> Mask:
+        """Also by the label at the time of the draw: a later import may have taken over the review's corrections."""
+        pool, draws = self.pool, self.pool.draws
+        overturned = draws[
+            draws["verdict"].isin(SETTLED) & draws["label"].notna() & (draws["verdict"] != draws["label"])
+        ]
+        return np.asarray(
+            pool.is_label & ((pool.ratings.corrected != pool.ratings.labels) | pool.labels_of(overturned))
+        )
+
+    @cached_property
+    def _reviewed(self) -> pd.DataFrame:
+        cases = self.pool.draws.drop_duplicates("case_id")
+        return cases[cases["verdict"] != Verdict.PENDING]
+
+    @cached_property
+    def _reviewed_by_attribute(self) -> NDArray[np.intp]:
+        return np.bincount(self.pool.label_columns(self._reviewed), minlength=self.covered.shape[1])
+
+    @cached_property
+    def _found(self) -> Mask:
+        return np.asarray(self._wrong & self.pool.labels_of(self._reviewed))

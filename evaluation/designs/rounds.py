@@ -1,0 +1,159 @@
+"""Rounds: the likeliest errors, and a random part from which the errors among all other labels are bounded.
+
+Each round gives every label a chance, even one that was asked before: 1 if it would be among the likeliest now, else
+that of its band of `p_error`. A random case stands for others by its chance over all rounds. Once the ranking reaches
+labels like it, their errors are found, and it stands for itself alone.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from privlabel.core.ratings import Codes, Floats, Mask, Positions, is_decided
+from privlabel.core.reviews import Draw, Frame, Kind
+from privlabel.evaluation.designs.pool import Pool, highest
+from privlabel.evaluation.designs.queues import LIKELIEST
+from privlabel.evaluation.intervals import SEED, TAIL, interval_of_draws, random_weights
+
+ROUND_SIZE, RANDOM_SHARE = 200, 0.1
+_BAND_EDGES = (0, 0.01, 0.05, 0.2, 1)
+_EVEN_SHARE = 0.7
+"""Of the random part. The rest follows `p_error`. The upper bound depends on the band with the lowest chance."""
+_OUTSIDE, _HEAD, _FIRST_BAND = range(3)
+
+
+@dataclass(frozen=True)
+class Plan:
+    frame: Frame
+    head: tuple[Positions, Positions]
+    """The likeliest errors that are still to be asked."""
+    rest: Mask
+    """The labels from which the random part is drawn."""
+
+    @property
+    def expected_tasks(self) -> Floats:
+        """(images, attributes): the chance that the round makes a task of each label."""
+        expected = np.where(self.rest, self.frame.chance, 0)
+        expected[self.head] = 1
+        return expected
+
+
+def plan_round(pool: Pool, size: int, random_share: float) -> Plan:
+    candidates = pool.unasked | pool.unfinished_classes
+    random_size = round(size * random_share) if candidates.sum() > size else 0
+    # An image that has lost its class needs another before anything else.
+    urgency = np.where(is_decided(pool.ratings.verified), 1, pool.estimates.p_error)
+    head = highest(urgency, candidates, size - random_size)
+    rest = pool.unasked.copy()
+    rest[head] = False
+    random_size = min(random_size, int(rest.sum()))
+
+    doubt = _doubt_if_unasked(pool)
+    bands = np.digitize(doubt, _BAND_EDGES[1:-1]).astype(np.int8)
+    labels = pool.allowed & pool.is_label & ~np.isnan(doubt)
+    strata = np.where(labels, bands + _FIRST_BAND, _OUTSIDE).astype(np.int8)
+    strata[labels & ~rest & (doubt > urgency[head].min(initial=1))] = _HEAD
+    strata[head] = _HEAD
+    for members in pool.estimates.classes:  # A later import may give the image another class.
+        strata[:, members] = strata[:, members].max(axis=1, keepdims=True)
+    return Plan(Frame(strata, [0, 1, *_band_chances(bands[rest], doubt[rest], random_size)]), head, rest)
+
+
+def draw_round(pool: Pool, plan: Plan) -> list[Draw]:
+    candidates = len(plan.head[0]) + int(plan.rest.sum())
+    draws = [
+        Draw(image, pool.to_ask(image, attribute), Kind.RANKED, 1.0, LIKELIEST, candidates)
+        for image, attribute in np.transpose(plan.head).tolist()
+    ]
+    # Systematic sampling from a shuffled list keeps the chances exact, also where a band is due less than one case.
+    random = np.random.default_rng([pool.seed, len(pool.frames)])
+    cells = random.permutation(np.argwhere(plan.rest))
+    strata = plan.frame.strata[cells[:, 0], cells[:, 1]]
+    order = np.argsort(strata, kind="stable")
+    chances = np.array(plan.frame.chances)[strata[order]]
+    points = random.random() + np.arange(round(chances.sum()))
+    names = [f"p_error {low} to {high}" for low, high in pairwise(_BAND_EDGES)]
+    sizes = np.bincount(strata).tolist()
+    for chosen in order[np.searchsorted(chances.cumsum(), points).clip(max=len(order) - 1)]:
+        (image, attribute), stratum = cells[chosen].tolist(), int(strata[chosen])
+        # A random class is asked as it was given, so that either answer tells whether it is wrong.
+        chance, name = plan.frame.chances[stratum], names[stratum - _FIRST_BAND]
+        draws.append(Draw(image, attribute, Kind.RANDOM, chance, name, sizes[stratum]))
+    return draws
+
+
+def _doubt_if_unasked(pool: Pool) -> Floats:
+    """Each label's `p_error`, had nobody reviewed it.
+
+    A random case's verdict can lead to corrections in the same image, which then make it look suspect itself. Others
+    like it have had no such help, so it keeps the `p_error` that it was drawn with.
+    """
+    doubt, ratings = pool.estimates.doubt.copy(), pool.ratings
+    wrong = pool.is_label & (ratings.corrected != ratings.labels)
+    drawn = pool.draws[pool.draws["kind"] == Kind.RANDOM]
+    images, attributes = drawn["image"].to_numpy(np.intp), pool.label_columns(drawn)
+    helped = wrong[images].sum(axis=1) > wrong[images, attributes]
+    cells = images[helped], attributes[helped]
+    doubt[cells] = np.minimum(doubt[cells], drawn["p_error"].to_numpy(float)[helped])
+    return doubt
+
+
+def _band_chances(bands: Codes, p_error: Floats, size: int) -> list[float]:
+    number = len(_BAND_EDGES) - 1
+    if not size:
+        return [0.0] * number
+    labels, errors = np.bincount(bands, minlength=number), np.bincount(bands, p_error + 1e-9, minlength=number)
+    weights = _EVEN_SHARE / labels.sum() + (1 - _EVEN_SHARE) * errors / labels.clip(1) / errors.sum()
+    chances = size * weights
+    while (chances > 1).any():  # What a small band cannot take goes to the others.
+        full = chances >= 1
+        share = (size - labels[full].sum()) / max(1e-12, weights[~full] @ labels[~full])
+        chances = np.where(full, 1, share * weights)
+    return [float(chance) for chance in chances]
+
+
+def chance_so_far(pool: Pool) -> tuple[Floats, Mask]:
+    """Each label's chance over all rounds, and the labels that were drawn at random.
+
+    A random part counts once all of it is answered: the cases that are answered first need not be a random few.
+    """
+    random_draws = pool.draws[pool.draws["kind"] == Kind.RANDOM]
+    unfinished = set(pool.waiting["selection"][pool.waiting["kind"] == Kind.RANDOM])
+    passed_over = np.ones(pool.allowed.shape)
+    for selection, frame in pool.frames.items():
+        passed_over *= frame.strata != _HEAD if selection in unfinished else 1 - frame.chance
+    return 1 - passed_over, pool.labels_of(random_draws[~random_draws["selection"].isin(unfinished)])
+
+
+def bounds_on_errors(chance: Floats, drawn: Mask, asked: Mask, settled: Mask, wrong: Mask) -> tuple[int, int]:
+    """A 95% interval for the errors among the unsettled labels. All five arrays are (labels,).
+
+    Each random case that was wrong stands for 1 / chance - 1 others, and the upper bound adds one unseen case of the
+    highest weight. For one chance that is the exact negative binomial bound; several are melded as in Fay and Feuer
+    (1997). A case that was asked and not settled can be either.
+    """
+    undrawn = ~settled & ~asked
+    in_doubt = int((~settled & asked).sum())
+    if not undrawn.any():
+        return 0, in_doubt
+    # The labels of the very lowest chances may as well all be wrong, if that spares the unseen case their weight.
+    levels, counts = np.unique(chance[undrawn], return_counts=True)
+    with np.errstate(divide="ignore"):
+        unseen_weights, given_up = np.append(1 / levels - 1, 0), np.append(0, counts.cumsum())
+    best = int(np.argmin(given_up - np.log(TAIL) * unseen_weights))
+
+    sampled = drawn & (chance > 0)
+    random = np.random.default_rng(SEED)
+
+    def errors_like(cases: Mask) -> Floats:
+        levels, counts = np.unique(chance[cases], return_counts=True)
+        return np.asarray((1 / levels - 1) @ random_weights(counts, random))
+
+    seen = errors_like(sampled & wrong)
+    possible = errors_like(sampled & ~settled) + unseen_weights[best] * random_weights([1], random)[0]
+    low, high = interval_of_draws(np.nan, random.poisson(seen).astype(float), random.poisson(seen + possible) + 0.0)
+    # Another selection, or a correction, may have found the very errors that the random cases stand for.
+    found_otherwise = int((wrong & ~drawn & (chance > 0) & (chance < 1)).sum())
+    most = min(int(high) + int(given_up[best]), int(undrawn.sum()))
+    return min(max(0, int(low) - found_otherwise), most), most + in_doubt

@@ -1,0 +1,77 @@
+"""What a study's review can ask, and how far it has come."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from privlabel.annotation import store
+from privlabel.annotation.people import seconds_per_case
+from privlabel.core.arguments import as_list
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.ratings import PRESENT, Mask, is_decided
+from privlabel.core.reviews import Standing
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.tables.table import fold
+from privlabel.evaluation.designs.advice import Advice, advise
+from privlabel.evaluation.designs.pool import Pool, of_attributes
+from privlabel.evaluation.designs.progress import Progress
+from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
+from privlabel.results.results import SEEN, Results
+from privlabel.results.sensitive import sensitive_images
+
+
+def review_pool(results: Results, exclude: Sequence[str] | None, *, include_nudity: bool) -> Pool:
+    """Of all images and attributes, whatever `results` is narrowed to."""
+    catalog, withheld = results.catalog, withheld_contents(results.study)
+    showable = np.array([bool(file and file.image and file.content not in withheld) for file in catalog.files], bool)
+    allowed = np.outer(showable & ~excluded_images(results, exclude or ()), results.asked)
+    if not include_nudity:
+        allowed &= ~unasked_nudity(results)
+    draws = results.all_draws[results.all_draws["state"] == Standing.CURRENT]
+    images, attributes = ({name: n for n, name in enumerate(names)} for names in (catalog.names, results.taxonomy.ids))
+    placed = draws.assign(image=draws["image"].map(images), attribute=draws["attribute"].map(attributes))
+    return Pool(results.whole, results.estimates, allowed, placed, store.load_frames(results.study, catalog))
+
+
+def review_progress(results: Results) -> Progress:
+    """The next round is taken to be like the last."""
+    last = store.last_round(results.study) or {}
+    pool = review_pool(results, last.get("exclude"), include_nudity=last.get("include_nudity", False))
+    covered = pool.allowed & pool.is_label & ~np.isnan(pool.estimates.p_error)
+    ids = results.taxonomy.ids
+    attributes = [ids.index(name) for name in last.get("attributes") or ids if name in ids]
+    next_pool = replace(pool, allowed=of_attributes(pool.allowed, attributes))
+    return Progress(next_pool, covered, last.get("budget", ROUND_SIZE), RANDOM_SHARE)
+
+
+def review_advice(results: Results, progress: Progress) -> Advice | None:
+    return advise(progress, seconds_per_case(results.judged))
+
+
+def unasked_nudity(results: Results) -> Mask:
+    """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
+    nudity = results.taxonomy.sensitive("nudity")
+    return np.outer(sensitive_images(results, "nudity"), ~np.isin(np.arange(len(results.taxonomy)), nudity))
+
+
+def excluded_images(results: Results, names: Sequence[str]) -> Mask:
+    """(images,): where a label or any one model reports this content, or nothing has checked for it."""
+    ratings, taxonomy = results.whole, results.taxonomy
+    excluded = np.zeros(len(ratings.images), bool)
+    if not names:
+        return excluded
+    reported = (ratings.corrected == PRESENT) | (ratings.answers == PRESENT).any(axis=0)
+    known = is_decided(ratings.corrected) | ratings.answered
+    for scores in results.caption_scores.values():
+        reported, known = reported | (scores > SEEN), known | ~np.isnan(scores)
+    for name in as_list(names, ","):
+        positions = taxonomy.sensitive(fold(name)) or taxonomy.select([name])
+        unchecked = ~known[:, positions].any(axis=1)
+        if unchecked.all():
+            ids = ",".join(taxonomy[position].id for position in positions)
+            raise PrivlabelError(
+                f"No label or vote tells which images show {name}. Run `privlabel label --attributes {ids}`."
+            )
+        excluded |= reported[:, positions].any(axis=1) | unchecked
+    return excluded

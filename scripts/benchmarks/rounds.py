@@ -1,0 +1,142 @@
+"""Review in rounds: the errors found, whether the interval holds those left, and the forecast of the next round.
+
+scripts/benchmark rounds LABELS               spoil a wide label file, and simulate a panel
+scripts/benchmark rounds FOLDER --truth FILE  find its real errors with the encoders, with one class per image
+"""
+
+import argparse
+import logging
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from folders import audit_folder, read_labels
+from scipy.special import expit, logit
+from simulated_review import SimulatedReview
+from simulation import simulate_votes
+
+import privlabel
+from privlabel.core.ratings import UNKNOWN, Ratings
+from privlabel.core.study.database import open_study
+from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.evaluation.designs.choosing import Design
+from privlabel.evaluation.scoring.label_errors import estimate
+from privlabel.results.results import Results
+
+ROUNDS = 5
+SLIP = 0.05
+# Two who both slip, or one who slips and an adjudicator who does too.
+SLIP_OF_THREE = SLIP**2 + 2 * SLIP * (1 - SLIP) * SLIP
+SCENARIOS = {
+    "plain": {},
+    "miscalibrated": {"distort": True},
+    "a fifth invisible": {"invisible": 0.2},
+    "two annotators and an adjudicator err on 5%": {"slips": SLIP_OF_THREE},
+    "one annotator errs on 5%": {"slips": SLIP},
+}
+
+
+def planted(truth, random, distort=False, invisible=0.0, slips=0.0):
+    """A tenth of the positives are missed. The panel takes an invisible one for absent."""
+    missed = (truth == 1) & (random.random(truth.shape) < 0.1)
+    looks = truth.where(~(missed & (random.random(truth.shape) < invisible)), 0)
+    p_present = simulate_votes(looks, random)["p_present"].to_numpy().reshape(-1, *truth.shape)
+    if distort:  # Overconfident, leaning toward present, and not by a straight line.
+        log_odds = logit(p_present.clip(1e-6, 1 - 1e-6))
+        p_present = expit(np.sign(log_odds) * np.abs(log_odds) ** 0.5 * 5 + 2)
+    labels = truth.where(~missed, 0).to_numpy(np.int8)
+    taxonomy = Taxonomy(tuple(vispr_taxonomy()[position] for position in vispr_taxonomy().select(list(truth))))
+    assert taxonomy.ids == list(truth)
+    ratings = Ratings(
+        taxonomy, list(truth.index), [None] * len(truth), labels, np.full_like(labels, UNKNOWN), [None] * 3,
+        (p_present > 0.5).astype(np.int8), p_present,
+    )  # fmt: skip
+    return SimulatedReview(ratings, truth.to_numpy(np.int8), estimate, random, slips)
+
+
+def run_rounds(review, size, rounds):
+    """A row for the state after each round."""
+    errors, rows = review.left.sum(), []
+    forecast = review.progress(size).table["next_yield"][0]
+    for number in range(1, rounds + 1):
+        missed_by = abs(review.push(size) - forecast)
+        table, left = review.progress(size).table, np.append(review.left.sum(), review.left)
+        holds = (table["left_low"] <= left) & (left <= table["left_high"])
+        forecast = table["next_yield"][0]
+        rows.append({
+            "round": number, "found": review.found / errors, "holds": holds[0], "per attribute": holds[1:].mean(),
+            "left": left[0], "estimate": table["left"][0], "high": table["left_high"][0],
+            "forecast off": missed_by, "within 10": missed_by <= 0.1,
+        })  # fmt: skip
+    return rows
+
+
+def show(title, rows):
+    table = pd.DataFrame(rows).astype(float).groupby("round").mean()
+    table.loc["all"] = table.mean()
+    print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+
+
+def show_planted(all_labels, arguments):
+    all_labels = all_labels[[name for name in vispr_taxonomy().ids if name in all_labels]]
+    for name in arguments.scenario or SCENARIOS:
+        rows, errors = [], []
+        for seed in range(arguments.seeds):
+            random = np.random.default_rng(seed)
+            review = planted(all_labels.sample(arguments.images, random_state=seed), random, **SCENARIOS[name])
+            errors.append(review.left.sum())
+            rows += run_rounds(review, int(1.5 * errors[-1] / ROUNDS), ROUNDS)
+        show(f"{name}: {arguments.seeds} trials, K = {np.mean(errors):.0f}, {ROUNDS} rounds of 0.3 K", rows)
+
+
+def show_real(study, labels, arguments):
+    privlabel.import_labels(labels, study=study)
+    with open_study(study) as opened, opened.reading():
+        results = Results(opened)
+        ratings, encodings, groups = results.whole, list(results.encodings.values()), results.catalog.contents
+    truth = read_labels(arguments.truth).rename(index=lambda image: Path(image).stem)
+    truth = truth.loc[[Path(image).stem for image in ratings.images], ratings.taxonomy.ids].to_numpy(np.int8)
+    first = estimate(ratings, encodings, groups)
+
+    def fit(now):
+        return estimate(now, encodings, groups) if (now.verified != UNKNOWN).any() else first
+
+    def new_review(seed, slips=0.0):
+        return SimulatedReview(replace(ratings), truth, fit, np.random.default_rng(seed), slips)
+
+    errors = new_review(0).left.sum()
+    size = int(1.5 * errors / ROUNDS)
+    by_cell = np.argsort(-first.p_error.ravel(), kind="stable") // truth.shape[1]
+    wrong = (ratings.labels != truth).any(axis=1)
+    print(f"{errors} wrong classes. The share found by one ranked list, of cells and of images:")
+    for length in range(size, (ROUNDS + 1) * size, size):
+        (listed := new_review(0)).push(length, Design.RANKED)
+        print(f"  {length} tasks: {wrong[np.unique(by_cell[:length])].sum() / errors:.3f}, {listed.found / errors:.3f}")
+    for name in arguments.scenario or [name for name, options in SCENARIOS.items() if set(options) <= {"slips"}]:
+        reviews = (new_review(seed, **SCENARIOS[name]) for seed in range(arguments.seeds))
+        rows = [row for review in reviews for row in run_rounds(review, size, ROUNDS)]
+        show(f"{name}: {arguments.seeds} trials, {ROUNDS} rounds of {size}", rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("--truth")
+    parser.add_argument("--study", help="keeps the folder's audit, to resume")
+    parser.add_argument("--images", type=int, default=2500, help="of the label file, drawn anew for each trial")
+    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--scenario", action="append", choices=SCENARIOS)
+    arguments = parser.parse_args()
+    logging.getLogger("privlabel").setLevel(logging.ERROR)
+    if arguments.source.is_file():
+        return show_planted(read_labels(arguments.source), arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        study = arguments.study or scratch
+        return show_real(study, audit_folder(arguments.source, study, "quick"), arguments)
+
+
+if __name__ == "__main__":
+    main()

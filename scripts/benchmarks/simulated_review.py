@@ -1,0 +1,70 @@
+"""Rounds of review on arrays, with made-up annotators: the product's choices and estimates, without a study."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import ABSENT, PRESENT
+from privlabel.evaluation.designs.choosing import Design, select
+from privlabel.evaluation.designs.pool import Pool
+from privlabel.evaluation.designs.progress import Progress
+from privlabel.evaluation.designs.rounds import RANDOM_SHARE
+
+COLUMNS = ["image", "attribute", "kind", "verdict", "selection", "label", "p_error", "case_id"]
+
+
+class SimulatedReview:
+    """`fit` makes estimates from ratings. A verdict is wrong at the rate `slips`."""
+
+    def __init__(self, ratings, truth, fit, random, slips=0.0):
+        self.ratings, self.truth, self.fit, self.random, self.slips = ratings, truth, fit, random, slips
+        self.rows, self.frames = [], {}
+        self.pool = self._refit()
+
+    def push(self, size, design=Design.ROUND, **options):
+        """Returns the share of the tasks that changed a label."""
+        seed = int(self.random.integers(2**31))
+        selection = select(self.pool, design, {"budget": size, "controls": 0, "seed": seed, **options}, 0)
+        number = len({row[4] for row in self.rows})
+        if selection.frame:
+            self.frames[number] = selection.frame
+        verified, before = self.ratings.verified.copy(), self.changed
+        for question in selection.questions:
+            image, attribute = question.draw.image, question.draw.attribute
+            slipped = self.random.random() < self.slips
+            if question.rivals:
+                classes = np.array([attribute, *question.rivals])
+                verified[image, classes] = ABSENT
+                chosen = classes[(self.truth[image, classes] == PRESENT) != slipped]
+                verified[image, self.random.choice(chosen)] = PRESENT
+            else:
+                verified[image, attribute] = self.truth[image, attribute] ^ slipped
+            verdict, label = (["absent", "present"][code] for code in (verified[image, attribute], question.label))
+            self.rows.append(
+                (image, attribute, question.draw.kind, verdict, number, label, question.p_error, len(self.rows))
+            )
+        self.ratings = replace(self.ratings, verified=verified)
+        self.pool = self._refit()
+        return (self.changed - before) / len(selection.questions)
+
+    def progress(self, size):
+        return Progress(self.pool, self.pool.is_label, size, RANDOM_SHARE)
+
+    @property
+    def changed(self):
+        return int((self.pool.is_label & (self.ratings.corrected != self.ratings.labels)).sum())
+
+    @property
+    def left(self):
+        """(attributes,): the labels that are wrong now."""
+        return (self.pool.is_label & (self.ratings.corrected != self.truth)).sum(axis=0)
+
+    @property
+    def found(self):
+        mended = (self.ratings.labels != self.truth) & (self.ratings.corrected == self.truth)
+        return int((self.pool.is_label & mended).sum())
+
+    def _refit(self):
+        draws = pd.DataFrame(self.rows, columns=COLUMNS)
+        return Pool(self.ratings, self.fit(self.ratings), np.ones(self.truth.shape, bool), draws, self.frames)
