@@ -9,12 +9,13 @@
     .task { display: flex; gap: 12px; align-items: flex-start; }
     .photo { flex: 1 1 0; min-width: 0; }
     .form { flex: 0 0 clamp(260px, 30%, 380px); max-height: calc(100vh - 130px); overflow: auto; }
-    .form h3, .form h5 { font-size: 18px; line-height: 1.25; margin: 0 0 6px !important; }
-    .form h5 { font-size: 14px; }
+    .form h3 { font-size: 20px !important; line-height: 1.25 !important; margin: 0 0 6px !important; }
+    .form h5 { font-size: 14px !important; margin: 0 !important; }
     .form .lsf-choices { margin: 0 0 4px; }
-    .form .lsf-choice__item { margin: 0; }
+    .form .lsf-htx-richtext, .form .lsf-richtext__container { font-size: 14px; line-height: 1.35; padding: 0; }
     .flag { border-top: 1px solid #ccc; padding-top: 4px; }
-    .keys { font-size: 12px; opacity: 0.75; }
+    .keys { margin-top: 8px; opacity: 0.75; }
+    @media (max-height: 600px) { .form { flex-basis: 40%; } }
     @media (max-width: 700px) { .task { display: block; } .form { max-height: none; } }
   </Style>
   <View className="photo">
@@ -32,13 +33,13 @@
         <Choice value="Withhold this image" alias="withhold" hotkey="0"/>
       </Choices>
     </View>
-    <Text name="definition" value="$definition"/>
-    <View className="keys"><Text name="keys" value="Ctrl and + zooms in, Ctrl and - out. Ctrl+Enter submits."/></View>
     <View visibleWhen="choice-selected" whenTagName="answer" whenChoiceValue="absent">
       <Header value="Why? (optional)" size="5"/>
       <Choices name="reason" toName="image" choice="single" showInline="true" value="$reasons"/>
       <TextArea name="note" toName="image" placeholder="A note, then Enter. No private details." rows="1" maxSubmissions="1" editable="true"/>
     </View>
+    <Text name="definition" value="$definition"/>
+    <View className="keys"><Text name="keys" value="Ctrl and + zooms in, Ctrl and - out. Ctrl+Enter submits."/></View>
   </View>
   <!-- The last tag that uses a field sets its type in the table of tasks, which shows thumbnails for an image. -->
   <View style="display:none"><Text name="address" value="$image"/></View>

@@ -95,7 +95,7 @@ def run_server(study: Study, port: int, public_url: str | None, email: str) -> I
             (folder / "server.log").open("wb") as output,
             # In a session of its own, it is still there for a last snapshot after Ctrl-C.
             subprocess.Popen(
-                [str(python), "-B", str(_LAUNCHER), *arguments],
+                [str(python), "-P", str(_LAUNCHER), *arguments],
                 cwd=folder,
                 env=_environment(folder, saved),
                 stdin=subprocess.PIPE,

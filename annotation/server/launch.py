@@ -1,7 +1,9 @@
-"""Runs in Label Studio's own environment, and starts it."""
+"""Runs in Label Studio's own environment, and starts it with this folder's templates in front of its own."""
 
 import os
+import sys
 import threading
+from pathlib import Path
 
 
 def end_with_parent() -> None:
@@ -10,9 +12,15 @@ def end_with_parent() -> None:
     os._exit(0)
 
 
+def start() -> None:
+    from django.conf import settings
+    from label_studio import server
+
+    sys.path.insert(0, server.LS_PATH)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "label_studio.core.settings.label_studio"
+    settings.TEMPLATES[0]["DIRS"].insert(0, str(Path(__file__).parent))
+    server.main()
+
+
 threading.Thread(target=end_with_parent, daemon=True).start()
-os.environ["DJANGO_SETTINGS_MODULE"] = "privlabel_settings"
-
-from label_studio.server import main  # noqa: E402
-
-main()
+start()

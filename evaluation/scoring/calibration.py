@@ -5,12 +5,12 @@ fitted on the cells that have its kind of evidence, so a panel that has seen few
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.evaluation.scoring.context import (
     COMPANIONS,
     label_correlations,
@@ -56,6 +56,13 @@ class Fold:
     evidence: Evidence
     taught: Mask
     """(images, attributes): the cells with a label or a verdict, outside the images to be judged."""
+    verdicts: Codes
+    """(images, attributes): those that count as the truth in fitting a stage."""
+
+    def without_verdicts(self, cells: Mask) -> "Fold":
+        """On those of these cells that have a label to fit instead."""
+        hidden = cells & is_decided(self.ratings.labels)
+        return replace(self, verdicts=np.where(hidden, UNKNOWN, self.verdicts).astype(np.int8))
 
     def probe(self, targets: Floats) -> Floats:
         """(images, attributes): what the embeddings learn of these 0..1 targets, in their standard deviations."""
@@ -71,9 +78,12 @@ def judge(fold: Fold, independent: Mask) -> Judgement:
     """`independent` is (attributes, attributes): whose labels may serve as evidence for each other."""
     shape = fold.taught.shape
     result = Judgement(fold.evidence.from_pixels, np.full((2, *shape), np.nan, np.float32))
-    _weigh_pixels(fold, result)
-    _weigh_votes(fold, result)
-    _weigh_other_labels(fold, result, independent)
+    correlations = label_correlations(fold.ratings.corrected[fold.taught.any(axis=1)]) * independent
+    # Cases were chosen on all the evidence. A stage that lacks some of it would take their errors to be typical.
+    accompanied = np.broadcast_to(correlations.any(axis=1), shape)
+    _weigh_pixels(fold.without_verdicts(accompanied | ~np.isnan(fold.evidence.votes)), result)
+    _weigh_votes(fold.without_verdicts(accompanied), result)
+    _weigh_other_labels(fold, result, correlations)
     _weigh_other_errors(fold, result, independent)
     return result
 
@@ -113,9 +123,8 @@ def _weigh_votes(fold: Fold, result: Judgement) -> None:
     _fit_stage(fold, result, cells, columns, [_LEVEL, _WEIGHT, *[_VOTE] * (1 + len(fold.ratings.runs))])
 
 
-def _weigh_other_labels(fold: Fold, result: Judgement, independent: Mask) -> None:
+def _weigh_other_labels(fold: Fold, result: Judgement, correlations: Floats) -> None:
     labels = fold.ratings.corrected
-    correlations = label_correlations(labels[fold.taught.any(axis=1)]) * independent
     companions = [strongest(row) for row in correlations]
     signs = signs_of(labels)
     known = is_decided(labels)
@@ -195,7 +204,7 @@ def _fit_stage(
     attributes = np.flatnonzero(cells.any(axis=0)).tolist()
     if not attributes:
         return
-    labels, verified = fold.ratings.labels, fold.ratings.verified
+    labels, verified = fold.ratings.labels, fold.verdicts
     features, cases = [], []
     for attribute in attributes:
         rows = np.ascontiguousarray(cells[:, attribute])

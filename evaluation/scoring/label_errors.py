@@ -48,7 +48,7 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
     with progress("Ranking labels", len(np.unique(folds)), "folds") as advance:
         for number in np.unique(folds):
             held_out = folds == number
-            judgement = _judge_fold(Fold(ratings, evidence, labelled & ~held_out[:, None]))
+            judgement = _judge_fold(Fold(ratings, evidence, labelled & ~held_out[:, None], ratings.verified))
             log_odds, (if_absent, if_present) = judgement.log_odds[held_out], judgement.label_evidence[:, held_out]
             score[held_out] = expit(log_odds)
             marked = ratings.labels[held_out] == PRESENT

@@ -1,8 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
 import privlabel
+from privlabel.annotation.client import connect, existing_server
+from scripts.benchmarks.measuring import free_port
+from tests.annotation.label_studio import serve, small_study
 from tests.helpers import make_images, simulated_tables
 
 
@@ -29,6 +33,7 @@ def annotation(person, answer, *, minute=0, editor=None, reason=None, flag=False
         "completed_by": person,
         "updated_by": editor or person,
         "was_cancelled": skipped,
+        "lead_time": 2.0 * person,
         "updated_at": f"2030-01-01T10:{minute:02}:00.000000Z",
         "result": [{"from_name": name, "value": {"choices": [value]}} for name, value in fields.items() if value],
     }
@@ -46,7 +51,7 @@ class ByFile:
         privlabel.review_push(study=self.study, output=self.folder / name, **options)
         return [task["data"]["case_id"] for task in json.loads((self.folder / name).read_text())]
 
-    def pull(self, annotations, **options):
+    def pull(self, annotations, drafts=None, **options):
         tasks = [
             {
                 "id": self.places.setdefault(key, len(self.places)),
@@ -54,17 +59,21 @@ class ByFile:
                 "created_at": self.created,
                 "data": {"case_id": key},
                 "annotations": given,
+                "drafts": (drafts or {}).get(key, []),
             }
             for key, given in annotations.items()
         ]
         (self.folder / "export.json").write_text(json.dumps(tasks))
         return privlabel.review_pull(study=self.study, source=self.folder / "export.json", **options)
 
-    def answer_truly(self, truth):
+    def true_answers(self, truth):
         answers = {
             key: ["absent", "present"][truth.loc[case.image, case.attribute]] for key, case in self.reviews.iterrows()
         }
-        return self.pull({key: [annotation(2, answer), annotation(3, answer)] for key, answer in answers.items()})
+        return {key: [annotation(2, answer), annotation(3, answer)] for key, answer in answers.items()}
+
+    def answer_truly(self, truth):
+        return self.pull(self.true_answers(truth))
 
     def export(self, table):
         return privlabel.export(table, study=self.study)
@@ -80,3 +89,21 @@ class ByFile:
 @pytest.fixture
 def review(ready, tmp_path):
     return ByFile(ready, tmp_path)
+
+
+@pytest.fixture(scope="package")
+def live(tmp_path_factory):
+    study, port = small_study(tmp_path_factory.mktemp("live")), free_port()
+    with serve(study, "--port", port, "--snapshot-seconds", 5) as (process, invite):
+        saved = json.loads((study / "review" / "server.json").read_text())
+        with connect(existing_server(saved["url"], saved["token"])) as client:
+            yield SimpleNamespace(study=study, port=port, invite=invite, sdk=client.sdk, client=client, **saved)
+    assert process.returncode == 0
+
+
+@pytest.fixture
+def guest(live, tmp_path, monkeypatch):
+    """Another study, for which the running server is an existing one that cannot see its images."""
+    monkeypatch.setenv("LABEL_STUDIO_URL", live.url + "/")
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", live.token + "\n")
+    return small_study(tmp_path)

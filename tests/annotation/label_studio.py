@@ -1,21 +1,54 @@
 """Driving a real Label Studio: its server through `review serve`, and its pages as an annotator."""
 
-import itertools
 import re
 import signal
 import ssl
 import subprocess
+import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import pandas as pd
 import trustme
 from playwright.sync_api import expect
 
-from tests.helpers import COMMAND, running
+import privlabel
+from tests.helpers import COMMAND, make_images, running
 
 PASSWORD = "correct-horse-battery"
+FACE = "a10_face_partial"
+
+
+def small_study(folder):
+    """Four images that the panel disputes, and two controls."""
+    names = [f"telling name {n}.png" for n in range(6)]
+    study = folder / "study"
+    privlabel.import_images(make_images(folder / "photos", *names), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": names, FACE: 0}), study=study)
+    votes = pd.DataFrame({"image": names, "attribute": FACE, "p_present": [0.9] * 4 + [0.1] * 2})
+    privlabel.import_votes(pd.concat(votes.assign(model=model) for model in "ab"), study=study)
+    return study
+
+
+def reviews(study):
+    return privlabel.export("reviews", study=study).set_index("case_id")
+
+
+def address(pushed):
+    return pushed.destination.split()[-1]
+
+
+def project_of(pushed):
+    return int(address(pushed).split("/")[-2])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
 
 
 @contextmanager
@@ -60,6 +93,7 @@ def tls_proxy(port):
 class Annotator:
     def __init__(self, browser, invite, email):
         self.page = browser.new_page(viewport={"width": 1400, "height": 900}, ignore_https_errors=True)
+        self.task = None
         self.page.set_default_timeout(60_000)
         self.page.goto(invite)
         self.page.fill("#email", email)
@@ -68,13 +102,18 @@ class Annotator:
         with self.page.expect_navigation():
             self.page.click("button[type=submit]")
 
-    def open(self, address):
+    def open(self, address, *, by_button=False, behind_the_notice=()):
         """Read the notice, which must hide the first image, and return it."""
         with self._next_task():
-            self.page.goto(address)
+            self.page.goto(address.partition("/data")[0] if by_button else address)
+            if by_button:
+                self.page.get_by_text("Label All Tasks", exact=True).click()
         notice = self.page.get_by_text("These are private photos")
         text = notice.inner_text()
         expect(self.page.locator(".lsf-modal-ls")).to_have_css("background-color", "rgb(58, 61, 68)", timeout=60_000)
+        if behind_the_notice:
+            self.image_width()
+            self.press(behind_the_notice)
         self.page.keyboard.press("Escape")
         notice.wait_for(state="hidden")
         return text
@@ -83,12 +122,19 @@ class Annotator:
         """Of the picture that the page has decoded."""
         return self.page.wait_for_function("document.querySelector('img[alt=image]')?.naturalWidth").json_value()
 
-    def answer(self, keys, note=None):
+    @property
+    def key(self):
+        return self.task["data"]["case_id"]
+
+    def press(self, keys):
         self.page.locator(".lsf-current-task__task-id", has_text=re.compile(rf"^{self.task['id']}\d+ of")).wait_for()
         self.image_width()
         for key in keys:
             self.page.keyboard.press(key)
             self.page.wait_for_timeout(150)
+
+    def answer(self, keys, note=None):
+        self.press(keys)
         if note:
             self.page.get_by_placeholder("A note").fill(note)
             self.page.keyboard.press("Enter")
@@ -112,12 +158,17 @@ class FormAnnotator:
         form = {"email": email, "password": PASSWORD, "how_find_us": "Other", "elaborate": "Invited"}
         assert self._post(invite, data=form).is_redirect
 
-    def answer_all(self, project, choices):
-        for choice in itertools.cycle(choices):
-            if not (task := self._http.get(f"/api/projects/{project}/next/")).is_success:
-                return
-            result = [{"from_name": "answer", "to_name": "image", "type": "choices", "value": {"choices": [choice]}}]
-            self._post(f"/api/tasks/{task.json()['id']}/annotations/", json={"result": result}).raise_for_status()
+    def open_tasks(self, project):
+        counts = self._http.get(f"/api/projects/{project}/").json()
+        return counts["queue_total"] - counts["queue_done"]
+
+    def answer_all(self, project, choose):
+        """`choose` gives the answer for a case's key."""
+        while (response := self._http.get(f"/api/projects/{project}/next/")).is_success:
+            task = response.json()
+            value = {"choices": [choose(task["data"]["case_id"])]}
+            result = [{"from_name": "answer", "to_name": "image", "type": "choices", "value": value}]
+            self._post(f"/api/tasks/{task['id']}/annotations/", json={"result": result}).raise_for_status()
 
     def _post(self, address, **body):
         return self._http.post(address, headers={"X-CSRFToken": self._http.cookies["csrftoken"]}, **body)

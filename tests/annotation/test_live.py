@@ -6,11 +6,9 @@ import random
 import shutil
 import signal
 import stat
-import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import httpx
 import pandas as pd
@@ -19,71 +17,33 @@ from playwright.sync_api import expect
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.annotation.client import Client, connect, existing_server
+from privlabel.annotation.client import Client
 from privlabel.annotation.tasks import LABEL_CONFIG
 from privlabel.core.study.database import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.conftest import annotation
-from tests.annotation.label_studio import Annotator, serve, tls_proxy
+from tests.annotation.label_studio import (
+    FACE,
+    Annotator,
+    address,
+    project_of,
+    reviews,
+    serve,
+    small_study,
+    tls_proxy,
+    wait_for,
+)
 from tests.faults.processes import run, succeed
-from tests.helpers import HOSTILE, cells, cli, make_images, running
+from tests.helpers import HOSTILE, cells, cli, running
 
 pytestmark = pytest.mark.slow
-FACE = "a10_face_partial"
-
-
-def small_study(folder):
-    """Four images that the panel disputes, and two controls."""
-    names = [f"telling name {n}.png" for n in range(6)]
-    study = folder / "study"
-    privlabel.import_images(make_images(folder / "photos", *names), study=study)
-    privlabel.import_labels(pd.DataFrame({"image": names, FACE: 0}), study=study)
-    votes = pd.DataFrame({"image": names, "attribute": FACE, "p_present": [0.9] * 4 + [0.1] * 2})
-    privlabel.import_votes(pd.concat(votes.assign(model=model) for model in "ab"), study=study)
-    return study
-
-
-def reviews(study):
-    return privlabel.export("reviews", study=study).set_index("case_id")
-
-
-def address(pushed):
-    return pushed.destination.split()[-1]
-
-
-def project_of(pushed):
-    return int(address(pushed).split("/")[-2])
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.3)
-
-
-@pytest.fixture(scope="module")
-def live(tmp_path_factory):
-    study, port = small_study(tmp_path_factory.mktemp("live")), free_port()
-    with serve(study, "--port", port, "--snapshot-seconds", 5) as (process, invite):
-        saved = json.loads((study / "review" / "server.json").read_text())
-        with connect(existing_server(saved["url"], saved["token"])) as client:
-            yield SimpleNamespace(study=study, port=port, invite=invite, sdk=client.sdk, client=client, **saved)
-    assert process.returncode == 0
-
-
-@pytest.fixture
-def guest(live, tmp_path, monkeypatch):
-    """Another study, for which the running server is an existing one that cannot see its images."""
-    monkeypatch.setenv("LABEL_STUDIO_URL", live.url + "/")
-    monkeypatch.setenv("LABEL_STUDIO_API_KEY", live.token + "\n")
-    return small_study(tmp_path)
 
 
 def test_two_people_answer_by_keyboard_and_a_third_adjudicates(live, browser):
     study = live.study
-    pushed = privlabel.review_push(study=study)
-    assert (pushed.tasks, privlabel.review_push(study=study).tasks) == (5, 0)
+    push = partial(privlabel.review_push, study=study, selection="agreement")
+    pushed = push()
+    assert (pushed.tasks, push().tasks) == (5, 0)
     cases = reviews(study)
     missed, wrong, disputed, flagged = cases.query("kind == 'agreement'").index
     [control] = cases.query("kind == 'control'").index
@@ -112,7 +72,7 @@ def test_two_people_answer_by_keyboard_and_a_third_adjudicates(live, browser):
         "bo@example.org": 0,
     }
     assert status.withheld == [f"{cases.loc[flagged, 'image']} (by bo@example.org)"]
-    assert flagged not in {task.key for task in live.client.snapshot(project_of(pushed))}
+    assert [task.key for task in live.client.snapshot(project_of(pushed)) if task.withdrawn] == [flagged]
 
     with pytest.raises(PrivlabelError, match="no account"):
         privlabel.review_push(study=study, adjudicate="cy@example.org")
@@ -154,7 +114,7 @@ def test_the_table_of_tasks_shows_no_photo_even_in_an_older_project(live, guest,
     live.sdk.projects.update(
         project, label_config=LABEL_CONFIG.replace('value="$image"/></View>', 'value="-"/></View>')
     )
-    assert photos_in_the_table() == 5
+    assert photos_in_the_table() == 6
     privlabel.review_push(study=guest, embed_images=True)
     assert photos_in_the_table() == 0
     person.page.close()
@@ -215,7 +175,7 @@ def test_embedded_images_and_markup_with_a_personal_access_token(live, guest, br
     with pytest.raises(PrivlabelError, match="--image-base-url"):
         privlabel.review_push(study=guest)
     pushed = privlabel.review_push(study=guest, embed_images=True)
-    assert pushed.tasks == 5
+    assert pushed.tasks == 6
     assert "into every export" in said.text
     person = Annotator(browser, live.invite, "embedded@example.org")
     person.open(address(pushed))
@@ -270,13 +230,13 @@ def test_a_crash_doubles_no_project_and_no_task(live, guest, monkeypatch):
             with pytest.raises(KeyboardInterrupt):
                 push()
     pushed = push()
-    assert pushed.tasks == 3
+    assert pushed.tasks == 4
     assert sorted(task.key for task in live.client.snapshot(project_of(pushed))) == sorted(reviews(guest).index)
     assert len(list(live.sdk.projects.list())) == projects_before + 1
     live.sdk.projects.delete(project_of(pushed))
     with pytest.raises(PrivlabelError, match="--again"):
         push()
-    assert push(again=True).tasks == 5
+    assert push(again=True).tasks == 6
 
 
 def test_a_withheld_task_that_another_deletes_during_a_pull_is_no_error(live, guest, monkeypatch):
@@ -319,8 +279,8 @@ def test_push_and_pull_survive_sigkill(live, guest):
     for task in tasks:
         live.sdk.annotations.create(task.id, result=form_with("present"))
     after_kills("pull")
-    assert reviews(guest)["verdict"].tolist() == ["present"] * 5
-    assert len(privlabel.export("changes", study=guest)) == 5
+    assert reviews(guest)["verdict"].tolist() == ["present"] * 6
+    assert len(privlabel.export("changes", study=guest)) == 6
 
 
 def form_with(choice):
@@ -328,7 +288,7 @@ def form_with(choice):
 
 
 def test_by_file_through_the_servers_own_import_and_exports(live, guest, tmp_path):
-    privlabel.review_push(study=guest, output=tmp_path / "tasks.json")
+    privlabel.review_push(study=guest, output=tmp_path / "tasks.json", selection="agreement")
     project = live.sdk.projects.create(title="By file", label_config=(tmp_path / "tasks.config.xml").read_text()).id
     live.sdk.projects.import_tasks(project, request=json.loads((tmp_path / "tasks.json").read_text()))
     tasks = sorted(live.sdk.tasks.list(project=project), key=lambda task: task.id)
@@ -359,7 +319,7 @@ def test_by_file_through_the_servers_own_import_and_exports(live, guest, tmp_pat
     )
     assert pull("first.json") == ["pending"] * 5
     assert len(privlabel.review_status(study=guest).ignored) == 4
-    privlabel.review_push(study=guest, output=tmp_path / "tasks.json", annotators=1)
+    privlabel.review_push(study=guest, output=tmp_path / "tasks.json", annotators=1, again=True)
     live.sdk.annotations.update(mine[3].id, result=[mine[3].result[0] | {"value": {"choices": ["absent"]}}])
     assert pull("second.json") == ["present", "present", "present", "absent", "present"]
     (tmp_path / "unseen.json").write_text(json.dumps(json.loads((tmp_path / "second.json").read_text())[1:]))

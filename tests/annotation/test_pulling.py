@@ -1,10 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.annotation import store
 from privlabel.annotation.snapshots import learn_emails
 from privlabel.core.study.database import open_study
 from tests.annotation.conftest import annotation as said_by
@@ -234,3 +236,28 @@ def test_close_finds_the_staged_images_of_a_project_that_has_moved(review, tmp_p
     assert list(moved.rglob("*.jpg"))
     privlabel.review_close(study=moved / "study")
     assert not list(moved.rglob("*.jpg"))
+
+
+def test_each_flag_acts_once_even_in_a_draft(review, keys):
+    image = review.reviews.loc[keys[0], "image"]
+    draft = {"created_username": "Ann Lee ann@example.org, 2", "result": said_by(2, None, flag=True)["result"]}
+    assert review.pull({keys[0]: []}, drafts={keys[0]: [draft, 7]}).withheld == [f"{image} (by 2)"]
+    privlabel.review_withhold([image], study=review.study, undo=True)
+    submitted = said_by(2, "unsure", flag=True)
+    assert review.pull({keys[0]: [submitted]}).withheld == []
+    assert review.pull({keys[0]: [submitted, said_by(3, "unsure", flag=True)]}).withheld == [f"{image} (by 3)"]
+
+
+def test_answers_given_while_the_review_was_closed_never_count(review, keys, monkeypatch):
+    def at(minute):
+        monkeypatch.setattr(store, "time", SimpleNamespace(time=pd.Timestamp(f"2030-01-01T10:{minute}Z").timestamp))
+
+    review.pull({keys[0]: PRESENT})
+    at(10)
+    privlabel.review_close(study=review.study)
+    at(20)
+    review.push(again=True)
+    early, blind, late = ([said_by(person, "absent", minute=m) for person in (2, 3)] for m in (5, 15, 25))
+    status = review.pull(dict(zip(keys, (blind, early, blind, late), strict=False)))
+    assert review.reviews.loc[keys[:4], "verdict"].tolist() == ["present", "absent", "pending", "absent"]
+    assert status.ignored == {"given after the image was taken away": 2}

@@ -1,5 +1,6 @@
 """Each page's examples run in order, against a real Label Studio. Tiny models stand in for the downloaded ones."""
 
+import itertools
 import json
 import re
 import shlex
@@ -119,10 +120,11 @@ class Reader:
             first, second, third = self._people
             project = int(printed.split("/")[-2])
             if "--adjudicate" in words:
-                third.answer_all(project, ["present"])
+                third.answer_all(project, lambda _: "present")
             else:
-                first.answer_all(project, ["present"])
-                second.answer_all(project, ["present", "absent"])
+                first.answer_all(project, lambda _: "present")
+                alternating = itertools.cycle(["present", "absent"])
+                second.answer_all(project, lambda _: next(alternating))
 
     def _serve(self, study):
         if self._started_once.exists():

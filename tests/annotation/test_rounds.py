@@ -1,0 +1,186 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import privlabel
+from privlabel.results import kept_estimates
+from tests.annotation.conftest import ByFile, annotation
+from tests.helpers import cells, make_images, simulated_tables
+
+CLASSES = ["cat", "dog", "fox"]
+
+
+def errors_in(review, truth):
+    return sum(label != truth.loc[cell] for cell, label in cells(review.export("labels")).items())
+
+
+def total(review):
+    return review.export("progress").set_index("attribute").loc["all"]
+
+
+def next_steps(review):
+    return " ".join(privlabel.status(study=review.study).next_steps)
+
+
+def test_rounds_go_on_until_few_errors_are_left_and_the_card_says_how_many(review, truth, tmp_path):
+    errors, suspects = errors_in(review, truth), review.export("suspects")
+    keys = review.push(budget=30)
+    assert review.push() == keys
+    drawn = review.reviews.groupby("kind")
+    assert drawn.size().to_dict() == {"random": 3, "ranked": 27}
+    assert set(cells(drawn.get_group("ranked"))) == set(cells(suspects[:27]))
+    assert cells(review.reviews, "p_error").items() <= cells(suspects, "p_error").items()
+    assert "Finish the 30 open cases" in str(privlabel.review_status(study=review.study))
+
+    status = review.answer_truly(truth)
+    assert "Go on: the next round of 30 tasks" in str(status)
+    assert "in 5 min of annotators' time" in str(status)
+    assert status.annotators["seconds"].tolist() == [4, 6]
+    assert "review push" in next_steps(review)
+    assert "release" not in next_steps(review)
+    while status.go_on:
+        assert len(review.push()) == 30
+        status = review.answer_truly(truth)
+        assert total(review)["left_low"] <= errors_in(review, truth) <= total(review)["left_high"]
+    assert "You can stop" in str(status)
+    assert "review close" in next_steps(review)
+    progress = review.export("progress").set_index("attribute")
+    assert progress.loc["all", "found"] == errors - errors_in(review, truth) > 0.9 * errors
+    assert progress.loc["all", "reviewed"] == progress["reviewed"][1:].sum() == len(review.reviews) < 4 * errors
+
+    privlabel.release_create("v1", study=review.study, output=tmp_path / "v1", images=False)
+    card = (tmp_path / "v1" / "README.md").read_text()
+    found, left = progress.loc["all", ["found", "left"]]
+    assert f"| Before review | {(found + left) / 720:.2%} |" in card
+    assert f"| After review | {left / 720:.2%} |" in card
+    page = privlabel.write_report(study=review.study).report.read_text()
+    assert [text for text in ("You can stop", "Errors found against tasks", "Annotator 2") if text not in page] == []
+
+
+def test_a_ranked_list_alone_never_ends_a_review_or_gives_a_rate(review, truth, tmp_path):
+    review.push(selection="ranked", budget=300)
+    assert review.answer_truly(truth).go_on
+    assert total(review)["left_high"] == 720 - 300
+    privlabel.release_create("v1", study=review.study, output=tmp_path / "v1", images=False)
+    assert "has not been measured" in (tmp_path / "v1" / "README.md").read_text()
+
+
+def test_the_bound_allows_for_what_no_finished_round_has_seen(review, truth, tmp_path):
+    review.push(budget=100, random=1, attributes=["a4_gender"])
+    hard = review.reviews.index[0]
+    answers = review.true_answers(truth)
+    review.pull(answers | {hard: []})
+    assert total(review)["left_high"] == 720 - 99
+    review.pull(answers)
+    bounds = review.export("progress").set_index("attribute")["left_high"]
+    assert (bounds["a4_gender"] < 10, bounds["a17_color"]) == (True, 120)
+    assert bounds["all"] == bounds["a4_gender"] + 600
+
+    new = make_images(tmp_path / "more", *(f"{n}.png" for n in range(150)))
+    names = [f"{n}.png" for n in range(120, 150)]
+    privlabel.import_images(new, study=review.study)
+    privlabel.import_labels(pd.DataFrame({"image": names, "a4_gender": 0}), study=review.study)
+    votes = pd.DataFrame({"image": names, "attribute": "a4_gender", "model": "late", "p_present": 0.1})
+    privlabel.import_votes(votes, study=review.study)
+    assert total(review)["left_high"] == bounds["all"] + 30
+
+
+def test_importing_the_corrected_labels_does_not_hide_what_the_random_cases_showed(review, truth):
+    review.push(budget=60, random=1)
+    review.answer_truly(truth)
+    before = total(review)
+    privlabel.import_labels(review.export("labels"), study=review.study)
+    columns = ["found", "left_low", "left_high"]
+    assert before["left_low"] > 0
+    assert total(review)[columns].tolist() == before[columns].tolist()
+
+
+def test_withheld_images_are_left_out_and_that_is_said(review, truth):
+    review.push(budget=20)
+    privlabel.review_withhold([review.reviews["image"].iloc[0]], study=review.study)
+    assert "leave out 6 labels" in str(review.answer_truly(truth))
+
+
+def test_verdicts_on_unlabelled_cells_change_the_scores_of_other_images(ready, tmp_path):
+    truth, _, votes = simulated_tables(120)
+    review = ByFile(tmp_path / "unlabelled", tmp_path)
+    privlabel.import_images(tmp_path / "photos", study=review.study)
+    privlabel.import_votes(votes, study=review.study)
+
+    def loss():
+        scores = review.export("scores").merge(review.reviews, how="left").query("verdict.isna()")
+        return np.mean([(score - truth.loc[cell]) ** 2 for cell, score in cells(scores, "score").items()])
+
+    review.push(selection="unlabelled")
+    before = loss()
+    review.answer_truly(truth)
+    assert loss() < 0.8 * before
+
+
+def test_the_fit_is_kept_until_its_input_changes(review, truth, monkeypatch):
+    fits, estimate = [], kept_estimates.estimate
+    monkeypatch.setattr(kept_estimates, "estimate", lambda *given: fits.append(given) or estimate(*given))
+    first = review.export("suspects")
+    review.push(budget=5)
+    assert review.export("suspects").equals(first)
+    assert len(fits) == 1
+    (review.study / "scores.npz").write_bytes(b"PK damaged")
+    assert review.export("suspects").equals(first)
+    review.answer_truly(truth)
+    assert not review.export("suspects").equals(first)
+    assert len(fits) == 3
+
+
+@pytest.fixture
+def classes(study, tmp_path):
+    """Image 0 is a dog and image 1 a fox. Both are labelled cat, and the model takes both for dogs."""
+    names = [f"{n}.jpg" for n in range(45)]
+    given = np.array([0, 0, *np.arange(2, 45) % 3])
+    seen = np.eye(3)[[1, 1, *given[2:]]] * 0.9 + 0.03
+    privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
+    taxonomy = pd.DataFrame({"id": CLASSES, "name": CLASSES, "question": [f"A {name}?" for name in CLASSES]})
+    labels = pd.DataFrame(np.eye(3, dtype=int)[given], pd.Index(names, name="image"), CLASSES)
+    privlabel.import_labels(labels, study=study, taxonomy=taxonomy)
+    cell = pd.MultiIndex.from_product([names, CLASSES], names=["image", "attribute"])
+    privlabel.import_votes(pd.DataFrame({"p_present": seen.ravel(), "model": "m"}, cell).reset_index(), study=study)
+    return ByFile(study, tmp_path)
+
+
+def classes_of(review, image):
+    return review.export("labels").query("image == @image and label == 1")["attribute"].tolist()
+
+
+def both(answer, reason=None):
+    return [annotation(person, answer, reason=reason) for person in (2, 3)]
+
+
+@pytest.mark.parametrize("selection", ["round", "ranked"])
+def test_a_wrong_class_is_one_task_and_one_correction(classes, selection, tmp_path):
+    classes.push(selection=selection, budget=2, controls=0)
+    cases = classes.reviews.sort_values("image")
+    assert cases[["image", "attribute"]].to_numpy().tolist() == [["0.jpg", "dog"], ["1.jpg", "dog"]]
+    offered = json.loads((tmp_path / "tasks.json").read_text())[0]["data"]["reasons"]
+    assert [reason["value"] for reason in offered] == ["cat instead", "fox instead", "Something else"]
+    dog, fox = cases.index
+    classes.pull({dog: both("present"), fox: both("absent", "fox instead")})
+    assert [classes_of(classes, image) for image in cases["image"]] == [["dog"], ["fox"]]
+    assert total(classes)[["reviewed", "found"]].tolist() == [2, 2]
+    changes = classes.export("changes").query("image == '1.jpg'")
+    assert cells(changes, "new") == {("1.jpg", "cat"): 0, ("1.jpg", "fox"): 1}
+    classes.pull({dog: [annotation(2, "present")]})
+    assert classes_of(classes, "0.jpg") == ["cat"]
+
+
+def test_an_image_is_asked_again_until_it_has_a_class(classes):
+    truth = pd.DataFrame(0, ["0.jpg", "1.jpg"], CLASSES)
+    truth.loc["0.jpg", "dog"] = truth.loc["1.jpg", "fox"] = 1
+    classes.push(budget=2)
+    classes.answer_truly(truth)
+    while classes_of(classes, "1.jpg") != ["fox"]:
+        assert len(classes_of(classes, "1.jpg")) <= 1
+        [key] = classes.push(budget=1)
+        assert classes.reviews.loc[key, "image"] == "1.jpg"
+        classes.answer_truly(truth)
+    assert total(classes)["found"] == 2
