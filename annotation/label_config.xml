@@ -9,8 +9,6 @@
     .task { display: flex; gap: 12px; align-items: flex-start; }
     .photo { flex: 1 1 0; min-width: 0; }
     .form { flex: 0 0 clamp(260px, 30%, 380px); max-height: calc(100vh - 130px); overflow: auto; }
-    .form h3 { font-size: 20px !important; line-height: 1.25 !important; margin: 0 0 6px !important; }
-    .form h5 { font-size: 14px !important; margin: 0 !important; }
     .form .lsf-choices { margin: 0 0 4px; }
     .form .lsf-htx-richtext, .form .lsf-richtext__container { font-size: 14px; line-height: 1.35; padding: 0; }
     .flag { border-top: 1px solid #ccc; padding-top: 4px; }

@@ -80,7 +80,7 @@ def load(folder):
 def test_a_release_is_frozen_and_opens_with_datasets(curated, tmp_path, images):
     privlabel.release_create("v1", study=curated, output=tmp_path / "v1", images=images)
     review = ByFile(curated, tmp_path)
-    review.push()
+    review.push(selection="agreement")
     key, other = (
         review.reviews.query("label == 'absent' and kind == 'agreement' and image > '001' and image < '030'")
         .drop_duplicates("image")

@@ -73,7 +73,8 @@ GIVEN = {
 
 def corrected_and_released():
     changes = privlabel.export("reviews", study="curated")
-    assert set(changes["settled_by"]) == {"annotators", "adjudication"}
+    assert set(changes["settled_by"]) >= {"annotators", "adjudication"}
+    assert changes["selection"].nunique() == 2
     assert privlabel.status(study="second-look").votes == 2 * 67 * 3
 
 

@@ -30,7 +30,7 @@ def folder(tmp_path, study):
     votes = pd.DataFrame({"image": NAMES, "attribute": "a4_gender", "model": "m", "p_present": SCORES.values()})
     privlabel.import_votes(votes, study=study)
     review = ByFile(study, tmp_path)
-    review.push(attributes=["a4_gender"], controls=0)
+    review.push(selection="agreement", attributes=["a4_gender"], controls=0)
     privlabel.review_decide(review.reviews.assign(decision="present"), study=study)
     return folder
 

@@ -39,7 +39,7 @@ def likely_errors(analysis: Analysis) -> Section:
     )
     if ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0).max() < _POSITIVES_FOR_A_TOTAL:
         section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
-    else:
+    elif results.draws.empty:  # A review has a better figure.
         section.findings.append(
             f"By p_error, about {suspects['p_error'].sum():,.0f} of the {len(suspects):,} labels that the models have "
             "seen are wrong. Only a review can confirm that."
