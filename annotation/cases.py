@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from privlabel.core.reviews import Verdict
+from privlabel.core.reviews import Question, Verdict
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.taxonomy import Taxonomy
 
 _MOST_CLASSES = 9
 """Offered beside the one that is asked about: as many as there are keys for."""
+_MOST_DEFINITIONS = 8
 
 
 class Role(StrEnum):
@@ -44,6 +45,8 @@ class Case:
     wording: Wording
     rivals: Sequence[str]
     """The ids of the classes that exclude this attribute."""
+    covers: Sequence[str]
+    """The ids of the attributes, if the question is whether the image shows any of them."""
     annotators: int
     adjudicator: str | None
     adjudication_key: str | None
@@ -62,15 +65,25 @@ class Case:
         return self.verdict == awaited and self.task_key(role) is not None
 
 
-def cell_of(case: Case, catalog: Catalog) -> tuple[int, int] | None:
-    """The case's image and attribute positions; None if its picture is gone, or the taxonomy has changed since."""
-    image = catalog.find_picture(case.picture, case.file)
-    return None if image is None or case.attribute is None else (image, case.attribute)
+def image_of(case: Case, catalog: Catalog) -> int | None:
+    """The position of the case's image; None if its picture is gone, or the taxonomy has left its attribute out."""
+    return catalog.find_picture(case.picture, case.file) if case.covers or case.attribute is not None else None
 
 
-def wording_of(taxonomy: Taxonomy, position: int, rivals: Sequence[int]) -> Wording:
-    """After Absent, a class offers its likeliest rivals. Their order is the taxonomy's, which tells nothing."""
-    attribute = taxonomy[position]
+def name_of(taxonomy: Taxonomy, question: Question) -> str:
+    """What tables give as its attribute."""
+    covered = ",".join(taxonomy[position].id for position in question.covers)
+    return f"any of {covered}" if covered else taxonomy[question.draw.attribute].id
+
+
+def wording_of(taxonomy: Taxonomy, question: Question) -> Wording:
+    if question.covers:
+        attributes = [taxonomy[position] for position in question.covers]
+        explained = len(attributes) <= _MOST_DEFINITIONS
+        lines = [f"{item.name}: {item.definition}" if explained else item.name for item in attributes]
+        return Wording("Is any of these visible?", ("\n" if explained else "; ").join(lines), "", ())
+    # After Absent, a class offers its likeliest rivals. Their order is the taxonomy's, which tells nothing.
+    attribute, rivals = taxonomy[question.draw.attribute], question.rivals
     classes = {f"{taxonomy[rival].name} instead": taxonomy[rival].id for rival in sorted(rivals[:_MOST_CLASSES])}
     reasons = list(classes or attribute.reasons)
     guidance = f"{attribute.guidance} If not, also pick what it is.".strip() if classes else attribute.guidance

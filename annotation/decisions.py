@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from privlabel.annotation.cases import Case, cell_of
+from privlabel.annotation.cases import Case, image_of
 from privlabel.core.cell_tables import (
     ATTRIBUTE_COLUMNS,
     IMAGE_COLUMNS,
@@ -32,15 +32,18 @@ def read_decisions(
     """Each decided case, with its verdict and who decided. The verdict `pending` takes a decision back."""
     table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS}))
     keys, row_keys = read_keys(table, image_column(table))
-    attributes = table.parse(
-        table.require(*ATTRIBUTE_COLUMNS), lambda name: attribute_position(taxonomy, name), np.intp
-    )
+    whole_images = {case.attribute_id for case in cases if case.covers}
+
+    def attribute_id(name: str) -> str:
+        return name if name in whole_images else taxonomy[attribute_position(taxonomy, name)].id
+
+    attributes = table.parse(table.require(*ATTRIBUTE_COLUMNS), attribute_id, np.object_)
     # An exported `reviews` table has verdicts and labels of its own, which may be out of date and decide nothing.
     names = _DECISION_COLUMNS[:1] if table.find("case_id") else _DECISION_COLUMNS
     verdicts = table.parse(table.require(*names), _parse_decision, np.object_)
     people = table.cells[column].tolist() if (column := table.find("by")) else [""] * len(verdicts)
     found = match_keys(keys, catalog.names).found
-    by_cell = {cell_of(case, catalog): case for case in cases}
+    by_cell = {(image_of(case, catalog), case.attribute_id): case for case in cases}
     rows = np.flatnonzero(verdicts != "")
     if not len(rows):
         raise PrivlabelError(f"{table.name} decides nothing. Write present, absent or unsure in a `decision` column.")

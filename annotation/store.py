@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.annotation.cases import Case, Role, Wording, cell_of, wording_of
+from privlabel.annotation.cases import Case, Role, Wording, image_of, name_of, wording_of
 from privlabel.annotation.exports import Answer, AnswerState, TaskState
 from privlabel.core.reviews import Frame, Kind, Question, Verdict
-from privlabel.core.study.attributes import attribute_ids, load_taxonomy
+from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 
@@ -26,14 +26,15 @@ _DRAW_COLUMNS = ["selection", "case", "kind", "chance", "stratum", "stratum_size
 
 def load_cases(study: Study) -> list[Case]:
     rows = study.db.execute(
-        """SELECT cases.id, key, file, content, position, name, staged_name, wording, rivals, annotators, adjudicator,
-                  adjudication_key, decision, decided_by, verdict, instead
+        """SELECT cases.id, key, file, content, position, name, staged_name, wording, rivals, covers, annotators,
+                  adjudicator, adjudication_key, decision, decided_by, verdict, instead
            FROM cases JOIN attributes ON attributes.id = attribute ORDER BY cases.id"""
     )
     cases = []
     for row in rows:
         values = dict(zip(Case.__annotations__, row, strict=True))
-        values["wording"], values["rivals"] = Wording(**json.loads(values["wording"])), json.loads(values["rivals"])
+        values["wording"] = Wording(**json.loads(values["wording"]))
+        values |= {name: json.loads(values[name]) for name in ("rivals", "covers")}
         values |= {name: Verdict(values[name]) for name in ("decision", "verdict") if values[name]}
         cases.append(Case(**values))
     return cases
@@ -86,20 +87,15 @@ def _opaque() -> str:
 def record_selection(
     study: Study, catalog: Catalog, questions: Sequence[Question], frame: Frame | None, options: Mapping[str, Any]
 ) -> None:
-    """Store the draws, and make a case of each cell that is not one yet. Storing the same ones again does nothing."""
-    taxonomy, attributes = load_taxonomy(study), attribute_ids(study)
-    earlier = {cell_of(case, catalog): (case.file, case.picture) for case in load_cases(study)}
-    files = {image: (file.id, file.picture) for image, file in enumerate(catalog.files) if file}
-    identities = {
-        draw: (*earlier.get((draw.image, draw.attribute), files[draw.image]), attributes[draw.attribute])
-        for draw in (question.draw for question in questions)
-    }
-    drawn = sorted(
-        (*identity, draw.kind.value, *astuple(draw)[3:])
-        for draw, identity in identities.items()
-        if draw.kind != Kind.CONTROL
-    )
+    """Store the draws, and make a case of each that is not one yet. Storing the same ones again does nothing."""
+    taxonomy = load_taxonomy(study)
     with study.writing():
+        identities = _identities(study, catalog, questions)
+        drawn = sorted(
+            (*identity, question.draw.kind.value, *astuple(question.draw)[3:])
+            for question, identity in zip(questions, identities, strict=True)
+            if question.draw.kind != Kind.CONTROL
+        )
         added = study.db.execute(
             "INSERT OR IGNORE INTO selections (options, digest) VALUES (?, ?) RETURNING id",
             (json.dumps(options, sort_keys=True), hashlib.sha256(repr(drawn).encode()).hexdigest()),
@@ -110,22 +106,36 @@ def record_selection(
         if frame:
             _save_frame(study, catalog, selection, frame)
         staged_names = dict(study.db.execute("SELECT content, staged_name FROM cases"))
+        pairs = list(zip(questions, identities, strict=True))
         # Not seeded: whoever knew the seed could tell the controls by their places.
-        for question in secrets.SystemRandom().sample(list(questions), len(questions)):
-            identity = identities[question.draw]
+        for question, identity in secrets.SystemRandom().sample(pairs, len(pairs)):
             staged_name = staged_names.setdefault(identity[1], f"{_opaque()}.jpg")
-            wording = json.dumps(asdict(wording_of(taxonomy, question.draw.attribute, question.rivals)))
-            rivals = json.dumps([taxonomy[rival].id for rival in sorted(question.rivals)])
+            wording = json.dumps(asdict(wording_of(taxonomy, question)))
+            rivals = json.dumps([taxonomy[position].id for position in sorted(question.rivals)])
+            covers = json.dumps([taxonomy[position].id for position in question.covers])
             study.db.execute(
-                """INSERT OR IGNORE INTO cases (file, content, attribute, key, staged_name, wording, rivals, annotators)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-                (*identity, _opaque(), staged_name, wording, rivals, options["annotators"]),
+                """INSERT OR IGNORE INTO cases
+                   (file, content, attribute, key, staged_name, wording, rivals, covers, annotators)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                (*identity, _opaque(), staged_name, wording, rivals, covers, options["annotators"]),
             )
             study.db.execute(
                 """INSERT INTO draws SELECT ?, id, ?, ?, ?, ?, ?, ?, ? FROM cases
                    WHERE file = ? AND content = ? AND attribute = ?""",
                 (selection, *astuple(question.draw)[2:], question.label, question.panel, question.p_error, *identity),
             )
+
+
+def _identities(study: Study, catalog: Catalog, questions: Sequence[Question]) -> list[tuple[int, int | None, int]]:
+    """The file, picture and attribute row of each question's case. An earlier case keeps the file that it had."""
+    taxonomy = load_taxonomy(study)
+    names = [name_of(taxonomy, question) for question in questions]
+    study.db.executemany("INSERT OR IGNORE INTO attributes (name, fields) VALUES (?, '{}')", [(n,) for n in set(names)])
+    rows = dict(study.db.execute("SELECT name, id FROM attributes"))
+    earlier = {(image_of(case, catalog), case.attribute_id): (case.file, case.picture) for case in load_cases(study)}
+    files = {image: (file.id, file.picture) for image, file in enumerate(catalog.files) if file}
+    images = [question.draw.image for question in questions]
+    return [(*earlier.get((image, name), files[image]), rows[name]) for image, name in zip(images, names, strict=True)]
 
 
 def load_draws(study: Study) -> pd.DataFrame:
@@ -135,7 +145,8 @@ def load_draws(study: Study) -> pd.DataFrame:
 
 def last_round(study: Study) -> dict[str, Any] | None:
     """Its options."""
-    row = study.db.execute("SELECT options FROM selections JOIN frames ON selection = id ORDER BY id DESC").fetchone()
+    query = "SELECT options FROM selections WHERE json_extract(options, '$.selection') = 'round' ORDER BY id DESC"
+    row = study.db.execute(query).fetchone()
     return row and dict(json.loads(row[0]))
 
 
@@ -143,30 +154,35 @@ def _save_frame(study: Study, catalog: Catalog, selection: int, frame: Frame) ->
     rows = np.flatnonzero(frame.strata.any(axis=1))
     images = np.array([(file.picture, file.id) for row in rows if (file := catalog.files[row])], "<i4")
     study.db.execute(
-        "INSERT INTO frames VALUES (?, ?, ?, ?, ?)",
+        "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)",
         (
             selection,
             zlib.compress(images.tobytes()),
             json.dumps(load_taxonomy(study).ids),
             zlib.compress(frame.strata[rows].tobytes()),
+            zlib.compress(frame.labels[rows].tobytes()),
             json.dumps(frame.chances),
         ),
     )
 
 
-def load_frames(study: Study, catalog: Catalog) -> dict[int, Frame]:
-    """By selection, over the images and attributes that the study has now."""
+def load_frames(study: Study, catalog: Catalog, design: str) -> dict[int, Frame]:
+    """Those of one design, by selection, over the images and attributes that the study has now."""
     ids = pd.Index(load_taxonomy(study).ids)
     frames = {}
-    for selection, images, attributes, strata, chances in study.db.execute("SELECT * FROM frames"):
+    for selection, images, attributes, strata, labels, chances in study.db.execute(
+        "SELECT frames.* FROM frames JOIN selections ON id = selection WHERE json_extract(options, '$.selection') = ?",
+        (design,),
+    ):
         pictures = np.frombuffer(zlib.decompress(images), "<i4").reshape(-1, 2).tolist()
         found = (catalog.find_picture(picture, file) for picture, file in pictures)
         rows = np.array([-1 if image is None else image for image in found], np.intp)
         columns = ids.get_indexer(json.loads(attributes))
         # A last row and column take what is gone.
-        placed = np.zeros((len(catalog.names) + 1, len(ids) + 1), np.int8)
-        placed[np.ix_(rows, columns)] = np.frombuffer(zlib.decompress(strata), np.int8).reshape(len(rows), -1)
-        frames[selection] = Frame(placed[:-1, :-1], json.loads(chances))
+        placed = np.zeros((2, len(catalog.names) + 1, len(ids) + 1), np.int8)
+        for target, stored in zip(placed, (strata, labels), strict=True):
+            target[np.ix_(rows, columns)] = np.frombuffer(zlib.decompress(stored), np.int8).reshape(len(rows), -1)
+        frames[selection] = Frame(placed[0, :-1, :-1], json.loads(chances), placed[1, :-1, :-1])
     return frames
 
 

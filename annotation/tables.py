@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation import store
-from privlabel.annotation.cases import Case, cell_of
+from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.verdicts import Judged
 from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN
 from privlabel.core.reviews import Standing, Verdict
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
+from privlabel.core.study.edits import NOT_BLIND, load_edits
 from privlabel.core.study.loading import load_imported
 from privlabel.core.study.withheld import withheld_contents
 
@@ -34,7 +35,7 @@ def draws_table(study: Study, catalog: Catalog, judged: Sequence[Judged]) -> pd.
     def standing(case: Case) -> Standing:
         if case.picture in withheld:
             return Standing.WITHHELD
-        return Standing.CURRENT if cell_of(case, catalog) else Standing.OUTDATED
+        return Standing.OUTDATED if image_of(case, catalog) is None else Standing.CURRENT
 
     rows = [
         (
@@ -75,15 +76,19 @@ def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
 
 
 def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
-    """What reviews have changed, and what the corrections in force change, oldest first."""
+    """What reviews and edits have changed, and what the corrections in force change, oldest first."""
     cases = {case.id: case for case in store.load_cases(study)}
     names = _image_names(catalog, cases.values())
     reviewed = [
         (names[case], attribute or cases[case].attribute_id, *change)
         for case, attribute, *change in store.load_changes(study)
     ]
+    edited = [
+        (catalog.names[image], attribute, old, new, "the maintainer", NOT_BLIND, time)
+        for image, attribute, old, new, time in load_edits(study, catalog)
+    ]
     frame = pd.DataFrame(
-        [*_imported_corrections(study, catalog), *reviewed],
+        [*_imported_corrections(study, catalog), *reviewed, *edited],
         columns=["image", "attribute", "old", "new", "by", "how", "time"],
     )
     return frame.astype({"old": "Int64", "new": "Int64"}).sort_values("time", kind="stable", ignore_index=True)

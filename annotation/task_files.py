@@ -20,10 +20,10 @@ def staging_beside(path: Path) -> Staging:
 
 
 def stagings_beside_files(study: Study) -> list[Staging]:
-    return [staging_beside(path) for path in _keys_by_file(study)]
+    return [staging_beside(path) for path in keys_by_file(study)]
 
 
-def _keys_by_file(study: Study) -> dict[Path, set[str]]:
+def keys_by_file(study: Study) -> dict[Path, set[str]]:
     """A file that has moved or been copied together with the study counts at its new place."""
     keys: dict[tuple[str, str], set[str]] = defaultdict(set)
     for key, path, from_study in store.load_task_files(study):
@@ -47,7 +47,7 @@ def check_target(study: Study, path: Path) -> None:
 
 def remove_embedded(study: Study, keys: Collection[str | None]) -> None:
     """Take these tasks out of the files in which they hold their image."""
-    for path, held in _keys_by_file(study).items():
+    for path, held in keys_by_file(study).items():
         if not held.isdisjoint(keys) and (tasks := _read_tasks(path)):
             kept = [t for t in tasks if not (t["data"][KEY_FIELD] in keys and t["data"]["image"].startswith("data:"))]
             if len(kept) < len(tasks):
@@ -72,13 +72,13 @@ def _write_tasks(path: Path, tasks: Sequence[dict[str, Any]]) -> None:
 
 def not_yet_handed_over(study: Study, cases: Sequence[Case], role: Role, path: Path) -> list[Case]:
     """Label Studio doubles a task that is imported twice, so leave out those in another file or seen on a server."""
-    elsewhere = {key for file, keys in _keys_by_file(study).items() if file != path for key in keys}
+    elsewhere = {key for file, keys in keys_by_file(study).items() if file != path for key in keys}
     elsewhere |= {task.key for task in store.load_tasks(study)}
     return [case for case in cases if case.task_key(role) not in elsewhere]
 
 
 def write_task_file(study: Study, path: Path, keys: Sequence[str | None], tasks: Sequence[dict[str, Any]]) -> None:
-    if repeated := len(_keys_by_file(study)[path].intersection(keys)):
+    if repeated := len(keys_by_file(study)[path].intersection(keys)):
         log.warning(
             "%s had %d of these tasks before. If you imported it then, do not import them again.", path.name, repeated
         )

@@ -12,6 +12,7 @@ from privlabel.core.reviews import SETTLED, Verdict
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.withheld import note_flags
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def judge_cases(study: Study) -> list[Judged]:
 
 
 def update_verdicts(study: Study) -> None:
-    """Derive every verdict again, and log each label that this changes."""
+    """Derive every verdict again, log each label that this changes, and withhold what a screening has found."""
     with study.writing():
         changed = [j for j in judge_cases(study) if (j.verdict, j.instead) != (j.case.verdict, j.case.instead)]
         if not changed:
@@ -84,13 +85,15 @@ def update_verdicts(study: Study) -> None:
         before = load_ratings(study, [], catalog)
         for item in changed:
             store.save_verdict(study, item.case, item.verdict, item.instead)
+        shown = [item for item in changed if item.case.covers and item.verdict == Verdict.PRESENT]
+        note_flags(study, [(item.case.picture, "the screening") for item in shown])
         logged, now = before.corrected.copy(), load_ratings(study, [], catalog).corrected
         positions = {name: position for position, name in enumerate(before.taxonomy.ids)}
         for item in changed:
             if (image := catalog.find_picture(item.case.picture, item.case.file)) is None:
                 continue
             how = item.how if item.verdict in SETTLED else f"verdict withdrawn, now {item.verdict}"
-            for name in filter(positions.__contains__, [item.case.attribute_id, *item.case.rivals]):
+            for name in filter(positions.__contains__, [item.case.attribute_id, *item.case.rivals, *item.case.covers]):
                 cell = image, positions[name]
                 if logged[cell] != now[cell]:
                     old, new = (None if labels[cell] == UNKNOWN else int(labels[cell]) for labels in (logged, now))

@@ -57,11 +57,10 @@ def write_dataset(
         pattern = "{}/metadata.parquet" if images is not None else "{}.parquet"
         for split in splits:
             _write_metadata(table[table["split"] == split], scratch / pattern.format(split))
-        write_table(
-            table[["split", *release.taxonomy.ids]].set_index(paths.rename("image")).reset_index(),
-            scratch / "labels.csv",
-        )
-        write_table(taxonomy_frame(release.taxonomy), scratch / "taxonomy.csv")
+        if len(release.taxonomy):  # A folder that was only screened has no labels.
+            labels = table[["split", *release.taxonomy.ids]].set_index(paths.rename("image"))
+            write_table(labels.reset_index(), scratch / "labels.csv")
+            write_table(taxonomy_frame(release.taxonomy), scratch / "taxonomy.csv")
         licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
         header = {
             "license": licence or "unknown",

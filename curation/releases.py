@@ -180,7 +180,8 @@ def load_release(study: Study, version: str | None) -> Release | None:
 def has_unreleased_changes(study: Study) -> bool:
     """Whether a review or a correction has changed a label since the latest release."""
     query = """SELECT 1
-               FROM (SELECT created FROM label_changes UNION SELECT created FROM sources WHERE kind = 'corrections')
+               FROM (SELECT created FROM label_changes UNION SELECT created FROM edits
+                     UNION SELECT created FROM sources WHERE kind = 'corrections')
                WHERE created > (SELECT coalesce(max(created), '') FROM releases)"""
     return bool(study.db.execute(query).fetchone())
 

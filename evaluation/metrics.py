@@ -5,13 +5,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, Run, is_decided
-from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights, rate_draws
+from privlabel.evaluation.intervals import (
+    NO_INTERVAL,
+    Interval,
+    interval_of_draws,
+    random_weights,
+    rate_draws,
+    share_interval,
+)
 from privlabel.evaluation.ratios import ratio
 
 METRIC_COLUMNS = [
     "model", "run", "attribute", "n", "precision_present", "recall_present", "precision_absent", "recall_absent",
     "balanced_accuracy", "f1_macro", "roc_auc", "average_precision", "balanced_accuracy_low",
     "balanced_accuracy_high", "positives", "said_present", "none", "note",
+    *(f"{rate}_{answer}_{end}" for answer in ("present", "absent") for rate in ("precision", "recall")
+      for end in ("low", "high")),
 ]  # fmt: skip
 
 
@@ -97,10 +106,20 @@ def metrics_table(ratings: Ratings) -> pd.DataFrame:
                 "said_present": tp + fp,
                 "none": (answers == NONE).sum(axis=0),
                 "note": [_note(reasons, attribute) for attribute in range(len(ratings.taxonomy))],
+                **_share_bounds("precision_present", tp, fp),
+                **_share_bounds("recall_present", tp, fn),
+                **_share_bounds("precision_absent", tn, fn),
+                **_share_bounds("recall_absent", tn, fp),
             }
         )
         frames.append(frame[(answers >= 0).any(axis=0)])
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=METRIC_COLUMNS)
+
+
+def _share_bounds(name: str, hits: Floats, misses: Floats) -> dict[str, Floats]:
+    pairs = zip(hits.tolist(), (hits + misses).tolist(), strict=True)
+    low, high = np.transpose([share_interval(hit, cases) if cases else NO_INTERVAL for hit, cases in pairs])
+    return {f"{name}_low": low, f"{name}_high": high}
 
 
 def encoder_metrics(ratings: Ratings, run: Run, scores: Floats) -> pd.DataFrame:

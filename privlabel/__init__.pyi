@@ -1,5 +1,6 @@
 from .core.errors import PrivlabelError as PrivlabelError
 from .workflows.auditing import audit as audit
+from .workflows.browsing import browse as browse
 from .workflows.curating.duplicates import dedup as dedup
 from .workflows.curating.publishing import make_public as make_public
 from .workflows.curating.publishing import publish as publish
@@ -33,10 +34,10 @@ from .workflows.reporting import write_report as write_report
 from .workflows.review.pulling import review_close as review_close
 from .workflows.review.pulling import review_decide as review_decide
 from .workflows.review.pulling import review_pull as review_pull
-from .workflows.review.pulling import review_withhold as review_withhold
 from .workflows.review.pushing import review_push as review_push
 from .workflows.review.serving import review_serve as review_serve
 from .workflows.review.status import review_status as review_status
+from .workflows.review.withhold import review_withhold as review_withhold
 from .workflows.runs import runs_choose as runs_choose
 from .workflows.runs import runs_drop as runs_drop
 from .workflows.runs import runs_list as runs_list

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from privlabel.core.ratings import ABSENT
+from privlabel.core.reviews import Verdict
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.designs.progress import FURTHER_CASES, Progress
 
@@ -38,13 +40,13 @@ def advise(progress: Progress, seconds_per_case: float = np.nan) -> Advice | Non
 
 def _decision(progress: Progress, seconds_per_case: float) -> tuple[bool, str]:
     total, tasks = progress.table.iloc[0], progress.next_tasks
-    waiting = progress.pool.open_cases
+    waiting = 0 if progress.closed else progress.pool.open_cases
+    conflicts = int((progress.pool.draws.drop_duplicates("case_id")["verdict"] == Verdict.CONFLICT).sum())
+    settle_first = False, f"Settle the {count(conflicts, 'conflict')} before you decide whether to stop."
     if not tasks:
         if waiting:
             return False, f"Finish the {count(waiting, 'open case')}. No other label is left to ask."
-        if progress.undrawable:
-            return True, "Go on with the other attributes: every label of these has been asked."
-        return False, "You can stop: every label has been asked."
+        return settle_first if conflicts else (False, "You can stop: every label has been asked.")
     time = "" if np.isnan(seconds_per_case) else f", in {duration(tasks * seconds_per_case)} of annotators' time"
     errors = count(round(tasks * total["next_yield"]), "error")
     forecast = f"the next round of {count(tasks, 'task')} should find about {errors} ({total['next_yield']:.0%}){time}"
@@ -52,6 +54,10 @@ def _decision(progress: Progress, seconds_per_case: float) -> tuple[bool, str]:
         return total["next_yield"] >= LOW_YIELD, f"Finish the {count(waiting, 'open case')}. After them, {forecast}."
     if total["next_yield"] >= LOW_YIELD:
         return True, f"Go on: {forecast}."
+    if classless := int((progress.pool.unfinished_classes & (progress.pool.verdicts == ABSENT)).sum()):
+        return True, f"Go on: a class is still to be found for {count(classless, 'image')}, and {forecast}."
+    if conflicts:
+        return settle_first
     if not progress.is_measured:
         return True, f"Go on, to measure what the models cannot see: {forecast}."
     if total["left_low"] > _MANY_LEFT * total["found"]:

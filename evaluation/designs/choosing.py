@@ -19,6 +19,7 @@ from privlabel.evaluation.designs.missed import sample_of_missed
 from privlabel.evaluation.designs.pool import Pool, of_attributes
 from privlabel.evaluation.designs.queues import draw_queue
 from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE, draw_round, plan_round
+from privlabel.evaluation.designs.screening import SAMPLE_SIZE, sample_of_images
 from privlabel.evaluation.designs.unlabelled import stratified_by_score
 
 
@@ -28,13 +29,14 @@ class Design(StrEnum):
     AGREEMENT = "agreement"
     SAMPLE = "sample"
     UNLABELLED = "unlabelled"
+    SCREEN = "screen"
 
 
 class SelectionOptions(TypedDict, total=False):
     """How `review_push` chooses cases. None means the default."""
 
     selection: str | None
-    """'round' (the default), 'ranked', 'agreement', 'sample' or 'unlabelled'."""
+    """'round' (the default), 'ranked', 'agreement', 'sample', 'unlabelled' or 'screen'."""
     attributes: Sequence[str] | None
     min_kappa: float | None
     """Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
@@ -50,7 +52,7 @@ class SelectionOptions(TypedDict, total=False):
     controls: float | None
     """The share of the tasks that are undisputed controls: 0.2, or none in a round, whose random part serves."""
     exclude: Sequence[str] | None
-    """Leave out images with this content: 'nudity', 'documents' or attributes."""
+    """Leave out images with this content: 'nudity', 'documents' or attributes. A round keeps the last's."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ _OPTIONS_OF = {
     Design.AGREEMENT: ("min_votes", "budget"),
     Design.SAMPLE: ("min_votes", "per_attribute"),
     Design.UNLABELLED: ("per_attribute",),
+    Design.SCREEN: ("budget",),
 }
 _RANGES = {
     "min_kappa": (-1, 1),
@@ -99,11 +102,13 @@ def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) 
     """`waiting` cases count toward the budget."""
     _require_cases(pool, design)
     attributes = _attributes(pool.ratings, design, options)
-    pool = replace(pool, allowed=of_attributes(pool.allowed, attributes), seed=options.get("seed") or 0)
+    # A sample describes the whole folder. Its withheld images are drawn too, and stay unanswered.
+    allowed = pool.allowed | pool.withheld[:, None] if design in (Design.SAMPLE, Design.UNLABELLED) else pool.allowed
+    pool = replace(pool, allowed=of_attributes(allowed, attributes), seed=options.get("seed") or 0)
     share = options.get("controls")
     if share is None:
         share = 0 if design in (Design.ROUND, Design.UNLABELLED) else _CONTROL_SHARE
-    budget = options.get("budget") or (ROUND_SIZE if design in (Design.ROUND, Design.RANKED) else None)
+    budget = options.get("budget") or (_round_up(ROUND_SIZE / (1 - share)) if design == Design.RANKED else None)
     room = None if budget is None else budget - waiting
     if room is not None and room <= 0:
         log.info("The budget is taken up by %s, so no new one is chosen.", count(waiting, "open case"))
@@ -120,6 +125,15 @@ def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) 
         log.warning("There are no controls: no other label of these attributes is undisputed.")
     is_limited = len(attributes) < len(pool.ratings.taxonomy)
     return Selection(_questions(pool, [*draws, *controls]), frame, attributes if is_limited else None)
+
+
+def select_for_screening(pool: Pool, options: SelectionOptions, earlier: int) -> Selection:
+    attributes = _attributes(pool.ratings, Design.SCREEN, options)
+    pool = replace(pool, seed=options.get("seed") or 0)
+    questions, frame = sample_of_images(pool, attributes, options.get("budget") or SAMPLE_SIZE, earlier)
+    if not questions:
+        raise PrivlabelError("No image is left to check, or no model has looked for these --attributes.")
+    return Selection(questions, frame, attributes)
 
 
 def _attributes(ratings: Ratings, design: Design, options: SelectionOptions) -> list[int]:
@@ -147,7 +161,7 @@ def _require_cases(pool: Pool, design: Design) -> None:
             f"Cases are chosen by the panel's votes, and there are none. Run `privlabel label`{other_way}."
         )
     if design != Design.UNLABELLED and not ranked:
-        raise PrivlabelError("No vote has a label to dispute. Import labels, or use --selection unlabelled.")
+        raise PrivlabelError("No vote has a label to dispute. Import labels, or use --selection unlabelled or screen.")
     if design == Design.UNLABELLED and not ((ratings.labels == UNKNOWN) & ratings.answered).any():
         raise PrivlabelError("Every cell with a vote has a label. Leave out --selection.")
 
@@ -166,7 +180,7 @@ def _draw(
             return draw_queue(pool, pool.disputed(votes) & pool.ratings.answered, Kind.AGREEMENT, size), None
         case Design.SAMPLE:
             return sample_of_missed(pool, attributes, votes, per_attribute or 50), None
-        case Design.UNLABELLED:
+        case _:
             return stratified_by_score(pool, attributes, per_attribute or 20), None
 
 

@@ -20,7 +20,7 @@ def draw_controls(pool: Pool, draws: Sequence[Draw], wanted: int) -> list[Draw]:
     new = [draw for draw in draws if not pool.asked[draw.image, draw.attribute]]
     if not (new and wanted):
         return []
-    free = of_attributes(pool.allowed & ~pool.asked, [draw.attribute for draw in new])
+    free = of_attributes(pool.allowed & ~pool.asked & ~pool.withheld[:, None], [draw.attribute for draw in new])
     for draw in draws:
         free[draw.image, [draw.attribute, *pool.classes_beside(draw.image, draw.attribute)]] = False
     absent, present = free & _undisputed(pool, ABSENT), free & _undisputed(pool, PRESENT)

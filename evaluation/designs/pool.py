@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import PRESENT, Floats, Mask, Positions, Ratings, is_decided, raters_of
+from privlabel.core.ratings import PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided, raters_of
 from privlabel.core.reviews import Draw, Frame, Kind, Verdict
 from privlabel.evaluation.scoring.label_errors import Estimates
 
@@ -29,6 +29,10 @@ class Pool:
     """The current rows of the table of that name, with positions for `image` and `attribute`."""
     frames: Mapping[int, Frame]
     """Each round's, by its selection."""
+    verdicts: Codes
+    """The labels that blind review has settled, which are all that an estimate may rest on."""
+    withheld: Mask
+    """(images,)."""
     seed: int = 0
 
     def cells_of(self, draws: pd.DataFrame) -> Mask:

@@ -12,7 +12,7 @@ from privlabel.core.ratings import Floats, Mask, is_decided
 from privlabel.core.reviews import SETTLED, Verdict
 from privlabel.evaluation.designs.forecast import recalibrated
 from privlabel.evaluation.designs.pool import Pool
-from privlabel.evaluation.designs.rounds import bounds_on_errors, chance_so_far, plan_round
+from privlabel.evaluation.designs.rounds import Coverage, bounds_on_errors, coverage_of, plan_round
 
 ALL = "all"
 FURTHER_CASES = 100
@@ -23,9 +23,10 @@ _PROJECTED_ROUNDS = 3
 class Progress:
     pool: Pool
     covered: Mask
-    """The labels that the figures are about: those that a round can ask, whichever attributes it was limited to."""
+    """The labels that the figures are about: those that a round can ask."""
     round_size: int
     random_share: float
+    closed: bool = False
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -43,7 +44,7 @@ class Progress:
     @property
     def corrected(self) -> int:
         """The covered labels that a review or an imported correction has changed."""
-        return int((self.covered & (self.pool.ratings.corrected != self.pool.ratings.labels)).sum())
+        return int((self.covered & (self._wrong | (self.pool.ratings.corrected != self.pool.ratings.labels))).sum())
 
     @property
     def outside(self) -> int:
@@ -52,7 +53,7 @@ class Progress:
 
     @property
     def random_cases(self) -> int:
-        return int((self.covered & self._chance_and_drawn[1]).sum())
+        return int((self.covered & self._coverage.drawn & self._settled).sum())
 
     @property
     def unsettled(self) -> int:
@@ -63,18 +64,18 @@ class Progress:
     @property
     def undrawable(self) -> int:
         """Labels that have had no chance in any finished round, and so are not bounded."""
-        return int((self.covered & ~self._settled & ~self._asked & (self._chance_and_drawn[0] == 0)).sum())
+        return int((self.covered & ~self._settled & ~self._asked & (self._coverage.chance == 0)).sum())
 
     @property
     def is_measured(self) -> bool:
         """Whether the errors left rest on more than the models' word."""
-        return bool(self.random_cases or not (self.covered & ~self._settled & ~self._asked).any())
+        return bool(self.random_cases) or not (self.covered & ~self._settled & (self._coverage.chance < 1)).any()
 
     @cached_property
     def bound_after_further_cases(self) -> int:
         """The upper bound, if a hundred more random cases had no error."""
         further = plan_round(self.pool, FURTHER_CASES, random_share=1).frame.chance
-        return self._bounds(slice(None), 1 - (1 - self._chance_and_drawn[0]) * (1 - further))[1]
+        return self._bounds(slice(None), 1 - (1 - self._coverage.chance) * (1 - further))[1]
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -99,7 +100,7 @@ class Progress:
         reviewed, found = int(self._reviewed_by_attribute[columns].sum()), int(self._found[:, columns].sum())
         if not self.covered[:, columns].any():
             return reviewed, found, np.nan, np.nan, np.nan, np.nan
-        low, high = self._bounds(columns, self._chance_and_drawn[0])
+        low, high = self._bounds(columns, self._coverage.chance)
         left = np.clip(self._risk[:, columns][self.covered[:, columns]].sum(), low, high)
         tasks = self._next_round[:, columns]
         next_yield = (tasks * self._risk[:, columns]).sum() / tasks.sum() if tasks.any() else np.nan
@@ -109,12 +110,19 @@ class Progress:
         def own(values: NDArray[Any]) -> NDArray[Any]:
             return values[:, columns][self.covered[:, columns]]
 
-        drawn = self._chance_and_drawn[1]
-        return bounds_on_errors(own(chance), own(drawn), own(self._asked), own(self._settled), own(self._wrong))
+        marks = self._coverage.drawn, self._asked, self._settled, self._wrong, self._confirmed
+        low, high = bounds_on_errors(own(chance), *map(own, marks))
+        # The import may have mended the very errors that the random cases stand for.
+        return max(0, low - int(own(self._coverage.relabelled).sum())), high
 
     @cached_property
-    def _chance_and_drawn(self) -> tuple[Floats, Mask]:
-        return chance_so_far(self.pool)
+    def _confirmed(self) -> Mask:
+        draws = self.pool.draws
+        return ~self.pool.labels_of(draws[(draws["settled_by"] == "annotators") & (draws["answers"] == 1)])
+
+    @cached_property
+    def _coverage(self) -> Coverage:
+        return coverage_of(self.pool, closed=self.closed)
 
     @cached_property
     def _next_round(self) -> Floats:
@@ -127,7 +135,9 @@ class Progress:
         scored = self.pool.is_label & ~np.isnan(estimates.p_error)
         risk = np.zeros(scored.shape)
         if scored.any():
-            reviewed, unsettled = scored & self._asked & self._settled, scored & ~self._settled
+            # A label that was imported again after its verdict is no longer the one that was found wrong.
+            as_drawn = self._wrong == (self.pool.verdicts != self.pool.ratings.labels)
+            reviewed, unsettled = scored & self._asked & self._settled & as_drawn, scored & ~self._settled
             evidence = estimates.doubt[reviewed], self._wrong[reviewed], float(estimates.doubt[scored].mean())
             risk[unsettled] = recalibrated(estimates.p_error[unsettled], *evidence)
         return risk
@@ -138,7 +148,8 @@ class Progress:
 
     @cached_property
     def _settled(self) -> Mask:
-        return is_decided(self.pool.ratings.verified)
+        """A case is settled by its verdict alone, whatever someone has made of its label."""
+        return is_decided(np.where(self._asked, self.pool.verdicts, self.pool.ratings.verified))
 
     @cached_property
     def _wrong(self) -> Mask:
@@ -147,9 +158,9 @@ class Progress:
         overturned = draws[
             draws["verdict"].isin(SETTLED) & draws["label"].notna() & (draws["verdict"] != draws["label"])
         ]
-        return np.asarray(
-            pool.is_label & ((pool.ratings.corrected != pool.ratings.labels) | pool.labels_of(overturned))
-        )
+        settled_as = np.where(self._asked, pool.verdicts, pool.ratings.verified)
+        changed = self._settled & (settled_as != pool.ratings.labels)
+        return np.asarray(pool.is_label & (changed | pool.labels_of(overturned)))
 
     @cached_property
     def _reviewed(self) -> pd.DataFrame:

@@ -5,15 +5,17 @@ that of its band of `p_error`. A random case stands for others by its chance ove
 labels like it, their errors are found, and it stands for itself alone.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from privlabel.core.ratings import Codes, Floats, Mask, Positions, is_decided
-from privlabel.core.reviews import Draw, Frame, Kind
+from privlabel.core.reviews import Draw, Frame, Kind, Verdict
 from privlabel.evaluation.designs.pool import Pool, highest
 from privlabel.evaluation.designs.queues import LIKELIEST
+from privlabel.evaluation.designs.samples import MAX_UNSETTLED
 from privlabel.evaluation.intervals import SEED, TAIL, interval_of_draws, random_weights
 
 ROUND_SIZE, RANDOM_SHARE = 200, 0.1
@@ -41,7 +43,9 @@ class Plan:
 
 def plan_round(pool: Pool, size: int, random_share: float) -> Plan:
     candidates = pool.unasked | pool.unfinished_classes
-    random_size = round(size * random_share) if candidates.sum() > size else 0
+    # What rounding takes from a small round is made up in a later one.
+    before, after = (math.floor(tasks * random_share + 0.5) for tasks in (len(pool.draws), len(pool.draws) + size))
+    random_size = after - before if candidates.sum() > size else 0
     # An image that has lost its class needs another before anything else.
     urgency = np.where(is_decided(pool.ratings.verified), 1, pool.estimates.p_error)
     head = highest(urgency, candidates, size - random_size)
@@ -57,7 +61,8 @@ def plan_round(pool: Pool, size: int, random_share: float) -> Plan:
     strata[head] = _HEAD
     for members in pool.estimates.classes:  # A later import may give the image another class.
         strata[:, members] = strata[:, members].max(axis=1, keepdims=True)
-    return Plan(Frame(strata, [0, 1, *_band_chances(bands[rest], doubt[rest], random_size)]), head, rest)
+    chances = [0, 1, *_band_chances(bands[rest], doubt[rest], random_size)]
+    return Plan(Frame(strata, chances, pool.ratings.labels), head, rest)
 
 
 def draw_round(pool: Pool, plan: Plan) -> list[Draw]:
@@ -113,25 +118,46 @@ def _band_chances(bands: Codes, p_error: Floats, size: int) -> list[float]:
     return [float(chance) for chance in chances]
 
 
-def chance_so_far(pool: Pool) -> tuple[Floats, Mask]:
-    """Each label's chance over all rounds, and the labels that were drawn at random.
+@dataclass(frozen=True)
+class Coverage:
+    """Arrays are (images, attributes)."""
 
-    A random part counts once all of it is answered: the cases that are answered first need not be a random few.
+    chance: Floats
+    """Of each label, over all rounds."""
+    drawn: Mask
+    """At random."""
+    relabelled: Mask
+    """Unasked labels that a later import has changed. The earlier rounds gave the new one no chance."""
+
+
+def coverage_of(pool: Pool, *, closed: bool) -> Coverage:
+    """A random part counts once all of it is answered: the cases that are answered first need not be a random few.
+
+    When no more answers can come, most of it will do.
     """
     random_draws = pool.draws[pool.draws["kind"] == Kind.RANDOM]
-    unfinished = set(pool.waiting["selection"][pool.waiting["kind"] == Kind.RANDOM])
-    passed_over = np.ones(pool.allowed.shape)
+    pending = (random_draws["verdict"] == Verdict.PENDING).groupby(random_draws["selection"]).mean()
+    unfinished = set(pending.index[pending > (MAX_UNSETTLED if closed else 0)])
+    unasked = ~pool.labels_of(pool.draws)
+    passed_over, relabelled = np.ones(unasked.shape), np.zeros(unasked.shape, bool)
     for selection, frame in pool.frames.items():
-        passed_over *= frame.strata != _HEAD if selection in unfinished else 1 - frame.chance
-    return 1 - passed_over, pool.labels_of(random_draws[~random_draws["selection"].isin(unfinished)])
+        changed = unasked & (frame.strata != _OUTSIDE) & (frame.labels != pool.ratings.labels)
+        chance = frame.strata == _HEAD if selection in unfinished else frame.chance
+        passed_over *= 1 - chance * ~changed
+        relabelled |= changed
+    drawn = pool.labels_of(random_draws[~random_draws["selection"].isin(unfinished)])
+    return Coverage(1 - passed_over, drawn, relabelled)
 
 
-def bounds_on_errors(chance: Floats, drawn: Mask, asked: Mask, settled: Mask, wrong: Mask) -> tuple[int, int]:
-    """A 95% interval for the errors among the unsettled labels. All five arrays are (labels,).
+def bounds_on_errors(
+    chance: Floats, drawn: Mask, asked: Mask, settled: Mask, wrong: Mask, confirmed: Mask
+) -> tuple[int, int]:
+    """A 95% interval for the errors among the unsettled labels. All arrays are (labels,).
 
     Each random case that was wrong stands for 1 / chance - 1 others, and the upper bound adds one unseen case of the
     highest weight. For one chance that is the exact negative binomial bound; several are melded as in Fay and Feuer
-    (1997). A case that was asked and not settled can be either.
+    (1997). A case that was asked and not settled can be either. So can an error that is not `confirmed` by a second
+    person: among many right labels, one annotator's slips outnumber the errors.
     """
     undrawn = ~settled & ~asked
     in_doubt = int((~settled & asked).sum())
@@ -150,8 +176,10 @@ def bounds_on_errors(chance: Floats, drawn: Mask, asked: Mask, settled: Mask, wr
         levels, counts = np.unique(chance[cases], return_counts=True)
         return np.asarray((1 / levels - 1) @ random_weights(counts, random))
 
-    seen = errors_like(sampled & wrong)
-    possible = errors_like(sampled & ~settled) + unseen_weights[best] * random_weights([1], random)[0]
+    seen = errors_like(sampled & wrong & confirmed)
+    possible = (
+        errors_like(sampled & (~settled | (wrong & ~confirmed))) + unseen_weights[best] * random_weights([1], random)[0]
+    )
     low, high = interval_of_draws(np.nan, random.poisson(seen).astype(float), random.poisson(seen + possible) + 0.0)
     # Another selection, or a correction, may have found the very errors that the random cases stand for.
     found_otherwise = int((wrong & ~drawn & (chance > 0) & (chance < 1)).sum())

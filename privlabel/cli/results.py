@@ -1,5 +1,7 @@
 """The commands that read a study."""
 
+import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +50,18 @@ def report(
             elbow=_elbows(elbow or []),
         )
     )
+
+
+@app.command(epilog=options.example("browse --study my-study"))
+def browse(
+    study: options.Study = options.DEFAULT_STUDY,
+    port: Annotated[int, typer.Option(metavar="N", help="On 127.0.0.1; a free one by default.")] = 0,
+) -> None:
+    """Look through the images in a browser, until Ctrl-C: filter, search, correct and withhold."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with privlabel.browse(study=study, port=port) as browsing, suppress(KeyboardInterrupt):
+        print(browsing, flush=True)
+        browsing.wait()
 
 
 def _elbows(texts: list[str]) -> int | dict[str, int]:

@@ -55,8 +55,8 @@ def push(
         str | None,
         Option(
             metavar="NAME",
-            help="round (the default), ranked, agreement, sample or unlabelled.",
-            autocompletion=options.choices("round", "ranked", "agreement", "sample", "unlabelled"),
+            help="round (the default), ranked, agreement, sample, unlabelled or screen.",
+            autocompletion=options.choices("round", "ranked", "agreement", "sample", "unlabelled", "screen"),
         ),
     ] = None,
     attributes: options.Attributes = None,
@@ -123,12 +123,15 @@ def decide(
 
 @app.command(epilog=options.example("review withhold beach/12.jpg --study my-study"))
 def withhold(
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...")],
+    images: Annotated[list[str] | None, typer.Argument(metavar="[IMAGE]...")] = None,
     study: options.Study = options.DEFAULT_STUDY,
     undo: Annotated[bool, Option("--undo", help="Let withheld or flagged images back in.")] = False,
+    flagged: Annotated[bool, Option("--flagged", help="Every image in which the models see an attribute.")] = False,
+    attributes: options.Attributes = None,
+    above: Annotated[float | None, Option(metavar="SCORE", help="What counts as flagged; 0.5 by default.")] = None,
 ) -> None:
     """Keep images and their copies out of review, reports and releases."""
-    privlabel.review_withhold(images, study=study, undo=undo)
+    privlabel.review_withhold(images or (), study=study, undo=undo, flagged=flagged, attributes=attributes, above=above)
 
 
 @app.command(epilog=options.example("review close --study my-study"))

@@ -28,6 +28,7 @@ class Kind(StrEnum):
     AGREEMENT = "agreement"
     SAMPLE = "sample"
     UNLABELLED = "unlabelled"
+    SCREEN = "screen"
     CONTROL = "control"
 
 
@@ -50,12 +51,14 @@ class Draw:
 
 @dataclass(frozen=True)
 class Frame:
-    """The chance that a round gave to each label, drawn or not."""
+    """The chance that a selection gave to each cell, drawn or not."""
 
     strata: Codes
     """(images, attributes): positions in `chances`."""
     chances: Sequence[float]
-    """The first is 0, for the cells that the round could not draw."""
+    """The first is 0, for the cells that it could not draw."""
+    labels: Codes
+    """(images, attributes): as they were imported then."""
 
     @property
     def chance(self) -> Floats:
@@ -72,3 +75,5 @@ class Question:
     p_error: float
     rivals: Sequence[int] = ()
     """The classes that exclude this one, the likeliest first."""
+    covers: Sequence[int] = ()
+    """If the question is whether the image shows any of these attributes. The draw names the first."""

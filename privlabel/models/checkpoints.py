@@ -66,6 +66,11 @@ def fetch_checkpoints(models: Sequence[str], text_only: Sequence[str] = ()) -> d
     return {name: checkpoint or _download(name) for name, checkpoint in found.items()}
 
 
+def find_checkpoint(name: str) -> Checkpoint | None:
+    """If it is on this machine. No host is asked."""
+    return _local(name) or _cached(name)
+
+
 def download_bytes(name: str) -> int:
     """What using this model would fetch: 0 if it is here."""
     if _local(name) or _cached(name):

@@ -56,11 +56,10 @@ class Analysis:
 
     @cached_property
     def display_names(self) -> dict[str, str]:
-        """By run name: a panel run goes by its model, without the publisher where that is unambiguous."""
-        short = [short_name(run.model) for run in self.results.runs]
+        """By run name. A panel run goes by its model, without the publisher, unless the study has another like it."""
+        short = [short_name(run.model) for run in self.runs]
         return {
-            run.name: name if short.count(name) == 1 else run.model
-            for run, name in zip(self.results.runs, short, strict=True)
+            run.name: run.name if short.count(name := short_name(run.model)) > 1 else name for run in self.results.runs
         }
 
     @property

@@ -96,6 +96,10 @@ class Section:
     """Plain sentences for the top of the report."""
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def is_empty(self) -> bool:
+        return all(isinstance(block, Text) and block.kind == "missing" for block in self.blocks)
+
     def add(self, *blocks: Block) -> None:
         self.blocks += blocks
 

@@ -55,7 +55,8 @@ def _panels(columns: int, height: float, rows: int = 1, width: float = _WIDTH) -
 
 def _short(text: str, most: int = 42) -> str:
     text = re.sub(r"[\x00-\x1f]", " ", text)  # SVG cannot hold control characters.
-    return text if len(text) <= most else text[: most - 1] + "\u2026"
+    # Names of runs differ at their ends.
+    return text if len(text) <= most else text[: most // 2] + "\u2026" + text[-(most - most // 2 - 1) :]
 
 
 def _legend(figure: Figure, names: Sequence[str]) -> None:
@@ -115,7 +116,7 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
 def confusion_matrices(table: pd.DataFrame) -> Figure:
     columns = min(5, len(table))
     rows = -(-len(table) // columns)
-    figure, axes = _panels(columns, 2.3 * rows, rows, width=0.7 + 1.7 * columns)
+    figure, axes = _panels(columns, 2.6 * rows, rows, width=0.7 + 1.7 * columns)
     for index, (ax, row) in enumerate(zip(axes, table.to_dict("records"), strict=False)):
         counts = np.array([[row["both_present"], row["only_human"]], [row["only_panel"], row["both_absent"]]])
         shares = counts / max(1, counts.sum())

@@ -9,10 +9,10 @@ import jinja2
 from privlabel.core.files import write_bytes, write_text
 from privlabel.core.images import data_address
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import Chart, DataTable, Section
+from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
 from privlabel.report.figures import render
 from privlabel.report.latex import latex_table
-from privlabel.report.sections import accuracy, agreement, method, probing, review, runs, seen, suspects
+from privlabel.report.sections import accuracy, agreement, method, probing, review, runs, screening, seen, suspects
 from privlabel.report.thumbnails import Photos
 
 
@@ -26,7 +26,20 @@ def build_sections(analysis: Analysis) -> list[Section]:
     sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
     sections += [agreement.kappa(analysis), agreement.panel_against_people(analysis), agreement.pairs(analysis)]
     sections.insert(0 if reviewed.findings else len(sections), reviewed)
-    return [*sections, *probed, runs.side_by_side(analysis), method.method(analysis)]
+    sections = [screening.screening(analysis), *sections, *probed, runs.side_by_side(analysis)]
+    shown = [section for section in sections if not section.is_empty]
+    return [*shown, *_lacks([section for section in sections if section.is_empty]), method.method(analysis)]
+
+
+def _lacks(empty: Sequence[Section]) -> list[Section]:
+    """One short list in place of the sections that have nothing to show."""
+    titles: dict[str, list[str]] = {}
+    for section in empty:
+        for block in section.blocks[:1]:
+            assert isinstance(block, Text)
+            titles.setdefault(block.text, []).append(section.title)
+    texts: list[Block] = [Text(f"{'; '.join(names)}. {need}", "missing") for need, names in titles.items()]
+    return [Section("lacking", "Not in this report", texts)] if texts else []
 
 
 def render_page(title: str, sections: Sequence[Section], photos: Photos | None) -> str:

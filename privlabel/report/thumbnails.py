@@ -42,7 +42,7 @@ class Photos:
         except UnreadableImageError:
             return None
         if blurred := file.sha256 in self.blurred:
-            image = _blurred(image)
+            image = blur(image)
         return Thumbnail(
             data_address("image/jpeg", jpeg_bytes(image, _SMALL_PIXELS if small else _PIXELS, 70)),
             file.sha256[:_MARK_LENGTH],
@@ -50,7 +50,7 @@ class Photos:
         )
 
 
-def _blurred(image: Image.Image) -> Image.Image:
+def blur(image: Image.Image) -> Image.Image:
     def scaled(longest: int) -> tuple[int, int]:
         width, height = (max(1, round(side * longest / max(image.size))) for side in image.size)
         return width, height

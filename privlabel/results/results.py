@@ -19,6 +19,7 @@ from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions
+from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
@@ -81,6 +82,16 @@ class Results:
     def in_split(self) -> Mask:
         """Over the catalog's images."""
         return in_split(self.study, self.split, self.catalog.names)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """Over the catalog's images: those with a readable file."""
+        return np.array([bool(file and file.image) for file in self.catalog.files], bool)
+
+    @cached_property
+    def withheld(self) -> Mask:
+        """Over the catalog's images."""
+        return np.isin(self.catalog.contents, list(withheld_contents(self.study)))
 
     @cached_property
     def whole(self) -> Ratings:

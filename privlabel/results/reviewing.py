@@ -1,20 +1,21 @@
 """What a study's review can ask, and how far it has come."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from privlabel.annotation import store
 from privlabel.annotation.people import seconds_per_case
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings import PRESENT, Mask, is_decided
-from privlabel.core.reviews import Standing
-from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.ratings import PRESENT, UNKNOWN, Mask, Positions, is_decided
+from privlabel.core.reviews import Kind, Standing
+from privlabel.core.study.verdicts import fill_verdicts
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.designs.advice import Advice, advise
-from privlabel.evaluation.designs.pool import Pool, of_attributes
+from privlabel.evaluation.designs.choosing import Design
+from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.designs.progress import Progress
 from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
 from privlabel.results.results import SEEN, Results
@@ -23,26 +24,37 @@ from privlabel.results.sensitive import sensitive_images
 
 def review_pool(results: Results, exclude: Sequence[str] | None, *, include_nudity: bool) -> Pool:
     """Of all images and attributes, whatever `results` is narrowed to."""
-    catalog, withheld = results.catalog, withheld_contents(results.study)
-    showable = np.array([bool(file and file.image and file.content not in withheld) for file in catalog.files], bool)
+    catalog = results.catalog
+    showable = results.usable & ~results.withheld
     allowed = np.outer(showable & ~excluded_images(results, exclude or ()), results.asked)
     if not include_nudity:
         allowed &= ~unasked_nudity(results)
-    draws = results.all_draws[results.all_draws["state"] == Standing.CURRENT]
-    images, attributes = ({name: n for n, name in enumerate(names)} for names in (catalog.names, results.taxonomy.ids))
-    placed = draws.assign(image=draws["image"].map(images), attribute=draws["attribute"].map(attributes))
-    return Pool(results.whole, results.estimates, allowed, placed, store.load_frames(results.study, catalog))
+    draws = results.all_draws
+    draws = draws[(draws["state"] == Standing.CURRENT) & (draws["kind"] != Kind.SCREEN)]
+    placed = draws.assign(
+        image=positions_in(catalog.names, draws["image"]),
+        attribute=positions_in(results.taxonomy.ids, draws["attribute"]),
+    )
+    frames, verdicts = store.load_frames(results.study, catalog, Design.ROUND), np.full(allowed.shape, UNKNOWN, np.int8)
+    fill_verdicts(results.study, catalog, results.taxonomy, verdicts)
+    return Pool(results.whole, results.estimates, allowed, placed, frames, verdicts, results.withheld & results.usable)
+
+
+def positions_in(names: Sequence[str], column: "pd.Series[str]") -> Positions:
+    """-1 for what is not among the names."""
+    return pd.Index(names).get_indexer(pd.Index(column))
 
 
 def review_progress(results: Results) -> Progress:
-    """The next round is taken to be like the last."""
+    """The next round is what a push without options would send."""
     last = store.last_round(results.study) or {}
-    pool = review_pool(results, last.get("exclude"), include_nudity=last.get("include_nudity", False))
+    taxonomy = results.taxonomy
+    exclude = [
+        name for name in last.get("exclude", ()) if taxonomy.sensitive(fold(name)) or taxonomy.find(name) is not None
+    ]
+    pool = review_pool(results, exclude, include_nudity=last.get("include_nudity", False))
     covered = pool.allowed & pool.is_label & ~np.isnan(pool.estimates.p_error)
-    ids = results.taxonomy.ids
-    attributes = [ids.index(name) for name in last.get("attributes") or ids if name in ids]
-    next_pool = replace(pool, allowed=of_attributes(pool.allowed, attributes))
-    return Progress(next_pool, covered, last.get("budget", ROUND_SIZE), RANDOM_SHARE)
+    return Progress(pool, covered, last.get("budget", ROUND_SIZE), RANDOM_SHARE, store.is_closed(results.study))
 
 
 def review_advice(results: Results, progress: Progress) -> Advice | None:

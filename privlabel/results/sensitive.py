@@ -23,6 +23,13 @@ def sensitive_images(results: Results, kind: str | None = None) -> Mask:
     return results.sensitive[kind]
 
 
+def to_blur(results: Results) -> Mask:
+    """Over all images: `sensitive_images`, and those whose score says so."""
+    blurred = sensitive_images(results).copy()
+    blurred[results.in_split] |= (results.observed_score[:, results.taxonomy.sensitive()] > SEEN).any(axis=1)
+    return blurred
+
+
 def _reported(results: Results, kind: str | None) -> Mask:
     attributes = results.taxonomy.sensitive(kind)
     reported = results.whole.showing(attributes) | _under_an_earlier_taxonomy(results.study, results.catalog, kind)

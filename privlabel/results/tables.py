@@ -19,6 +19,7 @@ from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.evaluation.probing.store import verdicts_table
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
+from privlabel.results.screening import flagged_table
 
 
 def probe_verdicts(results: Results, *, reveal: bool = False) -> pd.DataFrame:
@@ -94,6 +95,7 @@ TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "original-labels": lambda results: _labels(results.ratings, results.ratings.labels),
     "votes": _votes,
     "scores": _scores,
+    "flagged": flagged_table,
     "metrics": lambda results: results.metrics,
     "agreement": lambda results: results.agreement,
     "pairs": lambda results: pairs_table(results.ratings, results.attributes),

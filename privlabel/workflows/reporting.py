@@ -17,8 +17,8 @@ from privlabel.core.wording import some
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
 from privlabel.report.thumbnails import Photos, remove_photos
-from privlabel.results.results import SEEN, Results
-from privlabel.results.sensitive import sensitive_images
+from privlabel.results.results import Results
+from privlabel.results.sensitive import to_blur
 from privlabel.workflows.summary import Summary, summary_of
 from privlabel.workflows.withholding import enforce_withholding
 
@@ -77,10 +77,7 @@ def write_report(
 
 def _sensitive_hashes(results: Results) -> set[str]:
     """Of all images, since a suspect's neighbours can be in another split."""
-    sensitive = results.taxonomy.sensitive()
-    blurred = sensitive_images(results)
-    blurred[results.in_split] |= (results.observed_score[:, sensitive] > SEEN).any(axis=1)
-    return {file.sha256 for file in compress(results.whole.files, blurred) if file}
+    return {file.sha256 for file in compress(results.whole.files, to_blur(results)) if file}
 
 
 def _pair(taxonomy: Taxonomy, names: Sequence[str]) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from privlabel.annotation.cases import Case, cell_of
+from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.own_server import study_staging
 from privlabel.annotation.store import has_projects, is_closed, load_cases
 from privlabel.annotation.task_files import stagings_beside_files
@@ -57,7 +57,7 @@ def status(*, study: PathLike) -> Status:
         summary = summary_of(opened, catalog, panel)
         withheld = withheld_contents(opened)
         shown = [case for case in load_cases(opened) if case.picture not in withheld]
-        cases = [case for case in shown if cell_of(case, catalog)]
+        cases = [case for case in shown if image_of(case, catalog) is not None]
         steps = [
             *releases_to_rewrite(opened),
             *_import_steps(catalog, summary),
@@ -104,6 +104,7 @@ def _import_steps(catalog: Catalog, summary: Summary) -> _Steps:
     if not summary.images and (summary.labels or not summary.replies):
         yield "Add the images, which models and annotators need:", "import images FOLDER"
     if (summary.votes or summary.encoders) and not summary.labels:
+        yield "Look through what the models see:", "browse"
         yield "If you have human labels, add them to find their mistakes:", "import labels FILE"
 
 
@@ -194,26 +195,27 @@ def _review_steps(study: Study, cases: Sequence[Case]) -> _Steps:
     pending = [case for case in cases if case.verdict == Verdict.PENDING]
     conflicts = [case for case in cases if case.verdict == Verdict.CONFLICT]
     unassigned = [case for case in conflicts if not case.adjudicator]
+    closed = is_closed(study)
     if pending and not live and not stagings_beside_files(study):
         yield "Cases were chosen, and never sent:", "review push --again"
-    elif waiting := len(pending) + len(conflicts) - len(unassigned):
+    elif (waiting := len(pending) + len(conflicts) - len(unassigned)) and not closed:
         yield f"Fetch the answers on {count(waiting, 'open case')}:", pull
     if unassigned:
         how = "ACCOUNT" if live else "NUMBER --output CONFLICTS.json"
         yield f"Have a third person settle {count(len(unassigned), 'conflict')}:", f"review push --adjudicate {how}"
-    if not pending and not conflicts:
+    if closed or not (pending or conflicts):
         results = Results(study)
         advice = review_advice(results, review_progress(results))
         if advice and advice.go_on:
             yield advice.decision, "review push" if live else "review push --output NEXT.json"
-            if not is_closed(study):
+            if not closed:
                 return
         stagings = [study_staging(study), *stagings_beside_files(study)]
         if any((staging.folder / case.staged_name).exists() for staging in stagings for case in cases):
             reason = advice.decision if advice else "Every case is settled."
             yield f"{reason} Delete the annotators' copies of the images:", "review close"
         if has_unreleased_changes(study):
-            yield "Release the corrected labels:", "release create VERSION --output FOLDER"
+            yield "Release the result:", "release create VERSION --output FOLDER"
 
 
 def _probing_steps(study: Study) -> _Steps:

@@ -35,11 +35,11 @@ SCENARIOS = {
     "miscalibrated": {"distort": True},
     "a fifth invisible": {"invisible": 0.2},
     "two annotators and an adjudicator err on 5%": {"slips": SLIP_OF_THREE},
-    "one annotator errs on 5%": {"slips": SLIP},
+    "one annotator errs on 5%": {"slips": SLIP, "annotators": 1},
 }
 
 
-def planted(truth, random, distort=False, invisible=0.0, slips=0.0):
+def planted(truth, random, distort=False, invisible=0.0, **people):
     """A tenth of the positives are missed. The panel takes an invisible one for absent."""
     missed = (truth == 1) & (random.random(truth.shape) < 0.1)
     looks = truth.where(~(missed & (random.random(truth.shape) < invisible)), 0)
@@ -54,7 +54,7 @@ def planted(truth, random, distort=False, invisible=0.0, slips=0.0):
         taxonomy, list(truth.index), [None] * len(truth), labels, np.full_like(labels, UNKNOWN), [None] * 3,
         (p_present > 0.5).astype(np.int8), p_present,
     )  # fmt: skip
-    return SimulatedReview(ratings, truth.to_numpy(np.int8), estimate, random, slips)
+    return SimulatedReview(ratings, truth.to_numpy(np.int8), estimate, random, **people)
 
 
 def run_rounds(review, size, rounds):
@@ -104,8 +104,8 @@ def show_real(study, labels, arguments):
     def fit(now):
         return estimate(now, encodings, groups) if (now.verified != UNKNOWN).any() else first
 
-    def new_review(seed, slips=0.0):
-        return SimulatedReview(replace(ratings), truth, fit, np.random.default_rng(seed), slips)
+    def new_review(seed, **people):
+        return SimulatedReview(replace(ratings), truth, fit, np.random.default_rng(seed), **people)
 
     errors = new_review(0).left.sum()
     size = int(1.5 * errors / ROUNDS)
@@ -115,7 +115,9 @@ def show_real(study, labels, arguments):
     for length in range(size, (ROUNDS + 1) * size, size):
         (listed := new_review(0)).push(length, Design.RANKED)
         print(f"  {length} tasks: {wrong[np.unique(by_cell[:length])].sum() / errors:.3f}, {listed.found / errors:.3f}")
-    for name in arguments.scenario or [name for name, options in SCENARIOS.items() if set(options) <= {"slips"}]:
+    for name in arguments.scenario or [
+        name for name, options in SCENARIOS.items() if set(options) <= {"slips", "annotators"}
+    ]:
         reviews = (new_review(seed, **SCENARIOS[name]) for seed in range(arguments.seeds))
         rows = [row for review in reviews for row in run_rounds(review, size, ROUNDS)]
         show(f"{name}: {arguments.seeds} trials, {ROUNDS} rounds of {size}", rows)

@@ -17,7 +17,8 @@ COLUMNS = ["image", "attribute", "kind", "verdict", "selection", "label", "p_err
 class SimulatedReview:
     """`fit` makes estimates from ratings. A verdict is wrong at the rate `slips`."""
 
-    def __init__(self, ratings, truth, fit, random, slips=0.0):
+    def __init__(self, ratings, truth, fit, random, slips=0.0, annotators=2):
+        self.annotators = annotators
         self.ratings, self.truth, self.fit, self.random, self.slips = ratings, truth, fit, random, slips
         self.rows, self.frames = [], {}
         self.pool = self._refit()
@@ -66,5 +67,6 @@ class SimulatedReview:
         return int((self.pool.is_label & mended).sum())
 
     def _refit(self):
-        draws = pd.DataFrame(self.rows, columns=COLUMNS)
-        return Pool(self.ratings, self.fit(self.ratings), np.ones(self.truth.shape, bool), draws, self.frames)
+        draws = pd.DataFrame(self.rows, columns=COLUMNS).assign(settled_by="annotators", answers=self.annotators)
+        allowed, withheld = np.ones(self.truth.shape, bool), np.zeros(len(self.truth), bool)
+        return Pool(self.ratings, self.fit(self.ratings), allowed, draws, self.frames, self.ratings.verified, withheld)

@@ -33,7 +33,7 @@ def annotation(person, answer, *, minute=0, editor=None, reason=None, flag=False
         "completed_by": person,
         "updated_by": editor or person,
         "was_cancelled": skipped,
-        "lead_time": 2.0 * person,
+        "lead_time": {2: 4.0, 3: 6.0}.get(person),
         "updated_at": f"2030-01-01T10:{minute:02}:00.000000Z",
         "result": [{"from_name": name, "value": {"choices": [value]}} for name, value in fields.items() if value],
     }

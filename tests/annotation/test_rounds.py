@@ -88,12 +88,12 @@ def test_the_bound_allows_for_what_no_finished_round_has_seen(review, truth, tmp
 
 
 def test_importing_the_corrected_labels_does_not_hide_what_the_random_cases_showed(review, truth):
-    review.push(budget=60, random=1)
+    review.push(budget=100, random=0.6)
     review.answer_truly(truth)
     before = total(review)
     privlabel.import_labels(review.export("labels"), study=review.study)
     columns = ["found", "left_low", "left_high"]
-    assert before["left_low"] > 0
+    assert total(review)["left"] < 2 * before["left"] + 5
     assert total(review)[columns].tolist() == before[columns].tolist()
 
 
@@ -184,3 +184,49 @@ def test_an_image_is_asked_again_until_it_has_a_class(classes):
         assert classes.reviews.loc[key, "image"] == "1.jpg"
         classes.answer_truly(truth)
     assert total(classes)["found"] == 2
+
+
+def test_labels_that_an_import_has_changed_have_had_no_chance(review, truth):
+    review.push(budget=300, random=0.8)
+    review.answer_truly(truth)
+    labels = review.export("labels").merge(review.reviews[["image", "attribute", "verdict"]], how="left")
+    flipped = labels[labels["verdict"].isna()][:150].drop(columns="verdict")
+    privlabel.import_labels(flipped.assign(label=1 - flipped["label"]), study=review.study)
+    assert total(review)["left_low"] <= errors_in(review, truth) <= total(review)["left_high"]
+
+
+def test_the_advice_is_about_what_a_plain_push_would_send(review, truth):
+    nudity = pd.DataFrame({"image": truth.index, "a12_semi_nudity": 0, "a31_passport": [1] * 40 + [0] * 80})
+    privlabel.import_labels(nudity, study=review.study)
+    review.push(budget=30, attributes=["a4_gender"], exclude=["a31_passport"])
+    assert review.answer_truly(truth).go_on
+    review.push()
+    assert review.reviews["image"].min() >= "040.jpg"
+    assert review.reviews["attribute"].nunique() > 1
+    privlabel.import_labels(truth, study=review.study, taxonomy=privlabel.taxonomy().query("id != 'a31_passport'"))
+    assert len(review.export("progress")) == 7
+
+
+def test_conflicts_and_abandoned_cases_are_no_reason_to_stop_and_no_bar_to_closing(review, truth):
+    keys = review.push(budget=150)
+    conflict = [annotation(2, "present"), annotation(3, "absent")]
+    assert "Settle the 150 conflicts" in str(review.pull(dict.fromkeys(keys, conflict)))
+    left_open = review.reviews.query("kind == 'random'").index[0]
+    review.pull(review.true_answers(truth) | {left_open: conflict[:1]})
+    assert "You can stop" in str(privlabel.review_close(study=review.study))
+    assert "release create" in next_steps(review)
+
+
+def test_small_rounds_draw_their_share_at_random_too(review, truth):
+    for _ in range(3):
+        review.push(budget=3)
+        review.answer_truly(truth)
+    assert review.reviews["kind"].value_counts().to_dict() == {"ranked": 8, "random": 1}
+
+
+def test_a_push_after_closing_brings_back_the_images_of_earlier_files(review, tmp_path):
+    review.push(budget=5)
+    staged = set((tmp_path / "tasks-images").iterdir())
+    privlabel.review_close(study=review.study)
+    review.push("more.json", budget=10)
+    assert set((tmp_path / "tasks-images").iterdir()) == staged

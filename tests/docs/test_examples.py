@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import datasets
+import httpx
 import pandas as pd
 import pytest
 
@@ -61,6 +62,7 @@ def with_a_dataset():
 GIVEN = {
     "README.md": lambda: shutil.copytree(SAMPLE, "datasets/sample"),
     "audit.md": with_photos,
+    "browse.md": with_photos,
     "curation.md": for_curation,
     "probing.md": with_a_dataset,
     "reference.md": with_photos,
@@ -83,14 +85,17 @@ def only_one_subject_is_left():
     assert (set(verdicts["tier"]), set(verdicts["response"])) == ({"high", "blank"}, {"[erased]"})
 
 
-def has_estimates():
-    assert privlabel.export("weighted-metrics", study="unlabelled")["accuracy"].count() == 3 * 3
+def screened_and_released():
+    kept = privlabel.export("flagged", study="screened").query("withheld == 0")
+    assert len(datasets.load_dataset("safe-photos")["train"]) == len(kept) < 10
+    assert f"of the {len(kept)} images" in Path("safe-photos/README.md").read_text()
+    assert privlabel.export("weighted-metrics", study="screened")["prevalence_high"].count() == 2
 
 
 OUTCOMES = {
     "for-maintainers.md": corrected_and_released,
     "for-safety-researchers.md": only_one_subject_is_left,
-    "without-labels.md": has_estimates,
+    "without-labels.md": screened_and_released,
 }
 
 
@@ -113,6 +118,10 @@ class Reader:
         if words[:2] == ["review", "serve"]:
             self._serve(Path(words[words.index("--study") + 1]))
             return
+        if words[0] == "browse":
+            with privlabel.browse(study=words[-1]) as browsing:
+                assert httpx.get(browsing.url, trust_env=False).is_success
+            return
         if "--from" in words and words[0] == "review":
             review = ByFile(Path("my-study"), Path())
             review.pull({key: [annotation(7, "present", minute=1)] for key in review.reviews.index})
@@ -122,6 +131,8 @@ class Reader:
             project = int(printed.split("/")[-2])
             if "--adjudicate" in words:
                 third.answer_all(project, lambda _: "present")
+            elif "screen" in words:
+                first.answer_all(project, lambda _: "absent")
             else:
                 first.answer_all(project, lambda _: "present")
                 alternating = itertools.cycle(["present", "absent"])

@@ -44,9 +44,10 @@ def test_the_interval_holds_the_errors_left_whatever_the_models_believe(flaw):
 @pytest.mark.parametrize("hits", [0, 1, 7])
 def test_for_one_chance_the_bounds_are_the_negative_binomials(hits):
     drawn, wrong = np.arange(20_000) < 400, np.arange(20_000) < hits
-    low, high = bounds_on_errors(np.full(20_000, 0.02), drawn, drawn, drawn, wrong)
+    low, high = bounds_on_errors(np.full(20_000, 0.02), drawn, drawn, drawn, wrong, wrong)
     assert high == pytest.approx(stats.nbinom.ppf(0.975, hits + 1, 0.02), rel=0.1)
     assert low == pytest.approx(stats.nbinom.ppf(0.025, hits, 0.02) if hits else 0, rel=0.1, abs=1)
+    assert bounds_on_errors(np.full(20_000, 0.02), drawn, drawn, drawn, wrong, ~wrong)[0] == 0
 
 
 def test_a_label_is_drawn_as_often_as_its_chance_says():

@@ -3,6 +3,7 @@ import re
 
 import pandas as pd
 import pytest
+from statsmodels.stats.proportion import proportion_confint
 
 import privlabel
 from privlabel.report.blocks import NAME, NOTE, Column, DataTable
@@ -82,6 +83,13 @@ def test_the_page_in_a_browser(full_study, browser):
     assert page.locator("#table-runs").evaluate("table => table.offsetWidth <= table.parentElement.clientWidth")
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    assert all(
+        page.locator(".chart img").evaluate_all(
+            "all => all.map(i => i.getBoundingClientRect().width > 0.8 * i.naturalWidth)"
+        )
+    )
+    page.locator("#table-metrics td").last.scroll_into_view_if_needed()
+    assert 0 < page.locator("#table-metrics td:nth-child(2)").last.bounding_box()["x"] < 200
 
 
 _, LABELS, VOTES = simulated_tables(30)
@@ -124,3 +132,18 @@ def test_a_model_does_not_lead_by_answering_only_what_is_easy(study, easy):
     privlabel.import_labels(LABELS, study=study)
     privlabel.import_votes(pd.concat([narrow, broad]), study=study)
     assert [one.split()[0] for one in privlabel.write_report(study=study).findings if "F1" in one] == ["broad"]
+
+
+def test_a_study_without_labels_shows_what_it_has_and_says_each_thing_once(study):
+    privlabel.import_votes(VOTES.assign(model="SmolVLM-" + VOTES["model"]), study=study)
+    page = text_of(privlabel.write_report(study=study))
+    assert re.findall(r'<section id="(\w+)"', page) == ["findings", "seen", "agreement", "pairs", "lacking", "method"]
+    assert [page.count(text) for text in ("This needs human labels", "does not mean safe", "one family")] == [1, 1, 1]
+
+
+def test_precision_and_recall_have_exact_intervals(full_study):
+    row = privlabel.export("metrics", study=full_study).iloc[0]
+    hits = round(row["recall_present"] * row["positives"])
+    for rate, cases in (("recall_present", row["positives"]), ("precision_present", row["said_present"])):
+        expected = proportion_confint(hits, cases, method="beta")
+        assert [row[f"{rate}_low"], row[f"{rate}_high"]] == pytest.approx(expected)

@@ -9,6 +9,7 @@ from privlabel.core.ratings import UNKNOWN, Codes, Floats, Ratings, Run
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study
+from privlabel.core.study.edits import fill_edits
 from privlabel.core.study.sources import Kind, Source, load_cells
 from privlabel.core.study.verdicts import fill_verdicts
 
@@ -34,6 +35,7 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
         verified, _ = load_imported(study, catalog, "corrections")
         verified[verified == labels] = UNKNOWN
         fill_verdicts(study, catalog, taxonomy, verified)
+        fill_edits(study, catalog, taxonomy, verified)
     files = [file.image if file else None for file in catalog.files]
     return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present)
 

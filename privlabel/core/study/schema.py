@@ -275,16 +275,30 @@ CREATE TABLE caption_vectors (
 -- Where classes exclude each other: the ids of the others, as JSON, and the one that annotators named instead.
 ALTER TABLE cases ADD COLUMN rivals TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE cases ADD COLUMN instead TEXT;
+-- For a question about a whole image, the ids of the attributes that it asks about, as JSON. Its own `attribute` is
+-- in no taxonomy.
+ALTER TABLE cases ADD COLUMN covers TEXT NOT NULL DEFAULT '[]';
 -- NULL for the case's own.
 ALTER TABLE label_changes ADD COLUMN attribute TEXT;
 ALTER TABLE draws ADD COLUMN p_error REAL;
--- The chance that a round gave to each label.
+-- The chance that a round, or a screening sample, gave to each label.
 CREATE TABLE frames (
     selection INTEGER PRIMARY KEY REFERENCES selections,
     images BLOB NOT NULL,       -- zlib-compressed, little-endian int32: a picture and a file for each row of `strata`
     attributes TEXT NOT NULL,   -- JSON: an id for each column
     strata BLOB NOT NULL,       -- zlib-compressed int8
+    labels BLOB NOT NULL,       -- as `strata`
     chances TEXT NOT NULL       -- JSON: one for each stratum
+);
+-- Labels that someone set with the scores before their eyes. The rows of one action are undone together.
+CREATE TABLE edits (
+    action INTEGER NOT NULL,
+    file INTEGER NOT NULL REFERENCES files,
+    picture INTEGER NOT NULL REFERENCES contents,
+    attribute TEXT NOT NULL,
+    old INTEGER,
+    new INTEGER NOT NULL,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ'))
 );
 -- While a review is closed its images are gone, so answers count for nothing. Seconds since 1970.
 CREATE TABLE closures (began REAL NOT NULL, ended REAL);

@@ -10,18 +10,21 @@ from privlabel.core.taxonomy import Taxonomy
 
 
 def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:
-    """A class that is found rules out its rivals, so an image never has two."""
+    """A class that is found rules out its rivals, so an image never has two.
+
+    Where none of several attributes is visible, each is absent.
+    """
     positions = {name: position for position, name in enumerate(taxonomy.ids)}
     # Where identical files each had a case, that of a file which is still there comes last, and so counts.
-    for file, picture, name, verdict, rivals, instead in study.db.execute(
-        """SELECT file, cases.content, name, verdict, rivals, instead
+    for file, picture, name, verdict, rivals, instead, covers in study.db.execute(
+        """SELECT file, cases.content, name, verdict, rivals, instead, covers
            FROM cases JOIN attributes ON attributes.id = attribute JOIN files ON files.id = file
            WHERE verdict IN (?, ?) ORDER BY files.picture = cases.content AND problem IS NULL, cases.id""",
         SETTLED,
     ):
         if (image := catalog.find_picture(picture, file)) is None:
             continue
-        labels = {name: ABSENT}
+        labels = dict.fromkeys([name, *json.loads(covers)] if verdict == Verdict.ABSENT else [], ABSENT)
         if found := name if verdict == Verdict.PRESENT else instead:
             labels |= dict.fromkeys(json.loads(rivals), ABSENT) | {found: PRESENT}
         for attribute in labels.keys() & positions.keys():

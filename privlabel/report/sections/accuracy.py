@@ -18,10 +18,10 @@ _METRIC_COLUMNS = [
     _MODEL,
     Column("n", "n", COUNT),
     Column("positives", "Positives", COUNT),
-    Column("precision_present", "Precision, present", SCORE),
-    Column("recall_present", "Recall, present", SCORE),
-    Column("precision_absent", "Precision, absent", SCORE),
-    Column("recall_absent", "Recall, absent", SCORE),
+    *[
+        Column(key, key.replace("_", ", ").capitalize(), SCORE, (f"{key}_low", f"{key}_high"))
+        for key in ("precision_present", "recall_present", "precision_absent", "recall_absent")
+    ],
     Column("balanced_accuracy", "Balanced accuracy", SCORE, ("balanced_accuracy_low", "balanced_accuracy_high")),
     Column("f1_macro", "F1-macro", SCORE),
     Column("roc_auc", "ROC AUC", SCORE),
@@ -67,7 +67,7 @@ def accuracy(analysis: Analysis) -> Section:
         Text("Every attribute and model", "heading"),
         DataTable(
             "metrics",
-            "Metrics per attribute and model. Where a cell is empty, the note says why.",
+            "Metrics per attribute and model, with 95% intervals. Where a cell is empty, the note says why.",
             by_attribute,
             _METRIC_COLUMNS,
         ),

@@ -46,9 +46,7 @@ def kappa(analysis: Analysis) -> Section:
         "Attributes by Fleiss' kappa (1 is perfect, 0 is chance), with 95% intervals, over the images that "
         "every model answered. A rare attribute can have high raw agreement and a low kappa."
     )
-    section.add(
-        *[Text(warning, "warning") for warning in section.warnings], DataTable("kappa", caption, table, columns)
-    )
+    section.add(DataTable("kappa", caption, table, columns))
     return section
 
 
@@ -159,5 +157,4 @@ def pairs(analysis: Analysis) -> Section:
         ]
         caption = f"{first} against {second}, for people and each model."
         section.add(DataTable(f"pair-{number}", caption, table.assign(rater=table["rater"].map(raters)), columns))
-    section.add(Text("To compare any two attributes: privlabel report --pair ID,ID"))
-    return section
+    return section.lacking("To compare any two attributes: privlabel report --pair ID,ID")

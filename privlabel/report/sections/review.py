@@ -42,7 +42,7 @@ def review(analysis: Analysis) -> Section:
         )
     settled = cases[is_settled(cases)]
     corrected = int((settled["label"].notna() & (settled["label"] != settled["verdict"])).sum())
-    added = int(settled["label"].isna().sum())
+    added = int((settled["label"].isna() & (settled["kind"] != Kind.SCREEN)).sum())
     section.findings.append(
         f"Annotators have settled {len(settled):,} of "
         f"{count(len(cases), 'case')}" + (f", which added {count(added, 'label')}." if added else ".")

@@ -75,10 +75,10 @@ def what_is_seen(analysis: Analysis) -> Section:
     caption = (
         "Every image as a table"
         if len(order) <= _ROWS
-        else f"The first {_ROWS:,} images; privlabel export scores gives all"
+        else f"The first {_ROWS:,} images; privlabel export flagged gives all"
     )
     section.add(
-        Text(f"{count(len(cards), 'image')} of {len(order):,}, those with the most seen first."),
+        Text(f"{count(len(cards), 'image')} of {len(order):,}, those with most seen first. privlabel browse has all."),
         Gallery(cards),
         DataTable(
             "",

@@ -31,6 +31,7 @@ from privlabel.curation.releases import Release
 from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
+from privlabel.results.screening import screening_of
 from privlabel.workflows.withholding import enforce_withholding
 
 _TRACKED = "folder_is_known"
@@ -79,12 +80,12 @@ def release_create(
     with open_study(study) as opened:
         enforce_withholding(opened)
         with opened.reading():  # The fit can take minutes, for which no writer should wait.
-            errors = None if releases.load_release(opened, version) else _error_rates(opened)
+            measured = {} if releases.load_release(opened, version) else _measured(Results(opened))
         with opened.writing():
             catalog = load_catalog(opened)
             if earlier := releases.load_release(opened, version):
                 log.info("%s is written as it was frozen. A new name takes the current labels.", version)
-            frozen = earlier or _freeze(opened, catalog, version, errors)
+            frozen = earlier or _freeze(opened, catalog, version, measured)
             terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
             releases.save_release(opened, frozen := replace(frozen, facts={**frozen.facts, **terms, _TRACKED: True}))
             note_output(opened, "release", folder)
@@ -143,11 +144,18 @@ def _write(
     return release
 
 
-def _error_rates(study: Study) -> dict[str, Any] | None:
+def _measured(results: Results) -> dict[str, Any]:
+    """What the card says of the labels' errors and of the screening."""
+    screening = screening_of(results)
+    described = screening and {**vars(screening), "check": None, "outcome": screening.outcome}
+    return {"errors": _error_rates(results), "screening": described}
+
+
+def _error_rates(results: Results) -> dict[str, Any] | None:
     """None unless a review has measured them."""
-    if not load_cases(study):
+    if not (load_cases(results.study) and results.whole.labelled.any()):
         return None
-    progress = review_progress(Results(study))
+    progress = review_progress(results)
     if not (progress.covered.any() and progress.is_measured):
         return None
     labels, total = int(progress.covered.sum()), progress.table.iloc[0]
@@ -162,7 +170,7 @@ def _error_rates(study: Study) -> dict[str, Any] | None:
     }
 
 
-def _freeze(study: Study, catalog: Catalog, version: str, errors: Mapping[str, Any] | None) -> Release:
+def _freeze(study: Study, catalog: Catalog, version: str, measured: Mapping[str, Any]) -> Release:
     ratings, judged = load_ratings(study, [], catalog), judge_cases(study)
     reviews = review_tables.reviews_table(review_tables.draws_table(study, catalog, judged))
     answers = releases.pseudonymous_reviews(study, review_tables.answers_table(catalog, judged), reviews)
@@ -173,11 +181,11 @@ def _freeze(study: Study, catalog: Catalog, version: str, errors: Mapping[str, A
         listed[images[images != GONE]] = True
     table, taxonomy = releases.release_table(ratings, splits, answers, listed)
     table = table[~releases.withheld_rows(study, catalog, table)]
-    if table.empty or not len(taxonomy):
-        raise PrivlabelError("The study has no labels to release. Import some, or review a sample.")
+    if table.empty or not (len(taxonomy) or measured.get("screening")):
+        raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
     facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
         "unresolved": int(((reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)).sum()),
-        "errors": errors,
+        **measured,
         "credits": sorted({source.credit for source in catalog.sources} - {""}),
         "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
     }

@@ -1,31 +1,50 @@
 """Choosing cases, and recording them."""
 
+from itertools import compress
+
 from privlabel.annotation import store
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
+from privlabel.core.reviews import Kind
 from privlabel.core.wording import count
-from privlabel.evaluation.designs.choosing import Design, SelectionOptions, design_of, select
+from privlabel.evaluation.designs.choosing import (
+    Design,
+    Selection,
+    SelectionOptions,
+    design_of,
+    select,
+    select_for_screening,
+)
+from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.designs.rounds import ROUND_SIZE
+from privlabel.evaluation.designs.samples import is_waiting
 from privlabel.results.results import Results
 from privlabel.results.reviewing import excluded_images, review_pool, unasked_nudity
+from privlabel.results.screening import screened_for
 
 
 def choose_cases(
-    results: Results, options: SelectionOptions, annotators: int, *, include_nudity: bool, beside_open: bool = False
+    results: Results, options: SelectionOptions, annotators: int, *, include_nudity: bool, taken: int | None = None
 ) -> None:
-    """Open cases count toward the budget, unless the new ones come `beside_open`."""
+    """`taken` is how much of the budget is spent already; by default the number of open cases."""
     study = results.study
     with study.reading():
         design = design_of(options, len(results.whole.runs))
         if not any(results.whole.files):
             raise PrivlabelError("Annotators need to see the images. Add them with `privlabel import images FOLDER`.")
-        if design == Design.ROUND and options.get("budget") is None:
-            options = options | {"budget": (store.last_round(study) or {}).get("budget", ROUND_SIZE)}
-        exclude = as_list(options.get("exclude") or (), ",")
+        if design == Design.ROUND:
+            last = store.last_round(study) or {}
+            budget = options.get("budget") or last.get("budget", ROUND_SIZE)
+            given = options.get("exclude")
+            options = options | {"budget": budget, "exclude": last.get("exclude") if given is None else given}
+        exclude = list(filter(None, as_list(options.get("exclude") or (), ",")))
         pool = review_pool(results, exclude, include_nudity=include_nudity)
         _say_what_is_left_out(results, exclude, include_nudity)
-    selection = select(pool, design, options, 0 if beside_open else pool.open_cases)
+        if design == Design.SCREEN:
+            selection = _screening_sample(results, pool, options)
+        else:
+            selection = select(pool, design, options, pool.open_cases if taken is None else taken)
     if not selection.questions:
         return
     recorded = {name: value for name, value in options.items() if value is not None}
@@ -33,6 +52,16 @@ def choose_cases(
     recorded |= {"exclude": exclude, "include_nudity": include_nudity}
     recorded["attributes"] = [results.taxonomy[position].id for position in selection.attributes or ()] or None
     store.record_selection(study, results.catalog, selection.questions, selection.frame, recorded)
+
+
+def _screening_sample(results: Results, pool: Pool, options: SelectionOptions) -> Selection:
+    earlier = results.all_draws[results.all_draws["kind"] == Kind.SCREEN]
+    if is_waiting(earlier).any():
+        log.info("The last sample still has open cases, so no new one is drawn.")
+        return Selection([])
+    asked = list(compress(results.taxonomy.ids, results.asked))
+    attributes = options.get("attributes") or screened_for(results.study) or asked or None
+    return select_for_screening(pool, options | {"attributes": attributes}, earlier["selection"].nunique())
 
 
 def _say_what_is_left_out(results: Results, exclude: list[str], include_nudity: bool) -> None:

@@ -1,7 +1,5 @@
-"""Bringing answers and decisions back, withholding images, and closing a review."""
+"""Bringing answers and decisions back, and closing a review."""
 
-import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from privlabel.annotation import store
@@ -13,19 +11,17 @@ from privlabel.annotation.own_server import find_server
 from privlabel.annotation.projects import find_project, withdraw_tasks
 from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapshot
 from privlabel.annotation.verdicts import update_verdicts
-from privlabel.core.arguments import as_list
-from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
-from privlabel.core.image_keys import clean_key, match_keys
 from privlabel.core.messages import log
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
-from privlabel.core.study.withheld import set_withheld, withheld_contents
+from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
-from privlabel.workflows.curating.releases import releases_to_rewrite
 from privlabel.workflows.review.status import ReviewStatus, status_of
+from privlabel.workflows.review.withhold import name_outdated_releases
 from privlabel.workflows.withholding import enforce_withholding, unstage, withheld_cases
 
 
@@ -68,35 +64,9 @@ def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
             for decision in decided:
                 store.save_decision(opened, *decision)
             update_verdicts(opened)
+        enforce_withholding(opened)
         log.info("Recorded %s.", count(len(decided), "decision"))
         return status_of(opened)
-
-
-def review_withhold(images: Sequence[str], *, study: PathLike, undo: bool = False) -> None:
-    """Keep images and their copies out of review, reports and releases, as a flag does; or let them back in."""
-    keys = [clean_key(image) for image in as_list(images)]
-    with open_study(study) as opened:
-        catalog = load_catalog(opened)
-        found = match_keys(keys, catalog.names).found
-        contents: list[int] = []
-        for key in keys:
-            if key not in found:
-                raise PrivlabelError(
-                    f"The study has no one image {key!r}.{did_you_mean(key, catalog.names)} `export images` lists them."
-                )
-            if not (file := catalog.files[found[key]]):
-                raise PrivlabelError(f"The study has labels or votes for {key!r}, and no image to withhold.")
-            contents += filter(None, (file.content, file.picture))
-        set_withheld(opened, contents, lifted=undo)
-        enforce_withholding(opened)
-        later = "The next push sends its open cases." if undo else "The next pull withdraws its tasks."
-        log.info("%s %s. %s", "No longer withholding" if undo else "Withholding", count(len(keys), "image"), later)
-        _name_outdated_releases(opened)
-
-
-def _name_outdated_releases(study: Study) -> None:
-    for reason, command in releases_to_rewrite(study):
-        log.warning("%s privlabel %s --study %s", reason, command, shlex.quote(str(study.folder)))
 
 
 def _pull(study: Study, source: PathLike | None, accept_deletions: bool) -> None:
@@ -151,7 +121,7 @@ def _apply(study: Study, snapshot: Snapshot, accept_deletions: bool) -> int:
         update_verdicts(study)
     enforce_withholding(study)
     if withheld_contents(study) != before:
-        _name_outdated_releases(study)
+        name_outdated_releases(study)
     return held
 
 

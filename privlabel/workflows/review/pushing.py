@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Unpack
 from urllib.parse import urlsplit
 
+import numpy as np
+
 from privlabel.annotation import image_hosting, store, task_files
-from privlabel.annotation.cases import Case, Role, cell_of
+from privlabel.annotation.cases import Case, Role, image_of
 from privlabel.annotation.client import Client, connect
 from privlabel.annotation.image_hosting import Address
 from privlabel.annotation.own_server import find_server, make_work_folder, study_staging
@@ -99,15 +101,15 @@ def review_push(
             return _push_to_server(opened, client, delivery, *_prepare(opened, choose, delivery, annotators))
 
 
-def push_further_round(study: Study, client: Client, size: int) -> Pushed:
-    """A round of this size beside the open cases, which leaves out what the last round did. With 0, just those."""
+def push_further_round(study: Study, client: Client, size: int, tasks: int) -> Pushed:
+    """The open cases, and this many `tasks` of a round of this size, which leaves out what the last round did."""
     last = store.last_round(study) or {}
-    options = SelectionOptions(budget=size, attributes=last.get("attributes"), exclude=last.get("exclude"))
+    options = SelectionOptions(budget=size, attributes=last.get("attributes"))
     delivery = _Delivery(Role.REVIEW, None, embed=False, again=False, include_nudity=last.get("include_nudity", False))
 
     def choose(results: Results, people: int) -> None:
-        if size:
-            choose_cases(results, options, people, include_nudity=delivery.include_nudity, beside_open=True)
+        if tasks:
+            choose_cases(results, options, people, include_nudity=delivery.include_nudity, taken=size - tasks)
 
     with exclusively(study.folder, "pushing cases from"):
         return _push_to_server(study, client, delivery, *_prepare(study, choose, delivery, None))
@@ -158,7 +160,12 @@ def _open_cases(results: Results, delivery: _Delivery) -> list[Case]:
     # A label or a vote may have come since the case was chosen.
     with study.reading():
         catalog, nudity = results.catalog, unasked_nudity(results)
-    fit = [case for case in cases if not ((cell := cell_of(case, catalog)) and nudity[cell])]
+
+    def shows_nudity(case: Case) -> bool:
+        asked = np.isin(results.taxonomy.ids, case.covers or [case.attribute_id])
+        return (image := image_of(case, catalog)) is not None and bool(asked.any() and nudity[image, asked].all())
+
+    fit = [case for case in cases if not shows_nudity(case)]
     if held := len(cases) - len(fit):
         log.info("Held back %s with nudity. --include-nudity sends them.", count(held, "open case"))
     return fit
@@ -167,9 +174,9 @@ def _open_cases(results: Results, delivery: _Delivery) -> list[Case]:
 def _staged(study: Study, cases: Sequence[Case], staging: Staging) -> list[Case]:
     """Stage the cases' images, and return the cases that then have one."""
     catalog = load_catalog(study)
-    files = {case.staged_name: catalog.files[cell[0]] for case in cases if (cell := cell_of(case, catalog))}
+    files = {case.staged_name: catalog.files[n] for case in cases if (n := image_of(case, catalog)) is not None}
     staged = staging.stage({name: file.image for name, file in files.items() if file and file.image})
-    return [case for case in cases if case.staged_name in staged and cell_of(case, catalog)]
+    return [case for case in cases if case.staged_name in staged and image_of(case, catalog) is not None]
 
 
 def _embedding(staging: Staging, where: str) -> Address:
@@ -217,6 +224,14 @@ def _push_to_file(study: Study, path: Path, delivery: _Delivery, waiting: Sequen
     cases = waiting if delivery.again else task_files.not_yet_handed_over(study, waiting, delivery.role, path)
     if earlier := len(waiting) - len(cases):
         log.info("Left out %s of an earlier push. --again writes all open cases.", count(earlier, "task"))
+    # Closing, or withholding, has deleted the images of tasks that are open again.
+    for file, held in task_files.keys_by_file(study).items():
+        if file != path and file.exists():
+            _staged(
+                study,
+                [case for case in waiting if case.task_key(delivery.role) in held],
+                task_files.staging_beside(file),
+            )
     staging = task_files.staging_beside(path)
     cases = _staged(study, cases, staging)
     if delivery.embed:

@@ -3,7 +3,7 @@
 import math
 
 from privlabel.annotation import store
-from privlabel.annotation.cases import cell_of
+from privlabel.annotation.cases import image_of
 from privlabel.annotation.client import Client
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.messages import log
@@ -33,7 +33,7 @@ class Refiller:
         # The first call also sends what a stopped server left unsent.
         if not is_due and self.destination:
             return
-        pushed = push_further_round(study, client, min(size, self.budget - cases) if is_due else 0)
+        pushed = push_further_round(study, client, size, min(size, self.budget - cases) if is_due else 0)
         self.destination = pushed.destination or "No case is open."
         if is_due:
             total = len(store.load_cases(study))
@@ -47,7 +47,9 @@ def _shortest_queue(study: Study) -> int:
     waiting = [
         item
         for item in judged
-        if item.verdict == Verdict.PENDING and item.case.picture not in withheld and cell_of(item.case, catalog)
+        if item.verdict == Verdict.PENDING
+        and item.case.picture not in withheld
+        and image_of(item.case, catalog) is not None
     ]
     people = {person for item in judged for person in item.answers}
     return min((sum(person not in item.answers for item in waiting) for person in people), default=len(waiting))

@@ -17,6 +17,7 @@ from privlabel.core.wording import count, duration, some
 from privlabel.evaluation.designs.advice import Advice
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
+from privlabel.results.screening import Screening, screening_of
 
 _IGNORED: dict[str, str] = {
     AnswerState.SKIPPED: "skipped",
@@ -42,6 +43,7 @@ class ReviewStatus:
     progress: pd.DataFrame
     """The table of that name."""
     _advice: Advice | None
+    _screening: Screening | None
     _next_tasks: int
 
     @property
@@ -52,7 +54,8 @@ class ReviewStatus:
     def __str__(self) -> str:
         if self.reviews.empty:
             return "No case has been pushed. Start with `privlabel review push`."
-        return "\n\n".join("\n".join(lines) for lines in (self._cases(), self._errors()) if lines)
+        screened = [f"{count(found.kept, 'image')} kept. {found.outcome}"] if (found := self._screening) else []
+        return "\n\n".join("\n".join(lines) for lines in (self._cases(), self._errors(), screened) if lines)
 
     def _errors(self) -> list[str]:
         if not self._advice:
@@ -82,7 +85,7 @@ class ReviewStatus:
         verdicts, controls = Counter(live["verdict"]), int((live["kind"] == Kind.CONTROL).sum())
         among = f", {count(controls, 'control')} among them" if controls else ""
         lines = [f"{count(len(live), 'case')}{among}: {', '.join(f'{verdicts[v]:,} {v}' for v in Verdict)}."]
-        if added := int(live["label"][live["verdict"].isin(SETTLED)].isna().sum()):
+        if added := int(live["label"][live["verdict"].isin(SETTLED) & (live["kind"] != Kind.SCREEN)].isna().sum()):
             lines.append(f"{count(added, 'label')} added.")
         lines += map(self._annotator, self.annotators.to_dict("records"))
         for a, b, n, agreement, kappa in self.pairs.itertuples(index=False):
@@ -112,6 +115,7 @@ def status_of(study: Study) -> ReviewStatus:
     with study.reading():
         results = Results(study)
         catalog, judged, withheld = results.catalog, results.judged, withheld_contents(study)
+        screening = screening_of(results)
         reviews, progress = tables.reviews_table(results.draws), review_progress(results)
     answers = tables.answers_table(catalog, judged)
     causes = [
@@ -130,5 +134,6 @@ def status_of(study: Study) -> ReviewStatus:
         flagged,
         progress.table,
         review_advice(results, progress),
+        screening,
         progress.next_tasks,
     )

@@ -1,0 +1,57 @@
+"""A random sample of images, each asked once whether it shows any of some attributes, and the bound that it gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import UNKNOWN, Mask
+from privlabel.core.reviews import Frame, Kind, Question, Verdict
+from privlabel.evaluation.designs.pool import Pool, of_attributes
+from privlabel.evaluation.intervals import TAIL, count_interval
+
+SAMPLE_SIZE = 200
+
+
+def sample_of_images(pool: Pool, attributes: Sequence[int], size: int, earlier: int) -> tuple[list[Question], Frame]:
+    """Independent of the `earlier` samples: to extend one whose finds are withheld would overrate what is left."""
+    population = np.outer(pool.allowed[:, attributes].any(axis=1), np.ones(pool.allowed.shape[1], bool))
+    covers = sorted(attributes)
+    draws = pool.sample(of_attributes(population, covers[:1]), size, Kind.SCREEN, "not withheld", earlier)
+    chances = [0, draws[0].chance if draws else 0]
+    frame = Frame(of_attributes(population, covers).astype(np.int8), chances, pool.ratings.labels)
+    return [Question(draw, UNKNOWN, UNKNOWN, np.nan, covers=covers) for draw in draws], frame
+
+
+@dataclass(frozen=True)
+class Check:
+    attributes: list[int]
+    answered: int
+    """Images of the sample that have a verdict."""
+    found: int
+    most: int
+    """An upper bound on the kept images that show any of the attributes."""
+
+
+def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Check | None:
+    """By the samples on the attributes of the latest. `draws` has positions for `image`, -1 for a lost picture.
+
+    The tightest bound counts, with Bonferroni's correction. Kept images that a sample could not draw, and its cases
+    without a verdict, may all show something.
+    """
+    if not frames:
+        return None
+    covered = {selection: np.flatnonzero(frame.strata.any(axis=0)).tolist() for selection, frame in frames.items()}
+    samples = [selection for selection in frames if covered[selection] == covered[max(frames)]]
+    checks = []
+    for selection in samples:
+        cases = draws[draws["selection"] == selection]
+        images, verdicts = cases["image"].to_numpy(np.intp), cases["verdict"].to_numpy()
+        clean, found = verdicts == Verdict.ABSENT, int((verdicts == Verdict.PRESENT).sum())
+        size = int(cases["stratum_size"].iloc[0])
+        _, most = count_interval(int((~clean).sum()), len(cases), size, tail=TAIL / len(samples))
+        most -= int((~clean & ~(kept[images] & (images >= 0))).sum())
+        most += int((kept & ~frames[selection].strata.any(axis=1)).sum())
+        checks.append(Check(covered[selection], int(clean.sum()) + found, found, int(min(most, kept.sum()))))
+    return min(checks, key=lambda check: check.most)

@@ -1,0 +1,48 @@
+"""Labels that someone set while they could see the scores. These outrank verdicts, and enter no estimate."""
+
+import secrets
+from collections.abc import Mapping
+
+from privlabel.core.ratings import UNKNOWN, Codes, Ratings
+from privlabel.core.study.catalog import Catalog
+from privlabel.core.study.database import Study
+from privlabel.core.taxonomy import Taxonomy
+
+NOT_BLIND = "edit, not blind"
+
+
+def save_edits(study: Study, catalog: Catalog, ratings: Ratings, labels: Mapping[tuple[int, int], int]) -> int:
+    """By image and attribute position. Returns the action's number, by which it can be undone."""
+    action, rows = secrets.randbits(50), []
+    for (image, attribute), new in labels.items():
+        file, old = catalog.files[image], int(ratings.corrected[image, attribute])
+        assert file is not None
+        rows.append(
+            (action, file.id, file.picture, ratings.taxonomy[attribute].id, None if old == UNKNOWN else old, new)
+        )
+    with study.writing():
+        study.db.executemany(
+            "INSERT INTO edits (action, file, picture, attribute, old, new) VALUES (?, ?, ?, ?, ?, ?)", rows
+        )
+    return action
+
+
+def undo_edits(study: Study, action: int) -> None:
+    study.db.execute("DELETE FROM edits WHERE action = ?", (action,))
+
+
+def load_edits(study: Study, catalog: Catalog) -> list[tuple[int, str, int | None, int, str]]:
+    """Oldest first, for the pictures that are still there: the image, the attribute's id, old, new and when."""
+    rows = study.db.execute("SELECT picture, file, attribute, old, new, created FROM edits ORDER BY rowid")
+    return [
+        (image, attribute, old, new, created)
+        for picture, file, attribute, old, new, created in rows
+        if (image := catalog.find_picture(picture, file)) is not None
+    ]
+
+
+def fill_edits(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:
+    positions = {name: position for position, name in enumerate(taxonomy.ids)}
+    for image, attribute, _, new, _ in load_edits(study, catalog):
+        if attribute in positions:
+            verified[image, positions[attribute]] = new

@@ -1,0 +1,177 @@
+"""The page's server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flask import Flask, Response, abort, render_template, request
+from werkzeug.exceptions import HTTPException
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images import UnreadableImageError, jpeg_bytes, load_image
+from privlabel.core.ratings import ABSENT, PRESENT, ImageFile, is_decided
+from privlabel.core.study.database import open_study
+from privlabel.core.study.edits import undo_edits
+from privlabel.core.study.withheld import set_withheld
+from privlabel.report.thumbnails import blur
+from privlabel.viewer.gallery import REVIEW_STATES, Gallery, load_gallery
+from privlabel.viewer.guard import guard
+from privlabel.viewer.search import TextSearch, like_image
+from privlabel.viewer.views import GROUP, arrange
+
+_TILE_PIXELS, _FULL_PIXELS = 360, 16_000
+_KEPT_TILES = 2000
+_LONGEST_REQUEST = 32 << 20
+Json = dict[str, Any]
+
+
+@dataclass
+class Viewer:
+    """Each public method answers one address."""
+
+    folder: Path
+    gallery: Gallery
+    search: TextSearch
+    after_withholding: Callable[[], None]
+
+    def page(self) -> str:
+        gallery = self.gallery
+        shown = np.asarray((~np.isnan(gallery.score) | is_decided(gallery.ratings.corrected)).any(axis=0))
+        groups: dict[str, list[Any]] = {}
+        for attribute, is_shown in zip(gallery.ratings.taxonomy, shown | ~shown.any(), strict=True):
+            if is_shown:
+                groups.setdefault(attribute.group, []).append(attribute)
+        return render_template(
+            "page.html",
+            title=self.folder.resolve().name,
+            token=request.args["token"],
+            groups=groups,
+            group_prefix=GROUP,
+            states=REVIEW_STATES,
+            splits=gallery.splits,
+            study={"edition": gallery.edition, "attributes": [item.name for item in gallery.ratings.taxonomy]},
+        )
+
+    def view(self) -> Json:
+        gallery, likeness = self._current(), None
+        self._reread_withheld(gallery)
+        if like := request.args.get("like"):
+            likeness = like_image(gallery, like)
+        elif text := request.args.get("text", "").strip():
+            likeness = self.search.like_text(gallery, text)
+        images, attributes = arrange(gallery, request.args, likeness)
+        return {"images": images.tolist(), "attributes": attributes.tolist(), "of": int(gallery.usable.sum())}
+
+    def tiles(self) -> list[Json]:
+        gallery = self._current()
+        self._reread_withheld(gallery)
+        return [gallery.tile(*cell) for cell in _cells(gallery)]
+
+    def find(self) -> Json:
+        """The address names the open image, as positions change when images are added."""
+        names, name = self._current().ratings.images, request.args.get("open", "")
+        return {"image": names.index(name) if name in names else None}
+
+    def details(self, image: int) -> Json:
+        gallery = self._current()
+        return gallery.details(_known(gallery, image))
+
+    def photo(self, image: int) -> Response:
+        gallery = self._current()
+        self._reread_withheld(gallery)
+        file = gallery.ratings.files[_known(gallery, image)]
+        assert file is not None
+        hidden = gallery.withheld[image] or (gallery.sensitive[image] and "reveal" not in request.args)
+        try:
+            if "full" in request.args and not hidden:
+                return Response(jpeg_bytes(load_image(file, _FULL_PIXELS), _FULL_PIXELS, 92), mimetype="image/jpeg")
+            return Response(_tile(file, bool(hidden)), mimetype="image/jpeg")
+        except UnreadableImageError as error:
+            abort(404, f"Cannot show it: {error}.")
+
+    def label(self) -> Json:
+        gallery = self._current()
+        with open_study(self.folder) as study:
+            return {
+                "action": gallery.set_labels(study, _cells(gallery), PRESENT if _given("present", bool) else ABSENT)
+            }
+
+    def undo(self) -> Json:
+        with open_study(self.folder) as study:
+            undo_edits(study, _given("action", int))
+            self.gallery.reread_labels(study)
+        return {}
+
+    def withhold(self) -> Json:
+        """Returns the cells of the images that this has changed."""
+        gallery, withheld = self._current(), _given("withheld", bool)
+        with open_study(self.folder) as study:
+            gallery.reread_withheld(study)
+            cells = [cell for cell in _cells(gallery) if gallery.withheld[cell[0]] != withheld]
+            set_withheld(study, [int(gallery.catalog.contents[image]) for image, _ in cells], lifted=not withheld)
+            gallery.reread_withheld(study)
+        self.after_withholding()
+        return {"cells": cells}
+
+    def reload(self) -> Json:
+        with open_study(self.folder) as study:
+            self.gallery = load_gallery(study)
+        return {}
+
+    def _current(self) -> Gallery:
+        if request.args.get("edition") != (gallery := self.gallery).edition:
+            abort(409, "The study was read again in another tab. Reload this page.")
+        return gallery
+
+    def _reread_withheld(self, gallery: Gallery) -> None:
+        """An annotator, or another command, may have withheld an image since."""
+        with open_study(self.folder) as study:
+            gallery.reread_withheld(study)
+
+
+def make_app(viewer: Viewer, token: str) -> Flask:
+    app = Flask(__name__, template_folder="static")
+    app.config["MAX_CONTENT_LENGTH"] = _LONGEST_REQUEST
+    guard(app, token)
+    app.get("/")(viewer.page)
+    app.get("/view")(viewer.view)
+    app.get("/find")(viewer.find)
+    app.get("/details/<int:image>")(viewer.details)
+    app.get("/photo/<int:image>")(viewer.photo)
+    for method in (viewer.tiles, viewer.label, viewer.undo, viewer.withhold, viewer.reload):
+        app.post(f"/{method.__name__}")(method)
+    app.register_error_handler(PrivlabelError, lambda error: ({"error": str(error)}, 400))
+    app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
+    return app
+
+
+@lru_cache(maxsize=_KEPT_TILES)
+def _tile(file: ImageFile, hidden: bool) -> bytes:
+    image = load_image(file, _TILE_PIXELS)
+    return jpeg_bytes(blur(image) if hidden else image, _TILE_PIXELS, 80)
+
+
+def _known(gallery: Gallery, image: int) -> int:
+    if not (0 <= image < len(gallery.usable) and gallery.usable[image]):
+        abort(404, "The study has no such image.")
+    return image
+
+
+def _given(name: str, kind: type) -> Any:
+    if not (isinstance(body := request.get_json(), dict) and isinstance(body.get(name), kind)):
+        abort(400, f"The request lacks {name}.")
+    return body[name]
+
+
+def _cells(gallery: Gallery) -> list[tuple[int, int]]:
+    cells = []
+    for cell in _given("cells", list):
+        match cell:
+            case [int(image), int(attribute)] if 0 <= attribute < len(gallery.ratings.taxonomy):
+                cells.append((_known(gallery, image), attribute))
+            case _:
+                abort(400, "A cell is an image's and an attribute's number.")
+    return cells

@@ -1,0 +1,146 @@
+"""A study as the page shows it: read once, so that every look at it is quick and none waits for a labelling run."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, Run, is_decided
+from privlabel.core.reviews import Standing, Verdict
+from privlabel.core.study.catalog import Catalog
+from privlabel.core.study.database import Study
+from privlabel.core.study.edits import fill_edits, save_edits
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.splits import load_named_sets
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.evaluation.scoring.captions import Vectors
+from privlabel.evaluation.suspects import suspects_table
+from privlabel.results.results import SEEN, Results
+from privlabel.results.reviewing import positions_in
+from privlabel.results.sensitive import to_blur
+
+EDITED = "edited"
+REVIEW_STATES = ["none", *map(str, Verdict), EDITED]
+
+
+@dataclass
+class Gallery:
+    """Arrays are (images, attributes), or (images,)."""
+
+    catalog: Catalog
+    ratings: Ratings
+    score: Floats
+    p_error: Floats
+    captions: dict[str, Floats]
+    """Each encoder's scores, by its run's name."""
+    vectors: dict[Run, Vectors]
+    classes: list[list[int]]
+    verdicts: Codes
+    """Positions in REVIEW_STATES."""
+    splits: dict[str, Mask]
+    usable: Mask
+    sensitive: Mask
+    withheld: Mask
+    edited: Mask
+    edition: str = field(default_factory=lambda: secrets.token_hex(8))
+    """The page knows images by position, which holds for one gallery only."""
+
+    def reread_labels(self, study: Study) -> None:
+        with study.reading():
+            now = load_ratings(study, [], self.catalog)
+            if now.taxonomy.ids == self.ratings.taxonomy.ids:
+                self.ratings = replace(self.ratings, verified=now.verified)
+            self.edited = _edited(study, self.catalog, self.ratings)
+
+    def reread_withheld(self, study: Study) -> None:
+        self.withheld = np.isin(self.catalog.contents, list(withheld_contents(study)))
+
+    def set_labels(self, study: Study, cells: list[tuple[int, int]], label: int) -> int:
+        """Returns the action. An image that gets a class loses its other one."""
+        labels: dict[tuple[int, int], int] = {}
+        for image, attribute in cells:
+            members = next((members for members in self.classes if attribute in members), []) * (label == PRESENT)
+            labels |= {(image, other): ABSENT for other in members if self.ratings.corrected[image, other] == PRESENT}
+            labels[image, attribute] = label
+        action = save_edits(study, self.catalog, self.ratings, labels)
+        self.reread_labels(study)
+        return action
+
+    def doubt(self, columns: list[int]) -> Floats:
+        """(images, columns): `p_error`, which an edit settles."""
+        p_error = self.p_error[:, columns]
+        return np.where(self.edited[:, columns] & ~np.isnan(p_error), 0, p_error)
+
+    def tile(self, image: int, attribute: int) -> dict[str, Any]:
+        return {"name": self.ratings.images[image], **self._marks(image), **self._cell(image, attribute)}
+
+    def details(self, image: int) -> dict[str, Any]:
+        """Every attribute that has a score or a label, the likeliest first."""
+        ratings = self.ratings
+        alone = ratings.with_images(np.arange(len(ratings.images)) == image)
+        suspects = suspects_table(alone, self.score[[image]], self.p_error[[image]])
+        reasons = dict(zip(suspects["attribute"], suspects["why"], strict=True))
+        known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
+        rows = []
+        for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
+            raters = {run.name: scores[0, attribute] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
+            raters |= {name: scores[image, attribute] for name, scores in self.captions.items()}
+            rows.append(
+                self._cell(image, attribute)
+                | {"raters": {name: _number(value) for name, value in raters.items() if not np.isnan(value)}}
+                | {"why": reasons.get(ratings.taxonomy[attribute].id, "")}
+            )
+        return {"name": ratings.images[image], **self._marks(image), "attributes": rows}
+
+    def _marks(self, image: int) -> dict[str, Any]:
+        seen = int((self.score[image] > SEEN).sum())
+        return {"sensitive": bool(self.sensitive[image]), "withheld": bool(self.withheld[image]), "seen": seen}
+
+    def _cell(self, image: int, attribute: int) -> dict[str, Any]:
+        cell = image, attribute
+        return {
+            "attribute": attribute,
+            "score": _number(self.score[cell]),
+            "p_error": None if self.edited[cell] else _number(self.p_error[cell]),
+            "label": ANSWER_NAMES.get(self.ratings.corrected[cell]),
+            "imported": ANSWER_NAMES.get(self.ratings.labels[cell]),
+            "review": EDITED if self.edited[cell] else REVIEW_STATES[self.verdicts[cell]],
+        }
+
+
+def load_gallery(study: Study) -> Gallery:
+    with study.reading():
+        results = Results(study)
+        catalog, ratings = results.catalog, results.whole
+        cases = results.all_draws[results.all_draws["state"] != Standing.OUTDATED]
+        cases = cases[cases["attribute"].isin(ratings.taxonomy.ids)]
+        verdicts = np.zeros(ratings.labels.shape, np.int8)
+        cells = positions_in(catalog.names, cases["image"]), positions_in(ratings.taxonomy.ids, cases["attribute"])
+        verdicts[cells] = positions_in(REVIEW_STATES, cases["verdict"])
+        return Gallery(
+            catalog,
+            ratings,
+            results.observed_score,
+            results.p_error,
+            {run.name: scores for run, scores in results.caption_scores.items()},
+            {run: encoding.vectors for run, encoding in results.encodings.items()},
+            results.estimates.classes,
+            verdicts,
+            load_named_sets(study, catalog.names),
+            results.usable,
+            to_blur(results),
+            results.withheld,
+            _edited(study, catalog, ratings),
+        )
+
+
+def _edited(study: Study, catalog: Catalog, ratings: Ratings) -> Mask:
+    edits = np.full(ratings.labels.shape, UNKNOWN, np.int8)
+    fill_edits(study, catalog, ratings.taxonomy, edits)
+    return is_decided(edits)
+
+
+def _number(value: float) -> float | None:
+    return None if pd.isna(value) else round(float(value), 3)

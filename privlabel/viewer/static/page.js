@@ -1,0 +1,205 @@
+// The view, which the address holds, and what keys and buttons do.
+const form = byId("view");
+const undoing = [];
+let shownView = null;
+let total = 0;
+
+function remember(changes, { replace = false } = {}) {
+  const parameters = new URLSearchParams(location.search);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === "") parameters.delete(name);
+    else parameters.set(name, value);
+  }
+  history[replace ? "replaceState" : "pushState"](null, "", `?${parameters}`);
+}
+
+async function followAddress() {
+  const { token: _, open, ...view } = Object.fromEntries(new URLSearchParams(location.search));
+  for (const field of form.elements) if (field.name) field.value = view[field.name] ?? "";
+  const wanted = JSON.stringify(view);
+  if (wanted !== shownView) {
+    shownView = wanted;
+    say(view.text ? "Searching. The first search loads a model." : "");
+    const answer = await ask("/view", { parameters: view });
+    if (wanted !== shownView) return;
+    say("");
+    total = answer.of;
+    grid.show(answer);
+    byId("unlike").hidden = !view.like;
+    showCount();
+  }
+  const place = open === undefined ? -1 : grid.images.indexOf((await ask("/find", { parameters: { open } })).image);
+  if (place < 0) return byId("viewer").close();
+  grid.moveTo(place);
+  await viewer.open(grid.cell(place));
+}
+
+function go(changes) {
+  remember({ ...changes, open: "" });
+  return followAddress();
+}
+
+function showCount() {
+  const like = form.elements.like.value && `, most like ${form.elements.like.value}`;
+  const selected = grid.selected.size ? `; ${grid.selected.size.toLocaleString("en")} selected` : "";
+  byId("count").textContent = `${grid.images.length.toLocaleString("en")} of ${count(total, "image")}${like}${selected}.`;
+}
+
+async function openAt(place) {
+  say("");
+  grid.moveTo(place);
+  await viewer.open(grid.cell(grid.cursor));
+  if (viewer.isOpen) remember({ open: viewer.facts.name }, { replace: true });
+}
+
+/** What a key acts on: the open image, else the selection, else the cursor's. */
+function targets() {
+  if (viewer.isOpen) return [[viewer.image, viewer.attribute]];
+  return (grid.selected.size ? [...grid.selected] : [grid.cursor]).map((place) => grid.cell(place));
+}
+
+async function factsOfCurrent() {
+  return (await ask("/tiles", { body: { cells: [viewer.isOpen ? targets()[0] : grid.cell(grid.cursor)] } }))[0];
+}
+
+async function changed(text) {
+  await Promise.all([grid.refresh(), viewer.isOpen && viewer.open(targets()[0])]);
+  say(text);
+}
+
+async function label(present) {
+  const cells = targets();
+  const { action } = await ask("/label", { body: { cells, present } });
+  undoing.push(() => ask("/undo", { body: { action } }));
+  const attributes = new Set(cells.map(([, attribute]) => study.attributes[attribute]));
+  const what = attributes.size === 1 ? [...attributes][0] : "The attribute shown";
+  await changed(`${what} is ${present ? "present" : "absent"} in ${count(cells.length, "image")}.`);
+}
+
+async function withhold() {
+  // One key does both. It lets images back in only if all of them are withheld.
+  const wanted = targets();
+  let withheld = true;
+  let { cells } = await ask("/withhold", { body: { cells: wanted, withheld } });
+  if (!cells.length) ({ cells } = await ask("/withhold", { body: { cells: wanted, withheld: (withheld = false) } }));
+  undoing.push(() => ask("/withhold", { body: { cells, withheld: !withheld } }));
+  await changed(`${count(cells.length, "image")} ${withheld ? "withheld" : "let back in"}.`);
+}
+
+async function undo() {
+  if (!undoing.length) return say("Nothing to undo.");
+  await undoing.at(-1)();
+  undoing.pop();
+  await changed("Undone.");
+}
+
+function reveal() {
+  revealed.add(grid.images[grid.cursor]);
+  grid.draw();
+  if (viewer.isOpen) viewer.draw();
+}
+
+function select(change) {
+  change(grid.selected);
+  grid.draw();
+  showCount();
+}
+
+function move(places, { shiftKey }) {
+  const from = grid.cursor;
+  grid.moveTo(from + places);
+  if (shiftKey) select(() => grid.selectRange(from, grid.cursor));
+}
+
+const screenful = () => grid.columns * Math.max(1, Math.floor(byId("scroller").clientHeight / grid.rowHeight));
+const PAN = 120;
+const everywhere = {
+  1: () => label(true),
+  2: () => label(false),
+  w: withhold,
+  u: undo,
+  r: reveal,
+  l: async () => go({ like: (await factsOfCurrent()).name, text: "" }),
+};
+const inGrid = {
+  ...everywhere,
+  ArrowLeft: (event) => move(-1, event),
+  ArrowRight: (event) => move(1, event),
+  ArrowUp: (event) => move(-grid.columns, event),
+  ArrowDown: (event) => move(grid.columns, event),
+  PageUp: (event) => move(-screenful(), event),
+  PageDown: (event) => move(screenful(), event),
+  Home: (event) => move(-Infinity, event),
+  End: (event) => move(Infinity, event),
+  Enter: () => openAt(grid.cursor),
+  " ": () => select((chosen) => chosen.delete(grid.cursor) || chosen.add(grid.cursor)),
+  a: () => select((chosen) => (chosen.size === grid.images.length ? chosen.clear() : grid.selectRange(0, grid.images.length - 1))),
+  Escape: () => select((chosen) => chosen.clear()),
+};
+const inViewer = {
+  ...everywhere,
+  ArrowLeft: ({ shiftKey }) => (shiftKey ? viewer.pan(-PAN, 0) : openAt(grid.cursor - 1)),
+  ArrowRight: ({ shiftKey }) => (shiftKey ? viewer.pan(PAN, 0) : openAt(grid.cursor + 1)),
+  ArrowUp: ({ shiftKey }) => (shiftKey ? viewer.pan(0, -PAN) : viewer.step(-1)),
+  ArrowDown: ({ shiftKey }) => (shiftKey ? viewer.pan(0, PAN) : viewer.step(1)),
+  "+": () => viewer.setZoom(viewer.zoom * 1.5),
+  "=": () => viewer.setZoom(viewer.zoom * 1.5),
+  "-": () => viewer.setZoom(viewer.zoom / 1.5),
+  0: () => viewer.setZoom(1),
+  Escape: () => byId("viewer").close(),
+};
+
+// Keys take effect in the order in which they were pressed, however long the server takes.
+let queue = Promise.resolve();
+function press(key, event = {}) {
+  queue = queue
+    .then(() => (grid.images.length || key === "u") && (viewer.isOpen ? inViewer : inGrid)[key]?.(event))
+    .catch((error) => say(error.message, true));
+}
+
+addEventListener("keydown", (event) => {
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (event.target.closest("input, select")) return key === "Escape" && byId("grid").focus();
+  const pressesButton = event.target.closest("button") && (key === "Enter" || key === " ");
+  if (event.ctrlKey || event.metaKey || event.altKey || pressesButton) return;
+  if (key === "/") form.elements.text.focus();
+  else if (key in inGrid || key in inViewer) press(key, event);
+  else return;
+  event.preventDefault();
+});
+for (const button of document.querySelectorAll("[data-key]")) {
+  button.addEventListener("click", () => {
+    press(button.dataset.key);
+    byId(viewer.isOpen ? "stage" : "grid").focus({ preventScroll: true });
+  });
+}
+byId("grid").addEventListener("click", (event) => {
+  const tile = event.target.closest(".tile");
+  if (!tile) return;
+  const place = Number(tile.dataset.place), facts = grid.facts.get(place);
+  if (event.shiftKey) select(() => grid.selectRange(grid.cursor, place));
+  grid.moveTo(place);
+  if (event.shiftKey) return;
+  if (event.ctrlKey || event.metaKey || event.target.tagName !== "IMG") press(" ");
+  else press(facts && isBlurred(grid.images[place], facts) ? "r" : "Enter");
+});
+byId("photo").addEventListener("click", () => press("r"));
+byId("viewer").addEventListener("close", () => {
+  if (viewer.isOpen) return;
+  remember({ open: "" }, { replace: true });
+  byId("grid").focus({ preventScroll: true });
+});
+
+form.addEventListener("change", ({ target }) => go({ [target.name]: target.value, ...(target.name === "text" && { like: "" }) }));
+form.addEventListener("keydown", ({ key, target }) => key === "Enter" && target.name && byId("grid").focus());
+form.addEventListener("submit", (event) => event.preventDefault());
+byId("more").addEventListener("click", ({ target }) => (target.ariaExpanded = target.ariaExpanded !== "true"));
+byId("unlike").addEventListener("click", () => go({ like: "" }));
+byId("reload").addEventListener("click", async () => {
+  say("Reading the study again. A large one takes minutes.");
+  await ask("/reload", { body: {} });
+  location.reload();
+});
+addEventListener("popstate", followAddress);
+byId("grid").focus();
+followAddress();

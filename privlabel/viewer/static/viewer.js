@@ -1,0 +1,97 @@
+// One image at full size, with all that is known of it.
+const viewer = {
+  image: null,
+  attribute: null,
+  facts: null,
+  zoom: 1,
+
+  get isOpen() {
+    return byId("viewer").open;
+  },
+
+  async open([image, attribute]) {
+    if (image !== this.image) {
+      byId("photo").removeAttribute("src");
+      byId("boxes").replaceChildren();
+      this.zoom = 1;
+    }
+    Object.assign(this, { image, attribute });
+    if (!this.isOpen) byId("viewer").showModal();
+    const facts = await ask(`/details/${image}`);
+    if (image !== this.image) return;
+    this.facts = facts;
+    this.draw();
+  },
+
+  draw() {
+    const { facts, image } = this, photo = byId("photo"), source = photoAddress(image, facts, { full: 1 });
+    if (photo.getAttribute("src") !== source) Object.assign(photo, { src: source, alt: facts.name });
+    byId("name").textContent = facts.name;
+    const sensitive = isBlurred(image, facts) ? "Sensitive. Click the photo, or press R, to see it." : "";
+    byId("marks").textContent = facts.withheld ? "Withheld. Press W to let it back in and see it." : sensitive;
+    byId("attributes").replaceChildren(...facts.attributes.map((cell) => this.row(cell)));
+    byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
+    byId("boxes").replaceChildren(...facts.attributes.filter((cell) => cell.box).map((cell) => this.box(cell)));
+  },
+
+  row(cell) {
+    const chosen = cell.attribute === this.attribute;
+    const line = (name, value) => element("p", "soft", element("span", "", name), element("span", "", figure(value)));
+    const row = element(
+      "li", "",
+      element("p", "", element("b", "", study.attributes[cell.attribute]), element("span", "", figure(cell.score))),
+      (chosen || cell.label) && element("p", "", element("span", "", labelText(cell)), suspicion(cell)),
+      chosen && cell.why && element("div", "why", cell.why),
+      ...(chosen ? Object.entries(cell.raters).map(([name, value]) => line(name, value)) : []),
+    );
+    Object.assign(row, { role: "option", ariaSelected: chosen });
+    row.onclick = () => this.choose(cell.attribute);
+    return row;
+  },
+
+  box(cell) {
+    const box = element("div", cell.attribute === this.attribute ? "chosen" : "");
+    const [left, top, right, bottom] = cell.box.map((share) => 100 * share);
+    box.title = study.attributes[cell.attribute];
+    Object.assign(box.style, { left: `${left}%`, top: `${top}%`, width: `${right - left}%`, height: `${bottom - top}%` });
+    return box;
+  },
+
+  choose(attribute) {
+    this.attribute = attribute;
+    this.draw();
+  },
+
+  step(rows) {
+    const attributes = this.facts.attributes.map((cell) => cell.attribute);
+    this.choose(attributes[attributes.indexOf(this.attribute) + rows] ?? this.attribute);
+  },
+
+  /** The point at these shares of the stage stays where it is. */
+  setZoom(zoom, across = 0.5, down = 0.5) {
+    const stage = byId("stage"), photo = byId("photo"), canvas = byId("canvas");
+    const [x, y] = [across * stage.clientWidth, down * stage.clientHeight];
+    const inPhoto = [
+      (stage.scrollLeft + x - canvas.offsetLeft) / (canvas.offsetWidth || 1),
+      (stage.scrollTop + y - canvas.offsetTop) / (canvas.offsetHeight || 1),
+    ];
+    this.zoom = Math.max(1, Math.min(32, zoom));
+    const fitted = Math.min(stage.offsetWidth, (stage.offsetHeight * photo.naturalWidth) / photo.naturalHeight);
+    canvas.style.width = `${Math.floor(fitted * this.zoom)}px`;
+    stage.scrollLeft = canvas.offsetLeft + inPhoto[0] * canvas.offsetWidth - x;
+    stage.scrollTop = canvas.offsetTop + inPhoto[1] * canvas.offsetHeight - y;
+  },
+
+  pan(across, down) {
+    byId("stage").scrollBy(across, down);
+  },
+};
+byId("photo").addEventListener("load", () => viewer.setZoom(viewer.zoom));
+byId("photo").addEventListener("error", () => say("The file has moved or changed since it was imported.", true));
+addEventListener("resize", () => viewer.isOpen && viewer.setZoom(viewer.zoom));
+byId("stage").addEventListener("wheel", (event) => {
+  event.preventDefault();
+  const { left, top, width, height } = byId("stage").getBoundingClientRect();
+  viewer.setZoom(viewer.zoom * 1.002 ** -event.deltaY, (event.clientX - left) / width, (event.clientY - top) / height);
+});
+byId("stage").addEventListener("mousemove", (event) => event.buttons && viewer.pan(-event.movementX, -event.movementY));

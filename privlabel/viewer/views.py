@@ -1,0 +1,71 @@
+"""Which images a view shows, in which order, and by which attribute."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions
+from privlabel.viewer.gallery import EDITED, REVIEW_STATES, Gallery
+
+GROUP = "group:"
+_LABELS = {"present": PRESENT, "absent": ABSENT, "unknown": UNKNOWN}
+
+
+def arrange(gallery: Gallery, view: Mapping[str, str], likeness: Floats | None) -> tuple[Positions, Positions]:
+    """The images with a cell that passes every filter, and each one's best such cell. A search sets the order."""
+    require_choice("order", sort := view.get("sort") or "score", ("score", "lowest", "p_error", "name"))
+    columns = _columns(gallery, view.get("attribute") or "")
+    passing = _cells(gallery, view, columns) & _images(gallery, view)[:, None]
+    values = gallery.doubt(columns) if sort == "p_error" else gallery.score[:, columns]
+    values = np.where(passing, np.nan_to_num(values, nan=-1), -np.inf)
+    best, highest = values.argmax(axis=1), values.max(axis=1)
+    keys = {"name": np.zeros(len(highest)), "lowest": np.where(highest < 0, np.inf, highest)}.get(sort, -highest)
+    shown = passing.any(axis=1)
+    if likeness is not None:
+        keys, shown = -likeness, shown & ~np.isnan(likeness)
+    images = np.flatnonzero(shown)
+    images = images[np.argsort(keys[images], kind="stable")]
+    return images, np.array(columns)[best[images]]
+
+
+def _columns(gallery: Gallery, name: str) -> list[int]:
+    taxonomy = gallery.ratings.taxonomy
+    if not name.startswith(GROUP):
+        return taxonomy.select([name] if name else None)
+    require_choice("group", group := name.removeprefix(GROUP), {attribute.group for attribute in taxonomy})
+    return [position for position, attribute in enumerate(taxonomy) if attribute.group == group]
+
+
+def _cells(gallery: Gallery, view: Mapping[str, str], columns: list[int]) -> Mask:
+    passing = np.ones((len(gallery.usable), len(columns)), bool)
+    if view.get("score"):
+        passing &= gallery.score[:, columns] >= _share(view, "score")
+    if view.get("p_error"):
+        passing &= gallery.doubt(columns) >= _share(view, "p_error")
+    if label := view.get("label"):
+        require_choice("label", label, _LABELS)
+        passing &= gallery.ratings.corrected[:, columns] == _LABELS[label]
+    if state := view.get("verdict"):
+        require_choice("verdict", state, REVIEW_STATES)
+        edited = gallery.edited[:, columns]
+        passing &= edited if state == EDITED else ~edited & (gallery.verdicts[:, columns] == REVIEW_STATES.index(state))
+    return passing
+
+
+def _images(gallery: Gallery, view: Mapping[str, str]) -> Mask:
+    shown = gallery.usable.copy()
+    if split := view.get("split"):
+        require_choice("split", split, gallery.splits)
+        shown &= gallery.splits[split]
+    if withheld := view.get("withheld"):
+        require_choice("value of withheld", withheld, ("yes", "no"))
+        shown &= gallery.withheld == (withheld == "yes")
+    return shown
+
+
+def _share(view: Mapping[str, str], name: str) -> float:
+    try:
+        return float(view[name])
+    except ValueError:
+        raise PrivlabelError(f"{name} must be a number from 0 to 1.") from None

@@ -1,0 +1,81 @@
+"""Serving the page on which to look through a study."""
+
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from werkzeug.serving import WSGIRequestHandler, make_server
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike
+from privlabel.core.messages import log
+from privlabel.core.study.database import open_study
+from privlabel.viewer.app import Viewer, make_app
+from privlabel.viewer.gallery import load_gallery
+from privlabel.viewer.search import TextSearch
+from privlabel.workflows.review.withhold import name_outdated_releases
+from privlabel.workflows.withholding import enforce_withholding
+
+_LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Browsing:
+    url: str
+    """With the token, which admits whoever has it."""
+
+    def __str__(self) -> str:
+        return self.url
+
+    def wait(self) -> None:
+        """Block until interrupted."""
+        threading.Event().wait()
+
+
+class _Unlogged(WSGIRequestHandler):
+    def log(self, *_: object) -> None:
+        """Addresses hold the token, and what was searched for."""
+
+
+@contextmanager
+def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
+    """Serve the study's images on loopback for the length of a `with` block. Port 0 takes a free one."""
+    with ExitStack() as stack:
+        try:
+            listener = stack.enter_context(socket.create_server((_LOOPBACK, port), backlog=128))
+        except (OSError, OverflowError):
+            raise PrivlabelError(f"Port {port} is busy or not allowed. Choose another --port, or none.") from None
+        with open_study(study) as opened:
+            enforce_withholding(opened)
+            gallery = load_gallery(opened)
+        if not gallery.usable.any():
+            raise PrivlabelError("The study has no images. Add them with `privlabel import images FOLDER`.")
+        # The search for copies can take minutes. If it is cut short, whatever next shows or sends images resumes it.
+        followers = ThreadPoolExecutor(1)
+        stack.callback(followers.shutdown, cancel_futures=True)
+
+        def after_withholding() -> None:
+            followers.submit(_follow_up, opened.folder)
+
+        token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
+        app = make_app(Viewer(opened.folder, gallery, TextSearch(stack), after_withholding), token)
+        server = make_server(_LOOPBACK, port, app, threaded=True, request_handler=_Unlogged, fd=listener.fileno())
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield Browsing(f"http://{_LOOPBACK}:{port}/?token={token}")
+        finally:
+            server.shutdown()
+
+
+def _follow_up(folder: Path) -> None:
+    try:
+        with open_study(folder) as study:
+            enforce_withholding(study)
+            name_outdated_releases(study)
+    except PrivlabelError as error:
+        log.warning("%s", error)

@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import privlabel
+from privlabel import PrivlabelError
+from privlabel.core.reviews import Frame
+from privlabel.evaluation.designs.screening import check_of
+from tests.annotation.conftest import ByFile, annotation
+from tests.helpers import SAMPLE, invoke
+
+NAMES = sorted(path.name for path in SAMPLE.glob("*.jpg"))
+
+
+@pytest.fixture
+def screened(study, tmp_path):
+    """The first two images are flagged, and no model has seen the last."""
+    privlabel.import_images(SAMPLE, study=study)
+    phone, email = np.full((2, len(NAMES) - 1), 0.1)
+    phone[:2], email[1] = (0.7, 0.8), 0.9
+    votes = pd.DataFrame({"image": NAMES[:-1], "a49_phone": phone, "a90_email": email})
+    votes = votes.melt("image", var_name="attribute", value_name="p_present")
+    privlabel.import_votes(votes.assign(model="m"), study=study)
+    return ByFile(study, tmp_path)
+
+
+def test_flagged_has_a_row_for_each_image_with_the_riskiest_first(screened):
+    privlabel.review_withhold([NAMES[0]], study=screened.study)
+    table = screened.export("flagged")
+    assert table[:2].round(2).to_numpy().tolist() == [
+        [NAMES[1], 0.9, "a90_email|a49_phone", 0],
+        [NAMES[0], 0.7, "a49_phone", 1],
+    ]
+    assert (len(table), table["image"].iloc[-1], table["score"].count()) == (len(NAMES), NAMES[-1], len(NAMES) - 1)
+    privlabel.import_labels(pd.DataFrame({"image": [NAMES[5]], "a90_email": 1}), study=screened.study)
+    assert privlabel.export("flagged", study=screened.study, attributes=["a90_email"])["image"][0] == NAMES[5]
+
+
+def test_what_a_screening_finds_is_withheld_and_the_card_bounds_the_rest(screened, tmp_path):
+    invoke("review", "withhold", "--flagged", "--study", screened.study)
+    keys = screened.push(selection="screen", budget=6, annotators=1)
+    assert screened.push(selection="screen", budget=6) == keys
+    assert "Is any of these visible?" in (tmp_path / "tasks.json").read_text()
+    cases = screened.reviews.loc[keys]
+    assert (cases["image"].nunique(), set(cases["image"]) & set(NAMES[:2])) == (6, set())
+    screened.pull({key: [annotation(2, "absent")] for key in keys[1:]})
+    privlabel.review_decide(cases[:1].assign(decision="present"), study=screened.study)
+    assert screened.export("flagged").query("withheld == 1")["image"].nunique() == 3
+    assert screened.export("labels")["label"].tolist() == [0] * 10
+
+    kept = len(NAMES) - 3
+    assert privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1").facts["images"] == kept
+    card = (tmp_path / "v1" / "README.md").read_text()
+    assert f"3 were withheld, and {kept} kept" in card
+    assert f"at most {kept - 5} of the {kept} images" in card
+    page = privlabel.write_report(study=screened.study).report.read_text()
+    assert f"counting every withheld image, at most {kept - 2} show" in page
+
+
+def test_a_release_without_a_sample_claims_no_bound(screened, tmp_path):
+    privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a90_email"])
+    privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
+    card = (tmp_path / "v1" / "README.md").read_text()
+    assert [text for text in ("Nobody has checked", "No model has looked at 1", "1 were") if text not in card] == []
+    with pytest.raises(PrivlabelError, match="label --attributes a4_gender"):
+        privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a4_gender"])
+
+
+def test_a_sample_of_the_folder_still_has_its_withheld_images(screened):
+    privlabel.review_withhold(study=screened.study, flagged=True)
+    sent = screened.push(selection="unlabelled", attributes=["a49_phone"], annotators=1)
+    screened.pull({key: [annotation(2, "absent")] for key in sent})
+    [row] = screened.export("weighted-metrics").to_dict("records")
+    assert (len(sent), row["prevalence_high"]) == (len(NAMES) - 3, pytest.approx(2 / (len(NAMES) - 1)))
+
+
+@pytest.mark.parametrize("private", [5, 30, 120])
+def test_the_bound_holds_what_is_left(private):
+    frame = Frame(np.append(np.ones(1000, np.int8), [0] * 7)[:, None], [0, 0.1], None)
+    coverage = 0
+    for found in range(min(private, 30) + 1):
+        draws = pd.DataFrame({"image": range(100), "verdict": ["present"] * found + ["absent"] * (100 - found)})
+        check = check_of(draws.assign(selection=1, stratum_size=1000), {1: frame}, np.arange(1007) >= found)
+        coverage += stats.hypergeom.pmf(found, 1000, private, 100) * (private - found + 7 <= check.most)
+    assert coverage >= 0.975
+    assert check.most < 450

@@ -1,0 +1,191 @@
+import io
+import re
+import signal
+import subprocess
+from urllib.parse import parse_qs, urlsplit
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import privlabel
+from privlabel.core.study.database import labelling_lock
+from tests.annotation.conftest import ByFile
+from tests.helpers import COMMAND, HOSTILE, cells, make_images, simulated_tables
+
+GENDER, NUDITY = "a4_gender", "a12_semi_nudity"
+TRUTH, LABELS, VOTES = simulated_tables(40)
+
+
+@pytest.fixture
+def full(study, tmp_path):
+    """Image 000 is labelled as nudity."""
+    privlabel.import_images(make_images(tmp_path / "photos", *LABELS.index), study=study)
+    taxonomy = privlabel.taxonomy().replace({"name": {"Gender": HOSTILE}})
+    privlabel.import_labels(LABELS.assign(**{NUDITY: [1] + [0] * 39}), study=study, taxonomy=taxonomy)
+    privlabel.import_votes(VOTES, study=study)
+    return study
+
+
+class Client:
+    def __init__(self, url):
+        self.http = httpx.Client(base_url=url.partition("?")[0], trust_env=False, timeout=120)
+        self.parameters = {"token": parse_qs(urlsplit(url).query)["token"][0]}
+        self.parameters["edition"] = re.search(r'"edition": "(\w+)"', self.get("/").text)[1]
+
+    def get(self, path, headers=None, **parameters):
+        return self.http.get(path, params=self.parameters | parameters, headers=headers)
+
+    def post(self, path, headers=None, **body):
+        return self.http.post(path, params=self.parameters, json=body, headers=headers)
+
+    def shown(self, **view):
+        found = self.get("/view", **view).json()
+        return self.post("/tiles", cells=list(zip(found["images"], found["attributes"], strict=True))).json()
+
+    def sharpness(self, image, **parameters):
+        pixels = np.asarray(Image.open(io.BytesIO(self.get(f"/photo/{image}", **parameters).content)), float)
+        return np.abs(np.diff(pixels, axis=1)).max()
+
+
+@pytest.fixture
+def client(full):
+    with privlabel.browse(study=full) as browsing:
+        yield Client(browsing.url)
+
+
+def test_views_agree_with_the_exports(full, client):
+    suspects = privlabel.export("suspects", study=full, attributes=[GENDER]).query("label == 0 and p_error >= 0.01")
+    shown = client.shown(attribute=GENDER, label="absent", p_error=0.01, sort="p_error")
+    assert [tile["name"] for tile in shown] == suspects["image"].tolist() != []
+    best = privlabel.export("scores", study=full).groupby("image")["score"].max()
+    shown = client.shown(attribute="group:Personal Description", score=0.5)
+    assert [tile["name"] for tile in shown] == best[best >= 0.5].sort_values(ascending=False).index.tolist()
+    assert [tile["name"] for tile in client.shown(text="03", sort="name")][:2] == ["003.jpg", "030.jpg"]
+    assert "Did you mean" in client.get("/view", label="presnt").json()["error"]
+
+
+def test_only_the_holder_of_the_address_gets_anything_and_only_the_studys_images(client):
+    for path in ("/", "/static/page.js", "/photo/1", "/view"):
+        assert client.get(path).status_code == 200
+        assert client.get(path, token="wrong").status_code == 403
+        assert client.get(path, headers={"Host": "example.org"}).status_code == 403
+    assert client.post("/label", {"Origin": "http://localhost:1"}, cells=[[1, 0]], present=True).status_code == 403
+    assert [client.get(path).status_code for path in ("/photo/40", "/photo/-1")] == [404, 404]
+    assert client.post("/label", cells=[[1, 999]], present=True).status_code == 400
+    client.post("/reload")
+    assert client.post("/label", cells=[[1, 0]], present=True).status_code == 409
+
+
+def test_sensitive_pixels_need_a_click_and_withheld_ones_are_never_sent(full, client):
+    assert client.sharpness(0, full=1) < 30 < client.sharpness(0, reveal=1)
+    assert client.sharpness(1) > 30
+    privlabel.review_withhold(["001.jpg"], study=full)
+    assert client.sharpness(1, reveal=1, full=1) < 30
+
+
+def test_an_edit_changes_the_label_and_no_estimate(full, client, tmp_path):
+    review = ByFile(full, tmp_path)
+    review.push(budget=60, random=1)
+    review.push(selection="sample", attributes=[GENDER], min_votes=0, per_attribute=5)
+    review.answer_truly(TRUTH)
+
+    def estimates():
+        bounds = review.export("progress")[["found", "left_high"]]
+        return [bounds.to_csv(), review.export("missing-labels").to_csv(), review.export("panel-right").to_csv()]
+
+    before, ids = estimates(), privlabel.taxonomy()["id"].tolist()
+    drawn = review.reviews.query("verdict == 'absent'")
+    edited = [[int(image[:3]), ids.index(attribute)] for image, attribute in cells(drawn)]
+    with labelling_lock(full):
+        action = client.post("/label", cells=edited, present=True).json()["action"]
+    assert {cells(review.export("labels"))[cell] for cell in cells(drawn)} == {1}
+    assert (review.export("changes")["how"] == "edit, not blind").sum() == len(edited)
+    assert estimates() == before
+    client.post("/undo", action=action)
+    assert {cells(review.export("labels"))[cell] for cell in cells(drawn)} == {0}
+
+
+def test_an_image_that_gets_a_class_loses_its_other(study, tmp_path):
+    names = [f"{n:02}.jpg" for n in range(30)]
+    privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
+    labels = pd.DataFrame(np.eye(2, dtype=int)[np.arange(30) % 2], pd.Index(names, name="image"), ["cat", "dog"])
+    privlabel.import_labels(
+        labels, study=study, taxonomy=pd.DataFrame({"id": ["cat", "dog"], "question": ["C?", "D?"]})
+    )
+    with privlabel.browse(study=study) as browsing:
+        Client(browsing.url).post("/label", cells=[[0, 1]], present=True)
+    assert cells(privlabel.export("labels", study=study)[:2]) == {("00.jpg", "cat"): 0, ("00.jpg", "dog"): 1}
+
+
+@pytest.mark.slow
+def test_searches_use_the_stored_embeddings(study, photos, tiny_encoders):
+    Image.open(photos / "b.png").save(photos / "z.bmp")
+    privlabel.audit(photos, study=study, models=tiny_encoders, attributes=[GENDER])
+    with privlabel.browse(study=study) as browsing:
+        client = Client(browsing.url)
+        assert {tile["name"] for tile in client.shown(like="z.bmp")[:2]} == {"b.png", "z.bmp"}
+        assert [len(shown := client.shown(text="trip")), shown[0]["name"]] == [4, "trip/c.jpg"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1280, 390])
+def test_by_keyboard_in_a_browser(full, browser, width):
+    with subprocess.Popen([*COMMAND, "browse", "--study", full], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            look_around(
+                browser.new_page(viewport={"width": width, "height": 700}), process.stdout.readline().strip(), full
+            )
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0
+
+
+def look_around(page, url, study):
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+
+    def labels():
+        return privlabel.export("labels", study=study, attributes=[GENDER])["label"].tolist()
+
+    requests, errors, said = [], [], page.locator("footer .said")
+    page.on("request", lambda request: requests.append(urlsplit(request.url).netloc))
+    page.on("pageerror", errors.append)
+    page.goto(f"{url}&sort=name")
+    page.get_by_label("Attribute").first.select_option(GENDER)
+    expect(page.locator("#tile-0")).to_contain_text(HOSTILE)
+    expect(page.locator("#tile-0")).to_have_attribute("data-mark", re.compile("Sensitive"))
+    assert page.locator(".tile").count() < 40
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.locator("#tile-0 img").click()
+    expect(page.locator("#tile-0")).to_have_attribute("data-mark", "")
+
+    before = labels()
+    press("Shift+ArrowRight", "Shift+ArrowRight", "2")
+    expect(said).to_contain_text("absent in 3 images")
+    assert labels() == [0, 0, 0, *before[3:]] != before
+    press("u", "Escape", "End", "w")
+    expect(page.locator("#tile-39")).to_have_attribute("data-mark", "Withheld")
+    assert labels() == before
+    assert privlabel.export("flagged", study=study).query("withheld == 1")["image"].tolist() == ["039.jpg"]
+
+    press("u", "Enter", "ArrowLeft")
+    expect(page).to_have_url(re.compile(f"attribute={GENDER}.*open=038.jpg"))
+    page.reload()
+    chosen = page.locator("#attributes [aria-selected=true]")
+    alpha = VOTES.query("image == '038.jpg' and attribute == @GENDER and model == 'alpha'")["p_present"].item()
+    expect(chosen).to_contain_text(f"alpha{alpha:.2f}")
+    expect(chosen).to_contain_text("of 3 models")
+    page.wait_for_function("() => document.getElementById('canvas').style.width")
+    fitted = page.locator("#photo").bounding_box()["width"]
+    press("+")
+    expect(page.locator("#canvas")).to_have_css("width", re.compile(rf"^{int(1.5 * fitted) // 10}\dpx"))
+    press("Escape")
+    expect(page.locator("#viewer")).to_be_hidden()
+    assert (set(requests), errors, page.locator("img[src=x]").count()) == ({urlsplit(url).netloc}, [], 0)
+    assert privlabel.export("flagged", study=study)["withheld"].sum() == 0
+    page.close()
