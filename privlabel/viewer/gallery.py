@@ -143,4 +143,4 @@ def _edited(study: Study, catalog: Catalog, ratings: Ratings) -> Mask:
 
 
 def _number(value: float) -> float | None:
-    return None if pd.isna(value) else round(float(value), 3)
+    return None if pd.isna(value) else float(value)
