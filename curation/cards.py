@@ -16,6 +16,7 @@ from privlabel.core.images import UnreadableImageError, load_image, read_bytes
 from privlabel.core.messages import progress
 from privlabel.core.parallel import WORKERS, map_ahead
 from privlabel.core.ratings import ImageFile
+from privlabel.core.taxonomy_files import is_about_privacy
 from privlabel.core.wording import count
 
 
@@ -34,6 +35,7 @@ def write_card(folder: Path, template: str, header: Mapping[str, Any], **values:
     )
     form = {"extra_gated_fields": {"Affiliation": "text", "Purpose": "text", "I accept these terms": "checkbox"}}
     front_matter = yaml.safe_dump({**header, **form}, sort_keys=False, allow_unicode=True)
+    values["about_privacy"] = "taxonomy" not in values or is_about_privacy(values["taxonomy"])
     body = environment.get_template(template).render(values, count=count)
     write_text(folder / "README.md", f"---\n{front_matter}---\n\n{body}")
 

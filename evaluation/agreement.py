@@ -48,11 +48,15 @@ def kappa_interval(images_by_votes: NDArray[np.intp]) -> Interval:
     """From (raters + 1,): how many images have 0, 1, ... votes of present. `intervals` describes the method."""
     raters = len(images_by_votes) - 1
     votes = np.where(np.arange(raters)[:, None] < np.arange(raters + 1), PRESENT, ABSENT).astype(np.int8)
-    kinds = tallies(votes[..., None])[:, 0].astype(np.float64)
-    estimate = float(fleiss_kappa(images_by_votes @ kinds, raters)[0])
+    return interval_of_kinds(tallies(votes[..., None])[:, 0].astype(np.float64), images_by_votes, raters)
+
+
+def interval_of_kinds(kinds: Floats, images: NDArray[np.intp], raters: int) -> Interval:
+    """From the `tallies` of each possible kind of image, first and last a unanimous one, and their numbers."""
+    estimate = float(fleiss_kappa(images @ kinds, raters)[0])
     if np.isnan(estimate):
         return NO_INTERVAL
-    weights = random_weights([*images_by_votes, 1, 1])
+    weights = random_weights([*images, 1, 1])
     totals, (unseen, second_unseen) = weights[:-2].T @ kinds, weights[-2:, :, None]
     worst = np.min([fleiss_kappa(totals + unseen * kind, raters)[0] for kind in kinds], axis=0)
     # Kappa is high only with agreement on both answers, so the best case has a unanimous image of each.

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, unanimous
 from privlabel.evaluation.disagreements import other_present
+from privlabel.evaluation.dissent import class_sets, dissent_of
 
 MOST_ALIKE = " Most alike: "
 
@@ -20,8 +22,12 @@ def paper_rule(ratings: Ratings) -> Mask:
 
 
 def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataFrame:
-    """Every labelled cell that a model has seen, likeliest error first."""
-    images, attributes = np.nonzero(~np.isnan(p_error))
+    """Every labelled cell that a model has seen, likeliest error first.
+
+    Of classes that exclude each other, an image has one row: that of its class, with the likeliest other `suggested`.
+    """
+    shown, suggested = _one_row_per_class_set(ratings, p_error)
+    images, attributes = np.nonzero(shown)
     order = np.argsort(-p_error[images, attributes], kind="stable")
     cells = images[order], attributes[order]
     facts = pd.DataFrame(
@@ -32,6 +38,7 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataF
             "related_present": _related_present(ratings)[cells],
             "doubted": np.abs(score[cells] - ratings.corrected[cells]) > 0.5,
             "reviewed": is_decided(ratings.verified)[cells],
+            **{name: counts[cells] for name, counts in zip(("dissent", "people"), dissent_of(ratings), strict=True)},
         }
     )
     # Millions of rows share a few dozen reasons.
@@ -45,7 +52,23 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataF
         paper_rule=paper_rule(ratings)[cells].astype(np.int8),
         why=reasons.take(kinds),
         score=score[cells],
+        suggested=pd.Categorical.from_codes(suggested[cells], pd.Index(ratings.taxonomy.ids)),
     )
+
+
+def _one_row_per_class_set(ratings: Ratings, p_error: Floats) -> tuple[Mask, NDArray[np.int16]]:
+    """(images, attributes), twice: the cells that get a row, and the position of the class to suggest, or -1."""
+    shown, suggested = ~np.isnan(p_error), np.full(p_error.shape, -1, np.int16)
+    for members in map(np.array, class_sets(ratings)):
+        marked = ratings.corrected[:, members] == PRESENT
+        doubt = np.where(marked, np.nan, p_error[:, members])
+        rival = members[np.nan_to_num(doubt, nan=-1).argmax(axis=1)]
+        own = np.where(marked.any(axis=1), members[marked.argmax(axis=1)], rival)
+        rows = np.flatnonzero((marked.sum(axis=1) <= 1) & shown[np.arange(len(own)), own])
+        shown[np.ix_(rows, members)] = False
+        shown[rows, own[rows]] = True
+        suggested[rows, own[rows]] = np.where(np.nan_to_num(doubt[rows]).max(axis=1, initial=0) > 0, rival[rows], -1)
+    return shown, suggested
 
 
 def _related_present(ratings: Ratings) -> np.ndarray[tuple[int, ...], np.dtype[np.int16]]:
@@ -60,7 +83,16 @@ def _related_present(ratings: Ratings) -> np.ndarray[tuple[int, ...], np.dtype[n
     return counts
 
 
-def _why(label: int, votes_present: int, votes: int, related_present: int, doubted: bool, reviewed: bool) -> str:
+def _why(
+    label: int,
+    votes_present: int,
+    votes: int,
+    related_present: int,
+    doubted: bool,
+    reviewed: bool,
+    dissent: int,
+    people: int,
+) -> str:
     if reviewed:
         return "Settled by review or correction."
     against, answer = (votes - votes_present, "absent") if label == PRESENT else (votes_present, "present")
@@ -69,6 +101,8 @@ def _why(label: int, votes_present: int, votes: int, related_present: int, doubt
         reason = f"The encoders {'suggest' if doubted else 'do not suggest'} {answer}"
     elif doubted and 2 * against < votes:
         reason += ", but the other evidence suggests it"
+    if dissent:
+        reason += f"; {dissent} of {count(people, 'annotator')} disagreed with the label"
     if related_present > 0:
         reason += f"; people marked {count(related_present, 'related attribute')}"
     elif related_present == 0:

@@ -30,22 +30,43 @@ def images(
 
 @app.command(epilog=options.example("import labels labels.csv --study my-study"))
 def labels(
-    file: TableFile,
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A table, a labelling tool's export or a dataset's folder; - for stdin."),
+    ],
     study: options.Study = options.DEFAULT_STUDY,
     taxonomy: options.Taxonomy = None,
     replace: Annotated[bool, typer.Option("--replace", help="Set all earlier labels, or corrections, aside.")] = False,
     corrections: Annotated[
         bool, typer.Option("--corrections", help="Record these as changes, and keep the original labels.")
     ] = False,
+    columns: options.Columns = None,
+    minus_one: options.MinusOne = None,
 ) -> None:
-    """Add human labels: a column per attribute, or `image, attribute, label`, or `image, labels`."""
-    print(privlabel.import_labels(file, study=study, taxonomy=taxonomy, replace=replace, corrections=corrections))
+    """Add human labels: a table in any shape, COCO, VOC, YOLO, class folders, or the export of a labelling tool."""
+    summary = privlabel.import_labels(
+        file,
+        study=study,
+        taxonomy=taxonomy,
+        replace=replace,
+        corrections=corrections,
+        columns=options.column_roles(columns),
+        minus_one=minus_one,
+    )
+    print(summary)
 
 
 @app.command(epilog=options.example("import votes predictions.csv --study my-study"))
-def votes(file: TableFile, study: options.Study = options.DEFAULT_STUDY, taxonomy: options.Taxonomy = None) -> None:
-    """Add votes made elsewhere: `image, attribute, model`, and `answer` or `p_present`."""
-    print(privlabel.import_votes(file, study=study, taxonomy=taxonomy))
+def votes(
+    file: TableFile,
+    study: options.Study = options.DEFAULT_STUDY,
+    taxonomy: options.Taxonomy = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model, where the file does not name it.")
+    ] = None,
+) -> None:
+    """Add votes made elsewhere: `image, attribute, model, p_present`, or a column of probabilities per attribute."""
+    print(privlabel.import_votes(file, study=study, taxonomy=taxonomy, model=model))
 
 
 @app.command(epilog=options.example("import vispr ~/data/vispr --study my-study"))

@@ -25,9 +25,11 @@ def audit(
     ],
     study: options.Study = options.DEFAULT_STUDY,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Human labels; by default labels.* in the folder.")
+        Path | None, typer.Option(metavar="FILE", help="Human labels; by default those found in the folder.")
     ] = None,
-    no_labels: Annotated[bool, typer.Option("--no-labels", help="Ignore labels.* in the folder.")] = False,
+    no_labels: Annotated[bool, typer.Option("--no-labels", help="Ignore any labels in the folder.")] = False,
+    columns: options.Columns = None,
+    minus_one: options.MinusOne = None,
     attributes: options.Attributes = None,
     taxonomy: options.Taxonomy = None,
     limit: options.Limit = None,
@@ -52,6 +54,7 @@ def audit(
 ) -> None:
     """Ask a panel of models about a folder of images, and write a report. Repeat it to resume."""
     arguments: dict[str, Any] = dict(locals())
+    arguments["columns"] = options.column_roles(columns)
     if arguments.pop("no_labels"):
         if labels:
             raise typer.BadParameter("give it or --labels, not both.", param_hint="--no-labels")

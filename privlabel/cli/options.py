@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 DEFAULT_STUDY = Path("study")
 
@@ -22,7 +22,24 @@ TableOutput = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help=".csv, .tsv, .json, .jsonl, .parquet or .xlsx; else CSV on stdout."),
 ]
-Attributes = Annotated[str | None, Option("--attributes", metavar="ID,ID", help="Only these attributes.")]
+Attributes = Annotated[str | None, Option("--attributes", metavar="ID,ID", help="Only these attributes or groups.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=NAME",
+        help="Say which column is the image, attribute, label, labels, annotator or split. Repeat for more.",
+    ),
+]
+MinusOne = Annotated[
+    str | None,
+    Option(
+        "--minus-one",
+        metavar="absent|unknown",
+        help="What a label of -1 means; by default unknown where the file also has 0.",
+        autocompletion=choices("absent", "unknown"),
+    ),
+]
 Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the first N images.")]
 Split = Annotated[str | None, Option("--split", metavar="NAME", help="Only the images of this split or subset.")]
 Panel = Annotated[
@@ -103,6 +120,15 @@ Parser = Annotated[
     Option("--parser", metavar="self|rules|ID", help="What parses the preset's replies; the same model by default."),
 ]
 Seed = Annotated[int | None, Option("--seed", metavar="N", help="The seed of the preset's sampling; 0 by default.")]
+
+
+def column_roles(given: list[str] | None) -> dict[str, list[str]]:
+    roles: dict[str, list[str]] = {}
+    for role, _, name in (text.partition("=") for text in given or ()):
+        if not name:
+            raise BadParameter("write a role and a name, such as image=Scan.", param_hint="--column")
+        roles.setdefault(role.strip().lower(), []).append(name.strip())
+    return roles
 
 
 def example(*commands: str) -> str:

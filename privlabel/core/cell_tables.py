@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -30,14 +31,14 @@ def image_column(table: Table, attributes: Container[str] = ()) -> str:
     return table.find(*(name for name in IMAGE_COLUMNS if name not in attributes)) or table.require(*IMAGE_COLUMNS)
 
 
-def read_keys(table: Table, column: str) -> tuple[list[str], Positions]:
+def read_keys(table: Table, column: str, clean: Callable[[str], str] = clean_key) -> tuple[list[str], Positions]:
     """The distinct image keys, and each row's position among them."""
     keys: dict[str, int] = {}
 
     def position(text: str) -> int:
         if not text:
             raise ValueError("names no image. Fill it in, or delete the row.")
-        return keys.setdefault(clean_key(text), len(keys))
+        return keys.setdefault(clean(text), len(keys))
 
     positions = table.parse(column, position, np.intp)
     return list(keys), positions
@@ -62,11 +63,18 @@ def attribute_position(taxonomy: Taxonomy, name: str) -> int:
         return position
     if fold(name) in SAFE_NAMES:
         return SAFE
-    raise ValueError(f"is not an attribute.{taxonomy.hint(name)} Your own attributes need --taxonomy.")
+    raise ValueError(f"is not an attribute.{taxonomy.hint(name)} Other attributes need --taxonomy.")
+
+
+class NumberedRows(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def row_number(self, position: int) -> int: ...
 
 
 def first_of_each_cell(
-    table: Table,
+    table: NumberedRows,
     rows: Positions,
     cells: NDArray[np.int64],
     values: list[NDArray[np.generic]],

@@ -19,9 +19,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def require_choice(what: str, value: str, choices: Collection[str]) -> None:
     """Refuse a value that is not among the choices."""
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise PrivlabelError(
-            f"Unknown {what} {value!r}.{did_you_mean(value, choices)} Choose from: {', '.join(choices)}."
+            f"Unknown {what} {value!r}.{did_you_mean(str(value), choices)} Choose from: {', '.join(choices)}."
         )
 
 

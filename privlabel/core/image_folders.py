@@ -1,17 +1,18 @@
-"""Finding the images, and the label file, in a user's folder."""
+"""Finding the images in a user's folder."""
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from privlabel.core.arguments import require_type
 from privlabel.core.dataset_folders import MANIFEST
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.files import PathLike
 from privlabel.core.image_keys import IMAGE_SUFFIXES, clean_key
 from privlabel.core.messages import log
-from privlabel.core.study.database import STUDY_FILE, STUDY_WORK_FOLDER
-from privlabel.core.tables.read import TABLE_SUFFIXES
+from privlabel.core.study.database import STUDY_FILE, STUDY_IMAGES_FOLDER, STUDY_WORK_FOLDER
 from privlabel.core.wording import some
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
@@ -24,22 +25,42 @@ class ImageFolder:
     root: Path
     paths: list[str]
     """Relative paths, spelt as the file system spells them, in order."""
+    others: Sequence[str] = ()
+    """The files that are no images."""
+    is_whole: bool = True
+    """False for a choice of a folder's images, which says nothing of the others."""
 
     @property
     def keys(self) -> list[str]:
         return [clean_key(path) for path in self.paths]
 
 
-def scan_folder(folder: PathLike) -> ImageFolder:
-    """List the images in a folder and its subfolders, leaving out hidden files and our own output."""
+def scan_folder(folder: PathLike, *, may_be_empty: bool = False) -> ImageFolder:
+    """List the images in a folder and its subfolders."""
+    require_type(folder, str | os.PathLike, "A folder is given by its path")
     given = Path(folder).expanduser()
     if not given.is_dir():
         if given.exists():
             raise PrivlabelError(f"{given} is a file. Name the folder that holds the images.")
         hint = did_you_mean(given.name, [entry.name for entry in given.parent.glob("*/")])
         raise PrivlabelError(f"There is no folder {given}.{hint or ' Check the path.'}")
-    root = given.resolve()
-    paths = []
+    paths, others = list_folder(root := given.resolve())
+    if not paths and not (may_be_empty and others):
+        raise no_images(given)
+    return ImageFolder(root, paths, others)
+
+
+def no_images(folder: Path) -> PrivlabelError:
+    return PrivlabelError(
+        f"There are no images in {folder} or its subfolders. "
+        "Name a folder with JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or AVIF files."
+    )
+
+
+def list_folder(root: Path) -> tuple[list[str], list[str]]:
+    """The relative paths of the images and of the other files, leaving out hidden ones and our own output."""
+    images: list[str] = []
+    others: list[str] = []
     visited = set()
     for parent, folders, files in os.walk(root, followlinks=True, onerror=_warn_unreadable):
         here = Path(parent)
@@ -47,29 +68,14 @@ def scan_folder(folder: PathLike) -> ImageFolder:
             folders.clear()
             continue
         visited.add(here.resolve())
-        ignored = (*_SYSTEM_FOLDERS, STUDY_WORK_FOLDER) if STUDY_FILE in files else _SYSTEM_FOLDERS
+        ignored = _SYSTEM_FOLDERS + (STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER) * (STUDY_FILE in files)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ignored)
-        paths += [(here / name).relative_to(root).as_posix() for name in files if _is_image(here / name)]
-    if undecodable := [ascii(path) for path in paths if not _is_unicode(path)]:
+        for path in (here / name for name in files if not name.startswith(".")):
+            if path.is_file() or not path.exists():
+                (images if _is_image(path) else others).append(path.relative_to(root).as_posix())
+    if undecodable := [ascii(path) for path in images if not _is_unicode(path)]:
         log.warning("Skipped %s: not valid as a UTF-8 name. Rename it to include it.", some(undecodable))
-    paths = sorted(filter(_is_unicode, paths))
-    if not paths:
-        raise PrivlabelError(
-            f"There are no images in {given} or its subfolders. "
-            "Name a folder with JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or AVIF files."
-        )
-    return ImageFolder(root, paths)
-
-
-def find_label_file(folder: PathLike) -> Path | None:
-    """The folder's `labels.*`, if it has one."""
-    entries = sorted(Path(folder).expanduser().iterdir())
-    found = [path for path in entries if path.stem.lower() == "labels" and path.suffix.lower() in TABLE_SUFFIXES]
-    if len(found) > 1:
-        raise PrivlabelError(
-            f"{folder} has several label files: {some([path.name for path in found])}. Choose one with --labels."
-        )
-    return found[0] if found else None
+    return sorted(filter(_is_unicode, images)), sorted(filter(_is_unicode, others))
 
 
 def _is_our_output(folder: Path, files: list[str]) -> bool:
@@ -81,8 +87,6 @@ def _is_our_output(folder: Path, files: list[str]) -> bool:
 
 
 def _is_image(path: Path) -> bool:
-    if path.name.startswith(".") or (path.exists() and not path.is_file()):
-        return False
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return True
     try:

@@ -5,7 +5,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
+
+from privlabel.core.folder_names import same_split
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif", ".avif"}
@@ -24,6 +27,10 @@ def _name(key: str) -> str:
 def _without_suffix(key: str) -> str:
     stem, dot, suffix = key.rpartition(".")
     return stem if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else key
+
+
+def has_image_suffix(key: str) -> bool:
+    return _without_suffix(key) != key
 
 
 def loosest_form(key: str) -> str:
@@ -49,12 +56,21 @@ class Matches:
     """Keys that could mean several images, or that compete with another key for one."""
 
 
-def match_keys(keys: Sequence[str], images: Sequence[str], without_file: Container[int] = ()) -> Matches:
+def match_keys(
+    keys: Sequence[str], images: Sequence[str], without_file: Container[int] = (), locations: Sequence[str] = ()
+) -> Matches:
     """Match one table's keys by relative path, else by unique file name, else by unique stem.
 
     A key that names a folder never matches an image in another. An image `without_file` is only another table's key,
-    and must not differ in its suffix either.
+    and must not differ in its suffix either. `locations` are the files' whole paths, which show the folders above.
     """
+    lies_elsewhere = _folder_check(keys)
+
+    def fits(key: str, position: int) -> bool:
+        if position in without_file:
+            return _could_be_one([key, images[position]])
+        return _same_folder(key, images[position]) and not (locations and lies_elsewhere(key, locations[position]))
+
     claims: dict[int, list[tuple[int, str]]] = defaultdict(list)
     ambiguous = []
     waiting = list(keys)
@@ -66,11 +82,7 @@ def match_keys(keys: Sequence[str], images: Sequence[str], without_file: Contain
             index[form(image)].append(position)
         unmatched = []
         for key in waiting:
-            candidates = [
-                p
-                for p in index.get(form(key), [])
-                if (_could_be_one([key, images[p]]) if p in without_file else _same_folder(key, images[p]))
-            ]
+            candidates = [position for position in index.get(form(key), []) if fits(key, position)]
             if not candidates:
                 unmatched.append(key)
             elif (image_position := _choose(key, candidates, images)) is None:
@@ -98,7 +110,29 @@ def _choose(key: str, candidates: list[int], images: Sequence[str]) -> int | Non
     """The only candidate, or the only one in the folder that the key names."""
     if len(candidates) > 1:
         candidates = [position for position in candidates if _could_be_one([key, images[position]])]
+    if len(candidates) > 1 and all(f"/{key}".endswith(f"/{images[position]}") for position in candidates):
+        return max(candidates, key=lambda position: len(images[position]))
     return candidates[0] if len(candidates) == 1 else None
+
+
+def _folder_check(keys: Sequence[str]) -> Callable[[str, str], bool]:
+    """Whether a key's folder is another than a file's, above the folder that was imported.
+
+    There names can differ because the images were copied or moved. It is another folder if the two are named for
+    different splits, or if the table knows the file's folder as well.
+    """
+    named = {part for folder in {key.rpartition("/")[0] for key in keys} for part in folder.casefold().split("/")}
+
+    @cache
+    def differ(first: str, second: str) -> bool:
+        ours, theirs = first.split("/"), second.split("/")
+        pairs = zip(reversed(ours), reversed(theirs), strict=False)
+        one, other = next((pair for pair in pairs if pair[0] != pair[1]), ("", ""))
+        if one and other and other in named and other not in ours:
+            return True
+        return len({same_split(one), same_split(other)} - {None}) == 2
+
+    return lambda key, location: differ(key.rpartition("/")[0].casefold(), location.rpartition("/")[0].casefold())
 
 
 def _same_folder(key: str, image: str) -> bool:

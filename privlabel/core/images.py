@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from privlabel.core.errors import first_line
+from privlabel.core.jpeg_endings import with_two_endings
 from privlabel.core.ratings import ImageFile
 
 MAX_PIXELS = 300_000_000
@@ -27,6 +29,10 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+_FILLED_IN = (128, 128, 128)
+_Decoded = tuple[Image.Image, tuple[int, int], int]
+"""The picture, its full size and its EXIF orientation."""
 
 pillow_heif.register_heif_opener()
 # Pillow's own limit is below a 200-megapixel phone photo. It refuses at twice this value.
@@ -75,14 +81,7 @@ def decode_image(data: bytes, at_least: int) -> Image.Image:
 def decode_with_size(data: bytes, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
     """`decode_image`, and the full size as stored."""
     try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            size = opened.size
-            opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
-            opened.load()
-            orientation = opened.getexif().get(ExifTags.Base.Orientation)
-            image = _to_rgb(opened)
+        image, size, orientation = (_decode_jpeg if data.startswith(b"\xff\xd8\xff") else _decode)(data, at_least)
     except UnidentifiedImageError:
         raise UnreadableImageError("not an image in a supported format" if data else "the file is empty") from None
     except Image.DecompressionBombError:
@@ -93,6 +92,28 @@ def decode_with_size(data: bytes, at_least: int) -> tuple[Image.Image, tuple[int
     image = image.reduce(max(1, min(image.size) // (2 * at_least)))
     image.info.clear()
     return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image, size
+
+
+def _decode(data: bytes, at_least: int) -> _Decoded:
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
+        if opened.width * opened.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        size = opened.size
+        opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
+        opened.load()
+        return _to_rgb(opened), size, opened.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _decode_jpeg(data: bytes, at_least: int) -> _Decoded:
+    """Pillow refuses some files that have all their pixels, and fills in grey for others that were cut and closed."""
+    with suppress(OSError):
+        decoded = _decode(data, at_least)
+        if decoded[0].getpixel((-1, -1)) != _FILLED_IN:
+            return decoded
+    one, other = (_decode(ending, at_least) for ending in with_two_endings(data))
+    if one[0].tobytes() != other[0].tobytes():
+        raise OSError("part of its pixels is missing")
+    return one
 
 
 def jpeg_bytes(image: Image.Image, longest_side: int, quality: int) -> bytes:

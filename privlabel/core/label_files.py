@@ -1,38 +1,29 @@
-"""Label files in their three shapes: wide, long and list."""
+"""A file's labels under a taxonomy: one value for each image and attribute, whatever the layout was."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from privlabel.core.cell_tables import (
-    ATTRIBUTE_COLUMNS,
-    IMAGE_COLUMNS,
-    SAFE,
-    attribute_position,
-    check_split_name,
-    first_of_each_cell,
-    image_column,
-    key_identities,
-    read_keys,
-)
+from privlabel.core.annotators import majority_of
+from privlabel.core.cell_tables import SAFE, attribute_position, first_of_each_cell, key_identities
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.image_keys import converted_id_hint, loosest_form, match_keys
+from privlabel.core.image_keys import match_keys
+from privlabel.core.labels.statements import NotLabelsError, Question, Statements
 from privlabel.core.messages import log
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Mask, Positions
-from privlabel.core.tables.cells import parse_label, split_list
-from privlabel.core.tables.read import TableSource, read_table, source_path
-from privlabel.core.tables.table import Expected, Table, fold, is_row_counter
-from privlabel.core.taxonomy import SAFE_NAMES, Taxonomy
-from privlabel.core.wording import count, quoted, some
+from privlabel.core.one_class import ClassSets, joined, with_several
+from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Annotations, Codes, Mask, Positions, is_decided
+from privlabel.core.tables.limits import check_shape
+from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.wording import some
 
-_VALUE_COLUMNS = ("label", "value", "present", "answer")
-_LIST_COLUMNS = ("labels", "attributes", "tags")
-_CREDIT_COLUMN, _SPLIT_COLUMN = "source", "split"
-
-# Each entry's row in the table, its attribute's position and its value.
-_Entries = tuple[Positions, Positions, Codes]
+_SKIPPED = -2
+_IMAGES_TO_SHOW_ONE_CLASS = 15
+"""With fewer, it may be chance that lists or columns give each image one class."""
 
 
 @dataclass(frozen=True)
@@ -40,158 +31,161 @@ class LabelFile:
     name: str
     keys: list[str]
     labels: Codes
-    """(keys, attributes)."""
+    """(keys, attributes). With several annotators, their majority."""
     credit: str
     """Who made the labels, as the file's `source` column says."""
     splits: Mapping[str, str]
-    """By key, from the file's `split` column."""
+    """By key."""
     path: Path | None = None
     long_rows: Mask | None = None
     """(keys, attributes): in a long file, the cells that have a row, be it empty."""
+    annotations: Annotations | None = None
+    """Its images are positions among the keys."""
+    class_sets: ClassSets = ()
 
 
-def read_labels(source: TableSource, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
-    """Read labels. Where `images` are given, the file must match at least one of them."""
-    # As a sign of the header, "present" would point to a row of labels.
-    roles = {*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_VALUE_COLUMNS, *_LIST_COLUMNS} - {"present"}
-    table = read_table(source, Expected(roles, taxonomy.positions))
-    key_column = image_column(table, taxonomy.positions)
-    keys, row_keys = read_keys(table, key_column)
-    entries, is_long = _entries(table, key_column, taxonomy)
-    rows, attributes, values = _expand_safe(table, entries, row_keys, len(taxonomy))
-    stated = np.zeros((len(keys), len(taxonomy)), bool)
-    stated[row_keys[rows], attributes] = True
-    known = values != UNKNOWN
-    rows, attributes, values = rows[known], attributes[known], values[known]
-    if not known.any():
-        raise PrivlabelError(f"{table.name} has no labels: every cell is empty. Check that it is the right file.")
-
-    found = match_keys(keys, images).found
-    if images and not found and set(map(loosest_form, keys)).isdisjoint(map(loosest_form, images)):
-        raise PrivlabelError(
-            f"{table.name} matches no image. Its column {key_column!r} has keys such as {quoted(keys[0])}, and "
-            f"the images have names such as {images[0]!r}. Use each image's path, unique file name or stem."
-            + converted_id_hint(keys, images)
+def label_file(statements: Statements, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
+    check_shape(statements.name, rows=len(statements.keys), columns=len(taxonomy))
+    sheet = _Sheet(statements, taxonomy, images)
+    sets = joined(filter(None, map(sheet.fill, statements.questions)))
+    if not is_decided(sheet.codes).any():
+        raise NotLabelsError(
+            f"{statements.name} has no labels: every cell is empty, or of a class that the taxonomy lacks. "
+            "Check that it is the right file."
         )
-    kept = first_of_each_cell(
-        table,
-        rows,
-        key_identities(keys, found)[row_keys[rows]] * len(taxonomy) + attributes,
-        [values],
-        lambda entry: f"{taxonomy[attributes[entry]].id} of {keys[row_keys[rows[entry]]]!r}",
-    )
-    labels = np.full((len(keys), len(taxonomy)), UNKNOWN, np.int8)
-    labels[row_keys[rows[kept]], attributes[kept]] = values[kept]
-    credit, split = (taxonomy.find(name) is None and table.find(name) for name in (_CREDIT_COLUMN, _SPLIT_COLUMN))
-    credits = table.cells[credit].unique() if credit else []
-    return LabelFile(
-        table.name,
-        keys,
-        labels,
-        some([text[:200] for text in credits if text], 3),
-        _splits(table, split, keys, row_keys) if split else {},
-        source_path(source),
-        stated if is_long else None,
-    )
-
-
-def _splits(table: Table, column: str, keys: Sequence[str], row_keys: Positions) -> dict[str, str]:
-    names = table.parse(column, lambda text: text and check_split_name(text), np.object_)
-    rows = np.flatnonzero(names != "")
-    kept = first_of_each_cell(
-        table,
-        rows,
-        row_keys[rows].astype(np.int64),
-        [names[rows]],
-        lambda entry: f"the split of {keys[row_keys[rows[entry]]]!r}",
-    )
-    return {keys[row_keys[row]]: str(names[row]) for row in rows[kept]}
-
-
-def _entries(table: Table, key_column: str, taxonomy: Taxonomy) -> tuple[_Entries, bool]:
-    """The entries, and whether the table is long."""
-    others = [c for c in table.columns if c != key_column and not is_row_counter(table, c)]
-    wide = [c for c in others if taxonomy.find(c) is not None or fold(c) in SAFE_NAMES]
-    if (attribute := table.find(*ATTRIBUTE_COLUMNS)) and (table.find(*_VALUE_COLUMNS) or not wide):
-        value = table.require(*_VALUE_COLUMNS)
-        used = [attribute, value]
-        entries = (
-            np.arange(len(table.cells)),
-            table.parse(attribute, lambda name: attribute_position(taxonomy, name), np.intp),
-            table.parse(value, parse_label, np.int8),
-        )
-    elif (listed := table.find(*_LIST_COLUMNS)) and not any(_holds_labels(table, c) for c in wide):
-        used = [listed]
-        entries = _from_matrix(_listed(table, listed, taxonomy), np.array([*range(len(taxonomy)), SAFE]))
-    elif wide:
-        used = wide
-        matrix = np.stack([table.parse(column, parse_label, np.int8) for column in wide], axis=1)
-        entries = _from_matrix(matrix, np.array([attribute_position(taxonomy, column) for column in wide]))
+    keys, unit_keys = statements.keys, statements.row_keys[sheet.first_rows]
+    annotations = None
+    if statements.row_annotators is None:
+        labels = np.full((len(keys), len(taxonomy)), UNKNOWN, np.int8)
+        labels[unit_keys] = sheet.codes
     else:
-        raise PrivlabelError(
-            f"{table.name} has no column of labels among: {some(table.columns, 8)}. Use a column per attribute, "
-            f"or `image, attribute, label`, or `image, labels`.{taxonomy.hint(others[0] if others else '')} "
-            "Your own attributes need --taxonomy."
-        )
-    for column in others:
-        if column not in used and fold(column) not in (_CREDIT_COLUMN, _SPLIT_COLUMN):
-            hint = taxonomy.hint(column) if used is wide and _holds_labels(table, column) else ""
-            log.warning("%s: skipped the column %r, which is not an attribute.%s", table.name, column, hint)
-    return entries, attribute in used
-
-
-def _holds_labels(table: Table, column: str) -> bool:
-    try:
-        return bool((table.parse(column, parse_label, np.int8) != UNKNOWN).any())
-    except PrivlabelError:
-        return False
-
-
-def _from_matrix(matrix: Codes, attributes: Positions) -> _Entries:
-    rows = np.repeat(np.arange(len(matrix)), len(attributes))
-    return rows, np.tile(attributes, len(matrix)), matrix.ravel()
-
-
-def _listed(table: Table, column: str, taxonomy: Taxonomy) -> Codes:
-    """(rows, attributes + 1), with the safe label last. What a row does not list is absent."""
-
-    def positions(text: str) -> frozenset[int]:
-        found = set()
-        for item in split_list(text, "|;,\n"):
-            words = item.split()
-            spaced = taxonomy.find(item) is None and all(taxonomy.find(word) is not None for word in words)
-            for name in words if spaced else [item]:
-                try:
-                    found.add(attribute_position(taxonomy, name))
-                except ValueError as error:
-                    raise ValueError(f"lists {quoted(name)}, which {error}") from None
-        return frozenset(found)
-
-    matrix = np.full((len(table.cells), len(taxonomy) + 1), ABSENT, np.int8)
-    for row, listed in enumerate(table.parse(column, positions, np.object_)):
-        matrix[row, list(listed)] = PRESENT
-    blank = (table.cells[column] == "").to_numpy()
-    if blank.any():
-        # A file that has its own way to say "nothing here" means something else by an empty cell.
-        says_nothing_explicitly = (~blank & ~matrix[:, :SAFE].any(axis=1)).any()
-        meaning = "not labelled" if says_nothing_explicitly else "all absent"
-        log.warning("%s: read %s as %s.", table.name, count(int(blank.sum()), "empty list"), meaning)
-        matrix[blank] = UNKNOWN if says_nothing_explicitly else ABSENT
-    return matrix
-
-
-def _expand_safe(table: Table, entries: _Entries, row_keys: Positions, width: int) -> _Entries:
-    """An image marked safe has every attribute absent, unless the file also marks one present."""
-    rows, attributes, values = entries
-    is_safe = attributes == SAFE
-    safe_rows = rows[is_safe & (values == PRESENT)]
-    clashing = np.isin(row_keys[safe_rows], row_keys[rows[~is_safe & (values == PRESENT)]])
-    if clashing.any():
-        numbers = [str(table.row_number(row)) for row in safe_rows[clashing]]
-        log.warning("%s: ignored a0_safe beside private labels, in row %s.", table.name, some(numbers))
-    safe_rows = safe_rows[~clashing]
-    return (
-        np.concatenate([rows[~is_safe], np.repeat(safe_rows, width)]),
-        np.concatenate([attributes[~is_safe], np.tile(np.arange(width), len(safe_rows))]),
-        np.concatenate([values[~is_safe], np.full(len(safe_rows) * width, ABSENT, np.int8)]),
+        people = statements.row_annotators[sheet.first_rows]
+        annotations = Annotations(list(statements.annotators), sheet.spelling[unit_keys], people, sheet.codes)
+        labels = majority_of(annotations, len(keys), sets)
+    stated = sheet.stated if statements.is_long else None
+    return LabelFile(
+        statements.name, keys, labels, statements.credit, statements.splits, statements.path, stated, annotations, sets
     )
+
+
+class _Sheet:
+    """A line of labels for each unit: an image, as one annotator saw it."""
+
+    def __init__(self, statements: Statements, taxonomy: Taxonomy, images: Sequence[str]) -> None:
+        self._file, self._taxonomy = statements, taxonomy
+        identities = key_identities(statements.keys, match_keys(statements.keys, images).found)
+        _, first, inverse = np.unique(identities, return_index=True, return_inverse=True)
+        self.spelling = first[inverse]
+        """(keys,): the first key that means the same image."""
+        people = 0 if statements.row_annotators is None else statements.row_annotators
+        self._units = pd.factorize(self.spelling[statements.row_keys] * (len(statements.annotators) + 1) + people)[0]
+        self.first_rows = np.flatnonzero(~pd.Series(self._units).duplicated().to_numpy())
+        check_shape(statements.name, rows=len(self.first_rows), columns=len(taxonomy))
+        self.codes = np.full((len(self.first_rows), len(taxonomy)), UNKNOWN, np.int8)
+
+    @cached_property
+    def stated(self) -> Mask:
+        return np.zeros((len(self._file.keys), len(self._taxonomy)), np.bool_)
+
+    def fill(self, question: Question) -> list[int]:
+        """Returns the question's attributes if they exclude each other."""
+        positions = self._positions(question)
+        used = positions[question.chosen] != _SKIPPED
+        entries = replace(question, rows=question.rows[used], values=question.values[used])
+        attributes, members = positions[question.chosen[used]], sorted(set(positions[positions >= 0].tolist()))
+        if question.kind == "cells":
+            self._fill_cells(entries, attributes)
+        else:
+            self._fill_choices(entries, attributes, self._scope(question, members))
+        own = self.codes[:, members]
+        if question.kind == "boxes" or len(with_several(self.codes, members)):
+            return []
+        labelled = own[is_decided(own).any(axis=1)]
+        has_one_each = len(labelled) >= _IMAGES_TO_SHOW_ONE_CLASS and (labelled == PRESENT).any(axis=1).all()
+        return members if question.kind == "class" or (has_one_each and is_decided(labelled).all()) else []
+
+    def _positions(self, question: Question) -> Positions:
+        positions, skipped = np.full(len(question.classes), _SKIPPED, np.intp), []
+        for number, name in enumerate(question.classes):
+            try:
+                positions[number] = attribute_position(self._taxonomy, name)
+            except ValueError as error:
+                if not (question.declared or question.kind == "boxes"):
+                    row = self._file.row_numbers[question.rows[np.argmax(question.chosen == number)]]
+                    raise PrivlabelError(f"{self._file.name}, row {row}: lists {name!r}, which {error}") from None
+                skipped.append(name)
+        if skipped:
+            names, hint = some(list(map(repr, skipped))), self._taxonomy.hint(skipped[0])
+            log.warning("%s: skipped %s, which the taxonomy lacks.%s", self._file.name, names, hint)
+        return positions
+
+    def _scope(self, question: Question, members: list[int]) -> list[int]:
+        """The attributes that are absent where an answer does not name them."""
+        taxonomy, everything = self._taxonomy, list(range(len(self._taxonomy)))
+        if question.declared or (question.kind == "class" and members) or len(self._file.questions) > 1:
+            return members
+        if taxonomy.is_made_from_names and members:
+            groups = {taxonomy[position].group for position in members}
+            return [position for position in everything if taxonomy[position].group in groups]
+        # Nobody who set up a tool for a few of VISPR's attributes has looked for all the others.
+        is_full_list = self._file.is_table and question.kind != "boxes"
+        return everything if is_full_list or taxonomy.ids != vispr_taxonomy().ids else members
+
+    def _fill_cells(self, question: Question, attributes: Positions) -> None:
+        rows, attributes, values = self._expand_safe(question.rows, attributes, question.values)
+        if self._file.is_long:
+            self.stated[self._file.row_keys[rows], attributes] = True
+        known = values != UNKNOWN
+        rows, attributes, values = rows[known], attributes[known], values[known]
+        first_of_each_cell(
+            self._file,
+            rows,
+            self._units[rows] * len(self._taxonomy) + attributes,
+            [values],
+            lambda entry: f"{self._taxonomy[attributes[entry]].id} of {self._key(rows[entry])!r}",
+        )
+        self.codes[self._units[rows], attributes] = values
+
+    def _expand_safe(self, rows: Positions, attributes: Positions, values: Codes) -> tuple[Positions, Positions, Codes]:
+        """An image marked safe has every attribute absent, unless the file also marks one present."""
+        is_safe, width = attributes == SAFE, len(self._taxonomy)
+        if not is_safe.any():
+            return rows, attributes, values
+        safe_rows = rows[is_safe & (values == PRESENT)]
+        clashing = np.isin(self._units[safe_rows], self._units[rows[~is_safe & (values == PRESENT)]])
+        if clashing.any():
+            numbers = list(map(str, self._file.row_numbers[safe_rows[clashing]]))
+            log.warning("%s: ignored a0_safe beside private labels, in row %s.", self._file.name, some(numbers))
+        safe_rows = safe_rows[~clashing]
+        return (
+            np.concatenate([rows[~is_safe], np.repeat(safe_rows, width)]),
+            np.concatenate([attributes[~is_safe], np.tile(np.arange(width), len(safe_rows))]),
+            np.concatenate([values[~is_safe], np.full(len(safe_rows) * width, ABSENT, np.int8)]),
+        )
+
+    def _fill_choices(self, question: Question, attributes: Positions, scope: list[int]) -> None:
+        rows, attributes = question.rows[attributes != SAFE], attributes[attributes != SAFE]
+        if question.kind != "boxes":
+            self._require_same_answers(question, rows, attributes)
+        block = np.ix_(np.unique(self._units[question.answered]), np.array(scope, np.intp))
+        self.codes[block] = np.maximum(self.codes[block], ABSENT)
+        self.codes[self._units[rows], attributes] = PRESENT
+
+    def _require_same_answers(self, question: Question, rows: Positions, attributes: Positions) -> None:
+        """Rows about one unit each give its whole answer, so each must name all that they name together."""
+        cells = pd.DataFrame({"row": rows, "unit": self._units[rows], "attribute": attributes}).drop_duplicates()
+        by_row = np.bincount(cells["row"], minlength=len(self._units))
+        by_unit = np.bincount(cells.drop_duplicates(["unit", "attribute"])["unit"], minlength=len(self.codes))
+        if len(short := question.answered[by_row[question.answered] < by_unit[self._units[question.answered]]]):
+            same_unit = cells[cells["unit"] == self._units[short[0]]]
+            named = same_unit["attribute"][same_unit["row"] == short[0]]
+            other = same_unit["row"][~same_unit["attribute"].isin(named)].iloc[0]
+            first, second = sorted(self._file.row_numbers[[short[0], other]])
+            raise PrivlabelError(
+                f"{self._file.name}: rows {first} and {second} contradict each other about {self._key(other)!r}. "
+                f"Correct or delete one of them. If an image has all that its rows name, add --column "
+                f"labels={question.title!r}; if they are by several people, --column annotator=NAME."
+            )
+
+    def _key(self, row: int) -> str:
+        return self._file.keys[int(self._file.row_keys[row])]

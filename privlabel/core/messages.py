@@ -33,6 +33,22 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 
+@contextmanager
+def held_messages() -> Iterator[list[logging.LogRecord]]:
+    """Keep back what the block says, for work that may be thrown away. `log.handle` says a record after all."""
+    held: list[logging.LogRecord] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record)
+        return False
+
+    log.filters.insert(0, hold)
+    try:
+        yield held
+    finally:
+        log.removeFilter(hold)
+
+
 def pace(done: int, total: int, seconds: float, unit: str) -> str:
     """'3/79 images, 2.1 s each, 3 min left'."""
     position = f"{done:,}/{total:,} {unit}"

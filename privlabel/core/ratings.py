@@ -69,6 +69,32 @@ class ImageFile:
 
 
 @dataclass(frozen=True)
+class Annotations:
+    """Each annotator's own labels, with a line for each image that they saw."""
+
+    names: list[str]
+    images: Positions
+    """(lines,), as is `annotators`."""
+    annotators: Positions
+    codes: Codes
+    """(lines, attributes)."""
+
+    def tally(self, images: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """(images, attributes), twice: how many said present, and how many answered."""
+        counts = np.zeros((2, images, self.codes.shape[1]), np.int32)
+        for total, marks in zip(counts, (self.codes == PRESENT, is_decided(self.codes)), strict=True):
+            lines, attributes = np.nonzero(marks)
+            np.add.at(total, (self.images[lines], attributes), 1)
+        return counts[0], counts[1]
+
+    def with_images(self, kept: Mask) -> "Annotations":
+        lines = kept[self.images]
+        return Annotations(
+            self.names, (kept.cumsum() - 1)[self.images[lines]], self.annotators[lines], self.codes[lines]
+        )
+
+
+@dataclass(frozen=True)
 class Ratings:
     taxonomy: Taxonomy
     images: list[str]
@@ -84,6 +110,10 @@ class Ratings:
     """(runs, images, attributes)."""
     p_present: Floats
     """(runs, images, attributes), NaN where there is no probability."""
+    annotations: Annotations | None = None
+    """Where imported labels say who gave them."""
+    class_sets: Sequence[Sequence[int]] = ()
+    """The sets of attributes of which, by the label files, an image has at most one."""
 
     @cached_property
     def corrected(self) -> Codes:
@@ -116,6 +146,7 @@ class Ratings:
             verified=self.verified[kept],
             answers=self.answers[:, kept],
             p_present=self.p_present[:, kept],
+            annotations=self.annotations and self.annotations.with_images(kept),
         )
 
     def showing(self, attributes: Sequence[int]) -> Mask:

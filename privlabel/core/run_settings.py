@@ -26,6 +26,13 @@ class Imported:
 
 
 @dataclass(frozen=True)
+class Called:
+    """A Python function that gives probabilities."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Scored:
     """Answers read from the probabilities of the next tokens."""
 
@@ -56,15 +63,15 @@ class Embedded:
 
 
 Voting = Scored | Sampled
-RunSettings = Imported | Voting | Embedded
+RunSettings = Imported | Called | Voting | Embedded
 _METHODS: dict[str, type[Voting | Embedded]] = {"scored": Scored, "sampled": Sampled, "embedded": Embedded}
 
 
 def to_fields(settings: RunSettings | Engine) -> dict[str, Any]:
     """Flat, and without what is not set."""
     values = asdict(settings)
-    if isinstance(settings, Imported):
-        values["backend"] = "imported"
+    if isinstance(settings, Imported | Called):
+        values["backend"] = "imported" if isinstance(settings, Imported) else "function"
     elif not isinstance(settings, Engine):
         values |= values.pop("engine")
         values["method"] = next(name for name, kind in _METHODS.items() if isinstance(settings, kind))
@@ -74,6 +81,8 @@ def to_fields(settings: RunSettings | Engine) -> dict[str, Any]:
 def from_fields(stored: Mapping[str, Any]) -> RunSettings:
     if stored["backend"] == "imported":
         return Imported(stored["name"])
+    if stored["backend"] == "function":
+        return Called(stored["name"])
     values = dict(stored)
     engine = Engine(**{field.name: values.pop(field.name) for field in fields(Engine) if field.name in values})
     return _METHODS[values.pop("method")](engine, **values)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,13 @@ class Attribute:
         return fold(self.sensitive) or next(suggested, "")
 
     @classmethod
+    def named(cls, name: str, group: str = "") -> "Attribute":
+        """One that is known by its name alone. Its captions follow from the name and the question."""
+        words = " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split())
+        question = f'Does this image show "{words}"?'
+        return cls(" ".join(name.replace(",", " ").split()), name, question, question, group)
+
+    @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Attribute":
         """The reverse of `asdict`, after a trip through JSON."""
         values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
@@ -69,6 +76,11 @@ class Taxonomy:
     def ids(self) -> list[str]:
         return [attribute.id for attribute in self]
 
+    @property
+    def is_made_from_names(self) -> bool:
+        """Whether labels made it, so that later ones may add to it."""
+        return all(replace(Attribute.named(one.name, one.group), id=one.id) == one for one in self)
+
     @cached_property
     def positions(self) -> dict[str, int]:
         """Each attribute's position, by its folded name and by its folded id."""
@@ -78,23 +90,32 @@ class Taxonomy:
 
     def find(self, name: str) -> int | None:
         """The position of an attribute, given by id or name in any letter case."""
-        return self.positions.get(fold(name))
+        return self._spellings.get(name.casefold(), self.positions.get(fold(name)))
 
-    def hint(self, name: str) -> str:
+    @cached_property
+    def _spellings(self) -> dict[str, int]:
+        """Classes such as A+ and A- differ in nothing that `fold` keeps."""
+        by_name = {attribute.name.casefold(): position for position, attribute in enumerate(self)}
+        return by_name | {attribute.id.casefold(): position for position, attribute in enumerate(self)}
+
+    def hint(self, name: str, *, groups: bool = False) -> str:
         """What to tell someone who named an attribute that does not exist."""
-        names = [text for attribute in self for text in (attribute.id, attribute.name)]
+        names = [text for attribute in self for text in (attribute.id, attribute.name, attribute.group * groups)]
         return did_you_mean(name, names) + " `privlabel taxonomy` lists the attributes."
 
     def select(self, names: str | Sequence[str] | None) -> list[int]:
-        """The positions of the named attributes, in the order given; all of them for None."""
+        """The positions of the named attributes or groups, in the order given; all of them for None."""
         if names is None:
             return list(range(len(self)))
         chosen = []
         for name in filter(None, as_list(names, ",")):
             position = self.find(name)
-            if position is None:
-                raise PrivlabelError(f"Unknown attribute {name!r}.{self.hint(name)}")
-            chosen.append(position)
+            group = [
+                own for own, attribute in enumerate(self) if attribute.group and fold(attribute.group) == fold(name)
+            ]
+            if position is None and not group:
+                raise PrivlabelError(f"Unknown attribute {name!r}.{self.hint(name, groups=True)}")
+            chosen += group if position is None else [position]
         if not chosen:
             raise PrivlabelError("No attribute is named. Give ids separated by commas, or leave the option out.")
         return list(dict.fromkeys(chosen))

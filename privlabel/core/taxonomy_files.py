@@ -1,5 +1,7 @@
 """Taxonomies as tables: the built-in one, a user's own, or new wordings for the built-in one."""
 
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cache
 from pathlib import Path
@@ -13,6 +15,9 @@ from privlabel.core.tables.cells import split_list
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy import Attribute, Taxonomy
+
+TaxonomySource = TableSource | Sequence[str]
+"""A table, or the names of the classes."""
 
 WORDING_COLUMNS = ["id", "question", "definition"]
 _LIST_COLUMNS = ("related", "reasons", "captions")
@@ -30,18 +35,25 @@ def vispr_taxonomy() -> Taxonomy:
     The questions avoid "A or B?", which small models take for a choice and answer with "A".
     """
     table = read_table(Path(__file__).parent / "data" / "vispr.csv", _EXPECTED)
-    return _own_taxonomy(table, _rows(table))
+    return _own_taxonomy(_rows(table))
 
 
-def read_taxonomy(source: TableSource) -> Taxonomy:
+def is_about_privacy(taxonomy: Taxonomy) -> bool:
+    return bool(taxonomy.sensitive() or set(taxonomy.ids) & set(vispr_taxonomy().ids))
+
+
+def read_taxonomy(source: TaxonomySource) -> Taxonomy:
     """A table of VISPR's ids without a `name` column rewords them. Any other is a taxonomy of its own."""
+    if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike | pd.DataFrame):
+        names = pd.Series(list(source), dtype="str")
+        source = pd.DataFrame({"id": [Attribute.named(name).id for name in names], "name": names})
     table = read_table(source, _EXPECTED)
     rows = _rows(table)
     vispr = vispr_taxonomy()
     # An attribute of one's own can share a plain name, such as passport, with a built-in one.
     has_built_in_ids = bool({fold(row["id"]) for row in rows} & set(vispr.ids))
     if table.find("name") or not (has_built_in_ids or all(vispr.find(row["id"]) is not None for row in rows)):
-        return _own_taxonomy(table, rows)
+        return _own_taxonomy(rows)
     if not has_built_in_ids:
         log.warning("%s rewords VISPR's attributes and keeps all 67. For your own, add a `name` column.", table.name)
     if all(len(row) == 1 for row in rows):
@@ -85,10 +97,9 @@ def _rows(table: Table) -> list[dict[str, Any]]:
     return rows
 
 
-def _own_taxonomy(table: Table, rows: list[dict[str, Any]]) -> Taxonomy:
+def _own_taxonomy(rows: list[dict[str, Any]]) -> Taxonomy:
     attributes = []
-    for index, row in enumerate(rows):
-        if "question" not in row:
-            raise table.error(index, f"{row['id']!r} has no question. Give a yes/no question in a `question` column.")
-        attributes.append(Attribute(**({"name": row["id"], "definition": row["question"]} | row)))
+    for row in rows:
+        named = Attribute.named(row.get("name", row["id"]))
+        attributes.append(replace(named, **({"definition": row.get("question", named.question)} | row)))
     return Taxonomy(tuple(attributes))

@@ -1,29 +1,39 @@
-"""From a folder and an audit's options to what it is about. Nothing is stored, so a dry run shares this."""
+"""From a folder and an audit's options to what it is about. The study is left as it is, so a dry run shares this."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Literal
 
+import pandas as pd
+
+from privlabel.core.arguments import as_list
+from privlabel.core.arrays import Data, as_table
 from privlabel.core.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
-from privlabel.core.image_folders import ImageFolder, find_label_file, scan_folder
+from privlabel.core.folder_names import splits_by_folder
+from privlabel.core.image_collections import Collection
+from privlabel.core.image_folders import ImageFolder
 from privlabel.core.images import UnreadableImageError, read_bytes
-from privlabel.core.label_files import LabelFile, read_labels
-from privlabel.core.messages import log
+from privlabel.core.label_files import LabelFile
+from privlabel.core.labels.reading import Labels, labels_in_folder, read_labels
+from privlabel.core.labels.source import Setting
+from privlabel.core.labels.statements import NotLabelsError
+from privlabel.core.messages import held_messages, log
 from privlabel.core.ratings import Mask
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_name
-from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import vispr_taxonomy
-from privlabel.workflows.image_input import inspect_images
-from privlabel.workflows.importing import read_context
+from privlabel.core.taxonomy_files import TaxonomySource, vispr_taxonomy
+from privlabel.core.vote_files import Votes, read_votes
+from privlabel.core.wording import some
+from privlabel.workflows.image_input import gather_images, inspect_images
+from privlabel.workflows.importing import ColumnRoles, read_context
 
 
 @dataclass(frozen=True)
@@ -34,33 +44,53 @@ class AuditInput:
     """The whole folder."""
     inspections: Iterator[Inspection]
     """Of the chosen images only."""
-    labels: LabelFile | None
+    labels: list[LabelFile]
+    votes: Votes | None
 
 
 def read_audit_input(
-    folder: PathLike,
+    folder: PathLike | Data,
     *,
     study: PathLike,
-    labels: TableSource | Literal[False] | None,
+    store: Path,
+    labels: Data,
+    votes: Data = None,
     attributes: Sequence[str] | None,
-    taxonomy: TableSource | None,
+    taxonomy: TaxonomySource | None,
+    columns: ColumnRoles | None,
+    minus_one: str | None,
     limit: int | None,
     split: str | None,
 ) -> AuditInput:
-    folder = fetch_dataset(folder)
-    if taxonomy is None and read_manifest(folder).get("kind") == "release" and not _has_taxonomy(study):
-        taxonomy = folder / "taxonomy.csv"
+    """`store` is for images that are in no file of their own."""
+    if isinstance(folder, str | os.PathLike):
+        folder = fetch_dataset(folder)
+        if taxonomy is None and read_manifest(folder).get("kind") == "release" and not _has_taxonomy(study):
+            taxonomy = folder / "taxonomy.csv"
     context = read_context(study, taxonomy)
-    chosen = context.taxonomy.select(attributes)
-    images = scan_folder(folder)
-    if labels is None:
-        label_file = _labels_in(folder, context.taxonomy, images)
-    else:
-        label_file = None if labels is False else read_labels(labels, context.taxonomy, images.keys)
-    if label_file:
+    given = gather_images(folder, store)
+    images = given.images
+    places = {key: images.root / path for key, path in zip(images.keys, images.paths, strict=True)}
+    setting = replace(context.setting(columns, minus_one), images=places)
+    read = None
+    if isinstance(labels, str) and given.table is not None and labels in given.table:
+        read = read_labels(given.table, replace(setting, columns={**setting.columns, "label": [labels]}))
+    elif labels is None:
+        read = _own_labels(folder, given, setting, attributes)
+    elif labels is not False:
+        read = read_labels(as_table(labels, "Labels", given.keys or None, context.class_names), setting)
+    files, chosen = (read.files, read.taxonomy) if read else ([], context.taxonomy)
+    imported = None
+    if votes is not None:
+        names = [attribute.name for attribute in chosen] if read else context.class_names
+        setting = replace(setting, taxonomy=chosen, is_open=setting.is_open and not read, columns={})
+        imported = read_votes(as_table(votes, "Votes", given.keys or None, names), setting)
+        chosen = imported.taxonomy
+    if files:
         _require_distinct_paths(images, context.files)
-    selected = images if split is None else _images_of_split(images, split, label_file, study)
-    return AuditInput(context.taxonomy, chosen, images, inspect_images(selected, context.files, limit), label_file)
+    selected = images if split is None else _images_of_split(images, split, files, study)
+    positions = chosen.select(attributes)
+    return AuditInput(chosen, positions, images, inspect_images(selected, context.files, limit), files, imported)
 
 
 def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) -> None:
@@ -76,28 +106,59 @@ def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) ->
                     )
 
 
-def _labels_in(folder: PathLike, taxonomy: Taxonomy, images: ImageFolder) -> LabelFile | None:
-    if not (path := find_label_file(folder)):
+def _own_labels(
+    folder: PathLike | Data, given: Collection, setting: Setting, attributes: Sequence[str] | None
+) -> Labels | None:
+    """Those that come with the images, unless the audit is about other attributes than they are."""
+
+    def read(setting: Setting) -> Labels | None:
+        if given.table is None:
+            return labels_in_folder(folder, given.images.others, setting) if given.images.is_whole else None
+        return _labels_in_table(given.table, setting)
+
+    with held_messages() as messages:
+        try:
+            labels, fault = read(setting), None
+        except PrivlabelError as error:
+            labels, fault = None, error
+    unbound = labels
+    if fault and not setting.is_open:
+        with held_messages(), suppress(PrivlabelError):
+            unbound = read(replace(setting, taxonomy=vispr_taxonomy(), is_open=True))
+    if unbound and _is_about_others(unbound, setting, attributes, is_refused=bool(fault)):
+        names = some([file.name for file in unbound.files])
+        log.warning("The labels in %s are of other attributes, so the audit goes on without labels.", names)
         return None
-    try:
-        label_file = read_labels(path, taxonomy, images.keys)
-    except PrivlabelError as error:
-        if _is_about_other_attributes(path, taxonomy):
-            log.warning("%s labels the built-in attributes, not yours, so the audit goes on without labels.", path)
-            return None
-        raise PrivlabelError(f"{error} To audit without this file, add --no-labels.") from None
-    log.info("Using the labels in %s.", path)
-    return label_file
+    if fault:
+        raise PrivlabelError(f"{fault} To audit without labels, add --no-labels.") from None
+    if labels:
+        log.info("Using the labels in %s. --no-labels uses none.", some([file.name for file in labels.files]))
+    for record in messages:
+        log.handle(record)
+    return labels
 
 
-def _is_about_other_attributes(path: Path, taxonomy: Taxonomy) -> bool:
-    built_in = vispr_taxonomy()
-    if any(built_in.find(name) is not None for name in taxonomy.ids):
-        return False
+def _labels_in_table(table: pd.DataFrame, setting: Setting) -> Labels | None:
     try:
-        return bool(read_labels(path, built_in).keys)
-    except PrivlabelError:
-        return False
+        return read_labels(table, replace(setting, columns={**setting.columns, "image": ["image"]}))
+    except NotLabelsError:
+        if setting.columns:
+            raise
+        log.info("No column of labels is beside the images.")
+        return None
+
+
+def _is_about_others(labels: Labels, setting: Setting, attributes: Sequence[str] | None, *, is_refused: bool) -> bool:
+    if is_refused:
+        return all(setting.taxonomy.find(name) is None for name in labels.taxonomy.ids)
+    names = as_list(attributes or (), ",")
+    return bool(names) and not _has_all(labels.taxonomy, names) and _has_all(setting.taxonomy, names)
+
+
+def _has_all(taxonomy: Taxonomy, names: list[str]) -> bool:
+    with suppress(PrivlabelError):
+        return bool(taxonomy.select(names))
+    return False
 
 
 def _has_taxonomy(study: PathLike) -> bool:
@@ -108,13 +169,14 @@ def _has_taxonomy(study: PathLike) -> bool:
         return bool(attribute_ids(opened))
 
 
-def _images_of_split(images: ImageFolder, split: str, label_file: LabelFile | None, study: PathLike) -> ImageFolder:
-    """By the study's splits, else by those that the label file is about to bring."""
+def _images_of_split(images: ImageFolder, split: str, files: Sequence[LabelFile], study: PathLike) -> ImageFolder:
+    """By the study's splits, else by those that the labels and the folders are about to bring."""
     members: dict[str, Mask] = {}
     if study_exists(study):
         with open_study(study) as opened:
             members = load_named_sets(opened, images.keys)
-    members = members or masks_by_name(list(label_file.splits.items()) if label_file else [], images.keys)
+    coming = [pair for file in files for pair in file.splits.items()] or list(splits_by_folder(images.keys).items())
+    members = members or masks_by_name(coming, images.keys)
     if not (paths := list(compress(images.paths, choose_split(members, split)))):
         raise PrivlabelError(f"No image of the split {split!r} is in {images.root}. Check the folder.")
     return ImageFolder(images.root, paths)

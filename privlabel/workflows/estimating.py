@@ -1,13 +1,17 @@
 """What a run would cost, before it starts."""
 
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Unpack
 
 import pandas as pd
 from PIL import Image
 
+from privlabel.core.arrays import Data
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, require_keywords
 from privlabel.core.files import PathLike
 from privlabel.core.images import UnreadableImageError, load_image
@@ -20,6 +24,7 @@ from privlabel.core.study.runs import runs_with
 from privlabel.core.study.votes import asked_wordings
 from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy import Attribute
+from privlabel.core.taxonomy_files import TaxonomySource
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.voters import make_voter
@@ -28,9 +33,9 @@ from privlabel.models.choosing import LocalEncoder, Model, Weights, model_names
 from privlabel.models.panels import ENCODERS
 from privlabel.workflows.audit_input import read_audit_input
 from privlabel.workflows.image_input import check_limit
-from privlabel.workflows.importing import read_context
+from privlabel.workflows.importing import ColumnRoles, read_context
 from privlabel.workflows.labelling import usable_files
-from privlabel.workflows.run_settings import LabelOptions, VotingPlan, plan_runs
+from privlabel.workflows.run_settings import LabelOptions, VotingPlan, functions_of, plan_runs
 
 # Python, torch and the activations, as measured beside the small panel's weights.
 _OTHER_BYTES = 2e9
@@ -39,7 +44,7 @@ _Row = tuple[str, int, int, float, float | None, float | None]
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Displayed):
     table: pd.DataFrame
     """`model, questions, embeddings, download_gb, memory_gb, seconds`. A model that is not downloaded has no time."""
 
@@ -61,12 +66,14 @@ class Estimate:
 
 
 def estimate(
-    folder: PathLike | None = None,
+    folder: PathLike | Data | None = None,
     *,
     study: PathLike,
-    labels: TableSource | Literal[False] | None = None,
+    labels: TableSource | Data | Literal[False] | None = None,
     attributes: Sequence[str] | None = None,
-    taxonomy: TableSource | None = None,
+    taxonomy: TaxonomySource | None = None,
+    columns: ColumnRoles | None = None,
+    minus_one: str | None = None,
     limit: int | None = None,
     split: str | None = None,
     **options: Unpack[LabelOptions],
@@ -76,6 +83,9 @@ def estimate(
     The time is from a short trial in this process, so divide it by the number of any Ray workers.
     """
     require_keywords(options, LabelOptions.__annotations__)
+    if functions_of(options):
+        raise PrivlabelError("The time of a function cannot be estimated. Leave it out of `models`.")
+    scratch = tempfile.TemporaryDirectory()  # It is removed when this call ends.
     if folder is None:
         check_limit(limit)
         asked = read_context(study, taxonomy).taxonomy
@@ -84,8 +94,9 @@ def estimate(
             files = [file.image for file in usable_files(opened, split, limit) if file.image]
     else:
         given = read_audit_input(
-            folder, study=study, labels=labels, attributes=attributes, taxonomy=taxonomy, limit=limit, split=split
-        )
+            folder, study=study, store=Path(scratch.name, "images"), labels=labels, attributes=attributes,
+            taxonomy=taxonomy, columns=columns, minus_one=minus_one, limit=limit, split=split,
+        )  # fmt: skip
         chosen = [given.taxonomy[position] for position in given.attributes]
         files = [ImageFile(given.images.root / one.path, one.sha256) for one in given.inspections if not one.problem]
     files = list({file.sha256: file for file in files}.values())

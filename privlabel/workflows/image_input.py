@@ -1,11 +1,17 @@
 """Reading a folder's images into a study."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
+from numbers import Integral
 from pathlib import Path
 
+from privlabel.core.arguments import require_type
+from privlabel.core.arrays import Data
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.image_folders import ImageFolder
+from privlabel.core.files import PathLike
+from privlabel.core.image_collections import Collection, collect, collect_parquet
+from privlabel.core.image_folders import ImageFolder, no_images, scan_folder
 from privlabel.core.images import UnreadableImageError, file_stamp, read_bytes
 from privlabel.core.likeness import Likeness
 from privlabel.core.messages import log, progress
@@ -16,9 +22,24 @@ from privlabel.core.study.folder_import import FolderImport
 from privlabel.core.wording import count, some
 
 _FILES_PER_COMMIT = 200
+_ILLUSTRATIONS = 3
+
+
+def gather_images(source: PathLike | Data, store: Path) -> Collection:
+    """Images that are in no file of their own are written into `store`. A folder's have no rows, and so no keys."""
+    if not isinstance(source, str | os.PathLike):
+        return collect(source, store)
+    images = scan_folder(source, may_be_empty=True)
+    # A picture in the card of a dataset in Parquet files is not the dataset.
+    if len(images.paths) <= _ILLUSTRATIONS and (packed := collect_parquet(images.root, images.others, store)):
+        return packed
+    if not images.paths:
+        raise no_images(Path(source))
+    return Collection(images, [])
 
 
 def check_limit(limit: int | None) -> None:
+    require_type(limit, Integral | None, "A limit is a whole number")
     if limit is not None and limit < 1:
         raise PrivlabelError(f"A limit of {limit} leaves no image. Give 1 or more.")
 
@@ -51,7 +72,8 @@ def store_images(study: Study, images: ImageFolder, inspections: Iterator[Inspec
     with exclusively(study.folder, "importing images into", wait=True):
         folder = FolderImport(study, images.root)
         locations = _record(folder, images, inspections)
-        folder.mark_missing(images.paths)
+        if images.is_whole:
+            folder.mark_missing(images.paths)
         if len(locations) < len(images.paths):
             folder.note_unread(images.paths)
     return locations

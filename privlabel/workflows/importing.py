@@ -1,40 +1,53 @@
 """Bringing images, labels and votes into a study. Input is checked before the study is touched."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from privlabel.core.arguments import as_list, require_type
+from privlabel.core.arrays import Data, as_table
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
-from privlabel.core.image_folders import scan_folder
 from privlabel.core.image_keys import converted_id_hint
-from privlabel.core.label_files import LabelFile, read_labels
+from privlabel.core.label_files import LabelFile
+from privlabel.core.labels.reading import read_labels
+from privlabel.core.labels.source import Setting
 from privlabel.core.messages import log
-from privlabel.core.ratings import UNKNOWN, Ratings, Run
+from privlabel.core.one_class import FEW_WITH_TWO_CLASSES, with_several
+from privlabel.core.ratings import PRESENT, UNKNOWN, Annotations, Ratings, Run
 from privlabel.core.run_settings import Imported
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.core.study.catalog import GONE, load_catalog
-from privlabel.core.study.database import Study, labelling_lock, open_study, study_exists
+from privlabel.core.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
 from privlabel.core.study.editions import Import, retire_other_models, store_import
 from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import add_run, join_panel, runs_with
-from privlabel.core.study.sources import Cells, Kind, retire_all
+from privlabel.core.study.sources import Cells, Kind, has_imports, retire_all
 from privlabel.core.tables.read import TableSource, source_name, source_path
 from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
-from privlabel.core.vote_files import ImportedRun, read_votes
+from privlabel.core.taxonomy_files import TaxonomySource, read_taxonomy, vispr_taxonomy
+from privlabel.core.vote_files import ImportedRun, Votes, read_votes
 from privlabel.core.wording import count, some
-from privlabel.workflows.image_input import inspect_images, read_changed_files, store_images
+from privlabel.workflows.image_input import gather_images, inspect_images, read_changed_files, store_images
 from privlabel.workflows.summary import Summary, summarise
 from privlabel.workflows.withholding import enforce_withholding
 
+ColumnRoles = Mapping[str, str | Sequence[str]]
 
-def import_images(folder: PathLike, *, study: PathLike, limit: int | None = None) -> Summary:
-    """Add the images in a folder and its subfolders. Importing a moved folder re-points the study to it."""
-    images = scan_folder(folder)
-    inspections = inspect_images(images, read_context(study, None).files, limit)
+
+def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None = None) -> Summary:
+    """Add the images in a folder and its subfolders, or those of a list, a DataFrame or a `datasets.Dataset`.
+
+    Importing a moved folder re-points the study to it.
+    """
+    known = read_context(study, None).files
+    images = gather_images(folder, Path(study).expanduser() / STUDY_IMAGES_FOLDER).images
+    inspections = inspect_images(images, known, limit)
     with open_study(study, create=True) as opened:
         store_images(opened, images, inspections)
         enforce_withholding(opened)
@@ -42,42 +55,61 @@ def import_images(folder: PathLike, *, study: PathLike, limit: int | None = None
 
 
 def import_labels(
-    labels: TableSource,
+    labels: TableSource | Data,
     *,
     study: PathLike,
-    taxonomy: TableSource | None = None,
+    taxonomy: TaxonomySource | None = None,
     replace: bool = False,
     corrections: bool = False,
+    columns: ColumnRoles | None = None,
+    minus_one: str | None = None,
+    images: Iterable[PathLike] | None = None,
 ) -> Summary:
-    """Add labels from a file or a DataFrame: wide, long or list. No images are needed.
+    """Add labels from a file or a folder in any layout of docs/formats.md, a DataFrame or an array.
 
     Where the study has a label already, the new one wins, and an edited file replaces its earlier edition.
     `corrections` outrank all labels, and leave the originals as they are.
     `replace` sets all earlier labels aside, or all earlier corrections.
+    `columns` names columns by role, such as {"image": "Scan"}. `minus_one` is 'absent' or 'unknown'.
+    `images` names the rows of an array. No image files are needed.
     """
     context = read_context(study, taxonomy)
-    label_file = read_labels(labels, context.taxonomy, context.image_names)
+    setting = context.setting(columns, minus_one)
+    if corrections:
+        setting = dataclasses.replace(setting, is_open=False)
+    elif setting.is_open and replace:
+        setting = dataclasses.replace(setting, taxonomy=vispr_taxonomy())
+    read = read_labels(as_table(labels, "Labels", images, context.class_names), setting)
     kind: Kind = "corrections" if corrections else "labels"
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
-        with writing_under(opened, context.taxonomy):
+        with writing_under(opened, read.taxonomy):
             if replace:
                 retire_all(opened, kind)
-            store_labels(opened, label_file, kind)
+            for file in read.files:
+                store_labels(opened, file, kind)
         return _after_import(opened)
 
 
-def import_votes(votes: TableSource, *, study: PathLike, taxonomy: TableSource | None = None) -> Summary:
-    """Add votes made elsewhere, with the columns of `export votes`. Their runs join the panel."""
+def import_votes(
+    votes: TableSource | Data,
+    *,
+    study: PathLike,
+    taxonomy: TaxonomySource | None = None,
+    model: str | None = None,
+    images: Iterable[PathLike] | None = None,
+) -> Summary:
+    """Add votes made elsewhere: the columns of `export votes`, or a column of probabilities for each attribute.
+
+    Their runs join the panel. `model` names the model where the table does not, and `images` the rows of an array.
+    """
     context = read_context(study, taxonomy)
-    imported = read_votes(votes, context.taxonomy, context.image_names)
+    table = as_table(votes, "Votes", images, context.class_names)
+    imported = read_votes(table, context.setting(), model)
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
-        with writing_under(opened, context.taxonomy):
-            runs, editions = zip(*(_store_votes(opened, votes, run) for run in imported), strict=True)
-            if any(editions) and (path := source_path(votes)):
-                retire_other_models(opened, path, {run.model for run in runs})
-            join_panel(opened, runs)
+        with writing_under(opened, imported.taxonomy):
+            join_panel(opened, store_votes(opened, table, imported))
         return _after_import(opened)
 
 
@@ -87,18 +119,29 @@ class Context:
 
     taxonomy: Taxonomy
     files: list[StoredFile]
+    is_open: bool
+    """Whether labels may make the taxonomy, or add to it: the user has given none, and no label is under VISPR's."""
 
     @property
-    def image_names(self) -> list[str]:
-        return [file.name for file in self.files]
+    def class_names(self) -> list[str] | None:
+        """For the columns of an array, unless there is no taxonomy yet."""
+        is_default = self.is_open and self.taxonomy == vispr_taxonomy()
+        return None if is_default else [attribute.name for attribute in self.taxonomy]
+
+    def setting(self, columns: ColumnRoles | None = None, minus_one: str | None = None) -> Setting:
+        require_type(columns or {}, Mapping, 'Columns are given by role, as in {"image": "Scan"}')
+        named = {role: as_list(titles) for role, titles in (columns or {}).items()}
+        return Setting(self.taxonomy, self.is_open, {file.name: file.location for file in self.files}, named, minus_one)
 
 
-def read_context(study: PathLike, taxonomy: TableSource | None) -> Context:
+def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> Context:
     given = None if taxonomy is None else read_taxonomy(taxonomy)
     if not study_exists(study):
-        return Context(given or vispr_taxonomy(), [])
+        return Context(given or vispr_taxonomy(), [], given is None)
     with open_study(study) as opened:
-        return Context(given or load_taxonomy(opened), load_files(opened))
+        own = load_taxonomy(opened)
+        is_open = own.is_made_from_names or (own == vispr_taxonomy() and not has_imports(opened))
+        return Context(given or own, load_files(opened), given is None and is_open)
 
 
 @contextmanager
@@ -111,14 +154,43 @@ def writing_under(study: Study, taxonomy: Taxonomy) -> Iterator[None]:
 
 def store_labels(study: Study, file: LabelFile, kind: Kind = "labels", *, resuming: bool = False) -> None:
     cells = Cells(file.keys, file.labels, splits=file.splits)
+    if kind == "labels":
+        cells = dataclasses.replace(cells, annotations=file.annotations, class_sets=file.class_sets)
     with study.writing():
         before = load_ratings(study, [])
+        _require_one_class(file, kind, before)
         new = Import(kind, file.name, file.path, cells, file.long_rows, file.credit)
         is_edition = store_import(study, new, resuming=resuming)
         after = load_ratings(study, [])
     if is_edition:
         log.info("%s replaces its earlier import.", file.name)
     _describe_changes(file, kind, before, after)
+    if file.annotations and len(file.annotations.names) > 1:
+        _describe_annotators(file, file.annotations, after)
+
+
+def _require_one_class(file: LabelFile, kind: Kind, before: Ratings) -> None:
+    """A second class for a few images is a slip. For many, it is another kind of labels."""
+    for members in before.class_sets:
+        if not len(rows := with_several(file.labels, members)):
+            continue
+        if kind == "labels" and len(rows) > max(1, FEW_WITH_TWO_CLASSES * len(file.keys)):
+            log.warning("%s gives images several classes, so the classes no longer exclude each other.", file.name)
+            continue
+        classes = [before.taxonomy[one].id for one in members if file.labels[rows[0], one] == PRESENT]
+        raise PrivlabelError(
+            f"{file.name} gives {file.keys[rows[0]]!r} the classes {some(classes)}, but here an image has one. "
+            "Keep one. If images can have several, import all labels again with `import labels --replace`."
+        )
+
+
+def _describe_annotators(file: LabelFile, annotations: Annotations, after: Ratings) -> None:
+    found = after.find(file.keys)
+    answered = annotations.tally(len(file.keys))[1] > 0
+    rows = [row for row, key in enumerate(file.keys) if key in found]
+    tied = (answered[rows] & (after.labels[[found[file.keys[row]] for row in rows]] == UNKNOWN)).any(axis=1)
+    ties = f" A tie leaves a label unknown for {count(int(tied.sum()), 'image')}." if tied.any() else ""
+    log.info("%s: kept the labels of each of %s.%s", file.name, count(len(annotations.names), "annotator"), ties)
 
 
 def _describe_changes(file: LabelFile, kind: Kind, before: Ratings, after: Ratings) -> None:
@@ -143,7 +215,14 @@ def _describe_changes(file: LabelFile, kind: Kind, before: Ratings, after: Ratin
         log.info("For %s, %s outranks %s.", count(outranked, "label"), stronger, file.name)
 
 
-def _store_votes(study: Study, source: TableSource, votes: ImportedRun) -> tuple[Run, bool]:
+def store_votes(study: Study, source: TableSource, votes: Votes) -> list[Run]:
+    runs, editions = zip(*(_store_run(study, source, run) for run in votes.runs), strict=True)
+    if any(editions) and (path := source_path(source)):
+        retire_other_models(study, path, {run.model for run in runs})
+    return list(runs)
+
+
+def _store_run(study: Study, source: TableSource, votes: ImportedRun) -> tuple[Run, bool]:
     """Votes continue a run of the same name, unless they contradict it: then both runs are kept.
 
     Returns the run, and whether this replaced an edition.

@@ -17,8 +17,9 @@ from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.runs import find_runs, join_panel
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions, set_questions
-from privlabel.core.tables.read import TableSource
+from privlabel.core.taxonomy_files import TaxonomySource
 from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.calling import calling_rater
 from privlabel.evaluation.raters.embedding import EmbeddingRater
 from privlabel.evaluation.raters.protocol import Rater
 from privlabel.evaluation.raters.schedule import Schedule
@@ -36,7 +37,7 @@ def label(
     *,
     study: PathLike,
     attributes: Sequence[str] | None = None,
-    taxonomy: TableSource | None = None,
+    taxonomy: TaxonomySource | None = None,
     limit: int | None = None,
     split: str | None = None,
     **options: Unpack[LabelOptions],
@@ -105,12 +106,13 @@ def label_runs(
     report: Callable[[], None] | None = None,
 ) -> None:
     """With one model in memory at a time. `seat` puts the runs in the panel first, so a report can follow along."""
+    called = [calling_rater(study, name, function, files, attributes) for name, function in plan.functions.items()]
     with study.writing():
-        raters = _raters(study, plan, attributes)
+        raters = [*_raters(study, plan, attributes), *called]
         seat(study, [rater.run for rater in raters])
     wanted = {file.id for file in files}
     schedule = Schedule(lambda: [f for f in load_files(study) if f.id in wanted and f.image], started + plan.budget)
-    for _ in schedule.work(raters, in_blocks=bool(report) or len(plan.voters) > 1):
+    for _ in schedule.work(raters, in_blocks=len(plan.voters) > (0 if report else 1)):
         if report:
             report()
 

@@ -2,14 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.messages import log
 from privlabel.core.run_settings import Embedded, Sampled, Scored, Voting
+from privlabel.core.study.runs import free_name
 from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.calling import Function
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
 from privlabel.models.panels import short_name
@@ -20,6 +24,8 @@ BUILT_IN_PARSERS = ("self", "rules")
 class LabelOptions(ModelOptions, total=False):
     """The options of `audit` and `label`. None means the default."""
 
+    raters: Mapping[str, Function] | Sequence[Function] | Function | None
+    """Functions from a list of PIL images to probabilities, by name. They replace the panel unless one is named."""
     prompt: str | None
     """'question' (the default) or 'paper'."""
     preset: str | None
@@ -53,6 +59,7 @@ class Plan:
     budget: float
     """In seconds."""
     cluster: Cluster | None = None
+    functions: Mapping[str, Function] = field(default_factory=dict)
 
 
 @contextmanager
@@ -75,17 +82,41 @@ def plan_runs(options: LabelOptions) -> Plan:
     """Check the options and the access to every model, and download what is missing."""
     _check(options)
     budget, parser = budget_seconds(options.get("budget")), options.get("parser") or "self"
+    if functions := functions_of(options):
+        options = options | {"models": [model for model in _listed(options.get("models")) if not callable(model)]}
+        if not (options["models"] or options.get("panel")):
+            return Plan([], [], budget, functions=functions)
     chosen = choose_models(options, [] if parser in BUILT_IN_PARSERS else [parser], encoders=True)
     voters = []
     for model in chosen.seeing:
         other = next((one for one in chosen.text_only if one.name != model.name), None)
         voters.append(VotingPlan(model, _settings(model, other, options), other))
-    return Plan(chosen.encoders, voters, budget)
+    return Plan(chosen.encoders, voters, budget, functions=functions)
+
+
+def functions_of(options: LabelOptions) -> dict[str, Function]:
+    """The `raters`, and any function among the `models`."""
+    given = options.get("raters")
+    functions = dict(given) if isinstance(given, Mapping) else {}
+    unnamed = [] if isinstance(given, Mapping) else _listed(given)
+    for function in [*unnamed, *filter(callable, _listed(options.get("models")))]:
+        functions[free_name(getattr(function, "__name__", type(function).__name__).strip("<>"), functions)] = function
+    for function in functions.values():
+        if not callable(function):
+            raise PrivlabelError(
+                f"A rater is a function of a list of images, not of the type {type(function).__name__}."
+            )
+    return functions
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def budget_seconds(budget: str | float | None) -> float:
     if budget is None:
         return math.inf
+    require_type(budget, str | int | float, "A budget is a time such as '30m', or a number of seconds")
     text = budget.strip().casefold() if isinstance(budget, str) else f"{budget:f}s"
     part = r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?) ?"
     units = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from privlabel.core.display import Displayed
 from privlabel.core.ratings import UNKNOWN, Ratings
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study
@@ -13,7 +14,7 @@ from privlabel.evaluation.probing.runs import count_replies
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Displayed):
     """A study in numbers. `print` gives them as sentences."""
 
     study: Path

@@ -5,10 +5,19 @@ import io
 import json
 import unicodedata
 from dataclasses import dataclass
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
 from hypothesis import strategies as st
+
+from privlabel.core.labels import reading
+from privlabel.core.labels.source import Setting
+
+
+def read_labels(source, taxonomy, images=()):
+    [file] = reading.read_labels(source, Setting(taxonomy, images={name: Path(name) for name in images})).files
+    return file
 
 
 class FilePath(str):

@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from privlabel import PrivlabelError
-from privlabel.core.label_files import read_labels
+from privlabel.core.labels.source import Setting
 from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
 from privlabel.core.vote_files import read_votes
 from privlabel.curation.subjects.table import read_subjects
 from privlabel.evaluation.probing.judges import Exchange
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.evaluation.probing.reply_files import read_replies
-from tests.core.dialects import FilePath, dialects
+from tests.core.dialects import FilePath, dialects, read_labels
 
 TAXONOMY = vispr_taxonomy()
 GENDER, FACE = "a4_gender", "a9_face_complete"
@@ -61,7 +61,7 @@ def test_votes(folder, dialect, votes, models):
         for model in models
         for key, p in votes.items()
     ]
-    runs = read_votes(dialect.write(folder, rows), TAXONOMY)
+    runs = read_votes(dialect.write(folder, rows), Setting(TAXONOMY)).runs
     assert [run.model for run in runs] == models
     for run in runs:
         assert dict(zip(run.keys, run.p_present[:, TAXONOMY.find(GENDER)], strict=True)) == votes

@@ -82,3 +82,14 @@ def claiming_size(width, height):
 def test_unreadable_files_give_their_reason(data, reason):
     with pytest.raises(UnreadableImageError, match=reason):
         decode_image(data, 512)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_needs_all_its_pixels_but_not_its_ending(options):
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(90, 120, 3), dtype=np.uint8))
+    whole = encoded(noise, "JPEG", **options)
+    for ending in (b"", b"\xff", bytes(100), b"\xff\xd9SEFT", b"\xff\x02SEFH", b"\xff\xd8\xff\xe0"):
+        assert decode_image(whole[:-2] + ending, 512) == decode_image(whole, 512)
+    for lost in (40, 300, len(whole) // 2):
+        with pytest.raises(UnreadableImageError, match="pixels is missing"):
+            decode_image(whole[:-lost], 512)

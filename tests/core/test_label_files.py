@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from privlabel import PrivlabelError
-from privlabel.core.label_files import read_labels
 from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
+from tests.core.dialects import read_labels
 
 TAXONOMY = vispr_taxonomy()
 WIDE = pd.DataFrame({"image": ["007", "café.jpg"], "a4_gender": [1, 0], "a59_sports": [None, 1]})
@@ -120,7 +120,11 @@ def test_xlsx_takes_the_sheet_with_labels_and_the_zeros_it_shows(tmp_path):
         ('image,a4_gender\n"x,1\ny,0\n', "row 2: a quote is never closed"),
         ('image,a4_gender,notes\nx,1,"blurry\ny,0,\nz,0,5" wide\n', "row 2: a quote is never closed"),
         ("image,colour\nx,1\n", "no column of labels"),
-        ("who,a4_gender\nx,1\n", "no column 'image'"),
+        ("a59_sports,a4_gender\n0,1\n", "no column 'image'"),
+        ("2017_1,a4_gender\n2017_2,a4_gender\n", "Add a header"),
+        ('image,a4_gender,notes\nx,1,"blurry\ny,0,\nz,0,5"\n', "row 2: a quote runs on"),
+        ('image,a4_gender,notes\n\nx.jpg,1,"\ny.jpg,0,"\n', "row 3: a quote runs on"),
+        ("image,label\nx,Gender\ny,Sports\nx,Sports\n", "rows 2 and 4 contradict.*--column labels="),
         ("image,a4_gender\nx,\n", "every cell is empty"),
         ("image,a4_gender\n", "no rows"),
         ("", "is empty"),

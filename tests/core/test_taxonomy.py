@@ -41,7 +41,6 @@ def test_an_own_taxonomy_needs_only_ids_and_questions():
     [
         ({"id": ["a4_gender", "a59_sprts"], "question": ["A?", "B?"]}, "Did you mean 'a59_sports'"),
         ({"id": ["key", "KEY"], "question": ["A?", "B?"]}, "also in row 1"),
-        ({"id": ["key"], "name": ["Key"]}, "has no question"),
         ({"id": ["a4_gender"], "qustion": ["A?"]}, "rewords nothing"),
         ({"question": ["A?"]}, "no column 'id'"),
     ],

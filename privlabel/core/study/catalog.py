@@ -61,13 +61,14 @@ def load_catalog(study: Study) -> Catalog:
         files, sources = load_files(study), load_sources(study)
     # Keys that match no file stand for images without pixels, which later tables can match in turn.
     identities = [file.name for file in files]
+    locations = [f"{file.root.as_posix()}/{file.found.path}" for file in files]
     showing = _by_picture(files)
     label_keys: dict[int, str] = {}
     images_of = {}
     ambiguous: dict[str, None] = {}
     # An order that does not depend on the order of the imports.
     for source in sorted(sources, key=lambda one: (one.kind != "labels", one.kind, -len(one.keys), one.keys)):
-        matches = match_keys(source.keys, identities, range(len(files), len(identities)))
+        matches = match_keys(source.keys, identities, range(len(files), len(identities)), locations)
         ambiguous |= dict.fromkeys(key for key in matches.ambiguous if key not in source.pictures)
         found = follow_pictures(source.keys, matches.found, source.pictures, files, showing)
         for key in source.keys:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import filelock
 
+from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.files import PathLike, close_to_others
 from privlabel.core.study.schema import MIGRATIONS
@@ -16,6 +17,7 @@ from privlabel.core.study.schema import MIGRATIONS
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"
 STUDY_WORK_FOLDER = "review"
+STUDY_IMAGES_FOLDER = "unpacked-images"
 UNSKETCHED = "images to sketch"
 _APPLICATION_ID = 0x50524C42  # "PRLB"
 _WRITER_PATIENCE_SECONDS = 120
@@ -65,14 +67,15 @@ class Study:
 
 
 def study_exists(folder: PathLike) -> bool:
+    require_type(folder, str | os.PathLike, "A study is the path of a folder")
     return (Path(folder).expanduser() / STUDY_FILE).is_file()
 
 
 @contextmanager
 def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
     """Open a study and bring its format up to date. Faults of the disk become a PrivlabelError."""
-    path = Path(folder).expanduser()
-    if not study_exists(path):
+    exists, path = study_exists(folder), Path(folder).expanduser()
+    if not exists:
         if not create:
             raise PrivlabelError(
                 f"There is no study in {path}. Check --study, or start one with `privlabel audit FOLDER`."
@@ -152,7 +155,7 @@ def _make_folder(path: Path) -> None:
 
 def _keep_private(folder: Path) -> None:
     """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
-    ours = {STUDY_FILE, f"{STUDY_FILE}-wal", f"{STUDY_FILE}-shm", REPORT_FILE, STUDY_WORK_FOLDER}
+    ours = {STUDY_FILE, f"{STUDY_FILE}-wal", f"{STUDY_FILE}-shm", REPORT_FILE, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER}
     for name in ours:
         close_to_others(folder / name)
     if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):

@@ -14,6 +14,7 @@ import numpy as np
 from privlabel.core.files import found_again, relative_path
 from privlabel.core.image_keys import match_keys
 from privlabel.core.ratings import UNKNOWN, Mask, Positions
+from privlabel.core.study.annotations import save_class_sets
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import load_files
 from privlabel.core.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
@@ -55,6 +56,7 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
         candidates = here[:1] or [one for one in alike if not one.retired]
         if resuming and (known := next((one for one in candidates if one.digest == digest), None)):
             _set_place(study, known.id, new.path)
+            save_class_sets(study, known.id, new.cells.class_sets)
             if not known.retired:
                 _renew_splits(study, known.id, new.cells)
             return False
@@ -170,7 +172,7 @@ def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions])
     """Otherwise the path was only used again, for the next batch."""
     before, after = rows
     had = old.codes != UNKNOWN
-    if new.long_rows is not None:
+    if new.long_rows is not None and had.any():
         return bool(2 * (had[before] & new.long_rows[after]).sum() > had.sum())
     return 2 * len(set(before.tolist())) > len(old.keys)
 

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import UNKNOWN, Codes, Floats, Ratings, Run
+from privlabel.core.annotators import majority_of
+from privlabel.core.one_class import ClassSets, joined, keep_one_class, with_several
+from privlabel.core.ratings import PRESENT, UNKNOWN, Annotations, Codes, Floats, Ratings, Run
+from privlabel.core.study.annotations import declared_class_sets, load_annotations, sources_with_annotators
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study
@@ -21,7 +24,8 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
         taxonomy = load_taxonomy(study)
         catalog = catalog or load_catalog(study)
         shape = len(catalog.names), len(taxonomy)
-        labels, _ = load_imported(study, catalog, "labels")
+        sets, annotations = load_class_sets(study, catalog), _annotations(study, catalog)
+        labels, _ = _imported(study, catalog, "labels", sets, annotations)
         answers = np.full((len(runs), *shape), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
         for index, run in enumerate(runs):
@@ -30,17 +34,70 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
             if not run.imported:
                 _fill_votes(study, catalog, run, answers[index], p_present[index])
         # A file of corrections may repeat the labels that nobody checked, so only what it changes is settled.
-        verified, _ = load_imported(study, catalog, "corrections")
+        verified, _ = _imported(study, catalog, "corrections", sets, None)
         verified[verified == labels] = UNKNOWN
+        corrections = verified.copy()
         _fill_verdicts(study, catalog, verified)
+        _settle_classes(labels, corrections, verified, sets)
     files = [file.image if file else None for file in catalog.files]
-    return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present)
+    return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present, annotations, sets)
 
 
 def load_imported(study: Study, catalog: Catalog, kind: Kind) -> tuple[Codes, NDArray[np.int32]]:
     """(images, attributes): the labels or the corrections in force, and the id of the source that first gave each."""
+    annotations = _annotations(study, catalog) if kind == "labels" else None
+    return _imported(study, catalog, kind, load_class_sets(study, catalog), annotations)
+
+
+def load_class_sets(study: Study, catalog: Catalog) -> list[list[int]]:
+    """Classes exclude each other where some label file says so, and none gives an image two of them."""
+    sets = joined(declared_class_sets(study))
+    for source in (source for source in catalog.sources if sets and source.kind == "labels"):
+        codes = load_cells(study, source).codes
+        sets = [members for members in sets if not len(with_several(codes, members))]
+    return sets
+
+
+def _imported(
+    study: Study, catalog: Catalog, kind: Kind, sets: ClassSets, annotations: Annotations | None
+) -> tuple[Codes, NDArray[np.int32]]:
     codes = np.full((len(catalog.names), len(load_taxonomy(study))), UNKNOWN, np.int8)
-    return codes, _lay_over(study, catalog, [source for source in catalog.sources if source.kind == kind], codes, None)
+    since = _lay_over(study, catalog, [source for source in catalog.sources if source.kind == kind], codes, None)
+    if annotations:  # Annotators who came in separate files still vote together.
+        by_majority = np.isin(since, [0, *sources_with_annotators(study)])
+        codes[by_majority] = majority_of(annotations, len(codes), sets)[by_majority]
+    keep_one_class(codes, since, sets)
+    return codes, since
+
+
+def _annotations(study: Study, catalog: Catalog) -> Annotations | None:
+    """Of all label files. Where a person has answered a cell in several, the last counts."""
+    people: dict[str, int] = {}
+    parts = []
+    for source in catalog.sources:
+        if own := load_annotations(study, source.id):
+            numbers = np.array([people.setdefault(name, len(people)) for name in own.names], np.intp)
+            parts.append((catalog.images_of[source.id][own.images], numbers[own.annotators], own.codes))
+    if not parts:
+        return None
+    images, annotators, given = map(np.concatenate, zip(*parts, strict=True))
+    pairs, lines = np.unique(images * len(people) + annotators, return_inverse=True)
+    codes, start = np.full((len(pairs), given.shape[1]), UNKNOWN, np.int8), 0
+    for _, _, answers in parts:
+        rows, attributes = np.nonzero(answers != UNKNOWN)
+        codes[lines[start + rows], attributes] = answers[rows, attributes]
+        start += len(answers)
+    kept = pairs >= 0  # The others' pictures are gone.
+    return Annotations(list(people), pairs[kept] // len(people), pairs[kept] % len(people), codes[kept])
+
+
+def _settle_classes(labels: Codes, corrections: Codes, verified: Codes, sets: ClassSets) -> None:
+    """A class that a verdict gives outranks a correction's, and that a label's."""
+    if sets:
+        before = np.where(verified != UNKNOWN, verified, labels)
+        after = before.copy()
+        keep_one_class(after, (verified == PRESENT).astype(np.int8) + (verified != corrections), sets)
+        np.copyto(verified, after, where=after != before)
 
 
 def _fill_verdicts(study: Study, catalog: Catalog, verified: Codes) -> None:

@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import UNKNOWN, Codes, Floats
+from privlabel.core.one_class import ClassSets
+from privlabel.core.ratings import UNKNOWN, Annotations, Codes, Floats
+from privlabel.core.study.annotations import save_annotations, save_class_sets
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import Study
 
@@ -42,6 +44,8 @@ class Cells:
     """(keys, attributes): the id of the source that first gave each value, or 0 for this one. The latest wins."""
     pictures: Mapping[str, int] = field(default_factory=dict)
     splits: Mapping[str, str] = field(default_factory=dict)
+    annotations: Annotations | None = None
+    class_sets: ClassSets = ()
 
 
 def load_sources(study: Study) -> list[Source]:
@@ -66,6 +70,10 @@ def load_source(study: Study, source: int) -> Source:
         {key: picture for key, picture, _ in keys_found if picture},
         {key: split for key, _, split in keys_found if split},
     )
+
+
+def has_imports(study: Study) -> bool:
+    return bool(study.db.execute("SELECT 1 FROM sources WHERE NOT retired").fetchone())
 
 
 def source_paths(study: Study) -> set[str]:
@@ -103,12 +111,15 @@ def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | 
     )
     since = None if cells.since is None else np.where(cells.since, cells.since, source).astype("<i4")
     study.db.executemany(
-        "INSERT INTO source_columns VALUES (?, ?, ?, ?, ?)",
+        "INSERT INTO source_columns VALUES (?, ?, ?, ?, ?, NULL)",
         (
             (source, *column, None if since is None else since[:, position].tobytes())
             for position, column in _columns(study, cells).items()
         ),
     )
+    if cells.annotations:
+        save_annotations(study, source, cells.annotations)
+    save_class_sets(study, source, cells.class_sets)
     return source
 
 
@@ -116,6 +127,9 @@ def digest_of(study: Study, cells: Cells) -> str:
     digest = hashlib.sha256(json.dumps(cells.keys).encode())
     for attribute, code_bytes, p_bytes in _columns(study, cells).values():
         digest.update(b"%d:%b%b" % (attribute, code_bytes, p_bytes or b""))
+    if lines := cells.annotations:
+        digest.update(json.dumps([lines.names, lines.images.tolist(), lines.annotators.tolist()]).encode())
+        digest.update(lines.codes[:, (lines.codes != UNKNOWN).any(axis=0)].tobytes())
     return digest.hexdigest()
 
 
@@ -129,6 +143,7 @@ def _columns(study: Study, cells: Cells) -> dict[int, tuple[int, bytes, bytes | 
         )
         for position, attribute in enumerate(attribute_ids(study))
         if (cells.codes[:, position] != UNKNOWN).any()
+        or (cells.annotations and (cells.annotations.codes[:, position] != UNKNOWN).any())
     }
 
 

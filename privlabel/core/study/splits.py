@@ -1,11 +1,13 @@
 """Which images belong to which split or subset."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.folder_names import folder_split, splits_by_folder
 from privlabel.core.image_keys import match_keys
 from privlabel.core.ratings import Mask
 from privlabel.core.study.catalog import GONE, follow_pictures, load_catalog
@@ -36,7 +38,30 @@ def remove_official(study: Study, members: Mapping[str, str]) -> None:
 
 
 def load_members(study: Study, kind: Kind, images: Sequence[str]) -> dict[str, Mask]:
-    """For each name, which of the images it holds."""
+    """For each name, which of the images it holds. An image without an official split has that of its folder."""
+    members = _stored_members(study, kind, images)
+    if kind == "official" and (by_folder := _folder_splits(study)):
+        free = ~np.any([np.zeros(len(images), bool), *members.values()], axis=0)
+        for name, held in masks_by_name(by_folder, images).items():
+            if (held & free).any():
+                members[name] = (held & free) | members.get(name, False)
+    return members
+
+
+def _folder_splits(study: Study) -> list[tuple[str, str]]:
+    """Pairs of an image's name and its split. Folders that were imported one by one count if there are several."""
+    roots = [Path(path).name for (path,) in study.db.execute("SELECT path FROM folders")]
+    of_roots = len(set(filter(None, map(folder_split, roots)))) > 1
+    splits = splits_by_folder(path for (path,) in study.db.execute("SELECT path FROM files"))
+    if not (splits or of_roots):
+        return []
+    catalog = load_catalog(study)
+    files = ((name, file) for name, file in zip(catalog.names, catalog.files, strict=True) if file)
+    found = ((name, splits.get(file.found.path) or (of_roots and folder_split(file.root.name))) for name, file in files)
+    return [(name, split) for name, split in found if split]
+
+
+def _stored_members(study: Study, kind: Kind, images: Sequence[str]) -> dict[str, Mask]:
     query = "SELECT key, name, picture FROM split_members WHERE kind = ? ORDER BY name"
     rows = study.db.execute(query, (kind,)).fetchall()
     pictures = {key: picture for key, _, picture in rows if picture}

@@ -1,7 +1,9 @@
 """Votes cast here, keyed by run, image content and the question's wording."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from privlabel.core.ratings import Run
@@ -54,6 +56,19 @@ def voted_contents(study: Study, run: Run, questions: Collection[int]) -> set[in
         (run.id, json.dumps(list(questions)), len(questions)),
     )
     return {content for (content,) in rows}
+
+
+def load_probabilities(study: Study, run: Run, attributes: Sequence[int]) -> dict[int, list[float]]:
+    """By content, those of these attributes; NaN where there is none."""
+    found: dict[int, dict[int, float]] = defaultdict(dict)
+    for content, position, p_present in study.db.execute(
+        """SELECT content, position, p_present FROM votes
+           JOIN run_questions USING (run, question) JOIN attributes ON attributes.id = attribute
+           WHERE run = ? AND p_present NOT NULL""",
+        (run.id,),
+    ):
+        found[content][position] = p_present
+    return {content: [own.get(position, math.nan) for position in attributes] for content, own in found.items()}
 
 
 def asked_questions(study: Study, run: Run, content: int) -> set[int]:

@@ -16,19 +16,24 @@ from privlabel.core.wording import quoted
 
 EMPTY_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 _ROWS_PER_CHUNK = 1_000_000
-_LABEL_WORDS = (
-    dict.fromkeys(("1", "true", "yes", "y", "present"), PRESENT)
-    | dict.fromkeys(("0", "false", "no", "n", "absent"), ABSENT)
+LABEL_WORDS = (
+    dict.fromkeys(("1", "+1", "true", "yes", "y", "present", "wahr", "vrai", "verdadero"), PRESENT)
+    | dict.fromkeys(("0", "false", "no", "n", "absent", "falsch", "faux", "falso"), ABSENT)
     | dict.fromkeys((*EMPTY_WORDS, "unknown"), UNKNOWN)
 )
 
 
 def parse_label(text: str) -> int:
     """PRESENT, ABSENT or UNKNOWN."""
-    word = re.sub(r"(?<=\d)([.,]0+)?(e\+?0+)?$", "", unicodedata.normalize("NFKC", text).casefold())
-    if word not in _LABEL_WORDS:
+    if (word := plain_word(text)) not in LABEL_WORDS:
         raise ValueError("is not a label. Write 1 or 0 (yes or no, present or absent), or leave it empty.")
-    return _LABEL_WORDS[word]
+    return LABEL_WORDS[word]
+
+
+def plain_word(text: str) -> str:
+    """In lower case, and a whole number without the decimals that a spreadsheet gave it."""
+    word = unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-")
+    return re.sub(r"(?<=\d)([.,]0+)?(e\+?0+)?$", "", word)
 
 
 def split_list(text: str, separators: str) -> list[str]:

@@ -3,31 +3,37 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
-from typing import TextIO
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.tables.limits import check_shape
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows
-from privlabel.core.tables.text_files import count_lines, open_text
+from privlabel.core.tables.text_files import encoding_of, measure_lines
 
 DELIMITERS = ",;\t|"
 FORMULA = r"'*[-=+@\t\r]"
 """Text that a spreadsheet would run. Our writer puts an apostrophe before it, and the reader takes that off."""
-MAX_LINE_CHARACTERS = 10_000_000
+MAX_LINE_BYTES = 10_000_000
 
 
 def read_delimited(path: Path, name: str, expected: Expected) -> Table:
-    length = count_lines(path)
-    with open_text(path, name) as stream:
-        lines = _lines(name, stream)
-        head = list(islice(lines, 10 * HEADER_SEARCH_ROWS))
-        if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE):
-            delimiter, head[0] = declared[1], "\n"
-        else:
-            delimiter = max(DELIMITERS, key=lambda candidate: _header_score(head, candidate, expected))
-        cells = table_from_rows(name, _rows(name, chain(head, lines), delimiter), expected, length=length).cells
+    length, longest = measure_lines(path)
+    check_shape(name, rows=length - HEADER_SEARCH_ROWS)
+    if longest > MAX_LINE_BYTES or not (encoding := encoding_of(content := path.read_bytes())):
+        raise PrivlabelError(f"{name} does not look like a table of text. Save it as CSV or xlsx.")
+
+    def lines() -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+
+    head = list(islice(filter(str.strip, lines()), 2 * HEADER_SEARCH_ROWS))
+    declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE)
+    delimiter = declared[1] if declared else _delimiter(head, expected)
+    rows = islice(_rows(name, lines, delimiter, expected), bool(declared), None)
+    cells = table_from_rows(name, rows, expected, length=length).cells
     guard = f"^'({FORMULA})"
     for column in cells.columns:
         if cells[column].str.startswith("'").any():
@@ -35,54 +41,54 @@ def read_delimited(path: Path, name: str, expected: Expected) -> Table:
     return Table(name, cells.rename(columns=lambda title: re.sub(guard, r"\1", title)))
 
 
-def _lines(name: str, stream: TextIO) -> Iterator[str]:
-    while line := stream.readline(MAX_LINE_CHARACTERS):
-        if len(line) == MAX_LINE_CHARACTERS or "\0" in line:
-            raise PrivlabelError(f"{name} does not look like a table of text. Save it as CSV or xlsx.")
-        yield line
+def _delimiter(head: list[str], expected: Expected) -> str:
+    def rows(delimiter: str) -> Iterator[list[str]]:
+        for line in head:
+            with suppress(csv.Error):  # The real reading reports it, with its row.
+                yield from csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+
+    def fit(delimiter: str) -> tuple[int, int, int, int]:
+        parsed = list(rows(delimiter))
+        roles, others, _ = max(map(expected.score, parsed), default=(0, 0, False))
+        widths = Counter(len(row) for row in parsed if len(row) > 1)
+        return roles, sum(map(expected.is_data, parsed)), others, max(widths.values(), default=0)
+
+    best = max(DELIMITERS, key=fit)
+    # Spaces also stand within names and titles, so they separate only where nothing else sets the images apart.
+    _, data_rows, _, even_rows = fit(best)
+    return " " if fit(" ")[1] > 2 * max(data_rows, even_rows) else best
 
 
-def _header_score(head: list[str], delimiter: str, expected: Expected) -> tuple[int, int, bool]:
-    scores = [(0, 0, False)]
-    for line in head:
-        try:
-            scores += map(expected.score, csv.reader(io.StringIO(line), skipinitialspace=True, delimiter=delimiter))
-        except csv.Error:
-            continue  # The real reading reports it, with its row.
-    return max(scores)
-
-
-def _rows(name: str, lines: Iterator[str], delimiter: str) -> Iterator[NumberedRow]:
-    exhausted = False
-    own_lines: list[str] = []
-
-    def watched() -> Iterator[str]:
-        nonlocal exhausted
-        for line in lines:
-            own_lines.append(line)
-            yield line
-        exhausted = True
-
-    reader = csv.reader(watched(), delimiter=delimiter, skipinitialspace=True)
-    number = 1
+def _rows(name: str, lines: Callable[[], Iterator[str]], delimiter: str, expected: Expected) -> Iterator[NumberedRow]:
+    # A quote that is still open takes in the added line, and so shows as a row of several lines.
+    reader = csv.reader(chain(lines(), ["\n"]), delimiter=delimiter, skipinitialspace=True)
+    is_blank = re.compile(rf"[\s{re.escape(delimiter)}]*").fullmatch
+    verbatim, copied, last = lines(), 0, 0
     try:
-        for cells in reader:
-            # Only an open quote makes the reader ask for a line past the last before it yields a row.
-            if exhausted:
-                raise csv.Error("a quote is never closed")
-            if len(own_lines) > 1:
-                _require_paired_quotes("".join(own_lines), delimiter)
-            own_lines.clear()
+        for cells in filter(any, reader):
+            number = reader.line_num
+            if number > last + 1 and re.search("[\r\n]", "".join(cells)):
+                own_lines = list(dropwhile(is_blank, islice(verbatim, last - copied, number - copied)))
+                copied = number
+                _check_quotes(own_lines, len(cells), delimiter, expected)
+                number -= len(own_lines) - 1
+            last = reader.line_num
             yield number, cells
-            number = reader.line_num + 1
     except csv.Error as error:
-        raise PrivlabelError(f"{name}, row {number}: {error}. Check the quotes in that row.") from None
+        row = last + 1 + sum(1 for _ in takewhile(is_blank, islice(lines(), last, None)))
+        raise PrivlabelError(f"{name}, row {row}: {error}. Check the quotes in that row.") from None
 
 
-def _require_paired_quotes(row: str, delimiter: str) -> None:
+def _check_quotes(lines: list[str], width: int, delimiter: str, expected: Expected) -> None:
     """A stray quote runs on to the next one, and would swallow the rows between them."""
-    unpadded = re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|$)', '"', row)
+    unpadded = re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|$)', '"', "".join(lines))
     try:
         list(csv.reader(io.StringIO(unpadded, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
         raise csv.Error("a quote is never closed") from None
+    # Two stray quotes make a valid cell. Only in a table of images can its lines be told from those of a long text.
+    inner = [[cell.strip().strip('"') for cell in line.split(delimiter)] for line in lines]
+    if expected.images is not None and (
+        any(map(expected.is_data, inner[1:])) or {len(row) for row in inner} == {width}
+    ):
+        raise csv.Error("a quote runs on into the rows below, which would be lost")

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,32 +14,44 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.limits import MAX_NESTING, MAX_PARSED_BYTES, check_bytes, check_shape
 from privlabel.core.tables.table import Expected, Table, fold, tidy
-from privlabel.core.tables.text_files import count_lines, open_text
+from privlabel.core.tables.text_files import measure_lines, read_text
 
 # A reply that was cut off inside an emoji ends in half of one.
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_VISIBLE = re.compile(r"\S")
 
 
 class _Integer(str):
     """The text of a whole number."""
 
 
-def read_json(path: Path, name: str, expected: Expected) -> Table:
+def read_documents(path: Path, name: str) -> dict[int, Any]:
+    """Every top-level value by its line: one for JSON, many for JSON Lines. Numbers stay text."""
     check_bytes(name, path.stat().st_size, MAX_PARSED_BYTES, "JSON")
-    check_shape(name, rows=count_lines(path))
-    with open_text(path, name) as stream:
-        text = stream.read().replace("\r\n", "\n").replace("\r", "\n")
+    check_shape(name, rows=measure_lines(path)[0])
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    with _faults_named(name):
+        return _documents(text)
+
+
+@contextmanager
+def _faults_named(name: str) -> Iterator[None]:
     try:
-        records = _documents(text)
-        if len(records) == 1:
-            records = dict(enumerate(_records(records[min(records)], name, expected), start=1))
-        rows = [_cells(number, record, expected) for number, record in records.items()]
+        yield
     except json.JSONDecodeError as error:
         raise PrivlabelError(f"{name}, line {error.lineno}: {error.msg}. Correct the JSON there.") from None
     except RecursionError:
         raise PrivlabelError(f"{name} is nested over {MAX_NESTING} levels deep. Use a flat list of objects.") from None
     except ValueError as error:
         raise PrivlabelError(f"{name}: {error}") from None
+
+
+def json_table(records: dict[int, Any], name: str, expected: Expected) -> Table:
+    """From `read_documents`."""
+    with _faults_named(name):
+        if len(records) == 1:
+            records = dict(enumerate(_records(records[min(records)], name, expected), start=1))
+        rows = [_cells(number, record, expected) for number, record in records.items()]
     header = list(dict.fromkeys(key for row in rows for key in row))
     check_shape(name, rows=len(rows), columns=len(header))
     columns = (
@@ -49,21 +62,18 @@ def read_json(path: Path, name: str, expected: Expected) -> Table:
 
 
 def _documents(text: str) -> dict[int, Any]:
-    """Every top-level value by its line: one for JSON, many for JSON Lines."""
     # Numbers stay as written, so that an id such as 1.10 keeps its digits.
     decoder = json.JSONDecoder(parse_float=str, parse_int=_Integer, object_pairs_hook=_without_contradictions)
     documents: dict[int, Any] = {}
     line, counted, position = 1, 0, 0
-    while True:
-        while position < len(text) and text[position].isspace():
-            position += 1
-        if position == len(text):
-            return documents
+    while start := _VISIBLE.search(text, position):
+        position = start.start()
         line += text.count("\n", counted, position)
         if line in documents:
             raise json.JSONDecodeError("Extra data", text, position)
         counted = position
         documents[line], position = decoder.raw_decode(text, position)
+    return documents
 
 
 def _without_contradictions(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -82,18 +92,22 @@ def _records(document: Any, name: str, expected: Expected) -> list[Any]:
     values = list(document.values())
     wrapped = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
     is_row = any(fold(key) in expected.roles and isinstance(value, str) for key, value in document.items())
-    if len(wrapped) == 1 and not is_row:
+    by_image = not is_row and any(expected.is_data([key, ""]) for key in document)
+    if len(wrapped) == 1 and not is_row and not by_image:
         return wrapped[0]
-    if not all(isinstance(value, dict | list) for value in values):
+    if not by_image and not all(isinstance(value, dict | list) for value in values):
         return [document]
-    if any(fold(key) in expected.roles or fold(key) in expected.others for key in document):
+    if not by_image and any(fold(key) in expected.roles or fold(key) in expected.others for key in document):
         check_shape(name, columns=len(document))
         frame = pd.DataFrame(document, dtype=object)
         return [{"": str(index), **row.dropna().to_dict()} for index, row in frame.iterrows()]
-    return [{"id": key, **(value if isinstance(value, dict) else {"labels": value})} for key, value in document.items()]
+    title = "labels" if any(isinstance(value, list) for value in values) else "label"
+    return [{"id": key, **(value if isinstance(value, dict) else {title: value})} for key, value in document.items()]
 
 
 def _cells(number: int, record: Any, expected: Expected) -> dict[str, str]:
+    if isinstance(record, list) and expected.is_data([cell for cell in record if isinstance(cell, str)] + [""]):
+        record = {f"(unnamed {position})": cell for position, cell in enumerate(record, start=1)}
     if not isinstance(record, dict):
         raise ValueError(f'row {number} is not an object. Write rows like {{"image": "a.jpg", ...}}.')
     pairs: list[tuple[str, Any]] = []

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from array import array
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow
 from numpy.typing import NDArray
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.image_keys import has_image_suffix, loosest_form
 from privlabel.core.messages import log
 from privlabel.core.tables.limits import MAX_COLUMNS, check_shape
 from privlabel.core.wording import quoted, some
@@ -42,6 +43,16 @@ class Expected:
     others: Collection[str] = ()
     texts: Collection[str] = ()
     """Those that must hold plain text, and no JSON object."""
+    images: Container[str] | None = None
+    """For a table with an image in each row, the known ones' `loosest_form`. Its header can be unfamiliar, or none."""
+
+    def is_data(self, cells: Sequence[str]) -> bool:
+        """Whether this is a row about an image, and so neither a title nor the header."""
+        if self.images is None or len(cells) < 2:
+            return False
+        if any(has_image_suffix(cell.strip()) for cell in cells[:MAX_COLUMNS]):
+            return True
+        return loosest_form(cells[0].strip()) in self.images and not self.score(cells)[0]
 
     def score(self, cells: Sequence[str]) -> tuple[int, int, bool]:
         names = {fold(cell[:200]) for cell in cells[:MAX_COLUMNS]}
@@ -59,6 +70,8 @@ class Table:
     cells: pd.DataFrame
     integers: frozenset[str] = frozenset()
     """The columns that the source typed as whole numbers, for output that must repeat them."""
+    classes: Mapping[str, list[str]] = field(default_factory=dict)
+    """The values that a column's type allows, in their order, where the source declares them."""
 
     @property
     def columns(self) -> list[str]:
@@ -111,9 +124,13 @@ def table_from_rows(name: str, rows: Iterator[NumberedRow], expected: Expected, 
     head = list(islice(filled, HEADER_SEARCH_ROWS))
     if not head:
         raise PrivlabelError(f"{name} is empty. It needs a header and at least one row.")
-    start = max(range(len(head)), key=lambda position: expected.score(head[position][1]))
-    header = head[start][1]
-    check_shape(name, rows=length - head[start][0], columns=len(header))
+    start = _header_position([cells for _, cells in head], expected)
+    if start < 0:  # Without a header, rows can be of any length.
+        head += filled
+        header = [""] * max(len(cells) for _, cells in head)
+    else:
+        header = _header(name, head, start, expected)
+    check_shape(name, rows=length - head[max(start, 0)][0], columns=len(header))
 
     numbers = array("q")
     chunks: list[list[pyarrow.Array]] = [[] for _ in header]
@@ -134,6 +151,28 @@ def table_from_rows(name: str, rows: Iterator[NumberedRow], expected: Expected, 
     unpacked = ([chunk.dictionary_decode() for chunk in chunks.pop(0)] for _ in header)
     raw = (pd.Series(pyarrow.chunked_array(column, pyarrow.large_string()), dtype="str") for column in unpacked)
     return tidy(name, header, raw, np.asarray(numbers))
+
+
+def _header_position(head: list[list[str]], expected: Expected) -> int:
+    """-1 if the table starts with its data."""
+    scores = [expected.score(cells) for cells in head]
+    is_data = [expected.is_data(cells) for cells in head]
+    first = next((row for row in range(len(head)) if is_data[row] and 2 * sum(is_data[row:]) > len(head) - row), None)
+    if first is None:
+        return max(range(len(head)), key=scores.__getitem__)
+    # pandas writes ",label" above an index of images. Of rows that fit equally, the earlier are titles.
+    above = [row for row in range(first) if scores[row][2] or (len(head[row]) == 2 and not head[row][0])]
+    return max(above, key=lambda row: (scores[row], row), default=-1)
+
+
+def _header(name: str, head: list[NumberedRow], start: int, expected: Expected) -> list[str]:
+    header, below = head[start][1], [cells for _, cells in head[start + 1 :]]
+    if lost := [str(number) for number, cells in head[:start] if sum(map(bool, cells)) >= max(2, len(header))]:
+        log.warning("%s: took row %d for the header, and skipped row %s above it.", name, head[start][0], some(lost))
+    titles = list(dropwhile(lambda title: not title.strip(), header[::-1]))[::-1]
+    # R and CelebA give the column of images no title.
+    untitled = all(expected.is_data([cells[0], ""]) and "".join(cells[len(titles) :]).strip() for cells in below)
+    return ["", *titles] if below and untitled and not expected.score(header)[0] else header
 
 
 def tidy(name: str, header: Sequence[str], cells: "Iterable[pd.Series[str]]", numbers: NDArray[np.int64]) -> Table:

@@ -17,7 +17,8 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.tables.limits import MAX_BYTES, MAX_PARSED_BYTES, check_bytes, check_shape
+from privlabel.core.tables.arrow_tables import CLASSES
+from privlabel.core.tables.limits import MAX_PARSED_BYTES, check_bytes, check_shape
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows, tidy
 from privlabel.core.wording import some
 
@@ -32,17 +33,9 @@ def read_frame(name: str, frame: pd.DataFrame) -> Table:
     header = list(map(str, frame.columns))
     table = tidy(name, header, (_texts(column) for _, column in frame.items()), np.arange(1, len(frame) + 1))
     integers = (str(title) for title, one in frame.items() if pd.api.types.is_integer_dtype(one) and not one.hasnans)
-    return replace(table, integers=frozenset(integers))
-
-
-def read_parquet(path: Path, name: str) -> Table:
-    import pyarrow.parquet
-
-    metadata = pyarrow.parquet.read_metadata(path)
-    check_shape(name, rows=metadata.num_rows, columns=metadata.num_columns)
-    unpacked = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
-    check_bytes(name, unpacked, MAX_BYTES, "a table, once unpacked")
-    return read_frame(name, pd.read_parquet(path))
+    categorical = frame.select_dtypes("category").items()
+    classes = {str(title): _texts(pd.Series(one.cat.categories)).tolist() for title, one in categorical}
+    return replace(table, integers=frozenset(integers), classes=classes | frame.attrs.get(CLASSES, {}))
 
 
 def read_xlsx(path: Path, name: str, expected: Expected) -> Table:
@@ -102,6 +95,13 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
     return texts.str.removesuffix(".0") if pd.api.types.is_float_dtype(column) else texts
 
 
+def _item(value: Any) -> str | dict[str, str]:
+    """A list within a list means nothing to any reader, and quoting it again would double its length each time."""
+    if isinstance(value, dict):
+        return {str(key): _text(inner) for key, inner in value.items() if pd.api.types.is_scalar(inner)}
+    return _text(value) if pd.api.types.is_scalar(value) else "..."
+
+
 def _text(value: Any) -> str:
     if isinstance(value, np.ndarray):
         value = value.tolist()
@@ -110,10 +110,7 @@ def _text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, list | tuple | set):
-        # A list within a list means nothing to any reader, and quoting it again would double its length each time.
-        return json.dumps(
-            [_text(item) if pd.api.types.is_scalar(item) else "..." for item in value], ensure_ascii=False
-        )
+        return json.dumps(list(map(_item, value)), ensure_ascii=False)
     if pd.isna(value):
         return ""
     if isinstance(value, datetime) and value.time() == time():

@@ -1,9 +1,10 @@
-"""Agreement among the models, and of their consensus with people: the paper's section 4.2."""
+"""Agreement among annotators, among the models, and of their consensus with people: the paper's section 4.2."""
 
 from functools import partial
 
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import pairs_table
+from privlabel.evaluation.annotators import ALL_CLASSES, annotator_agreement_table
 from privlabel.evaluation.disagreements import related_evidence, related_table
 from privlabel.models.panels import shared_lineage
 from privlabel.report import figures
@@ -50,6 +51,43 @@ def kappa(analysis: Analysis) -> Section:
         *[Text(warning, "warning") for warning in section.warnings], DataTable("kappa", caption, table, columns)
     )
     return section
+
+
+def annotators(analysis: Analysis) -> list[Section]:
+    """Only where an image has several."""
+    table = annotator_agreement_table(analysis.panel)
+    if table.empty or not (lines := analysis.panel.annotations):
+        return []
+    section = Section("annotators", "Agreement between annotators")
+    table = analysis.named(table)
+    table["name"] = table["name"].fillna("The class")
+    overall = table[table["attribute"] == ALL_CLASSES]
+    people = count(len(set(lines.annotators)), "annotator")
+    if len(overall) == 1 and not overall["fleiss_kappa"].hasnans:
+        section.findings.append(
+            f"Two of the {people} choose the same class {overall['raw_agreement'].item():.0%} of the time; Fleiss' "
+            f"kappa is {overall['fleiss_kappa'].item():.2f}."
+        )
+    elif len(sound := table[table["note"] == ""]):
+        least = sound.loc[sound["fleiss_kappa"].idxmin()]
+        section.findings.append(
+            f"The {people} agree least on {least['name']}, with a Fleiss' kappa of {least['fleiss_kappa']:.2f}."
+        )
+    columns = [
+        NAME,
+        Column("n", "Images", COUNT),
+        Column("fleiss_kappa", "Fleiss' kappa", "{:.3f}", ("kappa_low", "kappa_high")),
+        Column("raw_agreement", "Raw agreement", SHARE),
+        Column("disputed", "Disputed", COUNT),
+        Column("ties", "Ties", COUNT),
+        NOTE,
+    ]
+    caption = (
+        f"Agreement among {people}, with 95% intervals, over the images that at least two labelled. Their dissent "
+        "raises a label's p_error. A tie gives no label, unless another file does."
+    )
+    section.add(DataTable("annotators", caption, table, columns))
+    return [section]
 
 
 def panel_against_people(analysis: Analysis) -> Section:
