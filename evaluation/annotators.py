@@ -29,7 +29,7 @@ def annotator_labels_table(ratings: Ratings) -> pd.DataFrame:
 
 def annotator_agreement_table(ratings: Ratings) -> pd.DataFrame:
     """A row for each set of classes that exclude each other, as `all`, and then for each attribute."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
     if given := ratings.annotations:
         present, people = given.tally(len(ratings.images))
         tied = majority_of(given, len(ratings.images), ratings.class_sets) == UNKNOWN
@@ -42,7 +42,8 @@ def annotator_agreement_table(ratings: Ratings) -> pd.DataFrame:
         for position, name in enumerate(ratings.taxonomy.ids):
             if (kept := people[:, position] > 1).any():
                 *figures, note = _of_attribute(present[kept, position], people[kept, position])
-                rows.append((name, *figures, int(tied[kept, position].sum()), note))
+                ties = tied[:, position] & (present[:, position] > 0)
+                rows.append((name, *figures, int(ties[kept].sum()), note))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privlabel.core.cell_tables import IMAGE_COLUMNS
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.arrow_tables import CLASSES, arrow_frame, features_of
+from privlabel.core.tables.table import fold
 from privlabel.core.wording import count, some
 
 Data = Any
@@ -17,9 +19,12 @@ Data = Any
 
 def is_array(data: Data) -> bool:
     """Whether it has only rows, and does not say which image each is about."""
+    if isinstance(data, pd.DataFrame):
+        has_no_names = data.shape[1] == 1 or all(map(pd.api.types.is_numeric_dtype, data.dtypes))
+        if not has_no_names or any(fold(str(title)) in IMAGE_COLUMNS for title in data.columns):
+            return False
     if isinstance(data, pd.DataFrame | pd.Series):
-        is_numbered = pd.api.types.is_integer_dtype(data.index) and not data.index.name
-        return is_numbered and (data.ndim == 1 or all(pd.api.types.is_numeric_dtype(kind) for kind in data.dtypes))
+        return pd.api.types.is_integer_dtype(data.index) and not data.index.name
     return isinstance(data, Iterable) and not isinstance(data, str | bytes | Mapping) and not is_dataset(data)
 
 

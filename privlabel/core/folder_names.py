@@ -50,7 +50,7 @@ def split_folders(paths: Iterable[str]) -> dict[str, str]:
         while folder:
             folder, _, name = folder.rpartition("/")
             children[folder].add(name)
-    found = {}
+    found: dict[str, str] = {}
     for parent, names in children.items():
         splits = {name: split for name in names if (split := folder_split(name))}
         if len(splits) > 1 or all(name in splits or is_container(name) for name in names):

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,7 @@ def collect_parquet(root: Path, files: Sequence[str], store: Path) -> Collection
 
 
 def _from_arrow(parts: Iterable[tuple[str, Iterator[Any], Mapping[str, Any]]], store: Path) -> Collection:
-    paths: dict[str, None] = {}
+    paths: set[str] = set()
     rows, frames, classes = [], [], {}
     for split, batches, features in parts:
         for batch in batches:
@@ -78,8 +78,8 @@ def _from_arrow(parts: Iterable[tuple[str, Iterator[Any], Mapping[str, Any]]], s
             held = [field.name for field in batch.schema if "bytes" in getattr(field.type, "names", ())]
             column = "image" if "image" in held else held[0] if held else _image_column(frame)
             for item in batch[column].to_pylist():
-                rows.append(_saved(item, str(len(rows)), store / split, paths))
-                paths[rows[-1]] = None
+                rows.append(_saved(item, str(len(rows)), store, split, paths))
+                paths.add(rows[-1])
             classes |= frame.attrs.pop(CLASSES)
             frames.append(frame.drop(columns=column).assign(**({"split": split} if split else {})))
     images, keys = _files_of(rows, store)
@@ -107,7 +107,7 @@ def _image_column(frame: pd.DataFrame) -> Any:
     )
 
 
-def _saved(item: Any, row: str, store: Path, taken: Mapping[str, None] | None = None) -> str:
+def _saved(item: Any, row: str, store: Path, split: str = "", taken: Container[str] | None = None) -> str:
     """The path of an image's file. One that has none is named as it says, else by its row."""
     if isinstance(item, Image.Image) or (isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.ndim > 1):
         picture, buffer = Image.fromarray(item) if isinstance(item, np.ndarray) else item, io.BytesIO()
@@ -115,14 +115,13 @@ def _saved(item: Any, row: str, store: Path, taken: Mapping[str, None] | None = 
         storable.save(buffer, "PNG", exif=picture.getexif(), compress_level=1)
         item = {"bytes": buffer.getvalue()}
     if isinstance(item, dict) and item.get("bytes"):
-        name = clean_key(item.get("path") or "").rpartition("/")[2].lstrip(".")
-        if not has_image_suffix(name) or str(store / name) in (taken or {}) or taken is None:
-            name = row.zfill(6) + (".jpg" if item["bytes"].startswith(b"\xff\xd8") else ".png")
-        make_private_folder(store.parent)
+        file = store / split / clean_key(item.get("path") or "").rpartition("/")[2].lstrip(".")
+        if taken is None or not has_image_suffix(file.name) or str(file) in taken:
+            file = store / split / (row.zfill(6) + (".jpg" if item["bytes"].startswith(b"\xff\xd8") else ".png"))
         make_private_folder(store)
-        if not (store / name).is_file() or (store / name).read_bytes() != item["bytes"]:
-            write_bytes(store / name, item["bytes"], private=True)
-        return str(store / name)
+        if not file.is_file() or file.read_bytes() != item["bytes"]:
+            write_bytes(file, item["bytes"], private=True)
+        return str(file)
     path = item.get("path") if isinstance(item, dict) else item
     if not isinstance(path, str | os.PathLike):
         raise PrivlabelError(f"{_WANTED}. Row {row} is of the type {type(item).__name__}.")

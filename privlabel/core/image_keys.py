@@ -13,6 +13,7 @@ from privlabel.core.folder_names import same_split
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif", ".avif"}
 )  # fmt: skip
+_MANY_NAMESAKES = 8
 
 
 def clean_key(text: str) -> str:
@@ -80,9 +81,12 @@ def match_keys(
         index = defaultdict(list)
         for position, image in enumerate(images):
             index[form(image)].append(position)
+        crowded = {name: _ByFolder(own, images) for name, own in index.items() if len(own) > _MANY_NAMESAKES}
         unmatched = []
         for key in waiting:
-            candidates = [position for position in index.get(form(key), []) if fits(key, position)]
+            name = form(key)
+            namesakes = crowded[name].near(key) if name in crowded else index.get(name, [])
+            candidates = [position for position in namesakes if fits(key, position)]
             if not candidates:
                 unmatched.append(key)
             elif (image_position := _choose(key, candidates, images)) is None:
@@ -104,6 +108,30 @@ def match_keys(
         else:
             ambiguous += rivals
     return Matches(found, ambiguous)
+
+
+class _ByFolder:
+    """Where every folder has a `view1.jpg`, comparing each key with each namesake would take hours."""
+
+    def __init__(self, positions: list[int], images: Sequence[str]) -> None:
+        self._ending_in: dict[str, list[int]] = defaultdict(list)
+        self._exactly_in: dict[str, list[int]] = defaultdict(list)
+        for position in positions:
+            endings = _folder_endings(images[position])
+            self._exactly_in[endings[0]].append(position)
+            for ending in endings:
+                self._ending_in[ending].append(position)
+
+    def near(self, key: str) -> list[int]:
+        """Those for which `_same_folder` holds."""
+        whole, *shorter = _folder_endings(key)
+        return self._ending_in.get(whole, []) + [one for end in shorter for one in self._exactly_in.get(end, [])]
+
+
+def _folder_endings(path: str) -> list[str]:
+    """'a/b', 'b' and '' for `a/b/1.jpg`."""
+    folders = path.casefold().split("/")[:-1]
+    return ["/".join(folders[start:]) for start in range(len(folders) + 1)]
 
 
 def _choose(key: str, candidates: list[int], images: Sequence[str]) -> int | None:

@@ -105,6 +105,9 @@ class _Sheet:
         return members if question.kind == "class" or (has_one_each and is_decided(labelled).all()) else []
 
     def _positions(self, question: Question) -> Positions:
+        if self._counts_from_zero(question.classes):
+            log.info("%s: read a class's number as its place in the taxonomy, from 0.", self._file.name)
+            return np.array(list(map(int, question.classes)), np.intp)
         positions, skipped = np.full(len(question.classes), _SKIPPED, np.intp), []
         for number, name in enumerate(question.classes):
             try:
@@ -118,6 +121,12 @@ class _Sheet:
             names, hint = some(list(map(repr, skipped))), self._taxonomy.hint(skipped[0])
             log.warning("%s: skipped %s, which the taxonomy lacks.%s", self._file.name, names, hint)
         return positions
+
+    def _counts_from_zero(self, classes: list[str]) -> bool:
+        """Without a class 0, the numbers could as well start at 1."""
+        taxonomy = self._taxonomy
+        are_places = all(name.isdecimal() and int(name) < len(taxonomy) for name in classes) and "0" in classes
+        return are_places and taxonomy.ids != vispr_taxonomy().ids and not any(map(str.isdecimal, taxonomy.ids))
 
     def _scope(self, question: Question, members: list[int]) -> list[int]:
         """The attributes that are absent where an answer does not name them."""

@@ -76,7 +76,8 @@ def read_audit_input(
     if isinstance(labels, str) and given.table is not None and labels in given.table:
         read = read_labels(given.table, replace(setting, columns={**setting.columns, "label": [labels]}))
     elif labels is None:
-        read = _own_labels(folder, given, setting, attributes)
+        is_resumed = context.taxonomy == vispr_taxonomy() and _has_taxonomy(study)
+        read = _own_labels(folder, given, setting, attributes, keep_taxonomy=is_resumed)
     elif labels is not False:
         read = read_labels(as_table(labels, "Labels", given.keys or None, context.class_names), setting)
     files, chosen = (read.files, read.taxonomy) if read else ([], context.taxonomy)
@@ -107,9 +108,17 @@ def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) ->
 
 
 def _own_labels(
-    folder: PathLike | Data, given: Collection, setting: Setting, attributes: Sequence[str] | None
+    folder: PathLike | Data,
+    given: Collection,
+    setting: Setting,
+    attributes: Sequence[str] | None,
+    *,
+    keep_taxonomy: bool,
 ) -> Labels | None:
-    """Those that come with the images, unless the audit is about other attributes than they are."""
+    """Those that come with the images, unless the audit is about other attributes than they are.
+
+    With `keep_taxonomy`, the mere layout of the folder does not end an audit that is under way.
+    """
 
     def read(setting: Setting) -> Labels | None:
         if given.table is None:
@@ -125,7 +134,10 @@ def _own_labels(
     if fault and not setting.is_open:
         with held_messages(), suppress(PrivlabelError):
             unbound = read(replace(setting, taxonomy=vispr_taxonomy(), is_open=True))
-    if unbound and _is_about_others(unbound, setting, attributes, is_refused=bool(fault)):
+    by_layout = labels and labels.files[0].path == given.images.root and labels.taxonomy != setting.taxonomy
+    if unbound and (
+        (keep_taxonomy and by_layout) or _is_about_others(unbound, setting, attributes, is_refused=bool(fault))
+    ):
         names = some([file.name for file in unbound.files])
         log.warning("The labels in %s are of other attributes, so the audit goes on without labels.", names)
         return None

@@ -85,20 +85,34 @@ def estimate(
     require_keywords(options, LabelOptions.__annotations__)
     if functions_of(options):
         raise PrivlabelError("The time of a function cannot be estimated. Leave it out of `models`.")
-    scratch = tempfile.TemporaryDirectory()  # It is removed when this call ends.
-    if folder is None:
-        check_limit(limit)
-        asked = read_context(study, taxonomy).taxonomy
-        chosen = [asked[position] for position in asked.select(attributes)]
-        with open_study(study) as opened:
-            files = [file.image for file in usable_files(opened, split, limit) if file.image]
-    else:
-        given = read_audit_input(
-            folder, study=study, store=Path(scratch.name, "images"), labels=labels, attributes=attributes,
-            taxonomy=taxonomy, columns=columns, minus_one=minus_one, limit=limit, split=split,
-        )  # fmt: skip
-        chosen = [given.taxonomy[position] for position in given.attributes]
-        files = [ImageFile(given.images.root / one.path, one.sha256) for one in given.inspections if not one.problem]
+    with tempfile.TemporaryDirectory() as scratch:
+        if folder is None:
+            check_limit(limit)
+            asked = read_context(study, taxonomy).taxonomy
+            chosen = [asked[position] for position in asked.select(attributes)]
+            with open_study(study) as opened:
+                files = [file.image for file in usable_files(opened, split, limit) if file.image]
+        else:
+            given = read_audit_input(
+                folder,
+                study=study,
+                store=Path(scratch),
+                labels=labels,
+                attributes=attributes,
+                taxonomy=taxonomy,
+                columns=columns,
+                minus_one=minus_one,
+                limit=limit,
+                split=split,
+            )
+            chosen = [given.taxonomy[position] for position in given.attributes]
+            files = [
+                ImageFile(given.images.root / one.path, one.sha256) for one in given.inspections if not one.problem
+            ]
+        return _estimate(files, chosen, study, options)
+
+
+def _estimate(files: list[ImageFile], chosen: list[Attribute], study: PathLike, options: LabelOptions) -> Estimate:
     files = list({file.sha256: file for file in files}.values())
     rows: list[_Row] = []
     for name in model_names(options, encoders=True):

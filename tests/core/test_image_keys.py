@@ -33,3 +33,23 @@ def test_matching(keys, images, expected):
 def test_an_ambiguous_key_is_not_guessed(keys, images):
     matches = match_keys(keys, images)
     assert (matches.found, matches.ambiguous) == ({}, keys)
+
+
+def test_many_namesakes_match_by_their_folders():
+    images = [f"train/{n}/view.jpg" for n in range(3000)]
+    keys = [f"set/{image}" for image in images[:-1]] + ["2999/view.jpg", "valid/7/view.jpg"]
+    assert match_keys(keys, images).found == dict(zip(keys, range(3000), strict=False))
+
+
+@pytest.mark.parametrize(
+    ("keys", "location", "expected"),
+    [
+        (["train/1.jpg"], "/set/val/1.jpg", []),
+        (["train/images/1.jpg"], "/set/val/images/1.jpg", []),
+        (["cats/1.jpg", "dogs/2.jpg"], "/set/dogs/1.jpg", []),
+        (["train/1.jpg", "val/1.jpg"], "/set/val/1.jpg", ["val/1.jpg"]),
+        (["photos/1.jpg"], "/set/moved/1.jpg", ["photos/1.jpg"]),
+    ],
+)
+def test_the_imported_folder_is_a_folder_too(keys, location, expected):
+    assert list(match_keys(keys, ["1.jpg"], locations=[location]).found) == expected

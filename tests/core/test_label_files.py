@@ -140,6 +140,16 @@ def test_faults_are_named(read_text, text, message):
         read_text(text)
 
 
+@pytest.mark.parametrize("header", ["", "Bild,Art\n", "Round two,final\nBild,Art\n"])
+def test_a_first_row_without_its_image_is_not_the_header(read_text, header):
+    labels = read_text(f"{header}lost,Sports\nb,Gender\nc,Sports\n", images=["b.jpg", "c.jpg"])
+    assert [cell for cell, label in labels.items() if label] == [
+        ("lost", "a59_sports"),
+        ("b", "a4_gender"),
+        ("c", "a59_sports"),
+    ]
+
+
 def test_two_spellings_of_one_image_must_agree(read_text):
     assert read_text("image,a4_gender\nx,1\nx.jpg,1\n", images=["x.jpg"]) == {("x", "a4_gender"): 1}
     with pytest.raises(PrivlabelError, match="contradict"):

@@ -42,6 +42,15 @@ def parquet(rows, columns):
     return write
 
 
+def repeating_parquet(*, nested):
+    def write(path):
+        texts = pyarrow.DictionaryArray.from_arrays(np.zeros(60_000, np.int32), ["a" * 100_000])
+        notes = pyarrow.ListArray.from_arrays([0, 60_000], texts) if nested else texts
+        pyarrow.parquet.write_table(pyarrow.table({"image": notes}), path, compression="zstd", store_schema=False)
+
+    return write
+
+
 def swollen_xlsx(path):
     openpyxl.Workbook().save(path)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as book, book.open("filler", "w") as part:
@@ -64,6 +73,9 @@ TABLES = {
     "size.json": (hollow(b"[", 1 << 30), "over 1 GiB"),
     "size.xlsx": (swollen_xlsx, "over 1 GiB"),
     "rows.csv": (text(lambda: HEADER + b"a,1\n" * 50_000_001), "50,000,000 rows"),
+    "blank.csv": (text(lambda: HEADER + b"\n" * 51_000_000), "50,000,000 rows"),
+    "repeating.parquet": (repeating_parquet(nested=False), "over 4 GiB"),
+    "nested.parquet": (repeating_parquet(nested=True), "over 4 GiB"),
     "rows.jsonl": (text(lambda: b"{}\n" * 50_000_001), "50,000,000 rows"),
     "rows.parquet": (parquet(51_000_000, 1), "50,000,000 rows"),
     "rows.xlsx": (endless_xlsx, "1,048,576 rows"),

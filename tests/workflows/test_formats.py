@@ -87,7 +87,7 @@ def test_what_a_table_leaves_open(tmp_path, study, text, options, expected):
 
 
 def test_rival_columns_are_not_guessed(study):
-    with pytest.raises(PrivlabelError, match="colour, shape could each hold the labels.*--column label="):
+    with pytest.raises(PrivlabelError, match=r"colour, shape could each hold the labels.*--column label="):
         privlabel.import_labels(pd.DataFrame({"image": ["a.jpg"], "colour": "red", "shape": "round"}), study=study)
 
 
@@ -121,8 +121,9 @@ def test_an_audit_of_other_things_than_privacy(tmp_path, study, tiny_encoders):
 def test_a_privacy_audit_of_class_folders_goes_on_without_them(tmp_path, study, no_report):
     folder = make_images(tmp_path / "photos", "work/a.jpg", "trip/b.jpg")
     privlabel.audit(folder, study=study, attributes=["a4_gender", "Sports"], raters=redness)
+    privlabel.audit(folder, study=study, raters={"redness": lambda images: [{"Sports": 0.5}] * len(images)})
     assert privlabel.export("labels", study=study).empty
-    assert len(privlabel.export("votes", study=study)) == 4
+    assert len(privlabel.export("votes", study=study, runs=["redness"])) == 4
 
 
 def test_arrays_follow_the_order_of_the_paths(tmp_path, study, no_report):

@@ -68,6 +68,8 @@ class Columns:
     setting: Setting
 
     def roles(self) -> Roles:
+        if 2 * sum(map(has_image_suffix, self.table.columns)) > len(self.table.columns):
+            raise PrivlabelError(f"{self.table.name} has a column for each image. Transpose it, to a row for each.")
         common = {"annotator": self._annotator, "split": self._split, "credit": self._credit}
         if long := self._long():
             return Roles(**common, attribute=long[0], value=long[1])
@@ -97,7 +99,15 @@ class Columns:
         return named_columns(self.table, self.setting, role)
 
     def _values(self, column: str) -> list[str]:
-        return [text for text in self.table.cells[column].unique()[:_SAMPLE] if text.casefold() not in EMPTY_WORDS]
+        return self._distinct[column]
+
+    @cached_property
+    def _distinct(self) -> dict[str, list[str]]:
+        """The first of each column's values, without the empty ones."""
+        return {
+            str(column): [text for text in cells.unique()[:_SAMPLE] if text.casefold() not in EMPTY_WORDS]
+            for column, cells in self.table.cells.items()
+        }
 
     def _is_attribute(self, name: str) -> bool:
         return self.setting.taxonomy.find(name) is not None or fold(name) in SAFE_NAMES
@@ -110,7 +120,7 @@ class Columns:
             return bool(values)
         cells = self.table.cells[column]
         has_numbers = any(re.fullmatch(r"[-+\d.,e ]+", text) for text in strays)
-        return not has_numbers and len(strays) < 10 and 2 * cells.isin(strays).sum() < cells.isin(values).sum()
+        return not has_numbers and len(strays) < 10 and 2 * cells.isin(strays).sum() <= cells.isin(values).sum()
 
     def _is_class_number(self, column: str) -> bool:
         """Under the title `label`, 0 and 1 are two classes."""
@@ -120,12 +130,8 @@ class Columns:
     @cached_property
     def _others(self) -> list[str]:
         named = {column for role in self.setting.columns for column in self._named(role)}
-        is_first = [column == self.table.columns[0] for column in self.table.columns]
-        return [
-            column
-            for column, first in zip(self.table.columns, is_first, strict=True)
-            if column != self.key and column not in named and not (first and is_row_counter(self.table, column))
-        ]
+        counter = {column for column in self.table.columns[:1] if is_row_counter(self.table, column)}
+        return [column for column in self.table.columns if column != self.key and column not in named | counter]
 
     @cached_property
     def _free(self) -> list[str]:
@@ -206,13 +212,14 @@ class Columns:
             return attribute, value
         if self._named("labels") or (not attribute and any(map(self._is_attribute, self._flags))):
             return None
-        flags = [value] if value and self.holds_labels(value) else self._flags
+        titled = [column for column in self._flags if fold(column) in _VALUE_TITLES]
+        flags = [value] if value and self.holds_labels(value) else titled or self._flags
         if len(flags) != 1 or self._is_attribute(flags[0]):
             return None
         if attribute:
             return attribute, flags[0]
         texts = [column for column in self._texts if column != self._annotator]
-        if not self._images_repeat:
+        if not self._images_repeat and fold(flags[0]) not in _VALUE_TITLES[1:]:
             texts = [column for column in texts if all(map(self._is_attribute, self._values(column)))]
             return (texts[0], flags[0]) if len(texts) == 1 and not _CLASS_TITLE.fullmatch(fold(texts[0])) else None
         if any(_BOX.search(fold(column)) for column in self._free):
@@ -231,7 +238,7 @@ class Columns:
             has_choice = self.setting.is_open or self.table.find(*_LIST_TITLES) or self._listing_attributes()
             is_id = any(fold(column) in self.setting.taxonomy.ids for column in known)
             return known if not has_choice or (is_id and not self._texts_beside(known)) else []
-        if not self.setting.is_open:
+        if not self.setting.is_open or set(self._flags) <= set(known):
             return known
         return [column for column in self._free if column in self._flags or fold(column) in self.setting.taxonomy.ids]
 
@@ -287,7 +294,9 @@ class Columns:
         cells = self.table.cells
 
         def say_the_same(one: str, other: str) -> bool:
-            return bool((pd.factorize(cells[one])[0] == pd.factorize(cells[other])[0]).all())
+            are_numbers = any(all(map(str.isdigit, self._values(column))) for column in (one, other))
+            in_step = bool((pd.factorize(cells[one])[0] == pd.factorize(cells[other])[0]).all())
+            return in_step and (are_numbers or self._values(one) == self._values(other))
 
         first = self.table.find("label") if self.table.find("label") in candidates else None
         if not first and (rivals := [column for column in candidates if not say_the_same(column, candidates[0])]):

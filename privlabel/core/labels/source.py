@@ -117,7 +117,8 @@ class Source:
         names = self.setting.by_stem.get(loosest_form(clean_key(annotation.stem)), [])
         names = [name for name in names if not own_split or _split_of(Path(name)) in (None, own_split)]
         shared = {name: len(set(self.setting.images[name].parts[:-1]) & set(annotation.parts)) for name in names}
-        best = [name for name in names if shared[name] == max(shared.values())]
+        most = max(shared.values(), default=0)
+        best = [name for name in names if shared[name] == most]
         return best[0] if len(best) == 1 else None
 
     def key_of(self, annotation: Path, fallback: str = "") -> str:

@@ -22,6 +22,7 @@ Kind = Literal["cells", "class", "list", "boxes"]
 """How a question is answered: present or absent for each class, with one class, with a list that a row gives in full,
 or with objects, which add up over an image's rows."""
 UNANSWERED = -1
+_UNSURE = frozenset({"unsure", "not sure", "unclear", "uncertain", "maybe", "skip"})
 _NONE_WORDS = frozenset(
     {
         "", "none", "nothing", "no_finding", "no_findings", "no_label", "no_labels", "no_class", "no_tags", "no_object",
@@ -121,7 +122,7 @@ def from_records(
 def _latest(name: str, records: list[Record]) -> dict[tuple[str, str], dict[str, Sequence[str]]]:
     """Tools keep every submission. A person's later answer to a question replaces the earlier."""
     merged: dict[tuple[str, str], dict[str, Sequence[str]]] = defaultdict(dict)
-    revised = {}
+    revised: dict[str, None] = {}
     for record in records:
         answers = merged[record.image, record.annotator]
         for title, answer in (record.answers or {}).items():
@@ -136,10 +137,12 @@ def _latest(name: str, records: list[Record]) -> dict[tuple[str, str], dict[str,
 def _question(
     name: str, title: str, answers: list[Sequence[str] | None], taxonomy: Taxonomy, declared: Sequence[str]
 ) -> Question:
-    words = {plain_word(word) for answer in answers for word in answer or ()}
+    words = {plain_word(word) for answer in answers for word in answer or ()} - _UNSURE
     several = any(len(set(answer or ())) > 1 for answer in answers)
     if title and title != OBJECTS and not (several or declared) and words and words <= LABEL_WORDS.keys():
-        values = np.array([LABEL_WORDS[plain_word(answer[0])] if answer else UNKNOWN for answer in answers], np.int8)
+        values = np.array(
+            [LABEL_WORDS.get(plain_word(answer[0]), UNKNOWN) if answer else UNKNOWN for answer in answers], np.int8
+        )
         return cells_question(title, [title], values[:, None])
     kind: Kind = "boxes" if title == OBJECTS else "list" if several or any(one == [] for one in answers) else "class"
     given = [tuple(answer) if answer else None if kind == "class" else () for answer in answers]

@@ -73,7 +73,11 @@ def listed_classes(texts: Sequence[str], taxonomy: Taxonomy, *, several: bool | 
         pairs = zip(texts, lists, strict=True)
         lists = [_words(text, taxonomy) if items == [text] else items for text, items in pairs]
     filled = [items for items in lists if items is not None]
-    if len({len(items) for items in filled}) == 1 and len(filled[0]) > 2 and all(map(_is_multi_hot, filled)):
+    if (
+        len({len(items) for items in filled}) == 1
+        and any(len(set(one)) < len(one) for one in filled)
+        and all(map(_is_multi_hot, filled))
+    ):
         return [items and [str(n) for n, item in enumerate(items) if parse_label(item) == PRESENT] for items in lists]
     return lists
 
@@ -91,7 +95,12 @@ def _recombine(parts: list[list[str]], taxonomy: Taxonomy | None = None) -> bool
     folded = [{fold(part) for part in own} for own in parts]
     uses = Counter(part for own in folded for part in own)
     known = taxonomy.positions if taxonomy else {}
-    return any(len(own) > 1 and all(uses[part] > 1 or part in known for part in own) for own in folded)
+    alone = {part for own in folded if len(own) == 1 for part in own}
+    joint = [own for own in folded if len(own) > 1]
+    # "Bear" beside "polar bear" shows nothing, but no name is another with a comma and more.
+    if taxonomy and any(own & alone for own in joint):
+        return True
+    return any(all(uses[part] > 1 or part in known for part in own) for own in joint)
 
 
 def _items(text: str, separators: str, taxonomy: Taxonomy) -> list[str] | None:

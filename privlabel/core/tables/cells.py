@@ -19,7 +19,7 @@ _ROWS_PER_CHUNK = 1_000_000
 LABEL_WORDS = (
     dict.fromkeys(("1", "+1", "true", "yes", "y", "present", "wahr", "vrai", "verdadero"), PRESENT)
     | dict.fromkeys(("0", "false", "no", "n", "absent", "falsch", "faux", "falso"), ABSENT)
-    | dict.fromkeys((*EMPTY_WORDS, "unknown"), UNKNOWN)
+    | dict.fromkeys((*EMPTY_WORDS, "unknown", "?"), UNKNOWN)
 )
 
 

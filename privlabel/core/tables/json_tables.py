@@ -116,7 +116,8 @@ def _cells(number: int, record: Any, expected: Expected) -> dict[str, str]:
             _check_nesting(value, 2)
         if isinstance(value, dict) and fold(key) in expected.texts:
             raise ValueError(f"in row {number}, {key!r} is an object. Give its text alone.")
-        if isinstance(value, dict):
+        wraps_a_list = isinstance(value, dict) and [type(inner) for inner in value.values()] == [list]
+        if isinstance(value, dict) and not (wraps_a_list and expected.images is not None):
             # The id in some block of metadata is not the row's.
             pairs += ((k, v) for k, v in value.items() if k == key or k not in record or fold(k) not in expected.roles)
         else:

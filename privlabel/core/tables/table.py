@@ -160,9 +160,19 @@ def _header_position(head: list[list[str]], expected: Expected) -> int:
     first = next((row for row in range(len(head)) if is_data[row] and 2 * sum(is_data[row:]) > len(head) - row), None)
     if first is None:
         return max(range(len(head)), key=scores.__getitem__)
+    # A row whose image is missing shows itself by the values that it shares with the rows below.
+    while first and not scores[first - 1][0] and _recurs(head[first - 1], head[first:]):
+        first -= 1
     # pandas writes ",label" above an index of images. Of rows that fit equally, the earlier are titles.
     above = [row for row in range(first) if scores[row][2] or (len(head[row]) == 2 and not head[row][0])]
     return max(above, key=lambda row: (scores[row], row), default=-1)
+
+
+def _recurs(row: list[str], below: list[list[str]]) -> bool:
+    """Whether most of its cells after the first are found again in their columns."""
+    alike = [other for other in below if len(other) == len(row)]
+    found = [any(other[column] == row[column] for other in alike) for column in range(1, len(row))]
+    return bool(row[0]) and 2 * sum(found) > len(found)
 
 
 def _header(name: str, head: list[NumberedRow], start: int, expected: Expected) -> list[str]:

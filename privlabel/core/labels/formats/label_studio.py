@@ -84,7 +84,9 @@ def _answer_fields(source: Source, titles: list[str], values: list[dict[str, Any
             isinstance(cell, dict | list) and re.search("choices|labels|taxonomy", str(cell)) for cell in cells
         )
         return (
-            is_structured or (is_known and not source.setting.is_open) or bool(re.search("choice|label|class", title))
+            is_structured
+            or (is_known and not source.setting.is_open)
+            or bool(re.search("choice|label|class|answer", title))
         )
 
     found = titles if len(titles) == 1 else list(filter(is_answer, titles))
