@@ -74,6 +74,11 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
         raise PrivlabelError(f"{what} are empty. Give a row for each image.")
     if all(isinstance(row, Mapping) for row in rows):
         return pd.DataFrame(rows)
+    if what != "Labels" and all(isinstance(row, int | float) for row in rows):
+        # One probability is that of the only class, or of the second of two.
+        return array_frame(
+            np.array([[p] if classes and len(classes) == 1 else [1 - p, p] for p in rows]), what, classes
+        )
     if all(map(pd.api.types.is_scalar, rows)):
         frame = pd.DataFrame({"label": [_class_name(row, what, classes) for row in rows]})
     elif not all(isinstance(row, list | tuple | set) and all(map(pd.api.types.is_scalar, row)) for row in rows):

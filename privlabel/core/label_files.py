@@ -26,6 +26,10 @@ _IMAGES_TO_SHOW_ONE_CLASS = 15
 """With fewer, it may be chance that lists or columns give each image one class."""
 
 
+class UnknownClassError(PrivlabelError):
+    """A label that the taxonomy does not have."""
+
+
 @dataclass(frozen=True)
 class LabelFile:
     name: str
@@ -115,7 +119,7 @@ class _Sheet:
             except ValueError as error:
                 if not (question.declared or question.kind == "boxes"):
                     row = self._file.row_numbers[question.rows[np.argmax(question.chosen == number)]]
-                    raise PrivlabelError(f"{self._file.name}, row {row}: lists {name!r}, which {error}") from None
+                    raise UnknownClassError(f"{self._file.name}, row {row}: lists {name!r}, which {error}") from None
                 skipped.append(name)
         if skipped:
             names, hint = some(list(map(repr, skipped))), self._taxonomy.hint(skipped[0])

@@ -18,7 +18,7 @@ from privlabel.core.folder_names import splits_by_folder
 from privlabel.core.image_collections import Collection
 from privlabel.core.image_folders import ImageFolder
 from privlabel.core.images import UnreadableImageError, read_bytes
-from privlabel.core.label_files import LabelFile
+from privlabel.core.label_files import LabelFile, UnknownClassError
 from privlabel.core.labels.reading import Labels, labels_in_folder, read_labels
 from privlabel.core.labels.source import Setting
 from privlabel.core.labels.statements import NotLabelsError
@@ -131,7 +131,7 @@ def _own_labels(
         except PrivlabelError as error:
             labels, fault = None, error
     unbound = labels
-    if fault and not setting.is_open:
+    if isinstance(fault, UnknownClassError | NotLabelsError) and not setting.is_open:
         with held_messages(), suppress(PrivlabelError):
             unbound = read(replace(setting, taxonomy=vispr_taxonomy(), is_open=True))
     by_layout = labels and labels.files[0].path == given.images.root and labels.taxonomy != setting.taxonomy

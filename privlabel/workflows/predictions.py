@@ -34,7 +34,7 @@ def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[st
     setting = Setting(read_taxonomy(names)) if names else Setting(vispr_taxonomy(), is_open=True)
     votes = read_votes(as_table(probabilities, "Probabilities", rows, names), setting)
     names = names or [attribute.name for attribute in votes.taxonomy]
-    given = read_labels(as_table(labels, "Labels", rows, names), Setting(votes.taxonomy, columns={}))
+    given = read_labels(as_table(labels, "Labels", rows, names), Setting(votes.taxonomy))
     file, *_ = given.files
 
     shape = len(votes.runs), *file.labels.shape

@@ -158,6 +158,7 @@ def test_two_spellings_of_one_image_must_agree(read_text):
 
 def test_a_row_of_words_is_not_taken_for_the_header(read_text):
     assert read_text("image,kind,a4_gender\nx,photo,present\n") == {("x", "a4_gender"): 1}
+    assert {image for image, _ in read_text("Bild,Art\nx,Gender\ny,Sports\n")} == {"x", "y"}
     assert read_text(",a4_gender\nx,present\n") == {("x", "a4_gender"): 1}
 
 

@@ -7,7 +7,7 @@ from privlabel.core.image_folders import scan_folder
 from privlabel.core.labels.reading import labels_in_folder
 from privlabel.core.labels.source import Setting
 from privlabel.core.taxonomy_files import vispr_taxonomy
-from tests.core.layouts import CLASSES, LAYOUTS, write_layout
+from tests.core.layouts import CLASSES, LAYOUTS, SPLIT, write_layout
 
 
 def touch(folder, *paths):
@@ -34,6 +34,13 @@ def test_each_layout_is_found_and_read(tmp_path, name):
         for attribute, value in zip(labels.taxonomy.ids, row, strict=True)
     }
     assert read == {(image, name): int(name in own) for image, own in expected.items() for name in CLASSES}
+
+
+@pytest.mark.parametrize("name", ["voc", "vertex csv"])
+def test_splits_that_no_folder_gives(tmp_path, name):
+    write_layout(name, tmp_path, touch)
+    splits = {Path(key).stem: split for key, split in found_in(tmp_path).files[0].splits.items()}
+    assert splits == (SPLIT if name == "voc" else dict.fromkeys(SPLIT, "training"))
 
 
 @pytest.mark.parametrize(

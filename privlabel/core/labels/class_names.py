@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,9 @@ def with_class_names(statements: Statements, folder: Path, taxonomy: Taxonomy) -
     for question in statements.questions:
         codes = question.classes
         if codes and all(_CODE.fullmatch(code) and taxonomy.find(code) is None for code in codes):
-            path, names = next((pair for pair in code_books([folder]) if set(codes) <= pair[1].keys()), (None, {}))
+            # Any list has a class 3, so only codes that are no numbers are looked for in the folders around.
+            around = [] if codes[0].isdigit() else [folder.parent, *sorted(folder.parent.glob("meta*/"))]
+            path, names = next((book for book in code_books([folder, *around]) if _names_all(*book, codes)), (None, {}))
             if path:
                 log.info("Class names are from %s.", path)
                 question = replace(question, classes=_distinct([names[code] for code in codes], codes))
@@ -36,11 +39,17 @@ def with_class_names(statements: Statements, folder: Path, taxonomy: Taxonomy) -
     return replace(statements, questions=questions)
 
 
+def _names_all(path: Path, names: dict[str, str], codes: list[str]) -> bool:
+    """Labels without a class 0 may count from 1, which a plain list would shift by one."""
+    may_be_shifted = "0" in names and "0" not in codes and path.suffix.lower() != ".json"
+    return set(codes) <= names.keys() and not may_be_shifted
+
+
 def _distinct(names: list[str], codes: list[str]) -> list[str]:
     """A crane is a bird and a machine."""
-    folded = [name.casefold() for name in names]
+    uses = Counter(name.casefold() for name in names)
     pairs = zip(names, codes, strict=True)
-    return [name if folded.count(name.casefold()) == 1 else f"{name} ({code})" for name, code in pairs]
+    return [name if uses[name.casefold()] == 1 else f"{name} ({code})" for name, code in pairs]
 
 
 def code_books(folders: Sequence[Path]) -> Iterator[tuple[Path, dict[str, str]]]:

@@ -36,6 +36,7 @@ _METADATA = re.compile(
     r"|confidence|score|predicted|predictions?|pred|model)(_|$)"
 )
 _BOOKKEEPING = re.compile(r"total|sum|count|checked|verified|reviewed|done|unlabell?ed|is_(valid|train|test)|k?fold")
+_NUMBER = re.compile(r"[-+]?[\d.,][-+\d.,e ]*")
 _SAMPLE = 1000
 
 
@@ -78,12 +79,11 @@ class Columns:
             return Roles(**common, wide=named)
         if not named and (wide := self._known_attributes()):
             return Roles(**common, wide=wide)
-        has_boxes = any(_BOX.search(fold(column)) for column in self._free if not self.holds_labels(column))
         choice = named or self._alike_columns() or self._class_column()
         if len(choice) > 1 and not self._named("labels") and self._are_annotators(choice):
             return Roles(split=self._split, credit=self._credit, by_annotator=choice)
         if choice:
-            return Roles(**common, choice=choice, has_boxes=has_boxes)
+            return Roles(**common, choice=choice, has_boxes=self._has_boxes)
         if self._flags and self.setting.is_open:
             return Roles(**common, wide=self._flags)
         raise NotLabelsError(
@@ -119,7 +119,7 @@ class Columns:
         if not strays or is_ticked(values):
             return bool(values)
         cells = self.table.cells[column]
-        has_numbers = any(re.fullmatch(r"[-+\d.,e ]+", text) for text in strays)
+        has_numbers = any(map(_NUMBER.fullmatch, strays))
         return not has_numbers and len(strays) < 10 and 2 * cells.isin(strays).sum() <= cells.isin(values).sum()
 
     def _is_class_number(self, column: str) -> bool:
@@ -176,6 +176,14 @@ class Columns:
         return next((one for one in titled if self._images_repeat or not self.holds_labels(one)), None)
 
     @cached_property
+    def _has_boxes(self) -> bool:
+        """By a title, or by four untitled columns of numbers."""
+        others = [column for column in self._free if not self.holds_labels(column) and self._values(column)]
+        untitled = (column for column in others if column.startswith("(unnamed"))
+        numeric = sum(all(map(_NUMBER.fullmatch, self._values(column))) for column in untitled)
+        return numeric >= 4 or any(_BOX.search(fold(column)) for column in others)
+
+    @cached_property
     def _images_repeat(self) -> bool:
         return bool(self.table.cells[self.key].duplicated().any())
 
@@ -188,7 +196,7 @@ class Columns:
     def _annotator(self) -> str | None:
         if titled := next(iter(self._named("annotator")), None) or self._titled_annotator:
             return titled
-        if not self._images_repeat or any(_BOX.search(fold(column)) for column in self._free):
+        if not self._images_repeat or self._has_boxes:
             return None
         for column in self._free:
             values = self._values(column)
@@ -222,7 +230,7 @@ class Columns:
         if not self._images_repeat and fold(flags[0]) not in _VALUE_TITLES[1:]:
             texts = [column for column in texts if all(map(self._is_attribute, self._values(column)))]
             return (texts[0], flags[0]) if len(texts) == 1 and not _CLASS_TITLE.fullmatch(fold(texts[0])) else None
-        if any(_BOX.search(fold(column)) for column in self._free):
+        if self._has_boxes:
             return None
         texts = [one for one in texts if not self.table.cells.duplicated([self.key, one, *self._annotators]).any()]
         return (texts[0], flags[0]) if len(texts) == 1 else None

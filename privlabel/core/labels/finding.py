@@ -131,8 +131,8 @@ def _read_all(folder: Source, paths: list[Path], *, strict: bool = False) -> lis
 def _mentions_an_image(path: Path, folder: Source) -> bool:
     try:
         text = read_text(path)
-    except (UnicodeError, OSError):
-        return True  # It could.
+    except (ValueError, OSError):
+        return path.suffix.lower() != ".txt"  # A workbook could.
     words = re.finditer(r'[^,;|\t\r\n"<>/\\]+', text)
     return any(loosest_form(word[0].strip()) in folder.setting.by_stem and not word[0].isdigit() for word in words)
 
@@ -179,24 +179,27 @@ def _annotators_beside(folder: Source, labels: _Found, candidates: list[Path]) -
 def _with_splits(folder: Source, parts: list[Statements]) -> list[Statements]:
     """Add the splits that only the name of a file gives: of a part of the labels, or of a list of images."""
     names = list(folder.setting.images)
-    in_folders, listed = splits_by_folder(names), dict(_listed_splits(folder))
+    in_folders, lists = splits_by_folder(names), list(_listed_splits(folder))
     of_parts = [file_split(part.path.name) if part.path and len(parts) > 1 else None for part in parts]
     with_splits = []
     for part, own in zip(parts, of_parts, strict=True):
-        found = match_keys(part.keys, names).found if own or listed else {}
+        found = match_keys(part.keys, names).found if own or lists else {}
         outside = {key: names[image] for key, image in found.items() if names[image] not in in_folders}
+        labelled = list(outside.values())
+        listed = {
+            labelled[image]: split for split, keys in lists for image in match_keys(keys, labelled).found.values()
+        }
         splits = {key: split for key, name in outside.items() if (split := own or listed.get(name))}
         with_splits.append(replace(part, splits=splits | dict(part.splits)))
     return with_splits
 
 
-def _listed_splits(folder: Source) -> Iterator[tuple[str, str]]:
+def _listed_splits(folder: Source) -> Iterator[tuple[str, list[str]]]:
     """From files such as `train.txt`, with an image in each line."""
-    names = list(folder.setting.images)
     lists = [path for path in folder.with_suffix(".txt") if file_split(path.stem) == path.stem.lower()]
     # VOC's other tasks have lists of their own, and its trainval is the union of two.
     lists = [path for path in lists if path.parent.name == "Main"] or lists
     for path in sorted(lists, key=lambda path: path.stem != "trainval"):
         with faults_named(str(path)):
             keys = [clean_key(line.strip()) for line in read_text(path).splitlines()]
-        yield from ((names[image], path.stem.lower()) for image in match_keys(keys, names).found.values())
+        yield path.stem.lower(), keys

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,7 +50,7 @@ def taxonomy_for(name: str, questions: Sequence[Question], setting: Setting, *, 
 
 def _spelling(name: str) -> str:
     """Case and spacing do not tell classes apart. The signs of A+ and A- do."""
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", " ", name.casefold()).strip()
+    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", " ", unicodedata.normalize("NFKC", name).casefold()).strip(" .")
 
 
 def _group(question: Question, attributes: dict[str, Attribute], several: bool, is_later: bool) -> str:

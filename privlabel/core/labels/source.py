@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from privlabel.core.cell_tables import ATTRIBUTE_COLUMNS, IMAGE_COLUMNS
 from privlabel.core.errors import require_choice
-from privlabel.core.folder_names import folder_split, same_split
+from privlabel.core.folder_names import folder_split, is_container, same_split
 from privlabel.core.image_keys import clean_key, loosest_form
 from privlabel.core.labels.statements import Record, Statements, from_records
 from privlabel.core.tables.json_tables import json_table, read_documents
@@ -116,9 +116,13 @@ class Source:
         own_split = _split_of(annotation.relative_to(self.folder))
         names = self.setting.by_stem.get(loosest_form(clean_key(annotation.stem)), [])
         names = [name for name in names if not own_split or _split_of(Path(name)) in (None, own_split)]
-        shared = {name: len(set(self.setting.images[name].parts[:-1]) & set(annotation.parts)) for name in names}
-        most = max(shared.values(), default=0)
-        best = [name for name in names if shared[name] == most]
+        folders = {name: self.setting.images[name].parent for name in names}
+        # A mask has its image's name, and lies beside `images` or `JPEGImages`.
+        fits = {
+            name: (len(set(own.parts) & set(annotation.parts)), is_container(own.name)) for name, own in folders.items()
+        }
+        most = max(fits.values(), default=None)
+        best = [name for name in names if fits[name] == most]
         return best[0] if len(best) == 1 else None
 
     def key_of(self, annotation: Path, fallback: str = "") -> str:

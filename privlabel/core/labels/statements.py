@@ -149,6 +149,8 @@ def _question(
     codes, distinct = pd.factorize(pd.Series(given, dtype=object))
     if kind == "class" and (missing := int((codes == UNANSWERED).sum())):
         log.warning("%s: read %s without a class as not labelled.", name, count(missing, "row"))
+    if kind == "list" and not several:
+        log.warning("%s: read %s without a class as all absent.", name, count(given.count(()), "row"))
     return choice_question(title, kind, codes, list(distinct), taxonomy, declared)
 
 

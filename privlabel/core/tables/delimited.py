@@ -12,7 +12,7 @@ from pathlib import Path
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.limits import check_shape
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows
-from privlabel.core.tables.text_files import encoding_of, measure_lines
+from privlabel.core.tables.text_files import measure_lines, read_encoded
 
 DELIMITERS = ",;\t|"
 FORMULA = r"'*[-=+@\t\r]"
@@ -23,8 +23,9 @@ MAX_LINE_BYTES = 10_000_000
 def read_delimited(path: Path, name: str, expected: Expected) -> Table:
     length, longest = measure_lines(path)
     check_shape(name, rows=length - HEADER_SEARCH_ROWS)
-    if longest > MAX_LINE_BYTES or not (encoding := encoding_of(content := path.read_bytes())):
+    if longest > MAX_LINE_BYTES:
         raise PrivlabelError(f"{name} does not look like a table of text. Save it as CSV or xlsx.")
+    content, encoding = read_encoded(path, name)
 
     def lines() -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")

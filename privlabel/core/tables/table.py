@@ -50,7 +50,9 @@ class Expected:
         """Whether this is a row about an image, and so neither a title nor the header."""
         if self.images is None or len(cells) < 2:
             return False
-        if any(has_image_suffix(cell.strip()) for cell in cells[:MAX_COLUMNS]):
+        if any(
+            has_image_suffix(cell.strip()) or has_image_suffix(cell.partition("?")[0]) for cell in cells[:MAX_COLUMNS]
+        ):
             return True
         return loosest_form(cells[0].strip()) in self.images and not self.score(cells)[0]
 
@@ -156,6 +158,10 @@ def table_from_rows(name: str, rows: Iterator[NumberedRow], expected: Expected, 
 def _header_position(head: list[list[str]], expected: Expected) -> int:
     """-1 if the table starts with its data."""
     scores = [expected.score(cells) for cells in head]
+    naming = [row for row, score in enumerate(scores) if score[1]]
+    if expected.images is not None and (len(naming) > 1 or naming == [len(head) - 1]):
+        # Attributes in several rows are those rows' classes, and no sign of a header.
+        scores = [(roles, 0, is_wide) for roles, _, is_wide in scores]
     is_data = [expected.is_data(cells) for cells in head]
     first = next((row for row in range(len(head)) if is_data[row] and 2 * sum(is_data[row:]) > len(head) - row), None)
     if first is None:

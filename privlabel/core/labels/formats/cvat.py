@@ -3,6 +3,8 @@
 from privlabel.core.folder_names import folder_split
 from privlabel.core.labels.source import Source
 from privlabel.core.labels.statements import OBJECTS, Record, Statements
+from privlabel.core.messages import log
+from privlabel.core.wording import some
 
 NAME = "CVAT for images"
 
@@ -11,6 +13,8 @@ def read(source: Source) -> Statements | None:
     root = source.xml
     if root is None or root.tag != "annotations" or not (images := root.findall("image")):
         return None
+    if settings := sorted({one.attrib["name"] for one in root.iterfind("image/tag/attribute")}):
+        log.warning("%s: skipped %s. Only a tag's own label is read.", source.name, some(settings))
     question = "tags" if all(mark.tag == "tag" for image in images for mark in image) else OBJECTS
     # A skeleton's points are listed as labels too.
     classes = [one.findtext("name", "") for one in root.iterfind("meta//labels/label") if one.find("parent") is None]

@@ -45,4 +45,8 @@ def _from_class_lists(source: Source) -> Iterator[Record]:
                     raise PrivlabelError(f"{path}, row {number}: write an image's id, and then 1, -1 or 0.")
                 if image:
                     split = "" if named[2] == "trainval" else named[2]
-                    yield Record(image.strip(), {named[1]: [_ANSWERS[value]]}, split=split)
+                    yield Record(
+                        source.image_of(path.parent / f"{image.strip()}.xml") or image.strip(),
+                        {named[1]: [_ANSWERS[value]]},
+                        split=split,
+                    )

@@ -1,6 +1,7 @@
 """YOLO: a text file of boxes or polygons for each image, and the classes' names in `data.yaml` or a list."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
@@ -45,7 +46,9 @@ def read(source: Source) -> Statements | None:
 
 
 def _starts_with_object(path: Path) -> bool:
-    return bool(_OBJECT.match(read_text(path).lstrip()))
+    with suppress(ValueError):  # It is not text.
+        return bool(_OBJECT.match(read_text(path).lstrip()))
+    return False
 
 
 def _classes_in(path: Path) -> list[str]:
