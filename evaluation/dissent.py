@@ -47,7 +47,7 @@ def weigh_dissent(ratings: Ratings, p_error: Floats) -> Floats:
     result, alone = p_error.copy(), usable.copy()
     for members in class_sets(ratings):
         rows = np.flatnonzero((marked[:, members].sum(axis=1) == 1) & usable[:, members].all(axis=1))
-        block = np.ix_(rows, members)
+        block = np.ix_(rows, np.array(members))
         alone[block] = False
         if len(rows):
             result[block] = _weigh_classes(p_error[block], marked[block], level[block])

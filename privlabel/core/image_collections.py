@@ -71,7 +71,9 @@ def collect_parquet(root: Path, files: Sequence[str], store: Path) -> Collection
 
 def _from_arrow(parts: Iterable[tuple[str, Iterator[Any], Mapping[str, Any]]], store: Path) -> Collection:
     paths: set[str] = set()
-    rows, frames, classes = [], [], {}
+    rows: list[str] = []
+    classes: dict[str, list[str]] = {}
+    frames = []
     for split, batches, features in parts:
         for batch in batches:
             frame = arrow_frame(batch, features)

@@ -17,7 +17,7 @@ from privlabel.core.cell_tables import (
 )
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.image_keys import match_keys
-from privlabel.core.labels.image_column import find_image_column, image_key
+from privlabel.core.labels.image_column import find_image_column, image_key, without_totals
 from privlabel.core.labels.own_taxonomy import taxonomy_for
 from privlabel.core.labels.source import Setting
 from privlabel.core.labels.statements import cells_question
@@ -54,7 +54,8 @@ class Votes:
 def read_votes(source: TableSource, setting: Setting, model: str | None = None) -> Votes:
     """A row for each vote, or a column of probabilities for each attribute. `model` stands in for that column."""
     table = read_table(source, replace(_EXPECTED, others=setting.taxonomy.positions, images=setting.by_stem))
-    keys, row_keys = read_keys(table, key_column := find_image_column(table, setting), image_key)
+    table = without_totals(table, key_column := find_image_column(table, setting), setting)
+    keys, row_keys = read_keys(table, key_column, image_key)
     if model or not table.find("model"):
         path = source_path(source)
         name = model or (path.stem if path else "model")

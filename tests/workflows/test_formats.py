@@ -86,6 +86,11 @@ def test_what_a_table_leaves_open(tmp_path, study, text, options, expected):
     assert privlabel.export("labels", study=study).set_index("image")["label"].to_dict() == expected
 
 
+def test_a_class_can_have_the_name_of_a_label(study):
+    privlabel.import_labels(PETS.assign(label=["no", "no", "left"]), study=study)
+    assert classes_of(study) == {"a.jpg": "no", "b.jpg": "no", "c.jpg": "left"}
+
+
 def test_rival_columns_are_not_guessed(study):
     with pytest.raises(PrivlabelError, match=r"colour, shape could each hold the labels.*--column label="):
         privlabel.import_labels(pd.DataFrame({"image": ["a.jpg"], "colour": "red", "shape": "round"}), study=study)

@@ -1,7 +1,7 @@
 """What each column of a table of labels is: by the user's word, else by its title, else by its content."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -71,21 +71,21 @@ class Columns:
     def roles(self) -> Roles:
         if 2 * sum(map(has_image_suffix, self.table.columns)) > len(self.table.columns):
             raise PrivlabelError(f"{self.table.name} has a column for each image. Transpose it, to a row for each.")
-        common = {"annotator": self._annotator, "split": self._split, "credit": self._credit}
+        common = Roles(self._annotator, self._split, self._credit)
         if long := self._long():
-            return Roles(**common, attribute=long[0], value=long[1])
+            return replace(common, attribute=long[0], value=long[1])
         named = self._named("label") + self._named("labels")
         if named and all(map(self.holds_labels, named)) and not all(self._is_class_number(one) for one in named):
-            return Roles(**common, wide=named)
+            return replace(common, wide=named)
         if not named and (wide := self._known_attributes()):
-            return Roles(**common, wide=wide)
+            return replace(common, wide=wide)
         choice = named or self._alike_columns() or self._class_column()
         if len(choice) > 1 and not self._named("labels") and self._are_annotators(choice):
             return Roles(split=self._split, credit=self._credit, by_annotator=choice)
         if choice:
-            return Roles(**common, choice=choice, has_boxes=self._has_boxes)
+            return replace(common, choice=choice, has_boxes=self._has_boxes)
         if self._flags and self.setting.is_open:
-            return Roles(**common, wide=self._flags)
+            return replace(common, wide=self._flags)
         raise NotLabelsError(
             f"{self.table.name} has no column of labels among: {some(self.table.columns, 8)}. Use a column per "
             "attribute, or name the column with --column label=NAME."
@@ -118,6 +118,8 @@ class Columns:
         strays = [text for text in values if not is_label(text)]
         if not strays or is_ticked(values):
             return bool(values)
+        if _CLASS_WORD.search(fold(column)) and not self.table.find(*ATTRIBUTE_COLUMNS):
+            return False  # A class can be called "no" or "unknown".
         cells = self.table.cells[column]
         has_numbers = any(map(_NUMBER.fullmatch, strays))
         return not has_numbers and len(strays) < 10 and 2 * cells.isin(strays).sum() <= cells.isin(values).sum()

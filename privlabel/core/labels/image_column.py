@@ -110,6 +110,8 @@ def without_totals(table: Table, key_column: str, setting: Setting) -> Table:
     if not (has_image_suffix(last[key_column]) or loosest_form(last[key_column]) in setting.by_stem):
         says_so = not last[key_column] and any(_TOTAL.fullmatch(fold(text)) for text in last)
         is_total[-1] |= says_so or _last_row_adds_up(table.cells.drop(columns=key_column), has_key=last[key_column])
+    if last[key_column] == "```":  # The end of a table that was copied from Markdown, whose start is read as a title.
+        return without_totals(replace(table, cells=table.cells[:-1]), key_column, setting)
     if is_total.all() or not is_total.any():
         return table
     for number, key in keys[is_total].items():

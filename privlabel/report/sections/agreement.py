@@ -69,7 +69,7 @@ def annotators(analysis: Analysis) -> list[Section]:
             f"kappa is {overall['fleiss_kappa'].item():.2f}."
         )
     elif len(sound := table[table["note"] == ""]):
-        least = sound.loc[sound["fleiss_kappa"].idxmin()]
+        least = sound.sort_values("fleiss_kappa").iloc[0]
         section.findings.append(
             f"The {people} agree least on {least['name']}, with a Fleiss' kappa of {least['fleiss_kappa']:.2f}."
         )

@@ -41,7 +41,7 @@ def _from_task(task: Mapping[str, Any]) -> Iterator[Record]:
     annotations = task.get("annotations") or task.get("completions") or []
     for annotation in sorted(annotations, key=lambda one: one.get("updated_at") or ""):
         if not annotation.get("was_cancelled"):
-            answers = defaultdict(list)
+            answers: dict[str, list[str]] = defaultdict(list)
             for result in annotation["result"]:
                 value = result.get("value", {})
                 # Choices with a position describe a box, and not the image.
@@ -64,7 +64,7 @@ def _from_rows(source: Source, rows: list[dict[Any, Any]]) -> list[Record]:
         titles = _answer_fields(source, titles, values)
     records = []
     for row, own in sorted(zip(rows, values, strict=True), key=lambda pair: pair[0].get("updated_at") or ""):
-        answers = defaultdict(list)
+        answers: dict[str, list[str]] = defaultdict(list)
         for title in titles:
             for value in own[title] if isinstance(own[title], list) else [own[title]]:
                 answers[title] += _choices(value) if isinstance(value, dict) else [str(value)] * (value is not None)

@@ -34,7 +34,7 @@ def read(source: Source) -> Statements | None:
         forms = [dict(_fields("Answer", json.loads(text)[0])) for text in answers[_FORM]]
         answers = pd.DataFrame(forms, cells.index, dtype="str").fillna("")
     if not setting.columns:
-        answers = answers.rename(columns={title: _short(title, answers[title]) for title in answers})
+        answers = answers.rename(columns={title: _short(title, answers[title]) for title in answers.columns})
     kept = pd.concat([cells[[image, "WorkerId"]], answers], axis="columns")
     columns = {**setting.columns, "image": [image], "annotator": ["WorkerId"]}
     return table_statements(replace(table, cells=kept), replace(setting, columns=columns))
