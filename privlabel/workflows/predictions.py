@@ -2,20 +2,25 @@
 
 import os
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from privlabel.core.arguments import as_list
 from privlabel.core.arrays import Data, array_frame, as_table, is_array
+from privlabel.core.cell_tables import IMAGE_COLUMNS
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.image_keys import match_keys
 from privlabel.core.labels.reading import read_labels
 from privlabel.core.labels.source import Setting
+from privlabel.core.messages import log
 from privlabel.core.ratings import UNKNOWN, Ratings, Run
 from privlabel.core.run_settings import Imported
+from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
 from privlabel.core.vote_files import read_votes
+from privlabel.core.wording import count, some
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.suspects import suspects_table
 
@@ -41,15 +46,15 @@ def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[st
     answers, p_present = np.full(shape, UNKNOWN, np.int8), np.full(shape, np.nan)
     for number, run in enumerate(votes.runs):
         found = match_keys(run.keys, file.keys).found
-        own, images = (
-            [row for row, key in enumerate(run.keys) if key in found],
-            [found[k] for k in run.keys if k in found],
-        )
+        own = [row for row, key in enumerate(run.keys) if key in found]
+        images = [found[run.keys[row]] for row in own]
         answers[number, images], p_present[number, images] = run.answers[own], run.p_present[own]
     if (answers == UNKNOWN).all():
         raise PrivlabelError(
             f"The labels and the probabilities share no image: {file.keys[0]!r}, {votes.runs[0].keys[0]!r}."
         )
+    if unseen := list(compress(file.keys, (answers == UNKNOWN).all(axis=(0, 2)))):
+        log.warning("Left out %s without probabilities: %s.", count(len(unseen), "image"), some(unseen, 3))
     runs = [Run(number, run.name, run.model, Imported(run.name), True) for number, run in enumerate(votes.runs)]
     unverified = np.full_like(file.labels, UNKNOWN)
     ratings = Ratings(
@@ -84,7 +89,8 @@ def _rows(*tables: Data) -> Sequence[object] | None:
         return None
     for table in tables:
         if isinstance(table, pd.DataFrame | pd.Series) and not is_array(table):
-            return list(table["image"] if isinstance(table, pd.DataFrame) and "image" in table else table.index)
+            titles = [title for title in getattr(table, "columns", ()) if fold(str(title)) in IMAGE_COLUMNS]
+            return list(table[titles[0]] if titles else table.index)
         if isinstance(table, str | os.PathLike):
             raise PrivlabelError("An array cannot be matched to a file's rows. Give a DataFrame indexed by image.")
     return range(len(array_frame(next(filter(is_array, tables)), "The arrays", None)))

@@ -179,6 +179,11 @@ def test_ids_of_any_dtype(ids):
     assert read(pd.DataFrame({"image": ids, "a4_gender": 1})) == {("2017001", "a4_gender"): 1}
 
 
+def test_lists_that_are_stored_as_categories():
+    labels = read(pd.DataFrame({"image": ["x"], "labels": pd.Categorical(["Gender|Sports"])}))
+    assert [cell for cell, label in labels.items() if label] == [("x", "a4_gender"), ("x", "a59_sports")]
+
+
 def test_own_attributes_may_be_called_photo_or_split():
     own = read_taxonomy(pd.DataFrame({"id": ["photo", "split", "passport"], "question": "Is it?"}))
     file = read_labels(pd.DataFrame({"id": ["x"], "photo": 1, "split": 0}).set_index("id", drop=False), own)

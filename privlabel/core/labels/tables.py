@@ -115,7 +115,7 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
     codes, answers = _answers(table, roles.choice, setting, False if declared else several or None)
     is_list = several or any(len(answer) != 1 for answer in answers if answer is not None)
     kind: Kind = "list" if is_list else "class"
-    if roles.has_boxes or told_several or _has_row_per_label(table, column, units, codes, answers):
+    if roles.has_boxes or told_several or (not several and _has_row_per_label(table, column, units, codes, answers)):
         kind = "boxes"
 
     blank = np.isin(codes, [code for code, answer in enumerate(answers) if answer is None])
@@ -132,9 +132,8 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
             meaning,
         )
         codes = np.where(blank & is_unknown, UNANSWERED, codes)
-    if clashes := [
-        code for code, answer in enumerate(answers) if answer and set() < nothing & set(answer) < set(answer)
-    ]:
+    named = [set(answer or ()) for answer in answers]
+    if clashes := [code for code, own in enumerate(named) if own & nothing and own - nothing]:
         rows = table.cells.index[np.isin(codes, clashes)].astype("str").tolist()
         log.warning("%s: ignored %s beside other labels, in row %s.", table.name, some(sorted(nothing)), some(rows))
     return choice_question(column, kind, codes, [answer or () for answer in answers], taxonomy, declared)

@@ -35,6 +35,8 @@ def read_frame(name: str, frame: pd.DataFrame) -> Table:
     integers = (str(title) for title, one in frame.items() if pd.api.types.is_integer_dtype(one) and not one.hasnans)
     categorical = frame.select_dtypes("category").items()
     classes = {str(title): _texts(pd.Series(one.cat.categories)).tolist() for title, one in categorical}
+    # A category can also be a whole list, which pandas was only asked to store compactly.
+    classes = {title: names for title, names in classes.items() if not re.search(r"[|;,\[]", "".join(names))}
     return replace(table, integers=frozenset(integers), classes=classes | frame.attrs.get(CLASSES, {}))
 
 
