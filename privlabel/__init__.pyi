@@ -24,6 +24,7 @@ from .workflows.importing import import_labels as import_labels
 from .workflows.importing import import_votes as import_votes
 from .workflows.labelling import label as label
 from .workflows.labelling import runs_reparse as runs_reparse
+from .workflows.predictions import find_label_errors as find_label_errors
 from .workflows.probing import probe_erase as probe_erase
 from .workflows.probing import probe_judge as probe_judge
 from .workflows.probing import probe_questions as probe_questions

@@ -9,9 +9,10 @@ from scipy.special import expit
 
 from privlabel.core.messages import progress
 from privlabel.core.ratings import PRESENT, Floats, Positions, Ratings, is_decided
+from privlabel.evaluation.dissent import class_sets, weigh_dissent
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
 from privlabel.evaluation.scoring.evidence import Encoding, gather_evidence
-from privlabel.evaluation.scoring.exclusive_classes import exclusive_sets, judge_classes
+from privlabel.evaluation.scoring.exclusive_classes import judge_classes
 from privlabel.evaluation.scoring.neighbours import copy_groups
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
@@ -49,6 +50,7 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
             marked = labels[held_out] == PRESENT
             p_error[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
             advance(1)
+    p_error = weigh_dissent(ratings, p_error)
     # A label that two people have settled is not in doubt.
     p_error[is_decided(ratings.verified)] = 0
     p_error[~(labelled & (ratings.answered | evidence.encoded[:, None]))] = np.nan
@@ -63,7 +65,7 @@ def folds_of(images: Sequence[str], copies: Positions) -> Positions:
 
 
 def _judge_fold(fold: Fold) -> Judgement:
-    sets = exclusive_sets(fold.ratings.labels[fold.taught.any(axis=1)])
+    sets = class_sets(fold.ratings, np.asarray(fold.taught.any(axis=1)))
     independent = np.ones((len(fold.ratings.taxonomy),) * 2, np.bool_)
     for members in sets:
         independent[np.ix_(members, members)] = False

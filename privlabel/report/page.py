@@ -24,6 +24,7 @@ def build_sections(analysis: Analysis) -> list[Section]:
     against_labels = [errors, suspects.unanimous_disagreements(analysis), accuracy.accuracy(analysis)]
     # Whichever has something to show comes first.
     sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
+    sections += agreement.annotators(analysis)
     sections += [agreement.kappa(analysis), agreement.panel_against_people(analysis), agreement.pairs(analysis)]
     sections.insert(0 if reviewed.findings else len(sections), reviewed)
     return [*sections, *probed, runs.side_by_side(analysis), method.method(analysis)]

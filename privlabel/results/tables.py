@@ -14,6 +14,7 @@ from privlabel.core.study.splits import load_named_sets
 from privlabel.core.study.votes import load_replies
 from privlabel.curation.releases import release_ids_table
 from privlabel.evaluation.agreement import majority, pairs_table, unanimous
+from privlabel.evaluation.annotators import annotator_agreement_table, annotator_labels_table
 from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.evaluation.probing.store import verdicts_table
@@ -95,6 +96,8 @@ TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "scores": _scores,
     "metrics": lambda results: results.metrics,
     "agreement": lambda results: results.agreement,
+    "annotator-labels": lambda results: annotator_labels_table(results.ratings),
+    "annotator-agreement": lambda results: annotator_agreement_table(results.ratings),
     "pairs": lambda results: pairs_table(results.ratings, results.attributes),
     "suspects": lambda results: results.suspects,
     "unanimity": lambda results: results.unanimity,

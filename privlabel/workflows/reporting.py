@@ -13,6 +13,7 @@ from privlabel.core.study.database import REPORT_FILE, open_study
 from privlabel.core.study.outputs import note_output
 from privlabel.core.study.withheld import withheld_hashes
 from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy_files import is_about_privacy
 from privlabel.core.wording import some
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
@@ -64,7 +65,9 @@ def write_report(
             sections = build_sections(analysis)
             photos = Photos(withheld, _sensitive_hashes(results) if blur else ()) if images else None
             summary = summary_of(opened, results.catalog, results.ratings)
-        page = render_page(f"Privacy audit: {analysis.title}", sections, photos)
+        page = render_page(
+            f"{'Privacy' if is_about_privacy(taxonomy) else 'Label'} audit: {analysis.title}", sections, photos
+        )
         write_text(target, page, private=images or output is None)
         if meanwhile := withheld_hashes(opened) - withheld:
             remove_photos(target, meanwhile)

@@ -62,6 +62,7 @@ GIVEN = {
     "audit.md": with_photos,
     "curation.md": for_curation,
     "probing.md": with_a_dataset,
+    "python.md": with_photos,
     "reference.md": with_photos,
     "report.md": with_photos,
     "review.md": with_a_study,

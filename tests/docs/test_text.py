@@ -37,6 +37,7 @@ def test_functions_are_named_after_their_commands():
     leaves = [name.removeprefix("privlabel ") for name, command in commands() if not hasattr(command, "commands")]
     named = {re.sub("[ -]", "_", name) for name in leaves}
     exceptions = {"report", "sample", "write_report", "write_sample", "estimate", "PrivlabelError"}
+    exceptions.add("find_label_errors")
     assert named ^ set(privlabel.__all__) == exceptions
 
 

@@ -251,6 +251,12 @@ UPDATE sources SET path = NULL WHERE name NOT IN ('The DataFrame', 'Standard inp
 -- Little-endian int32: the id of the edition that first gave each value. NULL if that is this source for all.
 ALTER TABLE source_columns ADD COLUMN since BLOB;
 
+-- JSON: the annotators' names, then for each line of `answers` its key's position, and its annotator's.
+ALTER TABLE sources ADD COLUMN annotators TEXT;
+ALTER TABLE source_columns ADD COLUMN answers BLOB;
+-- JSON: lists of the attributes of which the source gives an image at most one.
+ALTER TABLE sources ADD COLUMN class_sets TEXT NOT NULL DEFAULT '[]';
+
 ALTER TABLE withheld ADD COLUMN copy_of INTEGER REFERENCES contents;
 -- Reports and releases that were written, and that a withheld image must not stay in.
 CREATE TABLE outputs (

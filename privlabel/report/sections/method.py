@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import NONE, UNKNOWN, Run
-from privlabel.core.run_settings import Embedded, Imported, Sampled, Scored
+from privlabel.core.run_settings import Called, Embedded, Imported, Sampled, Scored
 from privlabel.core.study.votes import load_questions
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
@@ -102,6 +102,9 @@ def _departures(run: Run) -> Iterator[tuple[str, str]]:
             "Protocol",
             "The votes were imported, so their prompt, definitions, resolution, quantisation and parser are unknown.",
         )
+        return
+    if isinstance(settings, Called):
+        yield "Protocol", "The votes are the probabilities of a Python function."
         return
     if settings.prompt == "paper":
         yield (

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import ABSENT, PRESENT, is_decided
+from privlabel.core.taxonomy_files import is_about_privacy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.metrics import ranking_quality
 from privlabel.evaluation.ratios import ratio
@@ -52,7 +53,8 @@ def what_is_seen(analysis: Analysis) -> Section:
         f"{count(int(answered.any(axis=1).sum()), 'image')}"
         + (f", most often {some(commonest)}." if commonest else ".")
     )
-    caution = "\u201cNot seen\u201d does not mean safe: models miss things, small print above all."
+    absent = "safe" if is_about_privacy(panel.taxonomy) else "absent"
+    caution = f"\u201cNot seen\u201d does not mean {absent}: models miss things, small print above all."
     if unchecked := int((~checked[asked]).sum()):
         caution += f" For {count(unchecked, 'attribute')}, marked {_UNCHECKED}, there are no labels to measure that by."
     section.warnings.append(caution)

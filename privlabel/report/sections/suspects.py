@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ANSWER_NAMES, PRESENT, is_decided
+from privlabel.core.ratings import ANSWER_NAMES, PRESENT, Ratings, is_decided
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
+from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.suspects import MOST_ALIKE, paper_rule
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import NAME, SCORE, Card, Column, DataTable, Gallery, Neighbour, Section, Text
@@ -27,8 +28,15 @@ def likely_errors(analysis: Analysis) -> Section:
     suspects = results.suspects
     top = analysis.named(suspects.head(_ROWS))
     top = top.assign(labelled=top["label"].map(ANSWER_NAMES), rule=top["paper_rule"].map({0: "", 1: "yes"}))
+    classes = {attribute.id: attribute.name for attribute in analysis.panel.taxonomy}
+    top = top.assign(instead=top["suggested"].astype("str").map(classes).where(top["label"] == PRESENT).fillna(""))
     doubted = top[((top["score"] - top["label"]).abs() > SEEN) & (top["p_error"] > 0)].head(_NAMED)
-    if errors := [f"{row.name} in {row.image} (labelled {row.labelled})" for row in doubted.itertuples()]:
+    if errors := [
+        f"{row.image!s} (labelled {row.name!s}, perhaps {row.instead!s})"
+        if row.instead
+        else f"{row.name} in {row.image} (labelled {row.labelled})"
+        for row in doubted.itertuples()
+    ]:
         section.findings.append(f"The likeliest label {'errors are' if errors[1:] else 'error is'} {some(errors)}.")
     section.add(
         Text(
@@ -47,6 +55,7 @@ def likely_errors(analysis: Analysis) -> Section:
     cards = _cards(results, top.head(np.clip((top["p_error"] >= _WORTH_A_CARD).sum(), _NAMED, _CARDS)))
     columns = [
         *_CELL_COLUMNS,
+        Column("instead", "Suggested class"),
         Column("p_error", "p_error", "{:.3f}"),
         Column("score", "Score", SCORE),
         Column("rule", "Paper's rule"),
@@ -63,16 +72,23 @@ def _cards(results: Results, suspects: pd.DataFrame) -> list[Card]:
         dict(zip(whole.images, whole.files, strict=True)),
         results.neighbours(suspects["image"].tolist()),
     )
-    cards = []
+    cards, sets = [], class_sets(whole)
     for row in suspects.to_dict("records"):
-        labels = whole.corrected[:, whole.taxonomy.ids.index(row["attribute"])]
+        attribute = whole.taxonomy.ids.index(row["attribute"])
+        rivals = next((members for members in sets if attribute in members), [])
         near = [
-            Neighbour(whole.files[image], whole.images[image], ANSWER_NAMES.get(labels[image], "no label"))
+            Neighbour(whole.files[image], whole.images[image], _label_of(whole, image, attribute, rivals))
             for image in neighbours[row["image"]]
         ]
-        lines = [f"Labelled {row['labelled']}; p_error {row['p_error']:.2f}", row["why"].partition(MOST_ALIKE)[0]]
+        claim = f"Perhaps {row['instead']}" if row["instead"] else f"Labelled {row['labelled']}"
+        lines = [f"{claim}; p_error {row['p_error']:.2f}", row["why"].partition(MOST_ALIKE)[0]]
         cards.append(Card(files[row["image"]], row["image"], row["name"], lines, neighbours=near))
     return cards
+
+
+def _label_of(ratings: Ratings, image: int, attribute: int, classes: list[int]) -> str:
+    named = (ratings.taxonomy[one].name for one in classes if ratings.corrected[image, one] == PRESENT)
+    return next(named, ANSWER_NAMES.get(ratings.corrected[image, attribute], "no label"))
 
 
 def _table_caption(shown: int, total: int) -> str:

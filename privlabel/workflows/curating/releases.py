@@ -12,6 +12,7 @@ import pandas as pd
 from privlabel.annotation import tables as review_tables
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.dataset_folders import check_replaceable, check_version, read_manifest
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
@@ -33,7 +34,7 @@ _TRACKED = "folder_is_known"
 
 
 @dataclass(frozen=True)
-class Released:
+class Released(Displayed):
     version: str
     folder: Path
     facts: dict[str, Any]

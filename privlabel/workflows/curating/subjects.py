@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from privlabel.core.dataset_folders import check_replaceable, read_manifest
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_choice
 from privlabel.core.files import PathLike, relative_path, write_bytes, write_text
 from privlabel.core.image_folders import scan_folder
@@ -126,7 +127,7 @@ def subjects_faces(
 
 
 @dataclass(frozen=True)
-class Built:
+class Built(Displayed):
     folder: Path
     tiers: dict[str, int]
     dropped: pd.DataFrame
