@@ -86,6 +86,7 @@ def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
     edited = [
         (catalog.names[image], attribute, old, new, "the maintainer", NOT_BLIND, time)
         for image, attribute, old, new, time in load_edits(study, catalog)
+        if old != new
     ]
     frame = pd.DataFrame(
         [*_imported_corrections(study, catalog), *reviewed, *edited],

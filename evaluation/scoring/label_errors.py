@@ -2,16 +2,17 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
 from privlabel.core.messages import progress
-from privlabel.core.ratings import PRESENT, Floats, Positions, Ratings, is_decided
+from privlabel.core.ratings import PRESENT, UNKNOWN, Floats, Positions, Ratings, is_decided
+from privlabel.evaluation.dissent import class_sets, weigh_dissent
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
 from privlabel.evaluation.scoring.evidence import Encoding, gather_evidence
-from privlabel.evaluation.scoring.exclusive_classes import among_remaining_classes, exclusive_sets, judge_classes
+from privlabel.evaluation.scoring.exclusive_classes import among_remaining_classes, judge_classes
 from privlabel.evaluation.scoring.neighbours import copy_groups
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
@@ -54,7 +55,8 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
             marked = ratings.labels[held_out] == PRESENT
             doubt[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
             advance(1)
-    classes = exclusive_sets(ratings.labels)
+    doubt = weigh_dissent(replace(ratings, verified=np.full_like(ratings.verified, UNKNOWN)), doubt)
+    classes = class_sets(ratings)
     seen = ratings.answered | evidence.encoded[:, None]
     # A label that two people have settled is not in doubt.
     p_error = np.where(is_decided(ratings.verified), 0, doubt)
@@ -73,7 +75,7 @@ def folds_of(images: Sequence[str], copies: Positions) -> Positions:
 
 
 def _judge_fold(fold: Fold) -> Judgement:
-    sets = exclusive_sets(fold.ratings.labels[fold.taught.any(axis=1)])
+    sets = class_sets(fold.ratings, np.asarray(fold.taught.any(axis=1)))
     independent = np.ones((len(fold.ratings.taxonomy),) * 2, np.bool_)
     for members in sets:
         independent[np.ix_(members, members)] = False

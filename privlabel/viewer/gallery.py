@@ -62,7 +62,7 @@ class Gallery:
         labels: dict[tuple[int, int], int] = {}
         for image, attribute in cells:
             members = next((members for members in self.classes if attribute in members), []) * (label == PRESENT)
-            labels |= {(image, other): ABSENT for other in members if self.ratings.corrected[image, other] == PRESENT}
+            labels |= {(image, other): ABSENT for other in members}
             labels[image, attribute] = label
         action = save_edits(study, self.catalog, self.ratings, labels)
         self.reread_labels(study)

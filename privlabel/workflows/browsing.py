@@ -11,6 +11,7 @@ from pathlib import Path
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
@@ -25,7 +26,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
-class Browsing:
+class Browsing(Displayed):
     url: str
     """With the token, which admits whoever has it."""
 

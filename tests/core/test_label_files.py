@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from privlabel import PrivlabelError
-from privlabel.core.label_files import read_labels
 from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
+from tests.core.dialects import read_labels
 
 TAXONOMY = vispr_taxonomy()
 WIDE = pd.DataFrame({"image": ["007", "café.jpg"], "a4_gender": [1, 0], "a59_sports": [None, 1]})
@@ -120,7 +120,11 @@ def test_xlsx_takes_the_sheet_with_labels_and_the_zeros_it_shows(tmp_path):
         ('image,a4_gender\n"x,1\ny,0\n', "row 2: a quote is never closed"),
         ('image,a4_gender,notes\nx,1,"blurry\ny,0,\nz,0,5" wide\n', "row 2: a quote is never closed"),
         ("image,colour\nx,1\n", "no column of labels"),
-        ("who,a4_gender\nx,1\n", "no column 'image'"),
+        ("a59_sports,a4_gender\n0,1\n", "no column 'image'"),
+        ("2017_1,a4_gender\n2017_2,a4_gender\n", "Add a header"),
+        ('image,a4_gender,notes\nx,1,"blurry\ny,0,\nz,0,5"\n', "row 2: a quote runs on"),
+        ('image,a4_gender,notes\n\nx.jpg,1,"\ny.jpg,0,"\n', "row 3: a quote runs on"),
+        ("image,label\nx,Gender\ny,Sports\nx,Sports\n", "rows 2 and 4 contradict.*--column labels="),
         ("image,a4_gender\nx,\n", "every cell is empty"),
         ("image,a4_gender\n", "no rows"),
         ("", "is empty"),
@@ -136,6 +140,16 @@ def test_faults_are_named(read_text, text, message):
         read_text(text)
 
 
+@pytest.mark.parametrize("header", ["", "Bild,Art\n", "Round two,final\nBild,Art\n"])
+def test_a_first_row_without_its_image_is_not_the_header(read_text, header):
+    labels = read_text(f"{header}lost,Sports\nb,Gender\nc,Sports\n", images=["b.jpg", "c.jpg"])
+    assert [cell for cell, label in labels.items() if label] == [
+        ("lost", "a59_sports"),
+        ("b", "a4_gender"),
+        ("c", "a59_sports"),
+    ]
+
+
 def test_two_spellings_of_one_image_must_agree(read_text):
     assert read_text("image,a4_gender\nx,1\nx.jpg,1\n", images=["x.jpg"]) == {("x", "a4_gender"): 1}
     with pytest.raises(PrivlabelError, match="contradict"):
@@ -144,6 +158,7 @@ def test_two_spellings_of_one_image_must_agree(read_text):
 
 def test_a_row_of_words_is_not_taken_for_the_header(read_text):
     assert read_text("image,kind,a4_gender\nx,photo,present\n") == {("x", "a4_gender"): 1}
+    assert {image for image, _ in read_text("Bild,Art\nx,Gender\ny,Sports\n")} == {"x", "y"}
     assert read_text(",a4_gender\nx,present\n") == {("x", "a4_gender"): 1}
 
 
@@ -162,6 +177,11 @@ def test_a_formula_that_was_never_computed_is_text(tmp_path):
 )
 def test_ids_of_any_dtype(ids):
     assert read(pd.DataFrame({"image": ids, "a4_gender": 1})) == {("2017001", "a4_gender"): 1}
+
+
+def test_lists_that_are_stored_as_categories():
+    labels = read(pd.DataFrame({"image": ["x"], "labels": pd.Categorical(["Gender|Sports"])}))
+    assert [cell for cell, label in labels.items() if label] == [("x", "a4_gender"), ("x", "a59_sports")]
 
 
 def test_own_attributes_may_be_called_photo_or_split():

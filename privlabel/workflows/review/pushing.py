@@ -17,6 +17,7 @@ from privlabel.annotation.own_server import find_server, make_work_folder, study
 from privlabel.annotation.projects import delete_doubled_tasks, ensure_project, stream_address
 from privlabel.annotation.tasks import Staging, build_task
 from privlabel.annotation.verdicts import update_verdicts
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_keywords
 from privlabel.core.files import PathLike
 from privlabel.core.http import check_address, is_local
@@ -34,7 +35,7 @@ from privlabel.workflows.withholding import enforce_withholding
 
 
 @dataclass(frozen=True)
-class Pushed:
+class Pushed(Displayed):
     tasks: int
     """Tasks sent this time."""
     open_cases: int

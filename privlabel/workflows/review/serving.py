@@ -13,6 +13,7 @@ from privlabel.annotation.client import Server, connect
 from privlabel.annotation.image_hosting import grant_folder
 from privlabel.annotation.own_server import OwnServer, run_server, secrets_file, study_staging
 from privlabel.annotation.projects import DeletedProjectError, find_project, refresh_page
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
@@ -22,7 +23,7 @@ from privlabel.workflows.review.refilling import Refiller
 
 
 @dataclass(frozen=True)
-class Serving:
+class Serving(Displayed):
     url: str
     invite_link: str
     email: str

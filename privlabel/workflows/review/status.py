@@ -9,6 +9,7 @@ import pandas as pd
 
 from privlabel.annotation import people, tables
 from privlabel.annotation.exports import ANSWERS, AnswerState
+from privlabel.core.display import Displayed
 from privlabel.core.files import PathLike
 from privlabel.core.reviews import SETTLED, Kind, Standing, Verdict
 from privlabel.core.study.database import Study, open_study
@@ -29,7 +30,7 @@ _IGNORED: dict[str, str] = {
 
 
 @dataclass(frozen=True)
-class ReviewStatus:
+class ReviewStatus(Displayed):
     """As of the last pull. `print` gives it as sentences."""
 
     reviews: pd.DataFrame
