@@ -37,7 +37,8 @@ class Release:
     facts: Mapping[str, Any]
 
     def with_rows(self, kept: Mask) -> "Release":
-        return replace(self, table=self.table[kept], facts={**self.facts, "images": int(kept.sum())})
+        counts = count_changes(table := self.table[kept], self.taxonomy, None)
+        return replace(self, table=table, facts={**self.facts, **counts, "previous": self.facts["previous"]})
 
 
 def withheld_rows(study: Study, catalog: Catalog, table: pd.DataFrame) -> Mask:

@@ -46,7 +46,7 @@ def _decision(progress: Progress, seconds_per_case: float) -> tuple[bool, str]:
     if not tasks:
         if waiting:
             return False, f"Finish the {count(waiting, 'open case')}. No other label is left to ask."
-        return settle_first if conflicts else (False, "You can stop: every label has been asked.")
+        return settle_first if conflicts else (False, "You can stop: no label is left to ask.")
     time = "" if np.isnan(seconds_per_case) else f", in {duration(tasks * seconds_per_case)} of annotators' time"
     errors = count(round(tasks * total["next_yield"]), "error")
     forecast = f"the next round of {count(tasks, 'task')} should find about {errors} ({total['next_yield']:.0%}){time}"
@@ -82,6 +82,8 @@ def _limits(progress: Progress) -> list[str]:
                 f"{FURTHER_CASES} more random cases without an error would lower the upper bound to "
                 f"{progress.bound_after_further_cases:,}: review push --random 1 --budget {FURTHER_CASES}"
             )
+    if progress.edits:
+        limits.append(f"{count(progress.edits, 'label')} edited in the viewer count as unchecked: that is not blind.")
     if progress.outside:
         limits.append(
             f"These figures leave out {count(progress.outside, 'label')} that rounds do not ask: of images that are "

@@ -31,6 +31,8 @@ class Pool:
     """Each round's, by its selection."""
     verdicts: Codes
     """The labels that blind review has settled, which are all that an estimate may rest on."""
+    edited: Mask
+    """The labels that someone has set with the scores in sight."""
     withheld: Mask
     """(images,)."""
     seed: int = 0

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import Floats, Mask, is_decided
+from privlabel.core.ratings import Codes, Floats, Mask, is_decided
 from privlabel.core.reviews import SETTLED, Verdict
 from privlabel.evaluation.designs.forecast import recalibrated
 from privlabel.evaluation.designs.pool import Pool
@@ -44,7 +44,11 @@ class Progress:
     @property
     def corrected(self) -> int:
         """The covered labels that a review or an imported correction has changed."""
-        return int((self.covered & (self._wrong | (self.pool.ratings.corrected != self.pool.ratings.labels))).sum())
+        return int((self.covered & self._wrong).sum())
+
+    @property
+    def edits(self) -> int:
+        return int((self.covered & self.pool.edited).sum())
 
     @property
     def outside(self) -> int:
@@ -110,10 +114,11 @@ class Progress:
         def own(values: NDArray[Any]) -> NDArray[Any]:
             return values[:, columns][self.covered[:, columns]]
 
-        marks = self._coverage.drawn, self._asked, self._settled, self._wrong, self._confirmed
+        marks = self._coverage.drawn, self._asked | self.pool.edited, self._settled, self._wrong, self._confirmed
         low, high = bounds_on_errors(own(chance), *map(own, marks))
-        # The import may have mended the very errors that the random cases stand for.
-        return max(0, low - int(own(self._coverage.relabelled).sum())), high
+        # An import or an edit may have mended the very errors that the random cases stand for.
+        changed = own(self._coverage.relabelled) | own(self.pool.edited & ~self._settled)
+        return max(0, low - int(changed.sum())), high
 
     @cached_property
     def _confirmed(self) -> Mask:
@@ -139,7 +144,9 @@ class Progress:
             as_drawn = self._wrong == (self.pool.verdicts != self.pool.ratings.labels)
             reviewed, unsettled = scored & self._asked & self._settled & as_drawn, scored & ~self._settled
             evidence = estimates.doubt[reviewed], self._wrong[reviewed], float(estimates.doubt[scored].mean())
-            risk[unsettled] = recalibrated(estimates.p_error[unsettled], *evidence)
+            risk[unsettled] = recalibrated(
+                np.where(self.pool.edited, estimates.doubt, estimates.p_error)[unsettled], *evidence
+            )
         return risk
 
     @cached_property
@@ -148,8 +155,12 @@ class Progress:
 
     @cached_property
     def _settled(self) -> Mask:
-        """A case is settled by its verdict alone, whatever someone has made of its label."""
-        return is_decided(np.where(self._asked, self.pool.verdicts, self.pool.ratings.verified))
+        return is_decided(self._settled_as)
+
+    @cached_property
+    def _settled_as(self) -> Codes:
+        """A case is settled by its verdict alone, and an edit settles nothing."""
+        return np.where(self._asked | self.pool.edited, self.pool.verdicts, self.pool.ratings.verified)
 
     @cached_property
     def _wrong(self) -> Mask:
@@ -158,8 +169,7 @@ class Progress:
         overturned = draws[
             draws["verdict"].isin(SETTLED) & draws["label"].notna() & (draws["verdict"] != draws["label"])
         ]
-        settled_as = np.where(self._asked, pool.verdicts, pool.ratings.verified)
-        changed = self._settled & (settled_as != pool.ratings.labels)
+        changed = self._settled & (self._settled_as != pool.ratings.labels)
         return np.asarray(pool.is_label & (changed | pool.labels_of(overturned)))
 
     @cached_property

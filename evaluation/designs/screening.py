@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import UNKNOWN, Mask
-from privlabel.core.reviews import Frame, Kind, Question, Verdict
+from privlabel.core.reviews import SETTLED, Frame, Kind, Question, Verdict
 from privlabel.evaluation.designs.pool import Pool, of_attributes
 from privlabel.evaluation.intervals import TAIL, count_interval
 
@@ -28,7 +28,7 @@ def sample_of_images(pool: Pool, attributes: Sequence[int], size: int, earlier: 
 class Check:
     attributes: list[int]
     answered: int
-    """Images of the sample that have a verdict."""
+    """Images of the samples that have a verdict."""
     found: int
     most: int
     """An upper bound on the kept images that show any of the attributes."""
@@ -44,14 +44,16 @@ def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Ch
         return None
     covered = {selection: np.flatnonzero(frame.strata.any(axis=0)).tolist() for selection, frame in frames.items()}
     samples = [selection for selection in frames if covered[selection] == covered[max(frames)]]
-    checks = []
+    bounds = []
     for selection in samples:
         cases = draws[draws["selection"] == selection]
         images, verdicts = cases["image"].to_numpy(np.intp), cases["verdict"].to_numpy()
-        clean, found = verdicts == Verdict.ABSENT, int((verdicts == Verdict.PRESENT).sum())
+        clean = verdicts == Verdict.ABSENT
         size = int(cases["stratum_size"].iloc[0])
         _, most = count_interval(int((~clean).sum()), len(cases), size, tail=TAIL / len(samples))
         most -= int((~clean & ~(kept[images] & (images >= 0))).sum())
         most += int((kept & ~frames[selection].strata.any(axis=1)).sum())
-        checks.append(Check(covered[selection], int(clean.sum()) + found, found, int(min(most, kept.sum()))))
-    return min(checks, key=lambda check: check.most)
+        bounds.append(int(most))
+    verdicts = draws[draws["selection"].isin(samples)].drop_duplicates("case_id")["verdict"].to_numpy()
+    found, clean_images = (int((verdicts == verdict).sum()) for verdict in SETTLED)
+    return Check(covered[max(frames)], found + clean_images, found, min(*bounds, int(kept.sum())))

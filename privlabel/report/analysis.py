@@ -109,7 +109,7 @@ class Analysis:
 
     @property
     def lack_for_ranking(self) -> str | None:
-        if not np.isnan(self.results.p_error).all():
+        if not (self.lack_of_labels or np.isnan(self.results.p_error).all()):
             return None
         return (
             self.lack_of_scores or self.lack_of_labels or "No model has seen a labelled image. Check the labels' ids."

@@ -15,6 +15,7 @@ from privlabel.core.reviews import Kind
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study
+from privlabel.core.study.edits import edited_cells
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
 from privlabel.core.study.splits import in_split
@@ -92,6 +93,11 @@ class Results:
     def withheld(self) -> Mask:
         """Over the catalog's images."""
         return np.isin(self.catalog.contents, list(withheld_contents(self.study)))
+
+    @cached_property
+    def edited(self) -> Mask:
+        """(the catalog's images, attributes): the labels that were set in the viewer."""
+        return edited_cells(self.study, self.catalog, self.taxonomy)
 
     @cached_property
     def whole(self) -> Ratings:

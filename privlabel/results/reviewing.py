@@ -37,7 +37,8 @@ def review_pool(results: Results, exclude: Sequence[str] | None, *, include_nudi
     )
     frames, verdicts = store.load_frames(results.study, catalog, Design.ROUND), np.full(allowed.shape, UNKNOWN, np.int8)
     fill_verdicts(results.study, catalog, results.taxonomy, verdicts)
-    return Pool(results.whole, results.estimates, allowed, placed, frames, verdicts, results.withheld & results.usable)
+    withheld = results.withheld & results.usable
+    return Pool(results.whole, results.estimates, allowed, placed, frames, verdicts, results.edited, withheld)
 
 
 def positions_in(names: Sequence[str], column: "pd.Series[str]") -> Positions:

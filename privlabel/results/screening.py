@@ -2,17 +2,19 @@
 
 import json
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from privlabel.annotation import store
-from privlabel.core.ratings import PRESENT, Floats, is_decided
-from privlabel.core.reviews import Kind, Standing
+from privlabel.annotation.exports import AnswerState
+from privlabel.core.ratings import PRESENT, Floats, Mask, is_decided, raters_of
+from privlabel.core.reviews import SETTLED, Kind, Standing, Verdict
 from privlabel.core.study.database import Study
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design
-from privlabel.evaluation.designs.screening import Check, check_of
+from privlabel.evaluation.designs.screening import check_of
 from privlabel.models.panels import short_name
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
@@ -36,7 +38,7 @@ def flagged_table(results: Results) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "image": results.ratings.images,
-            "score": np.fmax.reduce(scores, axis=1),
+            "score": np.where(_found_in_screening(results)[results.in_split], 1, np.fmax.reduce(scores, axis=1)),
             "attributes": seen,
             "withheld": results.withheld[results.in_split].astype(int),
         }
@@ -44,15 +46,31 @@ def flagged_table(results: Results) -> pd.DataFrame:
     return table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
-def screened_for(study: Study) -> list[str] | None:
-    """The attributes for which flagged images were last withheld."""
-    stored = study.fact(_SCREENED_FOR)
-    return None if stored is None else list(json.loads(stored))
+def screened_for(study: Study) -> dict[str, float]:
+    """The attributes for which flagged images were withheld, and above which score."""
+    return dict(json.loads(study.fact(_SCREENED_FOR) or "{}"))
 
 
-def note_screening(results: Results) -> None:
-    ids = [results.taxonomy[position].id for position in results.attributes if results.asked[position]]
-    results.study.set_fact(_SCREENED_FOR, json.dumps(ids))
+def note_screening(results: Results, above: float) -> None:
+    scores = screened_for(results.study)
+    for name in (results.taxonomy[position].id for position in results.attributes if results.asked[position]):
+        scores[name] = min(above, scores.get(name, 1))
+    results.study.set_fact(_SCREENED_FOR, json.dumps(scores))
+
+
+def doubted_in_screening(results: Results) -> list[int]:
+    """The pictures of unsettled cases in which someone has seen something."""
+    unsettled = [item for item in results.judged if item.case.covers and item.verdict not in SETTLED]
+    return [
+        item.case.picture for item in unsettled if any(a.state == AnswerState.PRESENT for a in item.answers.values())
+    ]
+
+
+def _found_in_screening(results: Results) -> Mask:
+    """Over the catalog's images."""
+    draws = results.all_draws
+    found = draws[(draws["kind"] == Kind.SCREEN) & (draws["verdict"] == Verdict.PRESENT)]
+    return np.isin(results.catalog.names, found["image"][found["state"] != Standing.OUTDATED])
 
 
 @dataclass(frozen=True)
@@ -60,43 +78,52 @@ class Screening:
     attributes: list[str]
     """Their names."""
     models: list[str]
+    above: float | None
     withheld: int
     kept: int
     flagged: int
     """Kept images in which the models see one of the attributes."""
     unseen: int
-    """Kept images that no model has looked at."""
-    check: Check | None
-
-    @property
-    def outcome(self) -> str:
-        """About the kept images."""
-        if not (self.check and self.check.answered):
-            return "Nobody has checked a random sample of them, so the share that shows one of these is unknown."
-        return (
-            f"People who saw no score checked {self.check.answered:,} of them, drawn at random, and found one of these "
-            f"in {self.check.found:,}. With 97.5% confidence, at most {self.check.most:,} of the "
-            f"{count(self.kept, 'image')} ({self.check.most / max(1, self.kept):.1%}) still show one."
-        )
+    """Kept images in which no model has looked for one of them."""
+    most: int | None
+    """An upper bound on the kept images that show what the sample was checked for."""
+    outcome: str
 
 
-def screening_of(results: Results) -> Screening | None:
-    """None unless flagged images were withheld, or a sample was drawn. `results` is of the whole study."""
-    kept, draws = results.usable & ~results.withheld, results.all_draws
-    draws = draws[draws["kind"] == Kind.SCREEN]
+def screening_of(results: Results, kept: Mask | None = None) -> Screening | None:
+    """None unless flagged images were withheld, or a sample was drawn. `results` is of the whole study.
+
+    `kept` is the images to describe, by default all that are not withheld.
+    """
+    kept = results.usable & ~results.withheld if kept is None else kept
+    draws = results.all_draws[results.all_draws["kind"] == Kind.SCREEN]
     images = positions_in(results.catalog.names, draws["image"])
     placed = draws.assign(image=np.where(draws["state"] == Standing.OUTDATED, -1, images))
     check = check_of(placed, store.load_frames(results.study, results.catalog, Design.SCREEN), kept)
-    named = np.flatnonzero(np.isin(results.taxonomy.ids, screened_for(results.study) or [])).tolist()
-    if not (attributes := check.attributes if check else named):
+    taxonomy, thresholds = results.taxonomy, screened_for(results.study)
+    sampled = check.attributes if check else []
+    if not (attributes := [a for a, item in enumerate(taxonomy) if item.id in thresholds or a in sampled]):
         return None
-    highest = np.fmax.reduce(presence(results)[kept][:, attributes], axis=1)
+    scores, found = presence(results)[kept], _found_in_screening(results)[kept]
+    most, outcome = None, "Nobody has checked a random sample of them, so the share that shows one of these is unknown."
+    if check and check.answered:
+        known = found | (results.whole.corrected[kept][:, sampled] == PRESENT).any(axis=1)
+        most = max(check.most, int(known.sum()))
+        what = "one of these" if sampled == attributes else " or ".join(taxonomy[a].name for a in sampled)
+        outcome = (
+            f"People who saw no score checked {count(check.answered, 'image')}, drawn at random, and found {what} in "
+            f"{check.found:,}. With 97.5% confidence, at most {most:,} of the {count(int(kept.sum()), 'image')} "
+            f"({most / max(1, kept.sum()):.1%}) still show that."
+        )
+    voted = raters_of(results.whole.answers)[:, attributes].any(axis=1)
     return Screening(
-        [results.taxonomy[position].name for position in attributes],
-        [short_name(run.model) for run in results.runs],
+        [taxonomy[position].name for position in attributes],
+        [short_name(run.model) for run in (*results.encodings, *compress(results.whole.runs, np.asarray(voted)))],
+        max(thresholds.values(), default=None),
         int((results.usable & results.withheld).sum()),
         int(kept.sum()),
-        int((highest > SEEN).sum()),
-        int(np.isnan(highest).sum()),
-        check,
+        int((found | (scores[:, attributes] > SEEN).any(axis=1)).sum()),
+        int(np.isnan(results.observed_score[kept][:, attributes]).any(axis=1).sum()),
+        most,
+        outcome,
     )

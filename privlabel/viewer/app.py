@@ -1,8 +1,9 @@
 """The page's server."""
 
+import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ from werkzeug.exceptions import HTTPException
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images import UnreadableImageError, jpeg_bytes, load_image
 from privlabel.core.ratings import ABSENT, PRESENT, ImageFile, is_decided
-from privlabel.core.study.database import open_study
+from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.edits import undo_edits
-from privlabel.core.study.withheld import set_withheld
+from privlabel.core.study.withheld import set_withheld, undoing
 from privlabel.report.thumbnails import blur
 from privlabel.viewer.gallery import REVIEW_STATES, Gallery, load_gallery
 from privlabel.viewer.guard import guard
@@ -36,6 +37,7 @@ class Viewer:
     gallery: Gallery
     search: TextSearch
     after_withholding: Callable[[], None]
+    _undoing: dict[int, Callable[[Study], None]] = field(default_factory=dict)
 
     def page(self) -> str:
         gallery = self.gallery
@@ -75,9 +77,10 @@ class Viewer:
         names, name = self._current().ratings.images, request.args.get("open", "")
         return {"image": names.index(name) if name in names else None}
 
-    def details(self, image: int) -> Json:
+    def details(self) -> Json:
         gallery = self._current()
-        return gallery.details(_known(gallery, image))
+        self._reread_withheld(gallery)
+        return gallery.details(*_cells(gallery)[0])
 
     def photo(self, image: int) -> Response:
         gallery = self._current()
@@ -93,33 +96,36 @@ class Viewer:
             abort(404, f"Cannot show it: {error}.")
 
     def label(self) -> Json:
-        gallery = self._current()
+        gallery, label = self._current(), PRESENT if _given("present", bool) else ABSENT
         with open_study(self.folder) as study:
-            return {
-                "action": gallery.set_labels(study, _cells(gallery), PRESENT if _given("present", bool) else ABSENT)
-            }
-
-    def undo(self) -> Json:
-        with open_study(self.folder) as study:
-            undo_edits(study, _given("action", int))
-            self.gallery.reread_labels(study)
-        return {}
+            action = gallery.set_labels(study, _cells(gallery), label)
+        return self._undoable(partial(undo_edits, action=action))
 
     def withhold(self) -> Json:
-        """Returns the cells of the images that this has changed."""
         gallery, withheld = self._current(), _given("withheld", bool)
-        with open_study(self.folder) as study:
-            gallery.reread_withheld(study)
-            cells = [cell for cell in _cells(gallery) if gallery.withheld[cell[0]] != withheld]
-            set_withheld(study, [int(gallery.catalog.contents[image]) for image, _ in cells], lifted=not withheld)
-            gallery.reread_withheld(study)
+        files = [file for image, _ in _cells(gallery) if (file := gallery.catalog.files[image])]
+        with open_study(self.folder) as study, study.writing():
+            undo = undoing(study, [file.picture for file in files])
+            set_withheld(study, [file.content for file in files], lifted=not withheld)
         self.after_withholding()
-        return {"cells": cells}
+        return self._undoable(undo)
+
+    def undo(self) -> Json:
+        gallery = self._current()
+        with open_study(self.folder) as study:
+            (self._undoing.pop(_given("action", int), None) or abort(404, "That is undone already."))(study)
+            gallery.reread_labels(study)
+        self.after_withholding()
+        return {}
 
     def reload(self) -> Json:
         with open_study(self.folder) as study:
             self.gallery = load_gallery(study)
         return {}
+
+    def _undoable(self, undo: Callable[[Study], None]) -> Json:
+        self._undoing[action := secrets.randbits(50)] = undo
+        return {"action": action}
 
     def _current(self) -> Gallery:
         if request.args.get("edition") != (gallery := self.gallery).edition:
@@ -139,9 +145,8 @@ def make_app(viewer: Viewer, token: str) -> Flask:
     app.get("/")(viewer.page)
     app.get("/view")(viewer.view)
     app.get("/find")(viewer.find)
-    app.get("/details/<int:image>")(viewer.details)
     app.get("/photo/<int:image>")(viewer.photo)
-    for method in (viewer.tiles, viewer.label, viewer.undo, viewer.withhold, viewer.reload):
+    for method in (viewer.tiles, viewer.details, viewer.label, viewer.undo, viewer.withhold, viewer.reload):
         app.post(f"/{method.__name__}")(method)
     app.register_error_handler(PrivlabelError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
@@ -174,4 +179,4 @@ def _cells(gallery: Gallery) -> list[tuple[int, int]]:
                 cells.append((_known(gallery, image), attribute))
             case _:
                 abort(400, "A cell is an image's and an attribute's number.")
-    return cells
+    return cells or abort(400, "The request names no image.")

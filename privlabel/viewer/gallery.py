@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, Run, is_decided
+from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, Run, is_decided
 from privlabel.core.reviews import Standing, Verdict
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
-from privlabel.core.study.edits import fill_edits, save_edits
+from privlabel.core.study.edits import edited_cells, save_edits
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.splits import load_named_sets
 from privlabel.core.study.withheld import withheld_contents
@@ -52,7 +52,7 @@ class Gallery:
             now = load_ratings(study, [], self.catalog)
             if now.taxonomy.ids == self.ratings.taxonomy.ids:
                 self.ratings = replace(self.ratings, verified=now.verified)
-            self.edited = _edited(study, self.catalog, self.ratings)
+            self.edited = edited_cells(study, self.catalog, self.ratings.taxonomy)
 
     def reread_withheld(self, study: Study) -> None:
         self.withheld = np.isin(self.catalog.contents, list(withheld_contents(study)))
@@ -76,13 +76,14 @@ class Gallery:
     def tile(self, image: int, attribute: int) -> dict[str, Any]:
         return {"name": self.ratings.images[image], **self._marks(image), **self._cell(image, attribute)}
 
-    def details(self, image: int) -> dict[str, Any]:
-        """Every attribute that has a score or a label, the likeliest first."""
+    def details(self, image: int, chosen: int) -> dict[str, Any]:
+        """The chosen attribute, and every other that has a score or a label, the likeliest first."""
         ratings = self.ratings
         alone = ratings.with_images(np.arange(len(ratings.images)) == image)
         suspects = suspects_table(alone, self.score[[image]], self.p_error[[image]])
         reasons = dict(zip(suspects["attribute"], suspects["why"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
+        known[chosen] = True
         rows = []
         for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
             raters = {run.name: scores[0, attribute] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
@@ -132,14 +133,8 @@ def load_gallery(study: Study) -> Gallery:
             results.usable,
             to_blur(results),
             results.withheld,
-            _edited(study, catalog, ratings),
+            results.edited,
         )
-
-
-def _edited(study: Study, catalog: Catalog, ratings: Ratings) -> Mask:
-    edits = np.full(ratings.labels.shape, UNKNOWN, np.int8)
-    fill_edits(study, catalog, ratings.taxonomy, edits)
-    return is_decided(edits)
 
 
 def _number(value: float) -> float | None:

@@ -69,4 +69,6 @@ class SimulatedReview:
     def _refit(self):
         draws = pd.DataFrame(self.rows, columns=COLUMNS).assign(settled_by="annotators", answers=self.annotators)
         allowed, withheld = np.ones(self.truth.shape, bool), np.zeros(len(self.truth), bool)
-        return Pool(self.ratings, self.fit(self.ratings), allowed, draws, self.frames, self.ratings.verified, withheld)
+        return Pool(
+            self.ratings, self.fit(self.ratings), allowed, draws, self.frames, self.ratings.verified, ~allowed, withheld
+        )

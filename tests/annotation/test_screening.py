@@ -52,17 +52,31 @@ def test_what_a_screening_finds_is_withheld_and_the_card_bounds_the_rest(screene
     kept = len(NAMES) - 3
     assert privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1").facts["images"] == kept
     card = (tmp_path / "v1" / "README.md").read_text()
-    assert f"3 were withheld, and {kept} kept" in card
+    assert f"3 images of the original folder were withheld. This release has {kept}." in card
     assert f"at most {kept - 5} of the {kept} images" in card
     page = privlabel.write_report(study=screened.study).report.read_text()
     assert f"counting every withheld image, at most {kept - 2} show" in page
+    assert "Likely label errors</h2>" not in page
+
+    privlabel.review_withhold(list(cases["image"][1:3]), study=screened.study)
+    privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
+    card = (tmp_path / "v1" / "README.md").read_text()
+    assert f"at most {kept - 5} of the {kept - 2} images" in card
+    assert "Labels added: 6." in card
+
+
+def test_an_image_that_anyone_has_seen_something_in_is_not_released(screened, tmp_path):
+    keys = screened.push(selection="screen", budget=3)
+    screened.pull({keys[0]: [annotation(2, "present")], keys[1]: [annotation(2, "present"), annotation(3, "absent")]})
+    released = privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
+    assert released.facts["images"] == len(NAMES) - 2
 
 
 def test_a_release_without_a_sample_claims_no_bound(screened, tmp_path):
     privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a90_email"])
     privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
     card = (tmp_path / "v1" / "README.md").read_text()
-    assert [text for text in ("Nobody has checked", "No model has looked at 1", "1 were") if text not in card] == []
+    assert [text for text in ("Nobody has checked", "In 1 of them", "above 0.5") if text not in card] == []
     with pytest.raises(PrivlabelError, match="label --attributes a4_gender"):
         privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a4_gender"])
 
@@ -81,7 +95,9 @@ def test_the_bound_holds_what_is_left(private):
     coverage = 0
     for found in range(min(private, 30) + 1):
         draws = pd.DataFrame({"image": range(100), "verdict": ["present"] * found + ["absent"] * (100 - found)})
-        check = check_of(draws.assign(selection=1, stratum_size=1000), {1: frame}, np.arange(1007) >= found)
+        check = check_of(
+            draws.assign(selection=1, stratum_size=1000, case_id=range(100)), {1: frame}, np.arange(1007) >= found
+        )
         coverage += stats.hypergeom.pmf(found, 1000, private, 100) * (private - found + 7 <= check.most)
     assert coverage >= 0.975
     assert check.most < 450

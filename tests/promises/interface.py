@@ -105,6 +105,14 @@ def parses(line):
         return False
 
 
+def _kept(item, now):
+    """To require less breaks nothing."""
+    if not item.startswith("requires "):
+        return item in now
+    allowed = {"nothing", *item.removeprefix("requires ").split(", ")}
+    return any(set(one.removeprefix("requires ").split(", ")) <= allowed for one in now if one.startswith("requires "))
+
+
 def broken(promised, now, changelog):
     """What was promised and is gone, unless one entry of the changelog names it and gives an upgrade step."""
     entries = [entry for entry in re.split(r"^(?:- |#)", changelog, flags=re.M) if "Upgrade:" in entry]
@@ -114,7 +122,7 @@ def broken(promised, now, changelog):
         word = _owner_word(owner) if owner not in now or item.startswith("requires ") else _word_of(item)
         return any(_names(entry, _owner_word(owner)) and _names(entry, word) for entry in breaks)
 
-    gone = [(owner, item) for owner, items in promised.items() for item in items if item not in now.get(owner, ())]
+    gone = [(owner, item) for owner, items in promised.items() for item in items if not _kept(item, now.get(owner, ()))]
     lost = [(owner, item) for owner, item in gone if owner != "examples" and not recorded(owner, item)]
     excused = [(owner, item) for owner, item in gone if owner.startswith("privlabel") and recorded(owner, item)]
     for line in promised["examples"]:

@@ -109,6 +109,24 @@ def test_an_edit_changes_the_label_and_no_estimate(full, client, tmp_path):
     assert {cells(review.export("labels"))[cell] for cell in cells(drawn)} == {0}
 
 
+def test_undoing_a_withholding_leaves_no_exemption_behind(full, client, tmp_path):
+    Image.open(tmp_path / "photos" / "001.jpg").resize((128, 96)).save(tmp_path / "photos" / "copy.jpg")
+    privlabel.import_images(tmp_path / "photos", study=full)
+    client.post("/undo", **client.post("/withhold", cells=[[1, 0]], withheld=True).json())
+    privlabel.review_withhold(["copy.jpg"], study=full)
+    assert set(privlabel.export("flagged", study=full).query("withheld == 1")["image"]) == {"001.jpg", "copy.jpg"}
+
+
+def test_editing_every_label_proves_nothing(full, client, tmp_path):
+    review = ByFile(full, tmp_path)
+    review.push(budget=30)
+    before = review.answer_truly(TRUTH).progress.iloc[0]
+    positions = [privlabel.taxonomy()["id"].tolist().index(name) for name in TRUTH]
+    client.post("/label", cells=[[image, position] for image in range(40) for position in positions], present=True)
+    after = review.export("progress").iloc[0]
+    assert (after["found"], after["left_high"]) == (before["found"], 39 * 6 - 30)
+
+
 def test_an_image_that_gets_a_class_loses_its_other(study, tmp_path):
     names = [f"{n:02}.jpg" for n in range(30)]
     privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)

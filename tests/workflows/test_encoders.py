@@ -74,7 +74,7 @@ def test_encoders_alone_rank_every_label_and_feed_a_review(quick, tmp_path):
     page = html.unescape((study / "report.html").read_text())
     assert "An encoder goes by its captions alone" in page
     assert ">nan" not in page
-    privlabel.review_push(study=study, output=tmp_path / "tasks.json", budget=5, controls=0, include_nudity=True)
+    privlabel.review_push(study=study, output=tmp_path / "tasks.json", budget=5, random=0, include_nudity=True)
     cases = privlabel.export("reviews", study=study)
     assert set(zip(cases["image"], cases["attribute"], strict=True)) == set(
         map(tuple, suspects.iloc[:5, :2].to_numpy())

@@ -21,7 +21,7 @@ def follow(study, start):
 def test_it_leads_from_votes_to_a_release(tmp_path):
     study, (_, labels, votes) = tmp_path / "my study", simulated_tables(30)
     privlabel.import_votes(votes, study=study)
-    assert steps(study) == ["import images FOLDER", "import labels FILE", "report"]
+    assert steps(study) == ["import images FOLDER", "browse", "import labels FILE", "report"]
     privlabel.import_images(make_images(tmp_path / "photos", *labels.index), study=study)
     assert steps(study)[-1] == "review push --selection unlabelled"
     privlabel.import_labels(labels, study=study)

@@ -3,7 +3,9 @@
 import secrets
 from collections.abc import Mapping
 
-from privlabel.core.ratings import UNKNOWN, Codes, Ratings
+import numpy as np
+
+from privlabel.core.ratings import UNKNOWN, Codes, Mask, Ratings, is_decided
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.taxonomy import Taxonomy
@@ -39,6 +41,12 @@ def load_edits(study: Study, catalog: Catalog) -> list[tuple[int, str, int | Non
         for picture, file, attribute, old, new, created in rows
         if (image := catalog.find_picture(picture, file)) is not None
     ]
+
+
+def edited_cells(study: Study, catalog: Catalog, taxonomy: Taxonomy) -> Mask:
+    edits = np.full((len(catalog.names), len(taxonomy)), UNKNOWN, np.int8)
+    fill_edits(study, catalog, taxonomy, edits)
+    return is_decided(edits)
 
 
 def fill_edits(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:

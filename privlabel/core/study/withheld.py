@@ -1,6 +1,7 @@
 """Pictures that are kept out of review, reports and releases, in whatever bytes they come."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 
 from privlabel.core.study.database import Study
 
@@ -66,3 +67,23 @@ def pass_on_withholding(study: Study, earlier: int, content: int) -> bool:
         (content, earlier),
     )
     return bool(added.rowcount)
+
+
+def let_back_in(study: Study) -> set[int]:
+    """The pictures."""
+    return {picture for (picture,) in study.db.execute("SELECT content FROM withheld WHERE lifted")}
+
+
+def undoing(study: Study, pictures: Iterable[int | None]) -> Callable[[Study], None]:
+    """A function that makes these pictures, and their copies, as withheld as they are now."""
+    own = """FROM withheld
+             WHERE content IN (SELECT value FROM json_each(?1)) OR copy_of IN (SELECT value FROM json_each(?1))"""
+    listed = (json.dumps(list(pictures)),)
+    rows = study.db.execute(f"SELECT * {own}", listed).fetchall()
+
+    def undo(later: Study) -> None:
+        with later.writing():
+            later.db.execute(f"DELETE {own}", listed)
+            later.db.executemany("INSERT OR REPLACE INTO withheld VALUES (?, ?, ?, ?)", rows)
+
+    return undo

@@ -16,14 +16,12 @@ def screening(analysis: Analysis) -> Section:
     )
     section.add(Text(f"Screened for: {some(found.attributes, 20)}."))
     if found.flagged or found.unseen:
-        section.add(
-            Text(f"Of those kept, {found.flagged:,} are still flagged, and no model has seen {found.unseen:,}.")
-        )
-    if found.check and found.check.answered:
-        most = found.withheld + found.check.most
+        section.add(Text(f"Of those kept, {found.flagged:,} are still flagged, and {found.unseen:,} not fully scored."))
+    if found.most is not None:
+        most = found.withheld + found.most
         section.add(
             Text(
-                f"In the original folder, counting every withheld image, at most {most:,} show one of these "
+                f"In the original folder, counting every withheld image, at most {most:,} show that "
                 f"({most / images:.1%}). Every other figure of this report is about that folder too."
             )
         )

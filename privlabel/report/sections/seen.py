@@ -28,7 +28,8 @@ def what_is_seen(analysis: Analysis) -> Section:
     has_present, has_absent = (((panel.corrected == label) & answered).any(axis=0) for label in (PRESENT, ABSENT))
     checked = has_present & has_absent
     names = np.array([item.name + ("" if checked[a] else f" {_UNCHECKED}") for a, item in enumerate(panel.taxonomy)])
-    labelled = is_decided(panel.corrected) & answered
+    # Whoever edits a label has seen its score, which that label would then flatter.
+    labelled = is_decided(panel.corrected) & answered & ~analysis.results.edited[analysis.results.in_split]
     quality = np.array([ranking_quality(panel.corrected[rows, a], score[rows, a]) for a, rows in enumerate(labelled.T)])
     by_attribute = pd.DataFrame(
         {

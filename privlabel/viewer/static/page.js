@@ -15,17 +15,18 @@ function remember(changes, { replace = false } = {}) {
 
 async function followAddress() {
   const { token: _, open, ...view } = Object.fromEntries(new URLSearchParams(location.search));
-  for (const field of form.elements) if (field.name) field.value = view[field.name] ?? "";
+  for (const field of form.elements) if (field.name && field !== document.activeElement) field.value = view[field.name] ?? "";
   const wanted = JSON.stringify(view);
   if (wanted !== shownView) {
     shownView = wanted;
+    byId("unlike").hidden = !view.like;
+    grid.show({ images: [], attributes: [] }); // If the new view fails, no key acts on the old one.
+    showCount();
     say(view.text ? "Searching. The first search loads a model." : "");
     const answer = await ask("/view", { parameters: view });
-    if (wanted !== shownView) return;
     say("");
     total = answer.of;
     grid.show(answer);
-    byId("unlike").hidden = !view.like;
     showCount();
   }
   const place = open === undefined ? -1 : grid.images.indexOf((await ask("/find", { parameters: { open } })).image);
@@ -46,16 +47,19 @@ function showCount() {
 }
 
 async function openAt(place) {
+  const replace = viewer.isOpen;
   say("");
   grid.moveTo(place);
   await viewer.open(grid.cell(grid.cursor));
-  if (viewer.isOpen) remember({ open: viewer.facts.name }, { replace: true });
+  if (viewer.isOpen) remember({ open: viewer.facts.name }, { replace });
 }
+
+const places = () => (grid.selected.size ? [...grid.selected] : [grid.cursor]);
 
 /** What a key acts on: the open image, else the selection, else the cursor's. */
 function targets() {
   if (viewer.isOpen) return [[viewer.image, viewer.attribute]];
-  return (grid.selected.size ? [...grid.selected] : [grid.cursor]).map((place) => grid.cell(place));
+  return places().map((place) => grid.cell(place));
 }
 
 async function factsOfCurrent() {
@@ -69,26 +73,23 @@ async function changed(text) {
 
 async function label(present) {
   const cells = targets();
-  const { action } = await ask("/label", { body: { cells, present } });
-  undoing.push(() => ask("/undo", { body: { action } }));
+  undoing.push(await ask("/label", { body: { cells, present } }));
   const attributes = new Set(cells.map(([, attribute]) => study.attributes[attribute]));
   const what = attributes.size === 1 ? [...attributes][0] : "The attribute shown";
   await changed(`${what} is ${present ? "present" : "absent"} in ${count(cells.length, "image")}.`);
 }
 
 async function withhold() {
-  // One key does both. It lets images back in only if all of them are withheld.
-  const wanted = targets();
-  let withheld = true;
-  let { cells } = await ask("/withhold", { body: { cells: wanted, withheld } });
-  if (!cells.length) ({ cells } = await ask("/withhold", { body: { cells: wanted, withheld: (withheld = false) } }));
-  undoing.push(() => ask("/withhold", { body: { cells, withheld: !withheld } }));
+  // It lets images back in only if the page shows all of them as withheld.
+  const cells = targets(), shown = viewer.isOpen ? [viewer.facts] : places().map((place) => grid.facts.get(place));
+  const withheld = !shown.every((facts) => facts?.withheld);
+  undoing.push(await ask("/withhold", { body: { cells, withheld } }));
   await changed(`${count(cells.length, "image")} ${withheld ? "withheld" : "let back in"}.`);
 }
 
 async function undo() {
   if (!undoing.length) return say("Nothing to undo.");
-  await undoing.at(-1)();
+  await ask("/undo", { body: undoing.at(-1) });
   undoing.pop();
   await changed("Undone.");
 }
@@ -149,13 +150,13 @@ const inViewer = {
   Escape: () => byId("viewer").close(),
 };
 
-// Keys take effect in the order in which they were pressed, however long the server takes.
+// Keys, clicks and changes of view take effect in their order, however long the server takes.
 let queue = Promise.resolve();
-function press(key, event = {}) {
-  queue = queue
-    .then(() => (grid.images.length || key === "u") && (viewer.isOpen ? inViewer : inGrid)[key]?.(event))
-    .catch((error) => say(error.message, true));
+function inTurn(work) {
+  queue = queue.then(work).catch((error) => say(error.message, true));
 }
+const act = (key, event = {}) => (grid.images.length || key === "u") && (viewer.isOpen ? inViewer : inGrid)[key]?.(event);
+const press = (key, event) => inTurn(() => act(key, event));
 
 addEventListener("keydown", (event) => {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
@@ -177,11 +178,13 @@ byId("grid").addEventListener("click", (event) => {
   const tile = event.target.closest(".tile");
   if (!tile) return;
   const place = Number(tile.dataset.place), facts = grid.facts.get(place);
-  if (event.shiftKey) select(() => grid.selectRange(grid.cursor, place));
-  grid.moveTo(place);
-  if (event.shiftKey) return;
-  if (event.ctrlKey || event.metaKey || event.target.tagName !== "IMG") press(" ");
-  else press(facts && isBlurred(grid.images[place], facts) ? "r" : "Enter");
+  inTurn(() => {
+    if (event.shiftKey) select(() => grid.selectRange(grid.cursor, place));
+    grid.moveTo(place);
+    if (event.shiftKey) return;
+    if (event.ctrlKey || event.metaKey || event.target.tagName !== "IMG") return act(" ");
+    return act(facts && isBlurred(grid.images[place], facts) ? "r" : "Enter");
+  });
 });
 byId("photo").addEventListener("click", () => press("r"));
 byId("viewer").addEventListener("close", () => {
@@ -190,16 +193,20 @@ byId("viewer").addEventListener("close", () => {
   byId("grid").focus({ preventScroll: true });
 });
 
-form.addEventListener("change", ({ target }) => go({ [target.name]: target.value, ...(target.name === "text" && { like: "" }) }));
+form.addEventListener("change", ({ target: { name, value } }) => {
+  inTurn(() => go({ [name]: value, ...(name === "text" && { like: "" }) }));
+});
 form.addEventListener("keydown", ({ key, target }) => key === "Enter" && target.name && byId("grid").focus());
 form.addEventListener("submit", (event) => event.preventDefault());
 byId("more").addEventListener("click", ({ target }) => (target.ariaExpanded = target.ariaExpanded !== "true"));
-byId("unlike").addEventListener("click", () => go({ like: "" }));
+byId("unlike").addEventListener("click", () => inTurn(() => go({ like: "" })));
 byId("reload").addEventListener("click", async () => {
   say("Reading the study again. A large one takes minutes.");
   await ask("/reload", { body: {} });
   location.reload();
 });
-addEventListener("popstate", followAddress);
+addEventListener("popstate", () => inTurn(followAddress));
+// Copies are withheld a little after their original, and others may withhold too.
+setInterval(() => document.hidden || grid.refresh().catch(() => {}), 5000);
 byId("grid").focus();
-followAddress();
+inTurn(followAddress);

@@ -17,7 +17,7 @@ const viewer = {
     }
     Object.assign(this, { image, attribute });
     if (!this.isOpen) byId("viewer").showModal();
-    const facts = await ask(`/details/${image}`);
+    const facts = await ask("/details", { body: { cells: [[image, attribute]] } });
     if (image !== this.image) return;
     this.facts = facts;
     this.draw();

@@ -23,7 +23,7 @@ from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.outputs import find_outputs, note_output
 from privlabel.core.study.splits import load_partition, split_names
-from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.study.withheld import let_back_in, note_flags, withheld_contents
 from privlabel.core.wording import count, some
 from privlabel.curation import release_files, releases
 from privlabel.curation.origins import note_study
@@ -32,7 +32,7 @@ from privlabel.curation.releases import Release
 from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
-from privlabel.results.screening import screening_of
+from privlabel.results.screening import doubted_in_screening, screening_of
 from privlabel.workflows.withholding import enforce_withholding
 
 _TRACKED = "folder_is_known"
@@ -79,6 +79,9 @@ def release_create(
     kind = "vispr" if format == "vispr" else "release"
     check_replaceable(folder := Path(output).expanduser().resolve(), kind)
     with open_study(study) as opened:
+        if doubted := set(doubted_in_screening(Results(opened))) - let_back_in(opened) - set(withheld_contents(opened)):
+            note_flags(opened, [(picture, "the screening") for picture in doubted])
+            log.info("Withholding %s in which one annotator saw something private.", count(len(doubted), "image"))
         enforce_withholding(opened)
         with opened.reading():  # The fit can take minutes, for which no writer should wait.
             measured = {} if releases.load_release(opened, version) else _measured(Results(opened))
@@ -122,6 +125,8 @@ def _write(
     if not kept.any():
         raise PrivlabelError(f"Every image of {frozen.version} is withheld. Delete any folder that holds it.")
     release = frozen.with_rows(kept)
+    if release.facts.get("screened"):
+        release = _with_screening(study, release)
     manifest = {
         "kind": kind,
         "version": release.version,
@@ -147,9 +152,19 @@ def _write(
 
 def _measured(results: Results) -> dict[str, Any]:
     """What the card says of the labels' errors and of the screening."""
-    screening = screening_of(results)
-    described = screening and {**vars(screening), "check": None, "outcome": screening.outcome}
-    return {"errors": _error_rates(results), "screening": described}
+    return {"errors": _error_rates(results), "screened": screening_of(results) is not None}
+
+
+def _with_screening(study: Study, release: Release) -> Release:
+    """It is about the images that are written, of which more may have been withheld since the freeze."""
+    with study.reading():
+        results, hashes = Results(study), set(release.table["sha256"])
+        kept = np.array([bool(file and file.found.sha256 in hashes) for file in results.catalog.files], bool)
+        screening = screening_of(results, kept)
+    # A sample says nothing about the images that a release has and the study has lost.
+    if not screening or screening.kept != (release.table["sha256"] != "").sum():
+        return release
+    return replace(release, facts={**release.facts, "screening": vars(screening)})
 
 
 def _error_rates(results: Results) -> dict[str, Any] | None:
@@ -164,6 +179,7 @@ def _error_rates(results: Results) -> dict[str, Any] | None:
     return {
         "labels": labels,
         "outside": progress.outside,
+        "edits": progress.edits,
         "reviewed": int(total["reviewed"]),
         "random": progress.random_cases,
         "before": [(progress.corrected + errors) / labels for errors in left],
@@ -182,7 +198,7 @@ def _freeze(study: Study, catalog: Catalog, version: str, measured: Mapping[str,
         listed[images[images != GONE]] = True
     table, taxonomy = releases.release_table(ratings, splits, answers, listed)
     table = table[~releases.withheld_rows(study, catalog, table)]
-    if table.empty or not (len(taxonomy) or measured.get("screening")):
+    if table.empty or not (len(taxonomy) or measured.get("screened") or withheld_contents(study)):
         raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
     facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
         "unresolved": int(((reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)).sum()),

@@ -60,7 +60,9 @@ def _screening_sample(results: Results, pool: Pool, options: SelectionOptions) -
         log.info("The last sample still has open cases, so no new one is drawn.")
         return Selection([])
     asked = list(compress(results.taxonomy.ids, results.asked))
-    attributes = options.get("attributes") or screened_for(results.study) or asked or None
+    attributes = (
+        options.get("attributes") or [name for name in asked if name in screened_for(results.study)] or asked or None
+    )
     return select_for_screening(pool, options | {"attributes": attributes}, earlier["selection"].nunique())
 
 

@@ -14,7 +14,7 @@ from privlabel.core.messages import log
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.files import StoredFile
-from privlabel.core.study.withheld import set_withheld
+from privlabel.core.study.withheld import let_back_in, set_withheld
 from privlabel.core.wording import count
 from privlabel.results.results import SEEN, Results
 from privlabel.results.screening import note_screening, presence
@@ -43,14 +43,17 @@ def review_withhold(
         raise PrivlabelError("--undo would also let in what people have withheld. Name the images, or use `browse`.")
     if above is not None and not 0 <= above < 1:
         raise PrivlabelError(f"--above {above} is out of range. Give a score from 0 to below 1.")
+    above = SEEN if above is None else above
     with open_study(study) as opened:
         results = Results(opened, attribute_names=attributes)
         with opened.reading():
-            files = _flagged(results, SEEN if above is None else above) if flagged else _named(results.catalog, keys)
+            files = _flagged(results, above) if flagged else _named(results.catalog, keys)
+        if flagged and (again := len(let_back_in(opened) & {file.picture for file in files})):
+            log.warning("This withholds %s that you had let back in.", count(again, "image"))
         with opened.writing():
             set_withheld(opened, [content for f in files for content in (f.content, f.picture) if content], lifted=undo)
             if flagged:
-                note_screening(results)
+                note_screening(results, above)
         enforce_withholding(opened)
         later = "The next push sends any open cases." if undo else "The next pull withdraws any open tasks."
         log.info("%s %s. %s", "No longer withholding" if undo else "Withholding", count(len(files), "image"), later)
