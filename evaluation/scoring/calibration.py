@@ -19,7 +19,7 @@ from privlabel.evaluation.scoring.context import (
     signs_of,
     strongest,
 )
-from privlabel.evaluation.scoring.evidence import VOTE_SHARE, Evidence, vote_probabilities
+from privlabel.evaluation.scoring.evidence import Evidence, vote_probabilities
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
 from privlabel.evaluation.scoring.probes import predict_from_others
 
@@ -110,8 +110,7 @@ def _weigh_pixels(fold: Fold, result: Judgement) -> None:
 def _weigh_votes(fold: Fold, result: Judgement) -> None:
     votes, pixels = fold.evidence.votes, result.log_odds.copy()
     cells = ~np.isnan(votes)
-    joined = np.where(np.isnan(pixels), votes, VOTE_SHARE * votes + (1 - VOTE_SHARE) * pixels)
-    result.log_odds[cells] = joined[cells]
+    result.log_odds[cells] = fold.evidence.with_votes(pixels)[cells]
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
         mean = _standardised(votes[rows, attribute])

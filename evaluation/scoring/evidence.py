@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings import Floats, Mask, Positions, Ratings
+from privlabel.core.ratings import PRESENT, Floats, Mask, Positions, Ratings
+from privlabel.core.run_settings import Read
 from privlabel.evaluation.scoring.captions import Vectors, caption_contrast, caption_log_odds
 from privlabel.evaluation.scoring.probes import Features, has_vector, predict_from_others, probe_features
 
@@ -41,6 +42,8 @@ class Evidence:
     """(images, attributes): `caption_contrast`, NaN without captions."""
     votes: Floats
     """(images, attributes): the log-odds of the panel's mean, NaN without a vote."""
+    read: Floats
+    """(images, attributes): the log-odds of what OCR has found, NaN where it has found nothing."""
     taught: Floats
     """(images, attributes): what the votes on other images add to `captions`, NaN if there is nothing to learn."""
 
@@ -53,9 +56,12 @@ class Evidence:
     @property
     def log_odds(self) -> Floats:
         """(images, attributes): all of the evidence, before any label."""
-        pixels = self.from_pixels
+        return self.with_votes(self.from_pixels)
+
+    def with_votes(self, pixels: Floats) -> Floats:
+        """What was read is a floor: the others cannot see small print, so their doubt says nothing against it."""
         joined = np.where(np.isnan(pixels), self.votes, VOTE_SHARE * self.votes + (1 - VOTE_SHARE) * pixels)
-        return np.where(np.isnan(self.votes), pixels, joined)
+        return np.fmax(np.where(np.isnan(self.votes), pixels, joined), self.read)
 
 
 def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Positions) -> Evidence:
@@ -66,12 +72,16 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     votes = np.full(shape, np.nan)
     for attribute in ratings.asked:
         votes[:, attribute] = logit(_mean(list(vote_probabilities(ratings, attribute)), shape[:1]))
+    read = np.full(shape, np.nan)
+    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
+        if isinstance(run.settings, Read):
+            read[answers == PRESENT] = logit(p_present[answers == PRESENT])
 
     encoded = np.zeros(shape[0], np.bool_)
     for encoding in encodings:
         encoded |= has_vector(encoding.vectors)
     if not encoded.any():
-        return Evidence(copies, encoded, None, captions, contrast, votes, np.full(shape, np.nan))
+        return Evidence(copies, encoded, None, captions, contrast, votes, read, np.full(shape, np.nan))
     features = probe_features([encoding.vectors for encoding in encodings])
     # Only the votes' share is taught, so that the models' common mistakes do not drown the captions.
     lessons = np.where(np.isnan(captions), votes, VOTE_SHARE * (votes - captions))
@@ -79,7 +89,7 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     counts = (~np.isnan(lessons)).sum(axis=0)
     taught = np.nansum(lessons, axis=0) / (counts + _HALF_TRUST_VOTED_IMAGES)
     taught = np.where(encoded[:, None] & (counts > 0), taught + predict_from_others(features, lessons, copies), np.nan)
-    return Evidence(copies, encoded, features, captions, contrast, votes, taught)
+    return Evidence(copies, encoded, features, captions, contrast, votes, read, taught)
 
 
 def vote_probabilities(ratings: Ratings, attribute: int) -> Floats:

@@ -53,7 +53,7 @@ Panel = Annotated[
 ]
 Models = Annotated[
     list[str] | None,
-    Option("--model", metavar="ID", help="A Hub id or a folder, in place of the panel. Repeat for more."),
+    Option("--model", metavar="ID", help="A Hub id, a folder or ocr, in place of the default panel. Repeat for more."),
 ]
 Device = Annotated[
     str | None, Option("--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default the best here.")

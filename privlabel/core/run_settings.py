@@ -9,7 +9,7 @@ from typing import Any, Literal
 class Engine:
     """What runs a model, and how."""
 
-    backend: Literal["transformers", "server"]
+    backend: Literal["transformers", "server", "rapidocr"]
     resolution: int
     revision: str | None = None
     dtype: str | None = None
@@ -62,9 +62,21 @@ class Embedded:
     engine: Engine
 
 
+@dataclass(frozen=True)
+class Read:
+    """Text that OCR has read, searched for details."""
+
+    engine: Engine
+
+
 Voting = Scored | Sampled
-RunSettings = Imported | Called | Voting | Embedded
-_METHODS: dict[str, type[Voting | Embedded]] = {"scored": Scored, "sampled": Sampled, "embedded": Embedded}
+RunSettings = Imported | Called | Voting | Embedded | Read
+_METHODS: dict[str, type[Voting | Embedded | Read]] = {
+    "scored": Scored,
+    "sampled": Sampled,
+    "embedded": Embedded,
+    "read": Read,
+}
 
 
 def to_fields(settings: RunSettings | Engine) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class ModelOptions(TypedDict, total=False):
     panel: str | None
     """'small' (the default), 'paper', or 'quick' for the image encoders alone."""
     models: Sequence[str] | None
-    """Hub ids or folders, in place of the panel."""
+    """Hub ids or folders, in place of the panel unless one is named."""
     resolution: int | None
     """The longer side in pixels. The default is 512 for SmolVLM and 1024 for others."""
     device: str | None
@@ -96,7 +96,8 @@ class Chosen:
 def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
     require_choice("panel", panel := options.get("panel") or "small", PANELS)
     named = [*ENCODERS, *PANELS[panel]] if encoders else PANELS[panel]
-    return list(dict.fromkeys(as_list(options.get("models") or named)))
+    given = as_list(options.get("models") or ())
+    return list(dict.fromkeys([*(named if options.get("panel") or not given else ()), *given]))
 
 
 def choose_models(options: ModelOptions, text_only: Sequence[str] = (), *, encoders: bool = False) -> Chosen:

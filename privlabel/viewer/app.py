@@ -79,8 +79,9 @@ class Viewer:
 
     def details(self) -> Json:
         gallery = self._current()
-        self._reread_withheld(gallery)
-        return gallery.details(*_cells(gallery)[0])
+        with open_study(self.folder) as study:
+            gallery.reread_withheld(study)
+            return gallery.details(study, *_cells(gallery)[0])
 
     def photo(self, image: int) -> Response:
         gallery = self._current()

@@ -14,6 +14,7 @@ from privlabel.core.study.database import Study
 from privlabel.core.study.edits import edited_cells, save_edits
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.splits import load_named_sets
+from privlabel.core.study.votes import load_boxes
 from privlabel.core.study.withheld import withheld_contents
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.suspects import suspects_table
@@ -76,7 +77,7 @@ class Gallery:
     def tile(self, image: int, attribute: int) -> dict[str, Any]:
         return {"name": self.ratings.images[image], **self._marks(image), **self._cell(image, attribute)}
 
-    def details(self, image: int, chosen: int) -> dict[str, Any]:
+    def details(self, study: Study, image: int, chosen: int) -> dict[str, Any]:
         """The chosen attribute, and every other that has a score or a label, the likeliest first."""
         ratings = self.ratings
         alone = ratings.with_images(np.arange(len(ratings.images)) == image)
@@ -84,14 +85,14 @@ class Gallery:
         reasons = dict(zip(suspects["attribute"], suspects["why"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
         known[chosen] = True
-        rows = []
+        boxes, rows = load_boxes(study, ratings.runs, int(self.catalog.contents[image])), []
         for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
             raters = {run.name: scores[0, attribute] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
             raters |= {name: scores[image, attribute] for name, scores in self.captions.items()}
             rows.append(
                 self._cell(image, attribute)
                 | {"raters": {name: _number(value) for name, value in raters.items() if not np.isnan(value)}}
-                | {"why": reasons.get(ratings.taxonomy[attribute].id, "")}
+                | {"why": reasons.get(name := ratings.taxonomy[attribute].id, ""), "box": boxes.get(name)}
             )
         return {"name": ratings.images[image], **self._marks(image), "attributes": rows}
 

@@ -27,9 +27,11 @@ from privlabel.core.taxonomy import Attribute
 from privlabel.core.taxonomy_files import TaxonomySource
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.small_print import detail_of
 from privlabel.evaluation.voters import make_voter
 from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes
 from privlabel.models.choosing import LocalEncoder, Model, Weights, model_names
+from privlabel.models.ocr import OCR, RESOLUTION, TextReader, ocr_engine
 from privlabel.models.panels import ENCODERS
 from privlabel.workflows.audit_input import read_audit_input
 from privlabel.workflows.image_input import check_limit
@@ -116,13 +118,15 @@ def _estimate(files: list[ImageFile], chosen: list[Attribute], study: PathLike, 
     files = list({file.sha256: file for file in files}.values())
     rows: list[_Row] = []
     for name in model_names(options, encoders=True):
-        if size := 0 if options.get("server") else download_bytes(name):
+        if name == OCR:
+            rows.append(_try_reading(files, chosen))
+        elif size := 0 if options.get("server") else download_bytes(name):
             # Published weights nearly always take two bytes each.
             weights = size / 2 * BYTES_PER_WEIGHT.get(options.get("quantize") or options.get("dtype") or "", 2)
             work = (0, len(files)) if name in ENCODERS else (len(files) * len(chosen), 0)
             rows.append((name, *work, size / 1e9, (weights + _OTHER_BYTES) / 1e9, None))
         else:
-            plan = plan_runs(options | {"models": [name]})
+            plan = plan_runs(options | {"models": [name], "panel": None})
             rows += [_try_encoder(encoder, study, files) for encoder in plan.encoders]
             rows += [_try_voter(voter, study, files, chosen) for voter in plan.voters]
     return Estimate(
@@ -160,6 +164,17 @@ def _try_voter(plan: VotingPlan, study: PathLike, files: Sequence[ImageFile], ch
             voter(trial, questions)
             seconds = (time.perf_counter() - started) / len(trial) * len(left)
     return model.name, sum(map(len, left.values())), 0, 0, _memory(model), seconds
+
+
+def _try_reading(files: Sequence[ImageFile], chosen: Sequence[Attribute]) -> _Row:
+    """As if nothing had been read yet."""
+    ocr_engine()
+    reader, trial = TextReader(), _trial_images(files[:2], RESOLUTION // 2)
+    started = time.perf_counter()
+    for image in trial.values():
+        reader.read(image)
+    seconds = (time.perf_counter() - started) / max(1, len(trial)) * len(files)
+    return OCR, len(files) * sum(detail_of(attribute) is not None for attribute in chosen), 0, 0, None, seconds
 
 
 def _try_encoder(model: LocalEncoder, study: PathLike, files: Sequence[ImageFile]) -> _Row:

@@ -22,6 +22,7 @@ from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import calling_rater
 from privlabel.evaluation.raters.embedding import EmbeddingRater
 from privlabel.evaluation.raters.protocol import Rater
+from privlabel.evaluation.raters.reading import reading_rater
 from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.voting import VotingRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
@@ -124,6 +125,8 @@ def _raters(study: Study, plan: Plan, attributes: Sequence[int]) -> list[Rater]:
         run = encoder_run(study, encoder.name, Embedded(encoder.engine))
         set_questions(study, run, {position: " | ".join(captions_of(taxonomy[position])) for position in attributes})
         raters.append(EmbeddingRater(study, run, encoder, plan.cluster, texts_to_embed(taxonomy)))
+    if plan.reading:
+        raters.append(reading_rater(study, plan.reading, attributes))
     for voter in plan.voters:
         current = dict(enumerate(map(PROMPTS[voter.settings.prompt].wording, taxonomy)))
         wordings = {position: current[position] for position in attributes}

@@ -10,12 +10,13 @@ from typing import Any
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.messages import log
-from privlabel.core.run_settings import Embedded, Sampled, Scored, Voting
+from privlabel.core.run_settings import Embedded, Read, Sampled, Scored, Voting
 from privlabel.core.study.runs import free_name
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import Function
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
+from privlabel.models.ocr import OCR, ocr_engine
 from privlabel.models.panels import short_name
 
 BUILT_IN_PARSERS = ("self", "rules")
@@ -60,6 +61,7 @@ class Plan:
     """In seconds."""
     cluster: Cluster | None = None
     functions: Mapping[str, Function] = field(default_factory=dict)
+    reading: Read | None = None
 
 
 @contextmanager
@@ -82,16 +84,18 @@ def plan_runs(options: LabelOptions) -> Plan:
     """Check the options and the access to every model, and download what is missing."""
     _check(options)
     budget, parser = budget_seconds(options.get("budget")), options.get("parser") or "self"
-    if functions := functions_of(options):
-        options = options | {"models": [model for model in _listed(options.get("models")) if not callable(model)]}
+    functions, models = functions_of(options), _listed(options.get("models"))
+    reading = Read(ocr_engine()) if OCR in models else None
+    if functions or reading:
+        options = options | {"models": [model for model in models if not callable(model) and model != OCR]}
         if not (options["models"] or options.get("panel")):
-            return Plan([], [], budget, functions=functions)
+            return Plan([], [], budget, functions=functions, reading=reading)
     chosen = choose_models(options, [] if parser in BUILT_IN_PARSERS else [parser], encoders=True)
     voters = []
     for model in chosen.seeing:
         other = next((one for one in chosen.text_only if one.name != model.name), None)
         voters.append(VotingPlan(model, _settings(model, other, options), other))
-    return Plan(chosen.encoders, voters, budget, functions=functions)
+    return Plan(chosen.encoders, voters, budget, functions=functions, reading=reading)
 
 
 def functions_of(options: LabelOptions) -> dict[str, Function]:

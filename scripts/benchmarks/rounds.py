@@ -18,7 +18,8 @@ from simulated_review import SimulatedReview
 from simulation import simulate_votes
 
 import privlabel
-from privlabel.core.ratings import UNKNOWN, Ratings
+from privlabel.core.ratings import UNKNOWN, Ratings, Run
+from privlabel.core.run_settings import Imported
 from privlabel.core.study.database import open_study
 from privlabel.core.taxonomy import Taxonomy
 from privlabel.core.taxonomy_files import vispr_taxonomy
@@ -27,6 +28,7 @@ from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.results.results import Results
 
 ROUNDS = 5
+RUNS = [Run(number, name, name, Imported(name), True) for number, name in enumerate("abc")]
 SLIP = 0.05
 # Two who both slip, or one who slips and an adjudicator who does too.
 SLIP_OF_THREE = SLIP**2 + 2 * SLIP * (1 - SLIP) * SLIP
@@ -51,7 +53,7 @@ def planted(truth, random, distort=False, invisible=0.0, **people):
     taxonomy = Taxonomy(tuple(vispr_taxonomy()[position] for position in vispr_taxonomy().select(list(truth))))
     assert taxonomy.ids == list(truth)
     ratings = Ratings(
-        taxonomy, list(truth.index), [None] * len(truth), labels, np.full_like(labels, UNKNOWN), [None] * 3,
+        taxonomy, list(truth.index), [None] * len(truth), labels, np.full_like(labels, UNKNOWN), RUNS,
         (p_present > 0.5).astype(np.int8), p_present,
     )  # fmt: skip
     return SimulatedReview(ratings, truth.to_numpy(np.int8), estimate, random, **people)

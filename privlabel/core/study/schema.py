@@ -286,6 +286,8 @@ ALTER TABLE cases ADD COLUMN instead TEXT;
 ALTER TABLE cases ADD COLUMN covers TEXT NOT NULL DEFAULT '[]';
 -- NULL for the case's own.
 ALTER TABLE label_changes ADD COLUMN attribute TEXT;
+-- Where text was read: JSON, with left, top, right and bottom as shares of the upright image.
+ALTER TABLE votes ADD COLUMN box TEXT;
 ALTER TABLE draws ADD COLUMN p_error REAL;
 -- The chance that a round, or a screening sample, gave to each label.
 CREATE TABLE frames (

@@ -20,6 +20,7 @@ class Vote:
     reason: str | None = None
     reply: str | None = None
     parser_reply: str | None = None
+    box: str | None = None
 
 
 def set_questions(study: Study, run: Run, wordings: Mapping[int, str]) -> dict[int, str]:
@@ -79,7 +80,7 @@ def asked_questions(study: Study, run: Run, content: int) -> set[int]:
 def save_votes(study: Study, run: Run, content: int, votes: Iterable[tuple[int, Vote]]) -> None:
     with study.writing():
         study.db.executemany(
-            "INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(run.id, content, question, *astuple(vote)) for question, vote in votes],
         )
 
@@ -98,7 +99,7 @@ def copy_votes(study: Study, origin: Run, target: Run) -> None:
     """Give a run the votes of one that differs only in its wordings, on those that they share."""
     study.db.execute(
         """INSERT OR IGNORE INTO votes
-           SELECT ?1, content, question, answer, p_present, mass, reason, reply, parser_reply
+           SELECT ?1, content, question, answer, p_present, mass, reason, reply, parser_reply, box
            FROM votes WHERE run = ?2 AND question IN (SELECT question FROM run_questions WHERE run = ?1)""",
         (target.id, origin.id),
     )
@@ -107,7 +108,8 @@ def copy_votes(study: Study, origin: Run, target: Run) -> None:
 def share_votes(study: Study, origin: int, target: int) -> None:
     """Give a content the votes on another that shows the same."""
     study.db.execute(
-        """INSERT OR IGNORE INTO votes SELECT run, ?, question, answer, p_present, mass, reason, reply, parser_reply
+        """INSERT OR IGNORE INTO votes
+           SELECT run, ?, question, answer, p_present, mass, reason, reply, parser_reply, box
            FROM votes WHERE run IN (SELECT id FROM runs) AND content = ?""",
         (target, origin),
     )
@@ -140,6 +142,13 @@ def load_replies(study: Study, run: Run, content: int) -> list[tuple[str, int, s
            ORDER BY position""",
         (run.id, content),
     ).fetchall()
+
+
+def load_boxes(study: Study, runs: Sequence[Run], content: int) -> dict[str, list[float]]:
+    """Where these runs have read each attribute, by its id."""
+    query = """SELECT name, box FROM votes JOIN run_questions USING (run, question)
+               JOIN attributes ON attributes.id = attribute WHERE run = ? AND content = ? AND box NOT NULL"""
+    return {name: json.loads(box) for run in runs for name, box in study.db.execute(query, (run.id, content))}
 
 
 def asked_wordings(study: Study, run: Run, sha256: str) -> set[str]:

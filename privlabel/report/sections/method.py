@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings import NONE, UNKNOWN, Run
-from privlabel.core.run_settings import Called, Embedded, Imported, Sampled, Scored
+from privlabel.core.run_settings import Called, Embedded, Imported, Read, Sampled, Scored
 from privlabel.core.study.votes import load_questions
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
@@ -105,6 +105,9 @@ def _departures(run: Run) -> Iterator[tuple[str, str]]:
         return
     if isinstance(settings, Called):
         yield "Protocol", "The votes are the probabilities of a Python function."
+        return
+    if isinstance(settings, Read):
+        yield "Protocol", "OCR reads the text, and the votes say whether it has the form of each detail."
         return
     if settings.prompt == "paper":
         yield (

@@ -1,0 +1,72 @@
+import pandas as pd
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+import privlabel
+from privlabel import PrivlabelError
+from privlabel.core.taxonomy import Attribute
+from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
+from tests.helpers import dump
+from tests.viewer.test_browse import Client
+
+WITHOUT_A_MODEL = set(Detail) - {Detail.NAME, Detail.FULL_NAME}
+
+
+def found_in(*lines, wanted=WITHOUT_A_MODEL):
+    return {detail for detail, (p_present, _) in find_details(lines, wanted).items() if p_present > 0.5}
+
+
+@pytest.mark.parametrize(
+    ("lines", "details"),
+    [
+        (["(212) 555-O1l7"], {Detail.PHONE}),
+        (["Tel.", "62.55.0181"], {Detail.PHONE}),
+        (["jo @example ,org"], {Detail.EMAIL}),
+        (["Follow @jo_lind"], {Detail.USERNAME}),
+        (["12 Sample Street", "Exampleton, OH 44101"], {Detail.ADDRESS, Detail.PART_OF_ADDRESS}),
+        (["Date of birth", "03/04/1980"], {Detail.BIRTH_DATE, Detail.DATE}),
+        (["4111 1111 1111 1121"], {Detail.CARD}),
+        (["AB12 CDE"], {Detail.PLATE}),
+        (["Order no. 212-555-0117", "Total 1,283.50", "3 for 2 @ checkout", "www.example.org", "1970 x 708 mm"], set()),
+        ([], set()),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) and value else "",
+)
+def test_details_are_found_despite_misread_characters(lines, details):
+    assert found_in(*lines) == details
+
+
+def test_only_attributes_that_are_text_are_asked():
+    asked = {attribute.id.partition("_")[0] for attribute in vispr_taxonomy() if detail_of(attribute)}
+    assert asked == {f"a{n}" for n in (19, 20, 21, 24, 30, 49, 74, 75, 78, 79, 82, 85, 90, 103, 104)}
+    own = [detail_of(Attribute(name, name, "?", "?")) for name in ("Phone number", "cell phone", "email_address")]
+    assert own == [Detail.PHONE, None, Detail.EMAIL]
+
+
+@pytest.mark.slow
+def test_real_ocr_outvotes_models_that_cannot_read_and_keeps_a_box_and_no_text(study, tmp_path, browser):
+    (photos := tmp_path / "photos").mkdir()
+    for name, text in (("private", "Call Maria Lindqvist on 212-555-0147"), ("harmless", "Fresh bread daily")):
+        photo = Image.new("RGB", (4000, 3000), "tan")
+        ImageDraw.Draw(photo).text((1000, 2400), text, "black", ImageFont.load_default(32))
+        photo.save(photos / f"{name}.jpg")
+    privlabel.import_images(photos, study=study)
+    blind = pd.DataFrame({"image": ["private.jpg", "harmless.jpg"], "attribute": "a49_phone", "p_present": 0.05})
+    privlabel.import_votes(pd.concat(blind.assign(model=model) for model in "abc"), study=study)
+    with pytest.raises(PrivlabelError, match="OCR can tell only"):
+        privlabel.label(study=study, models=["ocr"], attributes=["a4_gender"])
+    privlabel.label(study=study, models=["ocr"])
+    assert privlabel.export("flagged", study=study)["attributes"].str.split("|").map(set).tolist() == [
+        {"a49_phone", "a19_name_full", "a20_name_first", "a21_name_last"},
+        {""},
+    ]
+    stored = "\n".join(dump(study)) + privlabel.write_report(study=study).report.read_text()
+    assert [text for text in ("555-0147", "Lindqvist") if text in stored] == []
+    with privlabel.browse(study=study) as browsing:
+        [box, *_] = [row["box"] for row in Client(browsing.url).post("/details", cells=[[1, 0]]).json()["attributes"]]
+        page = browser.new_page()
+        page.goto(f"{browsing.url}&open=private.jpg")
+        assert page.locator("#boxes .chosen").get_attribute("title") == "Phone number"
+        page.close()
+    assert box == pytest.approx([0.25, 0.8, 0.385, 0.813], abs=0.015)
