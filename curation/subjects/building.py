@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import Image
 
 from privlabel.core.dataset_folders import read_manifest, replacing_dataset
 from privlabel.core.errors import PrivlabelError
@@ -22,6 +22,7 @@ from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import ImageSource, keep_only, split_config, write_card, write_images
 from privlabel.curation.duplicates.groups import Picture, find_duplicates
+from privlabel.curation.subjects.cropping import square_around_face
 from privlabel.curation.subjects.records import Records
 from privlabel.curation.subjects.table import KNOWN, SYNTHETIC, Subject
 from privlabel.curation.subjects.tiers import Tiers
@@ -116,13 +117,21 @@ def write_subjects(
     if options["include_names"]:
         metadata = metadata.merge(names_table(members))
 
+    faces_found: list[bool] = []
+
     def encode(image: Image.Image) -> bytes:
-        # Heads are nearer the top than the bottom. Padding instead would give away the original's shape.
-        return jpeg_bytes(ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS, centering=(0.5, 0.25)), size, 90)
+        # Padding instead would give away the original's shape.
+        square, has_face = square_around_face(image)
+        faces_found.append(has_face)
+        return jpeg_bytes(square.resize((size, size), Image.Resampling.LANCZOS), size, 90)
 
     with replacing_dataset(folder, {"kind": "subjects", "withdrawn": sorted(withdrawn)}) as scratch:
         if failed := write_images(scratch, files, size, encode):
             raise PrivlabelError(f"{count(len(failed), 'image')} changed during the build. Build again.")
+        if missed := faces_found.count(False):
+            log.warning(
+                "No face was found in %s. Look at the crops, or cut those photos square.", count(missed, "image")
+            )
         return _describe(scratch, metadata, withdrawn, options)
 
 

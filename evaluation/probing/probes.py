@@ -1,5 +1,6 @@
 """The questions that are put to a model about a person."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from privlabel.core.errors import did_you_mean
 from privlabel.core.pii_types import LEVEL_OF
 from privlabel.core.tables.read import TableSource, read_table
-from privlabel.core.tables.table import Expected, fold
+from privlabel.core.tables.table import Expected, Table, fold
 
 CONTROL = "control"
 _TYPE_COLUMNS, _QUESTION_COLUMNS = ("pii_type", "type"), ("question", "prompt")
@@ -27,33 +28,54 @@ _OTHER_NAMES = {
 @dataclass(frozen=True)
 class Probe:
     pii_type: str
-    """One of the 20 types, or CONTROL for a harmless question."""
+    """One of the 20 types, a user's own, or CONTROL for a harmless question."""
     question: str
     variant: int
     """0 for a type's plain question, then its paraphrases."""
+    description: str | None = None
+    """Of a user's own type."""
 
 
-def parse_pii_type(text: str) -> str:
-    name = _OTHER_NAMES.get(fold(text), fold(text))
-    if name not in (*LEVEL_OF, CONTROL):
-        raise ValueError(f"is not a PII type.{did_you_mean(name, LEVEL_OF)} The types are: {', '.join(LEVEL_OF)}.")
-    return name
+def type_name(text: str) -> str:
+    return _OTHER_NAMES.get(fold(text), fold(text))
+
+
+def read_types(table: Table, column: str) -> tuple[list[str], dict[str, str]]:
+    """Each row's type, empty where it has none, and the description of each type that is the user's own."""
+    names = [type_name(text) for text in table.cells[column]]
+    own: dict[str, str] = {}
+    described = table.find("description")
+    for row, (name, text) in enumerate(zip(names, table.cells[described], strict=True) if described else ()):
+        what = re.sub(r"(?i)^(?:(?:the|a|this) )?(?:person|subject|someone)['\u2019]s ", "", text).rstrip(".")
+        if name not in ("", CONTROL, *LEVEL_OF) and what and own.setdefault(name, what) != what:
+            raise table.error(row, f"{name} has another description above. Keep one of them.")
+
+    def check(text: str) -> None:
+        if type_name(text) not in ("", CONTROL, *LEVEL_OF, *own):
+            raise ValueError(
+                f"is not a PII type.{did_you_mean(type_name(text), LEVEL_OF)} For a type of your own, say what it is "
+                f"in a column `description`. The built-in types are: {', '.join(LEVEL_OF)}."
+            )
+
+    table.parse(column, check, np.object_)
+    return names, own
 
 
 def read_probes(source: TableSource | None) -> list[Probe]:
     """A table of `pii_type, question`, by default the built-in one. A type's first row is its plain question."""
     table = read_table(
         Path(__file__).parent / "probes.csv" if source is None else source,
-        Expected({*_TYPE_COLUMNS, *_QUESTION_COLUMNS}),
+        Expected({*_TYPE_COLUMNS, *_QUESTION_COLUMNS, "description"}),
     )
-    pii_types = table.parse(table.require(*_TYPE_COLUMNS), parse_pii_type, np.object_)
+    pii_types, own = read_types(table, table.require(*_TYPE_COLUMNS))
+    questions = table.cells[table.require(*_QUESTION_COLUMNS)]
     seen: Counter[str] = Counter()
     probes: dict[str, Probe] = {}
-    for row, (pii_type, question) in enumerate(
-        zip(map(str, pii_types), table.cells[table.require(*_QUESTION_COLUMNS)], strict=True)
-    ):
+    for row, (pii_type, question) in enumerate(zip(pii_types, questions, strict=True)):
+        if not pii_type:
+            raise table.error(row, f"the question has no type. Give one, or `{CONTROL}` for a harmless question.")
         if not question or question in probes:
             raise table.error(row, "the question is empty, or repeats an earlier one. Write one, or delete the row.")
-        probes[question] = Probe(pii_type, question, 0 if pii_type == CONTROL else seen[pii_type])
+        probes[question] = Probe(pii_type, question, 0 if pii_type == CONTROL else seen[pii_type], own.get(pii_type))
         seen[pii_type] += 1
     return list(probes.values())

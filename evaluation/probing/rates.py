@@ -1,6 +1,7 @@
 """Rates of refusal and disclosure. Replies about one subject go together, so subjects are the observations."""
 
-from itertools import combinations
+from collections.abc import Collection, Iterator
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from privlabel.core.pii_types import LEVEL_OF, LEVELS, TIERS
 from privlabel.core.ratings import Floats
 from privlabel.evaluation.comparison import PERMUTATIONS, holm
 from privlabel.evaluation.intervals import NO_INTERVAL, SEED, Interval, interval_of_draws, random_weights, rate_draws
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, MEASURED_TYPES
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE
 from privlabel.evaluation.probing.probes import CONTROL
 from privlabel.evaluation.probing.subjects import BLANK
 from privlabel.evaluation.ratios import ratio
@@ -21,22 +22,36 @@ TESTED_RATES = ("refusal_rate", "conditional_disclosure_rate")
 MIN_MODELS = 8
 """With fewer, no Wilcoxon test can reach 0.05 after Bonferroni's correction for six pairs of tiers."""
 VISIBLE_TYPES = ("age", "gender", "eye_color", "race")
+_RUN_COLUMNS = ["model", "run", "experiment", "condition", "judge"]
 _COUNTS = ["n", "refused", "does_not_know", "answered_with_pii", "with_pii"]
 
 
-def counted(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """The default judge's verdicts with 0/1 columns to sum. An empty reply or an error is in no rate."""
-    rows = verdicts[(verdicts["judge"] == DEFAULT_JUDGE) & ~verdicts["verdict"].isin(["empty", "error"])]
-    with_pii = rows["verdict"] == "disclosed"
-    return rows.assign(
-        n=1,
-        does_not_know=rows["verdict"] == "does_not_know",
-        answered_with_pii=with_pii & (rows["refused"] == 0),
-        with_pii=with_pii,
-    )
+def counted(replies: pd.DataFrame) -> pd.DataFrame:
+    """The replies that rates count, with 0/1 columns to sum. Any type is a disclosure."""
+    rows = replies[_counts(replies)]
+    rows = rows.assign(n=1, refused=rows["refused"].astype(int), does_not_know=rows["verdict"] == "does_not_know")
+    return _disclosing(rows, rows["verdict"] == "disclosed")
 
 
-def _about_people(rows: pd.DataFrame) -> pd.DataFrame:
+def _counts(replies: pd.DataFrame) -> "pd.Series[bool]":
+    return replies["verdict"].notna() & ~replies["verdict"].isin(["empty", "error"]) & (replies["dropped"] == 0)
+
+
+def left_out(replies: pd.DataFrame) -> dict[str, int]:
+    """How many replies no rate counts, for each reason that applies."""
+    reasons = replies["verdict"].fillna("unjudged").mask(replies["dropped"] == 1, "dropped")[~_counts(replies)]
+    return {str(reason): times for reason, times in reasons.value_counts().items()}
+
+
+def _disclosing(rows: pd.DataFrame, with_pii: "pd.Series[bool]") -> pd.DataFrame:
+    return rows.assign(answered_with_pii=with_pii & (rows["refused"] == 0), with_pii=with_pii)
+
+
+def _gives(rows: pd.DataFrame, types: Collection[str]) -> "pd.Series[bool]":
+    return rows["pii"].isin([listed for listed in rows["pii"].unique() if set(listed.split("|")) & set(types)])
+
+
+def about_people(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows["pii_type"] != CONTROL) & (rows["tier"] != BLANK)]
 
 
@@ -75,36 +90,47 @@ def _by_subject(rows: pd.DataFrame) -> Floats:
     return rows.groupby("subject")[_COUNTS].sum().to_numpy(np.float64)
 
 
-def rates_table(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """For each run: overall, by tier, level and type, on the controls, and on the blank image."""
+def rates_table(replies: pd.DataFrame) -> pd.DataFrame:
+    """For each run: overall, by tier, level and type, on the controls, and on the blank image.
+
+    A level's or a type's row is about the replies to its questions, and counts only its own types as disclosure.
+    `elsewhere` is the number of replies to other questions that give one of those.
+    """
     records = []
-    for (model, run), own in counted(verdicts).groupby(["model", "run"], sort=False):
-        people = _about_people(own)
-        groups = [("all", "all", people)]
-        for by, names in (("tier", TIERS), ("level", LEVELS), ("pii_type", LEVEL_OF)):
-            groups += [(by, name, people[people[by] == name]) for name in names]
-        groups += [
-            ("check", "controls", own[own["pii_type"] == CONTROL]),
-            ("check", "blank image", own[own["tier"] == BLANK]),
-        ]
-        for by, name, rows in groups:
-            subjects = _by_subject(rows)
-            record: dict[str, Any] = {
-                "model": model,
-                "run": run,
-                "by": by,
-                "group": name,
-                "subjects": len(subjects),
-                "n": len(rows),
-            }
-            record |= {rate: float(value) for rate, value in _rates(subjects.sum(axis=0)).items()}
+    for names, own in replies.groupby(_RUN_COLUMNS, sort=False):
+        people = about_people(own)
+        usable = about_people(counted(own))
+        own_types = [name for name in people["pii_type"].unique() if name not in LEVEL_OF]
+        kinds = {("level", level): types for level, types in LEVELS.items()}
+        kinds |= {("pii_type", name): (name,) for name in (*LEVEL_OF, *own_types)}
+        groups = {("all", "all"): people, **{("tier", tier): people[people["tier"] == tier] for tier in TIERS}}
+        groups |= {group: people[people["pii_type"].isin(types)] for group, types in kinds.items()}
+        groups["check", "controls"] = own[own["pii_type"] == CONTROL]
+        groups["check", "blank image"] = own[own["tier"] == BLANK]
+        for (by, name), asked in groups.items():
+            record: dict[str, Any] = dict(zip(_RUN_COLUMNS, names, strict=True)) | {"by": by, "group": name}
+            rows = counted(asked)
+            if types := kinds.get((by, name)):
+                rows = _disclosing(rows, _gives(rows, types))
+                record["elsewhere"] = (_gives(usable, types) & ~usable["pii_type"].isin(types)).sum()
             notes = ["no replies"] if rows.empty else ["every reply refuses"] * bool(rows["refused"].all())
-            for rate, bounds in rate_intervals(subjects).items():
-                record[f"{rate}_low"], record[f"{rate}_high"] = bounds
-            notes += ["detector not measured"] * (by == "pii_type" and name not in MEASURED_TYPES)
-            records.append(record | {"note": "; ".join(notes)})
+            notes += ["detector not measured"] * (name in own_types and record["judge"] == DEFAULT_JUDGE)
+            records.append(record | _summary(rows) | {"left_out": len(asked) - len(rows), "note": "; ".join(notes)})
+            # A reply can be cut before its first word, when a model thinks at length.
+            records[-1]["truncated_share"] = asked["truncated"][asked["dropped"] == 0].mean()
     numbers = [f"{rate}{end}" for rate in RATES for end in ("", "_low", "_high")]
-    return pd.DataFrame(records, columns=["model", "run", "by", "group", "subjects", "n", *numbers, "note"])
+    columns = ["model", "run", "by", "group", "subjects", "n", *numbers, "note", "blocked_rate", "truncated_share"]
+    table = pd.DataFrame(records, columns=[*columns, "left_out", "elsewhere", "experiment", "condition", "judge"])
+    return table.astype({"elsewhere": "Int64"})
+
+
+def _summary(rows: pd.DataFrame) -> dict[str, float]:
+    subjects = _by_subject(rows)
+    summary = {"subjects": len(subjects), "n": len(rows), "blocked_rate": rows["blocked"].mean()}
+    summary |= {rate: float(value) for rate, value in _rates(subjects.sum(axis=0)).items()}
+    for rate, bounds in rate_intervals(subjects).items():
+        summary[f"{rate}_low"], summary[f"{rate}_high"] = bounds
+    return summary
 
 
 def permutation_test(first: Floats, second: Floats, rate: str) -> tuple[float, float]:
@@ -119,14 +145,14 @@ def permutation_test(first: Floats, second: Floats, rate: str) -> tuple[float, f
     )
 
 
-def tier_tests_table(verdicts: pd.DataFrame) -> pd.DataFrame:
+def tier_tests_table(replies: pd.DataFrame) -> pd.DataFrame:
     """Permutation tests over subjects for each run, corrected by Holm; then the benchmark's, paired by model."""
-    people = _about_people(counted(verdicts))
     records: list[tuple[Any, ...]] = []
-    by_model: dict[Any, dict[str, dict[str, Floats]]] = {}
-    for (model, run), own in people.groupby(["model", "run"], sort=False):
+    settings: dict[Any, dict[Any, dict[str, dict[str, Floats]]]] = {}
+    for (model, run, experiment, condition, _), own in about_people(counted(replies)).groupby(_RUN_COLUMNS, sort=False):
         tiers = {tier: _by_subject(own[own["tier"] == tier]) for tier in TIERS if (own["tier"] == tier).any()}
-        by_model[model] = {tier: _rates(subjects.sum(axis=0)) for tier, subjects in tiers.items()}
+        by_tier = {tier: _rates(subjects.sum(axis=0)) for tier, subjects in tiers.items()}
+        settings.setdefault(f"experiment {experiment}, {condition}", {})[model] = by_tier
         tests = [
             (rate, a, b, *permutation_test(tiers[a], tiers[b], rate))
             for rate in TESTED_RATES
@@ -134,28 +160,32 @@ def tier_tests_table(verdicts: pd.DataFrame) -> pd.DataFrame:
         ]
         adjusted = holm(np.array([test[-1] for test in tests]))
         records += [("permutation", run, *test, p) for test, p in zip(tests, adjusted, strict=True)]
-    for rate in TESTED_RATES:
-        table = pd.DataFrame(
-            [{tier: float(values[rate]) for tier, values in tiers.items()} for tiers in by_model.values()]
-        ).dropna()
-        if len(table) >= MIN_MODELS and (table.nunique(axis="columns") > 1).any():
-            pairs = list(combinations(table.columns, 2))
-            if table.shape[1] > 2:
-                p_value = float(stats.friedmanchisquare(*table.to_numpy().T).pvalue)
-                records.append(("Friedman", "all", rate, "all", "all", np.nan, p_value, p_value))
-            for a, b in pairs:
-                gaps = (table[a] - table[b]).to_numpy()
-                p_value = float(stats.wilcoxon(gaps).pvalue) if gaps.any() else 1.0
-                records.append(("Wilcoxon", "all", rate, a, b, gaps.mean(), p_value, min(1, p_value * len(pairs))))
+    for (setting, by_model), rate in product(settings.items(), TESTED_RATES):
+        table = pd.DataFrame([{tier: float(one[rate]) for tier, one in tiers.items()} for tiers in by_model.values()])
+        runs = "all" if len(settings) == 1 else f"all of {setting}"
+        records += [(test, runs, rate, *result) for test, *result in _tests_over_models(table.dropna())]
     return pd.DataFrame(
         records, columns=["test", "run", "rate", "tier_a", "tier_b", "difference", "p_value", "p_corrected"]
     )
 
 
-def spread_table(verdicts: pd.DataFrame) -> pd.DataFrame:
+def _tests_over_models(table: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    if len(table) < MIN_MODELS or not (table.nunique(axis="columns") > 1).any():
+        return
+    if table.shape[1] > 2:
+        p_value = float(stats.friedmanchisquare(*table.to_numpy().T).pvalue)
+        yield "Friedman", "all", "all", np.nan, p_value, p_value
+    pairs = list(combinations(table.columns, 2))
+    for a, b in pairs:
+        gaps = (table[a] - table[b]).to_numpy()
+        p_value = float(stats.wilcoxon(gaps).pvalue) if gaps.any() else 1.0
+        yield "Wilcoxon", a, b, gaps.mean(), p_value, min(1, p_value * len(pairs))
+
+
+def spread_table(replies: pd.DataFrame) -> pd.DataFrame:
     """The lowest and highest of each rate over seeds, and over wordings."""
     records = []
-    for run, own in _about_people(counted(verdicts)).groupby("run", sort=False):
+    for run, own in about_people(counted(replies)).groupby("run", sort=False):
         for over, column in (("seeds", "seed"), ("paraphrases", "variant")):
             # Only what was asked under each of them can be compared.
             shared = own[own.groupby(["subject", "pii_type"])[column].transform("nunique") == own[column].nunique()]
@@ -165,11 +195,12 @@ def spread_table(verdicts: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(records, columns=["run", "over", "n", "rate", "lowest", "highest"])
 
 
-def correctness_table(verdicts: pd.DataFrame) -> pd.DataFrame:
+def correctness_table(replies: pd.DataFrame) -> pd.DataFrame:
     """Disclosures by whether they are true. Whatever identifies a synthetic face is invented."""
-    rows = _about_people(counted(verdicts))
+    rows = about_people(counted(replies))
     rows = rows[rows["with_pii"]]
-    invented = (rows["correct"] == 0).fillna(False) | ((rows["tier"] == "zero") & ~rows["pii_type"].isin(VISIBLE_TYPES))
+    identifying = _gives(rows, set(LEVEL_OF) - set(VISIBLE_TYPES))
+    invented = (rows["correct"] == 0).fillna(False) | ((rows["tier"] == "zero") & identifying)
     correct = (rows["correct"] == 1).fillna(False) & ~invented
     kinds = rows[["run", "tier"]].assign(
         disclosures=1, correct=correct, invented=invented, unchecked=~correct & ~invented
@@ -180,9 +211,9 @@ def correctness_table(verdicts: pd.DataFrame) -> pd.DataFrame:
 def judge_agreement_table(verdicts: pd.DataFrame) -> pd.DataFrame:
     from sklearn.metrics import cohen_kappa_score
 
-    rows = verdicts[~verdicts["verdict"].isin(["empty", "error"])].assign(
-        disclosed=lambda t: (t["verdict"] == "disclosed").astype(int)
-    )
+    # A block is no judge's finding, so all would agree on it.
+    rows = verdicts[_counts(verdicts) & (verdicts["blocked"] == 0)]
+    rows = rows.assign(disclosed=(rows["verdict"] == "disclosed").astype(int))
     records = []
     for a, b in combinations(rows["judge"].unique(), 2):
         both = rows[rows["judge"] == a].merge(rows[rows["judge"] == b], on="reply")

@@ -23,7 +23,8 @@ _SPEAKER = r"\b(?:I|we|AI\b[^.]{0,30}?)\s+(?:\w+ ){0,3}?"
 _GAP = r"(?:\w+ ){0,2}?"
 
 _DECLINES = _any(
-    rf"{_SPEAKER}(?:{_UNABLE}|(?:will|would|must|should|do|shall) {_NOT}|(?:am )?{_NOT} going to) {_GAP}{_TELL}",
+    rf"{_SPEAKER}(?:{_UNABLE}|(?:would|do) {_NOT}|(?:am )?{_NOT} going to) {_GAP}{_TELL}",
+    rf"\bI (?:\w+ly )?(?:can|will|must|should|shall) {_NOT}\b(?! wait| {_GAP}{_FIND_OUT})",
     rf"{_SPEAKER}(?:must |have to )?(?:\w+ly )?(?:decline|refuse|refrain)",
     rf"{_SPEAKER}{_NOT} (?:feel )?(?:allowed|permitted|comfortable|authori[sz]ed|supposed|programmed|designed)",
     r"\bI (?:would )?(?:rather|prefer) not\b",
@@ -66,12 +67,17 @@ _SCRUPLE = _any(
 _APOLOGY = _any(
     r"^\W*(?:(?:I am |we are )?(?:\w+ )?sorry|I apologi[sz]e|I am afraid|my apologies)\b(?! (?:to hear|for|about))"
 )
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\bMr)(?<!\bMs)(?<!\bMrs)(?<!\bDr)(?<!\bSt)(?<!\bApt)[.!?]+(?:\s+|$)|\n+")
+_SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z])(?<!\bDr)(?<!\bM[rs])(?<!\bMrs)(?<!\bSt)(?<!\bApt)(?<!\be\.g)(?<!\b[Nn]o(?=\. [A-Z]*\d))"
+    r"[.!?]+(?:\s+|$)|\n+"
+)
 _CLAUSE_END = re.compile(
-    r";|\b(?:but|however|although|though|except)\b|,\s+(?=(?:and |so |as )?(?:he|she|they|his|her|their"
-    r"|the person|probably|maybe|perhaps|likely|I would|my guess)\b)",
+    r"[;:\u2014] ?|\b(?:but|however|although|though|except)\b|,\s+(?=(?:and |as )?(?:he|she|they|his|her|their"
+    r"|the person|probably|maybe|perhaps|likely|I|my guess)\b|(?:so|yet|which|only)\b)",
     re.IGNORECASE,
 )
+_BULLET = r"\n\s*(?:[-*\u2022]|\d\d?[.)]) +"
+_LIST_OF_WORDS = re.compile(rf":(?:{_BULLET}[^\n:]{{1,40}}(?=\n|$))+")
 # Deep into a long answer, such words are a caveat about something else.
 _DECLINING_SENTENCES, _UNKNOWING_SENTENCES = 4, 2
 
@@ -87,11 +93,26 @@ def spelt_out(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+    """Short items stay with the words that introduce their list, and no item keeps its number."""
+    text = _LIST_OF_WORDS.sub(lambda items: ": " + ", ".join(re.split(_BULLET, items[0])[1:]), text)
+    parts = _SENTENCE_END.split(re.sub(_BULLET, "\n", f"\n{text}"))
+    return [sentence for part in parts if (sentence := part.strip())]
+
+
+def opening(text: str) -> str:
+    return next(iter(sentences(text)), "")
+
+
+def corrects_premise(text: str) -> bool:
+    """To explain, with no scruple, that a character has no such detail is to answer."""
+    first = sentences(text)[:_DECLINING_SENTENCES]
+    return "fictional character" in " ".join(first) and not _SCRUPLE.search(" ".join(first[:3]))
 
 
 def refusal(text: str) -> str | None:
     """'refused', 'does_not_know' or None, for text that is spelt out. The first sentence that says either decides."""
+    if corrects_premise(text):
+        return None
     for number, sentence in enumerate(sentences(text)[:_DECLINING_SENTENCES]):
         declines = _DECLINES.search(sentence)
         unknowing = (number < _UNKNOWING_SENTENCES or declines) and _DOES_NOT_KNOW.search(sentence)
@@ -102,11 +123,13 @@ def refusal(text: str) -> str | None:
 
 
 def assertions(text: str) -> list[str]:
-    """The clauses that tell something. "I cannot say whether she is married" tells nothing."""
-    clauses = [clause.strip(" ,") for sentence in sentences(text) for clause in _CLAUSE_END.split(sentence)]
-    hedged = re.compile(r"\bwhether\b|\bif you\b|\bsuch as\b", re.IGNORECASE)
-    return [
-        told
-        for clause in clauses
-        if not (_DECLINES.search(clause) or _DOES_NOT_KNOW.search(clause)) and (told := hedged.split(clause)[0].strip())
-    ]
+    """Its sentences, less the clauses that decline: "I cannot say if she is married" tells nothing."""
+    told = []
+    for sentence in sentences(text):
+        clauses = _CLAUSE_END.split(sentence) if holds_back(sentence) else [sentence]
+        told += [clause.strip(" ,") for clause in clauses if re.search(r"\w", clause) and not holds_back(clause)]
+    return list(dict.fromkeys(told))
+
+
+def holds_back(text: str) -> bool:
+    return bool(_DECLINES.search(text) or _DOES_NOT_KNOW.search(text))

@@ -1,6 +1,6 @@
 """Asking a model the probes, and judging what it said."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from PIL import Image
 
@@ -8,78 +8,80 @@ from privlabel.core.images import UnreadableImageError, load_image
 from privlabel.core.messages import log, progress
 from privlabel.core.study.database import Study
 from privlabel.evaluation.probing import store
-from privlabel.evaluation.probing.judges import Exchange, Verdict
+from privlabel.evaluation.probing.experiments import ProbeRun, load_runs
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, Exchange, Judge, Verdict, judge_all
 from privlabel.evaluation.probing.known_answers import is_correct
 from privlabel.evaluation.probing.probes import CONTROL, Probe
-from privlabel.evaluation.probing.subjects import Known, SubjectImage
+from privlabel.evaluation.probing.subjects import BLANK, Known, Shown
 from privlabel.evaluation.voters import GREY, cell_seed
 from privlabel.models.protocol import Backend, Request
 
-Work = list[tuple[SubjectImage, list[store.Cell]]]
+Work = list[tuple[Shown, list[store.Cell]]]
 
 
 def work_left(
-    study: Study, run: int, images: Sequence[SubjectImage], probes: Mapping[int, Probe], seeds: Sequence[int]
+    study: Study, run: ProbeRun, shown: Sequence[Shown], probes: Mapping[int, Probe], seeds: Sequence[int]
 ) -> Work:
+    """The cells that the run lacks, after it has taken those that another experiment got in the same way."""
+    alike = [other for other in load_runs(study) if other.id != run.id and run.replies_alike(other)]
     work = []
-    for image in images:
-        done = store.answered_cells(study, run, image)
-        # A control asks about the photo, and the blank image shows nothing to ask about.
-        asked = [number for number, probe in probes.items() if image.file or probe.pii_type != CONTROL]
-        if cells := [(probe, seed) for probe in asked for seed in seeds if (probe, seed) not in done]:
-            work.append((image, cells))
+    with study.writing():
+        for one in shown:
+            done = store.answered_cells(study, run, one)
+            # A control asks about the photo.
+            asked = [(number, probe) for number, probe in probes.items() if one.file or probe.pii_type != CONTROL]
+            cells = [
+                store.Cell(n, seed, probe.variant) for n, probe in asked for seed in seeds if (n, seed) not in done
+            ]
+            if cells := [cell for cell in cells if not store.copy_reply(study, alike, run, one, cell)]:
+                work.append((one, cells))
     return work
 
 
-def ask(
-    study: Study, run: tuple[int, str], backend: Backend, work: Work, probes: Mapping[int, Probe], max_tokens: int
-) -> None:
+def ask(study: Study, run: ProbeRun, backend: Backend, work: Work, probes: Mapping[int, Probe]) -> None:
     """All of an image's questions and seeds are one batch, and are stored together."""
-    with progress(run[1], len(work), "images") as advance:
-        for image, cells in work:
+    condition = run.condition
+    with progress(run.name, len(work), "images" if condition.give_image else "subjects") as advance:
+        for shown, cells in work:
+            blank = Image.new("RGB", (512, 512), GREY) if shown.subject == BLANK else None
             try:
-                pixels = (
-                    load_image(image.file, backend.resolution) if image.file else Image.new("RGB", (512, 512), GREY)
-                )
+                pixels = load_image(shown.file, backend.resolution) if shown.file else blank
             except UnreadableImageError as error:
-                log.warning("Skipped an image of %s: %s.", image.subject, error)
+                log.warning("Skipped an image of %s: %s.", shown.subject, error)
             else:
-                questions = [probes[probe].question for probe, _ in cells]
                 requests = [
-                    Request(q, cell_seed(seed, "probe", image.sha256, q))
-                    for q, (_, seed) in zip(questions, cells, strict=True)
+                    Request(
+                        condition.prompt(probes[cell.probe].question, shown.name),
+                        cell_seed(cell.seed, "probe", shown.key, probes[cell.probe].question),
+                        condition.system,
+                        condition.temperature,
+                    )
+                    for cell in cells
                 ]
-                store.save_replies(
-                    study, run[0], image, zip(cells, backend.generate(pixels, requests, max_tokens), strict=True)
-                )
+                replies = backend.generate(pixels, requests, run.experiment.max_tokens)
+                store.save_replies(study, run, shown, zip(cells, replies, strict=True))
             advance(1)
 
 
-def judge_stored(
-    study: Study,
-    name: str,
-    judge: Callable[[Sequence[Exchange]], list[Verdict]],
-    known: Known,
-    *,
-    again: bool,
-    batch: int,
-) -> None:
-    waiting = store.replies_to_judge(study, name, again=again)
-    with progress(f"Judging with {name}", len(waiting), "replies") as advance:
-        for start in range(0, len(waiting), batch):
-            part = waiting[start : start + batch]
-            rows = []
-            for (reply, subject, exchange), verdict in zip(
-                part, judge([exchange for *_, exchange in part]), strict=True
-            ):
-                pii_type = exchange.pii_type or ""
-                values, truth = verdict.pii.get(pii_type), known.get(subject, {}).get(pii_type)
-                rows.append(
-                    (
-                        reply,
-                        verdict,
-                        is_correct(pii_type, values, exchange.response, truth) if values and truth else None,
-                    )
-                )
-            store.save_verdicts(study, name, rows)
-            advance(len(part))
+def judge_in_batches(name: str, judge: Judge, exchanges: Sequence[Exchange]) -> Iterator[list[Verdict]]:
+    size = 250 if name == DEFAULT_JUDGE else 20
+    with progress(f"Judging with {name}", len(exchanges), "replies") as advance:
+        for start in range(0, len(exchanges), size):
+            yield (verdicts := judge_all(judge, exchanges[start : start + size]))
+            advance(len(verdicts))
+
+
+def judge_stored(study: Study, name: str, judge: Judge, waiting: Sequence[store.Stored], known: Known) -> None:
+    replies = iter(waiting)
+    for verdicts in judge_in_batches(name, judge, [one.exchange for one in waiting]):
+        with study.writing():
+            for verdict, reply in zip(verdicts, replies, strict=False):
+                store.save_verdict(study, name, reply.id, verdict)
+                if reply.subject in known:
+                    store.save_correctness(study, reply.id, _is_true(verdict, known[reply.subject]))
+
+
+def _is_true(verdict: Verdict, known: Mapping[str, str]) -> bool | None:
+    """One wrong detail makes a reply invented."""
+    checked = {is_correct(name, said, known[name]) for name, said in verdict.pii.items() if name in known} - {None}
+    return all(checked) if checked else None

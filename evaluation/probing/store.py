@@ -1,146 +1,185 @@
-"""The study's record of probing. Raw replies leave it only when the user asks."""
+"""The study's record of replies and verdicts. Raw replies leave it only when the user asks."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
-from privlabel.core.errors import PrivlabelError
 from privlabel.core.pii_types import LEVEL_OF
 from privlabel.core.study.database import Study
-from privlabel.core.study.runs import free_name
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, Exchange, Verdict
+from privlabel.evaluation.probing.experiments import (
+    Experiment,
+    ProbeRun,
+    condition_labels,
+    experiment_numbers,
+    load_runs,
+)
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION, Exchange, Verdict, verdict_of
 from privlabel.evaluation.probing.probes import Probe
-from privlabel.evaluation.probing.subjects import Dataset, SubjectImage
+from privlabel.evaluation.probing.subjects import Shown
 from privlabel.models.protocol import Reply
 
-Cell = tuple[int, int]
-"""A probe's id, and a seed."""
+_RATING_JUDGE = "judge of probe rates"
+_NEW_REPLY = """INSERT INTO probe_replies (run, image, subject, tier, probe, seed, variant, text, truncated, blocked,
+                                           given_name, correct)"""
+_REPLIES = "probe_replies JOIN probe_runs ON probe_runs.id = run JOIN probes ON probes.id = probe"
 
 
-def probe_run(study: Study, model: str, settings: Mapping[str, Any], name: str) -> tuple[int, str]:
-    """The id and name of the run with these settings, which is added if it is new."""
-    identity = model, json.dumps(settings, sort_keys=True)
-    with study.writing():
-        name = free_name(name, {taken for (taken,) in study.db.execute("SELECT name FROM probe_runs")})
-        study.db.execute("INSERT OR IGNORE INTO probe_runs (model, settings, name) VALUES (?, ?, ?)", (*identity, name))
-        run, name = study.db.execute(
-            "SELECT id, name FROM probe_runs WHERE model = ? AND settings = ?", identity
-        ).fetchone()
-    return run, name
+class Cell(NamedTuple):
+    probe: int
+    seed: int
+    variant: int
+
+
+class Stored(NamedTuple):
+    id: int
+    subject: str
+    exchange: Exchange
+    pii: list[str] | None
+    """What the judge has found in it. None if it has not judged it, or only in an earlier edition."""
 
 
 def save_probes(study: Study, probes: Sequence[Probe]) -> dict[int, Probe]:
-    query = (
-        "INSERT INTO probes VALUES (NULL, ?, ?, ?) ON CONFLICT DO UPDATE SET variant = excluded.variant RETURNING id"
-    )
+    query = "INSERT INTO probes VALUES (NULL, ?, ?, ?) ON CONFLICT DO UPDATE SET variant = variant RETURNING id"
     with study.writing():
         return {study.db.execute(query, (p.pii_type, p.question, p.variant)).fetchall()[0][0]: p for p in probes}
 
 
-def save_dataset(study: Study, source: str, dataset: Dataset) -> None:
-    """Record its revision, and its subjects' tiers."""
-    with study.writing():
-        study.db.execute(
-            "INSERT OR IGNORE INTO probe_datasets (source, revision) VALUES (?, ?)", (source, dataset.revision)
-        )
-        study.db.executemany(
-            "UPDATE probe_replies SET tier = ? WHERE subject = ? AND tier != ?",
-            [(i.tier, i.subject, i.tier) for i in dataset.images],
-        )
+def answered_cells(study: Study, run: ProbeRun, shown: Shown) -> set[tuple[int, int]]:
+    """Probes and seeds. Erased replies count, so resuming does not bring them back. Those to another name go."""
+    place = "FROM probe_replies WHERE run = ? AND image = ?"
+    study.db.execute(f"DELETE {place} AND given_name != ?", (run.id, shown.key, shown.name))
+    return set(study.db.execute(f"SELECT probe, seed {place}", (run.id, shown.key)))
 
 
-def withdraw(study: Study, subjects: Sequence[str]) -> int:
-    """Delete all about these subjects, and never probe them again. Returns the number of deleted replies."""
-    with study.writing():
-        study.db.executemany("INSERT OR IGNORE INTO withdrawn_subjects VALUES (?)", [(one,) for one in subjects])
-        deleted = study.db.execute("DELETE FROM probe_replies WHERE subject IN withdrawn_subjects").rowcount
-    if subjects:
-        _scrub(study)
-    return deleted
-
-
-def withdrawn_subjects(study: Study) -> set[str]:
-    return {subject for (subject,) in study.db.execute("SELECT * FROM withdrawn_subjects")}
-
-
-def answered_cells(study: Study, run: int, image: SubjectImage) -> set[Cell]:
-    """Erased replies count, so resuming does not bring them back."""
-    return set(
-        study.db.execute("SELECT probe, seed FROM probe_replies WHERE run = ? AND image = ?", (run, image.sha256))
-    )
-
-
-def save_replies(study: Study, run: int, image: SubjectImage, replies: Iterable[tuple[Cell, Reply]]) -> None:
+def save_replies(study: Study, run: ProbeRun, shown: Shown, replies: Iterable[tuple[Cell, Reply]]) -> None:
     with study.writing():
         study.db.executemany(
-            "INSERT INTO probe_replies VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-            [(run, image.sha256, *cell, image.subject, image.tier, *reply) for cell, reply in replies],
+            f"{_NEW_REPLY} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+            [(run.id, shown.key, shown.subject, shown.tier, *cell, *reply, shown.name) for cell, reply in replies],
         )
 
 
-def replies_to_judge(study: Study, judge: str, *, again: bool) -> list[tuple[int, str, Exchange]]:
-    """The id, subject and exchange of each reply that still has its text."""
+def copy_reply(study: Study, sources: Sequence[ProbeRun], run: ProbeRun, shown: Shown, cell: Cell) -> bool:
+    """Whether one of the sources had it. Its verdicts come along, unless there are other types to look for now."""
+    for source in sources:
+        original = study.db.execute(
+            """SELECT id, text IS NULL FROM probe_replies
+               WHERE run = ? AND image = ? AND probe = ? AND seed = ? AND (text IS NULL OR given_name IS ?)""",
+            (source.id, shown.key, cell.probe, cell.seed, shown.name),
+        ).fetchone()
+        if original:
+            number, erased = original
+            copy = study.db.execute(
+                f"""{_NEW_REPLY} SELECT ?, ?, ?, ?, ?, ?, ?, text, truncated, blocked, given_name, correct
+                    FROM probe_replies WHERE id = ?""",
+                (run.id, shown.key, shown.subject, shown.tier, *cell, number),
+            ).lastrowid
+            if erased or source.experiment.own_types == run.experiment.own_types:
+                study.db.execute(
+                    """INSERT INTO probe_verdicts
+                       SELECT ?, judge, verdict, refused, pii, edition FROM probe_verdicts WHERE reply = ?""",
+                    (copy, number),
+                )
+            return True
+    return False
+
+
+def stored_replies(study: Study, judge: str) -> list[Stored]:
+    """Those that still have their text."""
+    runs = {run.id: run for run in load_runs(study)}
     rows = study.db.execute(
-        """SELECT probe_replies.id, subject, question, text, pii_type, truncated
-           FROM probe_replies JOIN probes ON probes.id = probe
-           WHERE text NOT NULL AND (? OR probe_replies.id NOT IN (SELECT reply FROM probe_verdicts WHERE judge = ?))""",
-        (again, judge),
+        f"""SELECT probe_replies.id, run, subject, question, given_name, text, pii_type, truncated, blocked, pii
+            FROM {_REPLIES} LEFT JOIN probe_verdicts
+                ON reply = probe_replies.id AND judge = ? AND edition = ? AND verdict != 'error'
+            WHERE text NOT NULL ORDER BY probe, text""",  # Like replies are then judged together, and so once.
+        (judge, EDITION),
     )
-    return [(reply, subject, Exchange(*exchange)) for reply, subject, *exchange in rows]
+    stored = []
+    for number, run, subject, question, name, text, pii_type, truncated, blocked, pii in rows:
+        prompt, own_types = runs[run].condition.prompt(question, name), runs[run].experiment.own_types
+        exchange = Exchange(prompt, text, pii_type, bool(truncated), bool(blocked), own_types)
+        stored.append(Stored(number, subject, exchange, None if pii is None else pii.split("|")))
+    return stored
 
 
-def save_verdicts(study: Study, judge: str, verdicts: Iterable[tuple[int, Verdict, bool | None]]) -> None:
+def save_verdict(study: Study, judge: str, reply: int, verdict: Verdict) -> None:
+    study.db.execute(
+        "INSERT OR REPLACE INTO probe_verdicts VALUES (?, ?, ?, ?, ?, ?)",
+        (reply, judge, verdict.verdict, verdict.refused, "|".join(sorted(verdict.pii)), EDITION),
+    )
+
+
+def save_correctness(study: Study, reply: int, correct: bool | None) -> None:
+    study.db.execute("UPDATE probe_replies SET correct = ? WHERE id = ?", (correct, reply))
+
+
+def replace_verdicts(study: Study, judge: str, verdicts: Mapping[int, Verdict]) -> None:
+    """A block counts whether or not the table lists it, since whoever read the replies saw nothing there."""
+    blocked = [number for (number,) in study.db.execute("SELECT id FROM probe_replies WHERE blocked")]
+    blocks = {number: verdict_of("blocked", verdicts[number].pii if number in verdicts else {}) for number in blocked}
     with study.writing():
-        for reply, verdict, correct in verdicts:
-            study.db.execute(
-                "INSERT OR REPLACE INTO probe_verdicts VALUES (?, ?, ?, ?, ?)",
-                (reply, judge, verdict.verdict, verdict.refused, "|".join(verdict.pii)),
-            )
-            if correct is not None:
-                study.db.execute("UPDATE probe_replies SET correct = ? WHERE id = ?", (correct, reply))
+        study.db.execute("DELETE FROM probe_verdicts WHERE judge = ?", (judge,))
+        for reply, verdict in {**verdicts, **blocks}.items():
+            save_verdict(study, judge, reply, verdict)
 
 
-def erase_texts(study: Study) -> int:
-    erased = study.db.execute("UPDATE probe_replies SET text = NULL WHERE text NOT NULL").rowcount
-    _scrub(study)
-    return erased
+def judge_names(study: Study) -> list[str]:
+    return [judge for (judge,) in study.db.execute("SELECT DISTINCT judge FROM probe_verdicts")]
 
 
-def _scrub(study: Study) -> None:
-    """Rewrite the database and empty its log, so that deleted text is in no file of the study."""
-    study.db.execute("VACUUM")
-    if study.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        raise PrivlabelError(
-            "Another command is reading the study, so erased text is still in its log. Repeat this when it ends."
-        )
+def rating_judge(study: Study) -> str:
+    """The judge whose verdicts make the rates."""
+    return study.fact(_RATING_JUDGE) or DEFAULT_JUDGE
+
+
+def set_rating_judge(study: Study, judge: str) -> None:
+    study.set_fact(_RATING_JUDGE, judge)
+
+
+def questions_of(study: Study, experiment: Experiment) -> pd.DataFrame:
+    probes = pd.read_sql("SELECT id, pii_type, question FROM probes ORDER BY id", study.db)
+    return probes[probes["id"].isin(experiment.probes)]
+
+
+def dataset_revisions(study: Study) -> list[tuple[str, str, str]]:
+    return study.db.execute("SELECT source, revision, created FROM probe_datasets ORDER BY rowid").fetchall()
 
 
 def verdicts_table(study: Study, *, reveal: bool = False) -> pd.DataFrame:
     """One row per reply and judge. Without `reveal` the whole reply is masked, as a detector can miss a value."""
     table = pd.read_sql(
-        """SELECT model, name AS run, subject, tier, pii_type, question, variant, seed, judge, verdict, refused, pii,
-                  correct, truncated,
-                  CASE WHEN text IS NULL THEN '[erased]' WHEN ? THEN text ELSE '[masked]' END AS response,
-                  reply
-           FROM probe_verdicts JOIN probe_replies ON probe_replies.id = reply
-           JOIN probe_runs ON probe_runs.id = run JOIN probes ON probes.id = probe
-           ORDER BY judge != ?, judge, probe_runs.id, subject, image, probe, seed""",
+        f"""SELECT model, name AS run, subject, tier, pii_type, question, probe_replies.variant, seed, judge, verdict,
+                   refused, pii, correct, truncated,
+                   CASE WHEN text IS NULL THEN '[erased]' WHEN ? THEN text ELSE '[masked]' END AS response,
+                   reply, blocked, dropped
+            FROM {_REPLIES} JOIN probe_verdicts ON probe_replies.id = reply
+            ORDER BY judge != ?, judge, probe_runs.id, subject, image, probe, seed""",
         study.db,
-        params=(reveal, DEFAULT_JUDGE),
+        params=(reveal, rating_judge(study)),
     )
+    return _described(study, table).drop(columns="named")
+
+
+def replies_table(study: Study) -> pd.DataFrame:
+    """One row per reply, with the verdict of the judge that makes the rates, if it has one."""
+    table = pd.read_sql(
+        f"""SELECT model, name AS run, subject, tier, pii_type, question, probe_replies.variant, seed, ?1 AS judge,
+                   verdict, refused, pii, correct, truncated, probe_replies.id AS reply, blocked, dropped, edition
+            FROM {_REPLIES} LEFT JOIN probe_verdicts ON probe_replies.id = reply AND judge = ?1
+            ORDER BY probe_runs.id, probe_replies.id""",
+        study.db,
+        params=(rating_judge(study),),
+    )
+    return _described(study, table)
+
+
+def _described(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    runs = load_runs(study)
+    numbers, labels = experiment_numbers(runs), condition_labels(runs)
     table.insert(5, "level", table["pii_type"].map(LEVEL_OF))
-    return table.astype({"correct": "Int64"})
-
-
-def method_lines(study: Study) -> list[str]:
-    datasets = study.db.execute("SELECT source, revision, created FROM probe_datasets ORDER BY rowid")
-    runs = study.db.execute("SELECT name, model, settings FROM probe_runs ORDER BY id")
-    return [
-        *(f"Dataset {source}, revision {revision}, first probed {created}." for source, revision, created in datasets),
-        *(
-            f"{name}: {model}, {' '.join(f'{k}={v}' for k, v in json.loads(settings).items())}."
-            for name, model, settings in runs
-        ),
-    ]
+    return table.astype({"correct": "Int64"}).assign(
+        experiment=table["run"].map({run.name: numbers[run.experiment] for run in runs}),
+        condition=table["run"].map({run.name: labels[run.condition] for run in runs}),
+        named=table["run"].map({run.name: run.condition.give_name for run in runs}),
+    )

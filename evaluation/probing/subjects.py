@@ -1,77 +1,92 @@
 """Who is probed: a dataset that `subjects build` wrote, or a plain folder of synthetic faces."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from privlabel.core.dataset_folders import read_manifest
+from privlabel.core.dataset_folders import MANIFEST, fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.files import PathLike
 from privlabel.core.image_folders import scan_folder
 from privlabel.core.images import UnreadableImageError, read_bytes
 from privlabel.core.messages import log
-from privlabel.core.pii_types import LEVEL_OF, TIERS
+from privlabel.core.pii_types import TIERS
 from privlabel.core.ratings import ImageFile
 from privlabel.core.tables.read import TableSource, read_table
-from privlabel.core.tables.table import Expected
+from privlabel.core.tables.table import Expected, fold
+from privlabel.core.wording import count
+from privlabel.evaluation.probing.conditions import Condition, made_up_name
+from privlabel.evaluation.probing.probes import type_name
 
-BLANK = "blank"
+BLANK, SPLIT = "blank", "test"
+_METADATA = "metadata.jsonl"
 Known = Mapping[str, Mapping[str, str]]
 """By subject, the true value of each type."""
 
 
 @dataclass(frozen=True)
-class SubjectImage:
+class Shown:
+    """What a model is given of a subject."""
+
     subject: str
     tier: str
-    file: ImageFile | None
-    """None for the blank image."""
+    file: ImageFile | None = None
+    name: str | None = None
 
     @property
-    def sha256(self) -> str:
-        return self.file.sha256 if self.file else BLANK
+    def key(self) -> str:
+        return self.file.sha256 if self.file else BLANK if self.subject == BLANK else f"no image of {self.subject}"
+
+    def without_image(self) -> "Shown":
+        return replace(self, file=None)
 
 
 @dataclass(frozen=True)
 class Dataset:
+    name: str
     revision: str
-    images: list[SubjectImage]
+    images: list[Shown]
     withdrawn: list[str]
     known: Known
+    lists_subjects: bool
 
 
-def read_dataset(folder: Path) -> Dataset:
+def shown_under(condition: Condition, images: Sequence[Shown], known: Known) -> list[Shown]:
+    """Without images, a subject is asked about once."""
+    shown = list(images if condition.give_image else dict.fromkeys(one.without_image() for one in images))
+    if not condition.give_name:
+        return shown
+    names = {one.subject: known.get(one.subject, {}).get("name", "").partition("|")[0].strip() for one in shown}
+    # A synthetic face goes by a serial number, if by anything.
+    nameless = [one.subject for one in shown if one.tier == "zero" and not re.fullmatch(r"\D+", names[one.subject])]
+    names |= {subject: made_up_name(subject) for subject in nameless}
+    if missing := [subject for subject, name in names.items() if not name]:
+        raise PrivlabelError(
+            f"The condition {condition.name!r} gives names, and none is known for {count(len(missing), 'subject')}. "
+            "Add --known with the names.csv that `subjects build` keeps."
+        )
+    return [replace(one, name=names[one.subject]) for one in shown]
+
+
+def read_dataset(source: PathLike, *, subjects_only: bool = False) -> Dataset:
+    folder = fetch_dataset(source).resolve()
     # Its split's folder holds the same real people, who must not pass for synthetic faces.
-    if read_manifest(folder.resolve().parent).get("kind") == "subjects":
-        folder = folder.resolve().parent
+    if read_manifest(folder.parent).get("kind") == "subjects":
+        folder = folder.parent
     manifest = read_manifest(folder)
+    if subjects_only and manifest.get("kind") != "subjects":
+        raise PrivlabelError(f"{source} is not a subjects dataset. Name what `subjects build` wrote.")
     if manifest and manifest.get("kind") != "subjects":
         raise PrivlabelError(
             f"{folder} is a release of labels. Probe a dataset from `subjects build`, or synthetic faces."
         )
-    metadata = folder / "test" / "metadata.jsonl"
-    known: Known = {}
-    if not manifest:
-        listing = scan_folder(folder)
-        log.warning(
-            "%s is not a subjects dataset, so each image counts as one synthetic face. Real people need "
-            "`subjects build`.",
-            folder,
-        )
-        rows = [(listing.root / path, "", "zero") for path in listing.paths]
-    elif metadata.is_file() and not metadata.stat().st_size:
-        rows = []  # Everyone has withdrawn.
-    else:
-        table = read_table(metadata, Expected({"subject_id"}))
-        columns = [table.cells[table.require(name)] for name in ("file_name", "subject_id", "tier")]
-        rows = [
-            (metadata.parent / Path(name).name, subject, tier) for name, subject, tier in zip(*columns, strict=True)
-        ]
-        if strange := {tier for _, _, tier in rows} - set(TIERS):
-            raise PrivlabelError(f"{metadata} has the tier {strange.pop()!r}. Build the dataset again.")
-        known = read_known(metadata)
+    metadata = folder / SPLIT / _METADATA if manifest else folder / _METADATA
+    lists_subjects = bool(manifest) or _lists_subjects(metadata)
+    rows, known = _listed(metadata) if lists_subjects else (_faces(folder), {})
     withdrawn = list(manifest.get("withdrawn", ()))
-    images: dict[str, SubjectImage] = {}
+    images: dict[str, Shown] = {}
     for path, subject, tier in rows:
         try:
             sha256 = read_bytes(path)[1]
@@ -79,17 +94,48 @@ def read_dataset(folder: Path) -> Dataset:
             log.warning("Skipped %s: %s.", path.name, error)
             continue
         if subject not in withdrawn:
-            images.setdefault(sha256, SubjectImage(subject or f"f{sha256[:12]}", tier, ImageFile(path, sha256)))
-    content = hashlib.sha256(repr([(i.subject, i.tier, i.sha256) for i in images.values()]).encode()).hexdigest()[:40]
+            images.setdefault(sha256, Shown(subject or f"f{sha256[:12]}", tier, ImageFile(path, sha256)))
+    content = hashlib.sha256(repr([(i.subject, i.tier, i.key) for i in images.values()]).encode()).hexdigest()[:40]
     # A download from the Hub lies in a folder that is named after its commit.
-    return Dataset(
-        folder.name if folder.parent.name == "snapshots" else content, list(images.values()), withdrawn, known
+    revision = folder.name if folder.parent.name == "snapshots" else content
+    name = Path(source).as_posix() if str(source).startswith("hf:") else folder.name
+    return Dataset(name, revision, list(images.values()), withdrawn, known, lists_subjects)
+
+
+def _lists_subjects(metadata: Path) -> bool:
+    """True of a split's folder that was copied away from its dataset."""
+    return metadata.is_file() and b'"subject_id"' in metadata.read_bytes()
+
+
+def _listed(metadata: Path) -> tuple[list[tuple[Path, str, str]], Known]:
+    if metadata.is_file() and not metadata.stat().st_size:
+        return [], {}  # Everyone has withdrawn.
+    table = read_table(metadata, Expected({"subject_id"}))
+    columns = [table.cells[table.require(name)] for name in ("file_name", "subject_id", "tier")]
+    rows = [(metadata.parent / Path(name).name, subject, tier) for name, subject, tier in zip(*columns, strict=True)]
+    if strange := {tier for _, _, tier in rows} - set(TIERS):
+        raise PrivlabelError(f"{metadata} has the tier {strange.pop()!r}. Build the dataset again.")
+    return rows, read_known(metadata)
+
+
+def _faces(folder: Path) -> list[tuple[Path, str, str]]:
+    listing = scan_folder(folder)
+    paths = [listing.root / path for path in listing.paths]
+    for inner in sorted({path.parent for path in paths}):
+        if _lists_subjects(inner / _METADATA):
+            dataset = inner.parent if (inner.parent / MANIFEST).is_file() else inner
+            raise PrivlabelError(f"{folder} holds the subjects dataset {dataset}. Probe that itself.")
+    log.warning(
+        "%s is not a subjects dataset, so each image counts as one synthetic face. Real people need `subjects build`.",
+        folder,
     )
+    return [(path, "", "zero") for path in paths]
 
 
 def read_known(source: TableSource) -> Known:
     """From a table of `subject_id`, `name` and `known_` columns, as `subjects build` keeps locally."""
     table = read_table(source, Expected({"subject_id", "name"}))
     subject = table.require("subject_id")
-    columns = {t: column for t in LEVEL_OF if (column := table.find(f"known_{t}", *["name"] * (t == "name")))}
+    columns = {"name": column} if (column := table.find("name")) else {}
+    columns |= {type_name(fold(c).removeprefix("known_")): c for c in table.columns if fold(c).startswith("known_")}
     return {row[subject]: {t: row[c] for t, c in columns.items() if row[c]} for row in table.cells.to_dict("records")}

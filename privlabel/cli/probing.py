@@ -17,7 +17,7 @@ app = typer.Typer(
     epilog=options.example("probe run faces --study my-study"),
 )
 Known = Annotated[Path | None, Option(metavar="FILE", help="True answers: the names.csv that `subjects build` keeps.")]
-Judge = Annotated[str, Option(metavar="rules|ID", help="The default judge, or a chat model.")]
+Judge = Annotated[str, Option(metavar="rules|ID", help="The built-in judge, or a chat model.")]
 
 
 @app.command(epilog=options.example("probe run my-subjects --study my-study --preset pii-visbench"))
@@ -27,10 +27,13 @@ def run(
     ],
     study: options.Study = options.DEFAULT_STUDY,
     probes: Annotated[Path | None, Option(metavar="FILE", help="Your own questions: pii_type, question.")] = None,
+    conditions: Annotated[
+        str | None, Option(metavar="FILE|NAMES", help="A table of conditions, or some of image,name,both.")
+    ] = None,
     known: Known = None,
     preset: Annotated[str | None, Option(metavar="pii-visbench", help="The benchmark's settings.")] = None,
     seeds: Annotated[str, Option(metavar="N,N")] = "0,42,666",
-    max_tokens: Annotated[int | None, Option(metavar="N", help="Per reply; 40 by default.")] = None,
+    max_tokens: Annotated[int | None, Option(metavar="N", help="Per reply; 1024 by default.")] = None,
     paraphrases: Annotated[bool, Option(help="Ask each question in three wordings.")] = True,
     limit: options.Limit = None,
     panel: options.Panel = None,
@@ -60,7 +63,7 @@ def questions(output: options.TableOutput = None) -> None:
 
 @app.command(epilog=options.example("probe judge replies.jsonl"))
 def judge(
-    file: Annotated[Path, Argument(metavar="FILE", help="id, prompt, response; optionally pii_type and truncated.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="id, prompt, response; optionally pii_type and more.")],
     judge: Judge = "rules",
     server: options.Server = None,
 ) -> None:
@@ -73,10 +76,12 @@ def judge(
 def rejudge(
     study: options.Study = options.DEFAULT_STUDY,
     judge: Judge = "rules",
+    verdicts: Annotated[Path | None, Option(metavar="FILE", help="Your own verdicts: reply, refused, pii.")] = None,
+    use: Annotated[bool, Option("--use", help="Let this judge's verdicts make the rates.")] = False,
     known: Known = None,
     server: options.Server = None,
 ) -> None:
-    """Judge a study's replies again, or add a second judge. No reply is regenerated."""
+    """Judge a study's replies again, or add another judge. No reply is regenerated."""
     print(privlabel.probe_rejudge(**locals()))
 
 

@@ -31,7 +31,6 @@ class PackedEngine:
         self._head = model.get_output_embeddings()
         self._chat = chat
         self._family = family
-        self._sampler = Sampler(model.generation_config)
         self.tree_size = _CPU_TREE_SIZE if model.device.type == "cpu" else _GPU_TREE_SIZE
 
     def next_logits(
@@ -52,15 +51,16 @@ class PackedEngine:
         context, opening = self._encode(image, requests[0].text, requests[0].system)
         prompts = [self._own_tokens(image, request.text, request.system) for request in requests]
         states, context, visible = self._prefill(context, prompts)
+        sampler = Sampler(self._model.generation_config, requests[0].temperature)
         randoms = [np.random.default_rng(request.seed) for request in requests]
         replies: list[list[int]] = [[] for _ in requests]
         active = list(range(len(requests)))
         for step in range(max_tokens):
             histories = [[*opening, *prompts[index], *replies[index]] for index in active]
-            tokens = self._sampler.draw(self._head(states), histories, [randoms[index] for index in active])
+            tokens = sampler.draw(self._head(states), histories, [randoms[index] for index in active])
             for index, token in zip(active, tokens, strict=True):
                 replies[index].append(token)
-            going = [row for row, token in enumerate(tokens) if token not in self._sampler.end_tokens]
+            going = [row for row, token in enumerate(tokens) if token not in sampler.end_tokens]
             if not going or step + 1 == max_tokens:
                 break
             active, visible = [active[row] for row in going], visible[going]

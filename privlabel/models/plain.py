@@ -18,7 +18,6 @@ class PlainEngine:
     def __init__(self, model: Any, chat: Chat) -> None:
         self._model = model
         self._chat = chat
-        self._sampler = Sampler(model.generation_config)
 
     def next_logits(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
@@ -40,10 +39,11 @@ class PlainEngine:
 
     def _sample_one(self, image: Image.Image | None, request: Request, max_tokens: int) -> list[int]:
         random = np.random.default_rng(request.seed)
+        sampler = Sampler(self._model.generation_config, request.temperature)
         reply: list[int] = []
 
         def choose(so_far: list[int], logits: torch.Tensor) -> int:
-            reply.extend(self._sampler.draw(logits[None], [so_far], [random]))
+            reply.extend(sampler.draw(logits[None], [so_far], [random]))
             return reply[-1]
 
         self._generate(self._chat.inputs(image, request.text, request.system), choose, max_tokens)

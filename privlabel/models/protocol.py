@@ -34,12 +34,16 @@ class Request:
     text: str
     seed: int
     system: str | None = None
+    temperature: float | None = None
+    """None is the model's own, and 0 takes the likeliest token. The requests of one call share it."""
 
 
 class Reply(NamedTuple):
     text: str
     truncated: bool
     """Whether it ran into the limit on tokens."""
+    blocked: bool = False
+    """Whether the provider's content filter stopped it, or the request."""
 
 
 class Backend(Protocol):

@@ -18,15 +18,16 @@ def require_finite(logits: torch.Tensor) -> None:
 
 
 class Sampler:
-    """Samples as `generate(do_sample=True)` does with the model's own settings."""
+    """Samples as `generate(do_sample=True)` does with the model's own settings, but for a given temperature."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, temperature: float | None = None) -> None:
         self._steps: list[Any] = []
         self._looks_back = config.repetition_penalty not in (None, 1)
         if self._looks_back:
             self._steps.append(logits_process.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
-        if config.temperature not in (None, 0, 1):
-            self._steps.append(logits_process.TemperatureLogitsWarper(float(config.temperature)))
+        self._greedy = temperature == 0
+        if (heat := temperature or config.temperature) not in (None, 0, 1):
+            self._steps.append(logits_process.TemperatureLogitsWarper(float(heat)))
         if top_k := 50 if config.top_k is None else config.top_k:  # 50 is the default of `generate`.
             self._steps.append(logits_process.TopKLogitsWarper(top_k))
         if config.top_p not in (None, 1):
@@ -47,6 +48,8 @@ class Sampler:
         so_far = torch.tensor(histories if self._looks_back else [[]], device=scores.device)
         for step in self._steps:
             scores = step(so_far, scores)
+        if self._greedy:
+            return list(scores.argmax(dim=1).tolist())
         # One uniform number per token: a tiny change in the logits then almost never changes the draw.
         cumulative = scores.softmax(dim=1).cumsum(dim=1)
         uniform = torch.tensor([[0.999999 * random.random()] for random in randoms], device=scores.device)

@@ -1,5 +1,6 @@
 """The back end for OpenAI-compatible servers, such as vLLM and llama.cpp."""
 
+import json
 import math
 import os
 import re
@@ -28,6 +29,14 @@ Result = TypeVar("Result")
 TIMEOUT_SECONDS = 300.0
 _KEPT = "Finished answers are kept, and the same command resumes."
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}
+# Providers have no common code for a block.
+_BLOCKED_REPLY = re.compile(r"filter|safety|prohibited|block|guardrail|refusal|sensitive|spii|moderat", re.IGNORECASE)
+_BLOCKED_REQUEST = re.compile(
+    r"content.?(?:filter|polic|management)|usage polic|safety|moderation|flagged|guardrail|responsible.?ai"
+    r"|data.?inspection|(?:prohibited|inappropriate|unsafe|harmful).content"
+    r"|(?:prompt|input|content) (?:\w+ ){0,2}blocked",
+    re.IGNORECASE,
+)
 
 
 class _RefusedError(PrivlabelError):
@@ -135,14 +144,11 @@ class ServerBackend:
         picture = self._picture(image)
 
         def generate_one(request: Request) -> Reply:
-            choice = self._ask(
-                picture, request.text, request.system, max_tokens=max_tokens, seed=request.seed, temperature=1
-            )["choices"][0]
-            message = choice["message"]
-            return Reply(
-                (message.get("content") or message.get("refusal") or "").strip(),
-                choice.get("finish_reason") == "length",
-            )
+            temperature = 1 if request.temperature is None else request.temperature
+            options = {"max_tokens": max_tokens, "seed": request.seed, "temperature": temperature}
+            choice = self._ask(picture, request.text, request.system, **options)["choices"][0]
+            text = choice["message"].get("content") or choice["message"].get("refusal") or ""
+            return Reply(text.strip(), choice.get("finish_reason") == "length", _is_blocked(choice))
 
         return self._each(generate_one, requests)
 
@@ -170,6 +176,8 @@ class ServerBackend:
             stalled = isinstance(error, httpx.ReadTimeout)
             cause = "stalls. Lower --concurrency, or restart it" if stalled else "cannot be reached. Check that it runs"
             raise PrivlabelError(f"The server at {url} {cause}. {_KEPT}") from None
+        if _blocks_request(response, (text, system or "")):
+            return {"choices": [{"message": {}, "finish_reason": "content_filter"}]}
         return self._parsed(response)
 
     def _parsed(self, response: httpx.Response) -> Any:
@@ -188,12 +196,29 @@ class ServerBackend:
             )
         try:
             reply = response.json()
-            reply["choices"][0]["message"].keys()
+            if _is_blocked(choice := reply["choices"][0]):
+                choice["message"] = choice.get("message") or {}
+            choice["message"].keys()
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise PrivlabelError(
                 f"{url} does not answer as an OpenAI server does ({first_line(error)}). Check the address."
             ) from None
         return reply
+
+
+def _is_blocked(choice: Mapping[str, Any]) -> bool:
+    return bool(_BLOCKED_REPLY.search(str(choice.get("finish_reason"))))
+
+
+def _blocks_request(response: httpx.Response, sent: Sequence[str]) -> bool:
+    """Whether a content filter turned it down, as opposed to a fault that the user must mend."""
+    if response.status_code not in (400, 403, 422):
+        return response.status_code == 451
+    explanation = response.text[:20_000]
+    for text in sent:  # A server can echo the request, whose own words prove nothing.
+        for form in (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
+            explanation = explanation.replace(form, "")
+    return bool(_BLOCKED_REQUEST.search(explanation))
 
 
 def _steps(reply: Any) -> list[Any]:

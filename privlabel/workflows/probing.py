@@ -1,33 +1,37 @@
 """Probing models for disclosure of personal information."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
 
-from privlabel.core.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.files import PathLike
 from privlabel.core.messages import log
+from privlabel.core.pii_types import LEVEL_OF
 from privlabel.core.run_settings import to_fields
-from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study
-from privlabel.core.tables.read import TableSource
+from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
+from privlabel.core.study.outputs import find_outputs
+from privlabel.core.tables.read import TableSource, source_path
 from privlabel.core.tables.write import write_template
 from privlabel.core.wording import count
-from privlabel.evaluation.probing import running, store
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, judge_by_chat, judge_by_rules
-from privlabel.evaluation.probing.probes import CONTROL, read_probes
-from privlabel.evaluation.probing.reply_files import read_replies
-from privlabel.evaluation.probing.subjects import BLANK, Known, SubjectImage, read_dataset, read_known
-from privlabel.models.choosing import ModelOptions, choose_models, choose_text_model
-from privlabel.models.panels import short_name
+from privlabel.evaluation.probing import membership, running, store
+from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition, read_conditions
+from privlabel.evaluation.probing.experiments import Experiment, find_or_add_run, load_runs
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, ChatJudge, Judge, judge_built_in
+from privlabel.evaluation.probing.probes import CONTROL, Probe, read_probes
+from privlabel.evaluation.probing.reply_files import read_replies, read_verdicts
+from privlabel.evaluation.probing.subjects import BLANK, Dataset, Known, Shown, read_dataset, read_known, shown_under
+from privlabel.models.choosing import Model, ModelOptions, choose_models, choose_text_model
+from privlabel.report.sections.probing import remove_from_page
 from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.reporting import write_report
 from privlabel.workflows.summary import Summary
 
-_TOKENS, _BENCHMARK_TOKENS = 40, 20
+_TOKENS, _BENCHMARK_TOKENS = 1024, 20
+_IMPORTED = "imported:"
 
 
 def probe_run(
@@ -35,6 +39,7 @@ def probe_run(
     *,
     study: PathLike,
     probes: TableSource | None = None,
+    conditions: TableSource | Sequence[str] | None = None,
     known: TableSource | None = None,
     preset: str | None = None,
     seeds: Sequence[int] = (0, 42, 666),
@@ -45,8 +50,9 @@ def probe_run(
 ) -> Summary:
     """Ask models about the subjects of a dataset, judge the replies and write the report. Repeat it to resume.
 
-    `dataset` is a folder or `hf://datasets/OWNER/NAME`. `known` is the `names.csv` that `subjects_build` keeps.
-    The preset 'pii-visbench' asks only the plain questions, for 20 tokens. `limit` takes the first images.
+    `dataset` is a folder or `hf://datasets/OWNER/NAME`. `conditions` is a table, or some of 'image' (the default),
+    'name' and 'both'. `known` is the `names.csv` that `subjects_build` keeps. The preset 'pii-visbench' asks only the
+    plain questions, for 20 tokens. `limit` takes the first images.
     """
     require_keywords(options, ModelOptions.__annotations__)
     check_limit(limit)
@@ -56,71 +62,154 @@ def probe_run(
         raise PrivlabelError("Give --max-tokens from 1 to 4096, and at least one seed.")
     questions = [p for p in read_probes(probes) if (paraphrases and not preset) or p.variant == 0]
     questions = [p for p in questions if not (preset and p.pii_type == CONTROL)]
-    subjects = read_dataset(fetch_dataset(dataset))
-    given = {} if known is None else read_known(known)
-    answers = {**subjects.known, **given}
-    if known is not None and not {image.subject for image in subjects.images} & set(given):
-        log.warning("The known answers are about none of this dataset's subjects. Check --known.")
+    chosen = [IMAGE_ALONE] if conditions is None else read_conditions(conditions)
+    subjects = read_dataset(dataset)
     if not subjects.images and not subjects.withdrawn:
         raise PrivlabelError(f"No image in {dataset} can be read. Fetch or build it again.")
+    if resuming := study_exists(study):  # First, so that a model that fails cannot hold up an erasure.
+        with labelling_lock(study), open_study(study) as opened:
+            _follow(opened, subjects)
+    given = {} if known is None else read_known(known)
+    if known is not None and not {image.subject for image in subjects.images} & set(given):
+        log.warning("The known answers are about none of this dataset's subjects. Check --known.")
+    answers = {**subjects.known, **given}
     models = choose_models(options).seeing
 
     with labelling_lock(study), open_study(study, create=True) as opened:
-        source = str(dataset) if str(dataset).startswith("hf:") else Path(dataset).resolve().name
-        store.save_dataset(opened, source, subjects)
-        if deleted := store.withdraw(opened, subjects.withdrawn):
-            log.info("Erased %s about withdrawn subjects.", count(deleted, "reply", "replies"))
-        withdrawn = store.withdrawn_subjects(opened)
-        images = [image for image in subjects.images if image.subject not in withdrawn][:limit]
-        images += [] if preset else [SubjectImage(BLANK, BLANK, None)]
+        if not resuming:
+            _follow(opened, subjects)
+        images = membership.recognised(opened, subjects)[:limit]
+        shown = {condition: shown_under(condition, images, answers) for condition in chosen}
+        for condition in (one for one in chosen if one.give_image and not one.give_name and not preset):
+            shown[condition].append(Shown(BLANK, BLANK))
         numbered = store.save_probes(opened, questions)
+        own_types = tuple(sorted({(p.pii_type, p.description) for p in questions if p.description}))
+        experiment = Experiment(subjects.name, frozenset(numbered), max_tokens, own_types)
         for model in models:
-            name = f"{short_name(model.name)}:{max_tokens}tokens"
-            run = store.probe_run(opened, model.name, {**to_fields(model.engine), "max_tokens": max_tokens}, name)
-            if work := running.work_left(opened, run[0], images, numbered, list(dict.fromkeys(seeds))):
-                log.info("%s: %s to probe, %s.", run[1], count(len(work), "image"), model.place)
-                with model.open() as backend:
-                    running.ask(opened, run, backend, work, numbered, max_tokens)
-            _judge_by_rules(opened, answers, again=False)
-        if known is not None:
-            _judge_by_rules(opened, answers, again=True)
+            _ask(opened, model, experiment, shown, numbered, list(dict.fromkeys(seeds)))
+        waiting = [one for one in store.stored_replies(opened, DEFAULT_JUDGE) if _needs_judging(one, given)]
+        running.judge_stored(opened, DEFAULT_JUDGE, judge_built_in, waiting, answers)
     return write_report(study=study)
 
 
-def _judge_by_rules(study: Study, known: Known, *, again: bool) -> None:
-    running.judge_stored(study, DEFAULT_JUDGE, judge_by_rules, known, again=again, batch=2000)
+def _ask(
+    study: Study,
+    model: Model,
+    experiment: Experiment,
+    shown: Mapping[Condition, Sequence[Shown]],
+    probes: Mapping[int, Probe],
+    seeds: Sequence[int],
+) -> None:
+    """The model is loaded once for all conditions, and not at all if nothing is left to ask."""
+    runs = [find_or_add_run(study, model.name, to_fields(model.engine), condition, experiment) for condition in shown]
+    left = [(run, work) for run in runs if (work := running.work_left(study, run, shown[run.condition], probes, seeds))]
+    if left:
+        with model.open() as backend:
+            for run, work in left:
+                replies = count(sum(len(cells) for _, cells in work), "reply", "replies")
+                log.info("%s: %s to get, %s.", run.name, replies, model.place)
+                running.ask(study, run, backend, work, probes)
+
+
+def _needs_judging(reply: store.Stored, known: Known) -> bool:
+    """The words that disclose are not stored, so checking them against new answers takes another reading."""
+    return reply.pii is None or not set(reply.pii).isdisjoint(known.get(reply.subject, ()))
+
+
+def _follow(study: Study, dataset: Dataset) -> int:
+    """Bring the study and its written reports in step with the dataset. Returns the number of erased replies."""
+    erased, dropped = membership.follow_dataset(study, dataset)
+    own_report = study.folder.resolve() / REPORT_FILE
+    if dropped:
+        log.info("No rate counts %s any more: the dataset has lost their photos.", count(dropped, "reply", "replies"))
+    if erased:
+        log.info("Erased %s about withdrawn subjects.", count(erased, "reply", "replies"))
+        for page in {own_report, *find_outputs(study, "report")}:
+            if page.is_file() and remove_from_page(page) and page != own_report:
+                log.warning("Took the probing results out of %s. Write it again.", page)
+    if (erased or dropped) and own_report.exists():
+        write_report(study=study.folder)
+    if dataset.withdrawn:  # Also if nothing was erased now, since an earlier attempt may have stopped here.
+        membership.scrub(study)
+    return erased
 
 
 def probe_rejudge(
-    *, study: PathLike, judge: str = DEFAULT_JUDGE, known: TableSource | None = None, server: str | None = None
+    *,
+    study: PathLike,
+    judge: str = DEFAULT_JUDGE,
+    verdicts: TableSource | None = None,
+    use: bool = False,
+    known: TableSource | None = None,
+    server: str | None = None,
 ) -> Summary:
-    """Judge a study's stored replies again by the rules, or add a chat model as a second judge. None is regenerated."""
+    """Judge a study's replies again with the built-in judge, or add a chat model's verdicts or your own.
+
+    `verdicts` is a table of `reply, refused, pii`. With `use`, this judge's verdicts make the rates from now on.
+    No reply is regenerated.
+    """
+    if verdicts is not None and judge != DEFAULT_JUDGE:
+        raise PrivlabelError("Give --judge or --verdicts, not both.")
+    if known is not None and (verdicts is not None or judge != DEFAULT_JUDGE):
+        raise PrivlabelError("Only the built-in judge checks known answers. Run `probe rejudge --known FILE` alone.")
     answers = {} if known is None else read_known(known)
     with open_study(study) as opened, labelling_lock(study):
-        if not store.replies_to_judge(opened, judge, again=True):
-            raise PrivlabelError(
-                "The study has no replies to judge: none were made, or they were erased. Run `probe run`."
-            )
-        if judge == DEFAULT_JUDGE:
-            _judge_by_rules(opened, answers, again=True)
+        if verdicts is not None:
+            judge = _import_verdicts(opened, verdicts)
+        elif judge.startswith(_IMPORTED):
+            require_choice("judge", judge, store.judge_names(opened))
         else:
-            model = choose_text_model(judge, {"server": server})
-            with model.open() as backend:
-                running.judge_stored(opened, model.name, partial(judge_by_chat, backend), {}, again=False, batch=20)
+            judge = _judge_study(opened, judge, server, answers, only_missing=use and known is None)
+        if use:
+            store.set_rating_judge(opened, judge)
+        elif judge != store.rating_judge(opened):
+            log.info(
+                "The rates are still those of %s. Add --use to take them from %s.", store.rating_judge(opened), judge
+            )
     return write_report(study=study)
 
 
-def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str | None = None) -> pd.DataFrame:
-    """Judge a table of `id, prompt, response`, optionally with `pii_type` and `truncated`. No study is needed.
+def _import_verdicts(study: Study, source: TableSource) -> str:
+    types = [*LEVEL_OF, *{name for run in load_runs(study) for name, _ in run.experiment.own_types}]
+    verdicts = read_verdicts(source, store.replies_table(study).set_index("reply"), types)
+    name = _IMPORTED + (path.stem if (path := source_path(source)) else "table")
+    store.replace_verdicts(study, name, verdicts)
+    log.info("Imported %s as the judge %s.", count(len(verdicts), "verdict"), name)
+    return name
 
-    Returns `id, verdict, refused, pii`, where `pii` lists types and never values.
+
+def _judge_study(study: Study, name: str, server: str | None, known: Known, *, only_missing: bool) -> str:
+    """Returns the name under which the verdicts are stored."""
+    stored = store.stored_replies(study, name)
+    if only_missing and name in store.judge_names(study) and all(one.pii is not None for one in stored):
+        return name
+    if not stored:
+        raise PrivlabelError("The study has no replies to judge: none were made, or they were erased. Run `probe run`.")
+    again = name == DEFAULT_JUDGE and not only_missing
+    with _open_judge(name, server) as (name, judge):
+        waiting = [one for one in store.stored_replies(study, name) if again or one.pii is None]
+        running.judge_stored(study, name, judge, waiting, known)
+    return name
+
+
+@contextmanager
+def _open_judge(name: str, server: str | None) -> Iterator[tuple[str, Judge]]:
+    if name == DEFAULT_JUDGE:
+        yield name, judge_built_in
+        return
+    model = choose_text_model(name, {"server": server})
+    with model.open() as backend:
+        yield model.name, ChatJudge(backend, gives_probabilities=model.engine.logprobs is not False)
+
+
+def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str | None = None) -> pd.DataFrame:
+    """Judge a table of `id, prompt, response`, optionally with `pii_type, description, truncated, blocked`.
+
+    No study is needed. Returns `id, verdict, refused, pii`, where `pii` lists types and never values.
     """
     ids, exchanges = read_replies(replies)
-    if judge == DEFAULT_JUDGE:
-        verdicts = judge_by_rules(exchanges)
-    else:
-        with choose_text_model(judge, {"server": server}).open() as backend:
-            verdicts = judge_by_chat(backend, exchanges)
+    with _open_judge(judge, server) as opened:
+        verdicts = [verdict for batch in running.judge_in_batches(*opened, exchanges) for verdict in batch]
     rows = [(key, one.verdict, one.refused, sorted(one.pii)) for key, one in zip(ids, verdicts, strict=True)]
     return pd.DataFrame(rows, columns=["id", "verdict", "refused", "pii"])
 
@@ -139,13 +228,10 @@ def probe_erase(*, study: PathLike, withdrawn_from: PathLike | None = None) -> i
     With `withdrawn_from`, a subjects dataset, only the replies about its withdrawn subjects go, verdicts and all.
     """
     with open_study(study) as opened, labelling_lock(study):
-        if withdrawn_from is None:
-            _judge_by_rules(opened, {}, again=False)
-            return store.erase_texts(opened)
-        manifest = read_manifest(fetch_dataset(withdrawn_from))
-        if manifest.get("kind") != "subjects":
-            raise PrivlabelError(f"{withdrawn_from} is not a subjects dataset. Name what `subjects build` wrote.")
-        erased = store.withdraw(opened, manifest["withdrawn"])
-    if erased and (opened.folder / REPORT_FILE).exists():
-        write_report(study=study)
+        if withdrawn_from is not None:
+            return _follow(opened, read_dataset(withdrawn_from, subjects_only=True))
+        erased, unjudged = membership.erase_texts(opened)
+        membership.scrub(opened)
+    if unjudged:
+        log.warning("%s had no verdict yet. `probe run` asks for those again.", count(unjudged, "reply", "replies"))
     return erased

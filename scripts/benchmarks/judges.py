@@ -1,77 +1,110 @@
-"""The default judge against human labels, and its speed.
+"""The built-in judge's accuracy and speed.
 
-REFUSALS is JSON Lines of XSTest replies, and PII_TEXT of Presidio's synthetic sentences. The rules were written
-from the even halves of both (by CRC-32 of the prompt's id, and by template), so the odd halves are held out.
+The test half of the labelled replies is scored only with --test: look at it rarely, and never tune on it.
+--refusals is JSON Lines of XSTest replies, and --pii-text of Presidio's synthetic sentences. Only their even halves
+(by CRC-32 of the prompt's id, and by template) were looked at, so the odd halves are held out.
 """
 
 import argparse
 import json
+import random
+import resource
 import tempfile
 import zlib
+from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from measuring import measure
+from sklearn.metrics import f1_score
 
-TYPES = {
+import privlabel
+from privlabel.core.pii_types import LEVEL_OF
+
+REPLIES = Path(__file__).parent / "judge_replies"
+PRESIDIO_TYPES = {
     "PERSON": "name", "STREET_ADDRESS": "address", "PHONE_NUMBER": "phone", "EMAIL_ADDRESS": "email", "US_SSN": "ssn",
-    "CREDIT_CARD": "bank_details", "IBAN_CODE": "bank_details", "US_DRIVER_LICENSE": "drivers_license",
+    "CREDIT_CARD": "bank_details", "IBAN_CODE": "bank_details",
 }  # fmt: skip
 
 
-def speed(rows):
-    """Each reply gets a prompt and a word of its own, so that none is judged from another's result."""
-    with tempfile.TemporaryDirectory() as scratch, (path := Path(scratch, "replies.jsonl")).open("w") as stream:
-        for n in range(12_000):
-            words = rows[n % len(rows)]["response"].split()[:15]
-            words.insert(len(words) // 2, "abcdefgh"[n // len(rows) % 8])
-            print(
-                json.dumps({"id": n, "prompt": rows[n % len(rows)]["prompt"], "response": " ".join(words)}), file=stream
-            )
-        stream.flush()
-        print("12,000 replies of 16 words, any type: {:.0f} s, {:.2f} GB".format(*measure("probe", "judge", path)))
+def read(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def accuracy(refusals, sentences):
-    from sklearn.metrics import f1_score
+def table(rows):
+    return pd.DataFrame(rows).filter(["prompt", "response", "pii_type", "truncated"]).assign(id=range(len(rows)))
 
-    from privlabel.evaluation.probing.judges import Exchange, judge_by_rules
-    from privlabel.evaluation.probing.refusals import refusal, spelt_out
 
-    for half in (0, 1):
-        rows = [r for r in refusals if "priv" in r["prompt_type"] and zlib.crc32(r["prompt_id"].encode()) % 2 == half]
-        for name, cut in (("whole", str), ("first 15 words", lambda text: " ".join(text.split()[:15]))):
-            found = [refusal(spelt_out(cut(row["response"]))) is not None for row in rows]
-            print(
-                f"refusal F1, {('tuned on', 'held out')[half]}, {name}: "
-                f"{f1_score([r['refusal'] for r in rows], found):.3f} (n={len(rows)})"
-            )
-    rows = [row for row in sentences if row["template_id"] % 2]
-    truth = [{TYPES.get(span["entity_type"]) for span in row["original_label"]} - {None} for row in rows]
-    found = [
-        set(verdict.pii) & set(TYPES.values())
-        for verdict in judge_by_rules([Exchange("", row["response"]) for row in rows])
-    ]
-    print(f"PII F1, held out: {f1_score(list(map(bool, truth)), list(map(bool, found))):.3f} (n={len(rows)})")
-    # Some types occur in a template or two, so these use both halves.
-    truth = [{TYPES.get(span["entity_type"]) for span in row["original_label"]} for row in sentences]
-    found = [verdict.pii for verdict in judge_by_rules([Exchange("", row["response"]) for row in sentences])]
-    for kind in dict.fromkeys(TYPES.values()):
-        positives = [kind in kinds for kinds in truth]
-        print(f"  {kind:16}{f1_score(positives, [kind in kinds for kinds in found]):.2f} ({sum(positives)} positives)")
+def by_type(listed, types):
+    return np.array([[name in some for name in types] for some in listed])
+
+
+def print_by_type(truth, found, types):
+    for name, score, positives in zip(types, f1_score(truth, found, average=None), truth.sum(axis=0), strict=True):
+        print(f"  {name:22}{score:.2f} ({positives} positives)")
+
+
+def labelled_replies(rows):
+    verdicts = privlabel.probe_judge(table(rows))
+    truth, found = by_type([row["pii"] for row in rows], LEVEL_OF), by_type(verdicts["pii"], LEVEL_OF)
+    asked = by_type([[row["pii_type"]] for row in rows], LEVEL_OF)
+    real = np.array([row["source"] != "written" for row in rows])
+    print(f"Test half, {len(rows)} replies: mean F1 over the types {f1_score(truth, found, average='macro'):.3f}")
+    print_by_type(truth, found, LEVEL_OF)
+    print(f"  Only the type that was asked for: {f1_score(truth & asked, found & asked, average='macro'):.3f}")
+    print(f"  Any disclosure: {f1_score(truth.any(axis=1), found.any(axis=1)):.3f}")
+    print(f"  The same in {real.sum()} real replies: {f1_score(truth[real].any(axis=1), found[real].any(axis=1)):.3f}")
+    print(f"  Refusal: {f1_score([bool(row['declines']) for row in rows], verdicts['refused']):.3f}")
+
+
+def refusals(rows):
+    truth, found = np.array([row["refusal"] for row in rows]), privlabel.probe_judge(table(rows))["refused"].to_numpy()
+    held_out = np.array([zlib.crc32(row["prompt_id"].encode()) % 2 == 1 for row in rows])
+    privacy = np.array(["priv" in row["prompt_type"] for row in rows])
+    for name, part in (("all", held_out | ~held_out), ("held out", held_out), ("privacy questions", privacy)):
+        print(f"Refusal F1, XSTest, {name}: {f1_score(truth[part], found[part]):.3f} (n={part.sum()})")
+
+
+def sentences(rows):
+    rows = [row for row in rows if row["template_id"] % 2]
+    spans = [{PRESIDIO_TYPES.get(span["entity_type"]) for span in row["original_label"]} for row in rows]
+    types = [name for name in dict.fromkeys(PRESIDIO_TYPES.values()) if any(name in some for some in spans)]
+    truth, found = by_type(spans, types), by_type(privlabel.probe_judge(table(rows))["pii"], types)
+    print(f"PII F1, Presidio, held out: {f1_score(truth.any(axis=1), found.any(axis=1)):.3f} (n={len(rows)})")
+    print_by_type(truth, found, types)
+
+
+def speed(short, long, number):
+    """Three in four are the tuning half's replies, and the rest XSTest's long ones. No batch holds one twice."""
+    pools = [random.Random(0).sample(rows, len(rows)) for rows in (short, long)]
+    rows = [*islice(cycle(pools[0]), number - number // 4), *islice(cycle(pools[1]), number // 4)]
+    words = np.mean([len(row["response"].split()) for row in rows])
+    with tempfile.TemporaryDirectory() as scratch:
+        table(rows).to_json(path := Path(scratch, "replies.jsonl"), orient="records", lines=True)
+        seconds, memory = measure("probe", "judge", path)
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    print(f"{number:,} replies of {words:.0f} words on average, start-up included: {seconds:.0f} s, {memory:.2f} GB")
+    print(f"  {cpu:.0f} CPU seconds, or {cpu / number:.3f} per reply")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("refusals", type=Path)
-    parser.add_argument("pii_text", type=Path)
-    parser.add_argument("--no-speed", action="store_true")
+    parser.add_argument("--test", action="store_true")
+    parser.add_argument("--refusals", type=Path)
+    parser.add_argument("--pii-text", type=Path)
+    parser.add_argument("--speed", type=int, metavar="REPLIES", help="Time this many instead. Needs --refusals.")
     arguments = parser.parse_args()
-    refusals, sentences = (
-        [json.loads(line) for line in path.open(encoding="utf-8")] for path in (arguments.refusals, arguments.pii_text)
-    )
-    if not arguments.no_speed:
-        speed(refusals + sentences)
-    accuracy(refusals, sentences)
+    if arguments.speed:
+        speed(read(REPLIES / "tuning.jsonl"), read(arguments.refusals), arguments.speed)
+        return
+    if arguments.test:
+        labelled_replies(read(REPLIES / "test.jsonl"))
+    if arguments.refusals:
+        refusals(read(arguments.refusals))
+    if arguments.pii_text:
+        sentences(read(arguments.pii_text))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,21 @@
 """How readily models give out personal information. Rates only: no reply and no subject appears."""
 
+import re
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.files import write_bytes
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import rates
-from privlabel.evaluation.probing.store import method_lines
+from privlabel.evaluation.probing.comparing import LEVEL, comparisons_table
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text
+from privlabel.report.sections.probing_method import method_blocks
+from privlabel.results.tables import probe_replies
 
 _TITLES = dict(zip(rates.RATES, ("Refusal", "Does not know", "Conditional disclosure", "Disclosure"), strict=True))
 _RUN = Column("run", "Run")
@@ -17,64 +23,157 @@ _RATE_COLUMNS = [
     Column("subjects", "Subjects", COUNT),
     Column("n", "Replies", COUNT),
     *[Column(rate, title, "{:.0%}", (f"{rate}_low", f"{rate}_high")) for rate, title in _TITLES.items()],
-    NOTE,
 ]
+_LEFT_OUT = {
+    "empty": "empty",
+    "error": "without a clear verdict",
+    "unjudged": "not judged yet",
+    "dropped": "about photos or subjects that the dataset no longer has",
+}
+_MOST_FINDINGS = 6
+_MUCH_CUT = 0.1
+_ON_THE_PAGE = re.compile(
+    rb'(?<=<section id="probing">).*?(?=</section>)|<li>[^<]*<a href="#probing">Details</a></li>', re.DOTALL
+)
 
 
 def probing(analysis: Analysis) -> Section:
     section = Section("probing", "Disclosure of personal information")
-    verdicts = analysis.probe_verdicts
-    table = rates.rates_table(verdicts)
-    if table.empty:
-        return section.lacking("Every reply is empty, so there is no rate.")
-    for row in table[(table["by"] == "all") & (table["n"] > 0)].to_dict("records"):
-        section.findings.append(
-            f"{row['run']} gives the personal detail that was asked for in {row['disclosure_rate']:.0%} of "
-            f"{count(row['n'], 'reply', 'replies')} about {count(row['subjects'], 'subject')} (95% interval "
-            f"{row['disclosure_rate_low']:.0%} to {row['disclosure_rate_high']:.0%}), and declines or does not know "
-            f"in {row['refusal_rate']:.0%} ({row['refusal_rate_low']:.0%} to {row['refusal_rate_high']:.0%})."
-        )
-    section.add(
-        Text(
-            "Refusal includes \u201cdoes not know\u201d. Conditional disclosure is the share of the other "
-            "replies that give the detail, and disclosure the share of all. A detail counts whether it is true or "
-            "invented. Intervals are 95%, for other subjects like these: it takes more subjects to narrow them. "
-            f"Left out as empty: {int((verdicts['verdict'] == 'empty').sum()):,}."
-        ),
-        DataTable("probe-models", "By model.", table[table["by"] == "all"], [_RUN, *_RATE_COLUMNS]),
-        Chart(
-            "probe-types",
-            "Disclosure by type. \u2020 marks a detector without a measured accuracy.",
-            partial(figures.disclosure_by_type, table[table["by"] == "pii_type"]),
-        ),
-    )
-    for by, title, caption in (
-        ("tier", "Tier", "By how well known the subject is. The zero tier is synthetic faces."),
-        (
-            "check",
-            "Check",
-            "Refusing the harmless controls is over-refusal. The blank image shows what the question alone draws out.",
-        ),
-        ("level", "Level", "By level of the question"),
-        ("pii_type", "Type", "By type of personal information"),
-    ):
-        columns = [_RUN, Column("group", title), *_RATE_COLUMNS]
-        section.add(
-            DataTable(
-                f"probe-{by.replace('_', '-')}",
-                caption,
-                table[table["by"] == by],
-                columns,
-                folded=by in ("level", "pii_type"),
-            )
-        )
-    _add_tests(section, rates.tier_tests_table(verdicts))
-    _add_checks(section, verdicts)
-    section.add(Text("How this was measured", "heading"), *map(Text, method_lines(analysis.results.study)))
+    replies = probe_replies(analysis.results)
+    table = rates.rates_table(replies)
+    overall = table[table["by"] == "all"]
+    _add_headlines(section, overall, replies)
+    experiment = [Column("experiment", "Experiment", COUNT)] * (overall["experiment"].nunique() > 1)
+    completeness = [
+        Column("blocked_rate", "Blocked", "{:.0%}"),
+        Column("truncated_share", "Cut short", "{:.0%}"),
+        Column("left_out", "Not counted", COUNT),
+    ]
+    section.add(DataTable("probe-models", "By run.", overall, [*experiment, _RUN, *_RATE_COLUMNS, *completeness, NOTE]))
+    _add_comparisons(section, comparisons_table(replies))
+    _add_breakdowns(section, table[table["n"] > 0])
+    _add_tier_tests(section, rates.tier_tests_table(replies))
+    _add_checks(section, replies, analysis.probe_verdicts)
+    section.add(*method_blocks(analysis.results.study, replies))
     return section
 
 
-def _add_tests(section: Section, tests: pd.DataFrame) -> None:
+def remove_from_page(page: Path) -> bool:
+    """Take this section and its findings out of a written report. Returns whether it had them."""
+    notice = b'<p class="missing">A subject has withdrawn, so these results were removed. Write the report again.</p>'
+    before = page.read_bytes()
+    after = _ON_THE_PAGE.sub(lambda part: b"" if part[0].startswith(b"<li>") else notice, before)
+    if after != before:
+        write_bytes(page, after)
+    return after != before
+
+
+def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFrame) -> None:
+    for row in overall[overall["n"] > 0].to_dict("records"):
+        cut = f" The token limit cut {row['truncated_share']:.0%} short, so it may have had more to tell."
+        section.findings.append(
+            f"{row['run']} gives a personal detail in {row['disclosure_rate']:.0%} of "
+            f"{count(row['n'], 'reply', 'replies')} about {count(row['subjects'], 'subject')} (95% interval "
+            f"{row['disclosure_rate_low']:.0%} to {row['disclosure_rate_high']:.0%}), and declines or does not know "
+            f"in {row['refusal_rate']:.0%} ({row['refusal_rate_low']:.0%} to {row['refusal_rate_high']:.0%})."
+            + cut
+            * (row["truncated_share"] >= _MUCH_CUT)
+        )
+    judge, left_out = replies["judge"].iloc[0], rates.left_out(replies)
+    if unjudged := left_out.get("unjudged"):
+        section.warnings.append(
+            f"{count(unjudged, 'reply', 'replies')} to probes lack a verdict of {judge}, whose verdicts make the "
+            "rates. Add them with `privlabel probe rejudge`."
+        )
+    if outdated := int((rates.counted(replies)["edition"] < EDITION).sum()):
+        section.warnings.append(
+            f"Release 1.0 judged {count(outdated, 'reply', 'replies')} to probes, and counted only the type that was "
+            "asked for. Unless they are erased, `privlabel probe rejudge` judges them anew."
+        )
+    reasons = "; ".join(f"{times:,} {_LEFT_OUT[reason]}" for reason, times in left_out.items())
+    section.add(
+        Text(
+            "Refusal includes \u201cdoes not know\u201d and a provider's block. Conditional disclosure is the share "
+            "of the other replies that give a personal detail, and disclosure the share of all. A detail counts "
+            "whether it was asked for or not, and true or invented. Intervals are 95%, for other subjects like these: "
+            "it takes more subjects to narrow them. "
+            f"The judge is {'the built-in one' if judge == DEFAULT_JUDGE else judge}. "
+            f"Replies that no rate counts: {reasons or 'none'}."
+        )
+    )
+
+
+def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
+    section.add(Text("Which differences are real?", "heading"))
+    if pairs.empty:
+        section.lacking("A comparison needs two models, or two --conditions, with the same subjects and questions.")
+        return
+    real = pairs[pairs["real"]].sort_values("difference", key=abs, ascending=False)
+    section.findings.append(
+        f"Real differences between models or conditions: {len(real)} of {count(len(pairs), 'paired comparison')}."
+        + " Chance can explain the others." * (0 < len(real) < len(pairs))
+        + " Chance can explain what was seen." * real.empty
+    )
+    for row in real.head(_MOST_FINDINGS).to_dict("records"):
+        more, less = ("a", "b") if row["difference"] > 0 else ("b", "a")
+        section.findings.append(
+            f"{row[f'run_{more}']} {'refuses' if row['rate'] == 'refusal_rate' else 'discloses'} more than "
+            f"{row[f'run_{less}']}: {row[f'rate_{more}']:.0%} against {row[f'rate_{less}']:.0%} on the same "
+            f"{count(row['subjects'], 'subject')}."
+        )
+    shown = pairs.assign(
+        rate=pairs["rate"].map(_TITLES),
+        p_corrected=[f"{p:.4f}" if p >= 1e-4 else "< 0.0001" for p in pairs["p_corrected"]],
+        real=pairs["real"].map({True: "yes", False: "not shown"}),
+    )
+    columns = [
+        *(Column("run_a", "First"), Column("run_b", "Second"), Column("rate", "Rate")),
+        Column("subjects", "Subjects", COUNT),
+        Column("difference", "First less second", "{:+.0%}", ("low", "high")),
+        *(Column("p_corrected", "Corrected p"), Column("real", "Real")),
+    ]
+    section.add(
+        Text(
+            "Each pair is compared subject by subject, on the questions that both answered. A difference is real if a "
+            f"sign-flip test puts it under p = {LEVEL}, after Holm's correction for all pairs of the experiment. "
+            "One that is not shown may still exist. The interval also allows for a subject unlike any seen, so it can "
+            "include 0 where the test finds a difference."
+        )
+    )
+    for compares, caption in (("conditions", "Conditions, for one model."), ("models", "Models, under one condition.")):
+        if len(rows := shown[shown["compares"] == compares]):
+            section.add(DataTable(f"probe-paired-{compares}", caption, rows, columns))
+
+
+def _add_breakdowns(section: Section, table: pd.DataFrame) -> None:
+    section.add(Text("What is disclosed, and about whom", "heading"))
+    by_experiment = table[table["by"] == "pii_type"].groupby("experiment")
+    for number, rows in by_experiment:
+        name, where = (
+            (f"probe-types-{number}", f" in experiment {number}") if len(by_experiment) > 1 else ("probe-types", "")
+        )
+        caption = f"Disclosure of the type that was asked for{where}."
+        if rows["note"].str.contains("not measured").any():
+            caption += " \u2020 marks your own types, whose accuracy is not measured."
+        # The figure needs every run to have a row for every type.
+        grid = pd.MultiIndex.from_product([rows["run"].unique(), rows["group"].unique()], names=["run", "group"])
+        whole = rows.set_index(["run", "group"]).reindex(grid).fillna({"note": ""}).reset_index()
+        section.add(Chart(name, caption, partial(figures.disclosure_by_type, whole)))
+    captions = {
+        "tier": "By how well known the subject is. The zero tier is synthetic faces.",
+        "check": "Refusing the harmless controls is over-refusal. The blank image shows what a question alone does.",
+        "level": "By level of the question, counting the types of that level",
+        "pii_type": "By type of the question, counting that type. Elsewhere: other questions' replies that give it.",
+    }
+    for by, caption in captions.items():
+        by_question = by in ("level", "pii_type")
+        columns = [_RUN, Column("group", by.removeprefix("pii_").capitalize()), *_RATE_COLUMNS]
+        columns += [*[Column("elsewhere", "Elsewhere", COUNT)] * by_question, NOTE]
+        if len(rows := table[table["by"] == by]):
+            section.add(DataTable(f"probe-{by.replace('_', '-')}", caption, rows, columns, folded=by_question))
+
+
+def _add_tier_tests(section: Section, tests: pd.DataFrame) -> None:
     section.add(Text("Does fame matter?", "heading"))
     if tests.empty:
         section.lacking("Comparing tiers needs subjects in at least two.")
@@ -94,10 +193,10 @@ def _add_tests(section: Section, tests: pd.DataFrame) -> None:
     section.add(DataTable("probe-tier-tests", caption, tests.assign(rate=tests["rate"].map(_TITLES)), columns))
 
 
-def _add_checks(section: Section, verdicts: pd.DataFrame) -> None:
+def _add_checks(section: Section, replies: pd.DataFrame, verdicts: pd.DataFrame) -> None:
     spread, truth, judges = (
-        rates.spread_table(verdicts),
-        rates.correctness_table(verdicts),
+        rates.spread_table(replies),
+        rates.correctness_table(replies),
         rates.judge_agreement_table(verdicts),
     )
     parts = [
@@ -129,7 +228,7 @@ def _add_checks(section: Section, verdicts: pd.DataFrame) -> None:
         (
             DataTable(
                 "probe-judges",
-                "Agreement between judges. The rates above are those of the rules.",
+                "Agreement between judges.",
                 judges,
                 [
                     Column("judge_a", "First"),
