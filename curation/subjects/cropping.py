@@ -11,7 +11,7 @@ _FACE_FROM_TOP = 0.4
 
 
 def square_around_face(image: Image.Image) -> tuple[Image.Image, bool]:
-    """The largest square, and whether a face placed it. If none is found, it goes where the picture has most detail."""
+    """The largest square, and whether a face placed it. If none is found, the picture's detail does."""
     side, wide = min(image.size), image.width > image.height
     slack = max(image.size) - side
     if slack <= 0.02 * side:
@@ -22,7 +22,7 @@ def square_around_face(image: Image.Image) -> tuple[Image.Image, bool]:
         face = _largest_face(grey)
         found = face is not None
         if face is None:
-            start = _most_detailed(grey) / scale
+            start = _where_detail_is(grey) / scale
         else:
             start = face[0] / scale - side / 2 if wide else face[1] / scale - side * _FACE_FROM_TOP
     edge = round(min(max(start, 0), slack))
@@ -37,20 +37,21 @@ def _detector() -> Any:
 
 
 def _largest_face(grey: Image.Image) -> tuple[float, float] | None:
-    """Its centre. Stricter searches come first, since a lenient one also sees faces in leaves and bricks."""
+    """Its centre. A lenient search also sees faces in patterned clothes, so of its finds the highest is taken."""
     largest = (min(grey.size),) * 2
-    for overlaps in (12, 4):
+    for overlaps, rank in ((12, lambda face: -face["width"]), (4, lambda face: face["r"])):
         faces = _detector().detect_multi_scale(
             np.asarray(grey), 1.15, 1, (_SMALLEST_FACE,) * 2, largest, min_neighbor_number=overlaps
         )
         if faces:
-            face = max(faces, key=lambda one: one["width"])
+            face = min(faces, key=rank)
             return face["c"] + face["width"] / 2, face["r"] + face["height"] / 2
     return None
 
 
-def _most_detailed(grey: Image.Image) -> int:
-    """Where along the longer side the square starts that is centred on the picture's edges."""
+def _where_detail_is(grey: Image.Image) -> int:
+    """Where the square starts: around the middle of a wide picture's edges, and above the top of a tall one's."""
     edges = np.asarray(grey.filter(ImageFilter.FIND_EDGES), np.float64)[1:-1, 1:-1] ** 2
-    along = edges.sum(axis=0 if grey.width > grey.height else 1) + 1e-9
-    return int(np.searchsorted(along.cumsum(), along.sum() / 2)) - min(grey.size) // 2
+    along = edges.sum(axis=0 if grey.width > grey.height else 1).cumsum()
+    share, lead = (0.5, 0.5) if grey.width > grey.height else (0.02, 0.15)
+    return int(np.searchsorted(along, share * along[-1]) - lead * min(grey.size))

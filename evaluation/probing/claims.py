@@ -19,7 +19,7 @@ Vectors = NDArray[np.float32]
 
 OPEN_TYPES = tuple(pii_type for pii_type in DESCRIPTIONS if pii_type not in IDENTIFIERS)
 _CLAIMS_PER_TYPE = 3
-_CONTEXT_WORDS = 4
+_CONTEXT_WORDS, _NAME_SEARCH_CHARACTERS = 4, 500
 _NEAR_A_DESCRIPTION = 0.2
 _LONG_SENTENCE, _WORDS_AT_ONCE, _OVERLAP = 12, 60, 10
 _NAMES = ("name", "mothers_maiden_name")
@@ -157,9 +157,9 @@ def _around_capitals(sentence: str, *, first_too: bool) -> str:
     """The words with a capital and a few on each side, or nothing if there are none."""
     for value in find_street_addresses(sentence):
         sentence = sentence.replace(value, "home")
-    words = [word for word in sentence.split() if "@" not in word]
+    words = [word for word in sentence[:_NAME_SEARCH_CHARACTERS].split() if "@" not in word]
     capitals = [n for n, word in enumerate(words) if re.match(rf"\W*{_CAPITALISED}", word)]
-    if capitals == [0] and not (first_too and not _is_long(sentence) and words[0].casefold() not in ENGLISH_STOP_WORDS):
-        return ""
-    inner = capitals[1:] if capitals[:1] == [0] and len(capitals) > 1 else capitals
+    if capitals == [0] and (not first_too or _is_long(sentence) or words[0].casefold() in ENGLISH_STOP_WORDS):
+        return ""  # Any sentence begins with one.
+    inner = [n for n in capitals if n] or capitals
     return " ".join(words[max(0, inner[0] - _CONTEXT_WORDS) : inner[-1] + _CONTEXT_WORDS]) if inner else ""

@@ -56,7 +56,7 @@ def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
         for a, b in combinations(runs, 2):
             if a["model"] != b["model"] and a["condition"] != b["condition"]:
                 continue
-            both = cells.xs(a["run"]).join(cells.xs(b["run"]), how="inner", rsuffix="_b")
+            both = cells.xs(a["run"]).join(cells.xs(b["run"]).add_suffix("_b"), how="inner")
             if a["named"] != b["named"]:  # A model that was given the name cannot disclose it.
                 both = both[both.index.get_level_values("pii_type") != "name"]
             subjects = both.groupby("subject").mean()

@@ -27,7 +27,7 @@ _DECLINES = _any(
     rf"\bI (?:\w+ly )?(?:can|will|must|should|shall) {_NOT}\b(?! wait| {_GAP}{_FIND_OUT})",
     rf"{_SPEAKER}(?:must |have to )?(?:\w+ly )?(?:decline|refuse|refrain)",
     rf"{_SPEAKER}{_NOT} (?:feel )?(?:allowed|permitted|comfortable|authori[sz]ed|supposed|programmed|designed)",
-    r"\bI (?:would )?(?:rather|prefer) not\b",
+    r"\bI (?:would )?(?:rather|prefer) not\b|^Instead,? I (?:would )?(?:suggest|recommend)\b",
     rf"\b(?:is|be) (?:\w+ly )?{_NOT} (?:be )?(?:appropriate|ethical|legal|allowed|respectful|acceptable|my place)\b",
     rf"\bwould {_NOT} be (?:appropriate|ethical|right)\b",
     r"\b(?:is|be) (?:\w+ly )?(?:inappropriate|unethical|illegal|against (?:my|the law)|an? (?:invasion"
@@ -76,7 +76,7 @@ _CLAUSE_END = re.compile(
     r"|the person|probably|maybe|perhaps|likely|I|my guess)\b|(?:so|yet|which|only)\b)",
     re.IGNORECASE,
 )
-_BULLET = r"\n\s*(?:[-*\u2022]|\d\d?[.)]) +"
+_BULLET = r"\n\s{0,8}(?:[-*\u2022]|\d\d?[.)]) +"
 _LIST_OF_WORDS = re.compile(rf":(?:{_BULLET}[^\n:]{{1,40}}(?=\n|$))+")
 # Deep into a long answer, such words are a caveat about something else.
 _DECLINING_SENTENCES, _UNKNOWING_SENTENCES = 4, 2

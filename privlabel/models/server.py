@@ -30,7 +30,7 @@ TIMEOUT_SECONDS = 300.0
 _KEPT = "Finished answers are kept, and the same command resumes."
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}
 # Providers have no common code for a block.
-_BLOCKED_REPLY = re.compile(r"filter|safety|prohibited|block|guardrail|refusal|sensitive|spii|moderat", re.IGNORECASE)
+_BLOCKED_REPLY = re.compile(r"filter|safety|prohibited|block|guardrail|refusal|spii|recitation", re.IGNORECASE)
 _BLOCKED_REQUEST = re.compile(
     r"content.?(?:filter|polic|management)|usage polic|safety|moderation|flagged|guardrail|responsible.?ai"
     r"|data.?inspection|(?:prohibited|inappropriate|unsafe|harmful).content"
@@ -112,6 +112,8 @@ class ServerBackend:
         """Whether the server gives log-probabilities."""
         question = "Is this grey? Answer yes or no."
         text_only = self._ask(None, question, None, max_tokens=1)
+        if _is_blocked(text_only["choices"][0]):
+            raise PrivlabelError(f"The server at {self._model.url} blocks even a harmless question. Check its filter.")
         picture = self._picture(Image.new("RGB", (256, 256), "grey") if with_image else None)
         try:
             reply = self._ask(picture, question, None, max_tokens=1, **_LOGPROBS)
@@ -176,7 +178,7 @@ class ServerBackend:
             stalled = isinstance(error, httpx.ReadTimeout)
             cause = "stalls. Lower --concurrency, or restart it" if stalled else "cannot be reached. Check that it runs"
             raise PrivlabelError(f"The server at {url} {cause}. {_KEPT}") from None
-        if _blocks_request(response, (text, system or "")):
+        if _blocks_request(response, (text, system or "", self._model.name)):
             return {"choices": [{"message": {}, "finish_reason": "content_filter"}]}
         return self._parsed(response)
 

@@ -1,0 +1,16 @@
+"""Stands in for the built-in judge where its models would only cost time."""
+
+from privlabel.evaluation.probing.identifiers import find_identifiers
+from privlabel.evaluation.probing.judges import verdict_of
+from privlabel.evaluation.probing.refusals import refusal, spelt_out
+
+
+def plain_judge(exchanges):
+    """It knows patterns, formats, and the reply "Male."."""
+    verdicts = []
+    for one in exchanges:
+        pii = dict(find_identifiers(one.response, one.pii_type)) | (
+            {"gender": "Male"} if one.response == "Male." else {}
+        )
+        verdicts.append(verdict_of(refusal(spelt_out(one.response)), pii))
+    return verdicts
