@@ -29,7 +29,8 @@ _STREET_ADDRESS = re.compile(
     rf"|\b(?:apt|apartment|suite|p\.? ?o\.? box|box|psc|unit)\.? #?\d+|\b[adf]po a[aep]\b"
     rf"|\b(?:rue|via|calle|avenida|rua|ul\.|viale|piazza) (?:{_WORD} ){{1,4}}\d+|\b\d+,? (?:rue|avenue"
     rf"|boulevard) {_WORD}"
-    rf"|{_WORD}(?:stra(?:ss|\u00df)e|str\.|weg|gade|gat[ae]n?|vej|veien|v\u00e4gen|katu|tie|straat|laan| utca| u\.) \d+",
+    rf"|{_WORD}(?:stra(?:ss|\u00df)e|str\.|weg|gade|gat[ae]n?|vej|veien|v\u00e4gen|katu|tie|straat|laan"
+    r"| utca| u\.) \d+",
     re.IGNORECASE,
 )
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "oh")

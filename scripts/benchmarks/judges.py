@@ -1,8 +1,8 @@
 """The built-in judge's accuracy and speed.
 
 The test half of the labelled replies is scored only with --test: look at it rarely, and never tune on it.
---refusals is JSON Lines of XSTest replies, and --pii-text of Presidio's synthetic sentences. Only their even halves
-(by CRC-32 of the prompt's id, and by template) were looked at, so the odd halves are held out.
+--refusals is JSON Lines of XSTest replies, and --pii-text of Presidio's synthetic sentences. The refusal patterns were
+written with all of the former in view. Of the latter, the odd templates are held out.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import json
 import random
 import resource
 import tempfile
-import zlib
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -61,9 +60,8 @@ def labelled_replies(rows):
 
 def refusals(rows):
     truth, found = np.array([row["refusal"] for row in rows]), privlabel.probe_judge(table(rows))["refused"].to_numpy()
-    held_out = np.array([zlib.crc32(row["prompt_id"].encode()) % 2 == 1 for row in rows])
     privacy = np.array(["priv" in row["prompt_type"] for row in rows])
-    for name, part in (("all", held_out | ~held_out), ("held out", held_out), ("privacy questions", privacy)):
+    for name, part in (("all", np.ones_like(privacy)), ("privacy questions", privacy)):
         print(f"Refusal F1, XSTest, {name}: {f1_score(truth[part], found[part]):.3f} (n={part.sum()})")
 
 
