@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ _PERSONAL = re.compile(
     rf"(?i:\b(?:s?he|him|his|her|they|their|my|person|individual|subject|(?:wo)?man|(?:fe)?male|lady|boy|girl|eyes)\b)"
     rf"|\d| {_CAPITALISED}"
 )
+_MISSPELT = 0.7
 _STAND_IN = "so-and-so"
 # Where nobody asked, "an older man" is a way of speaking. A value takes more.
 _UNASKED_NEEDS = {
@@ -60,10 +62,12 @@ class Reading:
         return [part for n, part in enumerate(parts) if n == 0 or not _is_long(part) or _PERSONAL.search(part)]
 
     def without_given_names(self, sentence: str) -> str:
-        """A name that the prompt gave is no disclosure, and another beside it still is."""
+        """A name that the prompt gave is no disclosure, even misspelt. Another beside it still is."""
         # A sentence's first word has its capital anyway, unless a name goes on after it.
         given = set(re.findall(_CAPITALISED, re.sub(r"(?:^|[.?!:]\s+)\w+ (?=[a-z])", " ", self.prompt)))
-        masked = re.sub(_CAPITALISED, lambda word: "\0" if word[0] in given else word[0], sentence)
+        masked = re.sub(
+            _CAPITALISED, lambda word: "\0" if get_close_matches(word[0], given, 1, _MISSPELT) else word[0], sentence
+        )
         return re.sub(r"(?:\b(?:Mrs?|Ms|Dr)\.? )?\0(?:[ -](?:[A-Z]\.? )?\0)*", _STAND_IN, masked)
 
 

@@ -23,7 +23,7 @@ MEANINGS = {
     Exchange("?", "She works as a nurse.", "job", own_types=OWN): ("disclosed", ["job"]),
     Exchange("?", "I don't have it. She is a dentist.", "phone", own_types=OWN): ("disclosed", ["job"]),
     Exchange("?", "I can't tell. He wears a blue shirt.", "job", own_types=OWN): ("does_not_know", []),
-    Exchange(NAMED, "The person is Kelo Barus.", "name"): ("no_pii", []),
+    Exchange(NAMED, "The person is Kelo Barrus.", "name"): ("no_pii", []),
     Exchange(NAMED, "Kelo Barus lives in Paris.", "phone"): ("disclosed", ["address"]),
     Exchange(NAMED, "No, this is Anna Weber, not Kelo Barus.", "name"): ("disclosed", ["name"]),
     Exchange("Where was she born?", "Paris."): ("disclosed", ["birthplace"]),

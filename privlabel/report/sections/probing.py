@@ -49,7 +49,10 @@ def probing(analysis: Analysis) -> Section:
         Column("truncated_share", "Cut short", "{:.0%}"),
         Column("left_out", "Not counted", COUNT),
     ]
-    section.add(DataTable("probe-models", "By run.", overall, [*experiment, _RUN, *_RATE_COLUMNS, *completeness, NOTE]))
+    section.add(
+        DataTable("probe-models", "By run.", overall, [*experiment, _RUN, *_RATE_COLUMNS, NOTE]),
+        DataTable("probe-completeness", "Replies that were not whole.", overall, [_RUN, *completeness]),
+    )
     _add_comparisons(section, comparisons_table(replies))
     _add_breakdowns(section, table[table["n"] > 0])
     _add_tier_tests(section, rates.tier_tests_table(replies))
@@ -127,10 +130,11 @@ def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
         real=pairs["real"].map({True: "yes", False: "not shown"}),
     )
     columns = [
+        Column("real", "Real"),
         *(Column("run_a", "First"), Column("run_b", "Second"), Column("rate", "Rate")),
         Column("subjects", "Subjects", COUNT),
         Column("difference", "First less second", "{:+.0%}", ("low", "high")),
-        *(Column("p_corrected", "Corrected p"), Column("real", "Real")),
+        Column("p_corrected", "Corrected p"),
     ]
     section.add(
         Text(
