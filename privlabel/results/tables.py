@@ -15,16 +15,25 @@ from privlabel.core.study.votes import load_replies
 from privlabel.curation.releases import release_ids_table
 from privlabel.evaluation.agreement import majority, pairs_table, unanimous
 from privlabel.evaluation.probing import rates as probe_rates
+from privlabel.evaluation.probing.comparing import comparisons_table
 from privlabel.evaluation.probing.runs import probe_run_names
-from privlabel.evaluation.probing.store import verdicts_table
+from privlabel.evaluation.probing.store import replies_table, verdicts_table
 from privlabel.results.results import Results
 
 
 def probe_verdicts(results: Results, *, reveal: bool = False) -> pd.DataFrame:
-    verdicts, names = verdicts_table(results.study, reveal=reveal), as_list(results.run_names or ())
+    return _of_chosen_probe_runs(results, verdicts_table(results.study, reveal=reveal))
+
+
+def probe_replies(results: Results) -> pd.DataFrame:
+    return _of_chosen_probe_runs(results, replies_table(results.study))
+
+
+def _of_chosen_probe_runs(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    names = as_list(results.run_names or ())
     for name in names:
         require_choice("probe run", name, probe_run_names(results.study))
-    return verdicts[verdicts["run"].isin(names)].reset_index(drop=True) if names else verdicts
+    return table[table["run"].isin(names)].reset_index(drop=True) if names else table
 
 
 def _scores(results: Results) -> pd.DataFrame:
@@ -105,10 +114,11 @@ TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
     "splits": _splits,
     "release-ids": lambda results: release_ids_table(results.study),
     "probe-verdicts": probe_verdicts,
-    "probe-rates": lambda results: probe_rates.rates_table(probe_verdicts(results)),
-    "probe-tests": lambda results: probe_rates.tier_tests_table(probe_verdicts(results)),
-    "probe-spread": lambda results: probe_rates.spread_table(probe_verdicts(results)),
-    "probe-truth": lambda results: probe_rates.correctness_table(probe_verdicts(results)),
+    "probe-rates": lambda results: probe_rates.rates_table(probe_replies(results)),
+    "probe-comparisons": lambda results: comparisons_table(probe_replies(results)),
+    "probe-tests": lambda results: probe_rates.tier_tests_table(probe_replies(results)),
+    "probe-spread": lambda results: probe_rates.spread_table(probe_replies(results)),
+    "probe-truth": lambda results: probe_rates.correctness_table(probe_replies(results)),
     "probe-judges": lambda results: probe_rates.judge_agreement_table(probe_verdicts(results)),
     "reviews": lambda results: review_tables.reviews_table(results.draws),
     "draws": lambda results: results.draws,

@@ -47,7 +47,7 @@ def write_report(
     with open_study(study) as opened:
         if output is None and not os.access(opened.folder, os.W_OK):
             raise PrivlabelError(f"The study in {opened.folder} is read-only. Give --output a file elsewhere.")
-        if output is not None and images:
+        if output is not None:
             note_output(opened, "report", target)
         withheld = enforce_withholding(opened)
         with opened.reading():

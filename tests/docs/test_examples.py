@@ -12,14 +12,15 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.evaluation.probing import entities
 from privlabel.models import checkpoints
 from privlabel.models.panels import ENCODERS
+from privlabel.workflows import probing
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.conftest import ByFile, annotation
 from tests.annotation.label_studio import FormAnnotator, serve
 from tests.docs.examples import NOT_RUN, PAGES, steps
 from tests.helpers import SAMPLE, invoke, make_images, simulated_tables
+from tests.plain_judge import plain_judge
 
 pytestmark = pytest.mark.slow
 
@@ -144,7 +145,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, tiny_model, tiny_encoders
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
     monkeypatch.setattr(checkpoints, "_cached", stand_in)
-    monkeypatch.setattr(entities, "find_entities", lambda clauses: {clause: [] for clause in clauses})
+    monkeypatch.setattr(probing, "judge_built_in", plain_judge)
+    monkeypatch.setattr(probing, "_TOKENS", 16)  # A tiny model never stops.
     GIVEN.get(page.name, lambda: None)()
     variables = {}
     with ExitStack() as servers:

@@ -275,6 +275,36 @@ CREATE TABLE caption_vectors (
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO facts VALUES ('token', lower(hex(randomblob(16))));
 INSERT INTO facts SELECT 'images to sketch', '' WHERE EXISTS (SELECT 1 FROM files);
+
+ALTER TABLE probe_replies ADD COLUMN variant INTEGER NOT NULL DEFAULT 0;
+UPDATE probe_replies SET variant = (SELECT variant FROM probes WHERE id = probe);
+ALTER TABLE probe_replies ADD COLUMN blocked INTEGER NOT NULL DEFAULT 0;
+-- The name that the prompt gave, which is erased with the text.
+ALTER TABLE probe_replies ADD COLUMN given_name TEXT;
+-- Set while the dataset lacks the photo or the subject.
+ALTER TABLE probe_replies ADD COLUMN dropped INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE probe_verdicts ADD COLUMN edition INTEGER NOT NULL DEFAULT 1;
+-- A probe run's settings now name its dataset and its probes. Format 1 pooled every set of questions in one run.
+-- One command stored an image's replies in a row, so the questions that first appear in one such batch are a set.
+CREATE TEMP TABLE question_sets AS
+    WITH numbered AS (SELECT id, run, image, probe,
+                             id - row_number() OVER (PARTITION BY run, image ORDER BY id) AS gap FROM probe_replies),
+         batched AS (SELECT run, probe, min(id) OVER (PARTITION BY run, image, gap) AS batch FROM numbered),
+         firsts AS (SELECT run, probe, min(batch) AS batch FROM batched GROUP BY run, probe)
+    SELECT run, probe, batch, dense_rank() OVER (PARTITION BY run ORDER BY batch) AS part FROM firsts;
+CREATE TEMP TABLE split_runs AS
+    SELECT run, part, json_group_array(probe) AS probes,
+           CASE part WHEN 1 THEN run ELSE batch + (SELECT max(id) FROM probe_runs) END AS new_run
+    FROM question_sets GROUP BY run, part;
+INSERT INTO probe_runs SELECT new_run, name || '+questions' || part, model, json_set(settings, '$.probes', json(probes))
+    FROM split_runs JOIN probe_runs ON id = run WHERE part > 1;
+UPDATE probe_runs SET settings = json_set(json_insert(settings,
+    '$.probes', json(coalesce((SELECT probes FROM split_runs WHERE new_run = id), '[]'))),
+    '$.dataset', (SELECT group_concat(source, ' + ') FROM (SELECT DISTINCT source FROM probe_datasets)));
+UPDATE probe_replies SET run = (SELECT new_run FROM question_sets JOIN split_runs USING (run, part)
+    WHERE question_sets.run = probe_replies.run AND question_sets.probe = probe_replies.probe);
+DROP TABLE question_sets;
+DROP TABLE split_runs;
 """
 
 MIGRATIONS = (_VERSION_1, _VERSION_2)
