@@ -68,6 +68,8 @@ _POSTCODE = re.compile(r"\b[A-Z]{2},? \d{5}\b|\b\d{4,5},? [A-Z][A-Za-z]{2,}|\b[A
 _CARD_SHAPE = re.compile(r"(?<!\d)(?:\d{4} ?){3}\d{3,4}(?!\d)")
 _PLATE = re.compile(r"(?=(?:.*[A-Z]){2})(?=(?:.*\d){2})[A-Z\d]{1,4}(?:[ \u00b7-]?[A-Z\d]{1,4}){1,2}")
 _TWO_NAMES = re.compile(r"\b[A-Z][a-z]+ (?:[A-Z]\.? )?[A-Z][a-z]+")
+_LABEL = re.compile(r"\D*:|[^\d\s]+(?: of)?(?: [^\d\s]+)?")
+_YEARS = re.compile(r"(?<![\d-])(?:19|20)\d\d ?- ?(?:19|20)\d\d(?![\d-])")
 _LINES_OF_A_PAGE = 12
 
 
@@ -88,7 +90,8 @@ def find_details(lines: Sequence[str], wanted: Collection[Detail]) -> dict[Detai
 
     def before(number: int) -> str:
         """A label can be a line of its own."""
-        return mended[number - 1] if number and not digits(mended[number - 1]) else ""
+        line = mended[number - 1] if number else ""
+        return line if _LABEL.fullmatch(line.strip()) else ""
 
     judges: dict[Detail, Callable[[int], float]] = {
         Detail.PHONE: lambda n: _phone(mended[n], before(n)),
@@ -124,7 +127,9 @@ def _naming_someone(lines: Sequence[str]) -> set[int]:
 
 
 def _phone(line: str, before: str) -> float:
-    line = re.sub(r"(?<=[A-Za-z]{2})[.:]?(?=[\d(+])", " ", _DATE.sub(" ", line))  # OCR often loses this space.
+    line = re.sub(
+        r"(?<=[A-Za-z]{2})[.:]?(?=[\d(+])", " ", _YEARS.sub(" ", _DATE.sub(" ", line))
+    )  # OCR often loses this space.
     cued = bool(_PHONE_CUE.search(f"{before} {line}"))
     if _OTHER_NUMBER_CUE.search(line) and not _PHONE_CUE.search(line):
         return 0

@@ -50,7 +50,7 @@ def printed(photo, texts, size, chance):
 
 def make_photos(backgrounds, folder, size, number):
     """Returns the labels. A third show a phone number, a third an email, and all show two harmless texts."""
-    chance, rows = random.Random(1000 + size), []
+    chance, rows = random.Random(2000 + size), []
     for index in range(number):
         detail = [chance.choice(["", "", "Tel. ", "Call "]) + chance.choice(PHONES), chance.choice(EMAILS), None][
             index % 3

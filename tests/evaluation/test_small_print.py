@@ -29,6 +29,7 @@ def found_in(*lines, wanted=WITHOUT_A_MODEL):
         (["4111 1111 1111 1121"], {Detail.CARD}),
         (["AB12 CDE"], {Detail.PLATE}),
         (["Order no. 212-555-0117", "Total 1,283.50", "3 for 2 @ checkout", "www.example.org", "1970 x 708 mm"], set()),
+        (["Call for papers", "55561151"], set()),
         ([], set()),
     ],
     ids=lambda value: value[0] if isinstance(value, list) and value else "",
