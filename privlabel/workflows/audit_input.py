@@ -29,7 +29,7 @@ from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_name
 from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import TaxonomySource, vispr_taxonomy
+from privlabel.core.taxonomy_files import TaxonomySource, is_about_privacy, vispr_taxonomy
 from privlabel.core.vote_files import Votes, read_votes
 from privlabel.core.wording import some
 from privlabel.workflows.image_input import gather_images, inspect_images
@@ -145,6 +145,11 @@ def _own_labels(
         raise PrivlabelError(f"{fault} To audit without labels, add --no-labels.") from None
     if labels:
         log.info("Using the labels in %s. --no-labels uses none.", some([file.name for file in labels.files]))
+    if labels and by_layout and not is_about_privacy(labels.taxonomy):
+        log.warning(
+            "The audit is about %s, and looks for nothing private. For that, give --no-labels and a new --study.",
+            some([attribute.name for attribute in labels.taxonomy]),
+        )
     for record in messages:
         log.handle(record)
     return labels
