@@ -103,6 +103,7 @@ def test_an_unlabelled_sample_with_only_its_positives_decided_gives_only_bounds(
     assert row["prevalence_low"] < 0.3 < row["prevalence_high"]
 
 
+@pytest.mark.slow
 def test_the_report_shows_bounds_and_no_finding_until_the_sample_is_answered(review, truth):
     review.push(**STRATUM)
     decide(review, truth, only=lambda word: word == "present")
@@ -113,6 +114,7 @@ def test_the_report_shows_bounds_and_no_finding_until_the_sample_is_answered(rev
     assert review.export("missing-labels").loc[0, "note"] == ""
 
 
+@pytest.mark.slow
 def test_a_split_gets_no_estimate_from_its_part_of_a_sample(review, truth):
     review.push(**STRATUM)
     decide(review, truth)

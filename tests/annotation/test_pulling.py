@@ -176,6 +176,7 @@ def test_a_verdict_lapses_when_the_image_changes(review, keys, tmp_path):
     assert review.reviews.loc[keys[0], "image"] not in set(review.export("labels")["image"])
 
 
+@pytest.mark.slow
 def test_a_flag_withholds_the_image_until_the_maintainer_lifts_it(review, keys, tmp_path):
     image = review.export("suspects").merge(review.reviews, on="image").loc[0, "image"]
     key = review.reviews.query("image == @image").index[0]

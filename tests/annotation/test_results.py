@@ -10,6 +10,7 @@ from tests.annotation.conftest import annotation
 from tests.helpers import make_ratings
 
 
+@pytest.mark.slow
 def test_table_1_and_the_estimate_from_a_sample(review):
     keys = review.push(selection="sample", attributes=["a4_gender"], min_votes=2, per_attribute=8, controls=0)
     answers = [("present", None)] * 4 + [("absent", "Statue")] + [("absent", "Animal")] * 2 + [("unsure", None)]

@@ -24,6 +24,7 @@ def next_steps(review):
     return " ".join(privlabel.status(study=review.study).next_steps)
 
 
+@pytest.mark.slow
 def test_rounds_go_on_until_few_errors_are_left_and_the_card_says_how_many(review, truth, tmp_path):
     errors, suspects = errors_in(review, truth), review.export("suspects")
     keys = review.push(budget=30)
@@ -59,6 +60,7 @@ def test_rounds_go_on_until_few_errors_are_left_and_the_card_says_how_many(revie
     assert [text for text in ("You can stop", "Errors found against tasks", "Annotator 2") if text not in page] == []
 
 
+@pytest.mark.slow
 def test_a_ranked_list_alone_never_ends_a_review_or_gives_a_rate(review, truth, tmp_path):
     review.push(selection="ranked", budget=300)
     assert review.answer_truly(truth).go_on
@@ -67,6 +69,7 @@ def test_a_ranked_list_alone_never_ends_a_review_or_gives_a_rate(review, truth, 
     assert "has not been measured" in (tmp_path / "v1" / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_bound_allows_for_what_no_finished_round_has_seen(review, truth, tmp_path):
     review.push(budget=100, random=1, attributes=["a4_gender"])
     hard = review.reviews.index[0]
@@ -87,6 +90,7 @@ def test_the_bound_allows_for_what_no_finished_round_has_seen(review, truth, tmp
     assert total(review)["left_high"] == bounds["all"] + 30
 
 
+@pytest.mark.slow
 def test_importing_the_corrected_labels_does_not_hide_what_the_random_cases_showed(review, truth):
     review.push(budget=100, random=0.6)
     review.answer_truly(truth)
@@ -103,6 +107,7 @@ def test_withheld_images_are_left_out_and_that_is_said(review, truth):
     assert "leave out 6 labels" in str(review.answer_truly(truth))
 
 
+@pytest.mark.slow
 def test_verdicts_on_unlabelled_cells_change_the_scores_of_other_images(ready, tmp_path):
     truth, _, votes = simulated_tables(120)
     review = ByFile(tmp_path / "unlabelled", tmp_path)
@@ -119,6 +124,7 @@ def test_verdicts_on_unlabelled_cells_change_the_scores_of_other_images(ready, t
     assert loss() < 0.8 * before
 
 
+@pytest.mark.slow
 def test_the_fit_is_kept_until_its_input_changes(review, truth, monkeypatch):
     fits, estimate = [], kept_estimates.estimate
     monkeypatch.setattr(kept_estimates, "estimate", lambda *given: fits.append(given) or estimate(*given))
@@ -186,6 +192,7 @@ def test_an_image_is_asked_again_until_it_has_a_class(classes):
     assert total(classes)["found"] == 2
 
 
+@pytest.mark.slow
 def test_labels_that_an_import_has_changed_have_had_no_chance(review, truth):
     review.push(budget=300, random=0.8)
     review.answer_truly(truth)
@@ -195,6 +202,7 @@ def test_labels_that_an_import_has_changed_have_had_no_chance(review, truth):
     assert total(review)["left_low"] <= errors_in(review, truth) <= total(review)["left_high"]
 
 
+@pytest.mark.slow
 def test_the_advice_is_about_what_a_plain_push_would_send(review, truth):
     nudity = pd.DataFrame({"image": truth.index, "a12_semi_nudity": 0, "a31_passport": [1] * 40 + [0] * 80})
     privlabel.import_labels(nudity, study=review.study)
@@ -207,6 +215,7 @@ def test_the_advice_is_about_what_a_plain_push_would_send(review, truth):
     assert len(review.export("progress")) == 7
 
 
+@pytest.mark.slow
 def test_conflicts_and_abandoned_cases_are_no_reason_to_stop_and_no_bar_to_closing(review, truth):
     keys = review.push(budget=150)
     conflict = [annotation(2, "present"), annotation(3, "absent")]
@@ -217,6 +226,7 @@ def test_conflicts_and_abandoned_cases_are_no_reason_to_stop_and_no_bar_to_closi
     assert "release create" in next_steps(review)
 
 
+@pytest.mark.slow
 def test_small_rounds_draw_their_share_at_random_too(review, truth):
     for _ in range(3):
         review.push(budget=3)

@@ -37,6 +37,7 @@ def test_flagged_has_a_row_for_each_image_with_the_riskiest_first(screened):
     assert privlabel.export("flagged", study=screened.study, attributes=["a90_email"])["image"][0] == NAMES[5]
 
 
+@pytest.mark.slow
 def test_what_a_screening_finds_is_withheld_and_the_card_bounds_the_rest(screened, tmp_path):
     invoke("review", "withhold", "--flagged", "--study", screened.study)
     keys = screened.push(selection="screen", budget=6, annotators=1)

@@ -112,6 +112,7 @@ def test_sensitive_and_unchecked_images_can_be_left_out(review):
     assert "040.jpg" <= review.reviews["image"].min() < review.reviews["image"].max() < "100.jpg"
 
 
+@pytest.mark.slow
 def test_unlabelled_photos_get_a_sample_whose_weights_add_up(ready, tmp_path):
     truth, _, votes = simulated_tables(120)
     review = ByFile(tmp_path / "unlabelled", tmp_path)

@@ -60,6 +60,7 @@ def test_leaks_are_reported_and_new_splits_have_none(curated):
     assert privlabel.splits_official(study=curated)["images"].tolist() == [10, 30]
 
 
+@pytest.mark.slow
 def test_audit_label_and_report_keep_to_a_split(curated, tmp_path, tiny_model):
     options = {"study": curated, "models": [tiny_model], "attributes": ["a4_gender"]}
     privlabel.splits_subset("few", study=curated, size=4, split="train", at_least=1)

@@ -71,6 +71,7 @@ def test_missing_labels_and_panel_right(settings):
         pytest.param((30, 20, 0.3, 2, 0, 0.3), id="mostly reviewed, positives unsure"),
     ],
 )
+@pytest.mark.slow
 def test_weighted_metrics(settings):
     assert too_low(simulations.weighted_metrics(*settings, trials=70)) == {}
 
@@ -164,6 +165,7 @@ def test_with_many_subjects_a_rate_is_close_to_the_t_interval():
     assert rate_intervals(subjects)["refusal_rate"] == pytest.approx([low, high], abs=0.15 * (high - low))
 
 
+@pytest.mark.slow
 def test_a_large_stratified_sample_gives_intervals_about_as_wide_as_the_estimates_vary():
     rows = simulations.weighted_metrics(6000, 1200, 0.4, 1, 0, 0, trials=30)
     for rate in RATES:

@@ -92,6 +92,7 @@ def test_the_newest_study_has_a_row_in_every_table(tmp_path):
     assert set(re.findall(r"CREATE TABLE (\w+)", script)) <= set(re.findall(r'INSERT INTO "(\w+)"', script))
 
 
+@pytest.mark.slow
 def test_work_on_it_goes_on(released, tmp_path):
     assert "Annotators have settled 3 of 5 cases" in " ".join(privlabel.write_report(study=released).findings)
     assert all(len(privlabel.export(name, study=released).columns) for name in TABLES)

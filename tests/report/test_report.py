@@ -52,6 +52,7 @@ def test_latex_escaping():
     assert escape("50% of a_b\n\\input{x}") == r"50\% of a\_b \textbackslash{}input\{x\}"
 
 
+@pytest.mark.slow
 def test_no_images_leaves_out_every_photo(full_study, tmp_path):
     page = text_of(privlabel.write_report(study=full_study, output=tmp_path / "shared.html", images=False))
     assert set(re.findall(r"data:image/[a-z]+", page)) == {"data:image/svg"}
@@ -111,6 +112,7 @@ BARE = VOTES.assign(answer=(VOTES["p_present"] > 0.5)).drop(columns="p_present")
     ],
     ids=["no labels", "no votes", "one model", "bare", "no positives", "constant", "all none", "gaps", "family"],
 )
+@pytest.mark.slow
 def test_a_part_that_lacks_something_says_what(study, labels, votes, expected):
     for function, table in ((privlabel.import_labels, labels), (privlabel.import_votes, votes)):
         if table is not None:

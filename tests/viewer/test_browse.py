@@ -87,6 +87,7 @@ def test_sensitive_pixels_need_a_click_and_withheld_ones_are_never_sent(full, cl
     assert client.sharpness(1, reveal=1, full=1) < 30
 
 
+@pytest.mark.slow
 def test_an_edit_changes_the_label_and_no_estimate(full, client, tmp_path):
     review = ByFile(full, tmp_path)
     review.push(budget=60, random=1)
@@ -117,6 +118,7 @@ def test_undoing_a_withholding_leaves_no_exemption_behind(full, client, tmp_path
     assert set(privlabel.export("flagged", study=full).query("withheld == 1")["image"]) == {"001.jpg", "copy.jpg"}
 
 
+@pytest.mark.slow
 def test_editing_every_label_proves_nothing(full, client, tmp_path):
     review = ByFile(full, tmp_path)
     review.push(budget=30)

@@ -93,6 +93,7 @@ def test_a_file_changed_after_its_import_gets_no_votes_under_the_old_hash(photos
     assert (summary.votes, summary.skipped) == (4, {"a.jpg": "the file changed after it was imported"})
 
 
+@pytest.mark.slow
 def test_label_joins_the_panel_and_audit_sets_it(audit, study, tiny_model, other_model):
     audit()
     assert privlabel.label(study=study, models=[other_model], attributes=TWO).panel == [
@@ -107,6 +108,7 @@ def test_label_joins_the_panel_and_audit_sets_it(audit, study, tiny_model, other
     assert len(privlabel.runs_list(study=study)) == 4
 
 
+@pytest.mark.slow
 def test_sampling_depends_on_the_cell_and_the_seed_alone(audit, study, tmp_path):
     def replies(folder):
         return cells(privlabel.export("replies", study=folder).assign(both=lambda t: t.reply + t.parser_reply), "both")
@@ -118,6 +120,7 @@ def test_sampling_depends_on_the_cell_and_the_seed_alone(audit, study, tmp_path)
     assert replies(study) == replies(tmp_path / "pieces") != replies(tmp_path / "reseeded")
 
 
+@pytest.mark.slow
 def test_replies_are_parsed_again_without_the_images(audit, photos, study, tmp_path, other_model, asked):
     audit(preset="paper", parser=other_model, study=tmp_path / "direct")
     audit(preset="paper", parser="rules")
@@ -175,6 +178,7 @@ def test_a_busy_study_can_be_read_but_not_labelled(audit, study):
     assert dump(study) == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_what_is_left_and_stores_nothing(audit, photos, study, tiny_model):
     options = {"study": study, "models": [tiny_model], "attributes": TWO, "dtype": "float32"}
     assert privlabel.estimate(photos, **options).table["questions"].tolist() == [6]
@@ -195,6 +199,7 @@ def test_quantised_loading_is_a_run_of_its_own(audit, study):
     assert 0 < (privlabel.export("votes", study=study)["p_present"] - exact).abs().max() < 0.2
 
 
+@pytest.mark.slow
 def test_a_dry_run_on_a_release_counts_its_own_attributes(photos, study, tmp_path, tiny_model):
     privlabel.import_images(photos, study=study)
     privlabel.import_labels(pd.DataFrame({"image": ["a", "b"], "a4_gender": 1}), study=study)
@@ -214,6 +219,7 @@ def test_a_folders_labels_do_not_stand_in_the_way_of_ones_own_attributes(photos,
     assert "0 labels, 3 votes" in invoke("audit", photos, "--study", study, "--model", tiny_model, "--no-labels")
 
 
+@pytest.mark.slow
 def test_a_repeated_audit_keeps_later_corrections_and_takes_an_edited_file(photos, study, tiny_model):
     def label_after_audit(text):
         (photos / "labels.csv").write_text(f"image,a4_gender\n{text}\n")

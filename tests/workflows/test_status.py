@@ -18,6 +18,7 @@ def follow(study, start):
     invoke(*shlex.split(command)[1:])
 
 
+@pytest.mark.slow
 def test_it_leads_from_votes_to_a_release(tmp_path):
     study, (_, labels, votes) = tmp_path / "my study", simulated_tables(30)
     privlabel.import_votes(votes, study=study)
