@@ -10,7 +10,7 @@ class PrivlabelError(Exception):
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the closest choice, or nothing if none is close."""
-    by_folded = {choice.casefold(): choice for choice in choices}
+    by_folded = {choice.casefold(): choice for choice in choices if choice}
     folded = word.casefold()[:200]
     close = difflib.get_close_matches(folded, by_folded, n=1, cutoff=0.7)
     close = close or [choice for choice in by_folded if len(folded) > 2 and folded in choice]
