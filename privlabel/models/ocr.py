@@ -42,7 +42,7 @@ class TextReader:
         import torch
         from rapidocr import RapidOCR
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # For Windows, which ignores ORT_DISABLE_TELEMETRY.
         settings: dict[str, Any] = {
             "Global.max_side_len": RESOLUTION,
             "Global.text_score": _LEAST_CONFIDENCE,

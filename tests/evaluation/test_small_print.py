@@ -7,7 +7,7 @@ from privlabel import PrivlabelError
 from privlabel.core.taxonomy import Attribute
 from privlabel.core.taxonomy_files import vispr_taxonomy
 from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
-from tests.helpers import dump
+from tests.helpers import cli, dump
 from tests.viewer.test_browse import Client
 
 WITHOUT_A_MODEL = set(Detail) - {Detail.NAME, Detail.FULL_NAME}
@@ -71,3 +71,14 @@ def test_real_ocr_outvotes_models_that_cannot_read_and_keeps_a_box_and_no_text(s
         assert page.locator("#boxes .chosen").get_attribute("title") == "Phone number"
         page.close()
     assert box == pytest.approx([0.25, 0.8, 0.385, 0.813], abs=0.015)
+
+
+@pytest.mark.slow
+def test_the_ocr_library_starts_no_telemetry(study, photos, tmp_path):
+    """Its native code connects where no watch in Python sees it. First it stores an identifier for the machine."""
+    (home := tmp_path / "home").mkdir()
+    surroundings = {"HOME": str(home), "XDG_CACHE_HOME": str(home), "ORT_DISABLE_TELEMETRY": "0"}
+    privlabel.import_images(photos, study=study)
+    result = cli("label", "--study", study, "--model", "ocr", "--attributes", "a49_phone", env=surroundings)
+    assert result.returncode == 0, result.stderr
+    assert list(home.rglob("*onnxruntime*")) == []
