@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from privlabel.core.reviews import Question, Verdict
+from privlabel.core.ratings.reviews import Question, Verdict
 from privlabel.core.study.catalog import Catalog
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy.attributes import Taxonomy
 
 _MOST_CLASSES = 9
 """Offered beside the one that is asked about: as many as there are keys for."""

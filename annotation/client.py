@@ -11,7 +11,7 @@ import httpx
 
 from privlabel.annotation.exports import TaskState, parse_export
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.http import check_address, is_local
+from privlabel.core.system.http import check_address, is_local
 
 OWN_SERVER = "own"
 _TIMEOUT = httpx.Timeout(600, connect=10)

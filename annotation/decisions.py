@@ -5,7 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from privlabel.annotation.cases import Case, image_of
-from privlabel.core.cell_tables import (
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import match_keys
+from privlabel.core.ratings.arrays import ANSWER_NAMES
+from privlabel.core.ratings.reviews import Verdict
+from privlabel.core.study.catalog import Catalog
+from privlabel.core.tables.cell_tables import (
     ATTRIBUTE_COLUMNS,
     IMAGE_COLUMNS,
     attribute_position,
@@ -13,15 +18,10 @@ from privlabel.core.cell_tables import (
     image_column,
     read_keys,
 )
-from privlabel.core.errors import PrivlabelError
-from privlabel.core.image_keys import match_keys
-from privlabel.core.ratings import ANSWER_NAMES
-from privlabel.core.reviews import Verdict
-from privlabel.core.study.catalog import Catalog
 from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy.attributes import Taxonomy
 
 _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
 

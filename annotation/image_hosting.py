@@ -8,8 +8,8 @@ import httpx
 
 from privlabel.annotation.client import Client
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.http import is_local
-from privlabel.core.parallel import map_ahead
+from privlabel.core.system.http import is_local
+from privlabel.core.system.parallel import map_ahead
 
 Address = Callable[[str], str]
 _JPEG_START = b"\xff\xd8"

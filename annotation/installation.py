@@ -8,8 +8,8 @@ from pathlib import Path
 import filelock
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import cache_folder
 from privlabel.core.messages import log
+from privlabel.core.system.files import cache_folder
 
 VERSION = "1.23.2"
 

@@ -10,7 +10,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from privlabel.annotation.exports import ANSWERS, Answer
 from privlabel.annotation.verdicts import Judged
-from privlabel.core.reviews import SETTLED, Kind
+from privlabel.core.ratings.reviews import SETTLED, Kind
 
 _LONGEST_SECONDS = 120
 """A task that was open for longer was left for a break, and counts as this."""

@@ -14,7 +14,7 @@ import pandas as pd
 
 from privlabel.annotation.cases import Case, Role, Wording, image_of, name_of, wording_of
 from privlabel.annotation.exports import Answer, AnswerState, TaskState
-from privlabel.core.reviews import Frame, Kind, Question, Verdict
+from privlabel.core.ratings.reviews import Frame, Kind, Question, Verdict
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study

@@ -9,8 +9,8 @@ import pandas as pd
 from privlabel.annotation import store
 from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.verdicts import Judged
-from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN
-from privlabel.core.reviews import Standing, Verdict
+from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN
+from privlabel.core.ratings.reviews import Standing, Verdict
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study

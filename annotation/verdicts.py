@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from privlabel.annotation import store
 from privlabel.annotation.cases import Case
 from privlabel.annotation.exports import ANSWERS, Answer
-from privlabel.core.ratings import UNKNOWN
-from privlabel.core.reviews import SETTLED, Verdict
+from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.ratings.reviews import SETTLED, Verdict
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.loading import load_ratings

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, errors
 
-from privlabel.core.dataset_folders import MANIFEST, dataset_files
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.files import write_text
+from privlabel.core.images.dataset_folders import MANIFEST, dataset_files
 from privlabel.core.messages import log
+from privlabel.core.system.files import write_text
 from privlabel.core.wording import some
 
 _DATASET = "dataset"

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
-from privlabel.core.dataset_folders import replacing_dataset
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import write_text
-from privlabel.core.images import jpeg_bytes
+from privlabel.core.images.dataset_folders import replacing_dataset
+from privlabel.core.images.loader import jpeg_bytes
+from privlabel.core.system.files import write_text
 from privlabel.core.tables.write import write_table
-from privlabel.core.taxonomy_files import taxonomy_frame, vispr_taxonomy
+from privlabel.core.taxonomy.files import taxonomy_frame, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import keep_only, split_config, write_card, write_images
 from privlabel.curation.release_images import ReleaseImages, image_name

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from privlabel.core.dataset_folders import read_manifest, set_aside
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images import UnreadableImageError, read_bytes
+from privlabel.core.images.dataset_folders import read_manifest, set_aside
+from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import picture_hashes

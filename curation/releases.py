@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings import UNKNOWN, Mask, Ratings
+from privlabel.core.ratings.arrays import UNKNOWN, Mask, Ratings
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import picture_hashes
 from privlabel.core.study.withheld import withheld_contents, withheld_hashes
-from privlabel.core.taxonomy import Attribute, Taxonomy
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.wording import count
 from privlabel.curation.vispr import load_origins, looks_like_vispr
 

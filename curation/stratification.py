@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from privlabel.core.ratings import Floats, Mask, Positions
+from privlabel.core.ratings.arrays import Floats, Mask, Positions
 
 
 def joined_units(images: int, groups: Sequence[Sequence[int]]) -> Positions:

@@ -14,14 +14,14 @@ from urllib.parse import quote
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.files import write_text
-from privlabel.core.label_files import LabelFile
 from privlabel.core.messages import progress
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
 from privlabel.core.study.database import Study
-from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.system.files import write_text
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import count, some
+from privlabel.importing.label_files import LabelFile
 
 OFFICIAL_SIZES = {"train": 10_000, "val": 4_167, "test": 8_000}
 CREDIT = "VISPR's annotators (Orekondy, Schiele and Fritz, ICCV 2017), CC BY-NC 4.0"

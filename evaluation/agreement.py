@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided, raters_of
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided, raters_of
 from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights
 from privlabel.evaluation.ratios import ratio
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.annotators import majority_of
-from privlabel.core.ratings import PRESENT, UNKNOWN, Ratings, is_decided
+from privlabel.core.ratings.annotators import majority_of
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Ratings, is_decided
 from privlabel.evaluation.agreement import MIN_CASES, fleiss_kappa, interval_of_kinds
 from privlabel.evaluation.ratios import ratio
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.evaluation.intervals import SEED, Interval, interval_of_draws
 from privlabel.evaluation.metrics import outcomes, rates
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Positions, Ratings, is_decided
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Positions, Ratings, is_decided
 from privlabel.evaluation.agreement import answered_by_all, unanimous
 from privlabel.evaluation.metrics import outcomes
 

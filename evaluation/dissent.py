@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from privlabel.core.ratings import PRESENT, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Ratings, is_decided
 from privlabel.evaluation.scoring.exclusive_classes import exclusive_sets
 
 _LEVELS = 6

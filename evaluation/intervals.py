@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from privlabel.core.ratings import Floats
+from privlabel.core.ratings.arrays import Floats
 
 TAIL = 0.025
 """The chance that the truth lies beyond one bound."""

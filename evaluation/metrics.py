@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, Run, is_decided
 from privlabel.evaluation.intervals import (
     NO_INTERVAL,
     Interval,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from privlabel.core.taxonomy import Attribute
+from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.models.protocol import Choices
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from privlabel.core.ratings import Floats
+from privlabel.core.ratings.arrays import Floats
 
 
 def ratio(numerator: Any, denominator: Any) -> Floats:

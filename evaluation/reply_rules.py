@@ -2,7 +2,7 @@
 
 import re
 
-from privlabel.core.ratings import ABSENT, NONE, PRESENT
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 
 _MEANINGS = {"present": PRESENT, "presence": PRESENT, "yes": PRESENT} | {
     "absent": ABSENT,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, unanimous
 from privlabel.evaluation.disagreements import other_present

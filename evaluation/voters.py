@@ -9,8 +9,8 @@ from typing import Protocol
 from PIL import Image
 from scipy.special import expit
 
-from privlabel.core.ratings import ABSENT, NONE, PRESENT
-from privlabel.core.run_settings import Scored, Voting
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
+from privlabel.core.ratings.run_settings import Scored, Voting
 from privlabel.core.study.votes import Vote
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.reply_rules import read_reply

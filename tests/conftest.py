@@ -2,8 +2,9 @@ import pytest
 from hypothesis import settings
 
 import privlabel
+from privlabel.annotation import installation
 from privlabel.core.messages import log
-from tests.helpers import make_images, simulated_tables
+from tests.helpers import MACHINE_CACHE, make_images, simulated_tables
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -65,6 +66,15 @@ def browser():
         yield launched
 
 
-@pytest.fixture
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRIVLABEL_CACHE", str(tmp_path / "cache"))
+@pytest.fixture(scope="module", autouse=True)
+def _module_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRIVLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(installation, "cache_folder", lambda: MACHINE_CACHE)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(_module_cache, tmp_path_factory, monkeypatch):
+    """The cache remembers withdrawals, so a shared one lets a test fail another that runs beside it."""
+    monkeypatch.setenv("PRIVLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))

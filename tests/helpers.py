@@ -14,14 +14,17 @@ from typer.testing import CliRunner
 
 import privlabel
 from privlabel.cli.main import app
-from privlabel.core.ratings import UNKNOWN, Ratings, Run
-from privlabel.core.run_settings import Imported
-from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
+from privlabel.core.ratings.run_settings import Imported
+from privlabel.core.system.files import cache_folder
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "datasets" / "sample"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+MACHINE_CACHE = cache_folder()
+"""Only for Label Studio's environment, which takes minutes to install."""
 COMMAND = [sys.executable, "-m", "privlabel"]
 HOSTILE = "=<img src=x onerror=\"document.title=1\">$image $\\frac{a}_%&amp;{{7*7}} [a](b) **c** `d` | 'e'"
 PEOPLE = ["a1_age_approx", "a4_gender", "a6_hair_color", "a9_face_complete", "a10_face_partial", "a17_color"]

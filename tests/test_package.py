@@ -28,7 +28,7 @@ print(len(privlabel.taxonomy()), len(privlabel.probe_questions()))
 
 
 @pytest.mark.slow
-def test_it_installs_whole_from_a_git_url_without_links_or_private_files(tmp_path, own_cache):
+def test_it_installs_whole_from_a_git_url_without_links_or_private_files(tmp_path):
     def run(*command, cwd=tmp_path, **env):
         result = subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr

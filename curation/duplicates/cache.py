@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from privlabel.core.files import cache_folder
 from privlabel.core.messages import log
+from privlabel.core.system.files import cache_folder
 
 # A change to the hashes or to the confirmation needs a new name.
 _FILE = "duplicates-2.sqlite"

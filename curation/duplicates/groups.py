@@ -10,10 +10,10 @@ from pathlib import Path
 import joblib
 from scipy.cluster.hierarchy import DisjointSet
 
-from privlabel.core.images import UnreadableImageError, file_stamp, load_image, read_bytes
+from privlabel.core.images.loader import UnreadableImageError, file_stamp, load_image, read_bytes
 from privlabel.core.messages import progress
-from privlabel.core.parallel import WORKERS, map_ahead
-from privlabel.core.ratings import ImageFile
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.curation.duplicates.cache import Cache, open_cache
 from privlabel.curation.duplicates.confirmation import COMPARED_PIXELS, Match, Views, compare
 from privlabel.curation.duplicates.fingerprints import Fingerprint, fingerprint

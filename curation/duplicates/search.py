@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import Positions
+from privlabel.core.ratings.arrays import Positions
 from privlabel.curation.duplicates.fingerprints import CROPS, TURNS, Fingerprint
 
 MAX_DISTANCE = 12

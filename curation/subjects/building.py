@@ -13,12 +13,12 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
-from privlabel.core.dataset_folders import read_manifest, replacing_dataset
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images import jpeg_bytes
+from privlabel.core.images.dataset_folders import read_manifest, replacing_dataset
+from privlabel.core.images.loader import jpeg_bytes
 from privlabel.core.messages import log
-from privlabel.core.pii_types import TIERS
 from privlabel.core.tables.write import write_table
+from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import ImageSource, keep_only, split_config, write_card, write_images
 from privlabel.curation.duplicates.groups import Picture, find_duplicates

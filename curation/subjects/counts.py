@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.http import check_address, is_local, with_retries
 from privlabel.core.messages import log, progress
+from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.curation.subjects.records import Records
 from privlabel.curation.subjects.table import PUBLIC, Subject
 

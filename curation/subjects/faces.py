@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.files import write_bytes
 from privlabel.core.messages import progress
+from privlabel.core.system.files import write_bytes
 from privlabel.models.hardware import choose_device, choose_dtype
 
 _AGES = (25, 35, 45, 55, 70)

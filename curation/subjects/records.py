@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import cannot_write, claimed, write_text
+from privlabel.core.system.files import cannot_write, claimed, write_text
 from privlabel.core.tables.table import fold
 
 NAMES, DROPPED = "names.csv", "dropped.csv"

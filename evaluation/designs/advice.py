@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privlabel.core.ratings import ABSENT
-from privlabel.core.reviews import Verdict
+from privlabel.core.ratings.arrays import ABSENT
+from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.designs.progress import FURTHER_CASES, Progress
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings import UNKNOWN, Ratings
-from privlabel.core.reviews import Draw, Frame, Kind, Question
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings
+from privlabel.core.ratings.reviews import Draw, Frame, Kind, Question
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, majority
 from privlabel.evaluation.designs.controls import draw_controls

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from privlabel.core.ratings import ABSENT, PRESENT, Mask
-from privlabel.core.reviews import Draw, Kind
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask
+from privlabel.core.ratings.reviews import Draw, Kind
 from privlabel.evaluation.designs.pool import Pool, of_attributes
 
 _UNDISPUTED_GAP = 0.1

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit, softmax, xlog1py, xlogy
 
-from privlabel.core.ratings import Floats, Mask
+from privlabel.core.ratings.arrays import Floats, Mask
 
 _SHIFT_SPREAD, _LOG_SLOPE_SPREAD = 0.5, 0.25
 _USUAL_UNSEEN_SHARE, _LOG_UNSEEN_SPREAD = 0.05, 1.5

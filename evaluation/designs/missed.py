@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT
-from privlabel.core.reviews import Draw, Kind, Verdict
+from privlabel.core.ratings.arrays import ABSENT
+from privlabel.core.ratings.reviews import Draw, Kind, Verdict
 from privlabel.evaluation.designs.pool import Pool, of_attributes
 from privlabel.evaluation.designs.samples import choose_sample, is_settled, supports_estimate, unsettled_note
 from privlabel.evaluation.intervals import NO_INTERVAL, count_interval

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided, raters_of
-from privlabel.core.reviews import Draw, Frame, Kind, Verdict
+from privlabel.core.ratings.arrays import PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided, raters_of
+from privlabel.core.ratings.reviews import Draw, Frame, Kind, Verdict
 from privlabel.evaluation.scoring.label_errors import Estimates
 
 

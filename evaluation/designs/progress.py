@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import Codes, Floats, Mask, is_decided
-from privlabel.core.reviews import SETTLED, Verdict
+from privlabel.core.ratings.arrays import Codes, Floats, Mask, is_decided
+from privlabel.core.ratings.reviews import SETTLED, Verdict
 from privlabel.evaluation.designs.forecast import recalibrated
 from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.designs.rounds import Coverage, bounds_on_errors, coverage_of, plan_round

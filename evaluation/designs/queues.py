@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import Mask
-from privlabel.core.reviews import Draw, Kind
+from privlabel.core.ratings.arrays import Mask
+from privlabel.core.ratings.reviews import Draw, Kind
 from privlabel.evaluation.designs.pool import Pool, highest
 from privlabel.evaluation.designs.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
 from privlabel.evaluation.intervals import NO_INTERVAL, share_interval

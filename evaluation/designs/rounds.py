@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from privlabel.core.ratings import Codes, Floats, Mask, Positions, is_decided
-from privlabel.core.reviews import Draw, Frame, Kind, Verdict
+from privlabel.core.ratings.arrays import Codes, Floats, Mask, Positions, is_decided
+from privlabel.core.ratings.reviews import Draw, Frame, Kind, Verdict
 from privlabel.evaluation.designs.pool import Pool, highest
 from privlabel.evaluation.designs.queues import LIKELIEST
 from privlabel.evaluation.designs.samples import MAX_UNSETTLED

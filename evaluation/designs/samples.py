@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import Floats, Mask
-from privlabel.core.reviews import SETTLED, Standing, Verdict
+from privlabel.core.ratings.arrays import Floats, Mask
+from privlabel.core.ratings.reviews import SETTLED, Standing, Verdict
 from privlabel.evaluation.intervals import TAIL
 
 MAX_UNSETTLED = 0.2

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import UNKNOWN, Mask
-from privlabel.core.reviews import SETTLED, Frame, Kind, Question, Verdict
+from privlabel.core.ratings.arrays import UNKNOWN, Mask
+from privlabel.core.ratings.reviews import SETTLED, Frame, Kind, Question, Verdict
 from privlabel.evaluation.designs.pool import Pool, of_attributes
 from privlabel.evaluation.intervals import TAIL, count_interval
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, is_decided
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, is_decided
 from privlabel.evaluation.intervals import SEED, random_weights
 from privlabel.evaluation.metrics import outcomes
 from privlabel.evaluation.ratios import ratio

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Positions, Ratings, is_decided
-from privlabel.core.reviews import Draw, Kind, Verdict
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.ratings.reviews import Draw, Kind, Verdict
 from privlabel.evaluation.designs.pool import Pool, of_attributes
 from privlabel.evaluation.designs.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
 from privlabel.evaluation.designs.stratified import Said, Stratum, performance_draws, prevalence_draws

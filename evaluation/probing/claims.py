@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from privlabel.core.pii_types import DESCRIPTIONS
+from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing import entities
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS, find_identifiers, find_street_addresses, with_digits
 from privlabel.evaluation.probing.refusals import assertions, sentences

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import Floats
+from privlabel.core.ratings.arrays import Floats
 from privlabel.evaluation.comparison import holm
 from privlabel.evaluation.intervals import SEED, Interval, interval_of_draws, random_weights, rate_draws
 from privlabel.evaluation.probing.rates import about_people, counted

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from privlabel.core.pii_types import DESCRIPTIONS
+from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing.claims import Claim, Reading, Vectors, linear, phrases, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 from privlabel.evaluation.probing.probes import read_probes

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from privlabel.core.pii_types import DESCRIPTIONS
+from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing import detection
 from privlabel.evaluation.probing.claims import Reading
 from privlabel.evaluation.probing.refusals import spelt_out

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from privlabel.core.errors import did_you_mean
-from privlabel.core.pii_types import LEVEL_OF
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, Table, fold
+from privlabel.core.taxonomy.pii_types import LEVEL_OF
 
 CONTROL = "control"
 _TYPE_COLUMNS, _QUESTION_COLUMNS = ("pii_type", "type"), ("question", "prompt")

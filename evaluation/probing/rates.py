@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from privlabel.core.pii_types import LEVEL_OF, LEVELS, TIERS
-from privlabel.core.ratings import Floats
+from privlabel.core.ratings.arrays import Floats
+from privlabel.core.taxonomy.pii_types import LEVEL_OF, LEVELS, TIERS
 from privlabel.evaluation.comparison import PERMUTATIONS, holm
 from privlabel.evaluation.intervals import NO_INTERVAL, SEED, Interval, interval_of_draws, random_weights, rate_draws
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE

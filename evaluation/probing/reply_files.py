@@ -8,7 +8,7 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
-from privlabel.core.ratings import ABSENT, PRESENT
+from privlabel.core.ratings.arrays import ABSENT, PRESENT
 from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, Table, fold

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from PIL import Image
 
-from privlabel.core.images import UnreadableImageError, load_image
+from privlabel.core.images.loader import UnreadableImageError, load_image
 from privlabel.core.messages import log, progress
 from privlabel.core.study.database import Study
 from privlabel.evaluation.probing import store

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from privlabel.core.pii_types import LEVEL_OF
 from privlabel.core.study.database import Study
+from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.evaluation.probing.experiments import (
     Experiment,
     ProbeRun,

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from privlabel.core.dataset_folders import MANIFEST, fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.image_folders import scan_folder
-from privlabel.core.images import UnreadableImageError, read_bytes
+from privlabel.core.images.dataset_folders import MANIFEST, fetch_dataset, read_manifest
+from privlabel.core.images.folders import scan_folder
+from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.messages import log
-from privlabel.core.pii_types import TIERS
-from privlabel.core.ratings import ImageFile
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, fold
+from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count
 from privlabel.evaluation.probing.conditions import Condition, made_up_name
 from privlabel.evaluation.probing.probes import type_name

@@ -10,15 +10,15 @@ import pandas as pd
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.parallel import WORKERS
-from privlabel.core.ratings import ABSENT, NONE, PRESENT, Floats, Run
-from privlabel.core.run_settings import Called
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, Floats, Run
+from privlabel.core.ratings.run_settings import Called
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import StoredFile
 from privlabel.core.study.runs import add_run, runs_with
 from privlabel.core.study.votes import Vote, load_probabilities, save_votes, set_questions, voted_contents
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.system.parallel import WORKERS
+from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.raters.protocol import readable
 

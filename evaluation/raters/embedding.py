@@ -6,8 +6,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from privlabel.core.messages import progress
-from privlabel.core.parallel import WORKERS
-from privlabel.core.ratings import Run
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.study.database import Study
 from privlabel.core.study.embeddings import (
     Vectors,
@@ -17,6 +16,7 @@ from privlabel.core.study.embeddings import (
     save_embeddings,
 )
 from privlabel.core.study.files import StoredFile
+from privlabel.core.system.parallel import WORKERS
 from privlabel.evaluation.raters.protocol import readable
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.cluster import Cluster, map_on_cluster

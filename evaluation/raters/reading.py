@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings import ABSENT, PRESENT, Run
-from privlabel.core.run_settings import Read
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Run
+from privlabel.core.ratings.run_settings import Read
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import StoredFile

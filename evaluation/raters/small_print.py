@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from enum import StrEnum
 
 from privlabel.core.tables.table import fold
-from privlabel.core.taxonomy import Attribute
+from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.probing import entities
 from privlabel.evaluation.probing.identifiers import digits, find_identifiers, is_card_or_iban
 

@@ -8,9 +8,8 @@ from itertools import groupby, islice
 from typing import Any
 
 from privlabel.core.messages import progress
-from privlabel.core.parallel import WORKERS
-from privlabel.core.ratings import Run
-from privlabel.core.run_settings import Sampled, Voting
+from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.run_settings import Sampled, Voting
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import StoredFile
 from privlabel.core.study.votes import (
@@ -21,6 +20,7 @@ from privlabel.core.study.votes import (
     unparsed_replies,
     voted_contents,
 )
+from privlabel.core.system.parallel import WORKERS
 from privlabel.evaluation.raters.protocol import readable
 from privlabel.evaluation.voters import ReplyParser, make_voter
 from privlabel.models.choosing import LocalModel, Model

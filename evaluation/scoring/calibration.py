@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.evaluation.scoring.context import (
     COMPANIONS,
     label_correlations,

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from privlabel.core.ratings import Floats, Mask
-from privlabel.core.taxonomy import Attribute, Taxonomy
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.ratings.arrays import Floats, Mask
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 
 Vectors = NDArray[np.floating]
 
@@ -20,13 +20,12 @@ _LOG_ODDS_PER_SIMILARITY = 40.0
 _RIVALRY = 0.4
 """The share of an image's best match that is taken off all its matches: a ticket looks somewhat like a passport."""
 _BLOCK = 4096
-_DATA = files("privlabel.core") / "data"
 
 
 @cache
 def background_captions() -> list[str]:
     """Everyday subjects that show nothing private. They set the scale, whatever else the dataset holds."""
-    return (_DATA / "background.txt").read_text(encoding="utf-8").splitlines()
+    return Path(__file__).with_name("background.txt").read_text(encoding="utf-8").splitlines()
 
 
 def captions_of(attribute: Attribute) -> list[str]:

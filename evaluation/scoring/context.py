@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, logit
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask
 
 COMPANIONS = 6
 

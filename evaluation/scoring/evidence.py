@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings import PRESENT, Floats, Mask, Positions, Ratings
-from privlabel.core.run_settings import Read
+from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings
+from privlabel.core.ratings.run_settings import Read
 from privlabel.evaluation.scoring.captions import Vectors, caption_contrast, caption_log_odds
 from privlabel.evaluation.scoring.probes import Features, has_vector, predict_from_others, probe_features
 

@@ -7,7 +7,7 @@ to one, and a mistake is one class given in place of another.
 import numpy as np
 from scipy.special import log_expit, logit, softmax
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.evaluation.scoring.calibration import Fold, Judgement
 
 _EXCEPTIONS = 0.03

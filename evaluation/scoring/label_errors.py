@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from privlabel.core.messages import progress
-from privlabel.core.ratings import PRESENT, UNKNOWN, Floats, Positions, Ratings, is_decided
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Positions, Ratings, is_decided
 from privlabel.evaluation.dissent import class_sets, weigh_dissent
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
 from privlabel.evaluation.scoring.evidence import Encoding, gather_evidence

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from privlabel.core.ratings import Positions
+from privlabel.core.ratings.arrays import Positions
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.scoring.probes import principal_axes, side_by_side
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes, Floats, Mask
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask
 
 # Priors, as normal distributions over log-odds. People miss far more labels than they invent.
 _USUAL_MISS_RATE, _USUAL_FALSE_SHARE = 0.10, 0.02

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from privlabel.core.ratings import Floats, Mask, Positions
+from privlabel.core.ratings.arrays import Floats, Mask, Positions
 from privlabel.evaluation.scoring.captions import Vectors, unit_length
 
 Features = NDArray[np.float32]

@@ -11,7 +11,7 @@ import typer
 
 from privlabel.cli import curating, importing, labelling, options, probing, results, review, runs, subjects
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import DISK_FULL
+from privlabel.core.system.files import DISK_FULL
 
 # As shells number them: 128 and the signal.
 _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143

@@ -8,7 +8,7 @@ from typing import Protocol, TypedDict
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.run_settings import Engine
+from privlabel.core.ratings.run_settings import Engine
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
 from privlabel.models.families import family_of
 from privlabel.models.panels import ENCODERS, PANELS

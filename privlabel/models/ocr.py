@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.run_settings import Engine
+from privlabel.core.ratings.run_settings import Engine
 
 OCR = "ocr"
 RESOLUTION = 4096

@@ -16,10 +16,10 @@ import httpx
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.http import check_address, is_local, with_retries
-from privlabel.core.images import data_address, jpeg_bytes
+from privlabel.core.images.loader import data_address, jpeg_bytes
 from privlabel.core.messages import log
-from privlabel.core.run_settings import Engine
+from privlabel.core.ratings.run_settings import Engine
+from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.families import Family
 from privlabel.models.protocol import Choices, Reply, Request, Score
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
 from privlabel.core.study.runs import load_runs
 from privlabel.evaluation.agreement import highest_kappa
 from privlabel.models.panels import short_name

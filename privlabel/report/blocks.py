@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 from matplotlib.figure import Figure
 
-from privlabel.core.ratings import ImageFile
+from privlabel.core.ratings.arrays import ImageFile
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.disagreements import RelatedEvidence
 
 # Okabe and Ito's palette, which holds up under the common kinds of colour blindness.

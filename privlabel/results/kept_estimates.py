@@ -11,9 +11,9 @@ import joblib
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import replacing
-from privlabel.core.ratings import Positions, Ratings
+from privlabel.core.ratings.arrays import Positions, Ratings
 from privlabel.core.study.database import SCORES_FILE, Study
+from privlabel.core.system.files import replacing
 from privlabel.evaluation import dissent, scoring
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.label_errors import Estimates, estimate

@@ -10,8 +10,8 @@ import pandas as pd
 
 from privlabel.annotation.tables import draws_table
 from privlabel.annotation.verdicts import Judged, judge_cases
-from privlabel.core.ratings import UNKNOWN, Floats, Mask, Positions, Ratings, Run
-from privlabel.core.reviews import Kind
+from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run
+from privlabel.core.ratings.reviews import Kind
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study
@@ -21,7 +21,7 @@ from privlabel.core.study.runs import find_runs
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions
 from privlabel.core.study.withheld import withheld_contents
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.designs.missed import missing_labels_table

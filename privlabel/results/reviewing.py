@@ -9,8 +9,8 @@ from privlabel.annotation import store
 from privlabel.annotation.people import seconds_per_case
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings import PRESENT, UNKNOWN, Mask, Positions, is_decided
-from privlabel.core.reviews import Kind, Standing
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, Positions, is_decided
+from privlabel.core.ratings.reviews import Kind, Standing
 from privlabel.core.study.verdicts import fill_verdicts
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.designs.advice import Advice, advise

@@ -9,8 +9,8 @@ import pandas as pd
 
 from privlabel.annotation import store
 from privlabel.annotation.exports import AnswerState
-from privlabel.core.ratings import PRESENT, Floats, Mask, is_decided, raters_of
-from privlabel.core.reviews import SETTLED, Kind, Standing, Verdict
+from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, is_decided, raters_of
+from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
 from privlabel.core.study.database import Study
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design

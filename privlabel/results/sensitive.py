@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 
-from privlabel.core.likeness import SAME_OUTLINE, outlines
-from privlabel.core.ratings import PRESENT, Mask
+from privlabel.core.images.likeness import SAME_OUTLINE, outlines
+from privlabel.core.ratings.arrays import PRESENT, Mask
 from privlabel.core.study.catalog import GONE, Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import load_likenesses
-from privlabel.core.taxonomy import Attribute
+from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.scoring.captions import caption_scores
 from privlabel.results.results import SEEN, Results
 

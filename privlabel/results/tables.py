@@ -9,7 +9,7 @@ import pandas as pd
 from privlabel.annotation import tables as review_tables
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import require_choice
-from privlabel.core.ratings import ANSWER_NAMES, UNKNOWN, Codes, Ratings
+from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN, Codes, Ratings
 from privlabel.core.study.splits import load_named_sets
 from privlabel.core.study.votes import load_replies
 from privlabel.curation.releases import release_ids_table

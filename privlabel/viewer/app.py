@@ -12,8 +12,8 @@ from flask import Flask, Response, abort, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images import UnreadableImageError, jpeg_bytes, load_image
-from privlabel.core.ratings import ABSENT, PRESENT, ImageFile, is_decided
+from privlabel.core.images.loader import UnreadableImageError, jpeg_bytes, load_image
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, ImageFile, is_decided
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.edits import undo_edits
 from privlabel.core.study.withheld import set_withheld, undoing

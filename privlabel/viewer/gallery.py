@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, Run, is_decided
-from privlabel.core.reviews import Standing, Verdict
+from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, Run, is_decided
+from privlabel.core.ratings.reviews import Standing, Verdict
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.edits import edited_cells, save_edits

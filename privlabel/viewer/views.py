@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions
 from privlabel.viewer.gallery import EDITED, REVIEW_STATES, Gallery
 
 GROUP = "group:"

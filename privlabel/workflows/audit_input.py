@@ -10,28 +10,28 @@ from pathlib import Path
 import pandas as pd
 
 from privlabel.core.arguments import as_list
-from privlabel.core.arrays import Data, as_table
-from privlabel.core.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.folder_names import splits_by_folder
-from privlabel.core.image_collections import Collection
-from privlabel.core.image_folders import ImageFolder
-from privlabel.core.images import UnreadableImageError, read_bytes
-from privlabel.core.label_files import LabelFile, UnknownClassError
-from privlabel.core.labels.reading import Labels, labels_in_folder, read_labels
-from privlabel.core.labels.source import Setting
-from privlabel.core.labels.statements import NotLabelsError
+from privlabel.core.images.dataset_folders import fetch_dataset, read_manifest
+from privlabel.core.images.folder_names import splits_by_folder
+from privlabel.core.images.folders import ImageFolder
+from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.messages import held_messages, log
-from privlabel.core.ratings import Mask
+from privlabel.core.ratings.arrays import Mask
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_name
-from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import TaxonomySource, is_about_privacy, vispr_taxonomy
-from privlabel.core.vote_files import Votes, read_votes
+from privlabel.core.system.files import PathLike
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import TaxonomySource, is_about_privacy, vispr_taxonomy
 from privlabel.core.wording import some
+from privlabel.importing.arrays import Data, as_table
+from privlabel.importing.image_collections import Collection
+from privlabel.importing.label_files import LabelFile, UnknownClassError
+from privlabel.importing.labels.reading import Labels, labels_in_folder, read_labels
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.statements import NotLabelsError
+from privlabel.importing.vote_files import Votes, read_votes
 from privlabel.workflows.image_input import gather_images, inspect_images
 from privlabel.workflows.importing import ColumnRoles, read_context
 

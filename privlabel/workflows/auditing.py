@@ -11,16 +11,16 @@ from typing import Literal, Unpack
 
 import pandas as pd
 
-from privlabel.core.arrays import Data
-from privlabel.core.files import PathLike
 from privlabel.core.messages import log
-from privlabel.core.ratings import Run
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.study.attributes import save_taxonomy
 from privlabel.core.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
 from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import set_panel
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
-from privlabel.core.taxonomy_files import TaxonomySource
+from privlabel.core.taxonomy.files import TaxonomySource
+from privlabel.importing.arrays import Data
 from privlabel.workflows.audit_input import read_audit_input
 from privlabel.workflows.image_input import store_images
 from privlabel.workflows.importing import ColumnRoles, store_labels, store_votes, warn_of_unmatched_keys

@@ -10,30 +10,30 @@ from typing import Literal, Unpack
 import pandas as pd
 from PIL import Image
 
-from privlabel.core.arrays import Data
-from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, require_keywords
-from privlabel.core.files import PathLike
-from privlabel.core.images import UnreadableImageError, load_image
-from privlabel.core.ratings import ImageFile
-from privlabel.core.run_settings import Embedded
+from privlabel.core.images.loader import UnreadableImageError, load_image
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.ratings.run_settings import Embedded
 from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.study.embeddings import embedded_contents
 from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import runs_with
 from privlabel.core.study.votes import asked_wordings
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
-from privlabel.core.taxonomy import Attribute
-from privlabel.core.taxonomy_files import TaxonomySource
+from privlabel.core.taxonomy.attributes import Attribute
+from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.small_print import detail_of
 from privlabel.evaluation.voters import make_voter
+from privlabel.importing.arrays import Data
 from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes
 from privlabel.models.choosing import LocalEncoder, Model, Weights, model_names
 from privlabel.models.ocr import OCR, RESOLUTION, TextReader, ocr_engine
 from privlabel.models.panels import ENCODERS
 from privlabel.workflows.audit_input import read_audit_input
+from privlabel.workflows.display import Displayed
 from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.importing import ColumnRoles, read_context
 from privlabel.workflows.labelling import usable_files

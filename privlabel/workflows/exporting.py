@@ -6,13 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.sources import source_paths
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import check_suffix, write_table, write_template
-from privlabel.core.taxonomy_files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
+from privlabel.core.taxonomy.files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
 from privlabel.results.results import Results
 from privlabel.results.tables import TABLES, probe_verdicts
 

@@ -7,19 +7,19 @@ from numbers import Integral
 from pathlib import Path
 
 from privlabel.core.arguments import require_type
-from privlabel.core.arrays import Data
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.image_collections import Collection, collect, collect_parquet
-from privlabel.core.image_folders import ImageFolder, no_images, scan_folder
-from privlabel.core.images import UnreadableImageError, file_stamp, read_bytes
-from privlabel.core.likeness import Likeness
+from privlabel.core.images.folders import ImageFolder, no_images, scan_folder
+from privlabel.core.images.likeness import Likeness
+from privlabel.core.images.loader import UnreadableImageError, file_stamp, read_bytes
 from privlabel.core.messages import log, progress
-from privlabel.core.parallel import WORKERS, map_ahead
 from privlabel.core.study.database import Study, exclusively
 from privlabel.core.study.files import Inspection, StoredFile, load_files
 from privlabel.core.study.folder_import import FolderImport
+from privlabel.core.system.files import PathLike
+from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.wording import count, some
+from privlabel.importing.arrays import Data
+from privlabel.importing.image_collections import Collection, collect, collect_parquet
 
 _FILES_PER_COMMIT = 200
 _ILLUSTRATIONS = 3

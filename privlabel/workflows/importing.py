@@ -9,17 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from privlabel.core.arguments import as_list, require_type
-from privlabel.core.arrays import Data, as_table
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.image_keys import converted_id_hint
-from privlabel.core.label_files import LabelFile
-from privlabel.core.labels.reading import read_labels
-from privlabel.core.labels.source import Setting
+from privlabel.core.images.keys import converted_id_hint
 from privlabel.core.messages import log
-from privlabel.core.one_class import FEW_WITH_TWO_CLASSES, with_several
-from privlabel.core.ratings import PRESENT, UNKNOWN, Annotations, Ratings, Run
-from privlabel.core.run_settings import Imported
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Annotations, Ratings, Run
+from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.core.study.catalog import GONE, load_catalog
 from privlabel.core.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
@@ -28,11 +22,17 @@ from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import add_run, join_panel, runs_with
 from privlabel.core.study.sources import Cells, Kind, has_imports, retire_all
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource, source_name, source_path
-from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import TaxonomySource, read_taxonomy, vispr_taxonomy
-from privlabel.core.vote_files import ImportedRun, Votes, read_votes
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import TaxonomySource, read_taxonomy, vispr_taxonomy
+from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, with_several
 from privlabel.core.wording import count, some
+from privlabel.importing.arrays import Data, as_table
+from privlabel.importing.label_files import LabelFile
+from privlabel.importing.labels.reading import read_labels
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.vote_files import ImportedRun, Votes, read_votes
 from privlabel.workflows.image_input import gather_images, inspect_images, read_changed_files, store_images
 from privlabel.workflows.summary import Summary, summarise
 from privlabel.workflows.withholding import enforce_withholding

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Unpack
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.ratings import Run
-from privlabel.core.run_settings import Embedded, Sampled
+from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.run_settings import Embedded, Sampled
 from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, labelling_lock, open_study
@@ -17,7 +16,8 @@ from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.runs import find_runs, join_panel
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions, set_questions
-from privlabel.core.taxonomy_files import TaxonomySource
+from privlabel.core.system.files import PathLike
+from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import calling_rater
 from privlabel.evaluation.raters.embedding import EmbeddingRater

@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.arguments import as_list
-from privlabel.core.arrays import Data, array_frame, as_table, is_array
-from privlabel.core.cell_tables import IMAGE_COLUMNS
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.image_keys import match_keys
-from privlabel.core.labels.reading import read_labels
-from privlabel.core.labels.source import Setting
+from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
-from privlabel.core.ratings import UNKNOWN, Ratings, Run
-from privlabel.core.run_settings import Imported
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
+from privlabel.core.ratings.run_settings import Imported
+from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.table import fold
-from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
-from privlabel.core.vote_files import read_votes
+from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.suspects import suspects_table
+from privlabel.importing.arrays import Data, array_frame, as_table, is_array
+from privlabel.importing.labels.reading import read_labels
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.vote_files import read_votes
 
 
 def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[str] | None = None) -> pd.DataFrame:

@@ -8,14 +8,14 @@ from typing import Unpack
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
-from privlabel.core.files import PathLike
 from privlabel.core.messages import log
-from privlabel.core.pii_types import LEVEL_OF
-from privlabel.core.run_settings import to_fields
+from privlabel.core.ratings.run_settings import to_fields
 from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
 from privlabel.core.study.outputs import find_outputs
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource, source_path
 from privlabel.core.tables.write import write_template
+from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import membership, running, store
 from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition, read_conditions

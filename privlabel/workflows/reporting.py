@@ -7,13 +7,13 @@ from itertools import compress
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.files import PathLike, require_html, write_text
 from privlabel.core.messages import log
 from privlabel.core.study.database import REPORT_FILE, open_study
 from privlabel.core.study.outputs import note_output
 from privlabel.core.study.withheld import withheld_hashes
-from privlabel.core.taxonomy import Taxonomy
-from privlabel.core.taxonomy_files import is_about_privacy
+from privlabel.core.system.files import PathLike, require_html, write_text
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.core.wording import some
 from privlabel.report.analysis import Analysis, Choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables

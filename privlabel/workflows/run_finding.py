@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from privlabel.core.ratings import Run
-from privlabel.core.run_settings import Embedded, Sampled, Voting
+from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.run_settings import Embedded, Sampled, Voting
 from privlabel.core.study.database import Study
 from privlabel.core.study.runs import add_run, load_runs, runs_with
 from privlabel.core.study.votes import copy_replies, copy_votes, load_questions, set_questions

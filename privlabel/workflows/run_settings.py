@@ -10,7 +10,7 @@ from typing import Any
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
 from privlabel.core.messages import log
-from privlabel.core.run_settings import Embedded, Read, Sampled, Scored, Voting
+from privlabel.core.ratings.run_settings import Embedded, Read, Sampled, Scored, Voting
 from privlabel.core.study.runs import free_name
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import Function

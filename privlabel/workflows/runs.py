@@ -6,15 +6,15 @@ import pandas as pd
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
 from privlabel.core.messages import log
-from privlabel.core.ratings import NONE, UNKNOWN, Run
+from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, labelling_lock, open_study
 from privlabel.core.study.embeddings import embedded_contents
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import delete_runs, find_runs, load_runs, set_panel
 from privlabel.core.study.votes import load_questions
+from privlabel.core.system.files import PathLike
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
 
 _COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]

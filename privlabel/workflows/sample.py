@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike, write_bytes
+from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.core.wording import some
 
 _SAMPLE = Path(__file__).parent.parent / "sample"

@@ -11,10 +11,9 @@ from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.own_server import study_staging
 from privlabel.annotation.store import has_projects, is_closed, load_cases
 from privlabel.annotation.task_files import stagings_beside_files
-from privlabel.core.files import PathLike
-from privlabel.core.ratings import UNKNOWN, Ratings, Run, is_decided
-from privlabel.core.reviews import Verdict
-from privlabel.core.run_settings import Embedded, Sampled, Scored, Voting
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.ratings.reviews import Verdict
+from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import REPORT_FILE, STUDY_FILE, Study, open_study
 from privlabel.core.study.embeddings import embedded_contents, load_caption_vectors
@@ -23,7 +22,8 @@ from privlabel.core.study.runs import find_runs, load_runs
 from privlabel.core.study.splits import load_named_sets, load_partition, split_names
 from privlabel.core.study.votes import load_questions
 from privlabel.core.study.withheld import withheld_contents
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.system.files import PathLike
+from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.releases import has_unreleased_changes, releases_table
 from privlabel.evaluation.probing.runs import count_replies, probe_run_names

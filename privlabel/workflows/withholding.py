@@ -7,8 +7,8 @@ from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.own_server import study_staging
 from privlabel.annotation.store import load_cases
 from privlabel.annotation.task_files import remove_embedded, stagings_beside_files
-from privlabel.core.images import UnreadableImageError, file_stamp, read_bytes
-from privlabel.core.likeness import Likeness, find_edited
+from privlabel.core.images.likeness import Likeness, find_edited
+from privlabel.core.images.loader import UnreadableImageError, file_stamp, read_bytes
 from privlabel.core.messages import log
 from privlabel.core.study.database import REPORT_FILE, Study
 from privlabel.core.study.files import StoredFile, load_files, load_likenesses

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
-from privlabel.core.pii_types import LEVEL_OF
+from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.evaluation.probing import detection
 from privlabel.evaluation.probing.claims import OPEN_TYPES, Reading, linear, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS

@@ -19,7 +19,7 @@ from measuring import measure
 from sklearn.metrics import f1_score
 
 import privlabel
-from privlabel.core.pii_types import LEVEL_OF
+from privlabel.core.taxonomy.pii_types import LEVEL_OF
 
 REPLIES = Path(__file__).parent / "judge_replies"
 PRESIDIO_TYPES = {

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from measuring import free_port
 
-from privlabel.core.images import decode_image
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.images.loader import decode_image
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models

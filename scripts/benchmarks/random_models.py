@@ -10,7 +10,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-with (Path(__file__).parents[2] / "privlabel" / "core" / "data" / "vispr.csv").open(encoding="utf-8") as stream:
+with (Path(__file__).parents[2] / "privlabel" / "core" / "taxonomy" / "vispr.csv").open(encoding="utf-8") as stream:
     QUESTIONS = [f"{row['question']} Answer yes or no." for row in csv.DictReader(stream)]
 
 _SMALL_TEXT = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, PRESENT
+from privlabel.core.ratings.arrays import ABSENT, PRESENT
 from privlabel.evaluation.designs.choosing import Design, select
 from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.designs.progress import Progress

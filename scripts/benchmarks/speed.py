@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from privlabel.core.images import decode_image, jpeg_bytes
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.images.loader import decode_image, jpeg_bytes
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.probing.probes import CONTROL, read_probes
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS, ReplyParser, SamplingVoter

@@ -23,7 +23,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import privlabel
 from privlabel.core.study.database import open_study
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.scoring.probes import probe_features
 from privlabel.results.results import Results
 

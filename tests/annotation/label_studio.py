@@ -1,5 +1,6 @@
 """Driving a real Label Studio: its server through `review serve`, and its pages as an annotator."""
 
+import os
 import re
 import signal
 import ssl
@@ -15,7 +16,7 @@ import trustme
 from playwright.sync_api import expect
 
 import privlabel
-from tests.helpers import COMMAND, make_images, running
+from tests.helpers import COMMAND, MACHINE_CACHE, make_images, running
 
 PASSWORD = "correct-horse-battery"
 FACE = "a10_face_partial"
@@ -55,7 +56,8 @@ def wait_for(condition):
 def serve(study, *options):
     """Yields the process and the invite link."""
     command = [*COMMAND, "review", "serve", "--study", study, *map(str, options)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    environment = os.environ | {"PRIVLABEL_CACHE": str(MACHINE_CACHE)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             printed = process.stdout.readline() + process.stdout.readline()
             yield process, re.search(r"\S+signup\S+", printed)[0]

@@ -5,7 +5,7 @@ from scipy import stats
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core.reviews import Frame
+from privlabel.core.ratings.reviews import Frame
 from privlabel.evaluation.designs.screening import check_of
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SAMPLE, invoke

@@ -42,7 +42,7 @@ def test_tables_come_in_through_pipes(voted_study, tmp_path):
     assert tables(tmp_path / "copy", "labels", "votes") == tables(voted_study, "labels", "votes")
 
 
-def test_exit_codes(tmp_path, study, own_cache):
+def test_exit_codes(tmp_path, study):
     assert [cli(*words).returncode for words in (["--version"], ["audit"], ["audti"], [])] == [0, 2, 2, 2]
     photos = make_images(tmp_path / "photos", "a.png")
     (photos / "b.png").write_bytes((photos / "a.png").read_bytes())

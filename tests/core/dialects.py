@@ -11,8 +11,8 @@ import openpyxl
 import pandas as pd
 from hypothesis import strategies as st
 
-from privlabel.core.labels import reading
-from privlabel.core.labels.source import Setting
+from privlabel.importing.labels import reading
+from privlabel.importing.labels.source import Setting
 
 
 def read_labels(source, taxonomy, images=()):

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from privlabel import PrivlabelError
-from privlabel.core.labels.source import Setting
-from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
-from privlabel.core.vote_files import read_votes
+from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
 from privlabel.curation.subjects.table import read_subjects
 from privlabel.evaluation.probing.judges import Exchange
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.evaluation.probing.reply_files import read_replies
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.vote_files import read_votes
 from tests.core.dialects import FilePath, dialects, read_labels
 
 TAXONOMY = vispr_taxonomy()

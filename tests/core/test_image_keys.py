@@ -1,6 +1,6 @@
 import pytest
 
-from privlabel.core.image_keys import match_keys
+from privlabel.core.images.keys import match_keys
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from privlabel import PrivlabelError
-from privlabel.core.files import replacing
+from privlabel.core.system.files import replacing
 from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import Expected
 from privlabel.core.tables.write import write_table

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.core.taxonomy_files import read_taxonomy, vispr_taxonomy
+from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
 
 
 def test_the_built_in_taxonomy():

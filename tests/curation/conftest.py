@@ -15,11 +15,6 @@ REPOSITORY = "lab/set"
 SHA = "a" * 40
 
 
-@pytest.fixture(autouse=True)
-def _own_cache(own_cache):
-    """Every test here hashes images."""
-
-
 class Hub:
     """What one dataset repository on the Hub does with the real client's requests."""
 

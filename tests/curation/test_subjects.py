@@ -14,7 +14,7 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core import http
+from privlabel.core.system import http
 from privlabel.curation.hub import folder_digest
 from privlabel.curation.subjects import counts
 from privlabel.curation.subjects.faces import face_prompts

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
-from privlabel.core.annotators import majority_of
-from privlabel.core.ratings import Annotations
+from privlabel.core.ratings.annotators import majority_of
+from privlabel.core.ratings.arrays import Annotations
 from privlabel.evaluation.annotators import annotator_agreement_table
 from privlabel.evaluation.dissent import weigh_dissent
 from tests.helpers import make_ratings

@@ -1,6 +1,6 @@
 import pytest
 
-from privlabel.core.ratings import ANSWER_NAMES
+from privlabel.core.ratings.arrays import ANSWER_NAMES
 from privlabel.evaluation.reply_rules import read_reply
 
 REPLIES = {

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from privlabel.core.ratings import UNKNOWN
+from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.evaluation.designs.forecast import recalibrated
 from privlabel.evaluation.designs.rounds import bounds_on_errors, draw_round, plan_round
 from privlabel.evaluation.scoring.label_errors import Estimates, estimate

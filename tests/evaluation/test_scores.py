@@ -7,9 +7,9 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from privlabel.core.ratings import UNKNOWN
-from privlabel.core.taxonomy import Attribute, Taxonomy
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.scoring.captions import (
     background_captions,
     caption_directions,

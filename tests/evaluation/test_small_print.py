@@ -4,8 +4,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core.taxonomy import Attribute
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.taxonomy.attributes import Attribute
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
 from tests.helpers import cli, dump
 from tests.viewer.test_browse import Client

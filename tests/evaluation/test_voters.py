@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from privlabel.core.ratings import ABSENT, NONE, PRESENT
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.voters import ReplyParser, ScoringVoter
 from privlabel.models.protocol import Reply, Score

@@ -5,7 +5,7 @@ from tests.helpers import make_images, simulated_tables
 
 
 @pytest.fixture
-def inputs(tmp_path, own_cache):
+def inputs(tmp_path):
     """A folder with photos, labels.csv and votes.csv."""
     _, labels, votes = simulated_tables(30)
     folder = tmp_path / "inputs"

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 import privlabel
-from privlabel.core.files import replacing, write_text
 from privlabel.core.study.database import labelling_lock, open_study
 from privlabel.core.study.files import load_files
+from privlabel.core.system.files import replacing, write_text
 from privlabel.evaluation.raters import voting
 from privlabel.evaluation.raters.schedule import in_random_order
 from privlabel.models.checkpoints import fetch_checkpoints

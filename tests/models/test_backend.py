@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 from privlabel import PrivlabelError
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.in_process import TransformersBackend, load_model

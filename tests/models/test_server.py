@@ -17,7 +17,7 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core import http
+from privlabel.core.system import http
 from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
 from scripts.benchmarks.measuring import free_port

@@ -27,7 +27,7 @@ def released(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "copy") / "study"
 
 
-def test_what_the_last_release_showed_still_works(own_cache):
+def test_what_the_last_release_showed_still_works():
     promised = json.loads(interface.RECORD.read_text())
     assert interface.broken(promised, interface.current(), (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")) == []
 

@@ -9,8 +9,8 @@ from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 import privlabel
 from privlabel import PrivlabelError
-from tests.core.layouts import write_layout
 from tests.helpers import cells, invoke, make_images, picture
+from tests.importing.layouts import write_layout
 
 PETS = pd.DataFrame({"image": ["a.jpg", "b.jpg", "c.jpg"], "label": ["cat", "dog", "fox"]})
 

@@ -21,7 +21,7 @@ NAMES = ["astronaut.jpg", "cat.jpg", "coffee.jpg"]
 
 
 @pytest.fixture
-def folder(tmp_path, study, own_cache):
+def folder(tmp_path, study):
     """A model disputes one label of each image."""
     (folder := tmp_path / "photos").mkdir()
     for name in NAMES:

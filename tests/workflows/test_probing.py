@@ -11,7 +11,7 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core.run_settings import Engine
+from privlabel.core.ratings.run_settings import Engine
 from privlabel.evaluation.probing import rates
 from privlabel.evaluation.probing.conditions import BUILT_IN, Condition, read_conditions
 from privlabel.models.protocol import Reply
@@ -54,7 +54,7 @@ def no_report(monkeypatch):
 
 
 @pytest.fixture
-def built(tmp_path, own_cache):
+def built(tmp_path):
     make_images(tmp_path, *(f"{name}.jpg" for name in NAMES))
     table = pd.DataFrame({"name": NAMES, "images": [f"{name}.jpg" for name in NAMES], "tier": ["high", "low"] * 4})
     table = table.assign(source="s", licence="CC0", basis="public figure", known_gender=["male", "female"] * 4)

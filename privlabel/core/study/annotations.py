@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from privlabel.core.one_class import ClassSets
-from privlabel.core.ratings import UNKNOWN, Annotations
+from privlabel.core.ratings.arrays import UNKNOWN, Annotations
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import Study
+from privlabel.core.taxonomy.one_class import ClassSets
 
 
 def save_annotations(study: Study, source: int, annotations: Annotations) -> None:

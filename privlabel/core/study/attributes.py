@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 from privlabel.core.messages import log
 from privlabel.core.study.database import Study
-from privlabel.core.taxonomy import Attribute, Taxonomy
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import some
 
 

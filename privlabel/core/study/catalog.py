@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from privlabel.core.image_keys import match_keys
-from privlabel.core.ratings import Positions
+from privlabel.core.images.keys import match_keys
+from privlabel.core.ratings.arrays import Positions
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import MISSING, StoredFile, load_files
 from privlabel.core.study.sources import Source, load_sources

@@ -11,8 +11,8 @@ import filelock
 
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.files import PathLike, close_to_others
 from privlabel.core.study.schema import MIGRATIONS
+from privlabel.core.system.files import PathLike, close_to_others
 
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from privlabel.core.ratings import UNKNOWN, Codes, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import UNKNOWN, Codes, Mask, Ratings, is_decided
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy.attributes import Taxonomy
 
 NOT_BLIND = "edit, not blind"
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import Run
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.study.database import Study
 
 Vectors = NDArray[np.floating[Any]]

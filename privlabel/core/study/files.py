@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from privlabel.core.image_keys import clean_key
-from privlabel.core.likeness import Likeness
-from privlabel.core.ratings import ImageFile
+from privlabel.core.images.keys import clean_key
+from privlabel.core.images.likeness import Likeness
+from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.study.database import Study
 
 MISSING = "the file is no longer in its folder"

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from privlabel.core.files import found_again, relative_path
 from privlabel.core.study.database import Study
+from privlabel.core.system.files import found_again, relative_path
 
 Kind = Literal["report", "release"]
 

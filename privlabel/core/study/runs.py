@@ -7,8 +7,8 @@ from itertools import count
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
-from privlabel.core.ratings import Run
-from privlabel.core.run_settings import RunSettings, from_fields, to_fields
+from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.run_settings import RunSettings, from_fields, to_fields
 from privlabel.core.study.database import Study
 
 

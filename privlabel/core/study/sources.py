@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.one_class import ClassSets
-from privlabel.core.ratings import UNKNOWN, Annotations, Codes, Floats
+from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Floats
 from privlabel.core.study.annotations import save_annotations, save_class_sets
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import Study
+from privlabel.core.taxonomy.one_class import ClassSets
 
 Kind = Literal["labels", "corrections", "votes"]
 

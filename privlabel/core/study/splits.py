@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.folder_names import folder_split, splits_by_folder
-from privlabel.core.image_keys import match_keys
-from privlabel.core.ratings import Mask
+from privlabel.core.images.folder_names import folder_split, splits_by_folder
+from privlabel.core.images.keys import match_keys
+from privlabel.core.ratings.arrays import Mask
 from privlabel.core.study.catalog import GONE, follow_pictures, load_catalog
 from privlabel.core.study.database import Study
 

@@ -2,11 +2,11 @@
 
 import json
 
-from privlabel.core.ratings import ABSENT, PRESENT, Codes
-from privlabel.core.reviews import SETTLED, Verdict
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes
+from privlabel.core.ratings.reviews import SETTLED, Verdict
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
-from privlabel.core.taxonomy import Taxonomy
+from privlabel.core.taxonomy.attributes import Taxonomy
 
 
 def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
-from privlabel.core.ratings import Run
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import Study
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow
 from numpy.typing import NDArray
 
-from privlabel.core.ratings import ABSENT, PRESENT, UNKNOWN
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
 from privlabel.core.tables.table import Table
 from privlabel.core.wording import quoted
 

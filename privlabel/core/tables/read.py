@@ -15,7 +15,7 @@ import pandas as pd
 
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, did_you_mean, first_line
-from privlabel.core.files import PathLike
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.arrow_tables import parquet_frame
 from privlabel.core.tables.delimited import read_delimited
 from privlabel.core.tables.json_tables import json_table, read_documents

@@ -15,7 +15,7 @@ import pyarrow
 from numpy.typing import NDArray
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
-from privlabel.core.image_keys import has_image_suffix, loosest_form
+from privlabel.core.images.keys import has_image_suffix, loosest_form
 from privlabel.core.messages import log
 from privlabel.core.tables.limits import MAX_COLUMNS, check_shape
 from privlabel.core.wording import quoted, some

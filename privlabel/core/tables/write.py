@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.files import replacing
+from privlabel.core.system.files import replacing
 from privlabel.core.tables.delimited import FORMULA
 from privlabel.core.tables.typed import SHEET_ROWS
 

@@ -7,8 +7,8 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import NONE, UNKNOWN, Run
-from privlabel.core.run_settings import Called, Embedded, Imported, Read, Sampled, Scored
+from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
+from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Read, Sampled, Scored
 from privlabel.core.study.votes import load_questions
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from privlabel.core.files import write_bytes
+from privlabel.core.system.files import write_bytes
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import rates
 from privlabel.evaluation.probing.comparing import LEVEL, comparisons_table

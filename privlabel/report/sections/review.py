@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation.tables import reviews_table
-from privlabel.core.ratings import UNKNOWN
-from privlabel.core.reviews import Kind
+from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.ratings.reviews import Kind
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.samples import MAX_UNSETTLED, is_settled
 from privlabel.evaluation.metrics import metrics_table

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ABSENT, PRESENT, is_decided
-from privlabel.core.taxonomy_files import is_about_privacy
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, is_decided
+from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.metrics import ranking_quality
 from privlabel.evaluation.ratios import ratio

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings import ANSWER_NAMES, PRESENT, Ratings, is_decided
+from privlabel.core.ratings.arrays import ANSWER_NAMES, PRESENT, Ratings, is_decided
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
 from privlabel.evaluation.dissent import class_sets

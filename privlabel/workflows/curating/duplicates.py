@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from privlabel.core.files import PathLike, require_html, write_text
-from privlabel.core.image_folders import scan_folder
+from privlabel.core.images.folders import scan_folder
 from privlabel.core.messages import log
+from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.core.wording import count
 from privlabel.curation.duplicates.groups import find_duplicates
 

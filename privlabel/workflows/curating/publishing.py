@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from privlabel.core.dataset_folders import check_version, dataset_files, read_manifest
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
+from privlabel.core.images.dataset_folders import check_version, dataset_files, read_manifest
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study, study_exists
-from privlabel.core.wording import count, some
+from privlabel.core.system.files import PathLike
+from privlabel.core.wording import count
 from privlabel.curation.hub import Repository, note_publication
 from privlabel.curation.origins import find_origins
 from privlabel.curation.releases import load_release
@@ -94,6 +94,10 @@ def _require_none_withheld(folder: Path, manifest: Mapping[str, Any], given: Pat
 def _require_none_withdrawn(folder: Path, manifest: Mapping[str, Any]) -> None:
     """A copy of the dataset that `subjects remove` could not reach still holds them."""
     subjects = sorted({Path(name).name.partition("-")[0] for name in manifest["files"] if name.endswith(".jpg")})
-    withdrawn = [one for one in subjects if any(one in load_records(table).withdrawn for table in find_origins(one))]
-    if withdrawn:
-        raise PrivlabelError(f"{folder} holds subjects who have withdrawn: {some(withdrawn)}. Build it again.")
+    for subject in subjects:
+        for table in find_origins(subject):
+            if subject in load_records(table).withdrawn:
+                raise PrivlabelError(
+                    f"{folder} holds {subject}, who has withdrawn from {table}. Build it again from that table, or "
+                    f"run `privlabel subjects remove TABLE {subject}` with the table that it was built from."
+                )

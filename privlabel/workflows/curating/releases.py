@@ -12,18 +12,17 @@ import pandas as pd
 from privlabel.annotation import tables as review_tables
 from privlabel.annotation.store import load_cases
 from privlabel.annotation.verdicts import judge_cases
-from privlabel.core.dataset_folders import check_replaceable, check_version, read_manifest
-from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.files import PathLike
+from privlabel.core.images.dataset_folders import check_replaceable, check_version, read_manifest
 from privlabel.core.messages import log
-from privlabel.core.reviews import SETTLED, Standing
+from privlabel.core.ratings.reviews import SETTLED, Standing
 from privlabel.core.study.catalog import GONE, Catalog, load_catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.outputs import find_outputs, note_output
 from privlabel.core.study.splits import load_partition, split_names
 from privlabel.core.study.withheld import let_back_in, note_flags, withheld_contents
+from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, some
 from privlabel.curation import release_files, releases
 from privlabel.curation.origins import note_study
@@ -33,6 +32,7 @@ from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import doubted_in_screening, screening_of
+from privlabel.workflows.display import Displayed
 from privlabel.workflows.withholding import enforce_withholding
 
 _TRACKED = "folder_is_known"

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlabel.core.cell_tables import IMAGE_COLUMNS, check_split_name, image_column, read_keys
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.image_keys import match_keys
+from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
-from privlabel.core.ratings import ABSENT, PRESENT, Ratings, is_decided
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Ratings, is_decided
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.splits import in_split, load_members, load_partition, save_splits, split_names
+from privlabel.core.system.files import PathLike
+from privlabel.core.tables.cell_tables import IMAGE_COLUMNS, check_split_name, image_column, read_keys
 from privlabel.core.tables.cells import EMPTY_WORDS, split_list
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected

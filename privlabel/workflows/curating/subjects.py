@@ -8,12 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from privlabel.core.dataset_folders import check_replaceable, read_manifest
-from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_choice
-from privlabel.core.files import PathLike, relative_path, write_bytes, write_text
-from privlabel.core.image_folders import scan_folder
+from privlabel.core.images.dataset_folders import check_replaceable, read_manifest
+from privlabel.core.images.folders import scan_folder
 from privlabel.core.messages import log
+from privlabel.core.system.files import PathLike, relative_path, write_bytes, write_text
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count, some
@@ -24,6 +23,7 @@ from privlabel.curation.subjects import building, counts
 from privlabel.curation.subjects.records import DROPPED, NAMES, Records, changing_records, load_records, private_folder
 from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
 from privlabel.curation.subjects.tiers import assign_tiers
+from privlabel.workflows.display import Displayed
 
 _FACES_TABLE = "subjects.csv"
 _DROPPED_COLUMNS = ["subject", "image", "reason"]

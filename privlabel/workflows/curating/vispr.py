@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
-from privlabel.core.image_folders import ImageFolder, scan_folder
+from privlabel.core.images.folders import ImageFolder, scan_folder
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study
-from privlabel.core.taxonomy_files import vispr_taxonomy
+from privlabel.core.system.files import PathLike
+from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.vispr import OFFICIAL_SIZES, download_help, read_annotations, save_origins
 from privlabel.workflows.image_input import inspect_images, store_images

@@ -6,7 +6,7 @@ from privlabel.annotation import store
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.reviews import Kind
+from privlabel.core.ratings.reviews import Kind
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import (
     Design,

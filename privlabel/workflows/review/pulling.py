@@ -12,12 +12,12 @@ from privlabel.annotation.projects import find_project, withdraw_tasks
 from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapshot
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.study.attributes import load_taxonomy
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
 from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
 from privlabel.workflows.review.status import ReviewStatus, status_of

@@ -17,18 +17,18 @@ from privlabel.annotation.own_server import find_server, make_work_folder, study
 from privlabel.annotation.projects import delete_doubled_tasks, ensure_project, stream_address
 from privlabel.annotation.tasks import Staging, build_task
 from privlabel.annotation.verdicts import update_verdicts
-from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean, require_keywords
-from privlabel.core.files import PathLike
-from privlabel.core.http import check_address, is_local
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
 from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.system.files import PathLike
+from privlabel.core.system.http import check_address, is_local
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import SelectionOptions
 from privlabel.results.results import Results
 from privlabel.results.reviewing import unasked_nudity
+from privlabel.workflows.display import Displayed
 from privlabel.workflows.review.choosing import choose_cases
 from privlabel.workflows.review.pulling import pull_live
 from privlabel.workflows.withholding import enforce_withholding

@@ -7,7 +7,7 @@ from privlabel.annotation.cases import image_of
 from privlabel.annotation.client import Client
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.messages import log
-from privlabel.core.reviews import Verdict
+from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.withheld import withheld_contents

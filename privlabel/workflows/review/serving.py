@@ -13,11 +13,11 @@ from privlabel.annotation.client import Server, connect
 from privlabel.annotation.image_hosting import grant_folder
 from privlabel.annotation.own_server import OwnServer, run_server, secrets_file, study_staging
 from privlabel.annotation.projects import DeletedProjectError, find_project, refresh_page
-from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.files import PathLike
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study
+from privlabel.core.system.files import PathLike
+from privlabel.workflows.display import Displayed
 from privlabel.workflows.review.pulling import pull_live
 from privlabel.workflows.review.refilling import Refiller
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
-from privlabel.core.files import PathLike
-from privlabel.core.image_keys import clean_key, match_keys
+from privlabel.core.images.keys import clean_key, match_keys
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study, open_study
 from privlabel.core.study.files import StoredFile
 from privlabel.core.study.withheld import let_back_in, set_withheld
+from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
 from privlabel.results.results import SEEN, Results
 from privlabel.results.screening import note_screening, presence

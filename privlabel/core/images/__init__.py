@@ -1,0 +1,1 @@
+"""Finding, naming, decoding and comparing images."""

@@ -1,0 +1,1 @@
+"""Labels, votes, runs and reviews as the values that statistics take."""

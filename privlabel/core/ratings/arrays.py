@@ -1,0 +1,193 @@
+"""A study's labels and votes as arrays, which is how all statistics take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privlabel.core.images.keys import match_keys
+from privlabel.core.ratings.run_settings import Embedded, Imported, RunSettings, to_fields
+from privlabel.core.taxonomy.attributes import Taxonomy
+
+UNKNOWN = -1
+"""No label was given, or the model was not asked."""
+ABSENT = 0
+PRESENT = 1
+NONE = 2
+"""The model was asked, and gave neither answer."""
+
+ANSWER_NAMES = {ABSENT: "absent", PRESENT: "present", NONE: "none"}
+
+Codes = NDArray[np.int8]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+def raters_of(answers: Codes) -> Mask:
+    """(runs, attributes) from (runs, images, attributes): which runs were asked about which attributes."""
+    return np.asarray((answers != UNKNOWN).any(axis=1))
+
+
+def is_decided(codes: Codes) -> Mask:
+    """Where a label or an answer is present or absent."""
+    return np.asarray((codes == ABSENT) | (codes == PRESENT))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model under one set of settings."""
+
+    id: int
+    name: str
+    model: str
+    settings: RunSettings
+    in_panel: bool
+
+    @property
+    def imported(self) -> bool:
+        return isinstance(self.settings, Imported)
+
+    @property
+    def is_encoder(self) -> bool:
+        return isinstance(self.settings, Embedded)
+
+    @property
+    def description(self) -> str:
+        return "imported" if self.imported else " ".join(f"{k}={v}" for k, v in to_fields(self.settings).items())
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Each annotator's own labels, with a line for each image that they saw."""
+
+    names: list[str]
+    images: Positions
+    """(lines,), as is `annotators`."""
+    annotators: Positions
+    codes: Codes
+    """(lines, attributes)."""
+
+    def tally(self, images: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """(images, attributes), twice: how many said present, and how many answered."""
+        counts = np.zeros((2, images, self.codes.shape[1]), np.int32)
+        for total, marks in zip(counts, (self.codes == PRESENT, is_decided(self.codes)), strict=True):
+            lines, attributes = np.nonzero(marks)
+            np.add.at(total, (self.images[lines], attributes), 1)
+        return counts[0], counts[1]
+
+    def with_images(self, kept: Mask) -> "Annotations":
+        lines = kept[self.images]
+        return Annotations(
+            self.names, (kept.cumsum() - 1)[self.images[lines]], self.annotators[lines], self.codes[lines]
+        )
+
+
+@dataclass(frozen=True)
+class Ratings:
+    taxonomy: Taxonomy
+    images: list[str]
+    files: list[ImageFile | None]
+    """Each image's file, or None where the study has labels or votes but no pixels."""
+    labels: Codes
+    """(images, attributes): the labels as imported, before any review."""
+    verified: Codes
+    """(images, attributes): the labels that a review has settled, or an imported correction has changed."""
+    runs: list[Run]
+    """Those that answer. Encoders are not among them."""
+    answers: Codes
+    """(runs, images, attributes)."""
+    p_present: Floats
+    """(runs, images, attributes), NaN where there is no probability."""
+    annotations: Annotations | None = None
+    """Where imported labels say who gave them."""
+    class_sets: Sequence[Sequence[int]] = ()
+    """The sets of attributes of which, by the label files, an image has at most one."""
+
+    @cached_property
+    def corrected(self) -> Codes:
+        """(images, attributes): the current best labels."""
+        return np.where(self.verified != UNKNOWN, self.verified, self.labels)
+
+    @property
+    def rater_names(self) -> list[str]:
+        """Each run's model, or the run's own name where a model has several runs here."""
+        models = [run.model for run in self.runs]
+        return [run.model if models.count(run.model) == 1 else run.name for run in self.runs]
+
+    def with_runs(self, positions: Sequence[int]) -> "Ratings":
+        chosen = list(positions)
+        runs = [self.runs[position] for position in chosen]
+        return replace(self, runs=runs, answers=self.answers[chosen], p_present=self.p_present[chosen])
+
+    def find(self, keys: Sequence[str]) -> dict[str, int]:
+        """The image of each key that matches one."""
+        return match_keys(keys, self.images, {position for position, file in enumerate(self.files) if not file}).found
+
+    def with_images(self, kept: Mask) -> "Ratings":
+        if kept.all():
+            return self
+        return replace(
+            self,
+            images=list(compress(self.images, kept)),
+            files=list(compress(self.files, kept)),
+            labels=self.labels[kept],
+            verified=self.verified[kept],
+            answers=self.answers[:, kept],
+            p_present=self.p_present[:, kept],
+            annotations=self.annotations and self.annotations.with_images(kept),
+        )
+
+    def showing(self, attributes: Sequence[int]) -> Mask:
+        """(images,): where a label, or at least half of the runs that answered, reports one of these attributes."""
+        answers = self.answers[:, :, attributes]
+        present, absent = (answers == PRESENT).sum(axis=0), (answers == ABSENT).sum(axis=0)
+        return np.asarray(((self.corrected[:, attributes] == PRESENT) | (present >= absent.clip(min=1))).any(axis=1))
+
+    def cell_names(self, images: Positions, attributes: Positions) -> pd.DataFrame:
+        """The `image` and `attribute` columns for these cells, as categories to keep long tables small."""
+        return pd.DataFrame(
+            {
+                "image": pd.Categorical(self.images).take(images),
+                "attribute": pd.Categorical(self.taxonomy.ids).take(attributes),
+            }
+        )
+
+    @cached_property
+    def scores(self) -> Floats:
+        """(runs, images, attributes): the probability, else a bare answer as 0 or 1, else NaN."""
+        scores = np.where(np.isnan(self.p_present), self.answers, self.p_present)
+        scores[~is_decided(self.answers)] = np.nan
+        return scores
+
+    @cached_property
+    def mean_score(self) -> Floats:
+        """(images, attributes): the mean over the runs that answered, NaN where none did."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nansum(self.scores, axis=0) / is_decided(self.answers).sum(axis=0))
+
+    @cached_property
+    def answered(self) -> Mask:
+        """(images, attributes): where some run says present or absent."""
+        return np.asarray(is_decided(self.answers).any(axis=0))
+
+    @cached_property
+    def labelled(self) -> Mask:
+        """(attributes,): which have an imported label on some image."""
+        return np.asarray(is_decided(self.labels).any(axis=0))
+
+    @cached_property
+    def asked(self) -> list[int]:
+        """The positions of the attributes that some run was asked about."""
+        return np.flatnonzero((self.answers != UNKNOWN).any(axis=(0, 1))).tolist()

@@ -1,0 +1,40 @@
+"""Sets of classes of which an image has at most one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Positions
+
+ClassSets = Sequence[Sequence[int]]
+"""Each set's positions in the taxonomy."""
+FEW_WITH_TWO_CLASSES = 0.03
+"""Where no more than this share of the images has a second class, that is a mistake."""
+
+
+def joined(sets: Iterable[Sequence[int]]) -> list[list[int]]:
+    """Sets that share a class are one, such as those of two files in each of which some class does not occur."""
+    groups: list[set[int]] = []
+    for members in map(set, sets):
+        touching = [group for group in groups if group & members]
+        groups = [*(group for group in groups if not group & members), members.union(*touching)]
+    return sorted(sorted(group) for group in groups if len(group) > 1)
+
+
+def with_several(codes: Codes, members: Sequence[int]) -> Positions:
+    """The rows that have more than one of these classes."""
+    return np.flatnonzero((codes[:, members] == PRESENT).sum(axis=1) > 1)
+
+
+def keep_one_class(codes: Codes, rank: NDArray[Any], sets: ClassSets) -> None:
+    """Where an image has a class, make its others absent, in place. Of several, that of the highest `rank` stays.
+
+    Both are (images, attributes). What is made absent takes the rank of what stays.
+    """
+    for members in sets:
+        own, ranks = codes[:, members], rank[:, members]
+        best = np.where(own == PRESENT, ranks, -1).max(axis=1, keepdims=True)
+        beaten = (best >= 0) & (own != ABSENT) & ((own != PRESENT) | (ranks < best))
+        codes[:, members], rank[:, members] = np.where(beaten, ABSENT, own), np.where(beaten, best, ranks)

@@ -1,0 +1,1 @@
+"""Bringing users' images, labels and votes into a study, in the forms that they have them."""

@@ -1,0 +1,204 @@
+"""A file's labels under a taxonomy: one value for each image and attribute, whatever the layout was."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import match_keys
+from privlabel.core.messages import log
+from privlabel.core.ratings.annotators import majority_of
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Annotations, Codes, Mask, Positions, is_decided
+from privlabel.core.tables.cell_tables import SAFE, attribute_position, first_of_each_cell, key_identities
+from privlabel.core.tables.limits import check_shape
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.one_class import ClassSets, joined, with_several
+from privlabel.core.wording import some
+from privlabel.importing.labels.statements import NotLabelsError, Question, Statements
+
+_SKIPPED = -2
+_IMAGES_TO_SHOW_ONE_CLASS = 15
+"""With fewer, it may be chance that lists or columns give each image one class."""
+
+
+class UnknownClassError(PrivlabelError):
+    """A label that the taxonomy does not have."""
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    name: str
+    keys: list[str]
+    labels: Codes
+    """(keys, attributes). With several annotators, their majority."""
+    credit: str
+    """Who made the labels, as the file's `source` column says."""
+    splits: Mapping[str, str]
+    """By key."""
+    path: Path | None = None
+    long_rows: Mask | None = None
+    """(keys, attributes): in a long file, the cells that have a row, be it empty."""
+    annotations: Annotations | None = None
+    """Its images are positions among the keys."""
+    class_sets: ClassSets = ()
+
+
+def label_file(statements: Statements, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
+    check_shape(statements.name, rows=len(statements.keys), columns=len(taxonomy))
+    sheet = _Sheet(statements, taxonomy, images)
+    sets = joined(filter(None, map(sheet.fill, statements.questions)))
+    if not is_decided(sheet.codes).any():
+        raise NotLabelsError(
+            f"{statements.name} has no labels: every cell is empty, or of a class that the taxonomy lacks. "
+            "Check that it is the right file."
+        )
+    keys, unit_keys = statements.keys, statements.row_keys[sheet.first_rows]
+    annotations = None
+    if statements.row_annotators is None:
+        labels = np.full((len(keys), len(taxonomy)), UNKNOWN, np.int8)
+        labels[unit_keys] = sheet.codes
+    else:
+        people = statements.row_annotators[sheet.first_rows]
+        annotations = Annotations(list(statements.annotators), sheet.spelling[unit_keys], people, sheet.codes)
+        labels = majority_of(annotations, len(keys), sets)
+    stated = sheet.stated if statements.is_long else None
+    return LabelFile(
+        statements.name, keys, labels, statements.credit, statements.splits, statements.path, stated, annotations, sets
+    )
+
+
+class _Sheet:
+    """A line of labels for each unit: an image, as one annotator saw it."""
+
+    def __init__(self, statements: Statements, taxonomy: Taxonomy, images: Sequence[str]) -> None:
+        self._file, self._taxonomy = statements, taxonomy
+        identities = key_identities(statements.keys, match_keys(statements.keys, images).found)
+        _, first, inverse = np.unique(identities, return_index=True, return_inverse=True)
+        self.spelling = first[inverse]
+        """(keys,): the first key that means the same image."""
+        people = 0 if statements.row_annotators is None else statements.row_annotators
+        self._units = pd.factorize(self.spelling[statements.row_keys] * (len(statements.annotators) + 1) + people)[0]
+        self.first_rows = np.flatnonzero(~pd.Series(self._units).duplicated().to_numpy())
+        check_shape(statements.name, rows=len(self.first_rows), columns=len(taxonomy))
+        self.codes = np.full((len(self.first_rows), len(taxonomy)), UNKNOWN, np.int8)
+
+    @cached_property
+    def stated(self) -> Mask:
+        return np.zeros((len(self._file.keys), len(self._taxonomy)), np.bool_)
+
+    def fill(self, question: Question) -> list[int]:
+        """Returns the question's attributes if they exclude each other."""
+        positions = self._positions(question)
+        used = positions[question.chosen] != _SKIPPED
+        entries = replace(question, rows=question.rows[used], values=question.values[used])
+        attributes, members = positions[question.chosen[used]], sorted(set(positions[positions >= 0].tolist()))
+        if question.kind == "cells":
+            self._fill_cells(entries, attributes)
+        else:
+            self._fill_choices(entries, attributes, self._scope(question, members))
+        own = self.codes[:, members]
+        if question.kind == "boxes" or len(with_several(self.codes, members)):
+            return []
+        labelled = own[is_decided(own).any(axis=1)]
+        has_one_each = len(labelled) >= _IMAGES_TO_SHOW_ONE_CLASS and (labelled == PRESENT).any(axis=1).all()
+        return members if question.kind == "class" or (has_one_each and is_decided(labelled).all()) else []
+
+    def _positions(self, question: Question) -> Positions:
+        if self._counts_from_zero(question.classes):
+            log.info("%s: read a class's number as its place in the taxonomy, from 0.", self._file.name)
+            return np.array(list(map(int, question.classes)), np.intp)
+        positions, skipped = np.full(len(question.classes), _SKIPPED, np.intp), []
+        for number, name in enumerate(question.classes):
+            try:
+                positions[number] = attribute_position(self._taxonomy, name)
+            except ValueError as error:
+                if not (question.declared or question.kind == "boxes"):
+                    row = self._file.row_numbers[question.rows[np.argmax(question.chosen == number)]]
+                    raise UnknownClassError(f"{self._file.name}, row {row}: lists {name!r}, which {error}") from None
+                skipped.append(name)
+        if skipped:
+            names, hint = some(list(map(repr, skipped))), self._taxonomy.hint(skipped[0])
+            log.warning("%s: skipped %s, which the taxonomy lacks.%s", self._file.name, names, hint)
+        return positions
+
+    def _counts_from_zero(self, classes: list[str]) -> bool:
+        """Without a class 0, the numbers could as well start at 1."""
+        taxonomy = self._taxonomy
+        are_places = all(name.isdecimal() and int(name) < len(taxonomy) for name in classes) and "0" in classes
+        return are_places and taxonomy.ids != vispr_taxonomy().ids and not any(map(str.isdecimal, taxonomy.ids))
+
+    def _scope(self, question: Question, members: list[int]) -> list[int]:
+        """The attributes that are absent where an answer does not name them."""
+        taxonomy, everything = self._taxonomy, list(range(len(self._taxonomy)))
+        if question.declared or (question.kind == "class" and members) or len(self._file.questions) > 1:
+            return members
+        if taxonomy.is_made_from_names and members:
+            groups = {taxonomy[position].group for position in members}
+            return [position for position in everything if taxonomy[position].group in groups]
+        # Nobody who set up a tool for a few of VISPR's attributes has looked for all the others.
+        is_full_list = self._file.is_table and question.kind != "boxes"
+        return everything if is_full_list or taxonomy.ids != vispr_taxonomy().ids else members
+
+    def _fill_cells(self, question: Question, attributes: Positions) -> None:
+        rows, attributes, values = self._expand_safe(question.rows, attributes, question.values)
+        if self._file.is_long:
+            self.stated[self._file.row_keys[rows], attributes] = True
+        known = values != UNKNOWN
+        rows, attributes, values = rows[known], attributes[known], values[known]
+        first_of_each_cell(
+            self._file,
+            rows,
+            self._units[rows] * len(self._taxonomy) + attributes,
+            [values],
+            lambda entry: f"{self._taxonomy[attributes[entry]].id} of {self._key(rows[entry])!r}",
+        )
+        self.codes[self._units[rows], attributes] = values
+
+    def _expand_safe(self, rows: Positions, attributes: Positions, values: Codes) -> tuple[Positions, Positions, Codes]:
+        """An image marked safe has every attribute absent, unless the file also marks one present."""
+        is_safe, width = attributes == SAFE, len(self._taxonomy)
+        if not is_safe.any():
+            return rows, attributes, values
+        safe_rows = rows[is_safe & (values == PRESENT)]
+        clashing = np.isin(self._units[safe_rows], self._units[rows[~is_safe & (values == PRESENT)]])
+        if clashing.any():
+            numbers = list(map(str, self._file.row_numbers[safe_rows[clashing]]))
+            log.warning("%s: ignored a0_safe beside private labels, in row %s.", self._file.name, some(numbers))
+        safe_rows = safe_rows[~clashing]
+        return (
+            np.concatenate([rows[~is_safe], np.repeat(safe_rows, width)]),
+            np.concatenate([attributes[~is_safe], np.tile(np.arange(width), len(safe_rows))]),
+            np.concatenate([values[~is_safe], np.full(len(safe_rows) * width, ABSENT, np.int8)]),
+        )
+
+    def _fill_choices(self, question: Question, attributes: Positions, scope: list[int]) -> None:
+        rows, attributes = question.rows[attributes != SAFE], attributes[attributes != SAFE]
+        if question.kind != "boxes":
+            self._require_same_answers(question, rows, attributes)
+        block = np.ix_(np.unique(self._units[question.answered]), np.array(scope, np.intp))
+        self.codes[block] = np.maximum(self.codes[block], ABSENT)
+        self.codes[self._units[rows], attributes] = PRESENT
+
+    def _require_same_answers(self, question: Question, rows: Positions, attributes: Positions) -> None:
+        """Rows about one unit each give its whole answer, so each must name all that they name together."""
+        cells = pd.DataFrame({"row": rows, "unit": self._units[rows], "attribute": attributes}).drop_duplicates()
+        by_row = np.bincount(cells["row"], minlength=len(self._units))
+        by_unit = np.bincount(cells.drop_duplicates(["unit", "attribute"])["unit"], minlength=len(self.codes))
+        if len(short := question.answered[by_row[question.answered] < by_unit[self._units[question.answered]]]):
+            same_unit = cells[cells["unit"] == self._units[short[0]]]
+            named = same_unit["attribute"][same_unit["row"] == short[0]]
+            other = same_unit["row"][~same_unit["attribute"].isin(named)].iloc[0]
+            first, second = sorted(self._file.row_numbers[[short[0], other]])
+            raise PrivlabelError(
+                f"{self._file.name}: rows {first} and {second} contradict each other about {self._key(other)!r}. "
+                f"Correct or delete one of them. If an image has all that its rows name, add --column "
+                f"labels={question.title!r}; if they are by several people, --column annotator=NAME."
+            )
+
+    def _key(self, row: int) -> str:
+        return self._file.keys[int(self._file.row_keys[row])]

@@ -1,0 +1,61 @@
+"""FiftyOne's `labels.json` for classes or detections, and the `samples.json` of its own format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from privlabel.core.images.folder_names import folder_split
+from privlabel.core.messages import log
+from privlabel.core.wording import some
+from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.statements import OBJECTS, Record, Statements
+
+NAME = "a FiftyOne export"
+_LISTS = {"Classifications": "classifications", "Detections": "detections", "Polylines": "polylines"}
+
+
+def read(source: Source) -> Statements | None:
+    document = source.document
+    if "classes" in document and isinstance(document.get("labels"), dict):
+        return _from_labels(source, document["classes"] or [], document["labels"])
+    samples = document.get("samples")
+    if isinstance(samples, list) and any("filepath" in sample for sample in samples[:1]):
+        return _from_samples(source, samples)
+    return None
+
+
+def _from_labels(source: Source, classes: Sequence[str], labels: Mapping[str, Any]) -> Statements:
+    marks = {image: one if isinstance(one, list) else [one] for image, one in labels.items() if one is not None}
+    has_boxes = any(isinstance(mark, dict) and "bounding_box" in mark for own in marks.values() for mark in own)
+    question = OBJECTS if has_boxes else "label"
+
+    def name(mark: Any) -> str:
+        target: str = mark["label"] if isinstance(mark, dict) else mark
+        return classes[int(target)] if classes and target.isdigit() else target
+
+    records = (Record(image, {question: list(map(name, marks[image]))} if image in marks else None) for image in labels)
+    return source.statements(records, {question: classes})
+
+
+def _from_samples(source: Source, samples: Sequence[Mapping[str, Any]]) -> Statements:
+    marks = [{field: found for field, value in one.items() if (found := _marks(value)) is not None} for one in samples]
+    fields = list(dict.fromkeys(field for own in marks for field in own))
+    # Only a model's labels have a confidence.
+    by_people = [f for f in fields if all(mark.get("confidence") is None for own in marks for mark in own.get(f, ()))]
+    named = [name for role in ("label", "labels") for name in source.setting.columns.get(role, ())]
+    chosen = named or ["ground_truth"] * ("ground_truth" in fields) or by_people
+    if skipped := [field for field in fields if field not in chosen]:
+        log.warning("%s: skipped %s. To read labels from one, add --column label=NAME.", source.name, some(skipped))
+    records = []
+    for sample, own in zip(samples, marks, strict=True):
+        answers: dict[str, list[str]] = {}
+        for field in (field for field in chosen if field in own):
+            question = field if sample[field]["_cls"].startswith("Classification") else OBJECTS
+            answers.setdefault(question, []).extend(mark["label"] for mark in own[field])
+        split = next(filter(None, map(folder_split, sample.get("tags", ()))), "")
+        records.append(Record(sample["filepath"], answers or None, split=split))
+    return source.statements(records)
+
+
+def _marks(value: Any) -> list[dict[str, Any]] | None:
+    kind = value.get("_cls") if isinstance(value, dict) else None
+    return [value] if kind == "Classification" else value[_LISTS[kind]] if kind in _LISTS else None

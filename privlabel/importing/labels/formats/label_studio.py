@@ -1,0 +1,142 @@
+"""Label Studio's exports: JSON, JSON-MIN and CSV."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import has_image_suffix, loosest_form
+from privlabel.core.messages import log
+from privlabel.core.wording import some
+from privlabel.importing.labels.image_column import image_key
+from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.statements import OBJECTS, Record, Statements
+
+NAME = "a Label Studio export"
+_BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"}
+_UPLOAD = re.compile(r"(?:https?://[^/]+)?/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)")
+
+
+def read(source: Source) -> Statements | None:
+    if source.has_fields("data", "annotations") or source.has_fields("data", "completions"):
+        records = [record for task in source.objects for record in _from_task(task)]
+    elif source.has_fields("annotator", "annotation_id"):
+        records = _from_rows(source, source.objects)
+    elif {"annotator", "annotation_id"} <= set(source.titles):
+        records = _from_rows(source, source.table.cells.to_dict("records"))
+    else:
+        return None
+    uploaded = {_as_uploaded(name): loosest_form(name) for name in source.setting.images}
+    named = [Record(_own_name(one.image, source, uploaded), _chosen(one, source), one.annotator) for one in records]
+    return source.statements(named)
+
+
+def _from_task(task: Mapping[str, Any]) -> Iterator[Record]:
+    image = task["data"][_image_field(task["data"])]
+    yield Record(image, None)
+    annotations = task.get("annotations") or task.get("completions") or []
+    for annotation in sorted(annotations, key=lambda one: one.get("updated_at") or ""):
+        if not annotation.get("was_cancelled"):
+            answers: dict[str, list[str]] = defaultdict(list)
+            for result in annotation["result"]:
+                value = result.get("value", {})
+                # Choices with a position describe a box, and not the image.
+                if "x" not in value and "points" not in value:
+                    answers[result.get("from_name", "")] += _choices(value)
+                answers[OBJECTS] += _objects(value)
+            person = annotation.get("completed_by") or ""
+            person = person.get("email") or person["id"] if isinstance(person, dict) else person
+            yield Record(image, {title: names for title, names in answers.items() if names}, person)
+
+
+def _from_rows(source: Source, rows: list[dict[Any, Any]]) -> list[Record]:
+    """These exports do not tell the answers from the data of the task."""
+    field = _image_field(rows[0])
+    titles = [
+        title for title in dict.fromkeys(key for row in rows for key in row) if title not in {field, *_BOOKKEEPING}
+    ]
+    values = [{title: _parsed(row.get(title)) for title in titles} for row in rows]
+    if not {"label", "labels"} & source.setting.columns.keys():
+        titles = _answer_fields(source, titles, values)
+    records = []
+    for row, own in sorted(zip(rows, values, strict=True), key=lambda pair: pair[0].get("updated_at") or ""):
+        answers: dict[str, list[str]] = defaultdict(list)
+        for title in titles:
+            for value in own[title] if isinstance(own[title], list) else [own[title]]:
+                answers[title] += _choices(value) if isinstance(value, dict) else [str(value)] * (value is not None)
+                answers[OBJECTS] += _objects(value) if isinstance(value, dict) else []
+        given = {title: names for title, names in answers.items() if names}
+        records.append(Record(row[field], given if row.get("annotation_id") else None, row.get("annotator") or ""))
+    return records
+
+
+def _answer_fields(source: Source, titles: list[str], values: list[dict[str, Any]]) -> list[str]:
+    def is_answer(title: str) -> bool:
+        cells = [row[title] for row in values if row[title] is not None]
+        is_known = source.setting.taxonomy.find(title) is not None or any(
+            isinstance(cell, str) and source.setting.taxonomy.find(cell) is not None for cell in cells
+        )
+        is_structured = any(
+            isinstance(cell, dict | list) and re.search("choices|labels|taxonomy", str(cell)) for cell in cells
+        )
+        return (
+            is_structured
+            or (is_known and not source.setting.is_open)
+            or bool(re.search("choice|label|class|answer", title))
+        )
+
+    found = titles if len(titles) == 1 else list(filter(is_answer, titles))
+    if not found and titles:
+        raise PrivlabelError(
+            f"{source.name} does not say which of {some(titles, 8)} are answers. Name each with --column label=NAME, "
+            "or use the full JSON export."
+        )
+    if skipped := [title for title in titles if title not in found]:
+        log.warning("%s: skipped %s. To read labels from one, add --column label=NAME.", source.name, some(skipped))
+    return found
+
+
+def _chosen(record: Record, source: Source) -> Mapping[str, Any] | None:
+    """The answers to the questions that the user has named, if any."""
+    named = {name for role in ("label", "labels") for name in source.setting.columns.get(role, ())}
+    if not named or record.answers is None:
+        return record.answers
+    return {title: names for title, names in record.answers.items() if title in named or title == OBJECTS}
+
+
+def _parsed(cell: Any) -> Any:
+    with suppress(ValueError):
+        if isinstance(cell, str) and cell[:1] in ("{", "["):
+            return json.loads(cell)
+    return None if cell == "" else cell
+
+
+def _choices(value: Mapping[str, Any]) -> list[str]:
+    """A choice within another is a path, which ends in the class."""
+    return [one if isinstance(one, str) else one[-1] for one in (*value.get("choices", ()), *value.get("taxonomy", ()))]
+
+
+def _objects(value: Mapping[str, Any]) -> list[str]:
+    return [name for key, names in value.items() if key.endswith("labels") for name in names]
+
+
+def _image_field(data: Mapping[str, Any]) -> str:
+    fields = (key for key, value in data.items() if isinstance(value, str) and has_image_suffix(image_key(value)))
+    return "image" if "image" in data else next(fields, "image")
+
+
+def _as_uploaded(name: str) -> str:
+    """An upload loses its folder and its punctuation, and its spaces become underscores."""
+    return re.sub(r"[^-\w.]", "", loosest_form(name).strip().replace(" ", "_"))
+
+
+def _own_name(address: str, source: Source, uploaded: Mapping[str, str]) -> str:
+    if not (upload := _UPLOAD.fullmatch(address)):
+        return address
+    name = unquote(upload[1])
+    namesakes = source.setting.by_stem.get(uploaded.get(loosest_form(name), ""), [])
+    return namesakes[0] if len(namesakes) == 1 and loosest_form(name) not in source.setting.by_stem else name

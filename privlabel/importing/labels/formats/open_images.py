@@ -1,0 +1,28 @@
+"""Open Images' tables of image-level labels or of boxes. A class without a row was not looked for."""
+
+from dataclasses import replace
+
+from privlabel.core.messages import log
+from privlabel.core.wording import count
+from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.statements import Statements
+from privlabel.importing.labels.tables import table_statements
+
+NAME = "Open Images"
+
+
+def read(source: Source) -> Statements | None:
+    if not {"ImageID", "LabelName", "Confidence"} <= set(source.titles):
+        return None
+    cells, setting = source.table.cells, source.setting
+    if "Source" in cells and (by_machine := cells["Source"] == "machine").any() and not by_machine.all():
+        log.warning("%s: skipped %s that a machine made.", source.name, count(int(by_machine.sum()), "label"))
+        cells = cells[~by_machine]
+    # Its tables cover millions of images, of which people download a few.
+    if (known := cells["ImageID"].astype("str").str.casefold().isin(setting.by_stem)).any() and not known.all():
+        log.info("%s: left out %s about other images.", source.name, count(int((~known).sum()), "row"))
+        cells = cells[known]
+    columns = {"image": ["ImageID"], "attribute": ["LabelName"], "label": ["Confidence"]}
+    table = replace(source.table, cells=cells[["ImageID", "LabelName", "Confidence"]])
+    statements = table_statements(table, replace(setting, columns=columns))
+    return replace(statements, questions=[replace(question, declared=True) for question in statements.questions])

@@ -1,0 +1,29 @@
+"""Vertex AI's JSON Lines. Its CSV is a table without a header."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from privlabel.core.images.folder_names import folder_split
+from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.statements import OBJECTS, Record, Statements
+
+NAME = "a Vertex AI export"
+_QUESTIONS = {
+    "classificationAnnotation": "label",
+    "classificationAnnotations": "label",
+    "boundingBoxAnnotations": OBJECTS,
+}
+
+
+def read(source: Source) -> Statements | None:
+    return source.statements(map(_record, source.objects)) if source.has_fields("imageGcsUri") else None
+
+
+def _record(item: Mapping[str, Any]) -> Record:
+    answers = {
+        question: [mark["displayName"] for mark in (item[key] if isinstance(item[key], list) else [item[key]])]
+        for key, question in _QUESTIONS.items()
+        if key in item
+    }
+    use = item.get("dataItemResourceLabels", {}).get("aiplatform.googleapis.com/ml_use", "")
+    return Record(item["imageGcsUri"], answers or None, split=folder_split(use) or "")

@@ -1,0 +1,52 @@
+"""Pascal VOC: an XML file of objects for each image, or else a list for each class in `ImageSets/Main`."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.tables.text_files import read_text
+from privlabel.importing.labels.source import Source, read_xml
+from privlabel.importing.labels.statements import OBJECTS, Record, Statements
+
+NAME = "Pascal VOC"
+_CLASS_LIST = re.compile(r"(.+)_(train|val|trainval|test)")
+_ANSWERS = {"1": "yes", "-1": "no", "0": "unknown"}
+"""0 marks an image whose only such objects are difficult."""
+
+
+def read(source: Source) -> Statements | None:
+    if source.xml is not None and source.xml.tag == "annotation":
+        return source.statements([_record(source.xml.findtext("filename") or source.path.stem, source.xml)])
+    records = list(_from_objects(source)) or list(_from_class_lists(source))
+    return source.statements(records) if records else None
+
+
+def _from_objects(source: Source) -> Iterator[Record]:
+    for path in source.with_suffix(".xml"):
+        with path.open("rb") as stream:
+            is_voc = re.search(rb"<annotation[\s>]", stream.read(1000).replace(b"\0", b""))
+        if is_voc and (root := read_xml(path, str(path))).tag == "annotation":
+            # The name inside is often stale, since renaming the files leaves it as it was.
+            yield _record(source.key_of(path, "" if source.setting.images else root.findtext("filename", "")), root)
+
+
+def _record(image: str, root: Element) -> Record:
+    kept = (one for one in root.findall("object") if one.findtext("deleted") != "1")
+    return Record(image, {OBJECTS: [one.findtext("name", "").strip() for one in kept]})
+
+
+def _from_class_lists(source: Source) -> Iterator[Record]:
+    for path in source.with_suffix(".txt") or [source.path] * (source.format == "text"):
+        if path.parent.name == "Main" and (named := _CLASS_LIST.fullmatch(path.stem)):
+            for number, line in enumerate(read_text(path).splitlines(), start=1):
+                image, _, value = line.strip().rpartition(" ")
+                if line.strip() and not (image and value in _ANSWERS):
+                    raise PrivlabelError(f"{path}, row {number}: write an image's id, and then 1, -1 or 0.")
+                if image:
+                    split = "" if named[2] == "trainval" else named[2]
+                    yield Record(
+                        source.image_of(path.parent / f"{image.strip()}.xml") or image.strip(),
+                        {named[1]: [_ANSWERS[value]]},
+                        split=split,
+                    )

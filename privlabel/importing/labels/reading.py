@@ -1,0 +1,93 @@
+"""The entry to the label readers: from a file, a folder or a DataFrame to label files and their taxonomy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.images.folders import list_folder
+from privlabel.core.images.keys import clean_key
+from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.system.files import PathLike
+from privlabel.core.tables.read import TableSource, local_file, read_table, source_name, source_path
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import with_several
+from privlabel.importing.label_files import LabelFile, label_file
+from privlabel.importing.labels.finding import find_labels, read_file
+from privlabel.importing.labels.keys import anchored
+from privlabel.importing.labels.own_taxonomy import taxonomy_for
+from privlabel.importing.labels.source import Setting, Source
+from privlabel.importing.labels.statements import NotLabelsError, Statements
+from privlabel.importing.labels.tables import table_statements
+
+
+@dataclass(frozen=True)
+class Labels:
+    taxonomy: Taxonomy
+    files: list[LabelFile]
+
+
+def read_labels(source: TableSource, setting: Setting) -> Labels:
+    """Where the setting has images, the labels must match at least one of them."""
+    name = source_name(source)
+    if isinstance(source, pd.DataFrame):
+        statements = table_statements(read_table(source, setting.expected), setting)
+        return _labels([anchored(statements, setting.images, alone=True)], [], setting)
+    path = Path(source).expanduser()
+    # YOLO's data.yaml stands for its folder.
+    folder = path.parent if path.suffix.lower() in (".yaml", ".yml") and path.is_file() else path
+    if not folder.is_dir():
+        with local_file(source) as file:
+            return _labels([read_file(Source(name, file, setting), place=source_path(source))], [], setting)
+    images, others = list_folder(root := folder.resolve())
+    setting = replace(setting, images={clean_key(image): root / image for image in images} or setting.images)
+    if labels := labels_in_folder(folder, others, setting, asked_for=True):
+        return labels
+    raise NotLabelsError(f"Found no labels in {folder}. Name their file, which says what is wrong with it.")
+
+
+def labels_in_folder(
+    folder: PathLike, files: Sequence[str], setting: Setting, *, asked_for: bool = False
+) -> Labels | None:
+    """`files` are its relative paths that are not images."""
+    root = Path(folder).resolve()
+    parts, beside = find_labels(
+        Source(str(folder), root, setting, [root / file for file in files]), asked_for=asked_for
+    )
+    return _labels(parts, beside, setting) if parts else None
+
+
+def _labels(parts: list[Statements], beside: list[Statements], setting: Setting) -> Labels:
+    questions = [question for part in parts for question in part.questions]
+    taxonomy = taxonomy_for(parts[0].name, questions, setting, apart=len(parts[0].questions) > 1)
+    if len(parts) > 1:
+        parts = _with_shared_classes(parts)
+    files = [label_file(part, taxonomy, list(setting.images)) for part in [*parts, *beside]]
+    # The answers behind a file of labels inform the ranking, and leave its labels as they are.
+    files[len(parts) :] = [replace(one, labels=np.full_like(one.labels, UNKNOWN)) for one in files[len(parts) :]]
+    for number, file in enumerate(files):
+        kept = [own for own in file.class_sets if not any(len(with_several(one.labels, own)) for one in files)]
+        files[number] = replace(file, class_sets=kept)
+    return Labels(taxonomy, files)
+
+
+def _with_shared_classes(parts: list[Statements]) -> list[Statements]:
+    """A class that nobody chose in one split's file was still on offer there."""
+    choices = [question for part in parts for question in part.questions if question.kind != "cells"]
+    offered: dict[str, list[str]] = {}
+    for question in choices:
+        offered.setdefault(question.title, []).extend(question.classes)
+    return [
+        replace(
+            part,
+            questions=[
+                one
+                if one.kind == "cells"
+                else replace(one, classes=list(dict.fromkeys(one.classes + offered[one.title])))
+                for one in part.questions
+            ],
+        )
+        for part in parts
+    ]

@@ -1,0 +1,198 @@
+"""What a file of labels says, in its own words, before it meets a taxonomy."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Codes, Positions
+from privlabel.core.tables.cell_tables import check_split_name
+from privlabel.core.tables.cells import LABEL_WORDS, plain_word
+from privlabel.core.tables.table import fold
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.wording import count, some
+
+Kind = Literal["cells", "class", "list", "boxes"]
+"""How a question is answered: present or absent for each class, with one class, with a list that a row gives in full,
+or with objects, which add up over an image's rows."""
+UNANSWERED = -1
+_UNSURE = frozenset({"unsure", "not sure", "unclear", "uncertain", "maybe", "skip"})
+_NONE_WORDS = frozenset(
+    {
+        "", "none", "nothing", "no_finding", "no_findings", "no_label", "no_labels", "no_class", "no_tags", "no_object",
+        "no_objects", "none_of_the_above", "none_of_these", "neither", "nothing_visible", "a0_safe",
+    }
+)  # fmt: skip
+
+
+class NotLabelsError(PrivlabelError):
+    """A file that holds no labels of these images, and so is passed over in the search of a folder."""
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    kind: Kind
+    classes: list[str]
+    rows: Positions
+    """(entries,), as are `chosen` and `values`."""
+    chosen: Positions
+    values: Codes
+    answered: Positions
+    """The rows for which every class that they do not name is absent."""
+    declared: bool = False
+    """Whether the file names all the classes that were looked for, and so says nothing of any other."""
+
+
+@dataclass(frozen=True)
+class Statements:
+    name: str
+    keys: list[str]
+    row_keys: Positions
+    row_numbers: Positions
+    questions: list[Question]
+    annotators: Sequence[str] = ()
+    row_annotators: Positions | None = None
+    splits: Mapping[str, str] = field(default_factory=dict)
+    credit: str = ""
+    path: Path | None = None
+    is_long: bool = False
+    """Whether it has a row per cell."""
+    is_table: bool = False
+
+    def row_number(self, position: int) -> int:
+        return int(self.row_numbers[position])
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for question in self.questions for name in question.classes]
+
+
+@dataclass(frozen=True)
+class Record:
+    """What one annotator said of one image."""
+
+    image: str
+    answers: Mapping[str, Sequence[str]] | None
+    """By question, the chosen classes, or yes or no. None where nobody has labelled the image."""
+    annotator: str = ""
+    split: str = ""
+
+
+OBJECTS = "objects"
+"""The question that boxes, masks and other marks within an image answer."""
+
+
+def from_records(
+    name: str, records: Iterable[Record], taxonomy: Taxonomy, classes: Mapping[str, Sequence[str]] | None = None
+) -> Statements:
+    """`classes` are, by question, all that could be chosen, where the file says so."""
+    listed = list(records)
+    labelled = _latest(name, [record for record in listed if record.answers is not None])
+    if not labelled:
+        raise NotLabelsError(f"{name} has no labelled image. Check that it is the right file.")
+    if waiting := sorted({record.image for record in listed} - {image for image, _ in labelled}):
+        log.warning("%s has no labels for %s: %s.", name, count(len(waiting), "image"), some(waiting, 3))
+    row_keys, keys = pd.factorize(pd.Series([image for image, _ in labelled]))
+    row_annotators, annotators = pd.factorize(pd.Series([annotator for _, annotator in labelled]))
+    declared = classes or {}
+    titles = dict.fromkeys([*declared, *(title for answers in labelled.values() for title in answers)])
+    questions = [
+        _question(name, title, [answers.get(title) for answers in labelled.values()], taxonomy, declared.get(title, ()))
+        for title in titles
+    ]
+    return Statements(
+        name,
+        list(keys),
+        row_keys,
+        np.arange(1, len(labelled) + 1),
+        [question for question in questions if question.classes],
+        list(annotators),
+        row_annotators if any(annotators) else None,
+        splits={record.image: check_split_name(record.split) for record in listed if record.split},
+    )
+
+
+def _latest(name: str, records: list[Record]) -> dict[tuple[str, str], dict[str, Sequence[str]]]:
+    """Tools keep every submission. A person's later answer to a question replaces the earlier."""
+    merged: dict[tuple[str, str], dict[str, Sequence[str]]] = defaultdict(dict)
+    revised: dict[str, None] = {}
+    for record in records:
+        answers = merged[record.image, record.annotator]
+        for title, answer in (record.answers or {}).items():
+            if set(answers.get(title, answer)) != set(answer):
+                revised[record.image] = None
+            answers[title] = answer
+    if revised:
+        log.warning("%s labels %s more than once, and the last counts.", name, some(list(revised), 3))
+    return merged
+
+
+def _question(
+    name: str, title: str, answers: list[Sequence[str] | None], taxonomy: Taxonomy, declared: Sequence[str]
+) -> Question:
+    words = {plain_word(word) for answer in answers for word in answer or ()} - _UNSURE
+    several = any(len(set(answer or ())) > 1 for answer in answers)
+    if title and title != OBJECTS and not (several or declared) and words and words <= LABEL_WORDS.keys():
+        values = np.array(
+            [LABEL_WORDS.get(plain_word(answer[0]), UNKNOWN) if answer else UNKNOWN for answer in answers], np.int8
+        )
+        return cells_question(title, [title], values[:, None])
+    kind: Kind = "boxes" if title == OBJECTS else "list" if several or any(one == [] for one in answers) else "class"
+    given = [tuple(answer) if answer else None if kind == "class" else () for answer in answers]
+    codes, distinct = pd.factorize(pd.Series(given, dtype=object))
+    if kind == "class" and (missing := int((codes == UNANSWERED).sum())):
+        log.warning("%s: read %s without a class as not labelled.", name, count(missing, "row"))
+    if kind == "list" and not several:
+        log.warning("%s: read %s without a class as all absent.", name, count(given.count(()), "row"))
+    return choice_question(title, kind, codes, list(distinct), taxonomy, declared)
+
+
+def cells_question(title: str, classes: list[str], values: Codes) -> Question:
+    """From (rows, classes)."""
+    rows, chosen = np.nonzero(values != UNKNOWN)
+    return Question(title, "cells", classes, rows, chosen, values[rows, chosen], np.empty(0, np.intp), declared=True)
+
+
+def choice_question(
+    title: str,
+    kind: Kind,
+    codes: Positions,
+    answers: Sequence[Sequence[str]],
+    taxonomy: Taxonomy,
+    declared: Sequence[str] = (),
+) -> Question:
+    """`codes` is (rows,): each row's position among the distinct `answers`, or UNANSWERED."""
+    named = {name for answer in answers for name in answer}
+    nothing = none_words({*named, *declared}, taxonomy)
+    classes = list(dict.fromkeys([*declared, *sorted(named, key=natural_order)]))
+    positions = {name: position for position, name in enumerate(name for name in classes if name not in nothing)}
+    lists = [sorted({positions[name] for name in answer if name in positions}) for answer in answers]
+    lengths = np.array([len(listed) for listed in lists], np.intp)
+    answered = np.flatnonzero(codes != UNANSWERED)
+    own_lengths = lengths[codes[answered]]
+    rows = np.repeat(answered, own_lengths)
+    within = np.arange(len(rows)) - np.repeat(own_lengths.cumsum() - own_lengths, own_lengths)
+    flat = np.array([position for listed in lists for position in listed], np.intp)
+    chosen = flat[(lengths.cumsum() - lengths)[codes[rows]] + within]
+    present = np.full(len(rows), PRESENT, np.int8)
+    return Question(title, kind, list(positions), rows, chosen, present, answered, bool(declared))
+
+
+def none_words(names: Collection[str], taxonomy: Taxonomy) -> set[str]:
+    """Those of a question's answers that mean no class at all."""
+    unknown = {name for name in names if taxonomy.find(name) is None}
+    words = {name for name in unknown if fold(name) in _NONE_WORDS and (name in ("", "-") or fold(name))}
+    # Beside classes of a known taxonomy, this is VISPR's word. Beside "unsafe" it is a class.
+    safe = {name for name in unknown if fold(name) == "safe"}
+    return words | safe if unknown == words | safe else words
+
+
+def natural_order(name: str) -> tuple[int, str]:
+    return (int(name) if name.isdecimal() and len(name) < 20 else -1), name

@@ -1,0 +1,171 @@
+"""Vote files: models' answers that were made elsewhere."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import match_keys
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, UNKNOWN, Codes, Floats, Positions
+from privlabel.core.tables.cell_tables import (
+    ATTRIBUTE_COLUMNS,
+    IMAGE_COLUMNS,
+    SAFE,
+    attribute_position,
+    first_of_each_cell,
+    key_identities,
+    read_keys,
+)
+from privlabel.core.tables.cells import parse_label, probabilities
+from privlabel.core.tables.read import TableSource, read_table, source_path
+from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.wording import some
+from privlabel.importing.labels.image_column import find_image_column, image_key, without_totals
+from privlabel.importing.labels.own_taxonomy import taxonomy_for
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.statements import cells_question
+
+MAX_RUNS = 100
+_PREFIX = re.compile(r"^(p|prob|proba|probability|pred|score)_(?=.)", re.IGNORECASE)
+_NOT_ATTRIBUTES = ("label", "target", "prediction", "pred", "confidence", "score", "fold", "index")
+_PROBABILITY_COLUMNS = ("p_present", "probability")
+_EXPECTED = Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_PROBABILITY_COLUMNS, "model", "run", "answer"})
+
+
+@dataclass(frozen=True)
+class ImportedRun:
+    model: str
+    name: str
+    keys: list[str]
+    answers: Codes
+    """(keys, attributes)."""
+    p_present: Floats
+
+
+@dataclass(frozen=True)
+class Votes:
+    taxonomy: Taxonomy
+    runs: list[ImportedRun]
+
+
+def read_votes(source: TableSource, setting: Setting, model: str | None = None) -> Votes:
+    """A row for each vote, or a column of probabilities for each attribute. `model` stands in for that column."""
+    table = read_table(source, replace(_EXPECTED, others=setting.taxonomy.positions, images=setting.by_stem))
+    table = without_totals(table, key_column := find_image_column(table, setting), setting)
+    keys, row_keys = read_keys(table, key_column, image_key)
+    if model or not table.find("model"):
+        path = source_path(source)
+        name = model or (path.stem if path else "model")
+        table = replace(table, cells=table.cells.assign(**{table.find("model") or "model": name}))
+    if attribute_column := table.find(*ATTRIBUTE_COLUMNS):
+        used = [column for column in table.columns if fold(column) in _EXPECTED.roles]
+        taxonomy = _taxonomy(table, table.cells[attribute_column].unique().tolist(), setting)
+        attributes = table.parse(attribute_column, lambda name: attribute_position(taxonomy, name), np.intp)
+        answers, p_present = _answers(table)
+        table_rows = np.arange(len(attributes))
+    else:
+        columns = _probability_columns(table, key_column, setting)
+        taxonomy = _taxonomy(table, list(columns.values()), setting)
+        known = {column: at for column, name in columns.items() if (at := taxonomy.find(name)) is not None}
+        used = [*known, *(column for column in table.columns if fold(column) in ("model", "run"))]
+        p_present = np.concatenate([probabilities(table, column) for column in known])
+        answers, attributes = _implied(p_present), np.repeat(list(known.values()), len(row_keys))
+        table_rows = np.tile(np.arange(len(row_keys)), len(known))
+    warn_of_skipped(table, [key_column, *used], _EXPECTED.roles)
+    raters, row_raters = _raters(table)
+    row_keys, images = row_keys[table_rows], list(setting.images)
+
+    identities = key_identities(keys, match_keys(keys, images).found)
+
+    def one_run(model: str, name: str, rows: Positions) -> ImportedRun:
+        cells = identities[row_keys[rows]] * len(taxonomy) + attributes[rows]
+
+        def describe(entry: int) -> str:
+            return f"{model}'s vote on {taxonomy[attributes[rows[entry]]].id} of {keys[row_keys[rows[entry]]]!r}"
+
+        rows = rows[first_of_each_cell(table, table_rows[rows], cells, [answers[rows], p_present[rows]], describe)]
+        used, positions = np.unique(row_keys[rows], return_inverse=True)
+        shape = len(used), len(taxonomy)
+        run = ImportedRun(
+            model, name, [keys[key] for key in used], np.full(shape, UNKNOWN, np.int8), np.full(shape, np.nan)
+        )
+        run.answers[positions, attributes[rows]] = answers[rows]
+        run.p_present[positions, attributes[rows]] = p_present[rows]
+        return run
+
+    private = np.flatnonzero(attributes != SAFE)
+    if not len(private):
+        raise PrivlabelError(f"{table.name} has votes on a0_safe only. Give votes on private attributes.")
+    groups = pd.Series(private).groupby(row_raters[table_rows[private]]).indices
+    return Votes(taxonomy, [one_run(*rater, private[groups[n]]) for n, rater in enumerate(raters) if n in groups])
+
+
+def _taxonomy(table: Table, names: list[str], setting: Setting) -> Taxonomy:
+    no_rows = np.empty((0, len(names)), np.int8)
+    question = cells_question("", list(filter(None, names)), no_rows)
+    return taxonomy_for(table.name, [replace(question, declared=not table.find(*ATTRIBUTE_COLUMNS))], setting)
+
+
+def _probability_columns(table: Table, key_column: str, setting: Setting) -> dict[str, str]:
+    """The attribute that each names, as `cat` and `prob_cat` do."""
+
+    def name_of(column: str) -> str:
+        return column if setting.taxonomy.find(column) is not None else _PREFIX.sub("", column)
+
+    def is_attribute(column: str) -> bool:
+        if setting.taxonomy.find(name_of(column)) is not None:
+            return True
+        numbers = pd.to_numeric(table.cells[column].head(100).astype("str").str.replace(",", "."), errors="coerce")
+        is_other = fold(column) in (*_EXPECTED.roles, *_NOT_ATTRIBUTES) or column.startswith("(unnamed")
+        return setting.is_open and not is_other and bool(numbers.notna().any())
+
+    if columns := {one: name_of(one) for one in table.columns if one != key_column and is_attribute(one)}:
+        return columns
+    raise PrivlabelError(
+        f"{table.name} has no column 'attribute', and none of an attribute's probabilities, among: "
+        f"{some(table.columns, 8)}. Add one, or give a --taxonomy that has these."
+    )
+
+
+def _raters(table: Table) -> tuple[list[tuple[str, str]], Positions]:
+    """The distinct pairs of a model and a run's name, and each row's position among them."""
+    model_codes, models = pd.factorize(table.cells[table.require("model")])
+    if "" in models:
+        unnamed = int(np.argmax(model_codes == models.get_loc("")))
+        raise table.error(unnamed, "the model is empty. Name the model that gave this vote.")
+    name_codes, names = pd.factorize(table.cells[column]) if (column := table.find("run")) else (model_codes, models)
+    groups, pairs = pd.factorize(model_codes * len(names) + name_codes)
+    if len(pairs) > MAX_RUNS:
+        raise PrivlabelError(
+            f"{table.name} has {len(pairs):,} models or runs, and the limit is {MAX_RUNS}. Check its `model` column. "
+            "People's answers go in with `import labels`, with an `annotator` column."
+        )
+    raters: dict[tuple[str, str], int] = {}
+    split = (divmod(pair, len(names)) for pair in pairs.tolist())
+    numbers = [raters.setdefault((models[model], names[name] or models[model]), len(raters)) for model, name in split]
+    return list(raters), np.array(numbers, np.intp)[groups]
+
+
+def _implied(p_present: Floats) -> Codes:
+    return np.where(np.isnan(p_present), NONE, np.where(p_present > 0.5, PRESENT, ABSENT)).astype(np.int8)
+
+
+def _answers(table: Table) -> tuple[Codes, Floats]:
+    """An answer stands as given. Without one the probability decides; without either it is NONE."""
+    answer_column, probability_column = table.find("answer"), table.find(*_PROBABILITY_COLUMNS)
+    if not answer_column and not probability_column:
+        raise PrivlabelError(f"{table.name} has neither an `answer` nor a `p_present` column. Add one of them.")
+    size = len(table.cells)
+    p_present = probabilities(table, probability_column) if probability_column else np.full(size, np.nan)
+    given = table.parse(answer_column, _parse_answer, np.int8) if answer_column else np.full(size, UNKNOWN)
+    return np.where(given == UNKNOWN, _implied(p_present), given).astype(np.int8), p_present
+
+
+def _parse_answer(text: str) -> int:
+    try:
+        return NONE if text.casefold() == "none" else parse_label(text)
+    except ValueError:
+        raise ValueError("is not an answer. Write present, absent or none.") from None
