@@ -1,6 +1,8 @@
-"""The tables that `export` gives, by name."""
+"""The tables that `export` gives. A new one is an entry in `TABLES`, and needs no other change."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 
 from privlabel.annotation import tables as review_tables
 from privlabel.core.arguments import as_list
-from privlabel.core.errors import require_choice
+from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN, Codes, Ratings
 from privlabel.core.study.splits import load_named_sets
 from privlabel.core.study.votes import load_replies
@@ -22,6 +24,30 @@ from privlabel.evaluation.probing.store import replies_table, verdicts_table
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import flagged_table
+
+Maker = Callable[[Results], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Export:
+    make: Maker
+    takes_attributes: bool = True
+    takes_split: bool = True
+    private: bool = False
+    """Whether only its owner may read the file."""
+    make_revealed: Maker | None = None
+    """For a table that is masked unless the user asks."""
+
+
+def exported_table(name: str, results: Results, *, reveal: bool) -> pd.DataFrame:
+    table = TABLES[name]
+    if results.attribute_names is not None and not table.takes_attributes:
+        raise PrivlabelError(f"The {name} table has no attributes. Leave out --attributes.")
+    if results.split is not None and not table.takes_split:
+        raise PrivlabelError(f"The {name} table cannot be limited to a split. Leave out --split.")
+    results.taxonomy.select(results.attribute_names)  # A misspelt name is refused before the work.
+    make = table.make_revealed if reveal and table.make_revealed else table.make
+    return results.narrowed(make(results))
 
 
 def probe_verdicts(results: Results, *, reveal: bool = False) -> pd.DataFrame:
@@ -100,38 +126,40 @@ def _images(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["image", "path", "sha256", "skipped"])
 
 
-TABLES: dict[str, Callable[[Results], pd.DataFrame]] = {
-    "labels": lambda results: _labels(results.ratings, results.ratings.corrected),
-    "original-labels": lambda results: _labels(results.ratings, results.ratings.labels),
-    "votes": _votes,
-    "scores": _scores,
-    "flagged": flagged_table,
-    "metrics": lambda results: results.metrics,
-    "agreement": lambda results: results.agreement,
-    "annotator-labels": lambda results: annotator_labels_table(results.ratings),
-    "annotator-agreement": lambda results: annotator_agreement_table(results.ratings),
-    "pairs": lambda results: pairs_table(results.ratings, results.attributes),
-    "suspects": lambda results: results.suspects,
-    "unanimity": lambda results: results.unanimity,
-    "comparisons": lambda results: results.comparisons,
-    "consensus": _consensus,
-    "replies": _replies,
-    "images": _images,
-    "splits": _splits,
-    "release-ids": lambda results: release_ids_table(results.study),
-    "probe-verdicts": probe_verdicts,
-    "probe-rates": lambda results: probe_rates.rates_table(probe_replies(results)),
-    "probe-comparisons": lambda results: comparisons_table(probe_replies(results)),
-    "probe-tests": lambda results: probe_rates.tier_tests_table(probe_replies(results)),
-    "probe-spread": lambda results: probe_rates.spread_table(probe_replies(results)),
-    "probe-truth": lambda results: probe_rates.correctness_table(probe_replies(results)),
-    "probe-judges": lambda results: probe_rates.judge_agreement_table(probe_verdicts(results)),
-    "reviews": lambda results: review_tables.reviews_table(results.draws),
-    "draws": lambda results: results.draws,
-    "answers": lambda results: review_tables.answers_table(results.catalog, results.judged),
-    "changes": lambda results: review_tables.changes_table(results.study, results.catalog),
-    "progress": lambda results: review_progress(results).table,
-    "panel-right": lambda results: results.panel_right,
-    "missing-labels": lambda results: results.missing_labels,
-    "weighted-metrics": lambda results: results.weighted_metrics,
+_about_probes = partial(Export, takes_attributes=False, takes_split=False)
+
+TABLES = {
+    "labels": Export(lambda results: _labels(results.ratings, results.ratings.corrected)),
+    "original-labels": Export(lambda results: _labels(results.ratings, results.ratings.labels)),
+    "votes": Export(_votes),
+    "scores": Export(_scores),
+    "flagged": Export(flagged_table),
+    "metrics": Export(lambda results: results.metrics),
+    "agreement": Export(lambda results: results.agreement),
+    "annotator-labels": Export(lambda results: annotator_labels_table(results.ratings)),
+    "annotator-agreement": Export(lambda results: annotator_agreement_table(results.ratings)),
+    "pairs": Export(lambda results: pairs_table(results.ratings, results.attributes)),
+    "suspects": Export(lambda results: results.suspects),
+    "unanimity": Export(lambda results: results.unanimity),
+    "comparisons": Export(lambda results: results.comparisons),
+    "consensus": Export(_consensus),
+    "replies": Export(_replies, private=True),
+    "images": Export(_images, takes_attributes=False),
+    "splits": Export(_splits, takes_attributes=False),
+    "release-ids": Export(lambda results: release_ids_table(results.study), takes_attributes=False),
+    "probe-verdicts": _about_probes(probe_verdicts, make_revealed=partial(probe_verdicts, reveal=True)),
+    "probe-rates": _about_probes(lambda results: probe_rates.rates_table(probe_replies(results))),
+    "probe-comparisons": _about_probes(lambda results: comparisons_table(probe_replies(results))),
+    "probe-tests": _about_probes(lambda results: probe_rates.tier_tests_table(probe_replies(results))),
+    "probe-spread": _about_probes(lambda results: probe_rates.spread_table(probe_replies(results))),
+    "probe-truth": _about_probes(lambda results: probe_rates.correctness_table(probe_replies(results))),
+    "probe-judges": _about_probes(lambda results: probe_rates.judge_agreement_table(probe_verdicts(results))),
+    "reviews": Export(lambda results: review_tables.reviews_table(results.draws)),
+    "draws": Export(lambda results: results.draws),
+    "answers": Export(lambda results: review_tables.answers_table(results.catalog, results.judged)),
+    "changes": Export(lambda results: review_tables.changes_table(results.study, results.catalog)),
+    "progress": Export(lambda results: review_progress(results).table, takes_split=False),
+    "panel-right": Export(lambda results: results.panel_right, takes_split=False),
+    "missing-labels": Export(lambda results: results.missing_labels, takes_split=False),
+    "weighted-metrics": Export(lambda results: results.weighted_metrics, takes_split=False),
 }

@@ -14,7 +14,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import check_suffix, write_table, write_template
 from privlabel.core.taxonomy.files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
 from privlabel.results.results import Results
-from privlabel.results.tables import TABLES, probe_verdicts
+from privlabel.results.tables import TABLES, exported_table
 
 
 def export(
@@ -48,23 +48,14 @@ def compact_table(
 ) -> pd.DataFrame:
     """`export`, with repeated text as categories: a fraction of the memory, but awkward to work with."""
     require_choice("table", table, TABLES)
-    if attributes is not None and table.startswith(("probe-", "images", "splits", "release-ids")):
-        raise PrivlabelError(f"The {table} table has no attributes. Leave out --attributes.")
-    if split is not None and table.startswith(
-        ("probe-", "progress", "panel-right", "missing-labels", "weighted-metrics")
-    ):
-        raise PrivlabelError(f"The {table} table cannot be limited to a split. Leave out --split.")
     with open_study(study) as opened, opened.reading():
         if output is not None:
             _check_output(opened, Path(output).expanduser())
-        results = Results(opened, runs, attributes, split)
-        results.taxonomy.select(attributes)  # A misspelt name is refused before the work.
-        revealed = reveal and table == "probe-verdicts"
-        frame = results.narrowed(probe_verdicts(results, reveal=True) if revealed else TABLES[table](results))
+        frame = exported_table(table, Results(opened, runs, attributes, split), reveal=reveal)
     if frame.empty:
         log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
     if output is not None:
-        write_table(frame, Path(output).expanduser(), private=reveal or table == "replies")
+        write_table(frame, Path(output).expanduser(), private=reveal or TABLES[table].private)
     return frame
 
 

@@ -5,6 +5,7 @@ import pytest
 from privlabel import PrivlabelError
 from privlabel.core.images.folders import scan_folder
 from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.importing.labels import formats
 from privlabel.importing.labels.reading import labels_in_folder
 from privlabel.importing.labels.source import Setting
 from tests.importing.layouts import CLASSES, LAYOUTS, SPLIT, write_layout
@@ -34,6 +35,27 @@ def test_each_layout_is_found_and_read(tmp_path, name):
         for attribute, value in zip(labels.taxonomy.ids, row, strict=True)
     }
     assert read == {(image, name): int(name in own) for image, own in expected.items() for name in CLASSES}
+
+
+NEW_FORMAT = """
+from privlabel.importing.labels.statements import Record
+
+NAME, SUFFIXES = "arrows", (".arrows",)
+
+def read(source):
+    if source.path.suffix in SUFFIXES:
+        pairs = (line.split(" -> ") for line in source.path.read_text().splitlines())
+        return source.statements(Record(image, {"": [name]}) for image, name in pairs)
+"""
+
+
+def test_a_new_format_is_one_module(tmp_path, monkeypatch):
+    (tmp_path / "with_arrows.py").write_text(NEW_FORMAT)
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    monkeypatch.setattr(formats, "_formats", formats._formats.__wrapped__)
+    photos = touch(tmp_path / "photos", "a.jpg", "b.jpg")
+    (photos / "truth.arrows").write_text("a.jpg -> dog\nb.jpg -> cat\n")
+    assert found_in(photos).files[0].labels.tolist() == [[0, 1], [1, 0]]
 
 
 @pytest.mark.parametrize("name", ["voc", "vertex csv"])

@@ -13,20 +13,19 @@ from privlabel.core.images.folder_names import file_split, splits_by_folder
 from privlabel.core.images.keys import clean_key, loosest_form, match_keys
 from privlabel.core.messages import held_messages, log
 from privlabel.core.ratings.arrays import PRESENT
-from privlabel.core.tables.read import TABLE_SUFFIXES, faults_named
+from privlabel.core.tables.read import faults_named
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.text_files import read_text
 from privlabel.core.wording import some
 from privlabel.importing.labels.class_folders import read_class_folders
 from privlabel.importing.labels.class_names import with_class_names
-from privlabel.importing.labels.formats import read_known_format
+from privlabel.importing.labels.formats import has_known_suffix, read_known_format
 from privlabel.importing.labels.image_column import NoImageColumnError
 from privlabel.importing.labels.keys import NoMatchError, anchored
 from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import NotLabelsError, Statements
 from privlabel.importing.labels.tables import table_statements
 
-_SUFFIXES = (*TABLE_SUFFIXES, ".xml", ".manifest")
 _LIKELY = re.compile(r"label|annot|attr|class|instances|export|train|test|val")
 _UNLIKELY = re.compile(r"submission|predict|^votes|suspects|credit|licen[cs]e|readme|^taxonomy$")
 _MOST_TRIED = 100
@@ -96,7 +95,7 @@ def _of_folder(folder: Source, statements: Statements) -> Statements:
 
 
 def _could_be_labels(path: Path, folder: Source) -> bool:
-    if path.suffix.lower() not in _SUFFIXES or _UNLIKELY.search(path.stem.lower()):
+    if not has_known_suffix(path) or _UNLIKELY.search(path.stem.lower()):
         return False
     return path.stem.lower() == "labels" or loosest_form(clean_key(path.stem)) not in folder.setting.by_stem
 

@@ -1,11 +1,17 @@
-"""The layouts of tools and public datasets. A new one is a module here with a `read`, and needs no other change."""
+"""The layouts of tools and public datasets.
+
+A new one is a module here with `NAME` and `read`, and needs no other change. If its file has a suffix that no table
+has, the module lists that in `SUFFIXES`.
+"""
 
 import importlib
 import pkgutil
 from functools import cache
+from pathlib import Path
 from typing import Protocol, cast
 
 from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.tables.read import TABLE_SUFFIXES
 from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import Statements
 
@@ -23,8 +29,18 @@ def _formats() -> list[Format]:
     return [cast(Format, importlib.import_module(f"{__name__}.{name}")) for name in names]
 
 
+def _suffixes(layout: Format) -> tuple[str, ...]:
+    return getattr(layout, "SUFFIXES", ())
+
+
+def has_known_suffix(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in TABLE_SUFFIXES or any(suffix in _suffixes(layout) for layout in _formats())
+
+
 def read_known_format(source: Source) -> Statements | None:
-    for layout in _formats():
+    # Those that list its suffix go first, as the others would take it for a damaged table.
+    for layout in sorted(_formats(), key=lambda layout: source.path.suffix.lower() not in _suffixes(layout)):
         try:
             if statements := layout.read(source):
                 return statements

@@ -7,6 +7,7 @@ from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "CVAT for images"
+SUFFIXES = (".xml",)
 
 
 def read(source: Source) -> Statements | None:

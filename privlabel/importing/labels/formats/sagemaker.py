@@ -7,6 +7,7 @@ from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a SageMaker manifest"
+SUFFIXES = (".manifest",)
 
 
 def read(source: Source) -> Statements | None:

@@ -10,6 +10,7 @@ from privlabel.importing.labels.source import Source, read_xml
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "Pascal VOC"
+SUFFIXES = (".xml",)
 _CLASS_LIST = re.compile(r"(.+)_(train|val|trainval|test)")
 _ANSWERS = {"1": "yes", "-1": "no", "0": "unknown"}
 """0 marks an image whose only such objects are difficult."""
