@@ -31,12 +31,8 @@ def holm(p_values: Floats) -> Floats:
 def compare_runs(ratings: Ratings) -> pd.DataFrame:
     """For each pair of runs, the difference in mean F1-macro (a minus b), its interval and its test."""
     rows = [
-        (
-            ratings.runs[a].name,
-            ratings.runs[b].name,
-            *paired_test(ratings.labels, ratings.answers[a], ratings.answers[b]),
-        )
-        for a, b in combinations(range(len(ratings.runs)), 2)
+        (a.name, b.name, *paired_test(ratings.labels, answers_a, answers_b))
+        for (a, answers_a), (b, answers_b) in combinations(zip(ratings.runs, ratings.answers, strict=True), 2)
     ]
     frame = pd.DataFrame(rows, columns=_COLUMNS)
     return frame.assign(
@@ -58,20 +54,27 @@ def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, flo
         return 0, 0, np.nan, np.nan, np.nan, np.nan
     cells = np.ix_(images, attributes)
     per_image = np.stack([outcomes(shared[cells], answers[cells]) for answers in (a, b)], axis=1)
-    totals = per_image.sum(axis=0).astype(np.float64)
-    observed = float(_difference(totals))
+    observed = float(_difference(per_image.sum(axis=0)))
     low, high = difference_interval(per_image)
+    return int(attributes.sum()), len(per_image), observed, low, high, _swap_test(per_image)
 
+
+def _swap_test(per_image: Mask) -> float:
+    """The p-value, from (images, 2, attributes, 4) `outcomes`.
+
+    `scipy.stats.permutation_test` shuffles the images themselves, which at 80,000 takes over 20 seconds a pair of runs.
+    """
     random = np.random.default_rng(SEED)
+    totals = per_image.sum(axis=0).astype(np.float64)
+    observed = abs(_difference(totals))
     gain_of_a = (per_image[:, 1].astype(np.float32) - per_image[:, 0]).reshape(len(per_image), -1)
     as_extreme = 0
     for _ in range(PERMUTATIONS // _PERMUTATIONS_PER_BATCH):
         swaps = random.integers(2, size=(_PERMUTATIONS_PER_BATCH, len(per_image)), dtype=np.int8)
         moved = (swaps.astype(np.float32) @ gain_of_a).reshape(len(swaps), *totals.shape[1:])
         swapped = _difference(totals + np.stack([moved, -moved], axis=1))
-        as_extreme += int((np.abs(swapped) >= abs(observed) - 1e-12).sum())
-    p_value = (as_extreme + 1) / (PERMUTATIONS + 1)
-    return int(attributes.sum()), len(per_image), observed, low, high, p_value
+        as_extreme += int((np.abs(swapped) >= observed - 1e-12).sum())
+    return (as_extreme + 1) / (PERMUTATIONS + 1)
 
 
 def difference_interval(per_image: Mask) -> Interval:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import Positions
@@ -77,7 +78,4 @@ def _sorted_by_part(hashes: Hashes, shift: int) -> tuple[Positions, Hashes, Posi
 
 def _ranks(values: Positions) -> Positions:
     """How many equal values come before each."""
-    order = np.argsort(values, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
-    return ranks
+    return np.asarray(pd.Series(values).groupby(values).cumcount(), np.intp)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from privlabel.core.ratings.arrays import Floats
 from privlabel.evaluation.comparison import holm
@@ -24,15 +25,18 @@ _COLUMNS = [
 def sign_flip_test(differences: Floats) -> float:
     """Fisher's (1935) two-sided randomisation test for pairs. It is exact while up to 16 of them differ."""
     differing = differences[np.abs(differences) > 1e-12]
-    observed = abs(differing.sum()) - 1e-9
-    if 2 ** len(differing) <= _FLIPS:
-        flips = np.arange(2 ** len(differing))[:, None] >> np.arange(len(differing)) & 1
-        return float(np.mean(np.abs((1 - 2 * flips) @ differing) >= observed))
-    random = np.random.default_rng(SEED)
-    batches = (
-        random.choice([-1.0, 1.0], (_FLIPS_PER_BATCH, len(differing))) for _ in range(_FLIPS // _FLIPS_PER_BATCH)
+    if len(differing) < 2:
+        return 1.0
+    test = stats.permutation_test(
+        (differing,),
+        lambda flipped, axis: np.abs(flipped.sum(axis=axis)).round(9),  # Equal sums must not differ by rounding.
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=_FLIPS,
+        batch=_FLIPS_PER_BATCH,
+        rng=SEED,
     )
-    return (1 + sum(int((np.abs(signs @ differing) >= observed).sum()) for signs in batches)) / (1 + _FLIPS)
+    return float(test.pvalue)
 
 
 def difference_interval(differences: Floats) -> Interval:
@@ -56,16 +60,19 @@ def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
         for a, b in combinations(runs, 2):
             if a["model"] != b["model"] and a["condition"] != b["condition"]:
                 continue
-            both = cells.xs(a["run"]).join(cells.xs(b["run"]).add_suffix("_b"), how="inner")
+            both = cells.xs(a["run"]).add_suffix("_a").join(cells.xs(b["run"]).add_suffix("_b"), how="inner")
             if a["named"] != b["named"]:  # A model that was given the name cannot disclose it.
                 both = both[both.index.get_level_values("pii_type") != "name"]
+            if both.empty:
+                continue
             subjects = both.groupby("subject").mean()
             compares = "models" if a["condition"] == b["condition"] else "conditions"
-            for rate, column in _COMPARED.items() if len(subjects) else ():
-                first, second = (subjects[name].to_numpy(np.float64) for name in (column, f"{column}_b"))
+            for rate, column in _COMPARED.items():
+                first, second = subjects[[f"{column}_a", f"{column}_b"]].to_numpy(np.float64).T
                 gaps = first - second
-                estimates = first.mean(), second.mean(), gaps.mean(), *difference_interval(gaps), sign_flip_test(gaps)
-                records.append((experiment, compares, a["run"], b["run"], rate, len(gaps), *estimates))
+                means = first.mean(), second.mean(), gaps.mean()
+                pair = experiment, compares, a["run"], b["run"], rate, len(gaps)
+                records.append((*pair, *means, *difference_interval(gaps), sign_flip_test(gaps)))
     table = pd.DataFrame(records, columns=_COLUMNS).astype({"p_value": np.float64})
     corrected = table.groupby("experiment")["p_value"].transform(lambda p_values: holm(p_values.to_numpy()))
     return table.assign(p_corrected=corrected, real=corrected < LEVEL)

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,16 +19,17 @@ def replies(models, subjects=4):
     return table.assign(blocked=0, truncated=0, refused=refused * 1, verdict=np.where(refused, "refused", "no_pii"))
 
 
-def test_tier_tests_match_scipy():
+def test_tier_tests():
     table = replies(8)
     tests = (
         rates.tier_tests_table(table)
         .query("rate == 'refusal_rate'")
         .set_index(["test", "run", "tier_a", "tier_b"])["p_value"]
     )
-    by_subject = table.query("model == 0").groupby(["tier", "subject"])["refused"].mean()
-    exact = stats.permutation_test((by_subject["high"], by_subject["low"]), lambda a, b: a.mean() - b.mean())
-    assert tests["permutation", 0, "high", "low"] == pytest.approx(exact.pvalue, abs=0.03)
+    refusals = table.query("model == 0").groupby(["tier", "subject"])["refused"].sum()
+    pooled = refusals[["high", "low"]].tolist()
+    gaps = [abs(2 * sum(chosen) - sum(pooled)) for chosen in combinations(pooled, 4)]
+    assert tests["permutation", 0, "high", "low"] == pytest.approx(np.mean(np.array(gaps) >= gaps[0]), abs=0.03)
     by_model = table.pivot_table("refused", "model", "tier")
     assert tests["Friedman", "all", "all", "all"] == pytest.approx(
         stats.friedmanchisquare(*by_model.to_numpy().T).pvalue
@@ -43,12 +46,24 @@ def test_intervals_count_subjects_so_repeating_replies_does_not_narrow_them():
     assert once["refusal_rate_low"] < once["refusal_rate"] - 0.03
 
 
-def test_the_paired_test_matches_scipy():
-    gaps = np.random.default_rng(1).integers(-2, 4, 10) / 4
-    exact = stats.permutation_test((gaps,), np.mean, permutation_type="samples", n_resamples=np.inf)
-    assert comparing.sign_flip_test(gaps) == pytest.approx(exact.pvalue)
-    many = np.array([1.0] * 20 + [-1.0] * 9 + [0.0] * 5)
-    assert comparing.sign_flip_test(many) == pytest.approx(stats.binomtest(20, 29).pvalue, abs=0.004)
+def test_a_tier_of_one_subject_is_tested():
+    table = replies(1).query("tier == 'low' or subject == 'high0'")
+    refused = table["tier"] == "high"
+    table = table.assign(refused=refused * 1, verdict=np.where(refused, "refused", "no_pii"))
+    refusal, conditional = rates.tier_tests_table(table)["p_value"]
+    assert refusal == pytest.approx(1 / 5)
+    assert np.isnan(conditional)
+
+
+@pytest.mark.parametrize(("ahead", "behind", "tolerance"), [(1, 0, 0), (5, 5, 0), (8, 2, 1e-9), (20, 9, 0.004)])
+def test_with_differences_of_one_size_the_paired_test_is_the_sign_test(ahead, behind, tolerance):
+    gaps = np.array([0.1] * ahead + [-0.1] * behind + [0.0] * 5)
+    assert comparing.sign_flip_test(gaps) == pytest.approx(stats.binomtest(ahead, ahead + behind).pvalue, abs=tolerance)
+
+
+def test_the_paired_test_weighs_differences_by_their_size():
+    # Of the sums of 1, 2 and 4 under any signs, those as far from 0 as 5 are -7, -5, 5 and 7.
+    assert comparing.sign_flip_test(np.array([-0.1, 0.2, 0.4])) == 4 / 8
 
 
 @pytest.mark.parametrize("chances", [(0.0, 0.9, 0.1), (0.3, 0.2, 0.5)])
