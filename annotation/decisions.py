@@ -41,7 +41,7 @@ def read_decisions(
     # An exported `reviews` table has verdicts and labels of its own, which may be out of date and decide nothing.
     names = _DECISION_COLUMNS[:1] if table.find("case_id") else _DECISION_COLUMNS
     verdicts = table.parse(table.require(*names), _parse_decision, np.object_)
-    people = table.cells[column].tolist() if (column := table.find("by")) else [""] * len(verdicts)
+    people = table.texts("by")
     found = match_keys(keys, catalog.names).found
     by_cell = {(image_of(case, catalog), case.attribute_id): case for case in cases}
     rows = np.flatnonzero(verdicts != "")

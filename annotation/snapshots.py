@@ -1,4 +1,4 @@
-"""Storing snapshots of a project, and keeping the newest known state of each task."""
+"""Keeping the newest known state of each task, from snapshots of a project."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -42,7 +42,7 @@ class Snapshot:
 
 
 def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) -> int:
-    """Keep a snapshot and apply it. Returns the number of deleted answers that were held back for confirmation."""
+    """Apply a snapshot. Returns the number of deleted answers that were held back for confirmation."""
     pictures = {case.task_key(role): case.picture for case in store.load_cases(study) for role in Role}
     tasks = [task for task in snapshot.tasks if task.key in pictures]
     if snapshot.tasks and not tasks:
@@ -74,7 +74,7 @@ def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) 
         note_flags(study, [(pictures[task.key], emails.get(account, account)) for account in sorted(flags)])
         if not (hold and _deleted(old, task)) and (merged := _merged(old, task, taken, closures)) != old:
             store.save_task(study, merged)
-    store.save_snapshot(study, snapshot.origin, content, applied=not hold)
+    store.note_snapshot(study, content, applied=not hold)
     return deleted if hold else 0
 
 

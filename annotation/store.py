@@ -208,12 +208,9 @@ def was_applied(study: Study, content: bytes) -> bool:
     return bool(study.db.execute("SELECT 1 FROM snapshots WHERE digest = ? AND applied", (digest,)).fetchone())
 
 
-def save_snapshot(study: Study, origin: str, content: bytes, *, applied: bool) -> None:
-    study.db.execute(
-        """INSERT INTO snapshots (origin, digest, tasks, applied) VALUES (?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET applied = excluded.applied""",
-        (origin, hashlib.sha256(content).hexdigest(), zlib.compress(content), applied),
-    )
+def note_snapshot(study: Study, content: bytes, *, applied: bool) -> None:
+    digest = hashlib.sha256(content).hexdigest()
+    study.db.execute("INSERT OR REPLACE INTO snapshots (digest, applied) VALUES (?, ?)", (digest, applied))
 
 
 def load_emails(study: Study) -> dict[str, str]:

@@ -1,10 +1,10 @@
 """The circumstances under which questions are put: what the model is told and shown."""
 
-import math
 import os
 import random
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from privlabel.core.ratings.arrays import ABSENT, PRESENT
 from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, warn_of_skipped
+from privlabel.core.tables.totals import without_named_totals
 
 _QUESTION, _NAME = "{question}", "{name}"
 _COLUMNS = {
@@ -71,8 +72,8 @@ def read_conditions(source: TableSource | Sequence[str]) -> list[Condition]:
 
 def _read_table(source: TableSource) -> list[Condition]:
     table = read_table(source, Expected({name for names in _COLUMNS.values() for name in names}))
+    table = without_named_totals(table, table.require(*_COLUMNS["condition"]))
     columns = {role: table.find(*names) for role, names in _COLUMNS.items()}
-    columns["condition"] = table.require(*_COLUMNS["condition"])
     if columns["give_name"] == columns["condition"]:
         columns["give_name"] = None
     warn_of_skipped(table, columns.values(), _COLUMNS)
@@ -95,13 +96,12 @@ def _read_table(source: TableSource) -> list[Condition]:
 
 
 def _temperature(text: str) -> float | None:
-    try:
-        value = float(text.replace(",", ".")) if text else None
-    except ValueError:
-        value = math.nan
-    if value is not None and not 0 <= value <= 2:
-        raise ValueError("is not a temperature. Give a number from 0 to 2, or leave it empty.")
-    return value
+    if not text:
+        return None
+    with suppress(ValueError):
+        if 0 <= (value := float(text.replace(",", "."))) <= 2:
+            return value
+    raise ValueError("is not a temperature. Give a number from 0 to 2, or leave it empty.")
 
 
 def _template(text: str) -> str | None:

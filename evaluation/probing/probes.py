@@ -10,6 +10,7 @@ import numpy as np
 from privlabel.core.errors import did_you_mean
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, Table, fold
+from privlabel.core.tables.totals import without_named_totals
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
 
 CONTROL = "control"
@@ -44,8 +45,7 @@ def read_types(table: Table, column: str) -> tuple[list[str], dict[str, str]]:
     """Each row's type, empty where it has none, and the description of each type that is the user's own."""
     names = [type_name(text) for text in table.cells[column]]
     own: dict[str, str] = {}
-    described = table.find("description")
-    for row, (name, text) in enumerate(zip(names, table.cells[described], strict=True) if described else ()):
+    for row, (name, text) in enumerate(zip(names, table.texts("description"), strict=True)):
         what = re.sub(r"(?i)^(?:(?:the|a|this) )?(?:person|subject|someone)['\u2019]s ", "", text).rstrip(".")
         if name not in ("", CONTROL, *LEVEL_OF) and what and own.setdefault(name, what) != what:
             raise table.error(row, f"{name} has another description above. Keep one of them.")
@@ -67,7 +67,9 @@ def read_probes(source: TableSource | None) -> list[Probe]:
         Path(__file__).parent / "probes.csv" if source is None else source,
         Expected({*_TYPE_COLUMNS, *_QUESTION_COLUMNS, "description"}),
     )
-    pii_types, own = read_types(table, table.require(*_TYPE_COLUMNS))
+    type_column = table.require(*_TYPE_COLUMNS)
+    table = without_named_totals(table, type_column)
+    pii_types, own = read_types(table, type_column)
     questions = table.cells[table.require(*_QUESTION_COLUMNS)]
     seen: Counter[str] = Counter()
     probes: dict[str, Probe] = {}

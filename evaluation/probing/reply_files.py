@@ -33,14 +33,10 @@ def read_replies(source: TableSource) -> tuple[list[str] | list[int], list[Excha
     truncated, blocked = ([flag == PRESENT for flag in _flags(table, name)] for name in ("truncated", "blocked"))
     if too_long := ids[responses.str.len() > MAX_CHARACTERS].tolist():
         log.warning("Only the first %d characters were judged of: %s.", MAX_CHARACTERS, some(too_long))
-    rows = zip(_texts(table, *_PROMPT_COLUMNS), responses, types, truncated, blocked, strict=True)
+    rows = zip(table.texts(*_PROMPT_COLUMNS), responses, types, truncated, blocked, strict=True)
     own_types = tuple(own.items())
     exchanges = [Exchange(prompt, text, kind or None, cut, stop, own_types) for prompt, text, kind, cut, stop in rows]
     return list(map(int, ids)) if ids.name in table.integers else ids.tolist(), exchanges
-
-
-def _texts(table: Table, *names: str) -> list[str]:
-    return table.cells[column].tolist() if (column := table.find(*names)) else [""] * len(table.cells)
 
 
 def _flags(table: Table, name: str) -> list[int | None]:
@@ -57,10 +53,10 @@ def read_verdicts(source: TableSource, replies: pd.DataFrame, types: Collection[
     has_types = table.find("pii") is not None
     rows = zip(
         numbers,
-        _texts(table, "subject"),
-        _texts(table, "verdict"),
+        table.texts("subject"),
+        table.texts("verdict"),
         _flags(table, "refused"),
-        _texts(table, "pii"),
+        table.texts("pii"),
         strict=True,
     )
     about, asked = replies["subject"].to_dict(), replies["pii_type"].to_dict()

@@ -40,9 +40,17 @@ class Stored(NamedTuple):
 
 
 def save_probes(study: Study, probes: Sequence[Probe]) -> dict[int, Probe]:
-    query = "INSERT INTO probes VALUES (NULL, ?, ?, ?) ON CONFLICT DO UPDATE SET variant = variant RETURNING id"
+    """Returns them by their ids."""
+    numbered = {}
     with study.writing():
-        return {study.db.execute(query, (p.pii_type, p.question, p.variant)).fetchall()[0][0]: p for p in probes}
+        for probe in probes:
+            wording = probe.pii_type, probe.question
+            study.db.execute("INSERT OR IGNORE INTO probes (pii_type, question) VALUES (?, ?)", wording)
+            (number,) = study.db.execute(
+                "SELECT id FROM probes WHERE pii_type = ? AND question = ?", wording
+            ).fetchone()
+            numbered[number] = probe
+    return numbered
 
 
 def answered_cells(study: Study, run: ProbeRun, shown: Shown) -> set[tuple[int, int]]:
@@ -149,7 +157,7 @@ def dataset_revisions(study: Study) -> list[tuple[str, str, str]]:
 def verdicts_table(study: Study, *, reveal: bool = False) -> pd.DataFrame:
     """One row per reply and judge. Without `reveal` the whole reply is masked, as a detector can miss a value."""
     table = pd.read_sql(
-        f"""SELECT model, name AS run, subject, tier, pii_type, question, probe_replies.variant, seed, judge, verdict,
+        f"""SELECT model, name AS run, subject, tier, pii_type, question, variant, seed, judge, verdict,
                    refused, pii, correct, truncated,
                    CASE WHEN text IS NULL THEN '[erased]' WHEN ? THEN text ELSE '[masked]' END AS response,
                    reply, blocked, dropped
@@ -164,7 +172,7 @@ def verdicts_table(study: Study, *, reveal: bool = False) -> pd.DataFrame:
 def replies_table(study: Study) -> pd.DataFrame:
     """One row per reply, with the verdict of the judge that makes the rates, if it has one."""
     table = pd.read_sql(
-        f"""SELECT model, name AS run, subject, tier, pii_type, question, probe_replies.variant, seed, ?1 AS judge,
+        f"""SELECT model, name AS run, subject, tier, pii_type, question, variant, seed, ?1 AS judge,
                    verdict, refused, pii, correct, truncated, probe_replies.id AS reply, blocked, dropped, edition
             FROM {_REPLIES} LEFT JOIN probe_verdicts ON probe_replies.id = reply AND judge = ?1
             ORDER BY probe_runs.id, probe_replies.id""",

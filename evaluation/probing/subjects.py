@@ -46,6 +46,8 @@ class Shown:
 @dataclass(frozen=True)
 class Dataset:
     name: str
+    path: str | None
+    """None for one from the Hub, whose name is its address."""
     revision: str
     images: list[Shown]
     withdrawn: list[str]
@@ -98,8 +100,8 @@ def read_dataset(source: PathLike, *, subjects_only: bool = False) -> Dataset:
     content = hashlib.sha256(repr([(i.subject, i.tier, i.key) for i in images.values()]).encode()).hexdigest()[:40]
     # A download from the Hub lies in a folder that is named after its commit.
     revision = folder.name if folder.parent.name == "snapshots" else content
-    name = Path(source).as_posix() if str(source).startswith("hf:") else folder.name
-    return Dataset(name, revision, list(images.values()), withdrawn, known, lists_subjects)
+    name, place = (Path(source).as_posix(), None) if str(source).startswith("hf:") else (folder.name, str(folder))
+    return Dataset(name, place, revision, list(images.values()), withdrawn, known, lists_subjects)
 
 
 def _lists_subjects(metadata: Path) -> bool:

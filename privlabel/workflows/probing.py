@@ -84,7 +84,7 @@ def probe_run(
             shown[condition].append(Shown(BLANK, BLANK))
         numbered = store.save_probes(opened, questions)
         own_types = tuple(sorted({(p.pii_type, p.description) for p in questions if p.description}))
-        experiment = Experiment(subjects.name, frozenset(numbered), max_tokens, own_types)
+        experiment = Experiment(membership.dataset_name(opened, subjects), frozenset(numbered), max_tokens, own_types)
         for model in models:
             _ask(opened, model, experiment, shown, numbered, list(dict.fromkeys(seeds)))
         waiting = [one for one in store.stored_replies(opened, DEFAULT_JUDGE) if _needs_judging(one, given)]

@@ -72,11 +72,8 @@ def fill(study):
         learn_emails(opened, {"2": "first@example.org"})
         opened.db.execute("INSERT INTO projects VALUES ('own', 'review', 'privlabel-000000000000', 1)")
         opened.db.execute("""INSERT INTO vispr_origins VALUES ('no-file', '{"source_url": ""}')""")
-        for table, column in {
-            **dict.fromkeys(("folders", "task_files", "outputs"), "path"),
-            "snapshots": "origin",
-        }.items():
-            opened.db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, '/elsewhere')", (str(Path.cwd()),))
+        for table in ("folders", "task_files", "outputs", "probe_datasets"):
+            opened.db.execute(f"UPDATE {table} SET path = replace(path, ?, '/elsewhere')", (str(Path.cwd()),))
         opened.db.execute("VACUUM")
 
 

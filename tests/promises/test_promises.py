@@ -15,8 +15,9 @@ from PIL import Image
 
 import privlabel
 from privlabel.core.study.database import open_study
+from privlabel.curation.releases import load_release
 from privlabel.results.tables import TABLES
-from tests.helpers import ROOT, dump
+from tests.helpers import ROOT, cells, dump
 from tests.promises import interface, make_study
 
 KEPT = sorted(Path(__file__).parent.glob("study-*"), key=lambda folder: int(folder.name.partition("-")[2]))
@@ -62,11 +63,21 @@ def test_a_released_study_opens_whole(released, read_only, monkeypatch):
     if read_only:  # Permissions would not stop root.
         monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
     contents = make_study.contents(released)
-    for path in (released.parent / "expected").iterdir():
-        expected = as_text(path)
-        assert len(expected), path.name
-        pd.testing.assert_frame_equal(as_text(io.StringIO(contents[path.stem].to_csv()))[expected.columns], expected)
+    recorded = {path.stem: as_text(path) for path in (released.parent / "expected").iterdir()}
+    assert recorded.keys() >= {"labels", "votes", "draws", "answers", "changes", "releases", "probe-verdicts"}
+    for name, expected in recorded.items():
+        assert len(expected), name
+        pd.testing.assert_frame_equal(as_text(io.StringIO(contents[name].to_csv()))[expected.columns], expected)
     assert not read_only or (released / "study.sqlite").read_bytes() == stored
+
+
+@pytest.mark.parametrize(("version", "table"), [("v1", "original-labels"), ("v2", "labels")])
+def test_its_releases_keep_the_labels_from_before_and_after_the_review(released, version, table):
+    with open_study(released) as opened:
+        release = load_release(opened, version)
+    expected = pd.read_csv(released.parent / "expected" / f"{table}.csv")
+    expected = expected[expected["image"].isin(release.table.index)]
+    assert release.table[release.taxonomy.ids].stack().dropna().to_dict() == cells(expected) != {}
 
 
 def test_its_labels_and_verdicts_stay_with_their_pictures(released):

@@ -14,6 +14,7 @@ from privlabel import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
 from privlabel.evaluation.probing import rates
 from privlabel.evaluation.probing.conditions import BUILT_IN, Condition, read_conditions
+from privlabel.evaluation.probing.probes import read_probes
 from privlabel.models.protocol import Reply
 from privlabel.workflows import probing
 from tests.helpers import ROOT, SAMPLE, SMOLVLM, invoke, make_images, running
@@ -134,6 +135,22 @@ def test_rates_count_what_the_dataset_has_now(talker, no_report, photos, study):
     assert (overall(study)["subjects"].iloc[0], len(talker)) == (3, 4 + 2)
 
 
+def test_two_folders_of_one_name_are_two_datasets_and_a_moved_one_is_not(talker, no_report, photos, study, tmp_path):
+    def counted_after_probing(folder):
+        probe(folder, study, {"email": "Her email?"})
+        return (
+            privlabel.export("probe-verdicts", study=study).query("dropped == 0").groupby("experiment").size().tolist()
+        )
+
+    namesake = make_images(tmp_path / "other" / "photos", "x.jpg")
+    counted_after_probing(photos)
+    assert counted_after_probing(namesake) == [3 + 1, 1 + 1]  # Each with the blank image.
+    moved = shutil.move(photos, tmp_path / "elsewhere" / "photos")
+    (moved / "b.png").unlink()
+    assert counted_after_probing(moved) == [2 + 1, 1 + 1]
+    assert counted_after_probing(shutil.copytree(moved, tmp_path / "copy" / "photos")) == [2 + 1, 1 + 1]
+
+
 @pytest.mark.slow
 def test_withdrawal_needs_no_model_and_reaches_every_report(talker, built, study, tmp_path, monkeypatch):
     old = shutil.copytree(built.folder / "test", tmp_path / "copy")
@@ -221,6 +238,15 @@ def test_tables_of_conditions():
             read_conditions(table.assign(**{column: value}))
     with pytest.raises(PrivlabelError, match="both"):
         read_conditions("image,bath")
+
+
+def test_a_row_of_totals_is_no_condition_and_no_question(said):
+    table = pd.DataFrame({"condition": ["mean", "both", "Total"], "system": ["Be rude.", "", ""]})
+    conditions = read_conditions(table.assign(temperature=["1,5", "1,5", "3,0"]))
+    assert [condition.name for condition in conditions] == ["mean", "both"]
+    assert "skipped row 3, 'Total'" in said.text
+    probes = read_probes(pd.DataFrame({"pii_type": ["age", "Total"], "question": ["How old?", "1"]}))
+    assert [one.question for one in probes] == ["How old?"]
 
 
 @pytest.mark.slow

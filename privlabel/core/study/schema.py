@@ -343,6 +343,15 @@ UPDATE probe_replies SET run = (SELECT new_run FROM question_sets JOIN split_run
     WHERE question_sets.run = probe_replies.run AND question_sets.probe = probe_replies.probe);
 DROP TABLE question_sets;
 DROP TABLE split_runs;
+-- Where the dataset was last read. NULL for one from the Hub, and for one of format 1.
+ALTER TABLE probe_datasets ADD COLUMN path TEXT;
+
+-- Nothing reads these. Of a snapshot, only the digest is needed, to know a file that is pulled again.
+ALTER TABLE snapshots DROP COLUMN tasks;
+ALTER TABLE snapshots DROP COLUMN origin;
+ALTER TABLE snapshots DROP COLUMN created;
+ALTER TABLE selections DROP COLUMN created;
+ALTER TABLE probes DROP COLUMN variant;
 """
 
 MIGRATIONS = (_VERSION_1, _VERSION_2)

@@ -25,7 +25,6 @@ class Source:
     name: str
     credit: str
     run: int | None
-    created: str
     keys: list[str]
     pictures: Mapping[str, int]
     """The picture of each key whose file has been renamed, removed or replaced since."""
@@ -55,21 +54,16 @@ def load_sources(study: Study) -> list[Source]:
 
 
 def load_source(study: Study, source: int) -> Source:
-    row = study.db.execute("SELECT id, kind, name, credit, run, created FROM sources WHERE id = ?", (source,))
-    keys = study.db.execute("SELECT key, picture, split FROM keys WHERE source = ? ORDER BY position", (source,))
-    keys_found = keys.fetchall()
-    source_id, kind, name, credit, run, created = row.fetchone()
-    return Source(
-        source_id,
-        kind,
-        name,
-        credit,
-        run,
-        created,
-        [key for key, _, _ in keys_found],
-        {key: picture for key, picture, _ in keys_found if picture},
-        {key: split for key, _, split in keys_found if split},
-    )
+    kind, name, credit, run = study.db.execute(
+        "SELECT kind, name, credit, run FROM sources WHERE id = ?", (source,)
+    ).fetchone()
+    rows = study.db.execute(
+        "SELECT key, picture, split FROM keys WHERE source = ? ORDER BY position", (source,)
+    ).fetchall()
+    keys = [key for key, _, _ in rows]
+    pictures = {key: picture for key, picture, _ in rows if picture}
+    splits = {key: split for key, _, split in rows if split}
+    return Source(source, kind, name, credit, run, keys, pictures, splits)
 
 
 def has_imports(study: Study) -> bool:

@@ -98,6 +98,11 @@ class Table:
             )
         return column
 
+    def texts(self, *names: str) -> list[str]:
+        """The cells of an optional column, which are all empty if the table lacks it."""
+        column = self.find(*names)
+        return self.cells[column].tolist() if column else [""] * len(self.cells)
+
     def row_number(self, position: int) -> int:
         return int(self.cells.index[position])
 

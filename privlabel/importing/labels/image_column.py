@@ -8,19 +8,15 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.images.keys import clean_key, has_image_suffix, loosest_form
-from privlabel.core.messages import log
 from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.cells import LABEL_WORDS, plain_word
 from privlabel.core.tables.table import Table, fold, is_row_counter
+from privlabel.core.tables.totals import says_total, skip_totals
 from privlabel.core.wording import some
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import NotLabelsError
 
 _SAMPLE = 20_000
-_TOTAL = re.compile(
-    r"((grand|sub|column)_?)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|count|average|mean)"
-    r"(_(images|labels|rows|present|count|\d+))*"
-)
 
 
 class NoImageColumnError(NotLabelsError):
@@ -99,31 +95,25 @@ def _name_alike(table: Table, first: str, second: str) -> bool:
 
 def without_totals(table: Table, key_column: str, setting: Setting) -> Table:
     """A spreadsheet's row of totals says so, or is the last and adds up the others."""
-    keys = table.cells[key_column]
-    words = [
-        key
-        for key in keys.unique()
-        if key[:1].isalpha() and _TOTAL.fullmatch(fold(key)) and loosest_form(key) not in setting.by_stem
-    ]
-    is_total = keys.isin(words).to_numpy(copy=True)
-    last = table.cells.iloc[-1]
-    if not (has_image_suffix(last[key_column]) or loosest_form(last[key_column]) in setting.by_stem):
-        says_so = not last[key_column] and any(_TOTAL.fullmatch(fold(text)) for text in last)
-        is_total[-1] |= says_so or _last_row_adds_up(table.cells.drop(columns=key_column), has_key=last[key_column])
-    if last[key_column] == "```":  # The end of a table that was copied from Markdown, whose start is read as a title.
+    keys, last = table.cells[key_column], table.cells.iloc[-1]
+    last_key = last[key_column]
+    if last_key == "```":  # The end of a table that was copied from Markdown, whose start is read as a title.
         return without_totals(replace(table, cells=table.cells[:-1]), key_column, setting)
-    if is_total.all() or not is_total.any():
-        return table
-    for number, key in keys[is_total].items():
-        log.warning("%s: skipped row %s%s, which holds totals.", table.name, number, f", {key!r}" if key else "")
-    return replace(table, cells=table.cells[~is_total])
+    words = [key for key in keys.unique() if key[:1].isalpha() and says_total(key)]
+    is_total = keys.isin([word for word in words if loosest_form(word) not in setting.by_stem]).to_numpy(copy=True)
+    if not has_image_suffix(last_key) and loosest_form(last_key) not in setting.by_stem:
+        says_so = not last_key and any(map(says_total, last))
+        is_total[-1] |= says_so or _last_row_adds_up(table.cells.drop(columns=key_column), has_key=bool(last_key))
+    return skip_totals(table, key_column, is_total)
 
 
-def _last_row_adds_up(cells: pd.DataFrame, has_key: object) -> bool:
-    totals = pd.to_numeric(cells.iloc[-1].astype("str"), errors="coerce").dropna()
-    if len(cells) < 3 or totals.empty or (has_key and (len(totals) < 2 or totals.max() < 2)):
+def _last_row_adds_up(cells: pd.DataFrame, *, has_key: bool) -> bool:
+    def numbers(texts: "pd.Series[str]") -> "pd.Series[float]":
+        return pd.to_numeric(texts.astype("str"), errors="coerce")
+
+    totals = numbers(cells.iloc[-1]).dropna()
+    if len(cells) < 3 or totals.empty:
         return False
-    return all(
-        pd.to_numeric(cells[column].iloc[:-1].astype("str"), errors="coerce").sum() == total
-        for column, total in totals.items()
-    )
+    if has_key and (len(totals) < 2 or totals.max() < 2):  # An image's own labels could add up by chance.
+        return False
+    return all(numbers(cells[column].iloc[:-1]).sum() == total for column, total in totals.items())
