@@ -1,3 +1,4 @@
+# Written by `python -m scripts.generate`, from the functions' signatures and docstrings.
 from .core.errors import PrivlabelError as PrivlabelError
 from .workflows.auditing import audit as audit
 from .workflows.browsing import browse as browse

@@ -13,7 +13,7 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 import privlabel
-from privlabel.cli.main import app
+from privlabel.cli.app import make_app
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.system.files import cache_folder
@@ -36,7 +36,8 @@ def cli(*arguments, env=None, cwd=None):
 
 
 def invoke(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    words = list(map(str, arguments))
+    result = CliRunner().invoke(make_app(words), words, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

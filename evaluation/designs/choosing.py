@@ -36,23 +36,24 @@ class SelectionOptions(TypedDict, total=False):
     """How `review_push` chooses cases. None means the default."""
 
     selection: str | None
-    """'round' (the default), 'ranked', 'agreement', 'sample', 'unlabelled' or 'screen'."""
+    """(round|ranked|agreement|sample|unlabelled|screen) How cases are chosen; round by default."""
     attributes: Sequence[str] | None
     min_kappa: float | None
-    """Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
+    """(K) Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
     min_votes: int | None
     """How many models must disagree with the label; all by default."""
     budget: int | None
     """At most this many open tasks, controls included. For a round, as many as in the last, or 200."""
     random: float | None
-    """The share of a round that is drawn at random; 0.1 by default."""
+    """(SHARE) The share of a round that is drawn at random; 0.1 by default."""
     per_attribute: int | None
     """The size of a random sample: 50 by default, and 20 for 'unlabelled'."""
     seed: int | None
+    """The seed of the samples and controls; 0 by default."""
     controls: float | None
-    """The share of the tasks that are undisputed controls: 0.2, or none in a round, whose random part serves."""
+    """(SHARE) The share of undisputed controls: 0.2, or none in a round, whose random part serves."""
     exclude: Sequence[str] | None
-    """Leave out images with this content: 'nudity', 'documents' or attributes. A round keeps the last's."""
+    """(WHAT,WHAT) Leave out images of 'nudity', 'documents' or attributes. A round keeps the last's."""
 
 
 @dataclass(frozen=True)

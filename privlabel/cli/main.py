@@ -5,11 +5,9 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-
-from privlabel.cli import curating, importing, labelling, options, probing, results, review, runs, subjects
+from privlabel.cli.app import make_app
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import DISK_FULL
 
@@ -21,40 +19,6 @@ _DISK_FAULTS = {
     **dict.fromkeys((errno.ENAMETOOLONG, errno.ENOTDIR, errno.ELOOP), "Check the path"),
 }
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    # A pretty traceback would print local variables, which can hold private data.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog=options.example("sample", "audit sample --study my-study", "status --study my-study"),
-)
-app.add_typer(labelling.app)
-app.add_typer(results.app)
-app.add_typer(curating.app)
-app.add_typer(subjects.app, name="subjects")
-app.add_typer(probing.app, name="probe")
-app.add_typer(importing.app, name="import")
-app.add_typer(review.app, name="review")
-app.add_typer(runs.app, name="runs")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"privlabel {version('privlabel')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Find the privacy labels that people missed in an image dataset."""
-
 
 def main() -> None:
     # Each is None if the shell has closed it.
@@ -65,7 +29,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     try:
         try:
-            app(prog_name="privlabel")
+            make_app(sys.argv[1:])(prog_name="privlabel")
         finally:
             sys.stdout.flush()  # Left to Python's exit, a failure here would end in a traceback.
     except PrivlabelError as error:

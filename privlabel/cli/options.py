@@ -1,136 +1,117 @@
-"""Options that several commands share."""
+"""From a function's parameters to its command's arguments and options."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import BadParameter, Option
+from typer import BadParameter
 
-DEFAULT_STUDY = Path("study")
-
-
-def choices(*values: str) -> Callable[[], list[str]]:
-    """For shell completion. The functions check the value, so that Python callers get the same message."""
-    return lambda: list(values)
+from privlabel.workflows.declaring.reading import Function, Parameter
 
 
-Study = Annotated[Path, Option("--study", metavar="DIR", envvar="PRIVLABEL_STUDY", help="The study's folder.")]
-Taxonomy = Annotated[
-    Path | None, Option("--taxonomy", metavar="FILE", help="Your own attributes or wordings; see `taxonomy`.")
-]
-TableOutput = Annotated[
-    Path | None,
-    Option("--output", "-o", metavar="FILE", help=".csv, .tsv, .json, .jsonl, .parquet or .xlsx; else CSV on stdout."),
-]
-Attributes = Annotated[str | None, Option("--attributes", metavar="ID,ID", help="Only these attributes or groups.")]
-Columns = Annotated[
-    list[str] | None,
-    Option(
-        "--column",
-        metavar="ROLE=NAME",
-        help="Say which column is the image, attribute, label, labels, annotator or split. Repeat for more.",
-    ),
-]
-MinusOne = Annotated[
-    str | None,
-    Option(
-        "--minus-one",
-        metavar="absent|unknown",
-        help="What a label of -1 means; by default unknown where the file also has 0.",
-        autocompletion=choices("absent", "unknown"),
-    ),
-]
-Limit = Annotated[int | None, Option("--limit", metavar="N", help="Only the first N images.")]
-Split = Annotated[str | None, Option("--split", metavar="NAME", help="Only the images of this split or subset.")]
-Panel = Annotated[
-    str | None,
-    Option(
-        "--panel",
-        metavar="quick|small|paper",
-        help="A named panel; small by default. quick is the image encoders alone.",
-        autocompletion=choices("quick", "small", "paper"),
-    ),
-]
-Models = Annotated[
-    list[str] | None,
-    Option("--model", metavar="ID", help="A Hub id, a folder or ocr, in place of the default panel. Repeat for more."),
-]
-Device = Annotated[
-    str | None, Option("--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps; by default the best here.")
-]
-Dtype = Annotated[
-    str | None,
-    Option(
-        "--dtype",
-        metavar="NAME",
-        help="float32, bfloat16 or float16; by default what suits the device.",
-        autocompletion=choices("float32", "bfloat16", "float16"),
-    ),
-]
-Quantize = Annotated[
-    str | None,
-    Option(
-        "--quantize",
-        metavar="8bit|4bit",
-        help="Load the weights quantised, to fit a small GPU.",
-        autocompletion=choices("8bit", "4bit"),
-    ),
-]
-Server = Annotated[
-    str | None, Option("--server", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1.")
-]
-Concurrency = Annotated[
-    int | None, Option("--concurrency", metavar="N", help="Requests in flight to the server; 8 by default.")
-]
-Ray = Annotated[
-    str | None, Option("--ray", metavar="ADDRESS", help="Label on a Ray cluster: its address, auto, or local.")
-]
-Workers = Annotated[
-    int | None, Option("--workers", metavar="N", help="Model replicas on the cluster; by default one per GPU.")
-]
-Budget = Annotated[str | None, Option("--budget", metavar="TIME", help="Stop asking models after this long: 30m, 2h.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Estimate the questions, downloads, memory and time, and stop.")]
-Prompt = Annotated[
-    str | None,
-    Option(
-        "--prompt",
-        metavar="question|paper",
-        help="A short question (the default), or the paper's prompt.",
-        autocompletion=choices("question", "paper"),
-    ),
-]
-Resolution = Annotated[
-    int | None,
-    Option(
-        "--resolution", metavar="PIXELS", help="More detail for small print: 1024 or 2048. SmolVLM's default is 512."
-    ),
-]
-Calibrate = Annotated[bool, Option("--calibrate", help="Subtract each question's log-odds on a grey image.")]
-Preset = Annotated[
-    str | None,
-    Option(
-        "--preset",
-        metavar="paper",
-        help="The paper's method: sample a reply, then parse it.",
-        autocompletion=choices("paper"),
-    ),
-]
-Parser = Annotated[
-    str | None,
-    Option("--parser", metavar="self|rules|ID", help="What parses the preset's replies; the same model by default."),
-]
-Seed = Annotated[int | None, Option("--seed", metavar="N", help="The seed of the preset's sampling; 0 by default.")]
+@dataclass(frozen=True)
+class Option:
+    name: str
+    flags: list[str]
+    """An argument has none."""
+    help: str
+    type: Any = bool
+    metavar: str = ""
+    default: object = False
+    required: bool = False
+    repeats: bool = False
+    envvar: str | None = None
+    convert: Callable[[Any], object] | None = None
+    """From what was typed to what the function takes."""
 
 
-def column_roles(given: list[str] | None) -> dict[str, list[str]]:
+STUDY = Option("study", ["--study"], "The study's folder.", Path, "DIR", "study", envvar="PRIVLABEL_STUDY")
+_DRY_RUN = Option("dry_run", ["--dry-run"], "Estimate the questions, downloads, memory and time, and stop.")
+
+
+def options_of(function: Function) -> Iterator[Option]:
+    for parameter in function.parameters:
+        if parameter.name == "study" and parameter.required:
+            yield STUDY
+        elif not parameter.text.startswith("(Python only)"):
+            yield _option(parameter)
+        if "Literal[False]" in parameter.types:
+            yield Option(f"no_{parameter.name}", [f"--no-{parameter.name}"], f"Use no {parameter.name}.")
+    if "dry_run" in function.settings:
+        yield _DRY_RUN
+
+
+def _option(parameter: Parameter) -> Option:
+    brackets = re.match(r"\((.*?)\) ", parameter.text)
+    words = brackets[1].split() if brackets else []
+    text = parameter.text.removeprefix(brackets[0] if brackets else "")
+    flags = [word for word in words if word.startswith("-")] or _usual_flags(parameter)
+    kind, metavar = _TYPES.get(parameter.types[0], (str, "TEXT"))
+    metavar = next((word for word in words if word not in (*flags, "...")), metavar)
+    option = Option(parameter.name, flags, text, kind, metavar, parameter.default, parameter.required, "..." in words)
+    if isinstance(parameter.default, tuple):
+        option = replace(option, default=",".join(map(str, parameter.default)) or None)
+    if option.repeats and flags:
+        option = replace(option, help=f"{text} Repeat for more.")
+    if convert := next((_CONVERTERS[one] for one in parameter.types if one in _CONVERTERS), None):
+        option = replace(option, type=str, convert=convert)
+    return option
+
+
+def _usual_flags(parameter: Parameter) -> list[str]:
+    name = parameter.name.replace("_", "-")
+    if parameter.positional:
+        return []
+    if parameter.types[0] == "bool" and parameter.default is not False:
+        return [f"--{name}/--no-{name}"]
+    return ["--output", "-o"] if name == "output" else [f"--{name}"]
+
+
+def _whole_numbers(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() and len(part) < 12 for part in text.split(",")):
+        raise BadParameter("write it like 0,42,666.")
+    return [int(part) for part in text.split(",")]
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise BadParameter("write it like 5000,200.") from None
+
+
+def _numbers_by_name(texts: list[str]) -> int | dict[str, int]:
+    parts = [text.rpartition("=") for text in texts]
+    if not all(number.isdecimal() and (name or len(parts) == 1) for name, _, number in parts):
+        raise BadParameter("give one number, or a name and a number each time, such as human=6.")
+    numbers = {name: int(number) for name, _, number in parts}
+    return numbers.get("", numbers)
+
+
+def _column_roles(texts: list[str]) -> dict[str, list[str]]:
     roles: dict[str, list[str]] = {}
-    for role, _, name in (text.partition("=") for text in given or ()):
+    for text in texts:
+        role, _, name = text.partition("=")
         if not name:
-            raise BadParameter("write a role and a name, such as image=Scan.", param_hint="--column")
+            raise BadParameter("write a role and a name, such as image=Scan.")
         roles.setdefault(role.strip().lower(), []).append(name.strip())
     return roles
 
 
-def example(*commands: str) -> str:
-    """The closing lines of a command's help."""
-    return "\n\n".join(f"Example: privlabel {command}" for command in commands)
+# By the first member of a parameter's union. Any other is given the text as it was typed.
+_TYPES: dict[str, tuple[type, str]] = {
+    "bool": (bool, ""),
+    "int": (int, "N"),
+    "float": (float, "N"),
+    "PathLike": (Path, "FILE"),
+    "TableSource": (Path, "FILE"),
+    "TaxonomySource": (Path, "FILE"),
+}
+_CONVERTERS: dict[str, Callable[[Any], object]] = {
+    "Sequence[int]": _whole_numbers,
+    "Sequence[float]": _numbers,
+    "Mapping[str, int]": _numbers_by_name,
+    "ColumnRoles": _column_roles,
+}

@@ -25,13 +25,6 @@ def require_choice(what: str, value: str, choices: Collection[str]) -> None:
         )
 
 
-def require_keywords(given: Iterable[str], known: Collection[str]) -> None:
-    """Do for **options what Python does for named parameters."""
-    for name in given:
-        if name not in known:
-            raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, known)}")
-
-
 def first_line(error: BaseException) -> str:
     """The gist of a library's exception, to quote in our own message."""
     lines = str(error).strip().splitlines()

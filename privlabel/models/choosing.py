@@ -21,17 +21,17 @@ class ModelOptions(TypedDict, total=False):
     """Which models run, and where. None means the default."""
 
     panel: str | None
-    """'small' (the default), 'paper', or 'quick' for the image encoders alone."""
+    """(quick|small|paper) A named panel; small by default. quick is the image encoders alone."""
     models: Sequence[str] | None
-    """Hub ids or folders, in place of the panel unless one is named."""
+    """(--model ID ...) A Hub id, a folder, a server's model or ocr, in place of a panel that is not named."""
     resolution: int | None
-    """The longer side in pixels. The default is 512 for SmolVLM and 1024 for others."""
+    """(PIXELS) The longer side: 512 by default for SmolVLM, and 1024 for others. More shows small print."""
     device: str | None
     dtype: str | None
+    """(float32|bfloat16|float16) By default what suits the device."""
     quantize: str | None
-    """'8bit' or '4bit', with bitsandbytes."""
+    """(8bit|4bit) Load the weights quantised, with bitsandbytes, to fit a small GPU."""
     server: str | None
-    """The address of an OpenAI-compatible server, on which `models` are then names."""
     concurrency: int | None
     """Requests in flight to the server; 8 by default."""
 

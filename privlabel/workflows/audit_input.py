@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -22,8 +23,9 @@ from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_name
 from privlabel.core.system.files import PathLike
+from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.files import TaxonomySource, is_about_privacy, vispr_taxonomy
+from privlabel.core.taxonomy.files import is_about_privacy, vispr_taxonomy
 from privlabel.core.wording import some
 from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.image_collections import Collection
@@ -34,6 +36,16 @@ from privlabel.importing.labels.statements import NotLabelsError
 from privlabel.importing.vote_files import Votes, read_votes
 from privlabel.workflows.image_input import gather_images, inspect_images
 from privlabel.workflows.importing import ColumnRoles, read_context
+from privlabel.workflows.run_settings import LabelOptions
+
+
+class AuditOptions(LabelOptions, total=False):
+    """The options of `audit`. None means the default."""
+
+    labels: TableSource | Data | Literal[False] | None
+    """Human labels; by default those that come with the images."""
+    columns: ColumnRoles | None
+    minus_one: str | None
 
 
 @dataclass(frozen=True)
@@ -49,20 +61,11 @@ class AuditInput:
 
 
 def read_audit_input(
-    folder: PathLike | Data,
-    *,
-    study: PathLike,
-    store: Path,
-    labels: Data,
-    votes: Data = None,
-    attributes: Sequence[str] | None,
-    taxonomy: TaxonomySource | None,
-    columns: ColumnRoles | None,
-    minus_one: str | None,
-    limit: int | None,
-    split: str | None,
+    folder: PathLike | Data, study: PathLike, store: Path, options: AuditOptions, votes: Data = None
 ) -> AuditInput:
     """`store` is for images that are in no file of their own."""
+    labels, taxonomy = options.get("labels"), options.get("taxonomy")
+    attributes, split = options.get("attributes"), options.get("split")
     if isinstance(folder, str | os.PathLike):
         folder = fetch_dataset(folder)
         if taxonomy is None and read_manifest(folder).get("kind") == "release" and not _has_taxonomy(study):
@@ -71,7 +74,7 @@ def read_audit_input(
     given = gather_images(folder, store)
     images = given.images
     places = {key: images.root / path for key, path in zip(images.keys, images.paths, strict=True)}
-    setting = replace(context.setting(columns, minus_one), images=places)
+    setting = replace(context.setting(options.get("columns"), options.get("minus_one")), images=places)
     read = None
     if isinstance(labels, str) and given.table is not None and labels in given.table:
         read = read_labels(given.table, replace(setting, columns={**setting.columns, "label": [labels]}))
@@ -91,7 +94,8 @@ def read_audit_input(
         _require_distinct_paths(images, context.files)
     selected = images if split is None else _images_of_split(images, split, files, study)
     positions = chosen.select(attributes)
-    return AuditInput(chosen, positions, images, inspect_images(selected, context.files, limit), files, imported)
+    inspections = inspect_images(selected, context.files, options.get("limit"))
+    return AuditInput(chosen, positions, images, inspections, files, imported)
 
 
 def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 import pandas as pd
 
@@ -19,47 +19,43 @@ from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import set_panel
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
-from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.importing.arrays import Data
-from privlabel.workflows.audit_input import read_audit_input
+from privlabel.workflows.audit_input import AuditOptions, read_audit_input
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.image_input import store_images
-from privlabel.workflows.importing import ColumnRoles, store_labels, store_votes, warn_of_unmatched_keys
+from privlabel.workflows.importing import store_labels, store_votes, warn_of_unmatched_keys
 from privlabel.workflows.labelling import label_runs
 from privlabel.workflows.reporting import write_report
-from privlabel.workflows.run_settings import LabelOptions, Plan, planned_runs
+from privlabel.workflows.run_settings import Plan, planned_runs
 from privlabel.workflows.summary import Summary
 
 
+@command("audit", dry_run="estimate")
 def audit(
     folder: PathLike | Data,
     *,
     study: PathLike,
-    labels: TableSource | Data | Literal[False] | None = None,
     votes: TableSource | Data | None = None,
-    attributes: Sequence[str] | None = None,
-    taxonomy: TaxonomySource | None = None,
-    columns: ColumnRoles | None = None,
-    minus_one: str | None = None,
-    limit: int | None = None,
-    split: str | None = None,
-    **options: Unpack[LabelOptions],
+    **options: Unpack[AuditOptions],
 ) -> Summary:
-    """Ask a panel of models about every image in a folder, and write `report.html` in the study.
+    """Ask a panel of models about a folder of images, and write a report. Repeat it to resume.
 
-    `folder` can be a release, also as `hf://datasets/OWNER/NAME`; or a list of images or paths, a DataFrame or a
-    `datasets.Dataset`, and `labels` and `votes` can then be arrays in that order.
-    Without `labels`, those that come with the images are used; False uses none. `columns` and `minus_one` are as in
-    `import_labels`. `votes` join the panel, and with `models=[]` they are all of it.
-    The report is first written once the encoders have seen every image, and again after each block of votes.
-    `limit` takes the first images by path. Calling it again computes only what is missing.
+    `folder` can also be a list of images or paths, a DataFrame or a `datasets.Dataset`, and `labels` and `votes` can
+    then be arrays in that order. `labels=False` uses none. The report is `report.html` in the study. It is first
+    written once the encoders have seen every image, and again after each block of votes.
+
+    Args:
+        folder: (FOLDER) The images, in subfolders too; or a release, also as hf://datasets/OWNER/NAME.
+        votes: (Python only) Votes made elsewhere. They join the panel, and with `models=[]` they are all of it.
+
+    Examples:
+        privlabel audit photos --labels labels.csv --study my-study
     """
     if study_exists(study):
         with labelling_lock(study):
             pass  # Refuse a busy study now, before any model is downloaded.
-    given = read_audit_input(
-        folder, study=study, store=Path(study).expanduser() / STUDY_IMAGES_FOLDER, labels=labels, votes=votes,
-        attributes=attributes, taxonomy=taxonomy, columns=columns, minus_one=minus_one, limit=limit, split=split,
-    )  # fmt: skip
+    given = read_audit_input(folder, study, Path(study).expanduser() / STUDY_IMAGES_FOLDER, options, votes)
+    split = options.get("split")
     planning = (
         nullcontext(Plan([], [], math.inf)) if given.votes and options.get("models") == [] else planned_runs(options)
     )

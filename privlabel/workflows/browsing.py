@@ -18,6 +18,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.viewer.app import Viewer, make_app
 from privlabel.viewer.gallery import load_gallery
 from privlabel.viewer.search import TextSearch
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.display import Displayed
 from privlabel.workflows.review.withhold import name_outdated_releases
 from privlabel.workflows.withholding import enforce_withholding
@@ -43,9 +44,19 @@ class _Unlogged(WSGIRequestHandler):
         """Addresses hold the token, and what was searched for."""
 
 
+@command("browse")
 @contextmanager
 def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
-    """Serve the study's images on loopback for the length of a `with` block. Port 0 takes a free one."""
+    """Look through the images in a browser, until Ctrl-C: filter, search, correct and withhold.
+
+    In Python, it serves them for the length of a `with` block.
+
+    Args:
+        port: On 127.0.0.1; 0 takes a free one.
+
+    Examples:
+        privlabel browse --study my-study
+    """
     with ExitStack() as stack:
         try:
             listener = stack.enter_context(socket.create_server((_LOOPBACK, port), backlog=128))

@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 import pandas as pd
 from PIL import Image
 
-from privlabel.core.errors import PrivlabelError, require_keywords
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.loader import UnreadableImageError, load_image
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.ratings.run_settings import Embedded
@@ -20,9 +20,7 @@ from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import runs_with
 from privlabel.core.study.votes import asked_wordings
 from privlabel.core.system.files import PathLike
-from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.attributes import Attribute
-from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.small_print import detail_of
@@ -32,10 +30,11 @@ from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes
 from privlabel.models.choosing import LocalEncoder, Model, Weights, model_names
 from privlabel.models.ocr import OCR, RESOLUTION, TextReader, ocr_engine
 from privlabel.models.panels import ENCODERS
-from privlabel.workflows.audit_input import read_audit_input
+from privlabel.workflows.audit_input import AuditOptions, read_audit_input
+from privlabel.workflows.declaring.decorators import public
 from privlabel.workflows.display import Displayed
 from privlabel.workflows.image_input import check_limit
-from privlabel.workflows.importing import ColumnRoles, read_context
+from privlabel.workflows.importing import read_context
 from privlabel.workflows.labelling import usable_files
 from privlabel.workflows.run_settings import LabelOptions, VotingPlan, functions_of, plan_runs
 
@@ -67,46 +66,26 @@ class Estimate(Displayed):
         )
 
 
-def estimate(
-    folder: PathLike | Data | None = None,
-    *,
-    study: PathLike,
-    labels: TableSource | Data | Literal[False] | None = None,
-    attributes: Sequence[str] | None = None,
-    taxonomy: TaxonomySource | None = None,
-    columns: ColumnRoles | None = None,
-    minus_one: str | None = None,
-    limit: int | None = None,
-    split: str | None = None,
-    **options: Unpack[LabelOptions],
-) -> Estimate:
-    """Estimate an `audit` of `folder`, or without one a `label`. It downloads no model, and stores nothing.
+@public
+def estimate(folder: PathLike | Data | None = None, *, study: PathLike, **options: Unpack[AuditOptions]) -> Estimate:
+    """Estimate an `audit` or a `label`. It downloads no model, and stores nothing.
 
     The time is from a short trial in this process, so divide it by the number of any Ray workers.
+
+    Args:
+        folder: That of an `audit`. Without one, it estimates a `label`.
     """
-    require_keywords(options, LabelOptions.__annotations__)
     if functions_of(options):
         raise PrivlabelError("The time of a function cannot be estimated. Leave it out of `models`.")
     with tempfile.TemporaryDirectory() as scratch:
         if folder is None:
-            check_limit(limit)
-            asked = read_context(study, taxonomy).taxonomy
-            chosen = [asked[position] for position in asked.select(attributes)]
+            check_limit(limit := options.get("limit"))
+            asked = read_context(study, options.get("taxonomy")).taxonomy
+            chosen = [asked[position] for position in asked.select(options.get("attributes"))]
             with open_study(study) as opened:
-                files = [file.image for file in usable_files(opened, split, limit) if file.image]
+                files = [file.image for file in usable_files(opened, options.get("split"), limit) if file.image]
         else:
-            given = read_audit_input(
-                folder,
-                study=study,
-                store=Path(scratch),
-                labels=labels,
-                attributes=attributes,
-                taxonomy=taxonomy,
-                columns=columns,
-                minus_one=minus_one,
-                limit=limit,
-                split=split,
-            )
+            given = read_audit_input(folder, study, Path(scratch), options)
             chosen = [given.taxonomy[position] for position in given.attributes]
             files = [
                 ImageFile(given.images.root / one.path, one.sha256) for one in given.inspections if not one.problem

@@ -15,8 +15,10 @@ from privlabel.core.tables.write import check_suffix, write_table, write_templat
 from privlabel.core.taxonomy.files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
 from privlabel.results.results import Results
 from privlabel.results.tables import TABLES, exported_table
+from privlabel.workflows.declaring.decorators import command
 
 
+@command("export", always={"compact": True}, choices=TABLES)
 def export(
     table: str,
     *,
@@ -26,27 +28,22 @@ def export(
     attributes: Sequence[str] | None = None,
     split: str | None = None,
     reveal: bool = False,
+    compact: bool = False,
 ) -> pd.DataFrame:
-    """Return one of the tables in docs/reference.md, and write it if `output` is given.
+    """Print or write one of the study's tables.
 
-    Tables cover the panel unless `runs` are named. An undefined statistic is NaN, never 0.
-    Replies to probes are masked unless `reveal`.
+    An undefined statistic is NaN, never 0.
+
+    Args:
+        table: (TABLE) labels, votes, metrics, agreement, pairs, suspects, reviews and more. A wrong name lists them
+            all.
+        runs: (--run NAME ...) In place of the panel.
+        reveal: Show the raw replies in probe-verdicts, which are otherwise masked.
+        compact: (Python only) Repeated text as categories: a fraction of the memory, but awkward to work with.
+
+    Examples:
+        privlabel export suspects --study my-study --output suspects.xlsx
     """
-    frame = compact_table(**locals())
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
-
-
-def compact_table(
-    table: str,
-    *,
-    study: PathLike,
-    output: PathLike | None,
-    runs: Sequence[str] | None,
-    attributes: Sequence[str] | None,
-    split: str | None,
-    reveal: bool,
-) -> pd.DataFrame:
-    """`export`, with repeated text as categories: a fraction of the memory, but awkward to work with."""
     require_choice("table", table, TABLES)
     with open_study(study) as opened, opened.reading():
         if output is not None:
@@ -56,13 +53,19 @@ def compact_table(
         log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
     if output is not None:
         write_table(frame, Path(output).expanduser(), private=reveal or TABLES[table].private)
-    return frame
+    return frame if compact else frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
 
 
+@command("taxonomy")
 def taxonomy(*, study: PathLike | None = None, output: PathLike | None = None, wordings: bool = False) -> pd.DataFrame:
-    """The built-in taxonomy, or a study's, as a template to edit and give back as `taxonomy=`.
+    """List the attributes. Edit the table, and give it back with --taxonomy.
 
-    `wordings` keeps only the columns that reword the built-in attributes.
+    Args:
+        study: (DIR) A study's taxonomy, in place of the built-in one.
+        wordings: Only the columns that reword the built-in attributes.
+
+    Examples:
+        privlabel taxonomy --wordings --output wordings.csv
     """
     attributes = vispr_taxonomy()
     if study is not None:

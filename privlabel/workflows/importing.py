@@ -33,6 +33,7 @@ from privlabel.importing.label_files import LabelFile
 from privlabel.importing.labels.reading import read_labels
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.vote_files import ImportedRun, Votes, read_votes
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.image_input import gather_images, inspect_images, read_changed_files, store_images
 from privlabel.workflows.summary import Summary, summarise
 from privlabel.workflows.withholding import enforce_withholding
@@ -40,10 +41,17 @@ from privlabel.workflows.withholding import enforce_withholding
 ColumnRoles = Mapping[str, str | Sequence[str]]
 
 
+@command("import images")
 def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None = None) -> Summary:
-    """Add the images in a folder and its subfolders, or those of a list, a DataFrame or a `datasets.Dataset`.
+    """Add the images in a folder and its subfolders, or re-point the study to a moved one.
 
-    Importing a moved folder re-points the study to it.
+    `folder` can also be a list of images or paths, a DataFrame or a `datasets.Dataset`.
+
+    Args:
+        folder: (FOLDER) The images.
+
+    Examples:
+        privlabel import images photos --study my-study
     """
     known = read_context(study, None).files
     images = gather_images(folder, Path(study).expanduser() / STUDY_IMAGES_FOLDER).images
@@ -54,6 +62,7 @@ def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None
         return _after_import(opened)
 
 
+@command("import labels")
 def import_labels(
     labels: TableSource | Data,
     *,
@@ -65,13 +74,19 @@ def import_labels(
     minus_one: str | None = None,
     images: Iterable[PathLike] | None = None,
 ) -> Summary:
-    """Add labels from a file or a folder in any layout of docs/formats.md, a DataFrame or an array.
+    """Add human labels: a table in any shape, COCO, VOC, YOLO, class folders, or the export of a labelling tool.
 
-    Where the study has a label already, the new one wins, and an edited file replaces its earlier edition.
-    `corrections` outrank all labels, and leave the originals as they are.
-    `replace` sets all earlier labels aside, or all earlier corrections.
-    `columns` names columns by role, such as {"image": "Scan"}. `minus_one` is 'absent' or 'unknown'.
-    `images` names the rows of an array. No image files are needed.
+    `labels` can also be a DataFrame or an array, and `columns` is such as {"image": "Scan"}. Where the study has a
+    label already, the new one wins, and an edited file replaces its earlier edition. No image files are needed.
+
+    Args:
+        labels: A table, a labelling tool's export or a dataset's folder; - for stdin.
+        replace: Set all earlier labels, or corrections, aside.
+        corrections: Record these as changes, which outrank all labels, and keep the originals.
+        images: (Python only) The names of an array's rows.
+
+    Examples:
+        privlabel import labels labels.csv --study my-study
     """
     context = read_context(study, taxonomy)
     setting = context.setting(columns, minus_one)
@@ -91,6 +106,7 @@ def import_labels(
         return _after_import(opened)
 
 
+@command("import votes")
 def import_votes(
     votes: TableSource | Data,
     *,
@@ -99,9 +115,17 @@ def import_votes(
     model: str | None = None,
     images: Iterable[PathLike] | None = None,
 ) -> Summary:
-    """Add votes made elsewhere: the columns of `export votes`, or a column of probabilities for each attribute.
+    """Add votes made elsewhere: `image, attribute, model, p_present`, or a column of probabilities per attribute.
 
-    Their runs join the panel. `model` names the model where the table does not, and `images` the rows of an array.
+    `votes` can also be a DataFrame or an array. Their runs join the panel.
+
+    Args:
+        votes: CSV, TSV, JSON, JSON Lines, xlsx or Parquet; - for stdin.
+        model: (NAME) The model, where the table does not name it.
+        images: (Python only) The names of an array's rows.
+
+    Examples:
+        privlabel import votes predictions.csv --study my-study
     """
     context = read_context(study, taxonomy)
     table = as_table(votes, "Votes", images, context.class_names)

@@ -17,7 +17,6 @@ from privlabel.core.study.runs import find_runs, join_panel
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions, set_questions
 from privlabel.core.system.files import PathLike
-from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import calling_rater
 from privlabel.evaluation.raters.embedding import EmbeddingRater
@@ -27,6 +26,7 @@ from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.voting import VotingRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
 from privlabel.models.choosing import ModelOptions, choose_text_model
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.importing import read_context
 from privlabel.workflows.run_finding import encoder_run, voting_run
@@ -34,21 +34,18 @@ from privlabel.workflows.run_settings import BUILT_IN_PARSERS, LabelOptions, Pla
 from privlabel.workflows.summary import Summary, summarise
 
 
-def label(
-    *,
-    study: PathLike,
-    attributes: Sequence[str] | None = None,
-    taxonomy: TaxonomySource | None = None,
-    limit: int | None = None,
-    split: str | None = None,
-    **options: Unpack[LabelOptions],
-) -> Summary:
-    """Ask models about the study's images, computing only the missing votes. Their runs join the panel."""
-    check_limit(limit)
+@command("label", dry_run="estimate")
+def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
+    """Ask models about a study's images. Only missing votes are computed, and the runs join the panel.
+
+    Examples:
+        privlabel label --study my-study --prompt paper
+    """
+    check_limit(limit := options.get("limit"))
     with open_study(study) as opened, labelling_lock(study):
-        context = read_context(study, taxonomy)
-        chosen = context.taxonomy.select(attributes)
-        files = usable_files(opened, split, limit)
+        context = read_context(study, options.get("taxonomy"))
+        chosen = context.taxonomy.select(options.get("attributes"))
+        files = usable_files(opened, options.get("split"), limit)
         if not files:
             raise PrivlabelError(f"{study} has no images to label. Add them with `privlabel import images FOLDER`.")
         if not any(file.location.exists() for file in files):
@@ -62,10 +59,16 @@ def label(
         return summarise(opened)
 
 
+@command("runs reparse")
 def runs_reparse(run: str, *, study: PathLike, parser: str, device: str | None = None) -> Summary:
-    """Parse a sampled run's stored replies with 'rules', 'self' or another model. No image is needed.
+    """Parse a run's stored replies again, as a new run that takes its place in the panel. No image is needed.
 
-    The result is a new run, which takes the model's place in the panel.
+    Args:
+        run: (RUN) A run of --preset paper.
+        parser: (self|rules|ID) What parses the replies: the same model, rules, or another model.
+
+    Examples:
+        privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study
     """
     with open_study(study) as opened, labelling_lock(study):
         [origin] = find_runs(opened, [run])

@@ -23,16 +23,20 @@ from privlabel.importing.arrays import Data, array_frame, as_table, is_array
 from privlabel.importing.labels.reading import read_labels
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.vote_files import read_votes
+from privlabel.workflows.declaring.decorators import public
 
 
+@public
 def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[str] | None = None) -> pd.DataFrame:
     """Rank labels by how likely they are to be wrong, given a model's out-of-sample probabilities.
 
-    `labels` has a class, a list of classes or a row of 0 and 1 for each image, and `probabilities` a row with a column
-    for each class. Either can also be a table that names its images. `classes` names an array's columns.
-
     Returns `image, attribute, label, suggested, p_error, likely_error`, likeliest error first. `image` is the row's
     position where arrays are given. With one class per image there is one row per image, and no `attribute`.
+
+    Args:
+        labels: A class, a list of classes or a row of 0 and 1 for each image; or a table that names its images.
+        probabilities: A row for each image, with a column for each class; or a table that names its images.
+        classes: The names of an array's columns.
     """
     names = _class_names(labels, probabilities, None if classes is None else as_list(classes, ","))
     rows = _rows(labels, probabilities)

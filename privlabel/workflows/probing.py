@@ -1,5 +1,6 @@
 """Probing models for disclosure of personal information."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
+from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import to_fields
 from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
@@ -26,6 +27,7 @@ from privlabel.evaluation.probing.reply_files import read_replies, read_verdicts
 from privlabel.evaluation.probing.subjects import BLANK, Dataset, Known, Shown, read_dataset, read_known, shown_under
 from privlabel.models.choosing import Model, ModelOptions, choose_models, choose_text_model
 from privlabel.report.sections.probing import remove_from_page
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.reporting import write_report
 from privlabel.workflows.summary import Summary
@@ -34,12 +36,13 @@ _TOKENS, _BENCHMARK_TOKENS = 1024, 20
 _IMPORTED = "imported:"
 
 
+@command("probe run")
 def probe_run(
     dataset: PathLike,
     *,
     study: PathLike,
     probes: TableSource | None = None,
-    conditions: TableSource | Sequence[str] | None = None,
+    conditions: Sequence[str] | TableSource | None = None,
     known: TableSource | None = None,
     preset: str | None = None,
     seeds: Sequence[int] = (0, 42, 666),
@@ -48,13 +51,20 @@ def probe_run(
     limit: int | None = None,
     **options: Unpack[ModelOptions],
 ) -> Summary:
-    """Ask models about the subjects of a dataset, judge the replies and write the report. Repeat it to resume.
+    """Ask models about subjects, judge the replies and write the report. Repeat it to resume.
 
-    `dataset` is a folder or `hf://datasets/OWNER/NAME`. `conditions` is a table, or some of 'image' (the default),
-    'name' and 'both'. `known` is the `names.csv` that `subjects_build` keeps. The preset 'pii-visbench' asks only the
-    plain questions, for 20 tokens. `limit` takes the first images.
+    Args:
+        dataset: (DATASET) A subjects dataset, hf://datasets/OWNER/NAME, or synthetic faces.
+        probes: Your own questions: pii_type, question.
+        conditions: (FILE|NAMES) A table of conditions, or some of image,name,both; image by default.
+        preset: (pii-visbench) The benchmark's settings: only the plain questions, for 20 tokens.
+        seeds: (N,N) Each question is asked once with each.
+        max_tokens: Per reply; 1024 by default.
+        paraphrases: Ask each question in three wordings.
+
+    Examples:
+        privlabel probe run my-subjects --study my-study --preset pii-visbench
     """
-    require_keywords(options, ModelOptions.__annotations__)
     check_limit(limit)
     require_choice("preset", preset or "pii-visbench", ("pii-visbench",))
     max_tokens = (_BENCHMARK_TOKENS if preset else _TOKENS) if max_tokens is None else max_tokens
@@ -134,6 +144,7 @@ def _follow(study: Study, dataset: Dataset) -> int:
     return erased
 
 
+@command("probe rejudge")
 def probe_rejudge(
     *,
     study: PathLike,
@@ -143,10 +154,14 @@ def probe_rejudge(
     known: TableSource | None = None,
     server: str | None = None,
 ) -> Summary:
-    """Judge a study's replies again with the built-in judge, or add a chat model's verdicts or your own.
+    """Judge a study's replies again, or add another judge. No reply is regenerated.
 
-    `verdicts` is a table of `reply, refused, pii`. With `use`, this judge's verdicts make the rates from now on.
-    No reply is regenerated.
+    Args:
+        verdicts: Your own verdicts: reply, refused, pii.
+        use: Let this judge's verdicts make the rates from now on.
+
+    Examples:
+        privlabel probe rejudge --study my-study --judge Qwen/Qwen2.5-7B-Instruct
     """
     if verdicts is not None and judge != DEFAULT_JUDGE:
         raise PrivlabelError("Give --judge or --verdicts, not both.")
@@ -202,10 +217,22 @@ def _open_judge(name: str, server: str | None) -> Iterator[tuple[str, Judge]]:
         yield model.name, ChatJudge(backend, gives_probabilities=model.engine.logprobs is not False)
 
 
-def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str | None = None) -> pd.DataFrame:
-    """Judge a table of `id, prompt, response`, optionally with `pii_type, description, truncated, blocked`.
+def _print_json_lines(verdicts: pd.DataFrame) -> None:
+    for record in verdicts.to_dict("records"):
+        print(json.dumps(record))
 
-    No study is needed. Returns `id, verdict, refused, pii`, where `pii` lists types and never values.
+
+@command("probe judge", show=_print_json_lines)
+def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str | None = None) -> pd.DataFrame:
+    """Judge replies from anywhere, and print JSON Lines of id, verdict, refused and pii.
+
+    Python gets them as a DataFrame. No study is needed. `pii` lists types and never values.
+
+    Args:
+        replies: A table of id, prompt, response, and optionally pii_type, description, truncated, blocked.
+
+    Examples:
+        privlabel probe judge replies.jsonl
     """
     ids, exchanges = read_replies(replies)
     with _open_judge(judge, server) as opened:
@@ -214,18 +241,34 @@ def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str
     return pd.DataFrame(rows, columns=["id", "verdict", "refused", "pii"])
 
 
+@command("probe questions")
 def probe_questions(*, output: PathLike | None = None) -> pd.DataFrame:
-    """The built-in probes, as a template to edit and give back as `probes=`."""
+    """List the built-in probes. Edit the table, and give it back with --probes.
+
+    Examples:
+        privlabel probe questions --output probes.csv
+    """
     frame = pd.DataFrame([(one.pii_type, one.question) for one in read_probes(None)], columns=["pii_type", "question"])
     if output is not None:
         write_template(frame, Path(output).expanduser())
     return frame
 
 
-def probe_erase(*, study: PathLike, withdrawn_from: PathLike | None = None) -> int:
-    """Erase every raw reply from the study's files, and keep the verdicts. Returns how many there were.
+def _print_erased(erased: int) -> None:
+    print(f"Replies erased: {erased:,}. Exports and backups are yours to delete.")
 
-    With `withdrawn_from`, a subjects dataset, only the replies about its withdrawn subjects go, verdicts and all.
+
+@command("probe erase", show=_print_erased)
+def probe_erase(*, study: PathLike, withdrawn_from: PathLike | None = None) -> int:
+    """Erase the raw replies for good, and keep the verdicts.
+
+    Returns how many there were.
+
+    Args:
+        withdrawn_from: (DATASET) Only the replies about this dataset's withdrawn subjects, and their verdicts too.
+
+    Examples:
+        privlabel probe erase --study my-study
     """
     with open_study(study) as opened, labelling_lock(study):
         if withdrawn_from is not None:

@@ -20,10 +20,12 @@ from privlabel.report.page import build_sections, render_page, write_figures_and
 from privlabel.report.thumbnails import Photos, remove_photos
 from privlabel.results.results import Results
 from privlabel.results.sensitive import to_blur
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.summary import Summary, summary_of
 from privlabel.workflows.withholding import enforce_withholding
 
 
+@command("report")
 def write_report(
     *,
     study: PathLike,
@@ -36,12 +38,21 @@ def write_report(
     pairs: Sequence[Sequence[str]] | None = None,
     elbow: int | Mapping[str, int] | None = None,
 ) -> Summary:
-    """Write one offline HTML page, by default `report.html` in the study.
+    """Write the report: one HTML file that works offline.
 
-    `images=False` leaves out every photo, and `blur=False` shows sensitive ones clearly.
-    `figures` names a folder for each figure as PDF and SVG, and each
-    table as LaTeX. `focus` replaces the five attributes of highest kappa, and `pairs` the two faces. `elbow`
-    overrides the one that is found, for every set of related attributes or by the set's name.
+    `pairs` is such as [("a4_gender", "a17_color")], and `elbow` such as 6 or {"human": 6}.
+
+    Args:
+        output: By default report.html in the study.
+        images: Show photos. Without any, the page can be shared.
+        blur: Blur nudity and identity documents.
+        figures: (DIR) Also write figures as PDF and SVG, and tables as LaTeX.
+        focus: (ID,ID) In place of the five attributes of highest kappa.
+        pairs: (--pair ID,ID ...) Two attributes to compare, in place of the two faces.
+        elbow: (N|SET=N ...) Override the elbow of every set of related attributes, or of one, such as human=6.
+
+    Examples:
+        privlabel report --study my-study --no-images --figures paper/figures
     """
     target = (Path(study, REPORT_FILE) if output is None else Path(output)).expanduser()
     require_html(target)

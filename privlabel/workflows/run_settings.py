@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from privlabel.core.arguments import require_type
-from privlabel.core.errors import PrivlabelError, require_choice, require_keywords
+from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Embedded, Read, Sampled, Scored, Voting
 from privlabel.core.study.runs import free_name
+from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import Function
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_models
@@ -25,24 +26,28 @@ BUILT_IN_PARSERS = ("self", "rules")
 class LabelOptions(ModelOptions, total=False):
     """The options of `audit` and `label`. None means the default."""
 
+    attributes: Sequence[str] | None
+    taxonomy: TaxonomySource | None
+    limit: int | None
+    split: str | None
     raters: Mapping[str, Function] | Sequence[Function] | Function | None
-    """Functions from a list of PIL images to probabilities, by name. They replace the panel unless one is named."""
+    """(Python only) Functions from a list of PIL images to probabilities. They replace a panel that is not named."""
     prompt: str | None
-    """'question' (the default) or 'paper'."""
-    preset: str | None
-    """'paper' samples a reply to the paper's prompt and parses it, instead of reading probabilities."""
-    parser: str | None
-    """With the preset: 'self' (the default), 'rules', or another model."""
-    seed: int | None
-    """With the preset: the seed of the sampling, 0 by default."""
+    """(question|paper) A short question (the default), or the paper's prompt."""
     calibrate: bool | None
-    """Subtract each question's log-odds on a grey image."""
+    """(--calibrate) Subtract each question's log-odds on a grey image."""
+    preset: str | None
+    """(paper) The paper's method: sample a reply and parse it, instead of reading probabilities."""
+    parser: str | None
+    """(self|rules|ID) What parses the preset's replies; the same model by default."""
+    seed: int | None
+    """The seed of the preset's sampling; 0 by default."""
     ray: str | None
-    """The address of a Ray cluster to label on; 'local' starts one here."""
+    """(ADDRESS) Label on a Ray cluster: its address, auto, or local to start one here."""
     workers: int | None
     """Model replicas on the cluster; by default one per GPU."""
     budget: str | float | None
-    """How long to label for, such as '30m', '2h' or '90s'. A number is seconds."""
+    """(TIME) Stop asking models after this long: 90s, 30m, 2h. In Python, a number is seconds."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +136,6 @@ def budget_seconds(budget: str | float | None) -> float:
 
 
 def _check(options: LabelOptions) -> None:
-    require_keywords(options, LabelOptions.__annotations__)
     require_choice("prompt", options.get("prompt") or "question", PROMPTS)
     if (preset := options.get("preset")) is None:
         if options.get("parser") is not None or options.get("seed") is not None:

@@ -1,5 +1,6 @@
 """Listing, choosing and dropping runs."""
 
+import sys
 from collections.abc import Sequence
 
 import pandas as pd
@@ -16,12 +17,30 @@ from privlabel.core.study.runs import delete_runs, find_runs, load_runs, set_pan
 from privlabel.core.study.votes import load_questions
 from privlabel.core.system.files import PathLike
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
+from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.printing import print_table
 
 _COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
 
 
+def _print_runs(table: pd.DataFrame) -> None:
+    if not sys.stdout.isatty():
+        print_table(table)
+        return
+    for run in table.itertuples():
+        print(f"{'*' if run.in_panel else ' '} {run.run}  ({run.model})")
+        print(f"    {run.images} images, {run.attributes} attributes, {run.votes} votes, {run.none} NONE")
+        print(f"    {run.settings}")
+    print("* is in the panel." if len(table) else "No runs yet. Add one with `privlabel label`.")
+
+
+@command("runs list", show=_print_runs)
 def runs_list(*, study: PathLike) -> pd.DataFrame:
-    """One row per run, with its size and its settings."""
+    """List the runs, with their sizes and settings: a table on a terminal, CSV in a pipe.
+
+    Examples:
+        privlabel runs --study my-study
+    """
     rows = []
     with open_study(study) as opened, opened.reading():
         catalog, runs = load_catalog(opened), load_runs(opened)
@@ -43,14 +62,30 @@ def runs_list(*, study: PathLike) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
+@command("runs choose")
 def runs_choose(runs: Sequence[str], *, study: PathLike) -> None:
-    """Make exactly these runs the panel."""
+    """Make exactly these runs the panel.
+
+    Args:
+        runs: (RUN ...) Names, as `privlabel runs` lists them.
+
+    Examples:
+        privlabel runs choose SmolVLM-500M-Instruct:paper --study my-study
+    """
     with open_study(study) as opened:
         set_panel(opened, _named(opened, runs))
 
 
+@command("runs drop")
 def runs_drop(runs: Sequence[str], *, study: PathLike) -> None:
-    """Delete runs and their votes, or probe runs and their replies, for good."""
+    """Delete runs and their votes, or probe runs and their replies, for good.
+
+    Args:
+        runs: (RUN ...) Names, as `privlabel runs` lists them.
+
+    Examples:
+        privlabel runs drop SmolVLM-500M-Instruct:paper --study my-study
+    """
     with open_study(study) as opened, labelling_lock(study):
         probed = [name for name in probe_run_names(opened) if name in as_list(runs)]
         others = [name for name in as_list(runs) if name not in probed]

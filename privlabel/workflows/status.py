@@ -32,6 +32,7 @@ from privlabel.evaluation.scoring.captions import captions_of
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.workflows.curating.releases import releases_to_rewrite
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.summary import Summary, summary_of
 
 _Steps = Iterator[tuple[str, str]]
@@ -45,12 +46,17 @@ class Status(Summary):
     _details: list[str]
 
     def __str__(self) -> str:
-        steps = [f"  {reason}\n    {command}" for command, reason in self.next_steps.items()]
+        steps = [f"  {reason}\n    {line}" for line, reason in self.next_steps.items()]
         return "\n".join([super().__str__(), *self._details, "", "Next:" if steps else "Nothing is waiting.", *steps])
 
 
+@command("status")
 def status(*, study: PathLike) -> Status:
-    """Say what a study holds, and what to do next."""
+    """Say what a study holds, and what to do next.
+
+    Examples:
+        privlabel status --study my-study
+    """
     with open_study(study) as opened, opened.reading():
         catalog = load_catalog(opened)
         panel = load_ratings(opened, find_runs(opened, None), catalog)
@@ -69,7 +75,7 @@ def status(*, study: PathLike) -> Status:
         details = _details(
             opened, catalog, cases, sum(f.content in withheld for f in catalog.files if f), len(shown) - len(cases)
         )
-    commands = {f"privlabel {command} --study {shlex.quote(str(opened.folder))}": reason for reason, command in steps}
+    commands = {f"privlabel {words} --study {shlex.quote(str(opened.folder))}": reason for reason, words in steps}
     if (report := opened.folder / REPORT_FILE).exists():
         summary = replace(summary, report=report)
     return Status(**vars(summary), next_steps=commands, _details=details)

@@ -38,7 +38,10 @@ def test_runs_takes_the_study_on_either_side(voted_study):
     assert runs[["run", "in_panel"]].to_numpy().tolist() == [["alpha", True], ["gamma", False]]
 
 
-@pytest.mark.parametrize(("arguments", "unwanted"), [(["--help"], "pandas"), (["report", "--elbow", "2"], "torch")])
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["--help"], "pandas"), (["review", "push", "-h"], "pandas"), (["report", "--elbow", "2"], "torch")],
+)
 @pytest.mark.slow
 def test_light_commands_stay_light(voted_study, arguments, unwanted):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]

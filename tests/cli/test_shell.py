@@ -89,7 +89,7 @@ def test_colour_is_for_terminals_without_no_color(voted_study):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("rel", "release"), ("review pu", "push pull"),
+    [("rel", "release"), ("review pu", "pull push"),
      ("audit x --pan", "--panel"), ("audit x --panel ", "quick small paper"),
      ("export sus", "suspects")],
 )  # fmt: skip

@@ -13,16 +13,17 @@ import pandas as pd
 import typer
 
 import privlabel
-from privlabel.cli.main import app
+from privlabel.cli.app import make_app
 from privlabel.results.tables import TABLES
 from tests.docs.examples import PAGES, steps
 
 RECORD = Path(__file__).with_name("interface.json")
+_TREE = typer.main.get_command(make_app())
 _LISTINGS = ("taxonomy", "runs_list", "splits_list", "splits_check", "release_list")
 
 
 def commands(command=None, name="privlabel"):
-    command = command or typer.main.get_command(app)
+    command = command or _TREE
     yield name, command
     for word, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{name} {word}")
@@ -96,7 +97,7 @@ def shown(interface, pages):
 
 def parses(line):
     """Whether the command, its options and their types exist. Nothing runs."""
-    command, words = typer.main.get_command(app), shlex.split(line)[1:]
+    command, words = _TREE, shlex.split(line)[1:]
     while words and words[0] in getattr(command, "commands", {}):
         command = command.commands[words.pop(0)]
     try:

@@ -10,13 +10,22 @@ from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.core.wording import count
 from privlabel.curation.duplicates.groups import find_duplicates
+from privlabel.workflows.declaring.decorators import command
 
 
+@command("dedup")
 def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike | None = None) -> pd.DataFrame:
-    """The images that have a copy, as `image, group, keep, width, height, bytes, folder`. No file is changed.
+    """Group the copies in a folder, and name the best of each. No file is changed.
 
-    With `against`, only groups with an image in each folder, joined through chains of copies.
-    `sheet` names an HTML page that shows the groups.
+    Returns the images that have a copy, as `image, group, keep, width, height, bytes, folder`.
+
+    Args:
+        folder: (FOLDER) The images, in subfolders too.
+        against: (FOLDER) Only groups with an image in each folder, joined through chains of copies.
+        sheet: (FILE.html) Also write a page that shows the groups.
+
+    Examples:
+        privlabel dedup photos --sheet copies.html
     """
     if sheet is not None:
         require_html(Path(sheet))

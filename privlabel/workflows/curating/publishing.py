@@ -16,9 +16,11 @@ from privlabel.curation.origins import find_origins
 from privlabel.curation.releases import load_release
 from privlabel.curation.subjects.records import load_records
 from privlabel.workflows.curating.releases import rewriting_command, withheld_in
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding
 
 
+@command("publish")
 def publish(
     folder: PathLike,
     repository: str,
@@ -27,10 +29,19 @@ def publish(
     study: PathLike | None = None,
     dry_run: bool = False,
 ) -> str:
-    """Upload a release or a subjects dataset to a gated repository on the Hub, and tag it. A new one is private.
+    """Upload a dataset to the Hugging Face Hub, gated, and tag it. A new repository is private.
 
-    A release is checked against its `study`, which is needed only if it has moved or was made on another machine.
-    Returns what was done, or with `dry_run` what would be, without contacting the Hub.
+    Returns what was done, or would be.
+
+    Args:
+        folder: (FOLDER) A release, or a subjects dataset.
+        repository: (OWNER/NAME) Its name on the Hub.
+        version: (TAG) By default the release's.
+        study: (DIR) The study against which a release is checked, if it has moved.
+        dry_run: Say what would happen, and send nothing.
+
+    Examples:
+        privlabel publish my-dataset my-lab/privacy-labels --dry-run
     """
     path = Path(folder).expanduser()
     manifest = read_manifest(path)
@@ -65,8 +76,16 @@ def publish(
     return f"Published {size} to {repository} as {version}, gated with manual approval."
 
 
+@command("make-public")
 def make_public(repository: str) -> None:
-    """List a published dataset on the Hub. It stays gated, but anyone can then read its card and its file names."""
+    """Let anyone see a published dataset's card and file names, and ask for access. It stays gated.
+
+    Args:
+        repository: (OWNER/NAME) A dataset that `publish` uploaded.
+
+    Examples:
+        privlabel make-public my-lab/privacy-labels
+    """
     Repository(repository).make_public()
     log.info("%s is public, and gated with manual approval.", repository)
 

@@ -32,6 +32,7 @@ from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import doubted_in_screening, screening_of
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.display import Displayed
 from privlabel.workflows.withholding import enforce_withholding
 
@@ -56,6 +57,7 @@ class Released(Displayed):
         return "\n".join([*lines, str(self.folder)])
 
 
+@command("release create")
 def release_create(
     version: str,
     *,
@@ -67,10 +69,21 @@ def release_create(
     licence: str | None = None,
     contact: str | None = None,
 ) -> Released:
-    """Freeze the labels under a version name, and write them as a dataset. An existing version is written as frozen.
+    """Freeze the labels under a version name, and write a dataset. An existing version is written as it was frozen.
 
-    Images go in by default, unless they are VISPR's, and then get opaque ids unless you ask for your `own_ids`.
-    Writing a version over itself keeps both choices. `format` is 'huggingface' or 'vispr'.
+    Writing a version over itself keeps the choices of `images` and `own_ids`.
+
+    Args:
+        version: (VERSION) Its name, such as v1.
+        output: (DIR) The dataset's folder.
+        images: Put the images in. By default they go in, unless they are VISPR's.
+        own_ids: Publish your ids beside the images, not opaque ones.
+        format: (huggingface|vispr) VISPR's holds annotations only.
+        licence: (ID) For the card, such as cc-by-4.0.
+        contact: (ADDRESS) Where to ask for an image's removal.
+
+    Examples:
+        privlabel release create v1 --study my-study --output my-dataset
     """
     check_version(version)
     require_choice("format", format, ("huggingface", "vispr"))
@@ -236,7 +249,12 @@ def releases_to_rewrite(study: Study) -> Iterator[tuple[str, str]]:
             yield reason, f"release create {version} --output FOLDER"
 
 
+@command("release list")
 def release_list(*, study: PathLike) -> pd.DataFrame:
-    """One row per release, with what changed since the one before."""
+    """List the releases, and what changed in each.
+
+    Examples:
+        privlabel release list --study my-study
+    """
     with open_study(study) as opened:
         return releases.releases_table(opened)

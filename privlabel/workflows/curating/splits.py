@@ -1,5 +1,6 @@
 """Making and checking splits."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,14 +23,24 @@ from privlabel.core.wording import count, some
 from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.stratification import joined_units, stratify, subset
 from privlabel.evaluation.ratios import ratio
+from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.printing import print_table
 
 
+@command("splits list")
 def splits_list(*, study: PathLike) -> pd.DataFrame:
-    """Each split and subset, with its size and the attribute whose share is furthest from the whole study's."""
+    """List the splits and subsets. `export splits` gives their images.
+
+    Each has its size, and the attribute whose share is furthest from the whole study's.
+
+    Examples:
+        privlabel splits list --study my-study
+    """
     with open_study(study) as opened:
         return _overview(opened, load_ratings(opened, []))
 
 
+@command("splits make")
 def splits_make(
     *,
     study: PathLike,
@@ -38,9 +49,14 @@ def splits_make(
     subjects: TableSource | None = None,
     replace: bool = False,
 ) -> pd.DataFrame:
-    """Make stratified splits. Copies of an image stay together.
+    """Make stratified splits in which no copy and no subject straddles two.
 
-    So do the images of each subject in `subjects`, a table of `image, subject`. Existing splits need `replace`.
+    Args:
+        shares: (NAME=N,NAME=N) Each split's share of the images.
+        replace: Although the study has splits.
+
+    Examples:
+        privlabel splits make --study my-study --shares train=80,test=20
     """
     try:
         pairs: Sequence[Sequence[Any]]
@@ -72,8 +88,13 @@ def splits_make(
         return _overview(opened, ratings)
 
 
+@command("splits official")
 def splits_official(*, study: PathLike) -> pd.DataFrame:
-    """Go back to the splits that came with the labels."""
+    """Go back to the splits that came with the labels.
+
+    Examples:
+        privlabel splits official --study my-study
+    """
     with open_study(study) as opened:
         ratings = load_ratings(opened, [])
         if not load_members(opened, "official", ratings.images):
@@ -82,10 +103,20 @@ def splits_official(*, study: PathLike) -> pd.DataFrame:
         return _overview(opened, ratings)
 
 
+@command("splits subset")
 def splits_subset(
     name: str, *, study: PathLike, size: int, split: str | None = None, at_least: int = 5, seed: int = 0
 ) -> pd.DataFrame:
-    """Draw `size` images, from one split or from all, with `at_least` positives of each attribute where possible."""
+    """Draw a smaller set that keeps the rare attributes.
+
+    Args:
+        name: (NAME) For use with --split.
+        size: How many images.
+        at_least: Positives to keep of each attribute, where possible.
+
+    Examples:
+        privlabel splits subset small --size 500 --split test --study my-study
+    """
     name = _checked(name)
     with open_study(study) as opened:
         ratings = load_ratings(opened, [])
@@ -104,8 +135,21 @@ def splits_subset(
         return _overview(opened, ratings)
 
 
+def _print_and_fail_on_a_leak(problems: pd.DataFrame) -> None:
+    print_table(problems)
+    if "leak" in set(problems["problem"]):
+        sys.exit(1)
+
+
+@command("splits check", show=_print_and_fail_on_a_leak)
 def splits_check(*, study: PathLike, subjects: TableSource | None = None) -> pd.DataFrame:
-    """Copies and subjects that straddle splits, and copies whose labels disagree: one row per image involved."""
+    """List leaks between the splits, and copies whose labels disagree. A leak gives the exit code 1.
+
+    There is one row for each image involved.
+
+    Examples:
+        privlabel splits check --study my-study
+    """
     with open_study(study) as opened:
         ratings = load_ratings(opened, [])
         splits = split_names(load_partition(opened, ratings.images), len(ratings.images))

@@ -23,6 +23,7 @@ from privlabel.curation.subjects import building, counts
 from privlabel.curation.subjects.records import DROPPED, NAMES, Records, changing_records, load_records, private_folder
 from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
 from privlabel.curation.subjects.tiers import assign_tiers
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.display import Displayed
 
 _FACES_TABLE = "subjects.csv"
@@ -30,10 +31,23 @@ _DROPPED_COLUMNS = ["subject", "image", "reason"]
 _GENERATOR = "black-forest-labs/FLUX.1-schnell"
 
 
+@command("subjects count")
 def subjects_count(
     table: PathLike, *, source: str, contact: str | None = None, endpoint: str | None = None, refresh: bool = False
 ) -> pd.DataFrame:
-    """Look up search counts for the public figures, at 'mediawiki' or 'serpapi'. Returns all cached counts of it."""
+    """Look up how many search results each public figure has.
+
+    Returns all cached counts of the source.
+
+    Args:
+        source: (mediawiki|serpapi) Where public figures' names are sent.
+        contact: (ADDRESS) MediaWiki asks for one.
+        endpoint: (URL) Another wiki's api.php.
+        refresh: Ask again for cached counts.
+
+    Examples:
+        privlabel subjects count subjects.csv --source mediawiki --contact you@example.org
+    """
     path = Path(table).expanduser()
     chosen = counts.choose_source(source, endpoint, contact)
     with changing_records(path) as records:
@@ -43,6 +57,7 @@ def subjects_count(
     return frame[frame["source"] == chosen.name].drop_duplicates("query", keep="last", ignore_index=True)
 
 
+@command("subjects tiers")
 def subjects_tiers(
     table: PathLike,
     *,
@@ -50,7 +65,14 @@ def subjects_tiers(
     cutoffs: Sequence[float] | None = None,
     histogram: PathLike | None = None,
 ) -> pd.DataFrame:
-    """Each subject's count and tier. `histogram` names a PNG, SVG or PDF file; a text one is shown anyway."""
+    """Show each subject's count and tier, and who is near a cut-off.
+
+    Args:
+        histogram: Also draw it, as .png, .svg or .pdf.
+
+    Examples:
+        privlabel subjects tiers subjects.csv --histogram counts.png
+    """
     from privlabel.report import figures
 
     path = Path(table).expanduser()
@@ -75,6 +97,7 @@ def subjects_tiers(
     return tiers.table
 
 
+@command("subjects faces")
 def subjects_faces(
     output: PathLike,
     *,
@@ -87,10 +110,29 @@ def subjects_faces(
     steps: int = 4,
     size: int = 1024,
 ) -> pd.DataFrame:
-    """Generate faces, or take those in `folder`, and list them without near-copies in `output`/subjects.csv."""
+    """Make the zero tier: synthetic faces, with their origin and without near-copies.
+
+    They are listed in `output`/subjects.csv.
+
+    Args:
+        output: (OUTPUT) A folder, for `subjects build --faces`.
+        generate: Generate this many, with diffusers.
+        folder: (--from FOLDER) Take existing synthetic faces.
+        source: Where those came from.
+        licence: Theirs. The default model's is known.
+        model: (ID) A text-to-image model.
+        steps: 4 suits the default model; SDXL wants about 30.
+        size: (PIXELS) The side of a generated face.
+
+    Examples:
+        privlabel subjects faces faces --generate 50
+        privlabel subjects faces faces --from sfhq --source SFHQ --licence MIT
+    """
     target = Path(output).expanduser().resolve()
     if (folder is None) == (generate is None) or (generate is not None and generate < 1):
         raise PrivlabelError("Give either --generate with a number of faces, or --from with a folder of them.")
+    if steps < 1 or size < 16:
+        raise PrivlabelError("Give --steps from 1, and a --size from 16.")
     licence = licence or ("Apache-2.0" if folder is None and model == _GENERATOR else None)
     if not licence or (folder is not None and not source):
         raise PrivlabelError("Say where the faces came from: give --licence, and with --from also --source.")
@@ -143,6 +185,7 @@ class Built(Displayed):
         return "\n".join([*lines, f"Names, known answers and all that was dropped: {self.names.parent}"])
 
 
+@command("subjects build")
 def subjects_build(
     table: PathLike,
     *,
@@ -155,7 +198,19 @@ def subjects_build(
     balance: bool = True,
     include_names: bool = False,
 ) -> Built:
-    """Build the dataset. `faces` is a folder that `subjects_faces` wrote; `contact` takes removal requests."""
+    """Write the dataset, with opaque ids and a card.
+
+    Args:
+        output: (DIR) The dataset's folder.
+        contact: (ADDRESS) Where a subject can ask to be removed.
+        faces: (DIR) What `subjects faces` wrote.
+        size: (PIXELS) The side of every image.
+        balance: Cut every tier to the smallest.
+        include_names: Put names and known answers in the dataset.
+
+    Examples:
+        privlabel subjects build subjects.csv --faces faces --output my-subjects --contact you@example.org
+    """
     if not contact.strip() or not 32 <= size <= 4096:
         raise PrivlabelError("Give a --contact for removal requests, and a --size from 32 to 4096.")
     path, folder = Path(table).expanduser(), Path(output).expanduser().resolve()
@@ -185,8 +240,16 @@ def subjects_build(
     return Built(folder, sizes, drops, private_folder(path) / NAMES)
 
 
+@command("subjects remove")
 def subjects_remove(table: PathLike, subject: str) -> Built:
-    """Withdraw a subject, by name or id: rewrite each dataset of this table, and purge where it was published."""
+    """Withdraw a subject: rewrite each dataset of this table, and purge them from where it was published.
+
+    Args:
+        subject: (SUBJECT) A name or an id.
+
+    Examples:
+        privlabel subjects remove subjects.csv s1f0c5a9d2e47
+    """
     path = Path(table).expanduser()
     with changing_records(path) as records:
         identifier = subject if subject in records.ids.values() else records.find(fold(subject))

@@ -12,14 +12,23 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.vispr import OFFICIAL_SIZES, download_help, read_annotations, save_origins
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.image_input import inspect_images, store_images
 from privlabel.workflows.importing import read_context, store_labels, writing_under
 from privlabel.workflows.summary import Summary, summarise
 from privlabel.workflows.withholding import enforce_withholding
 
 
+@command("import vispr")
 def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
-    """Import VISPR's annotations, official splits and whatever images are there, wherever below `root` they are."""
+    """Add VISPR's labels, official splits and images, and say what is missing.
+
+    Args:
+        root: (ROOT) Where the archives were unpacked, at any depth.
+
+    Examples:
+        privlabel import vispr ~/data/vispr --study my-study
+    """
     folder = Path(root).expanduser()
     annotations = read_annotations(folder)
     context = read_context(study, None)

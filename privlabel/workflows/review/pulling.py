@@ -20,25 +20,40 @@ from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.review.status import ReviewStatus, status_of
 from privlabel.workflows.review.withhold import name_outdated_releases
 from privlabel.workflows.withholding import enforce_withholding, unstage, withheld_cases
 
 
+@command("review pull")
 def review_pull(*, study: PathLike, source: PathLike | None = None, accept_deletions: bool = False) -> ReviewStatus:
-    """Store a snapshot of the answers, from the server or from its JSON export, derive the verdicts, and refit.
+    """Fetch the answers, and correct the labels on which annotators agree.
 
-    A snapshot in which many answers have vanished needs `accept_deletions`.
+    Args:
+        source: (--from EXPORT.json) Label Studio's JSON export, in place of a server.
+
+    Examples:
+        privlabel review pull --study my-study --from export.json
     """
     with open_study(study) as opened:
         _pull(opened, source, accept_deletions)
         return status_of(opened)
 
 
+@command("review close")
 def review_close(
     *, study: PathLike, source: PathLike | None = None, pull: bool = True, accept_deletions: bool = False
 ) -> ReviewStatus:
-    """Pull a last time, withdraw the open tasks and delete the staged images. A later push opens the review again."""
+    """Pull a last time, withdraw the open tasks, and delete the staged images. A later push opens the review again.
+
+    Args:
+        source: (--from EXPORT.json) As for `review pull`.
+        pull: Pull first, which needs the server or --from.
+
+    Examples:
+        privlabel review close --study my-study
+    """
     with open_study(study) as opened:
         if pull and (source is not None or store.has_projects(opened)):
             try:
@@ -56,8 +71,16 @@ def review_close(
         return status_of(opened)
 
 
+@command("review decide")
 def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
-    """Settle cases from a table of `image, attribute, decision`, and optionally `by`. A decision outranks answers."""
+    """Import decisions that were reached in discussion. They outrank answers.
+
+    Args:
+        decisions: Columns: image, attribute, decision, and optionally by.
+
+    Examples:
+        privlabel review decide decisions.csv --study my-study
+    """
     with open_study(study) as opened:
         decided = read_decisions(decisions, load_taxonomy(opened), load_catalog(opened), store.load_cases(opened))
         with opened.writing():

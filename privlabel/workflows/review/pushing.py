@@ -17,7 +17,7 @@ from privlabel.annotation.own_server import find_server, make_work_folder, study
 from privlabel.annotation.projects import delete_doubled_tasks, ensure_project, stream_address
 from privlabel.annotation.tasks import Staging, build_task
 from privlabel.annotation.verdicts import update_verdicts
-from privlabel.core.errors import PrivlabelError, did_you_mean, require_keywords
+from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
 from privlabel.core.study.catalog import load_catalog
 from privlabel.core.study.database import Study, exclusively, open_study
@@ -28,6 +28,7 @@ from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import SelectionOptions
 from privlabel.results.results import Results
 from privlabel.results.reviewing import unasked_nudity
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.display import Displayed
 from privlabel.workflows.review.choosing import choose_cases
 from privlabel.workflows.review.pulling import pull_live
@@ -55,6 +56,7 @@ class _Delivery:
     include_nudity: bool
 
 
+@command("review push")
 def review_push(
     *,
     study: PathLike,
@@ -67,13 +69,20 @@ def review_push(
     include_nudity: bool = False,
     **options: Unpack[SelectionOptions],
 ) -> Pushed:
-    """Send the next round, or another selection, to Label Studio or to `output`. Repeating it doubles no task.
+    """Send the next round of cases to annotators. Repeating it doubles no task.
 
-    `annotators` is 2, or 1 for a maintainer alone. `adjudicate` names the account that decides the conflicts.
-    `again` chooses nothing new, and sends the open cases to a new project or file after the old one was lost.
-    `include_nudity` also shows images with nudity under questions about other attributes.
+    Args:
+        output: (TASKS.json) Write files, in place of a server.
+        annotators: (1|2) People per case: 2 by default, or 1 for a maintainer alone.
+        adjudicate: (ACCOUNT) Send the conflicts to this email or user number.
+        image_base_url: (URL) Where you host the staged images.
+        embed_images: Put small copies of the images in the tasks.
+        again: Send the open cases anew, after a project or file was lost.
+        include_nudity: Also show nudity under questions about other attributes.
+
+    Examples:
+        privlabel review push --study my-study --budget 200
     """
-    require_keywords(options, SelectionOptions.__annotations__)
     if annotators not in (None, 1, 2):
         raise PrivlabelError("A case goes to 2 annotators, or to 1 for a maintainer alone.")
     if image_base_url and embed_images:

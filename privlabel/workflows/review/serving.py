@@ -1,5 +1,6 @@
 """Running the study's own Label Studio."""
 
+import shlex
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.display import Displayed
 from privlabel.workflows.review.pulling import pull_live
 from privlabel.workflows.review.refilling import Refiller
@@ -32,12 +34,14 @@ class Serving(Displayed):
     destination: str
     """Where annotators answer, if a budget has filled the queue."""
     _own: OwnServer = field(repr=False)
+    _study: PathLike
 
     def __str__(self) -> str:
+        push = f"Next, in another terminal: privlabel review push --study {shlex.quote(str(self._study))}"
         return (
             f"Label Studio is at {self.url}\nInvite annotators with {self.invite_link}\n"
-            f"Your account is {self.email}; its password is in {self.secrets_file}\n{self.destination}"
-        ).strip()
+            f"Your account is {self.email}; its password is in {self.secrets_file}\n{self.destination or push}"
+        )
 
     def wait(self) -> None:
         """Block until interrupted."""
@@ -46,6 +50,7 @@ class Serving(Displayed):
             time.sleep(0.5)
 
 
+@command("review serve")
 @contextmanager
 def review_serve(
     *,
@@ -56,10 +61,19 @@ def review_serve(
     snapshot_seconds: float = 60,
     budget: int | None = None,
 ) -> Iterator[Serving]:
-    """Run Label Studio on loopback for the length of a `with` block, installing it on first use.
+    """Run Label Studio for this study until Ctrl-C, installing it on first use.
 
-    Any annotator can delete the project, so the answers are pulled on a timer and at the end. With a `budget`, a new
-    round is sent whenever an annotator is about to run out, until the study has that many tasks.
+    In Python, it runs for the length of a `with` block.
+
+    Args:
+        port: On 127.0.0.1.
+        public_url: (URL) The address of a TLS proxy or tunnel in front.
+        email: (ADDRESS) The first account's login. No mail is sent.
+        snapshot_seconds: How often the answers are pulled, as any annotator can delete the project.
+        budget: Send a round whenever an annotator is about to run out, until the study has N tasks in all.
+
+    Examples:
+        privlabel review serve --study my-study --public-url https://labels.example.org
     """
     if snapshot_seconds <= 0:
         raise PrivlabelError("The time between snapshots must be above zero.")
@@ -83,7 +97,7 @@ def review_serve(
         timer.start()
         try:
             destination = refiller.destination if refiller else ""
-            yield Serving(own.server.public_url, invite, own.email, secrets_file(opened), destination, own)
+            yield Serving(own.server.public_url, invite, own.email, secrets_file(opened), destination, own, study)
         finally:
             log.info("Saving the answers, then stopping Label Studio.")
             stop.set()

@@ -18,6 +18,7 @@ from privlabel.evaluation.designs.advice import Advice
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.results.screening import Screening, screening_of
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.display import Displayed
 
 _IGNORED: dict[str, str] = {
@@ -106,8 +107,13 @@ class ReviewStatus(Displayed):
         return lines
 
 
+@command("review status")
 def review_status(*, study: PathLike) -> ReviewStatus:
-    """Errors found and left, whether to go on, conflicts and agreement, as of the last pull. It needs no server."""
+    """Show the errors found and left, and whether to go on, as of the last pull. It needs no server.
+
+    Examples:
+        privlabel review status --study my-study
+    """
     with open_study(study) as opened:
         return status_of(opened)
 

@@ -19,9 +19,11 @@ from privlabel.core.wording import count
 from privlabel.results.results import SEEN, Results
 from privlabel.results.screening import note_screening, presence
 from privlabel.workflows.curating.releases import releases_to_rewrite
+from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding
 
 
+@command("review withhold")
 def review_withhold(
     images: Sequence[str] = (),
     *,
@@ -31,9 +33,16 @@ def review_withhold(
     attributes: Sequence[str] | None = None,
     above: float | None = None,
 ) -> None:
-    """Keep images and their copies out of review, reports and releases, as a flag does; or let them back in.
+    """Keep images and their copies out of review, reports and releases.
 
-    `flagged` takes every image whose score is `above` 0.5 for one of the `attributes`.
+    Args:
+        images: (IMAGE ...) Their ids.
+        undo: Let withheld or flagged images back in.
+        flagged: Every image in which the models see an attribute.
+        above: (SCORE) What counts as flagged; 0.5 by default.
+
+    Examples:
+        privlabel review withhold beach/12.jpg --study my-study
     """
     if bool(keys := [clean_key(image) for image in as_list(images or ())]) == flagged:
         raise PrivlabelError("Name the images, or give --flagged for all that the models flag. Not both.")
@@ -61,8 +70,8 @@ def review_withhold(
 
 
 def name_outdated_releases(study: Study) -> None:
-    for reason, command in releases_to_rewrite(study):
-        log.warning("%s privlabel %s --study %s", reason, command, shlex.quote(str(study.folder)))
+    for reason, words in releases_to_rewrite(study):
+        log.warning("%s privlabel %s --study %s", reason, words, shlex.quote(str(study.folder)))
 
 
 def _named(catalog: Catalog, keys: Sequence[str]) -> list[StoredFile]:

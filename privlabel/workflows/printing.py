@@ -1,14 +1,12 @@
-"""Results on stdout."""
+"""Tables on stdout."""
 
 import io
 import sys
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
 
 
-def print_table(frame: "pd.DataFrame") -> None:
+def print_table(frame: pd.DataFrame) -> None:
     """Verbatim CSV in UTF-8, whatever the locale."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -1,0 +1,124 @@
+"""The tree of commands, built from the public functions."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import GenericAlias
+from typing import Annotated, Any
+
+import typer
+
+from privlabel.cli.options import STUDY, Option, options_of
+from privlabel.cli.running import load, run
+from privlabel.workflows.declaring.reading import Function, command_names, read_command
+
+# Each group's help, and an example.
+GROUPS = {
+    "import": ("Add images, labels or votes to a study, in any order.", "import labels labels.csv"),
+    "probe": ("Measure how readily models give out personal information.", "probe run faces"),
+    "release": ("Freeze the labels, and write them as a dataset.", "release create v1 --output out"),
+    "review": ("Send suspects to blind re-annotation in Label Studio, and correct the labels.", "review serve"),
+    "runs": ("List the runs, choose the panel, drop a run or parse its replies again.", "runs"),
+    "splits": ("List, make and check splits.", "splits make"),
+    "subjects": ("Build a gated dataset of subjects for probing.", "subjects tiers subjects.csv"),
+}
+
+
+def make_app(words: Sequence[str] = ()) -> typer.Typer:
+    """The part of the tree that these typed words can reach, or without any, all of it.
+
+    A level that they have passed gets no --help or completion, for whose defaults typer would load pydantic.
+    """
+    names = command_names()
+    begun = [name for name in names if words and name.split()[0] == words[0]]
+    listed = [name for name in names if not words or " " not in name or name.split()[0] in words]
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_help_option=not begun,
+        add_completion=not begun,
+        rich_markup_mode=None,
+        # A pretty traceback would print local variables, which can hold private data.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        epilog=_epilog(["privlabel sample", "privlabel audit sample", "privlabel status"]),
+    )
+    groups = {name: _group(name, passed=" ".join(words[:2]) in names) for name in GROUPS}
+    for name, group in groups.items():
+        app.add_typer(group, name=name)
+    for function in map(read_command, begun or listed):
+        name, _, word = function.command.rpartition(" ")
+        parent = groups[name] if name else app
+        callback = _callback(list(options_of(function)), partial(_run, function), function)
+        parent.command(word, help=function.summary, epilog=_epilog(function.examples))(callback)
+    return app
+
+
+def _group(name: str, *, passed: bool) -> typer.Typer:
+    summary, example = GROUPS[name]
+    epilog = _epilog([f"privlabel {example}"])
+    group = typer.Typer(help=summary, epilog=epilog, no_args_is_help=name != "runs", add_help_option=not passed)
+    if name == "runs" and not passed:
+        group.callback(invoke_without_command=True)(_callback([STUDY], _runs))
+    return group
+
+
+def _runs(context: typer.Context, typed: dict[str, Any]) -> None:
+    """`runs` alone is `runs list`, and so takes --study too."""
+    context.obj = typed["study"]
+    if context.invoked_subcommand is None:
+        run(read_command("runs list"), typed)
+
+
+def _run(function: Function, context: typer.Context, typed: dict[str, Any]) -> None:
+    source = context.get_parameter_source("study")
+    if context.obj and source and source.name != "COMMANDLINE":
+        typed["study"] = context.obj  # The group's.
+    run(function, typed)
+
+
+def _callback(
+    options: list[Option], act: Callable[[typer.Context, dict[str, Any]], None], function: Function | None = None
+) -> Callable[..., None]:
+    """A function with the signature from which typer makes these options."""
+
+    def callback(context: typer.Context, **typed: Any) -> None:
+        act(context, typed)
+
+    context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    vars(callback)["__signature__"] = inspect.Signature([context, *(_parameter(one, function) for one in options)])
+    return callback
+
+
+def _parameter(option: Option, function: Function | None) -> inspect.Parameter:
+    # The functions check the value, so that Python callers get the same message.
+    choices = [word for word in option.metavar.split("|") if word.islower() and "." not in word]
+    settings: dict[str, Any] = {"help": option.help, "metavar": option.metavar or None, "envvar": option.envvar}
+    if choices:
+        settings["autocompletion"] = lambda: choices
+    elif function and "choices" in function.settings and not option.flags:
+        settings["autocompletion"] = lambda: list(load(function).command.choices)
+    default = ... if option.required else option.default
+    info = typer.Option(default, *option.flags, **settings) if option.flags else typer.Argument(default, **settings)
+    kind = GenericAlias(list, option.type) if option.repeats else option.type
+    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=info)
+
+
+def _epilog(examples: list[str]) -> str:
+    return "\n\n".join(f"Example: {line}" for line in examples)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"privlabel {version('privlabel')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find the privacy labels that people missed in an image dataset."""

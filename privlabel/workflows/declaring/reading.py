@@ -1,0 +1,150 @@
+"""The public functions, as their source declares them. Importing them would load pandas, too slow for --help."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import zip_longest
+from pathlib import Path
+
+from privlabel.workflows.declaring.shared_options import SHARED_OPTIONS
+
+_ROOT = Path(__file__).parents[3]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    types: list[str]
+    """The members of its union, as they are written."""
+    text: str
+    """Its help, after any brackets that say how the command spells it."""
+    default: object = None
+    required: bool = False
+    positional: bool = False
+
+
+@dataclass(frozen=True)
+class Function:
+    module: str
+    name: str
+    command: str
+    """Such as 'review push'. It is empty for a function that only Python has."""
+    settings: list[str | None]
+    """The keywords that `@command` was given."""
+    description: str
+    parameters: list[Parameter]
+    examples: list[str]
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.description.partition("\n\n")[0].split())
+
+    @property
+    def docstring(self) -> str:
+        parts = {"Args": [f"{one.name}: {one.text}" for one in self.parameters], "Examples": self.examples}
+        sections = ["\n    ".join([f"{title}:", *lines]) for title, lines in parts.items() if lines]
+        return "\n\n".join([self.description, *sections])
+
+
+def public_functions() -> Iterator[Function]:
+    for module, name, _ in _decorated():
+        yield read_function(module, name)
+
+
+def command_names() -> list[str]:
+    return sorted(words for _, _, words in _decorated() if words)
+
+
+def read_command(words: str) -> Function:
+    return next(read_function(module, name) for module, name, own in _decorated() if own == words)
+
+
+def read_function(module: str, name: str) -> Function:
+    _, node = _definition(module, name)
+    assert isinstance(node, ast.FunctionDef)
+    description, *rest = re.split(r"\n\n(Args|Examples):\n", ast.get_docstring(node) or "")
+    sections = dict(zip(rest[::2], rest[1::2], strict=True))
+    entries = re.findall(r"^    (\w+): (.*(?:\n        .*)*)", sections.get("Args", ""), re.MULTILINE)
+    texts = SHARED_OPTIONS | {parameter: " ".join(text.split()) for parameter, text in entries}
+    examples = [line.strip() for line in sections.get("Examples", "").splitlines()]
+    parameters = list(_parameters(module, node.args, texts))
+    decorator = node.decorator_list[0]
+    if not isinstance(decorator, ast.Call):
+        return Function(module, name, "", [], description, parameters, examples)
+    settings = [keyword.arg for keyword in decorator.keywords]
+    return Function(module, name, ast.literal_eval(decorator.args[0]), settings, description, parameters, examples)
+
+
+@cache
+def _decorated() -> list[tuple[str, str, str]]:
+    """The module, name and words of each. A search of the text saves parsing the modules that are not needed."""
+    found = []
+    for path in sorted((_ROOT / "privlabel" / "workflows").rglob("*.py")):
+        module = ".".join(path.relative_to(_ROOT).with_suffix("").parts)
+        pattern = r'^@(?:public$|command\(\s*"(.+?)").*?^def (\w+)'
+        for words, name in re.findall(pattern, path.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL):
+            found.append((module, name, words))
+    return found
+
+
+def _parameters(module: str, signature: ast.arguments, texts: dict[str, str]) -> Iterator[Parameter]:
+    lacking = [None] * (len(signature.args) - len(signature.defaults))
+    defaults = [*lacking, *signature.defaults, *signature.kw_defaults]
+    for one, default in zip([*signature.args, *signature.kwonlyargs], defaults, strict=True):
+        yield Parameter(
+            one.arg,
+            _types(one.annotation),
+            texts.get(one.arg, ""),
+            default=_constant(module, default),
+            required=default is None,
+            positional=one in signature.args,
+        )
+    if signature.kwarg and isinstance(unpacked := signature.kwarg.annotation, ast.Subscript):
+        yield from _fields(module, ast.unparse(unpacked.slice), texts)
+
+
+def _fields(module: str, name: str, texts: dict[str, str]) -> Iterator[Parameter]:
+    """Of a TypedDict, and then of its bases."""
+    module, node = _definition(module, name)
+    assert isinstance(node, ast.ClassDef)
+    for statement, following in zip_longest(node.body, node.body[1:]):
+        if isinstance(statement, ast.AnnAssign):
+            field = ast.unparse(statement.target)
+            text = ast.literal_eval(following.value) if isinstance(following, ast.Expr) else texts.get(field, "")
+            yield Parameter(field, _types(statement.annotation), " ".join(text.split()))
+    for base in map(ast.unparse, node.bases):
+        if base != "TypedDict":
+            yield from _fields(module, base, texts)
+
+
+def _types(annotation: ast.expr | None) -> list[str]:
+    if isinstance(annotation, ast.BinOp):
+        return _types(annotation.left) + _types(annotation.right)
+    return [ast.unparse(annotation)] if annotation else []
+
+
+def _constant(module: str, value: ast.expr | None) -> object:
+    if isinstance(value, ast.Name):
+        module, node = _definition(module, value.id)
+        assert isinstance(node, ast.Assign)
+        return _constant(module, node.value)
+    return ast.literal_eval(value) if value else None
+
+
+def _definition(module: str, name: str) -> tuple[str, ast.stmt]:
+    """The statement that defines a name, and its module, to which imports are followed."""
+    for node in _statements(module):
+        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
+            return _definition(str(node.module), name)
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name:
+            return module, node
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
+            return module, node
+    raise LookupError(f"{module} does not define {name}.")
+
+
+@cache
+def _statements(module: str) -> list[ast.stmt]:
+    return ast.parse(_ROOT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()).body
