@@ -21,16 +21,16 @@ def _text_config(words):
     )
 
 
-def smolvlm(seed=0):
+def smolvlm(seed=0, tile=512):
     words = tokenizer()
     processor = transformers.Idefics3Processor(
-        transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": 512}),
+        transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": tile}),
         words,
         image_seq_len=4,
         chat_template=TEMPLATE,
     )
     config = transformers.Idefics3Config(
-        vision_config={**VISION, "image_size": 512, "patch_size": 128},
+        vision_config={**VISION, "image_size": tile, "patch_size": tile // 4},
         text_config=_text_config(words),
         image_token_id=words.convert_tokens_to_ids("<image>"),
         scale_factor=2,

@@ -1,17 +1,21 @@
 """Turning an image and a question into a model's input, and answers into tokens."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from PIL import Image
+from transformers import BatchFeature
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.models.families import Family
 from privlabel.models.protocol import Choices
+from privlabel.models.templates import Template
 from privlabel.models.token_tree import Tokens
+from privlabel.models.views import View
 
 _TELLING_LETTERS = 3
+_PER_TOKEN_INPUTS = ("input_ids", "token_type_ids", "cross_attention_mask")
 
 
 class Chat:
@@ -20,7 +24,10 @@ class Chat:
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self._family = family
         self._resolution = resolution
-        self._image_token = str(getattr(processor, "boi_token", None) or getattr(processor, "image_token", ""))
+        self._template = Template(processor) if getattr(processor, "chat_template", None) else None
+        self._reserved = [
+            str(mark) for name in ("boi_token", "image_token") if (mark := getattr(processor, name, None))
+        ]
         # The same questions come with every image.
         self.tokens = lru_cache(maxsize=4096)(self._tokens)
         self.spellings = lru_cache(maxsize=8)(self._spellings)
@@ -30,14 +37,32 @@ class Chat:
         prompt = self._render(text, system, has_image=image is not None)
         options = {"add_special_tokens": self._needs_opening(prompt), "return_tensors": "pt"}
         if image is None:
-            return self.tokenizer(prompt, **options)
-        image, image_options = self._family.prepare(image, self._resolution)
-        return self.processor(text=prompt, images=[image], **options, **image_options)
+            return BatchFeature(dict(self.tokenizer(prompt, **options)))
+        return self.processor(text=prompt, images=[self._view.of(image)], **options, **self._view.options)
 
-    def after_image(self, text: str, system: str | None = None) -> Tokens:
-        """The tokens that follow the image, which are the same for every image."""
-        tokens = self.tokens(text, system, True)
-        return tokens[tokens.index(self.tokenizer.convert_tokens_to_ids(self._image_token)) + 1 :]
+    def prefix(self, image: Image.Image, text: str, system: str | None) -> Any:
+        """The tensors up to the end of the image, which all questions share."""
+        inputs, tail = self.inputs(image, text, system), len(self.own_tokens(text, system, has_image=True))
+        inputs.pop("attention_mask", None)
+        for name in inputs:
+            if name.endswith(_PER_TOKEN_INPUTS):
+                inputs[name] = inputs[name][:, :-tail]
+        return inputs
+
+    def own_tokens(self, text: str, system: str | None, *, has_image: bool) -> Tokens:
+        """The tokens that follow the image, which are the same for every image. Without one, all of them."""
+        tokens = self.tokens(text, system, has_image)
+        return tokens[tokens.index(self._placeholder) + 1 :] if has_image else tokens
+
+    @cached_property
+    def _view(self) -> View:
+        return self._family.view(self.processor, self._resolution)
+
+    @cached_property
+    def _placeholder(self) -> int:
+        """The token that the processor replaces with the image. Gemma 3 and 4 have both kinds, and use one each."""
+        marks = self.tokenizer.convert_tokens_to_ids(self._reserved)
+        return [token for token in self.tokens("?", None, True) if token in marks][-1]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True)).strip()
@@ -50,19 +75,12 @@ class Chat:
         return not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))
 
     def _render(self, text: str, system: str | None, *, has_image: bool) -> str:
-        if has_image and self._image_token and self._image_token in text:
-            raise PrivlabelError(f"A question holds {self._image_token}, which this model reserves. Reword it.")
-        if not getattr(self.processor, "chat_template", None):
-            return "\n".join(filter(None, (system, self._image_token if has_image else "", text)))
-
-        def content(words: str, *before: dict[str, str]) -> Any:
-            return words if self.processor is self.tokenizer else [*before, {"type": "text", "text": words}]
-
-        # The image comes first, so that everything up to its end is shared by all questions.
-        messages = [{"role": "user", "content": content(text, *[{"type": "image"}] * has_image)}]
-        if system:
-            messages.insert(0, {"role": "system", "content": content(system)})
-        return str(self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
+        for mark in self._reserved:
+            if has_image and mark in f"{system} {text}":
+                raise PrivlabelError(f"A question holds {mark}, which this model reserves. Reword it.")
+        if self._template:
+            return self._template.render(text, system, has_image)
+        return "\n".join(filter(None, (system, *self._reserved[:1] * has_image, text)))
 
     def _spellings(self, choices: Choices) -> dict[Tokens, bool]:
         """The ways in which an answer can begin, each with whether it means yes.
@@ -70,7 +88,8 @@ class Chat:
         A word is cut where it can be told ("Abs" for "Absent"), and a spelling that is still several
         tokens long is left out. Only the opening bracket is worth a position of its own.
         """
-        usual_gap = "" if self._render("?", None, has_image=True)[-1].isspace() else " "
+        # No space follows a line break, nor a special token such as [/INST].
+        usual_gap = "" if self._render("?", None, has_image=True)[-1] in " \n>]" else " "
         openings = ["", " "] + [f"{usual_gap}["] * choices.bracketed
         meanings: dict[Tokens, set[bool]] = {}
         for means_yes, words in ((True, choices.yes), (False, choices.no)):

@@ -141,6 +141,7 @@ def _choose(
 
     from privlabel.models.encoders import input_side
     from privlabel.models.hardware import check_quantization, choose_device, choose_dtype, require_room
+    from privlabel.models.in_process import load_processor
 
     device = choose_device(options.get("device") or "auto")
     dtype = choose_dtype(options.get("dtype") or "auto", device)
@@ -157,6 +158,8 @@ def _choose(
         family = family_of(checkpoint.model_type)
         resolution = family.default_resolution if (asked := options.get("resolution")) is None else asked
         family.check(resolution if name in seeing else family.default_resolution, dtype)
+        if name in seeing:
+            resolution = family.view(load_processor(checkpoint), resolution).resolution
         if not options.get("ray"):  # The workers hold the model then.
             require_room(checkpoint, str(device), dtype, quantize)
         models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize)

@@ -13,7 +13,8 @@ from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
-from privlabel.models.hardware import free_memory, keep_freed_memory, loading, naming_lack_of_memory
+from privlabel.models.hardware import free_memory, is_lack_of_memory, keep_freed_memory, loading, naming_lack_of_memory
+from privlabel.models.views import fitted, resized
 
 _USUAL_SIDE = 224
 _GRID = 3
@@ -54,8 +55,8 @@ class TransformersEncoder:
         try:
             with torch.inference_mode():
                 vectors = torch.nn.functional.normalize(embed(items).float(), dim=-1)
-        except torch.OutOfMemoryError:
-            if len(items) == 1:
+        except (RuntimeError, MemoryError) as error:
+            if len(items) == 1 or not is_lack_of_memory(error):
                 raise
         except (TypeError, ValueError, AttributeError) as error:
             raise PrivlabelError(
@@ -72,10 +73,10 @@ class TransformersEncoder:
     def _views(self, images: Sequence[Image.Image]) -> torch.Tensor:
         model = self._model
         if hasattr(self._processor, "max_num_patches"):  # It takes any shape.
-            inputs = self._processor(images=list(images), return_tensors="pt")
+            inputs = self._processor(images=[fitted(image) for image in images], return_tensors="pt")
         else:
             # A processor would crop to the middle, and private details are often at the edge.
-            squares = [image.resize((self._side,) * 2, int(self._processor.resample)) for image in images]
+            squares = [resized(image, (self._side,) * 2, int(self._processor.resample)) for image in images]
             inputs = self._processor(images=squares, do_resize=False, do_center_crop=False, return_tensors="pt")
         inputs = inputs.to(model.device, model.dtype)
         if model.config.model_type == "siglip":

@@ -1,18 +1,18 @@
 """What differs between model families. Each of these differences gives wrong numbers without any error."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from PIL import Image
-
 from privlabel.core.errors import PrivlabelError
+from privlabel.models.views import View, side_kept
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 class Family:
-    """A model that we know nothing about, and run on the plain path."""
+    """A model that we know nothing about, and that continues from each image's cache in its own way."""
 
     packs = False
     """Whether a test holds the packed path to the plain path for this family."""
@@ -22,11 +22,11 @@ class Family:
         if not 64 <= resolution <= 4096:
             raise PrivlabelError(f"A resolution of {resolution} is out of range. Give 64 to 4096 pixels.")
 
-    def prepare(self, image: Image.Image, resolution: int) -> tuple[Image.Image, dict[str, Any]]:
-        """The image for the processor, and the processor's options."""
-        fitted = image.copy()
-        fitted.thumbnail((resolution, resolution), Image.Resampling.LANCZOS)
-        return fitted, {}
+    def view(self, processor: Any, resolution: int) -> View:
+        """The nearest that the model comes to this resolution."""
+        kept = side_kept(processor, resolution + 64)
+        # Where the processor sets the limit, shrinking the longer side first would blur the shorter one.
+        return View(kept) if kept <= resolution else View(resolution, longest_side=resolution)
 
     def place_prefix(self, model: Any, inputs: dict[str, Any]) -> int:
         """The position of the first token after the image. May add to the prefix's `inputs`."""
@@ -38,23 +38,49 @@ class Family:
 
     def masks(self, config: Any, mask: "Tensor", distance: "Tensor", tiles: "Tensor | None") -> dict[str, Any]:
         """The decoder's mask arguments. `distance` is from each new token back to each key."""
-        return {"attention_mask": mask}
+        window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None)
+        if not window or (kinds and "sliding_attention" not in kinds):
+            return {"attention_mask": mask}
+        # The window counts positions, and neighbours in a tree can be far apart in those.
+        local = mask.masked_fill(distance >= window, float("-inf"))
+        return {"attention_mask": {"full_attention": mask, "sliding_attention": local} if kinds else local}
+
+    def logits(self, config: Any, raw: "Tensor") -> "Tensor":
+        """From what the output head gives."""
+        return raw
 
 
 class SmolVLM(Family):
+    """And Idefics3. The tiles have 512 pixels in the small models, and 364 or 384 in the larger."""
+
     packs = True
     default_resolution = 512
 
-    def check(self, resolution: int, dtype: str) -> None:
-        if resolution not in (512, 1024, 1536, 2048):
-            raise PrivlabelError("SmolVLM sees tiles of 512 pixels. Give --resolution 512, 1024, 1536 or 2048.")
+    def view(self, processor: Any, resolution: int) -> View:
+        tile = processor.image_processor.max_image_size["longest_edge"]
+        if resolution > 2048 or (resolution % 512 and resolution % tile):
+            sides = f"{tile}, {2 * tile}, {3 * tile} or {4 * tile}"
+            raise PrivlabelError(f"This model sees tiles of {tile} pixels. Give --resolution {sides}.")
+        side = tile * _tiles_a_side(resolution, tile, most=4)
+        return View(
+            side, square=side == tile, options={"size": {"longest_edge": side}, "do_image_splitting": side > tile}
+        )
 
-    def prepare(self, image: Image.Image, resolution: int) -> tuple[Image.Image, dict[str, Any]]:
-        options = {"size": {"longest_edge": resolution}, "do_image_splitting": resolution > 512}
-        if resolution == 512:
-            # The tile is square. Fitting the longer side first would blur the shorter one.
-            image = image.resize((512, 512), Image.Resampling.LANCZOS)
-        return image, options
+
+class InternVL(Family):
+    packs = True
+
+    def view(self, processor: Any, resolution: int) -> View:
+        # Left alone, it cuts even a thumbnail into twelve tiles.
+        tile = processor.image_processor.size["height"]
+        tiles = _tiles_a_side(resolution, tile, most=3)
+        return View(tile * tiles, options={"crop_to_patches": tiles > 1, "max_patches": tiles**2})
+
+
+class Mistral3(Family):
+    """The tokens that end its rows of patches count as part of the image, and its scaling follows the positions."""
+
+    packs = True
 
 
 class Gemma3(Family):
@@ -65,14 +91,24 @@ class Gemma3(Family):
         if dtype == "float16":
             raise PrivlabelError("Gemma 3 overflows in float16, and answers nothing. Use --dtype bfloat16 or float32.")
 
-    def masks(self, config: Any, mask: "Tensor", distance: "Tensor", tiles: "Tensor | None") -> dict[str, Any]:
-        # The window counts positions, and neighbours in a tree can be far apart in those.
-        local = mask.masked_fill(distance >= config.sliding_window, float("-inf"))
-        return {"attention_mask": {"full_attention": mask, "sliding_attention": local}}
+
+class Gemma4(Family):
+    packs = True
+    default_resolution = 768
+
+    def view(self, processor: Any, resolution: int) -> View:
+        # It scales every image to one of five numbers of tokens.
+        token = processor.image_processor.patch_size * processor.image_processor.pooling_kernel_size
+        budgets = {token * math.isqrt(tokens): tokens for tokens in (70, 140, 280, 560, 1120)}
+        side = min(budgets, key=lambda side: abs(side - resolution))
+        return View(side, options={"max_soft_tokens": budgets[side]})
+
+    def logits(self, config: Any, raw: "Tensor") -> "Tensor":
+        return (raw / cap).tanh() * cap if (cap := config.final_logit_softcapping) else raw
 
 
-class Qwen25VL(Family):
-    """Its `max_pixels` has been ignored by some releases, so the size is set in `prepare`."""
+class QwenVL(Family):
+    """2.5 and 3. Qwen 3.5 and later have linear attention, to which no mask applies, so they cannot pack."""
 
     packs = True
 
@@ -94,11 +130,21 @@ class LlamaVision(Family):
         return {"attention_mask": mask, "cross_attention_mask": tiles}
 
 
+def _tiles_a_side(resolution: int, tile: int, most: int) -> int:
+    return min(most, max(1, round(resolution / tile)))
+
+
 _FAMILIES = {
     "idefics3": SmolVLM(),
     "smolvlm": SmolVLM(),
     "gemma3": Gemma3(),
-    "qwen2_5_vl": Qwen25VL(),
+    "gemma4": Gemma4(),
+    "gemma4_unified": Gemma4(),
+    "internvl": InternVL(),
+    "mistral3": Mistral3(),
+    "qwen2_5_vl": QwenVL(),
+    "qwen3_vl": QwenVL(),
+    "qwen3_vl_moe": QwenVL(),
     "mllama": LlamaVision(),
 }
 

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -13,6 +14,8 @@ from privlabel.core.errors import PrivlabelError, first_line, require_choice
 from privlabel.models.checkpoints import Checkpoint
 
 DTYPES = ("auto", "float32", "bfloat16", "float16")
+# Only CUDA's allocator has an error class for it. These are the words of Apple's GPUs, the CPU and CUDA's libraries.
+_LACK_OF_MEMORY = re.compile("out of memory|Invalid buffer size|can't allocate memory|not enough memory|ALLOC_FAILED")
 
 
 def choose_device(name: str) -> torch.device:
@@ -50,11 +53,19 @@ def free_memory() -> None:
         torch.mps.empty_cache()
 
 
+def is_lack_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError) and bool(_LACK_OF_MEMORY.search(str(error)))
+    )
+
+
 @contextmanager
 def naming_lack_of_memory(checkpoint: Checkpoint, device: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except Exception as error:
+        if not is_lack_of_memory(error):
+            raise
         raise too_large(checkpoint.model, device, "") from error
 
 
@@ -67,9 +78,9 @@ def loading(checkpoint: Checkpoint) -> Iterator[None]:
     transformers.logging.disable_progress_bar()
     try:
         yield
-    except torch.OutOfMemoryError:
-        raise
     except Exception as error:  # Each of transformers, tokenizers and safetensors has errors of its own.
+        if is_lack_of_memory(error):
+            raise
         raise PrivlabelError(
             f"Cannot load {checkpoint.model}: {first_line(error)} "
             f"If its files are damaged, delete {checkpoint.folder} and fetch the model again."

@@ -14,19 +14,20 @@ from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.families import family_of
-from privlabel.models.hardware import free_memory, keep_freed_memory, loading, naming_lack_of_memory
+from privlabel.models.hardware import free_memory, is_lack_of_memory, keep_freed_memory, loading, naming_lack_of_memory
 from privlabel.models.packed import PackedEngine
+from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import Choices, Reply, Request, Score
-from privlabel.models.sampling import Sampler, require_finite
+from privlabel.models.reusing import ReusingEngine
+from privlabel.models.sampling import Sampler, is_greedy, require_finite
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.3, torch.bfloat16: 1.0}
-"""How far a likely token's log-probability may differ between the two paths."""
+"""How far a likely token's log-probability may differ between a fast path and the plain one."""
 _MOST_IMAGES, _MOST_REPLIES = 16, 256
-_SMALLEST_TREE = 64
 
 
 class TransformersBackend:
@@ -35,17 +36,21 @@ class TransformersBackend:
         self.resolution = resolution
         self._chat = Chat(processor, family, resolution)
         self._plain = PlainEngine(model, self._chat)
-        self._engine = PackedEngine(model, self._chat, family) if packed and family.packs else self._plain
+        self._engine: PackedEngine | ReusingEngine | PlainEngine = self._plain
+        if packed and hasattr(processor, "tokenizer"):  # A text model's processor is its tokenizer.
+            self._engine = PackedEngine(model, self._chat, family) if family.packs else ReusingEngine(model, self._chat)
+        self._name = short_name(model.name_or_path) or "This model"
+        self._greedy_unsaid = is_greedy(model.generation_config)
         self._end_tokens = Sampler(model.generation_config).end_tokens
         # int8 picks its outliers per batch, so it rounds as coarsely as bfloat16 whatever the dtype.
         self._tolerance = TOLERANCES[torch.bfloat16 if getattr(model, "is_quantized", False) else model.dtype]
-        self._unchecked = self.is_packed
+        self._checked: set[bool] = set()
         self.batch_size = _images_that_fit(model) if self.is_packed else 1
         self._replies_at_once = _MOST_REPLIES
 
     @property
     def is_packed(self) -> bool:
-        return self._engine is not self._plain
+        return isinstance(self._engine, PackedEngine)
 
     @torch.inference_mode()
     def score(
@@ -73,6 +78,9 @@ class TransformersBackend:
     @torch.inference_mode()
     def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         self._check_once(image, [request.text for request in requests])
+        if self._greedy_unsaid and requests[0].temperature is None:
+            log.info("%s's own settings give one reply whatever the seed, so it samples at temperature 1.", self._name)
+            self._greedy_unsaid = False
         replies, self._replies_at_once = self._within_memory(
             lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
         )
@@ -81,19 +89,16 @@ class TransformersBackend:
     def _within_memory(
         self, run: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], size: int
     ) -> tuple[list[Result], int]:
-        """Run the items in batches, halving the batch and then the trees when memory runs out. Returns the size too."""
+        """The results, and the batch size. When memory runs out, that is halved, and then the engine shrinks."""
         results: list[Result] = []
         while batch := items[len(results) : len(results) + size]:
             try:
                 results += run(batch)
                 continue
-            except torch.OutOfMemoryError:
-                if len(batch) > 1:
-                    size = len(batch) // 2
-                elif isinstance(self._engine, PackedEngine) and self._engine.tree_size > _SMALLEST_TREE:
-                    self._engine.tree_size //= 2
-                else:
+            except Exception as error:
+                if not is_lack_of_memory(error) or not (len(batch) > 1 or self._engine.shrink()):
                     raise
+                size = max(1, len(batch) // 2)
             # Only here has the exception let go of the failed batch's tensors.
             log.info("Memory ran out, so the batches are now half the size.")
             free_memory()
@@ -101,24 +106,33 @@ class TransformersBackend:
 
     def _check_once(self, image: Image.Image | None, questions: Sequence[str]) -> None:
         """Tests hold each family to the plain path, but not with these weights or this release of transformers."""
-        if not self._unchecked or image is None:
+        has_image = image is not None
+        if self._engine is self._plain or has_image in self._checked:
             return
         few = list(dict.fromkeys([questions[0], questions[-1]]))
         plain = self._plain.next_logits([image], few, [()]).float().log_softmax(dim=-1)
         require_finite(plain)
         likely = plain.topk(3)
         try:
-            packed = self._engine.next_logits([image], few, [()]).float().log_softmax(dim=-1)
-            gap = float((packed.gather(-1, likely.indices) - likely.values).abs().max())
+            fast = self._engine.next_logits([image], few, [()]).float().log_softmax(dim=-1)
+            gap = float((fast.gather(-1, likely.indices) - likely.values).abs().max())
             problem = None if gap <= self._tolerance else f"differs from the plain one by {gap:.2g} in log-probability"
-        except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
+        except Exception as error:  # A family that nobody has tried can fail in any way.
             problem = f"fails ({first_line(error)})"
-        self._unchecked = False
+        self._checked.add(has_image)
         if problem:
             log.warning(
-                "For this model the packed path %s, so the plain path runs. It is right, but far slower.", problem
+                "For %s the fast path %s, so the plain path runs. It is right, but encodes each image again for "
+                "every question: up to %d times the work.",
+                *(self._name, problem, len(questions)),
             )
             self._engine, self.batch_size = self._plain, 1
+        elif has_image and not self.is_packed:
+            log.info(
+                "%s cannot pack its questions. It still encodes each image only once, and takes about twice as long "
+                "as a model that can.",
+                self._name,
+            )
 
     def close(self) -> None:
         """Free the weights now, since two models may not fit in memory together."""
@@ -136,6 +150,11 @@ def _images_that_fit(model: Any) -> int:
     return int(max(1, min(_MOST_IMAGES, 0.7 * torch.cuda.mem_get_info(model.device)[0] // per_image)))
 
 
+def load_processor(checkpoint: Checkpoint) -> Any:
+    with loading(checkpoint):
+        return transformers.AutoProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
+
+
 def load_model(
     checkpoint: Checkpoint, device: torch.device, dtype: str, quantize: str | None = None
 ) -> tuple[Any, Any]:
@@ -144,18 +163,26 @@ def load_model(
     sees = checkpoint.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     model_class: Any = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
     options: dict[str, Any] = {"dtype": getattr(torch, dtype), "local_files_only": True}
-    if quantize:
-        options["device_map"] = device
-        options["quantization_config"] = transformers.BitsAndBytesConfig(
-            load_in_8bit=quantize == "8bit",
-            load_in_4bit=quantize == "4bit",
-            bnb_4bit_quant_type="nf4",
-            bnb_4bit_compute_dtype=options["dtype"],
-        )
     with loading(checkpoint):
-        processor = transformers.AutoProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
+        if quantize:
+            options["device_map"] = device
+            options["quantization_config"] = transformers.BitsAndBytesConfig(
+                load_in_8bit=quantize == "8bit",
+                load_in_4bit=quantize == "4bit",
+                bnb_4bit_quant_type="nf4",
+                bnb_4bit_compute_dtype=options["dtype"],
+                llm_int8_skip_modules=_outside_the_decoder(model_class, checkpoint) if sees else None,
+            )
         model = model_class.from_pretrained(checkpoint.folder, **options)
-    return (model if quantize else model.to(device)).eval(), processor
+    return (model if quantize else model.to(device)).eval(), load_processor(checkpoint)
+
+
+def _outside_the_decoder(model_class: Any, checkpoint: Checkpoint) -> list[str]:
+    """The layers to leave unquantised. They are few, and some get inputs that bitsandbytes cannot multiply."""
+    with torch.device("meta"):
+        model = model_class.from_config(transformers.AutoConfig.from_pretrained(checkpoint.folder))
+    inside = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    return [name for name, part in model.named_modules() if isinstance(part, torch.nn.Linear) and part not in inside]
 
 
 @contextmanager

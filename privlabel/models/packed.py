@@ -20,7 +20,7 @@ from privlabel.models.sampling import Sampler
 from privlabel.models.token_tree import Tokens, TokenTree, plant_trees
 
 _CPU_TREE_SIZE, _GPU_TREE_SIZE = 320, 1024
-_PER_TOKEN_INPUTS = ("input_ids", "token_type_ids", "mm_token_type_ids", "cross_attention_mask")
+_SMALLEST_TREE = 64
 
 
 class PackedEngine:
@@ -28,28 +28,33 @@ class PackedEngine:
         self._model = model
         self._config = model.config.get_text_config()
         self._decoder = model.get_decoder()
-        self._head = model.get_output_embeddings()
         self._chat = chat
         self._family = family
         self.tree_size = _CPU_TREE_SIZE if model.device.type == "cpu" else _GPU_TREE_SIZE
+
+    def shrink(self) -> bool:
+        """Use less memory from now on, if that can be done."""
+        self.tree_size //= 2
+        return self.tree_size >= _SMALLEST_TREE
 
     def next_logits(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
     ) -> torch.Tensor:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
         context = side_by_side([self._encode(image, questions[0], None)[0] for image in images])
-        sequences = [self._own_tokens(images[0], question, None) + stem for question in questions for stem in stems]
+        prompts = [self._chat.own_tokens(text, None, has_image=images[0] is not None) for text in questions]
+        sequences = [prompt + stem for prompt in prompts for stem in stems]
         last_states: dict[Tokens, torch.Tensor] = {}
         for tree in plant_trees(sequences, self.tree_size):
             states = self._run_tree(context, tree)[0][:, list(tree.ends.values())]
             last_states |= zip(tree.ends, states.unbind(dim=1), strict=True)
-        logits: torch.Tensor = self._head(torch.stack([last_states[sequence] for sequence in sequences], dim=1))
+        logits = self._head(torch.stack([last_states[sequence] for sequence in sequences], dim=1))
         return logits.view(len(images), len(questions), len(stems), -1)
 
     def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
         """Decode all replies together, a token of each per step. With an image, all share one system prompt."""
         context, opening = self._encode(image, requests[0].text, requests[0].system)
-        prompts = [self._own_tokens(image, request.text, request.system) for request in requests]
+        prompts = [self._chat.own_tokens(one.text, one.system, has_image=image is not None) for one in requests]
         states, context, visible = self._prefill(context, prompts)
         sampler = Sampler(self._model.generation_config, requests[0].temperature)
         randoms = [np.random.default_rng(request.seed) for request in requests]
@@ -60,8 +65,8 @@ class PackedEngine:
             tokens = sampler.draw(self._head(states), histories, [randoms[index] for index in active])
             for index, token in zip(active, tokens, strict=True):
                 replies[index].append(token)
-            going = [row for row, token in enumerate(tokens) if token not in sampler.end_tokens]
-            if not going or step + 1 == max_tokens:
+            going = [row for row, index in enumerate(active) if not sampler.ends(replies[index], max_tokens)]
+            if not going:
                 break
             active, visible = [active[row] for row in going], visible[going]
             # Forget finished replies once they are a fair part of the cache, so that the last ones decode quickly.
@@ -73,22 +78,15 @@ class PackedEngine:
             states = states[0]
         return replies
 
-    def _own_tokens(self, image: Image.Image | None, text: str, system: str | None) -> Tokens:
-        return self._chat.tokens(text, system, False) if image is None else self._chat.after_image(text, system)
+    def _head(self, states: torch.Tensor) -> torch.Tensor:
+        return self._family.logits(self._config, self._model.get_output_embeddings()(states))
 
     def _encode(self, image: Image.Image | None, text: str, system: str | None) -> tuple[Context, list[int]]:
         """The prompt up to the end of the image, and its tokens."""
         device = self._model.device
         if image is None:
             return empty_context(device), []
-        tail = len(self._chat.after_image(text, system))
-        inputs = {
-            name: (value[:, :-tail] if name in _PER_TOKEN_INPUTS else value).to(
-                device, self._model.dtype if value.is_floating_point() else None
-            )
-            for name, value in self._chat.inputs(image, text, system).items()
-            if name != "attention_mask"
-        }
+        inputs = dict(self._chat.prefix(image, text, system).to(device, self._model.dtype))
         start = self._family.place_prefix(self._model, inputs)
         # Without a config this cache keeps every token, also in layers with a sliding window.
         cache = DynamicCache([(None, None)] * self._config.num_hidden_layers)

@@ -11,7 +11,7 @@ from PIL import Image
 from privlabel.models.chat import Chat
 from privlabel.models.protocol import Request
 from privlabel.models.sampling import Sampler
-from privlabel.models.token_tree import Tokens
+from privlabel.models.token_tree import Tokens, leaves
 
 
 class PlainEngine:
@@ -19,16 +19,18 @@ class PlainEngine:
         self._model = model
         self._chat = chat
 
+    def shrink(self) -> bool:
+        return False
+
     def next_logits(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
     ) -> torch.Tensor:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
-        longest = [stem for stem in stems if not any(o != stem and o[: len(stem)] == stem for o in stems)]
         rows = []
         for image, question in product(images, questions):
             inputs = self._chat.inputs(image, question)
             logits: dict[Tokens, torch.Tensor] = {}
-            for stem in longest:
+            for stem in leaves(stems):
                 steps = self._forced(inputs, stem)
                 logits |= {stem[:length]: step for length, step in enumerate(steps)}
             rows.append(torch.stack([logits[stem] for stem in stems]))
@@ -65,12 +67,8 @@ class PlainEngine:
             only[0, choose(so_far[0].tolist(), scores[0])] = 0
             return only
 
-        tensors = {
-            name: value.to(self._model.device, self._model.dtype if value.is_floating_point() else None)
-            for name, value in inputs.items()
-        }
         self._model.generate(
-            **tensors,
+            **inputs.to(self._model.device, self._model.dtype),
             max_new_tokens=max_tokens,
             do_sample=False,
             num_beams=1,

@@ -17,8 +17,16 @@ def require_finite(logits: torch.Tensor) -> None:
         )
 
 
+def is_greedy(config: Any) -> bool:
+    """Whether a model's own settings leave a seed next to nothing to decide, as Qwen2.5-VL's do."""
+    return config.top_k == 1 or any(value is not None and value <= 0.1 for value in (config.temperature, config.top_p))
+
+
 class Sampler:
-    """Samples as `generate(do_sample=True)` does with the model's own settings, but for a given temperature."""
+    """Samples as `generate(do_sample=True)` does with the model's own settings, but for a given temperature.
+
+    Greedy settings give way to the defaults of `generate`, or several seeds would count one reply several times.
+    """
 
     def __init__(self, config: Any, temperature: float | None = None) -> None:
         self._steps: list[Any] = []
@@ -26,14 +34,18 @@ class Sampler:
         if self._looks_back:
             self._steps.append(logits_process.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
         self._greedy = temperature == 0
-        if (heat := temperature or config.temperature) not in (None, 0, 1):
+        own_heat, top_k, top_p = (None,) * 3 if is_greedy(config) else (config.temperature, config.top_k, config.top_p)
+        if (heat := temperature or own_heat) not in (None, 1):
             self._steps.append(logits_process.TemperatureLogitsWarper(float(heat)))
-        if top_k := 50 if config.top_k is None else config.top_k:  # 50 is the default of `generate`.
-            self._steps.append(logits_process.TopKLogitsWarper(top_k))
-        if config.top_p not in (None, 1):
-            self._steps.append(logits_process.TopPLogitsWarper(config.top_p))
+        if top_k != 0:
+            self._steps.append(logits_process.TopKLogitsWarper(top_k or 50))  # The default of `generate`.
+        if top_p not in (None, 1):
+            self._steps.append(logits_process.TopPLogitsWarper(top_p))
         ends = config.eos_token_id
         self.end_tokens = frozenset([] if ends is None else [ends] if isinstance(ends, int) else ends)
+
+    def ends(self, reply: Sequence[int], max_tokens: int) -> bool:
+        return len(reply) >= max_tokens or not self.end_tokens.isdisjoint(reply[-1:])
 
     def draw(
         self, logits: torch.Tensor, histories: Sequence[Sequence[int]], randoms: Sequence[np.random.Generator]

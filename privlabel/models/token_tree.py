@@ -1,6 +1,6 @@
 """Many token sequences as one, with the openings that they share stored once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,6 +35,11 @@ class TokenTree:
             if parent != _ROOT:
                 visible[node] |= visible[parent]
         return visible
+
+
+def leaves(sequences: Sequence[Tokens]) -> list[Tokens]:
+    """Those that no other continues."""
+    return [one for one in sequences if not any(other != one and other[: len(one)] == one for other in sequences)]
 
 
 def plant_trees(sequences: Iterable[Tokens], size: int) -> list[TokenTree]:

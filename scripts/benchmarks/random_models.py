@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 with (Path(__file__).parents[2] / "privlabel" / "core" / "taxonomy" / "vispr.csv").open(encoding="utf-8") as stream:
     QUESTIONS = [f"{row['question']} Answer yes or no." for row in csv.DictReader(stream)]
 
-_SMALL_TEXT = {
+SMALL_TEXT = {
     "hidden_size": 32,
     "intermediate_size": 64,
     "num_hidden_layers": 4,
@@ -22,8 +22,8 @@ _SMALL_TEXT = {
     "vocab_size": 1024,
     "initializer_range": 0.2,
 }
-_SMALL_VISION = {"hidden_size": 16, "intermediate_size": 32}
-_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+SMALL_VISION = {"hidden_size": 16, "intermediate_size": 32}
+IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 
 
 def train_tokenizer(size, special=(), **named):
@@ -48,12 +48,21 @@ def train_tokenizer(size, special=(), **named):
     )
 
 
-def template(image):
-    return (
-        "<s>{% for m in messages %}{{ m.role }}:{% for c in m.content %}{% if c.type == 'image' %}"
-        + image
-        + "{% else %}{{ c.text }}{% endif %}{% endfor %}<end_of_utterance>\n{% endfor %}Assistant:"
+def template(image, system=None, opening="", reply="Assistant:"):
+    """By default it takes only lists of parts. `system` prints that message, and `opening` goes before them all."""
+    parts = (
+        "{% for c in m.content %}{% if c.type == 'image' %}" + image + "{% else %}{{ c.text }}{% endif %}{% endfor %}"
     )
+    if system:
+        parts = "{% if m.role == 'system' %}" + system + "{% else %}" + parts + "{% endif %}"
+    turns = "{% for m in messages %}{{ m.role }}:" + parts + "<end_of_utterance>\n{% endfor %}"
+    return f"<s>{opening}{turns}{reply}"
+
+
+# As in the real templates: Llama's prints whatever it is given as the system message, and the date before it.
+ANY_FORM = "{{ m.content if m.content is string else m.content[0].text }}"
+TODAY = "{{ strftime_now('%d %b %Y') }}"
+LLAMA_TEMPLATE = template("<|image|>", system="Today Date: " + TODAY + " {{ m.content | trim }}")
 
 
 def _gemma(full):
@@ -77,21 +86,21 @@ def _gemma(full):
         "patch_size": 14,
     }
     if not full:  # A window shorter than the image, and than a question.
-        text = _SMALL_TEXT | {
+        text = SMALL_TEXT | {
             "head_dim": 16,
             "sliding_window": 12,
             "layer_types": ["sliding_attention", "full_attention"] * 2,
         }
-        vision = _SMALL_VISION | {"num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16}
+        vision = SMALL_VISION | {"num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16}
     config = transformers.Gemma3Config(
-        text_config=text | _IDS,
+        text_config=text | IDS,
         vision_config=vision | {"image_size": side, "vision_use_head": False},
         mm_tokens_per_image=tokens,
         boi_token_index=words.boi_token_id,
         eoi_token_index=words.eoi_token_id,
         image_token_index=words.image_token_id,
     )
-    return config, transformers.Gemma3Processor(images, words, template("<boi>"), image_seq_length=tokens)
+    return config, transformers.Gemma3Processor(images, words, template("<boi>", ANY_FORM), image_seq_length=tokens)
 
 
 class _QwenProcessorForImages(transformers.Qwen2_5_VLProcessor):
@@ -115,44 +124,49 @@ def _qwen(full):
     }
     vision = {"hidden_size": 1280, "intermediate_size": 3420, "depth": 32, "num_heads": 16}
     if not full:
-        text, vision = _SMALL_TEXT, _SMALL_VISION | {"depth": 2, "num_heads": 2, "fullatt_block_indexes": [1]}
+        text, vision = SMALL_TEXT, SMALL_VISION | {"depth": 2, "num_heads": 2, "fullatt_block_indexes": [1]}
     rope = {
         "rope_type": "default",
         "rope_theta": 1e6 if full else 100,
         "mrope_section": [16, 24, 24] if full else [2, 3, 3],
     }
     config = transformers.Qwen2_5_VLConfig(
-        text_config=text | _IDS | {"rope_parameters": rope},
+        text_config=text | IDS | {"rope_parameters": rope},
         vision_config=vision | {"out_hidden_size": text["hidden_size"]},
         image_token_id=words.image_token_id,
         video_token_id=words.video_token_id,
         vision_start_token_id=3,
         vision_end_token_id=4,
     )
-    images = transformers.Qwen2VLImageProcessor()
-    return config, _QwenProcessorForImages(images, words, chat_template=template("<start><|image_pad|><stop>"))
+    images = transformers.Qwen2VLImageProcessor(size={"shortest_edge": 56**2, "longest_edge": 3584**2})
+    return config, _QwenProcessorForImages(
+        images, words, chat_template=template("<start><|image_pad|><stop>", ANY_FORM)
+    )
 
 
 def _llama(full):
     words = train_tokenizer(1000, image_token="<|image|>")
-    side = 560 if full else 56
+    side = 560 if full else 70
     text, vision = {}, {}  # transformers' defaults are the 11B model's.
     if not full:
-        text = _SMALL_TEXT | {"cross_attention_layers": [1, 3]}
+        text = SMALL_TEXT | {"cross_attention_layers": [1, 3]}
         depths = {"num_hidden_layers": 2, "num_global_layers": 1, "intermediate_layers_indices": [0]}
-        vision = _SMALL_VISION | depths | {"attention_heads": 2, "vision_output_dim": 32}
+        vision = SMALL_VISION | depths | {"attention_heads": 2, "vision_output_dim": 32}
     config = transformers.MllamaConfig(
-        text_config=text | _IDS, vision_config=vision | {"image_size": side}, image_token_index=words.image_token_id
+        text_config=text | IDS, vision_config=vision | {"image_size": side}, image_token_index=words.image_token_id
     )
     images = transformers.MllamaImageProcessor(size={"height": side, "width": side})
-    return config, transformers.MllamaProcessor(images, words, chat_template=template("<|image|>"))
+    return config, transformers.MllamaProcessor(images, words, chat_template=LLAMA_TEMPLATE)
 
 
 FAMILIES = {"gemma": _gemma, "qwen": _qwen, "llama": _llama}
 
 
 def build(family, *, full=False, device="cpu", dtype=torch.float32):
-    config, processor = FAMILIES[family](full)
+    return with_random_weights(*FAMILIES[family](full), device, dtype)
+
+
+def with_random_weights(config, processor, device="cpu", dtype=torch.float32):
     torch.manual_seed(0)
     with torch.device(device):
         model = transformers.AutoModelForImageTextToText.from_config(config, dtype=dtype).eval()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from transformers import GenerationConfig
 
 from privlabel import PrivlabelError
 from privlabel.core.taxonomy.files import vispr_taxonomy
@@ -9,6 +10,7 @@ from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.protocol import Request
+from privlabel.models.sampling import Sampler
 from tests import tiny_models
 from tests.helpers import SAMPLE, SMOLVLM
 
@@ -65,6 +67,24 @@ def test_a_reply_does_not_depend_on_its_batch():
     together = backend.generate(sample("cat"), requests, 10)
     assert together[::-3] == backend.generate(sample("cat"), requests[::-3], 10)
     assert len({len(reply.text) for reply in together}) > 2
+
+
+@pytest.mark.parametrize("temperature", [None, 0.7])
+@pytest.mark.parametrize("own", [{"top_k": 1}, {"temperature": 1e-6}, {"top_p": 0.001}, {"do_sample": False}])
+def test_seeds_give_different_replies_where_a_models_own_settings_are_greedy(own, temperature, said):
+    model, processor = tiny_models.smolvlm()
+    model.generation_config.update(**{"do_sample": True} | own)
+    backend = TransformersBackend(model, processor, 512)
+    assert len(set(backend.generate(None, [Request("Who?", seed, None, temperature) for seed in range(6)], 6))) > 2
+    assert len(set(backend.generate(None, [Request("Who?", seed, None, 0) for seed in range(6)], 6))) == 1
+    assert said.text.count("temperature 1") == (temperature is None and "do_sample" not in own)
+
+
+def test_a_models_own_settings_hold_where_they_sample():
+    sampler = Sampler(GenerationConfig(do_sample=True, top_k=2, temperature=0.5))
+    logits = torch.tensor([[2.0, 1.0, 0.99]]).log().expand(1000, -1)
+    drawn = sampler.draw(logits, [], [np.random.default_rng(0)] * 1000)
+    assert np.bincount(drawn) / 1000 == pytest.approx([0.8, 0.2], abs=0.03)
 
 
 def test_scores_are_the_models_own_next_token_probabilities():

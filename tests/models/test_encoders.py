@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 import transformers
 
 import privlabel
@@ -19,7 +18,7 @@ def opened(model):
 def test_each_kind_embeds_the_whole_picture_whatever_is_beside_it(kind, tmp_path):
     edged = picture(0, (200, 48))
     edged.paste("white", (0, 0, 30, 48))
-    images = [picture(0, (200, 48)), edged, picture(1)]
+    images = [picture(0, (200, 48)), edged, picture(1), picture(2, (1, 1)), picture(3, (4000, 3))]
     with opened(tiny_models.save(tiny_models.encoder(kind), tmp_path)) as encoder:
         vectors = encoder.embed_images(images)
         np.testing.assert_allclose(encoder.embed_images(images[2:]), vectors[2:], atol=1e-5)
@@ -43,7 +42,7 @@ def test_siglips_first_view_is_its_own_embedding(tiny_encoders):
 def test_a_batch_that_does_not_fit_is_halved(tiny_encoders, monkeypatch):
     def small_memory(self, images, views=TransformersEncoder._views):
         if len(images) > 2:
-            raise torch.OutOfMemoryError
+            raise RuntimeError("MPS backend out of memory")
         return views(self, images)
 
     images = [picture(seed) for seed in range(5)]

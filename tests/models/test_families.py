@@ -1,87 +1,188 @@
-"""The paper's three families: the real transformers classes, small and with random weights."""
+"""Each family on its fast path, against the plain path."""
 
+import bitsandbytes
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import privlabel
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models import families, hardware
-from privlabel.models.in_process import TransformersBackend
-from privlabel.models.packed import PackedEngine
+from privlabel.models.chat import Chat
+from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.choosing import choose_models
+from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.protocol import Request
-from scripts.benchmarks.random_models import FAMILIES, QUESTIONS, build
+from scripts.benchmarks.random_models import QUESTIONS
 from tests import tiny_models
 from tests.helpers import picture
+from tests.models.tiny_families import FAMILIES, REUSING, build
 
-# One, two and four tiles for Llama; three numbers of tokens for Qwen.
-IMAGES = [picture(0, (56, 56)), picture(1, (112, 56)), picture(2, (170, 280))]
+# One, two and four tiles for Llama; three numbers of tokens for most others.
+IMAGES = [picture(0, (70, 70)), picture(1, (140, 70)), picture(2, (170, 280))]
 CHOICES = PROMPTS["paper"].choices
 DEVICES = ["cpu", *[pytest.param("cuda", marks=pytest.mark.gpu)] * torch.cuda.is_available()]
+QUICK = ["qwen", "llama", "llava"]
+EACH_FAMILY = [pytest.param(family, marks=[pytest.mark.slow] * (family not in QUICK)) for family in FAMILIES]
 
 
-def logs(backend, questions):
-    return np.log([[(score.yes, score.no) for score in image] for image in backend.score(IMAGES, questions, CHOICES)])
+def backends(built):
+    """On the fast path and on the plain one. At this resolution Gemma 4's tiny patches make the fewest tokens."""
+    resolution = 64 if built[0].config.model_type.startswith("gemma4") else 512
+    return [TransformersBackend(*built, resolution, packed=packed) for packed in (True, False)]
+
+
+def logs(backend, questions, images=IMAGES):
+    return np.log([[(score.yes, score.no) for score in image] for image in backend.score(images, questions, CHOICES)])
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_batch_of_different_shapes_scores_as_the_plain_path(family, device):
-    built = build(family, device=device)
-    backend = TransformersBackend(*built, 1024)
-    backend.batch_size = 3
-    packed = logs(backend, QUESTIONS)[:, ::22]
-    assert backend.is_packed
-    np.testing.assert_allclose(
-        packed, logs(TransformersBackend(*built, 1024, packed=False), QUESTIONS[::22]), atol=1e-3, rtol=0
-    )
-    assert np.ptp(packed, axis=0).max() > 0.02
+@pytest.mark.parametrize("family", EACH_FAMILY)
+def test_a_batch_of_different_shapes_scores_as_the_plain_path(family, device, said):
+    fast, plain = backends(build(family, device))
+    fast.batch_size = 3
+    scores = logs(fast, QUESTIONS[:24])[:, ::23]
+    np.testing.assert_allclose(scores, logs(plain, QUESTIONS[:24:23]), atol=1e-3, rtol=0)
+    assert np.ptp(scores, axis=0).max() > 0.02
+    assert fast.is_packed == (family not in REUSING)
+    assert said.text.count("cannot pack") == (family in REUSING)
+    assert "plain path" not in said.text
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_replies_equal_the_plain_paths(family):
-    built = build(family)
-    built[0].generation_config.repetition_penalty = 1.3
-    packed, plain = (TransformersBackend(*built, 1024, packed=flag) for flag in (True, False))
-    for image, system in ((IMAGES[1], None), (None, PARSER_SYSTEM)):
-        requests = [Request(text, seed, system) for seed, text in enumerate(QUESTIONS[:40])]
-        assert packed.generate(image, requests, 16)[::13] == plain.generate(image, requests[::13], 16)
-    assert packed.is_packed
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("family", EACH_FAMILY)
+def test_replies_equal_the_plain_paths(family, device, said):
+    built = build(family, device)
+    built[0].generation_config.update(repetition_penalty=1.3, eos_token_id=list(range(2, 1024, 9)))
+    fast, plain = backends(built)
+    for image, system in ((IMAGES[1], "Be brief."), (None, PARSER_SYSTEM)):
+        requests = [Request(text, seed, system) for seed, text in enumerate(QUESTIONS[:24])]
+        replies = fast.generate(image, requests, 8)
+        assert replies[::7] == plain.generate(image, requests[::7], 8)
+        assert {reply.truncated for reply in replies} == {True, False}
+    assert "plain path" not in said.text
 
 
 @pytest.mark.parametrize(
-    ("family", "owner", "hook"),
+    ("family", "hook", "naive"),
     [
-        ("gemma", families.Gemma3, "masks"),
-        ("qwen", families.Qwen25VL, "place_prefix"),
-        ("llama", families.LlamaVision, "masks"),
+        ("gemma", "masks", lambda _, mask, *__: {"attention_mask": mask}),
+        ("mistral", "masks", lambda _, mask, *__: {"attention_mask": mask}),
+        ("llama", "masks", families.Family().masks),
+        ("qwen3", "place_prefix", families.Family().place_prefix),
+        ("gemma4", "masks", lambda _, mask, *__: {"attention_mask": mask}),
+        ("ministral", "place_prefix", lambda *_: 0),
+        ("gemma4", "logits", families.Family().logits),
+        ("qwen3.5", "packs", True),
+        ("llama", "packs", False),
     ],
 )
-def test_the_first_use_catches_a_family_handled_wrongly(family, owner, hook, monkeypatch, said):
-    monkeypatch.delattr(owner, hook)
+def test_the_first_use_catches_a_family_handled_wrongly(family, hook, naive, monkeypatch, said):
     built = build(family)
-    backend = TransformersBackend(*built, 1024)
-    np.testing.assert_allclose(
-        logs(backend, QUESTIONS[:2]), logs(TransformersBackend(*built, 1024, packed=False), QUESTIONS[:2])
-    )
-    assert "the plain path runs" in said.text
+    handling = type(families.family_of(built[0].config.model_type))
+    monkeypatch.setattr(handling, hook, staticmethod(naive) if callable(naive) else naive)
+    fast, plain = backends(built)
+    for image in IMAGES[:2]:
+        np.testing.assert_allclose(logs(fast, QUESTIONS[:2], [image]), logs(plain, QUESTIONS[:2], [image]))
+    assert said.text.count("the plain path runs") == said.text.count("up to 2 times the work") == 1
 
 
-def test_running_out_of_memory_halves_the_batch_and_loses_nothing(monkeypatch):
-    built = build("qwen")
-    expected = logs(TransformersBackend(*built, 1024), QUESTIONS)
-    run = PackedEngine._run
+@pytest.mark.parametrize("family", ["qwen3.5", "llava"])
+def test_a_model_that_cannot_pack_encodes_each_image_once(family):
+    model, processor = build(family)
+    backend = TransformersBackend(model, processor, 512)
+    logs(backend, QUESTIONS[:1], IMAGES[:1])
+    passes = []
+    model.get_encoder("image").register_forward_hook(lambda *_: passes.append(1))
+    logs(backend, QUESTIONS[:5])
+    assert len(passes) == len(IMAGES)
 
-    def cramped(self, context, tokens, *rest):
-        if len(context.starts) * len(tokens) > 200:
-            raise torch.OutOfMemoryError
-        return run(self, context, tokens, *rest)
 
-    monkeypatch.setattr(PackedEngine, "_run", cramped)
-    backend = TransformersBackend(*built, 1024)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [*FAMILIES, "smolvlm"])
+def test_no_shape_of_image_stops_a_model(family):
+    built = tiny_models.smolvlm() if family == "smolvlm" else build(family)
+    images = [Image.new("RGB", size, "red") for size in [(1, 1), (3, 3), (4000, 3), (3, 4000), (1, 70), (10**6, 1)]]
+    for resolution in {"smolvlm": [512, 1024], "gemma4": [64], "gemma4-unified": [64]}.get(family, [64, 1024]):
+        assert np.isfinite(logs(TransformersBackend(*built, resolution), QUESTIONS[:1], images)).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "asked", "seen"),
+    [
+        (512, None, 512),
+        (512, 1536, 1536),
+        (364, None, 364),
+        (364, 728, 728),
+        (364, 1024, 1092),
+        (384, 2048, 1536),
+        ("gemma", None, 64),
+        ("llama", None, 140),
+        ("llava", 2048, 32),
+        ("internvl", 100, 112),
+        ("gemma4", 120, 128),
+        ("qwen3", None, 1024),
+        ("mistral", 2048, 1540),
+    ],
+)
+def test_a_run_records_the_resolution_that_the_model_sees(family, asked, seen, tmp_path):
+    model, processor = build(family) if isinstance(family, str) else tiny_models.smolvlm(tile=family)
+    [chosen] = choose_models({"models": [tiny_models.save((model, processor), tmp_path)], "resolution": asked}).seeing
+    assert chosen.engine.resolution == seen
+    chat = Chat(processor, families.family_of(model.config.model_type), seen)
+    pixels = chat.inputs(picture(0, (1600, 1600)), "Is it?")["pixel_values"].numel() / 3
+    # Tiles come with a thumbnail of the whole, and Qwen takes two frames.
+    tile = {"internvl": 56, "qwen3": 1024}.get(family, family if isinstance(family, int) and family < seen else 0)
+    assert pixels == pytest.approx(seen**2 + tile**2, rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("family", "quantize"), [("llama", "8bit"), ("gemma4", "8bit"), ("qwen3.5", "4bit")])
+def test_quantising_leaves_all_but_the_decoder_alone(family, quantize, device, tmp_path, said):
+    folder = tiny_models.save(build(family), tmp_path)
+    model, processor = load_model(fetch_checkpoints([folder])[folder], torch.device(device), "float32", quantize)
+    kinds = bitsandbytes.nn.Linear8bitLt, bitsandbytes.nn.Linear4bit
+    quantised = {part for part in model.modules() if isinstance(part, kinds)}
+    assert quantised == {part for part in model.get_decoder().modules() if isinstance(part, torch.nn.Linear)}
+    assert np.isfinite(logs(backends((model, processor))[0], QUESTIONS[:2], IMAGES[:1])).all()
+    assert "plain path" not in said.text
+
+
+@pytest.mark.parametrize(
+    ("family", "error"),
+    [
+        ("qwen", torch.OutOfMemoryError()),
+        ("llava", RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB)")),
+    ],
+)
+def test_running_out_of_memory_halves_the_batch_and_loses_nothing(family, error, said):
+    model, processor = build(family)
+    expected = logs(TransformersBackend(model, processor, 512), QUESTIONS[:20])
+
+    def cramped(_, arguments):
+        if arguments[0].numel() > 200:
+            raise error
+
+    model.get_input_embeddings().register_forward_pre_hook(cramped)
+    backend = TransformersBackend(model, processor, 512)
     backend.batch_size = 3
-    np.testing.assert_allclose(logs(backend, QUESTIONS), expected, atol=1e-3)
-    assert (backend.batch_size, backend.is_packed) == (1, True)
+    np.testing.assert_allclose(logs(backend, QUESTIONS[:20]), expected, atol=1e-3)
+    assert backend.batch_size == 1
+    assert "plain path" not in said.text
+
+
+def test_only_a_lack_of_memory_is_named_as_one(tiny_model):
+    checkpoint = fetch_checkpoints([tiny_model])[tiny_model]
+    with (
+        pytest.raises(privlabel.PrivlabelError, match="does not fit"),
+        hardware.naming_lack_of_memory(checkpoint, "cpu"),
+        hardware.loading(checkpoint),
+    ):
+        torch.empty(2**60, dtype=torch.uint8)
+    with pytest.raises(RuntimeError, match="must match"), hardware.naming_lack_of_memory(checkpoint, "cpu"):
+        torch.ones(2) + torch.ones(3)
 
 
 def test_float16_gemma_and_a_model_too_large_are_refused(tmp_path, photos, study, monkeypatch):

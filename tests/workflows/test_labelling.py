@@ -98,10 +98,10 @@ def test_label_joins_the_panel_and_audit_sets_it(audit, study, tiny_model, other
     audit()
     assert privlabel.label(study=study, models=[other_model], attributes=TWO).panel == [
         "tiny:question",
-        "other:question+1024px",
+        "other:question+32px",
     ]
     assert privlabel.label(study=study, models=[tiny_model], attributes=TWO, prompt="paper").panel == [
-        "other:question+1024px",
+        "other:question+32px",
         "tiny:paper",
     ]
     assert audit(calibrate=True).panel == ["tiny:question+calibrated"]
