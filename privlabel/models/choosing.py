@@ -159,7 +159,9 @@ def _choose(
         resolution = family.default_resolution if (asked := options.get("resolution")) is None else asked
         family.check(resolution if name in seeing else family.default_resolution, dtype)
         if name in seeing:
-            resolution = family.view(load_processor(checkpoint), resolution).resolution
+            if not hasattr(processor := load_processor(checkpoint), "tokenizer"):  # That is all that it found.
+                raise PrivlabelError(f"{name} has no processor for images. Save one there with save_pretrained.")
+            resolution = family.view(processor, resolution).resolution
         if not options.get("ray"):  # The workers hold the model then.
             require_room(checkpoint, str(device), dtype, quantize)
         models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize)

@@ -21,6 +21,7 @@ from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import Choices, Reply, Request, Score
 from privlabel.models.reusing import ReusingEngine
 from privlabel.models.sampling import Sampler, is_greedy, require_finite
+from privlabel.models.token_tree import plant_trees
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -128,10 +129,11 @@ class TransformersBackend:
             )
             self._engine, self.batch_size = self._plain, 1
         elif has_image and not self.is_packed:
+            prompts = [self._chat.own_tokens(text, None, has_image=True) for text in questions]
+            tokens = sum(map(len, prompts))
             log.info(
-                "%s cannot pack its questions. It still encodes each image only once, and takes about twice as long "
-                "as a model that can.",
-                self._name,
+                "%s cannot pack its questions. It encodes each image once, but then reads %d tokens in place of %d.",
+                *(self._name, tokens, len(plant_trees(prompts, tokens)[0].tokens)),
             )
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import bitsandbytes
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image
 
 import privlabel
@@ -11,7 +12,7 @@ from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models import families, hardware
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import fetch_checkpoints
-from privlabel.models.choosing import choose_models
+from privlabel.models.choosing import choose_models, choose_text_model
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.protocol import Request
 from scripts.benchmarks.random_models import QUESTIONS
@@ -183,6 +184,22 @@ def test_only_a_lack_of_memory_is_named_as_one(tiny_model):
         torch.empty(2**60, dtype=torch.uint8)
     with pytest.raises(RuntimeError, match="must match"), hardware.naming_lack_of_memory(checkpoint, "cpu"):
         torch.ones(2) + torch.ones(3)
+
+
+def test_a_folder_without_its_processor_is_refused(tmp_path):
+    model, processor = build("llava")
+    with pytest.raises(privlabel.PrivlabelError, match="processor"):
+        choose_models({"models": [tiny_models.save((model, processor.tokenizer), tmp_path)]})
+
+
+def test_a_text_model_replies_without_a_word_on_paths(tmp_path, said):
+    words = tiny_models.tokenizer()
+    words.chat_template = "{{ messages[0].content + '<think>' }}"
+    config = transformers.Qwen3Config(**tiny_models.TEXT, num_key_value_heads=2, vocab_size=len(words))
+    folder = tiny_models.save((transformers.Qwen3ForCausalLM(config), words), tmp_path)
+    with choose_text_model(folder, {"dtype": "float32"}).open() as backend:
+        assert len(set(backend.generate(None, [Request("Is it?", seed, "Be brief.") for seed in range(2)], 4))) == 2
+    assert "path" not in said.text
 
 
 def test_float16_gemma_and_a_model_too_large_are_refused(tmp_path, photos, study, monkeypatch):
