@@ -7,7 +7,7 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, errors
 
-from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import MANIFEST, dataset_files
 from privlabel.core.messages import log
 from privlabel.core.system.files import write_text
@@ -31,11 +31,16 @@ def _step(what: str, repository: str) -> Iterator[None]:
         cause = (
             "the token is missing or has no write access. Run `hf auth login` with a write token"
             if refused
-            else first_line(error)
+            else _reason(error)
         )
         raise PrivlabelError(
             f"Could not {what} {repository}: {cause}. Nothing is exposed; the same command continues."
         ) from None
+
+
+def _reason(error: Exception) -> str:
+    """The Hub's own words, which come after the client's first line."""
+    return " ".join(str(getattr(error, "server_message", None) or error).split())[:300] or type(error).__name__
 
 
 def folder_digest(folder: Path) -> str:

@@ -18,6 +18,7 @@ from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.files import taxonomy_frame, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import keep_only, split_config, write_card, write_images
+from privlabel.curation.licences import hub_licence
 from privlabel.curation.release_images import ReleaseImages, image_name
 from privlabel.curation.releases import Release, describe_changes
 from privlabel.curation.vispr import is_unexplained, write_annotation
@@ -63,7 +64,7 @@ def write_dataset(
             write_table(taxonomy_frame(release.taxonomy), scratch / "taxonomy.csv")
         licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
         header = {
-            "license": licence or "unknown",
+            "license": hub_licence(licence),
             "task_categories": ["image-classification"],
             "configs": split_config(scratch, splits, "{}/**" if images is not None else pattern),
             "extra_gated_prompt": "Do not use this dataset to identify anyone, and do not pass it on.",
