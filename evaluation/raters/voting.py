@@ -7,14 +7,16 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
-from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.arrays import NONE, Run
 from privlabel.core.ratings.run_settings import Sampled, Voting
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import StoredFile
 from privlabel.core.study.votes import (
     Vote,
     asked_questions,
+    has_answers,
     save_votes,
     unparsed_contents,
     unparsed_replies,
@@ -27,6 +29,7 @@ from privlabel.models.choosing import LocalModel, Model
 from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import Backend
 
+_NEARLY_ALL, _FEWEST_VOTES, _ENOUGH_VOTES = 0.9, 4, 50
 _Results = Iterator[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]
 """Each file with the wordings that it was asked, by id, and its votes on them."""
 
@@ -56,6 +59,8 @@ class VotingRater:
                 results = self._on_cluster(self.cluster, self.model, files)
             else:
                 results = self._here(stack.enter_context(self.model.open()), files)
+            if not has_answers(self.study, self.run):
+                results = self._if_it_answers(results)
             for (file, questions), votes in results:
                 save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
                 yield 1
@@ -64,6 +69,24 @@ class VotingRater:
         if isinstance(self.settings, Sampled):
             parser = None if self.settings.parser == "rules" else self.parser or self.model
             parse_replies(self.study, self.run, parser, self.settings.seed)
+
+    def _if_it_answers(self, results: _Results) -> _Results:
+        """Hold a new run's votes back until it has shown that it answers. Stored, they would not be asked again."""
+        held, asked, unanswered = [], 0, 0
+        for key, votes in results:
+            held.append((key, votes))
+            asked += len(votes)
+            unanswered += sum(map(_says_nothing, votes))
+            if unanswered < _NEARLY_ALL * asked or (asked >= _ENOUGH_VOTES and len(held) > 1):
+                break
+        if asked >= _FEWEST_VOTES and unanswered >= _NEARLY_ALL * asked:
+            raise PrivlabelError(
+                f"{self.run.name} gave no answer to {unanswered} of its first {asked} questions, so it was stopped and "
+                "they were not stored. Its replies begin with something else, as those of a model that always thinks "
+                "first do. Use its Instruct version, turn thinking off on the server, or leave the model out."
+            )
+        yield from held
+        yield from results
 
     def _missing(self, file: StoredFile) -> dict[int, str]:
         asked = asked_questions(self.study, self.run, file.content)
@@ -87,6 +110,13 @@ class VotingRater:
                 yield (file, questions), ({file.found.sha256: image}, list(questions.values()))
 
         return map_on_cluster(cluster, model, partial(_cluster_worker, settings=self.settings), jobs())
+
+
+def _says_nothing(vote: Vote) -> bool:
+    if vote.answer is not None and vote.parser_reply is None:
+        return vote.answer == NONE
+    # What a parser makes of a reply can be mended afterwards, with `runs reparse`.
+    return not vote.reply or vote.reply.startswith("<think>")
 
 
 def _cluster_worker(backend: Backend, settings: Voting) -> Callable[[Any], Any]:

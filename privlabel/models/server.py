@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -29,6 +29,13 @@ Result = TypeVar("Result")
 TIMEOUT_SECONDS = 300.0
 _KEPT = "Finished answers are kept, and the same command resumes."
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}
+# Each server ignores or refuses the others' way to turn thinking off. Of each group, the first that it takes is sent.
+_NO_THINKING = (
+    ({"chat_template_kwargs": {"enable_thinking": False}},),  # vLLM, SGLang, llama.cpp
+    ({"reasoning_effort": "none"}, {"reasoning_effort": "minimal"}),  # OpenAI, Ollama
+)
+_TRIAL_QUESTION = "Is this grey? Answer yes or no."
+_TRIAL_TOKENS = 16  # OpenAI's reasoning models refuse fewer.
 # Providers have no common code for a block.
 _BLOCKED_REPLY = re.compile(r"filter|safety|prohibited|block|guardrail|refusal|spii|recitation", re.IGNORECASE)
 _BLOCKED_REQUEST = re.compile(
@@ -44,16 +51,26 @@ class _RefusedError(PrivlabelError):
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """What one server wants in a request."""
+
+    limit: str = "max_tokens"
+    """Ollama knows no other name for it, and OpenAI's newer models refuse this one."""
+    no_thinking: Mapping[str, Any] = field(default_factory=dict)
+    logprobs: bool = True
+
+
+@dataclass(frozen=True)
 class ServerModel:
     name: str
     url: str
     resolution: int
     concurrency: int
-    logprobs: bool = True
+    dialect: Dialect = Dialect()
 
     @property
     def engine(self) -> Engine:
-        return Engine("server", self.resolution, server=self.url, logprobs=self.logprobs)
+        return Engine("server", self.resolution, server=self.url, logprobs=self.dialect.logprobs)
 
     @property
     def place(self) -> str:
@@ -96,7 +113,7 @@ def server_models(
         model = ServerModel(name, url, resolution or (512 if "smolvlm" in name.casefold() else 1024), concurrency or 8)
         Family().check(model.resolution, "")
         with model.open() as backend:
-            models[name] = replace(model, logprobs=backend.try_out(with_image=name in seeing))
+            models[name] = replace(model, dialect=backend.try_out(with_image=name in seeing))
     return models
 
 
@@ -107,18 +124,27 @@ class ServerBackend:
         self.resolution = model.resolution
         self.stopped = threading.Event()
         self._model, self._http, self._pool = model, http, pool
+        self._dialect = model.dialect
 
-    def try_out(self, *, with_image: bool) -> bool:
-        """Whether the server gives log-probabilities."""
-        question = "Is this grey? Answer yes or no."
-        text_only = self._ask(None, question, None, max_tokens=1)
+    def try_out(self, *, with_image: bool) -> Dialect:
+        """Learn what the server takes, with no image of the user's."""
+        try:
+            text_only = self._ask(None, _TRIAL_QUESTION, None, _TRIAL_TOKENS)
+        except _RefusedError as error:
+            if "max_tokens" not in str(error):
+                raise
+            self._dialect = Dialect(limit="max_completion_tokens")
+            text_only = self._ask(None, _TRIAL_QUESTION, None, _TRIAL_TOKENS)
         if _is_blocked(text_only["choices"][0]):
             raise PrivlabelError(f"The server at {self._model.url} blocks even a harmless question. Check its filter.")
+        for ways in _NO_THINKING:
+            taken = next(filter(self._takes, ways), {})
+            self._dialect = replace(self._dialect, no_thinking={**self._dialect.no_thinking, **taken})
         picture = self._picture(Image.new("RGB", (256, 256), "grey") if with_image else None)
         try:
-            reply = self._ask(picture, question, None, max_tokens=1, **_LOGPROBS)
+            reply = self._ask(picture, _TRIAL_QUESTION, None, _TRIAL_TOKENS, **_LOGPROBS)
         except _RefusedError:
-            reply = self._ask(picture, question, None, max_tokens=1)
+            reply = self._ask(picture, _TRIAL_QUESTION, None, _TRIAL_TOKENS)
         sizes = [(one.get("usage") or {}).get("prompt_tokens") or 0 for one in (text_only, reply)]
         if with_image and not all(sizes):
             log.warning("The server reports no token counts, so it cannot be checked that it looks at the images.")
@@ -127,13 +153,20 @@ class ServerBackend:
                 f"The server at {self._model.url} drops the image: the prompt is no longer with it. "
                 "Serve a vision model, with its projector (llama.cpp: --mmproj)."
             )
-        return bool(_steps(reply))
+        return replace(self._dialect, logprobs=bool(_steps(reply)))
+
+    def _takes(self, options: Mapping[str, Any]) -> bool:
+        try:
+            self._ask(None, _TRIAL_QUESTION, None, _TRIAL_TOKENS, **options)
+        except _RefusedError:
+            return False
+        return True
 
     def score(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
     ) -> list[list[Score]]:
         def score_one(picture: str | None, question: str) -> Score:
-            reply = self._ask(picture, question, None, max_tokens=3 if choices.bracketed else 1, **_LOGPROBS)
+            reply = self._ask(picture, question, None, 3 if choices.bracketed else 1, **_LOGPROBS)
             if not _steps(reply) and reply["choices"][0]["message"].get("content"):
                 raise PrivlabelError(
                     f"The server gives no log-probabilities. Start it with them enabled, or use --preset paper. {_KEPT}"
@@ -146,9 +179,9 @@ class ServerBackend:
         picture = self._picture(image)
 
         def generate_one(request: Request) -> Reply:
-            temperature = 1 if request.temperature is None else request.temperature
-            options = {"max_tokens": max_tokens, "seed": request.seed, "temperature": temperature}
-            choice = self._ask(picture, request.text, request.system, **options)["choices"][0]
+            heat = {} if request.temperature is None else {"temperature": request.temperature}
+            reply = self._ask(picture, request.text, request.system, max_tokens, seed=request.seed, **heat)
+            choice = reply["choices"][0]
             text = choice["message"].get("content") or choice["message"].get("refusal") or ""
             return Reply(text.strip(), choice.get("finish_reason") == "length", _is_blocked(choice))
 
@@ -159,14 +192,17 @@ class ServerBackend:
         return [ask(items[0]), *self._pool.map(ask, items[1:])]
 
     def _picture(self, image: Image.Image | None) -> str | None:
-        return None if image is None else data_address("image/jpeg", jpeg_bytes(image, self.resolution, 95))
+        if image is None:
+            return None
+        return data_address("image/jpeg", jpeg_bytes(image, self.resolution, 95))
 
-    def _ask(self, picture: str | None, text: str, system: str | None, **options: Any) -> Any:
+    def _ask(self, picture: str | None, text: str, system: str | None, max_tokens: int, **options: Any) -> Any:
         content = (
             [{"type": "image_url", "image_url": {"url": picture}}, {"type": "text", "text": text}] if picture else text
         )
         messages = [*[{"role": "system", "content": system}] * bool(system), {"role": "user", "content": content}]
-        url, body = self._model.url, {"model": self._model.name, "messages": messages, **options}
+        settings = {self._dialect.limit: max_tokens, **self._dialect.no_thinking, **options}
+        url, body = self._model.url, {"model": self._model.name, "messages": messages, **settings}
 
         def pause(seconds: float) -> None:
             if self.stopped.wait(seconds):
@@ -184,7 +220,7 @@ class ServerBackend:
 
     def _parsed(self, response: httpx.Response) -> Any:
         status, url = response.status_code, self._model.url
-        if status in (401, 403):
+        if status == 401:
             raise PrivlabelError(f"The server at {url} refused the key. Set OPENAI_API_KEY.")
         if status == 404:
             raise PrivlabelError(
@@ -193,8 +229,9 @@ class ServerBackend:
         if not response.is_success:
             # A server can echo the request, and with it the image.
             detail = re.sub(r"[\w+/=-]{40,}", "...", " ".join(response.text[:2000].split()))[:200]
-            raise (_RefusedError if status in (400, 422) else PrivlabelError)(
-                f"The server at {url} answered HTTP {status}: {detail}. {_KEPT}"
+            advice = "Check that the key in OPENAI_API_KEY may use this model. " if status == 403 else ""
+            raise (_RefusedError if status in (400, 403, 422) else PrivlabelError)(
+                f"The server at {url} answered HTTP {status}: {detail}. {advice}{_KEPT}"
             )
         try:
             reply = response.json()

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import yaml
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
@@ -30,7 +31,9 @@ class Hub:
 
     def answer(self, method, path, body):
         if path == "/api/validate-yaml":
-            return {}
+            licence = yaml.safe_load(json.loads(body)["content"].split("---")[1])["license"]
+            known = licence in ("cc-by-4.0", "cc-by-nc-4.0", "cc0-1.0", "apache-2.0", "other", "unknown")
+            return {} if known else {"errors": [{"message": '"license" must be one of [apache-2.0, mit]'}]}
         if path == "/api/repos/create":
             if not self.exists:
                 self.exists, self.private = True, "visibility" not in self.deaf_to and b"private" in body
@@ -124,7 +127,7 @@ def hub(monkeypatch):
             state.requests.append(f"{self.command} {path}")
             failing = state.fail_at is not None and len(state.requests) > state.fail_at
             reply = {"error": "failed"} if failing else state.answer(self.command, path, body)
-            self.send_response(state.status if failing else 404 if reply is None else 200)
+            self.send_response(state.status if failing else 404 if reply is None else 400 if "errors" in reply else 200)
             if reply is None:
                 self.send_header("X-Error-Code", "RepoNotFound")
             self.end_headers()

@@ -9,6 +9,8 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.curation.licences import hub_licence
+from tests.curation.conftest import REPOSITORY
 from tests.helpers import make_images, picture
 
 NAMES = ["wilma/passport.png", "b.png", "c.png"]
@@ -97,3 +99,29 @@ def test_a_few_absent_attributes_do_not_make_an_image_safe(study, tmp_path):
     privlabel.import_labels(pd.DataFrame({"image": ["a"], **dict.fromkeys(own["id"], 0)}), study=study, taxonomy=own)
     with pytest.raises(PrivlabelError, match="cannot say unknown"):
         privlabel.release_create("v1", study=study, output=tmp_path / "v1", format="vispr")
+
+
+@pytest.mark.parametrize(
+    ("written", "listed"),
+    [
+        ("CC-BY-4.0", "cc-by-4.0"),
+        ("CC BY-NC 4.0", "cc-by-nc-4.0"),
+        ("Apache License 2.0", "apache-2.0"),
+        ("CC0", "cc0-1.0"),
+        ("Research use only", "other"),
+    ],
+)
+def test_a_licence_as_people_write_it(written, listed):
+    assert hub_licence(written) == listed
+
+
+def test_the_hub_takes_the_licence_or_its_reason_is_shown(folder, study, tmp_path, hub):
+    release = privlabel.release_create("v1", study=study, output=tmp_path / "v1", licence="CC-BY-4.0").folder
+    card = (release / "README.md").read_text()
+    assert "Licence: CC-BY-4.0" in card.replace("\\", "")
+    (release / "README.md").write_text(card.replace("license: cc-by-4.0", "license: mine"))
+    with pytest.raises(PrivlabelError, match='"license" must be one of'):
+        privlabel.publish(release, REPOSITORY)
+    privlabel.release_create("v1", study=study, output=release)
+    privlabel.publish(release, REPOSITORY)
+    assert b"license: cc-by-4.0" in hub.files["README.md"]

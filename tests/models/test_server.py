@@ -23,6 +23,8 @@ from privlabel.models.checkpoints import fetch_checkpoints
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import SAMPLE, SMOLVLM, running
 
+TRIALS = 4  # Requests before the first image.
+
 
 def step(chosen, **likely):
     entries = [{"token": token, "logprob": math.log(p)} for token, p in likely.items()]
@@ -32,6 +34,7 @@ def step(chosen, **likely):
 @pytest.fixture
 def mock(monkeypatch):
     state = SimpleNamespace(bodies=[], keys=set(), flying=0, most=0, sees=True, fault=lambda _: None)
+    state.refusal, state.thinks = lambda body: None, lambda body: False
     state.steps = [step(" Yes", **{" Yes": 0.5, "yes": 0.1, " No": 0.2, "The": 0.1})]
     lock = threading.Lock()
 
@@ -45,13 +48,16 @@ def mock(monkeypatch):
             state.keys.add(self.headers["Authorization"])
             time.sleep(0.01)
             choice = {"message": {"content": "Yes."}, "logprobs": {"content": state.steps}}
+            if state.thinks(body):
+                choice = {"message": {"content": ""}, "logprobs": {"content": [step("Okay", Okay=0.999)]}}
             size = 20 + 64 * (state.sees and "image_url" in json.dumps(body))
-            status = state.fault(number) or 200
+            status, reason = state.refusal(body) or (state.fault(number) or 200, None)
             with lock:
                 state.flying -= 1
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [choice], "usage": {"prompt_tokens": size}}).encode())
+            reply = {"choices": [choice], "usage": {"prompt_tokens": size}}
+            self.wfile.write(json.dumps({"error": {"message": reason}} if reason else reply).encode())
 
         def log_message(self, *_):
             pass
@@ -102,11 +108,11 @@ def test_a_fault_in_mid_run_keeps_finished_answers_and_stores_no_absent(
     good = mock.steps
 
     def after_one_image(number):
-        if number > 4 and fault == "stall":
+        if number > TRIALS + 2 and fault == "stall":
             time.sleep(1)
-        if number == 4 and fault == "logprobs":
+        if number == TRIALS + 2 and fault == "logprobs":
             mock.steps = []
-        return {"down": 500, "key": 401}.get(fault) if number > 4 else None
+        return {"down": 500, "key": 401}.get(fault) if number > TRIALS + 2 else None
 
     mock.fault = after_one_image
     with pytest.raises(PrivlabelError, match=message):
@@ -115,6 +121,63 @@ def test_a_fault_in_mid_run_keeps_finished_answers_and_stores_no_absent(
     mock.fault, mock.steps = lambda _: None, good
     monkeypatch.setattr(server_module, "TIMEOUT_SECONDS", 60)
     assert len(audit()) == 6
+
+
+def openai_refusal(efforts):
+    def refusal(body):
+        if "max_tokens" in body:
+            return 400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+        if "chat_template_kwargs" in body or body.get("reasoning_effort") not in (None, *efforts):
+            return 400, "Unknown parameter."
+        if "logprobs" in body:
+            return 403, "You are not allowed to request logprobs from this model"
+        return (400, "Only the default temperature is supported.") if "temperature" in body else None
+
+    return refusal
+
+
+@pytest.mark.parametrize("efforts", [("none", "minimal"), ("minimal",), ()])
+def test_openais_newer_models_are_asked_as_they_want(mock, audit, efforts):
+    mock.refusal, mock.steps = openai_refusal(efforts), []
+    assert audit(limit=1)["answer"].tolist() == ["present"] * 2
+    assert mock.bodies[-1]["max_completion_tokens"] == 100
+    assert mock.bodies[-1].get("reasoning_effort") == next(iter(efforts), None)
+
+
+@pytest.mark.parametrize(
+    "is_off",
+    [
+        lambda body: body.get("reasoning_effort") == "none",
+        lambda body: body.get("chat_template_kwargs") == {"enable_thinking": False},
+    ],
+    ids=["ollama", "vllm"],
+)
+def test_thinking_is_turned_off(mock, audit, is_off):
+    mock.thinks = lambda body: not is_off(body)
+    assert audit(limit=1)["p_present"].tolist() == pytest.approx([0.75] * 2)
+    assert mock.bodies[-1]["max_tokens"] == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "paper"}])
+def test_a_model_that_never_answers_is_stopped_and_is_asked_again_once_mended(mock, audit, study, options):
+    mock.thinks = lambda body: True
+    with pytest.raises(PrivlabelError, match=r"no answer to 6 of its first 6 questions.*thinks"):
+        audit(**options)
+    mock.thinks = lambda body: False
+    assert audit(**options)["answer"].tolist() == ["present"] * 6
+
+
+@pytest.mark.slow
+def test_a_model_that_never_answers_is_stopped_after_two_images(mock, audit):
+    mock.thinks = lambda body: True
+    with pytest.raises(PrivlabelError, match="first 134 questions"):
+        audit(attributes=None)
+
+
+def test_a_key_without_the_right_is_named_with_the_servers_reason(mock, audit):
+    mock.refusal = lambda body: (403, "Project has no access to model m")
+    with pytest.raises(PrivlabelError, match=r"no access to model m.*OPENAI_API_KEY"):
+        audit()
 
 
 def test_a_server_that_is_blind_or_down_is_refused_before_the_study_exists(mock, audit, study):

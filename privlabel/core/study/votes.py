@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
-from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Run
 from privlabel.core.study.attributes import attribute_ids
 from privlabel.core.study.database import Study
 
@@ -70,6 +70,11 @@ def load_probabilities(study: Study, run: Run, attributes: Sequence[int]) -> dic
     ):
         found[content][position] = p_present
     return {content: [own.get(position, math.nan) for position in attributes] for content, own in found.items()}
+
+
+def has_answers(study: Study, run: Run) -> bool:
+    query = "SELECT 1 FROM votes WHERE run = ? AND answer IN (?, ?) LIMIT 1"
+    return study.db.execute(query, (run.id, ABSENT, PRESENT)).fetchone() is not None
 
 
 def asked_questions(study: Study, run: Run, content: int) -> set[int]:
