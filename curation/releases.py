@@ -7,6 +7,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from privlabel.core.ratings.arrays import UNKNOWN, Mask, Ratings
 from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import picture_hashes
-from privlabel.core.study.withheld import withheld_contents, withheld_hashes
+from privlabel.core.study.withheld import withheld_hashes, withheld_images
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.wording import count
 from privlabel.curation.vispr import load_origins, looks_like_vispr
@@ -37,14 +38,14 @@ class Release:
     facts: Mapping[str, Any]
 
     def with_rows(self, kept: Mask) -> "Release":
-        counts = count_changes(table := self.table[kept], self.taxonomy, None)
+        table = self.table[kept]
+        counts = count_changes(table, self.taxonomy, None)
         return replace(self, table=table, facts={**self.facts, **counts, "previous": self.facts["previous"]})
 
 
 def withheld_rows(study: Study, catalog: Catalog, table: pd.DataFrame) -> Mask:
     """A row goes by its picture, and by its name only if it was frozen without one."""
-    contents = withheld_contents(study)
-    names = [name for name, file in zip(catalog.names, catalog.files, strict=True) if file and file.content in contents]
+    names = list(compress(catalog.names, withheld_images(study, catalog)))
     return np.where(table["sha256"] == "", table.index.isin(names), table["sha256"].isin(withheld_hashes(study)))
 
 
@@ -57,7 +58,8 @@ def public_ids(study: Study, table: pd.DataFrame) -> list[str]:
     def public(image: str, sha256: str) -> str:
         if image in vispr or ("/" not in image and looks_like_vispr([image])):
             return image
-        seen[picture := pictures[sha256]] += 1  # Identical files need an id each.
+        picture = pictures[sha256]
+        seen[picture] += 1  # Identical files need an id each.
         return "i" + hashlib.sha256(f"{picture}/{seen[picture]}".encode()).hexdigest()[:16]
 
     return [public(str(image), sha256) for image, sha256 in table["sha256"].items()]
@@ -91,9 +93,8 @@ def release_table(
                 raise PrivlabelError(f"A release has a column {name!r} of its own. Give that attribute another id.")
             columns[name] = pd.arrays.IntegerArray(labels[:, position].copy(), labels[:, position] == UNKNOWN)
     table = pd.DataFrame(columns, index=pd.Index(ratings.images, name="image_id"))
-    return table[listed | known.any(axis=1) | (table["sha256"] != "")], Taxonomy(
-        tuple(ratings.taxonomy[position] for position in labelled)
-    )
+    kept = listed | known.any(axis=1) | (table["sha256"] != "")
+    return table[kept], Taxonomy(tuple(ratings.taxonomy[position] for position in labelled))
 
 
 def pseudonymous_reviews(study: Study, answers: pd.DataFrame, reviews: pd.DataFrame) -> dict[str, list[dict[str, str]]]:

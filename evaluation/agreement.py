@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided, raters_of
 from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights
-from privlabel.evaluation.ratios import ratio
+from privlabel.evaluation.ratios import first_reasons, ratio
 
 MIN_CASES = 5
 """With fewer images that have the rarer answer, a kappa gets a note, and is no finding."""
@@ -89,7 +89,7 @@ def agreement_table(ratings: Ratings) -> pd.DataFrame:
             "kappa_high": high,
             "raw_agreement": raw,
             "prevalence": prevalence,
-            "note": np.select(list(reasons.values()), list(reasons), ""),
+            "note": first_reasons(reasons),
         }
     )
     return frame.iloc[ratings.asked].sort_values("fleiss_kappa", ascending=False, kind="stable", ignore_index=True)
@@ -97,8 +97,9 @@ def agreement_table(ratings: Ratings) -> pd.DataFrame:
 
 def highest_kappa(answers: Codes, among: Mask, most: int | None = 5, at_least: float = -1) -> list[int]:
     """The positions of the attributes in `among` on which the raters agree best. The paper takes five."""
-    kappa = np.where(among, fleiss_kappa(tallies(answers).sum(axis=0), raters_of(answers).sum(axis=0))[0], np.nan)
-    return [int(position) for position in np.argsort(-kappa, kind="stable") if kappa[position] >= at_least][:most]
+    kappa, _, _ = fleiss_kappa(tallies(answers).sum(axis=0), raters_of(answers).sum(axis=0))
+    highest_first = np.argsort(-kappa, kind="stable").tolist()
+    return [position for position in highest_first if among[position] and kappa[position] >= at_least][:most]
 
 
 def unanimous(answers: Codes) -> Codes:

@@ -65,15 +65,10 @@ def _of_attribute(present: NDArray[np.int32], raters: NDArray[np.int32]) -> tupl
     kinds = np.column_stack([np.ones(len(size)), 2 * marks / size, agreeing])
     kappa, raw, _ = fleiss_kappa(images @ kinds, 2)
     rarer = len(present) - max((present == 0).sum(), (present == raters).sum())
-    note = f"under {MIN_CASES} images with the rarer answer" if rarer < MIN_CASES else ""
+    note = ""
+    if np.isnan(kappa):
+        note = "every answer is the same"
+    elif rarer < MIN_CASES:
+        note = f"under {MIN_CASES} images with the rarer answer"
     disputed = int(images[agreeing < 1].sum())
-    low, high = interval_of_kinds(kinds, images, 2)
-    return (
-        len(present),
-        float(kappa),
-        low,
-        high,
-        float(raw),
-        disputed,
-        "every answer is the same" if np.isnan(kappa) else note,
-    )
+    return len(present), float(kappa), *interval_of_kinds(kinds, images, 2), float(raw), disputed, note

@@ -72,13 +72,11 @@ def related_evidence(ratings: Ratings, attributes: Sequence[int], elbows: Mappin
     evidence = []
     for name, members in ratings.taxonomy.related_sets().items():
         labelled = [member for member in members if is_decided(ratings.labels[:, member]).any()]
-        curves = {
-            attribute: at_least(
-                other_present(ratings.labels[only_panel[:, attribute]], labelled, attribute), len(labelled) - 1
-            )
-            for attribute in attributes
-            if attribute in labelled and len(labelled) > 1 and only_panel[:, attribute].any()
-        }
+        curves = {}
+        for attribute in attributes:
+            if attribute in labelled and len(labelled) > 1 and only_panel[:, attribute].any():
+                others = other_present(ratings.labels[only_panel[:, attribute]], labelled, attribute)
+                curves[attribute] = at_least(others, len(labelled) - 1)
         if curves:
             elbow = elbows[name] if name in elbows else find_elbow(np.sum(list(curves.values()), axis=0))
             evidence.append(RelatedEvidence(name, curves, elbow, name in elbows))
@@ -89,21 +87,17 @@ def related_table(ratings: Ratings, evidence: Sequence[RelatedEvidence]) -> pd.D
     """The number of missed labels that each elbow implies."""
     rows = []
     for related in evidence:
+        if related.elbow is not None:
+            note = "elbow given" if related.elbow_was_given else ""
+        elif sum(curve[0] for curve in related.curves.values()) < MIN_CASES_FOR_ELBOW:
+            note = f"under {MIN_CASES_FOR_ELBOW} disagreements"
+        else:
+            note = "the curve has no elbow"
         for attribute, curve in related.curves.items():
-            implied = None if related.elbow is None else int(curve[related.elbow :][:1].sum())
-            few = sum(curve[0] for curve in related.curves.values()) < MIN_CASES_FOR_ELBOW
-            reason = f"under {MIN_CASES_FOR_ELBOW} disagreements" if few else "the curve has no elbow"
-            rows.append(
-                {
-                    "related": related.name,
-                    "attribute": ratings.taxonomy[attribute].id,
-                    "n": curve[0],
-                    "with_any_other": curve[1] / curve[0],
-                    "elbow": related.elbow,
-                    "implied_missed": implied,
-                    "implied_share": np.nan if implied is None else implied / curve[0],
-                    "note": reason if implied is None else "elbow given" if related.elbow_was_given else "",
-                }
-            )
+            implied = np.nan
+            if related.elbow is not None:
+                implied = curve[related.elbow] if related.elbow < len(curve) else 0
+            name, n = ratings.taxonomy[attribute].id, curve[0]
+            rows.append((related.name, name, n, curve[1] / n, related.elbow, implied, implied / n, note))
     columns = ["related", "attribute", "n", "with_any_other", "elbow", "implied_missed", "implied_share", "note"]
     return pd.DataFrame(rows, columns=columns).astype({"elbow": "Int64", "implied_missed": "Int64"})

@@ -1,10 +1,11 @@
 """How well a model's answers match the human labels. Only cells that have both count."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, Codes, Floats, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, Run, is_decided
 from privlabel.evaluation.intervals import (
     NO_INTERVAL,
     Interval,
@@ -13,18 +14,18 @@ from privlabel.evaluation.intervals import (
     rate_draws,
     share_interval,
 )
-from privlabel.evaluation.ratios import ratio
+from privlabel.evaluation.ratios import first_reasons, ratio
 
 METRIC_COLUMNS = [
     "model", "run", "attribute", "n", "precision_present", "recall_present", "precision_absent", "recall_absent",
     "balanced_accuracy", "f1_macro", "roc_auc", "average_precision", "balanced_accuracy_low",
     "balanced_accuracy_high", "positives", "said_present", "none", "note",
-    *(f"{rate}_{answer}_{end}" for answer in ("present", "absent") for rate in ("precision", "recall")
-      for end in ("low", "high")),
+    "precision_present_low", "precision_present_high", "recall_present_low", "recall_present_high",
+    "precision_absent_low", "precision_absent_high", "recall_absent_low", "recall_absent_high",
 ]  # fmt: skip
 
 
-def outcomes(labels: Codes, answers: Codes) -> NDArray[np.bool_]:
+def outcomes(labels: Codes, answers: Codes) -> Mask:
     """(..., 4): whether each cell is a true positive, false positive, false negative or true negative."""
     cases = ((PRESENT, PRESENT), (ABSENT, PRESENT), (PRESENT, ABSENT), (ABSENT, ABSENT))
     return np.stack([(labels == label) & (answers == answer) for label, answer in cases], axis=-1)
@@ -71,49 +72,58 @@ def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = N
     )
 
 
+def ranking_qualities(labels: Codes, p_present: Floats, used: Mask) -> Floats:
+    """(2, attributes) from (images, attributes): each attribute's `ranking_quality` on the `used` cells."""
+    return np.transpose([ranking_quality(labels[rows, a], p_present[rows, a]) for a, rows in enumerate(used.T)])
+
+
 def metrics_table(ratings: Ratings) -> pd.DataFrame:
     """One row per run and attribute that it was asked about. `note` says why a cell is empty."""
     frames = []
     for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
-        totals = outcomes(ratings.labels, answers).sum(axis=0)
-        tp, fp, fn, tn = totals.T
-        used = is_decided(ratings.labels) & is_decided(answers)
-        ranking = np.array(
-            [ranking_quality(ratings.labels[rows, a], p_present[rows, a]) for a, rows in enumerate(used.T)]
-        )
-        low, high = np.transpose([balanced_accuracy_interval(own) for own in totals])
-        reasons = {
-            "every answer is NONE": ~is_decided(answers).any(axis=0),
-            "no labels on the answered images": tp + fp + fn + tn == 0,
-            "no image is labelled present": tp + fn == 0,
-            "no image is labelled absent": fp + tn == 0,
-            "never says present": tp + fp == 0,
-            "never says absent": tn + fn == 0,
-            "no probabilities": np.isnan(ranking[:, 0]),
-        }
-        frame = pd.DataFrame(
-            {
-                "model": run.model,
-                "run": run.name,
-                "attribute": ratings.taxonomy.ids,
-                "n": totals.sum(axis=1),
-                **rates(totals),
-                "roc_auc": ranking[:, 0],
-                "average_precision": ranking[:, 1],
-                "balanced_accuracy_low": low,
-                "balanced_accuracy_high": high,
-                "positives": tp + fn,
-                "said_present": tp + fp,
-                "none": (answers == NONE).sum(axis=0),
-                "note": [_note(reasons, attribute) for attribute in range(len(ratings.taxonomy))],
-                **_share_bounds("precision_present", tp, fp),
-                **_share_bounds("recall_present", tp, fn),
-                **_share_bounds("precision_absent", tn, fn),
-                **_share_bounds("recall_absent", tn, fp),
-            }
-        )
-        frames.append(frame[(answers >= 0).any(axis=0)])
+        names = pd.DataFrame({"model": run.model, "run": run.name, "attribute": ratings.taxonomy.ids})
+        frame = names.assign(**_metrics(ratings.labels, answers, p_present))
+        frames.append(frame[(answers != UNKNOWN).any(axis=0)])
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=METRIC_COLUMNS)
+
+
+def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]:
+    """One run's columns, with a value for each attribute."""
+    totals = outcomes(labels, answers).sum(axis=0)
+    tp, fp, fn, tn = totals.T
+    roc_auc, average_precision = ranking_qualities(labels, p_present, is_decided(labels) & is_decided(answers))
+    low, high = np.transpose([balanced_accuracy_interval(own) for own in totals])
+    why_row_is_empty = {
+        "every answer is NONE": ~is_decided(answers).any(axis=0),
+        "no labels on the answered images": tp + fp + fn + tn == 0,
+        "no image is labelled present": tp + fn == 0,
+        "no image is labelled absent": fp + tn == 0,
+    }
+    gaps = {
+        "never says present": tp + fp == 0,
+        "never says absent": tn + fn == 0,
+        "no probabilities": np.isnan(roc_auc),
+    }
+    notes = [
+        reason or "; ".join(gap for gap, applies in gaps.items() if applies[attribute])
+        for attribute, reason in enumerate(first_reasons(why_row_is_empty))
+    ]
+    return {
+        "n": totals.sum(axis=1),
+        **rates(totals),
+        "roc_auc": roc_auc,
+        "average_precision": average_precision,
+        "balanced_accuracy_low": low,
+        "balanced_accuracy_high": high,
+        "positives": tp + fn,
+        "said_present": tp + fp,
+        "none": (answers == NONE).sum(axis=0),
+        "note": notes,
+        **_share_bounds("precision_present", tp, fp),
+        **_share_bounds("recall_present", tp, fn),
+        **_share_bounds("precision_absent", tn, fn),
+        **_share_bounds("recall_absent", tn, fp),
+    }
 
 
 def _share_bounds(name: str, hits: Floats, misses: Floats) -> dict[str, Floats]:
@@ -124,33 +134,35 @@ def _share_bounds(name: str, hits: Floats, misses: Floats) -> dict[str, Floats]:
 
 def encoder_metrics(ratings: Ratings, run: Run, scores: Floats) -> pd.DataFrame:
     """Rows for `metrics_table`, from (images, attributes) caption scores. With no threshold, only the order counts."""
-    rows = []
-    for attribute in np.flatnonzero(~np.isnan(scores).all(axis=0)).tolist():
-        used = is_decided(ratings.labels[:, attribute]) & ~np.isnan(scores[:, attribute])
-        labels = ratings.labels[used, attribute]
-        positives = int((labels == PRESENT).sum())
-        reasons = {
-            "no labels on the scored images": not len(labels),
-            "no image is labelled present": not positives,
-            "no image is labelled absent": positives == len(labels),
-            "an encoder gives scores, not answers": True,
-        }
-        note = next(reason for reason, applies in reasons.items() if applies)
-        quality = ranking_quality(labels, scores[used, attribute])
-        rows.append((run.model, run.name, ratings.taxonomy[attribute].id, len(labels), *quality, positives, 0, note))
-    columns = ["model", "run", "attribute", "n", "roc_auc", "average_precision", "positives", "none", "note"]
-    return pd.DataFrame(rows, columns=columns).reindex(columns=METRIC_COLUMNS)
-
-
-def _note(reasons: dict[str, NDArray[np.bool_]], attribute: int) -> str:
-    applying = [reason for reason, applies in reasons.items() if applies[attribute]]
-    # The first four each empty the whole row, or nearly, and so make the rest redundant.
-    return applying[0] if applying and applying[0] in list(reasons)[:4] else "; ".join(applying)
+    used = is_decided(ratings.labels) & ~np.isnan(scores)
+    n, positives = used.sum(axis=0), (used & (ratings.labels == PRESENT)).sum(axis=0)
+    roc_auc, average_precision = ranking_qualities(ratings.labels, scores, used)
+    reasons = {
+        "no labels on the scored images": n == 0,
+        "no image is labelled present": positives == 0,
+        "no image is labelled absent": positives == n,
+        "an encoder gives scores, not answers": True,
+    }
+    frame = pd.DataFrame({"model": run.model, "run": run.name, "attribute": ratings.taxonomy.ids}).assign(
+        n=n,
+        roc_auc=roc_auc,
+        average_precision=average_precision,
+        positives=positives,
+        none=0,
+        note=first_reasons(reasons),
+    )
+    return frame.reindex(columns=METRIC_COLUMNS).iloc[np.flatnonzero(~np.isnan(scores).all(axis=0))]
 
 
 def reliability(labels: Codes, p_present: Floats, bins: int = 10) -> pd.DataFrame:
     """For each bin of probability that has cells: `n`, `mean_p` and the `share_present` by the labels."""
     used = is_decided(labels) & ~np.isnan(p_present)
     cells = pd.DataFrame({"p": p_present[used], "present": labels[used] == PRESENT})
-    by_bin = cells.groupby(np.digitize(cells["p"], np.linspace(0, 1, bins + 1)[1:-1], right=True))
+    inner_edges = np.linspace(0, 1, bins + 1)[1:-1]
+    by_bin = cells.groupby(np.digitize(cells["p"], inner_edges, right=True))
     return by_bin.agg(n=("p", "size"), mean_p=("p", "mean"), share_present=("present", "mean"))
+
+
+def calibration_error(bins: pd.DataFrame) -> float:
+    """From `reliability`: the mean distance between probability and share, over the cells."""
+    return float(np.average((bins["mean_p"] - bins["share_present"]).abs(), weights=bins["n"]))

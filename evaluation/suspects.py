@@ -17,7 +17,7 @@ MOST_ALIKE = " Most alike: "
 
 def paper_rule(ratings: Ratings) -> Mask:
     """(images, attributes): on the five labelled attributes of highest kappa, only the label says absent."""
-    chosen = np.isin(np.arange(len(ratings.taxonomy)), highest_kappa(ratings.answers, ratings.labelled))
+    chosen = ratings.taxonomy.mask(highest_kappa(ratings.answers, ratings.labelled))
     return np.asarray(chosen & (unanimous(ratings.answers) == PRESENT) & (ratings.corrected == ABSENT))
 
 
@@ -30,6 +30,7 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataF
     images, attributes = np.nonzero(shown)
     order = np.argsort(-p_error[images, attributes], kind="stable")
     cells = images[order], attributes[order]
+    dissent, people = dissent_of(ratings)
     facts = pd.DataFrame(
         {
             "label": ratings.corrected[cells],
@@ -38,7 +39,8 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataF
             "related_present": _related_present(ratings)[cells],
             "doubted": np.abs(score[cells] - ratings.corrected[cells]) > 0.5,
             "reviewed": is_decided(ratings.verified)[cells],
-            **{name: counts[cells] for name, counts in zip(("dissent", "people"), dissent_of(ratings), strict=True)},
+            "dissent": dissent[cells],
+            "people": people[cells],
         }
     )
     # Millions of rows share a few dozen reasons.
@@ -71,7 +73,7 @@ def _one_row_per_class_set(ratings: Ratings, p_error: Floats) -> tuple[Mask, NDA
     return shown, suggested
 
 
-def _related_present(ratings: Ratings) -> np.ndarray[tuple[int, ...], np.dtype[np.int16]]:
+def _related_present(ratings: Ratings) -> NDArray[np.int16]:
     """How many related attributes are labelled present; -1 where none is labelled at all."""
     labels = ratings.corrected
     sets = ratings.taxonomy.related_sets()

@@ -88,12 +88,13 @@ def design_of(options: SelectionOptions, voters: int) -> Design:
     name = options.get("selection") or Design.ROUND
     require_choice("selection", name, [design.value for design in Design])
     design = Design(name)
+    ranges = _RANGES | {"min_votes": (0, voters)}
     for option, value in options.items():
         flag = f"--{option.replace('_', '-')}"
         fitting = [other for other, names in _OPTIONS_OF.items() if option in names]
         if value is not None and fitting and design not in fitting:
             raise PrivlabelError(f"{flag} goes with --selection {' or '.join(fitting)}, not {design}.")
-        low, high = (_RANGES | {"min_votes": (0, voters)}).get(option, (0, 0))
+        low, high = ranges.get(option, (0, 0))
         if isinstance(value, int | float) and not low <= value <= high:
             raise PrivlabelError(f"{flag} {value} is out of range. Give {low} to {high:,}.")
     return design
@@ -109,7 +110,9 @@ def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) 
     share = options.get("controls")
     if share is None:
         share = 0 if design in (Design.ROUND, Design.UNLABELLED) else _CONTROL_SHARE
-    budget = options.get("budget") or (_round_up(ROUND_SIZE / (1 - share)) if design == Design.RANKED else None)
+    budget = options.get("budget")
+    if not budget and design == Design.RANKED:
+        budget = _round_up(ROUND_SIZE / (1 - share))
     room = None if budget is None else budget - waiting
     if room is not None and room <= 0:
         log.info("The budget is taken up by %s, so no new one is chosen.", count(waiting, "open case"))
@@ -144,7 +147,7 @@ def _attributes(ratings: Ratings, design: Design, options: SelectionOptions) -> 
         return chosen
     if len(ratings.runs) < 2:
         raise PrivlabelError("Kappa needs at least two models. Name --attributes instead.")
-    among = np.isin(np.arange(len(ratings.taxonomy)), chosen) & (ratings.labelled | (design == Design.UNLABELLED))
+    among = ratings.taxonomy.mask(chosen) & (ratings.labelled | (design == Design.UNLABELLED))
     if min_kappa is None:
         chosen = highest_kappa(ratings.answers, among)
     else:
@@ -173,7 +176,8 @@ def _draw(
     votes, per_attribute = options.get("min_votes"), options.get("per_attribute")
     match design:
         case Design.ROUND:
-            plan = plan_round(pool, size or 0, RANDOM_SHARE if (share := options.get("random")) is None else share)
+            share = options.get("random")
+            plan = plan_round(pool, size or 0, RANDOM_SHARE if share is None else share)
             return draw_round(pool, plan), plan.frame
         case Design.RANKED:
             return draw_queue(pool, pool.allowed, Kind.RANKED, size), None

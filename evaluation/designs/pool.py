@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided, raters_of
 from privlabel.core.ratings.reviews import Draw, Frame, Kind, Verdict
+from privlabel.core.taxonomy.one_class import set_of
 from privlabel.evaluation.scoring.label_errors import Estimates
 
 
@@ -88,7 +89,7 @@ class Pool:
 
     def classes_beside(self, image: int, attribute: int) -> list[int]:
         """This class and those that exclude it, the likeliest first. Empty if the attribute is no class."""
-        members = next((members for members in self.estimates.classes if attribute in members), [])
+        members = set_of(attribute, self.estimates.classes)
         p_error = self.estimates.p_error[image, members]
         likelihood = np.where(self.ratings.corrected[image, members] == PRESENT, 1 - p_error, p_error)
         return [members[position] for position in np.argsort(-likelihood, kind="stable")]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from privlabel.core.ratings.arrays import UNKNOWN, Mask
 from privlabel.core.ratings.reviews import SETTLED, Frame, Kind, Question, Verdict
-from privlabel.evaluation.designs.pool import Pool, of_attributes
+from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.intervals import TAIL, count_interval
 
 SAMPLE_SIZE = 200
@@ -16,11 +16,13 @@ SAMPLE_SIZE = 200
 
 def sample_of_images(pool: Pool, attributes: Sequence[int], size: int, earlier: int) -> tuple[list[Question], Frame]:
     """Independent of the `earlier` samples: to extend one whose finds are withheld would overrate what is left."""
-    population = np.outer(pool.allowed[:, attributes].any(axis=1), np.ones(pool.allowed.shape[1], bool))
     covers = sorted(attributes)
-    draws = pool.sample(of_attributes(population, covers[:1]), size, Kind.SCREEN, "not withheld", earlier)
-    chances = [0, draws[0].chance if draws else 0]
-    frame = Frame(of_attributes(population, covers).astype(np.int8), chances, pool.ratings.labels)
+    images = pool.allowed[:, covers].any(axis=1, keepdims=True)
+    # An image is drawn as its cell of the first attribute.
+    first_cells = images & pool.ratings.taxonomy.mask(covers[:1])
+    draws = pool.sample(first_cells, size, Kind.SCREEN, "not withheld", earlier)
+    strata = (images & pool.ratings.taxonomy.mask(covers)).astype(np.int8)
+    frame = Frame(strata, [0, draws[0].chance if draws else 0], pool.ratings.labels)
     return [Question(draw, UNKNOWN, UNKNOWN, np.nan, covers=covers) for draw in draws], frame
 
 
@@ -34,14 +36,12 @@ class Check:
     """An upper bound on the kept images that show any of the attributes."""
 
 
-def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Check | None:
+def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Check:
     """By the samples on the attributes of the latest. `draws` has positions for `image`, -1 for a lost picture.
 
     The tightest bound counts, with Bonferroni's correction. Kept images that a sample could not draw, and its cases
     without a verdict, may all show something.
     """
-    if not frames:
-        return None
     covered = {selection: np.flatnonzero(frame.strata.any(axis=0)).tolist() for selection, frame in frames.items()}
     samples = [selection for selection in frames if covered[selection] == covered[max(frames)]]
     bounds = []

@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import log_expit, logit, softmax
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
 from privlabel.evaluation.scoring.calibration import Fold, Judgement
 
-_EXCEPTIONS = 0.03
-"""The share of images that may have none or several of the classes."""
 _MIN_IMAGES = 15
 _USUAL_ERROR_RATE, _PRIOR_IMAGES = 0.10, 100
 """The prior of the confusion matrix, and how many images of each class it is worth."""
@@ -26,7 +25,7 @@ def exclusive_sets(labels: Codes) -> list[list[int]]:
     present = (labels == PRESENT).astype(np.float32)
     together = present.T @ present
     counts = together.diagonal()
-    apart = together <= (_EXCEPTIONS * np.minimum.outer(counts, counts)).clip(1)
+    apart = together <= (FEW_WITH_TWO_CLASSES * np.minimum.outer(counts, counts)).clip(1)
     free = [attribute for attribute in np.argsort(-counts, kind="stable").tolist() if counts[attribute]]
     sets = []
     while free:
@@ -37,7 +36,7 @@ def exclusive_sets(labels: Codes) -> list[list[int]]:
         complete = is_decided(labels[:, members]).all(axis=1)
         if len(members) > 1 and complete.sum() >= _MIN_IMAGES:
             exceptions = present[:, members][complete].sum(axis=1) != 1
-            if exceptions.mean() <= _EXCEPTIONS:
+            if exceptions.mean() <= FEW_WITH_TWO_CLASSES:
                 sets.append(sorted(members))
                 free = [other for other in free if other not in members]
     return sets
@@ -73,11 +72,8 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
 
 def among_remaining_classes(ratings: Ratings, p_error: Floats, members: list[int]) -> Floats:
     """(images, members): `p_error`, after the classes that a review has ruled out pass their probability on."""
-    verified, marked, before = (
-        ratings.verified[:, members],
-        ratings.corrected[:, members] == PRESENT,
-        p_error[:, members],
-    )
+    verified, before = ratings.verified[:, members], p_error[:, members]
+    marked = ratings.corrected[:, members] == PRESENT
     narrowed = (verified == ABSENT).any(axis=1) & ((ratings.labels[:, members] == PRESENT).sum(axis=1) == 1)
     true = np.where(marked, 1 - before, before)
     true /= true.sum(axis=1, keepdims=True).clip(1e-300)

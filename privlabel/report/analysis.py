@@ -1,5 +1,6 @@
 """The results as a report needs them: with readable names, and with what the reader chose to look at."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -57,10 +58,9 @@ class Analysis:
     @cached_property
     def display_names(self) -> dict[str, str]:
         """By run name. A panel run goes by its model, without the publisher, unless the study has another like it."""
-        short = [short_name(run.model) for run in self.runs]
-        return {
-            run.name: run.name if short.count(name := short_name(run.model)) > 1 else name for run in self.results.runs
-        }
+        uses = Counter(short_name(run.model) for run in self.runs)
+        short = {run.name: short_name(run.model) for run in self.results.runs}
+        return {run: model if uses[model] == 1 else run for run, model in short.items()}
 
     @property
     def voters(self) -> list[str]:
@@ -88,9 +88,7 @@ class Analysis:
     @cached_property
     def lack_for_comparing(self) -> str | None:
         """What is missing before models can be compared with labels, if anything."""
-        if lack := self.lack_of_votes:
-            return lack
-        if lack := self.lack_of_labels:
+        if lack := self.lack_of_votes or self.lack_of_labels:
             return lack
         if not (is_decided(self.panel.labels) & self.panel.answered).any():
             return "No labelled cell has an answer of present or absent. Check that labels and votes share image ids."
@@ -117,11 +115,9 @@ class Analysis:
 
     @property
     def lack_of_votes(self) -> str | None:
-        return (
-            None
-            if self.panel.asked
-            else "This needs votes. Add them with: privlabel label, or privlabel import votes FILE"
-        )
+        if self.panel.asked:
+            return None
+        return "This needs votes. Add them with: privlabel label, or privlabel import votes FILE"
 
     def named(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add each attribute's readable `name`."""

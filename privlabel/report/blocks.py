@@ -35,8 +35,13 @@ class Column:
         return self.pattern.format(value) + (f" [{', '.join(bounds)}]" if bounds else "")
 
 
+def bounds_of(key: str) -> tuple[str, str]:
+    return f"{key}_low", f"{key}_high"
+
+
 COUNT, SCORE, SHARE = "{:,.0f}", "{:.2f}", "{:.1%}"
 NAME = Column("name", "Attribute")
+MODEL = Column("rater", "Model")
 NOTE = Column("note", "Note")
 
 
@@ -97,8 +102,12 @@ class Section:
     warnings: list[str] = field(default_factory=list)
 
     @property
+    def needs(self) -> list[str]:
+        return [block.text for block in self.blocks if isinstance(block, Text) and block.kind == "missing"]
+
+    @property
     def is_empty(self) -> bool:
-        return all(isinstance(block, Text) and block.kind == "missing" for block in self.blocks)
+        return len(self.needs) == len(self.blocks)
 
     def add(self, *blocks: Block) -> None:
         self.blocks += blocks

@@ -1,6 +1,7 @@
 """The figures. Series differ by marker as well as by colour."""
 
 import io
+import math
 import re
 import textwrap
 import warnings
@@ -98,7 +99,7 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
     by_attribute = known.groupby("name").agg(mean=("balanced_accuracy", "mean"), positives=("positives", "max"))
     order = by_attribute.sort_values("mean", ascending=False, kind="stable")
     columns = 1 if len(order) <= 20 else 2
-    rows = -(-len(order) // columns)
+    rows = math.ceil(len(order) / columns)
     figure, axes = _panels(columns, 1.1 + rows * max(0.27, 0.09 * len(raters)))
     lowest = min(0.45, float(known[["balanced_accuracy", "balanced_accuracy_low"]].min().min()) - 0.03)
     for column, ax in enumerate(axes):
@@ -115,8 +116,11 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
 
 def confusion_matrices(table: pd.DataFrame) -> Figure:
     columns = min(5, len(table))
-    rows = -(-len(table) // columns)
-    figure, axes = _panels(columns, 2.6 * rows, rows, width=0.7 + 1.7 * columns)
+    rows = math.ceil(len(table) / columns)
+    titles = [textwrap.fill(_short(name), 22) for name in table["name"]]
+    # The layout does not shrink a square panel to make room for its title.
+    height = 2.4 + 0.16 * max(len(title.splitlines()) for title in titles)
+    figure, axes = _panels(columns, height * rows, rows, width=0.7 + 1.7 * columns)
     for index, (ax, row) in enumerate(zip(axes, table.to_dict("records"), strict=False)):
         counts = np.array([[row["both_present"], row["only_human"]], [row["only_panel"], row["both_absent"]]])
         shares = counts / max(1, counts.sum())
@@ -127,7 +131,7 @@ def confusion_matrices(table: pd.DataFrame) -> Figure:
         first = index % columns == 0
         ax.set_xticks([0, 1], ["present", "absent"])
         ax.set_yticks([0, 1], ["present", "absent"] if first else ["", ""], rotation=90, va="center")
-        ax.set(title=textwrap.fill(_short(row["name"]), 22), xlabel="Panel", ylabel="Human" if first else "")
+        ax.set(title=titles[index], xlabel="Panel", ylabel="Human" if first else "")
         ax.set(aspect="equal", ylim=(1.5, -0.5))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
@@ -138,7 +142,7 @@ def confusion_matrices(table: pd.DataFrame) -> Figure:
 
 def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> Figure:
     columns = min(3, len(evidence))
-    rows = -(-len(evidence) // columns)
+    rows = math.ceil(len(evidence) / columns)
     figure, axes = _panels(columns, 3.4 * rows, rows, width=min(_WIDTH, 4.5 * columns))
     for ax, related in zip(axes, evidence, strict=False):
         lines = [
@@ -211,7 +215,7 @@ def disclosure_by_type(rates: pd.DataFrame) -> Figure:
         own = rates[rates["run"] == run]
         _dots(ax, index, len(runs), own["disclosure_rate"], own["disclosure_rate_low"], own["disclosure_rate_high"])
     names = [
-        name.replace("_", " ") + " \u2020" * ("not measured" in note)
+        name.replace("_", " ") + (" \u2020" if "not measured" in note else "")
         for name, note in zip(types["group"], types["note"], strict=True)
     ]
     _rows(ax, names)

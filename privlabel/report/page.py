@@ -1,5 +1,6 @@
 """The sections as one offline HTML page, or as files to publish."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -20,27 +21,39 @@ def build_sections(analysis: Analysis) -> list[Section]:
     probed = [] if analysis.probe_verdicts.empty else [probing.probing(analysis)]
     if probed and not analysis.panel.images:
         return probed
-    errors, sees, reviewed = suspects.likely_errors(analysis), seen.what_is_seen(analysis), review.review(analysis)
-    against_labels = [errors, suspects.unanimous_disagreements(analysis), accuracy.accuracy(analysis)]
-    # Whichever has something to show comes first.
-    sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
-    sections += agreement.annotators(analysis)
-    sections += [agreement.kappa(analysis), agreement.panel_against_people(analysis), agreement.pairs(analysis)]
-    sections.insert(0 if reviewed.findings else len(sections), reviewed)
-    sections = [screening.screening(analysis), *sections, *probed, runs.side_by_side(analysis)]
+    sections = [screening.screening(analysis), *_audit(analysis), *probed, runs.side_by_side(analysis)]
     shown = [section for section in sections if not section.is_empty]
-    return [*shown, *_lacks([section for section in sections if section.is_empty]), method.method(analysis)]
+    if lacks := _lacks([section for section in sections if section.is_empty]):
+        shown.append(Section("lacking", "Not in this report", lacks))
+    return [*shown, method.method(analysis)]
 
 
-def _lacks(empty: Sequence[Section]) -> list[Section]:
+def _audit(analysis: Analysis) -> list[Section]:
+    """Whichever has something to show comes first."""
+    against_labels = [
+        suspects.likely_errors(analysis),
+        suspects.unanimous_disagreements(analysis),
+        accuracy.accuracy(analysis),
+    ]
+    sees = seen.what_is_seen(analysis)
+    sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
+    sections += [
+        agreement.annotators(analysis),
+        agreement.kappa(analysis),
+        agreement.panel_against_people(analysis),
+        agreement.pairs(analysis),
+    ]
+    reviewed = review.review(analysis)
+    return [reviewed, *sections] if reviewed.findings else [*sections, reviewed]
+
+
+def _lacks(empty: Sequence[Section]) -> list[Block]:
     """One short list in place of the sections that have nothing to show."""
-    titles: dict[str, list[str]] = {}
+    titles: dict[str, list[str]] = defaultdict(list)
     for section in empty:
-        for block in section.blocks[:1]:
-            assert isinstance(block, Text)
-            titles.setdefault(block.text, []).append(section.title)
-    texts: list[Block] = [Text(f"{'; '.join(names)}. {need}", "missing") for need, names in titles.items()]
-    return [Section("lacking", "Not in this report", texts)] if texts else []
+        if section.needs:
+            titles[section.needs[0]].append(section.title)
+    return [Text(f"{'; '.join(names)}. {need}", "missing") for need, names in titles.items()]
 
 
 def render_page(title: str, sections: Sequence[Section], photos: Photos | None) -> str:

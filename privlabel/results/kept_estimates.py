@@ -14,6 +14,7 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Positions, Ratings
 from privlabel.core.study.database import SCORES_FILE, Study
 from privlabel.core.system.files import replacing
+from privlabel.core.taxonomy import one_class
 from privlabel.evaluation import dissent, scoring
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.label_errors import Estimates, estimate
@@ -21,7 +22,7 @@ from privlabel.evaluation.scoring.label_errors import Estimates, estimate
 
 def kept_estimates(study: Study, ratings: Ratings, encodings: Sequence[Encoding], groups: Positions) -> Estimates:
     """`estimate`, unless the same code has just been given the same input."""
-    sources = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__)]
+    sources = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__), Path(one_class.__file__)]
     arrays = [
         ratings.labels,
         ratings.verified,

@@ -20,7 +20,7 @@ from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
 from privlabel.core.study.splits import in_split
 from privlabel.core.study.votes import load_questions
-from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.study.withheld import withheld_images
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
@@ -92,7 +92,7 @@ class Results:
     @cached_property
     def withheld(self) -> Mask:
         """Over the catalog's images."""
-        return np.isin(self.catalog.contents, list(withheld_contents(self.study)))
+        return withheld_images(self.study, self.catalog)
 
     @cached_property
     def edited(self) -> Mask:
@@ -127,13 +127,12 @@ class Results:
     @cached_property
     def caption_scores(self) -> dict[Run, Floats]:
         """(images, attributes) for each encoder with a text side. No label has a part in these."""
-        return {
-            run: np.where(
-                self._asked_of([run]), caption_scores(encoding.similarities[self.in_split], self.taxonomy), np.nan
-            )
-            for run, encoding in self.encodings.items()
-            if encoding.similarities is not None
-        }
+        scores = {}
+        for run, encoding in self.encodings.items():
+            if encoding.similarities is not None:
+                of_all = caption_scores(encoding.similarities[self.in_split], self.taxonomy)
+                scores[run] = np.where(self._asked_of([run]), of_all, np.nan)
+        return scores
 
     @cached_property
     def score(self) -> Floats:
@@ -169,16 +168,13 @@ class Results:
             return table
         # Finding every image's neighbours would take longer than all the rest.
         top = table.head(_SUSPECTS_WITH_NEIGHBOURS)
-        neighbours, columns = self.neighbours(top["image"].tolist()), self.taxonomy.ids
-        reasons = [
-            why
-            + neighbours_sentence(
-                [self.whole.images[n] for n in near], self.whole.corrected[near, columns.index(attribute)]
-            )
-            for near, attribute, why in zip(
-                map(neighbours.__getitem__, top["image"]), top["attribute"], top["why"], strict=True
-            )
-        ]
+        neighbours = self.neighbours(top["image"].tolist())
+        reasons = []
+        for image, attribute, why in top[["image", "attribute", "why"]].itertuples(index=False):
+            near = neighbours[image]
+            names = [self.whole.images[position] for position in near]
+            labels = self.whole.corrected[near, self.taxonomy.ids.index(attribute)]
+            reasons.append(why + neighbours_sentence(names, labels))
         table["why"] = table["why"].cat.add_categories(sorted(set(reasons) - set(table["why"].cat.categories)))
         table.loc[top.index, "why"] = reasons
         return table
@@ -200,10 +196,8 @@ class Results:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        chosen = np.isin(np.arange(len(self.taxonomy)), self.attributes)
-        return compare_runs(
-            replace(self.ratings, labels=np.where(chosen, self.ratings.labels, UNKNOWN).astype(np.int8))
-        )
+        labels = np.where(self.taxonomy.mask(self.attributes), self.ratings.labels, UNKNOWN).astype(np.int8)
+        return compare_runs(replace(self.ratings, labels=labels))
 
     @cached_property
     def judged(self) -> list[Judged]:
@@ -243,8 +237,8 @@ class Results:
     @cached_property
     def asked(self) -> Mask:
         """(attributes,): those that the user wanted from some run."""
-        return self._asked_of(list(self.encodings)) | np.isin(np.arange(len(self.taxonomy)), self.whole.asked)
+        return self._asked_of(list(self.encodings)) | self.taxonomy.mask(self.whole.asked)
 
     def _asked_of(self, runs: Sequence[Run]) -> Mask:
         positions = [position for run in runs for position in load_questions(self.study, run)]
-        return np.isin(np.arange(len(self.taxonomy)), positions)
+        return self.taxonomy.mask(positions)

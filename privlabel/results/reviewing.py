@@ -35,7 +35,8 @@ def review_pool(results: Results, exclude: Sequence[str] | None, *, include_nudi
         image=positions_in(catalog.names, draws["image"]),
         attribute=positions_in(results.taxonomy.ids, draws["attribute"]),
     )
-    frames, verdicts = store.load_frames(results.study, catalog, Design.ROUND), np.full(allowed.shape, UNKNOWN, np.int8)
+    frames = store.load_frames(results.study, catalog, Design.ROUND)
+    verdicts = np.full(allowed.shape, UNKNOWN, np.int8)
     fill_verdicts(results.study, catalog, results.taxonomy, verdicts)
     withheld = results.withheld & results.usable
     return Pool(results.whole, results.estimates, allowed, placed, frames, verdicts, results.edited, withheld)
@@ -64,8 +65,8 @@ def review_advice(results: Results, progress: Progress) -> Advice | None:
 
 def unasked_nudity(results: Results) -> Mask:
     """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
-    nudity = results.taxonomy.sensitive("nudity")
-    return np.outer(sensitive_images(results, "nudity"), ~np.isin(np.arange(len(results.taxonomy)), nudity))
+    asks_about_nudity = results.taxonomy.mask(results.taxonomy.sensitive("nudity"))
+    return np.outer(sensitive_images(results, "nudity"), ~asks_about_nudity)
 
 
 def excluded_images(results: Results, names: Sequence[str]) -> Mask:

@@ -14,7 +14,7 @@ from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
 from privlabel.core.study.database import Study
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design
-from privlabel.evaluation.designs.screening import check_of
+from privlabel.evaluation.designs.screening import Check, check_of
 from privlabel.models.panels import short_name
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
@@ -95,14 +95,12 @@ def screening_of(results: Results, kept: Mask | None = None) -> Screening | None
 
     `kept` is the images to describe, by default all that are not withheld.
     """
-    kept = results.usable & ~results.withheld if kept is None else kept
-    draws = results.all_draws[results.all_draws["kind"] == Kind.SCREEN]
-    images = positions_in(results.catalog.names, draws["image"])
-    placed = draws.assign(image=np.where(draws["state"] == Standing.OUTDATED, -1, images))
-    check = check_of(placed, store.load_frames(results.study, results.catalog, Design.SCREEN), kept)
     taxonomy, thresholds = results.taxonomy, screened_for(results.study)
+    kept = results.usable & ~results.withheld if kept is None else kept
+    check = _check_by_samples(results, kept)
     sampled = check.attributes if check else []
-    if not (attributes := [a for a, item in enumerate(taxonomy) if item.id in thresholds or a in sampled]):
+    attributes = [a for a, item in enumerate(taxonomy) if item.id in thresholds or a in sampled]
+    if not attributes:
         return None
     scores, found = presence(results)[kept], _found_in_screening(results)[kept]
     most, outcome = None, "Nobody has checked a random sample of them, so the share that shows one of these is unknown."
@@ -116,14 +114,24 @@ def screening_of(results: Results, kept: Mask | None = None) -> Screening | None
             f"({most / max(1, kept.sum()):.1%}) still show that."
         )
     voted = raters_of(results.whole.answers)[:, attributes].any(axis=1)
+    looking = [*results.encodings, *compress(results.whole.runs, np.asarray(voted))]
     return Screening(
-        [taxonomy[position].name for position in attributes],
-        [short_name(run.model) for run in (*results.encodings, *compress(results.whole.runs, np.asarray(voted)))],
-        max(thresholds.values(), default=None),
-        int((results.usable & results.withheld).sum()),
-        int(kept.sum()),
-        int((found | (scores[:, attributes] > SEEN).any(axis=1)).sum()),
-        int(np.isnan(results.observed_score[kept][:, attributes]).any(axis=1).sum()),
-        most,
-        outcome,
+        attributes=[taxonomy[position].name for position in attributes],
+        models=[short_name(run.model) for run in looking],
+        above=max(thresholds.values(), default=None),
+        withheld=int((results.usable & results.withheld).sum()),
+        kept=int(kept.sum()),
+        flagged=int((found | (scores[:, attributes] > SEEN).any(axis=1)).sum()),
+        unseen=int(np.isnan(results.observed_score[kept][:, attributes]).any(axis=1).sum()),
+        most=most,
+        outcome=outcome,
     )
+
+
+def _check_by_samples(results: Results, kept: Mask) -> Check | None:
+    frames = store.load_frames(results.study, results.catalog, Design.SCREEN)
+    if not frames:
+        return None
+    draws = results.all_draws[results.all_draws["kind"] == Kind.SCREEN]
+    images = positions_in(results.catalog.names, draws["image"])
+    return check_of(draws.assign(image=np.where(draws["state"] == Standing.OUTDATED, -1, images)), frames, kept)

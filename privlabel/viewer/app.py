@@ -97,24 +97,30 @@ class Viewer:
             abort(404, f"Cannot show it: {error}.")
 
     def label(self) -> Json:
-        gallery, label = self._current(), PRESENT if _given("present", bool) else ABSENT
+        gallery, action = self._current(), _new_action()
+        label = PRESENT if _given("present", bool) else ABSENT
         with open_study(self.folder) as study:
-            action = gallery.set_labels(study, _cells(gallery), label)
-        return self._undoable(partial(undo_edits, action=action))
+            gallery.set_labels(study, _cells(gallery), label, action)
+        self._undoing[action] = partial(undo_edits, action=action)
+        return {"action": action}
 
     def withhold(self) -> Json:
-        gallery, withheld = self._current(), _given("withheld", bool)
+        gallery, action = self._current(), _new_action()
+        withheld = _given("withheld", bool)
         files = [file for image, _ in _cells(gallery) if (file := gallery.catalog.files[image])]
         with open_study(self.folder) as study, study.writing():
-            undo = undoing(study, [file.picture for file in files])
+            self._undoing[action] = undoing(study, [file.picture for file in files])
             set_withheld(study, [file.content for file in files], lifted=not withheld)
         self.after_withholding()
-        return self._undoable(undo)
+        return {"action": action}
 
     def undo(self) -> Json:
         gallery = self._current()
         with open_study(self.folder) as study:
-            (self._undoing.pop(_given("action", int), None) or abort(404, "That is undone already."))(study)
+            undo = self._undoing.pop(_given("action", int), None)
+            if undo is None:
+                abort(404, "That is undone already.")
+            undo(study)
             gallery.reread_labels(study)
         self.after_withholding()
         return {}
@@ -124,12 +130,9 @@ class Viewer:
             self.gallery = load_gallery(study)
         return {}
 
-    def _undoable(self, undo: Callable[[Study], None]) -> Json:
-        self._undoing[action := secrets.randbits(50)] = undo
-        return {"action": action}
-
     def _current(self) -> Gallery:
-        if request.args.get("edition") != (gallery := self.gallery).edition:
+        gallery = self.gallery
+        if request.args.get("edition") != gallery.edition:
             abort(409, "The study was read again in another tab. Reload this page.")
         return gallery
 
@@ -160,6 +163,11 @@ def _tile(file: ImageFile, hidden: bool) -> bytes:
     return jpeg_bytes(blur(image) if hidden else image, _TILE_PIXELS, 80)
 
 
+def _new_action() -> int:
+    """Unlike any that another viewer has stored, and small enough for JavaScript."""
+    return secrets.randbits(50)
+
+
 def _known(gallery: Gallery, image: int) -> int:
     if not (0 <= image < len(gallery.usable) and gallery.usable[image]):
         abort(404, "The study has no such image.")
@@ -167,7 +175,8 @@ def _known(gallery: Gallery, image: int) -> int:
 
 
 def _given(name: str, kind: type) -> Any:
-    if not (isinstance(body := request.get_json(), dict) and isinstance(body.get(name), kind)):
+    body = request.get_json()
+    if not (isinstance(body, dict) and isinstance(body.get(name), kind)):
         abort(400, f"The request lacks {name}.")
     return body[name]
 

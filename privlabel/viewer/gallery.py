@@ -15,7 +15,8 @@ from privlabel.core.study.edits import edited_cells, save_edits
 from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.splits import load_named_sets
 from privlabel.core.study.votes import load_boxes
-from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.study.withheld import withheld_images
+from privlabel.core.taxonomy.one_class import set_of
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.results.results import SEEN, Results
@@ -56,18 +57,17 @@ class Gallery:
             self.edited = edited_cells(study, self.catalog, self.ratings.taxonomy)
 
     def reread_withheld(self, study: Study) -> None:
-        self.withheld = np.isin(self.catalog.contents, list(withheld_contents(study)))
+        self.withheld = withheld_images(study, self.catalog)
 
-    def set_labels(self, study: Study, cells: list[tuple[int, int]], label: int) -> int:
-        """Returns the action. An image that gets a class loses its other one."""
+    def set_labels(self, study: Study, cells: list[tuple[int, int]], label: int, action: int) -> None:
+        """An image that gets a class loses its other one."""
         labels: dict[tuple[int, int], int] = {}
         for image, attribute in cells:
-            members = next((members for members in self.classes if attribute in members), []) * (label == PRESENT)
-            labels |= {(image, other): ABSENT for other in members}
+            if label == PRESENT:
+                labels |= {(image, other): ABSENT for other in set_of(attribute, self.classes)}
             labels[image, attribute] = label
-        action = save_edits(study, self.catalog, self.ratings, labels)
+        save_edits(study, self.catalog, self.ratings, labels, action)
         self.reread_labels(study)
-        return action
 
     def doubt(self, columns: list[int]) -> Floats:
         """(images, columns): `p_error`, which an edit settles."""
@@ -85,14 +85,15 @@ class Gallery:
         reasons = dict(zip(suspects["attribute"], suspects["why"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
         known[chosen] = True
-        boxes, rows = load_boxes(study, ratings.runs, int(self.catalog.contents[image])), []
+        boxes = load_boxes(study, ratings.runs, int(self.catalog.contents[image]))
+        raters = {run.name: scores[0] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
+        raters |= {name: scores[image] for name, scores in self.captions.items()}
+        rows = []
         for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
-            raters = {run.name: scores[0, attribute] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
-            raters |= {name: scores[image, attribute] for name, scores in self.captions.items()}
+            name = ratings.taxonomy[attribute].id
+            said = {rater: float(own[attribute]) for rater, own in raters.items() if not np.isnan(own[attribute])}
             rows.append(
-                self._cell(image, attribute)
-                | {"raters": {name: _number(value) for name, value in raters.items() if not np.isnan(value)}}
-                | {"why": reasons.get(name := ratings.taxonomy[attribute].id, ""), "box": boxes.get(name)}
+                self._cell(image, attribute) | {"raters": said, "why": reasons.get(name, ""), "box": boxes.get(name)}
             )
         return {"name": ratings.images[image], **self._marks(image), "attributes": rows}
 

@@ -14,7 +14,8 @@ _LABELS = {"present": PRESENT, "absent": ABSENT, "unknown": UNKNOWN}
 
 def arrange(gallery: Gallery, view: Mapping[str, str], likeness: Floats | None) -> tuple[Positions, Positions]:
     """The images with a cell that passes every filter, and each one's best such cell. A search sets the order."""
-    require_choice("order", sort := view.get("sort") or "score", ("score", "lowest", "p_error", "name"))
+    sort = view.get("sort") or "score"
+    require_choice("order", sort, ("score", "lowest", "p_error", "name"))
     columns = _columns(gallery, view.get("attribute") or "")
     passing = _cells(gallery, view, columns) & _images(gallery, view)[:, None]
     values = gallery.doubt(columns) if sort == "p_error" else gallery.score[:, columns]
@@ -33,7 +34,8 @@ def _columns(gallery: Gallery, name: str) -> list[int]:
     taxonomy = gallery.ratings.taxonomy
     if not name.startswith(GROUP):
         return taxonomy.select([name] if name else None)
-    require_choice("group", group := name.removeprefix(GROUP), {attribute.group for attribute in taxonomy})
+    group = name.removeprefix(GROUP)
+    require_choice("group", group, {attribute.group for attribute in taxonomy})
     return [position for position, attribute in enumerate(taxonomy) if attribute.group == group]
 
 

@@ -1,12 +1,16 @@
 import html
+import io
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from statsmodels.stats.proportion import proportion_confint
 
 import privlabel
 from privlabel.report.blocks import NAME, NOTE, Column, DataTable
+from privlabel.report.figures import confusion_matrices, render
 from privlabel.report.latex import escape
 from tests.helpers import HOSTILE, make_images, simulated_tables
 
@@ -41,6 +45,18 @@ def test_figures_and_tables_are_written_for_publishing(full_study, tmp_path):
     assert f"{escape(HOSTILE)} & 200 & {kappa:.3f}" in (tmp_path / "kappa.tex").read_text()
     assert "elbow given" in (tmp_path / "implied-missed.tex").read_text()
     assert "Only Skin Color" in (tmp_path / "pair-1.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes"), [("License Plate (Complete)", 5), ("Identification documentation photographs", 2)]
+)
+def test_titles_of_several_lines_stay_within_the_figure(name, attributes):
+    counts = dict.fromkeys(["both_present", "only_human", "only_panel", "both_absent"], 1)
+    table = pd.DataFrame({"name": [name] * attributes, **counts})
+    drawn = render(lambda: confusion_matrices(table), "png")
+    ink = np.asarray(Image.open(io.BytesIO(drawn)).convert("L")) < 255
+    assert not ink[[0, -1]].any()
+    assert not ink[:, [0, -1]].any()
 
 
 def test_a_column_without_text_is_left_out():

@@ -219,6 +219,20 @@ def test_conditions_and_models_are_compared_on_the_same_subjects(talker, built, 
     assert b"Ann Able" not in everything_in(study)
 
 
+@pytest.mark.slow
+def test_tables_with_long_names_of_runs_fit_a_laptop(talker, built, study, browser):
+    models = ["Qwen2.5-VL-7B-Instruct", "gemma-3-27b-it-qat-MM"]
+    report = probe(
+        built.folder, study, {"email": "Her email?"}, models=models, conditions="image,both", known=built.names
+    )
+    page = browser.new_page(viewport={"width": 1250, "height": 800})
+    page.goto(report.report.as_uri())
+    overflow = "all => Object.fromEntries(all.map(t => [t.id, t.offsetWidth - t.parentElement.clientWidth]))"
+    too_wide = page.locator("#probing table").evaluate_all(overflow)
+    assert too_wide.keys() >= {"table-probe-paired-models", "table-probe-paired-conditions"}
+    assert {name: pixels for name, pixels in too_wide.items() if pixels > 0} == {}
+
+
 def test_synthetic_faces_get_made_up_names(talker, no_report, photos, study):
     probe(photos, study, {"age": "Age?"}, conditions="name,both")
     assert len({q.text for q in talker}) == len(talker) / 2 == 3

@@ -1,6 +1,5 @@
 """Labels that someone set while they could see the scores. These outrank verdicts, and enter no estimate."""
 
-import secrets
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,12 +12,15 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 NOT_BLIND = "edit, not blind"
 
 
-def save_edits(study: Study, catalog: Catalog, ratings: Ratings, labels: Mapping[tuple[int, int], int]) -> int:
-    """By image and attribute position. Returns the action's number, by which it can be undone."""
-    action, rows = secrets.randbits(50), []
+def save_edits(
+    study: Study, catalog: Catalog, ratings: Ratings, labels: Mapping[tuple[int, int], int], action: int
+) -> None:
+    """By image and attribute position. They can be undone by the `action`'s number."""
+    rows = []
     for (image, attribute), new in labels.items():
-        file, old = catalog.files[image], int(ratings.corrected[image, attribute])
+        file = catalog.files[image]
         assert file is not None
+        old = int(ratings.corrected[image, attribute])
         rows.append(
             (action, file.id, file.picture, ratings.taxonomy[attribute].id, None if old == UNKNOWN else old, new)
         )
@@ -26,7 +28,6 @@ def save_edits(study: Study, catalog: Catalog, ratings: Ratings, labels: Mapping
         study.db.executemany(
             "INSERT INTO edits (action, file, picture, attribute, old, new) VALUES (?, ?, ?, ?, ?, ?)", rows
         )
-    return action
 
 
 def undo_edits(study: Study, action: int) -> None:

@@ -3,6 +3,10 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
+
+from privlabel.core.ratings.arrays import Mask
+from privlabel.core.study.catalog import Catalog
 from privlabel.core.study.database import Study
 
 _WITHHELD = "withheld JOIN contents ON picture = content WHERE NOT lifted"
@@ -11,6 +15,10 @@ _WITHHELD = "withheld JOIN contents ON picture = content WHERE NOT lifted"
 def withheld_contents(study: Study) -> dict[int, str]:
     """Who withheld each image, by its content's id."""
     return dict(study.db.execute(f"SELECT id, flagged_by FROM {_WITHHELD}"))
+
+
+def withheld_images(study: Study, catalog: Catalog) -> Mask:
+    return np.isin(catalog.contents, list(withheld_contents(study)))
 
 
 def withheld_hashes(study: Study) -> set[str]:

@@ -1,7 +1,7 @@
 """What label files and vote files share: an image column, an attribute column, one value per cell."""
 
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,13 +22,12 @@ SAFE = -1
 """Stands where an attribute's position would, for VISPR's label of an image without any."""
 
 
-def image_column(table: Table, attributes: Container[str] = ()) -> str:
+def image_column(table: Table) -> str:
     """The column that names the images: by its title, else a nameless first column of ids."""
     first = table.columns[0]
     if not table.find(*IMAGE_COLUMNS) and first.startswith("(unnamed") and not is_row_counter(table, first):
         return first
-    # An attribute of the user's own may be called photo.
-    return table.find(*(name for name in IMAGE_COLUMNS if name not in attributes)) or table.require(*IMAGE_COLUMNS)
+    return table.require(*IMAGE_COLUMNS)
 
 
 def read_keys(table: Table, column: str, clean: Callable[[str], str] = clean_key) -> tuple[list[str], Positions]:

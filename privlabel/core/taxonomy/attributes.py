@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.tables.table import fold
@@ -100,7 +103,9 @@ class Taxonomy:
 
     def hint(self, name: str, *, groups: bool = False) -> str:
         """What to tell someone who named an attribute that does not exist."""
-        names = [text for attribute in self for text in (attribute.id, attribute.name, attribute.group * groups)]
+        names = [text for attribute in self for text in (attribute.id, attribute.name)]
+        if groups:
+            names += [attribute.group for attribute in self]
         return did_you_mean(name, names) + " `privlabel taxonomy` lists the attributes."
 
     def select(self, names: str | Sequence[str] | None) -> list[int]:
@@ -119,6 +124,10 @@ class Taxonomy:
         if not chosen:
             raise PrivlabelError("No attribute is named. Give ids separated by commas, or leave the option out.")
         return list(dict.fromkeys(chosen))
+
+    def mask(self, positions: Sequence[int]) -> NDArray[np.bool_]:
+        """(attributes,): true at these positions."""
+        return np.isin(np.arange(len(self)), positions)
 
     def sensitive(self, kind: str | None = None) -> list[int]:
         """The positions of the attributes with this kind of sensitive content, or with any."""

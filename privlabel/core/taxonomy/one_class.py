@@ -11,7 +11,7 @@ from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Positions
 ClassSets = Sequence[Sequence[int]]
 """Each set's positions in the taxonomy."""
 FEW_WITH_TWO_CLASSES = 0.03
-"""Where no more than this share of the images has a second class, that is a mistake."""
+"""The share of images that may have none or several of a set's classes. So few are mistakes, and it is still a set."""
 
 
 def joined(sets: Iterable[Sequence[int]]) -> list[list[int]]:
@@ -21,6 +21,11 @@ def joined(sets: Iterable[Sequence[int]]) -> list[list[int]]:
         touching = [group for group in groups if group & members]
         groups = [*(group for group in groups if not group & members), members.union(*touching)]
     return sorted(sorted(group) for group in groups if len(group) > 1)
+
+
+def set_of(attribute: int, sets: ClassSets) -> list[int]:
+    """This class and those that exclude it. Empty if the attribute is no class."""
+    return next((list(members) for members in sets if attribute in members), [])
 
 
 def with_several(codes: Codes, members: Sequence[int]) -> Positions:

@@ -1,28 +1,41 @@
 """The models against the human labels: the paper's section 4.1."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import pandas as pd
 
 from privlabel.core.wording import count
 from privlabel.evaluation.comparison import shared_f1, times_best
-from privlabel.evaluation.metrics import reliability
-from privlabel.evaluation.ratios import ratio
+from privlabel.evaluation.metrics import calibration_error, reliability
+from privlabel.evaluation.ratios import first_reasons, ratio
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text
+from privlabel.report.blocks import (
+    COUNT,
+    MODEL,
+    NAME,
+    NOTE,
+    SCORE,
+    SHARE,
+    Chart,
+    Column,
+    DataTable,
+    Section,
+    Text,
+    bounds_of,
+)
 
-_MODEL = Column("rater", "Model")
 _METRIC_COLUMNS = [
     NAME,
-    _MODEL,
+    MODEL,
     Column("n", "n", COUNT),
     Column("positives", "Positives", COUNT),
-    *[
-        Column(key, key.replace("_", ", ").capitalize(), SCORE, (f"{key}_low", f"{key}_high"))
-        for key in ("precision_present", "recall_present", "precision_absent", "recall_absent")
-    ],
-    Column("balanced_accuracy", "Balanced accuracy", SCORE, ("balanced_accuracy_low", "balanced_accuracy_high")),
+    Column("precision_present", "Precision, present", SCORE, bounds_of("precision_present")),
+    Column("recall_present", "Recall, present", SCORE, bounds_of("recall_present")),
+    Column("precision_absent", "Precision, absent", SCORE, bounds_of("precision_absent")),
+    Column("recall_absent", "Recall, absent", SCORE, bounds_of("recall_absent")),
+    Column("balanced_accuracy", "Balanced accuracy", SCORE, bounds_of("balanced_accuracy")),
     Column("f1_macro", "F1-macro", SCORE),
     Column("roc_auc", "ROC AUC", SCORE),
     Column("average_precision", "Average precision", SCORE),
@@ -60,18 +73,10 @@ def accuracy(analysis: Analysis) -> Section:
     else:
         _add_answers(section, analysis)
     _add_order(section, analysis)
-    by_attribute = analysis.metrics.sort_values(
-        "attribute", key=lambda ids: ids.map(analysis.panel.taxonomy.find), kind="stable"
-    )
-    section.add(
-        Text("Every attribute and model", "heading"),
-        DataTable(
-            "metrics",
-            "Metrics per attribute and model, with 95% intervals. Where a cell is empty, the note says why.",
-            by_attribute,
-            _METRIC_COLUMNS,
-        ),
-    )
+    position_of = analysis.panel.taxonomy.find
+    table = analysis.metrics.sort_values("attribute", key=lambda ids: ids.map(position_of), kind="stable")
+    caption = "Metrics per attribute and model, with 95% intervals. Where a cell is empty, the note says why."
+    section.add(Text("Every attribute and model", "heading"), DataTable("metrics", caption, table, _METRIC_COLUMNS))
     return section
 
 
@@ -86,6 +91,7 @@ def _add_answers(section: Section, analysis: Analysis) -> None:
         )
         section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters)))
         _add_f1(section, analysis)
+        _add_tests(section, analysis)
     else:
         section.lacking("Balanced accuracy and F1-macro need an attribute with labels of both present and absent.")
     _add_leaning(section, analysis)
@@ -98,7 +104,7 @@ def _add_order(section: Section, analysis: Analysis) -> None:
     )
     if analysis.results.caption_scores and len(means):
         columns = [
-            _MODEL,
+            MODEL,
             Column("attributes", "Attributes", COUNT),
             Column("n", "Images", COUNT),
             Column("auc", "Mean ROC AUC", SCORE),
@@ -118,11 +124,9 @@ def _leader(analysis: Analysis, shared: pd.DataFrame) -> str:
     finding = f"{name} has a mean F1-macro of {means[leader]:.2f} over {attributes}"
     if len(means) == 1:
         return f"{finding}."
-    among = (
-        "the panel's highest"
-        if len(means) == len(analysis.voters)
-        else f"the highest of the {len(means)} models that answered those"
-    )
+    among = "the panel's highest"
+    if len(means) < len(analysis.voters):
+        among = f"the highest of the {len(means)} models that answered those"
     return f"{finding}, {among} on the same images, and is best on {times_best(shared)[leader]}."
 
 
@@ -139,67 +143,63 @@ def _add_f1(section: Section, analysis: Analysis) -> None:
         balanced=("balanced_accuracy", "mean"),
         auc=("roc_auc", "mean"),
     )
-    several = len(summary) > 1
     summary = summary.assign(best=times_best(shared)).sort_values(["attributes", "mean"], ascending=False)
     if len(shared):
         section.findings.append(_leader(analysis, shared))
     columns = [
-        _MODEL,
+        MODEL,
         Column("attributes", "Attributes", COUNT),
         *[Column(key, key.capitalize(), SCORE) for key in ("mean", "lowest", "median", "highest")],
         Column("above", "Above 0.6", COUNT),
-        *[Column("best", f"Best, of {len(shared)}", COUNT)] * (len(shared.columns) > 1),
-        Column("balanced", "Mean balanced accuracy", SCORE),
-        Column("auc", "Mean ROC AUC", SCORE),
     ]
+    if len(shared.columns) > 1:
+        columns.append(Column("best", f"Best, of {len(shared)}", COUNT))
+    columns += [Column("balanced", "Mean balanced accuracy", SCORE), Column("auc", "Mean ROC AUC", SCORE)]
     caption = (
         "F1-macro over the attributes with labels of both kinds, on the images that each model answered. Best is on "
         "those that all answered, and a tie counts for nobody."
     )
     section.add(Text("F1-macro", "heading"), DataTable("f1-macro", caption, summary, columns))
-    if several:
-        tests = analysis.results.comparisons
-        tests = tests.assign(**{key: tests[key].map(analysis.display_names) for key in ("run_a", "run_b")})
-        section.add(DataTable("model-tests", COMPARISON_CAPTION, tests, COMPARISON_COLUMNS))
-    else:
+
+
+def _add_tests(section: Section, analysis: Analysis) -> None:
+    if analysis.voters_metrics["run"].nunique() < 2:
         section.lacking("Tests between models need at least two.")
+        return
+    tests, names = analysis.results.comparisons, analysis.display_names
+    tests = tests.assign(run_a=tests["run_a"].map(names), run_b=tests["run_b"].map(names))
+    section.add(DataTable("model-tests", COMPARISON_CAPTION, tests, COMPARISON_COLUMNS))
+
+
+def _leaning_table(metrics: pd.DataFrame, bins: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    totals = metrics.groupby("rater", sort=False)[["n", "positives", "said_present"]].sum()
+    reasons = {
+        "no answers on labelled cells": totals["n"] == 0,
+        "no label is present": totals["positives"] == 0,
+        "no probabilities": ~totals.index.isin(list(bins)),
+    }
+    return totals.assign(
+        model_rate=ratio(totals["said_present"], totals["n"]),
+        human_rate=ratio(totals["positives"], totals["n"]),
+        times=ratio(totals["said_present"], totals["positives"]),
+        calibration=pd.Series({rater: calibration_error(own) for rater, own in bins.items()}, dtype=float),
+        note=first_reasons(reasons),
+    ).reset_index()
 
 
 def _add_leaning(section: Section, analysis: Analysis) -> None:
     panel = analysis.panel
-    bins = {
-        analysis.display_names[run.name]: table
-        for run, p_present in zip(panel.runs, panel.p_present, strict=True)
-        if not (table := reliability(panel.labels, p_present)).empty
-    }
-    totals = analysis.voters_metrics.groupby("rater", sort=False)[["n", "positives", "said_present"]].sum()
-    errors = {
-        rater: (t["n"] * (t["mean_p"] - t["share_present"]).abs()).sum() / t["n"].sum() for rater, t in bins.items()
-    }
-    table = totals.assign(
-        model_rate=ratio(totals["said_present"], totals["n"]),
-        human_rate=ratio(totals["positives"], totals["n"]),
-        times=ratio(totals["said_present"], totals["positives"]),
-        calibration=pd.Series(errors, dtype=float),
-        note=[
-            "no answers on labelled cells"
-            if not n
-            else "no label is present"
-            if not positives
-            else ""
-            if rater in bins
-            else "no probabilities"
-            for rater, n, positives in zip(totals.index, totals["n"], totals["positives"], strict=True)
-        ],
-    ).reset_index()
-    if len(times := table["times"].dropna()):
-        span = " to ".join(dict.fromkeys(f"{value:.1f}" for value in (times.min(), times.max())))
-        section.findings.append(
-            f"{'The models say' if len(times) > 1 else 'The model says'} present {span} times as often as the "
-            "labels do."
-        )
+    tables = (reliability(panel.labels, p_present) for p_present in panel.p_present)
+    bins = {rater: table for rater, table in zip(analysis.voters, tables, strict=True) if not table.empty}
+    table = _leaning_table(analysis.voters_metrics, bins)
+    times = table["times"].dropna()
+    if len(times):
+        lowest, highest = f"{times.min():.1f}", f"{times.max():.1f}"
+        span = lowest if lowest == highest else f"{lowest} to {highest}"
+        who = "The models say" if len(times) > 1 else "The model says"
+        section.findings.append(f"{who} present {span} times as often as the labels do.")
     columns = [
-        _MODEL,
+        MODEL,
         Column("n", "Cells", COUNT),
         Column("model_rate", "Model says present", SHARE),
         Column("human_rate", "People say present", SHARE),
@@ -217,12 +217,6 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
             "Reliability in ten bins, over all attributes. Below the diagonal, a model is surer of present than "
             "the labels bear out."
         )
-        section.add(
-            Chart(
-                "reliability",
-                caption,
-                partial(figures.reliability_diagram, bins, analysis.voters),
-            )
-        )
+        section.add(Chart("reliability", caption, partial(figures.reliability_diagram, bins, analysis.voters)))
     else:
         section.lacking("A reliability diagram needs probabilities, and these votes have only answers.")

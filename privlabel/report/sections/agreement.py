@@ -12,6 +12,12 @@ from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SHARE, Chart, Column, DataTable, Section, Text
 
 _FACE_PAIR = ("a9_face_complete", "a10_face_partial")
+_KAPPA_COLUMNS = [
+    NAME,
+    Column("n", "Images", COUNT),
+    Column("fleiss_kappa", "Fleiss' kappa", "{:.3f}", ("kappa_low", "kappa_high")),
+    Column("raw_agreement", "Raw agreement", SHARE),
+]
 
 
 def kappa(analysis: Analysis) -> Section:
@@ -27,22 +33,17 @@ def kappa(analysis: Analysis) -> Section:
         )
     table = analysis.agreement
     # A kappa with a note rests on too few cases to be a finding, and one that may be chance is none either.
-    if best := [
+    sound = table[(table["note"] == "") & (table["kappa_low"] > 0)]
+    best = [
         f"{row.name} ({row.fleiss_kappa:.2f}, {row.kappa_low:.2f} to {row.kappa_high:.2f})"
-        for row in table[(table["note"] == "") & (table["kappa_low"] > 0)].head(3).itertuples()
-    ]:
+        for row in sound.head(3).itertuples()
+    ]
+    if best:
         section.findings.append(
             "Of the attributes with enough cases, the models agree most, by Fleiss' kappa with its 95% interval, "
             f"on {some(best)}."
         )
-    columns = [
-        NAME,
-        Column("n", "Images", COUNT),
-        Column("fleiss_kappa", "Fleiss' kappa", "{:.3f}", ("kappa_low", "kappa_high")),
-        Column("raw_agreement", "Raw agreement", SHARE),
-        Column("prevalence", "Votes of present", SHARE),
-        NOTE,
-    ]
+    columns = [*_KAPPA_COLUMNS, Column("prevalence", "Votes of present", SHARE), NOTE]
     caption = (
         "Attributes by Fleiss' kappa (1 is perfect, 0 is chance), with 95% intervals, over the images that "
         "every model answered. A rare attribute can have high raw agreement and a low kappa."
@@ -51,12 +52,12 @@ def kappa(analysis: Analysis) -> Section:
     return section
 
 
-def annotators(analysis: Analysis) -> list[Section]:
+def annotators(analysis: Analysis) -> Section:
     """Only where an image has several."""
-    table = annotator_agreement_table(analysis.panel)
-    if table.empty or not (lines := analysis.panel.annotations):
-        return []
     section = Section("annotators", "Agreement between annotators")
+    table, lines = annotator_agreement_table(analysis.panel), analysis.panel.annotations
+    if table.empty or not lines:
+        return section
     table = analysis.named(table)
     table["name"] = table["name"].fillna("The class")
     overall = table[table["attribute"] == ALL_CLASSES]
@@ -71,21 +72,13 @@ def annotators(analysis: Analysis) -> list[Section]:
         section.findings.append(
             f"The {people} agree least on {least['name']}, with a Fleiss' kappa of {least['fleiss_kappa']:.2f}."
         )
-    columns = [
-        NAME,
-        Column("n", "Images", COUNT),
-        Column("fleiss_kappa", "Fleiss' kappa", "{:.3f}", ("kappa_low", "kappa_high")),
-        Column("raw_agreement", "Raw agreement", SHARE),
-        Column("disputed", "Disputed", COUNT),
-        Column("ties", "Ties", COUNT),
-        NOTE,
-    ]
+    columns = [*_KAPPA_COLUMNS, Column("disputed", "Disputed", COUNT), Column("ties", "Ties", COUNT), NOTE]
     caption = (
         f"Agreement among {people}, with 95% intervals, over the images that at least two labelled. Their dissent "
         "raises a label's p_error. A tie gives no label, unless another file does."
     )
     section.add(DataTable("annotators", caption, table, columns))
-    return [section]
+    return section
 
 
 def panel_against_people(analysis: Analysis) -> Section:
@@ -116,15 +109,8 @@ def panel_against_people(analysis: Analysis) -> Section:
         "not_answered": "A model gave no answer",
     }
     columns = [NAME, *[Column(key, title, COUNT) for key, title in titles.items()]]
-    section.add(
-        DataTable(
-            "unanimous-panel",
-            "Images by the unanimous panel's answer and the human label",
-            table,
-            columns,
-            folded=not focused.empty,
-        )
-    )
+    caption = "Images by the unanimous panel's answer and the human label"
+    section.add(DataTable("unanimous-panel", caption, table, columns, folded=not focused.empty))
     if not focused.empty:
         _add_related(section, analysis)
     return section
@@ -142,7 +128,8 @@ def _add_related(section: Section, analysis: Analysis) -> None:
         return
     table = analysis.named(related_table(panel, evidence))
     implied = table.dropna(subset="implied_missed").sort_values("implied_missed", ascending=False)
-    if len(implied) and (top := implied.iloc[0])["implied_missed"]:
+    if implied["implied_missed"].any():
+        top = implied.iloc[0]
         section.findings.append(
             f"Related labels suggest that people missed {top['name']} in {count(top['implied_missed'], 'image')}: "
             f"every model sees it there, and people marked at least {count(top['elbow'], 'related attribute')}."
@@ -180,7 +167,8 @@ def pairs(analysis: Analysis) -> Section:
     panel = analysis.panel
     faces = [position for name in _FACE_PAIR if (position := panel.taxonomy.find(name)) is not None]
     raters = {"human": "People"} | dict(zip(panel.rater_names, analysis.voters, strict=True))
-    for number, pair in enumerate(analysis.choices.pairs or [faces] * (len(faces) == 2), start=1):
+    usual = [faces] if len(faces) == 2 else []
+    for number, pair in enumerate(analysis.choices.pairs or usual, start=1):
         first, second = (panel.taxonomy[position].name for position in pair)
         table = pairs_table(panel, pair)
         if table.empty:

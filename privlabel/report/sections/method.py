@@ -1,6 +1,7 @@
 """How the results were made, and how that departs from the paper."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import PurePath
 
@@ -57,37 +58,38 @@ def _add_data(section: Section, analysis: Analysis) -> None:
         if source.credit:
             section.warnings.append(f"{name} gives the source of its labels as: {source.credit}")
     if skipped := analysis.results.catalog.skipped:
-        table = pd.DataFrame(skipped.items(), columns=["file", "reason"])
-        caption = f"{count(len(table), 'file')} skipped"
-        section.add(
-            DataTable("", caption, table.head(1000), [Column("file", "File"), Column("reason", "Reason")], folded=True)
-        )
+        caption = f"{count(len(skipped), 'file')} skipped"
+        section.add(_text_table("", caption, ["File", "Reason"], list(skipped.items())[:1000]))
 
 
 def _add_runs(section: Section, analysis: Analysis) -> None:
     runs = analysis.runs
-    table = pd.DataFrame([(run.name, run.model, "yes" * run.in_panel, run.description) for run in runs])
-    columns = [Column(title, title) for title in ("Run", "Model", "In the panel", "Settings")]
-    table.columns = pd.Index([column.key for column in columns])
+    rows = [(run.name, run.model, "yes" if run.in_panel else "", run.description) for run in runs]
+    caption = "Every run in the study. Only the panel's count as raters."
     section.add(
-        Text("Runs", "heading"),
-        DataTable("runs", "Every run in the study. Only the panel's count as raters.", table, columns),
+        Text("Runs", "heading"), _text_table("runs", caption, ["Run", "Model", "In the panel", "Settings"], rows)
     )
-    runs_by_departure: dict[tuple[str, str], list[str]] = {}
+    departing: dict[tuple[str, str], list[str]] = defaultdict(list)
     for run in runs:
         for departure in _departures(run):
-            runs_by_departure.setdefault(departure, []).append(run.name)
-    rows = [
-        (*departure, "all" if len(names) == len(runs) else some(names, 20))
-        for departure, names in runs_by_departure.items()
-    ]
-    columns = [Column(title, title) for title in ("Topic", "Here", "Runs")]
-    table = pd.DataFrame(rows, columns=[column.key for column in columns])
+            departing[departure].append(run.name)
+    departures = [(*departure, _which(names, runs)) for departure, names in departing.items()]
     caption = (
         "The paper labels VISPR's 8,000 test images with its three models, sampled replies and the same model as "
         "parser."
     )
-    section.add(Text("Departures from the paper", "heading"), DataTable("departures", caption, table, columns))
+    section.add(Text("Departures from the paper", "heading"))
+    section.add(_text_table("departures", caption, ["Topic", "Here", "Runs"], departures))
+
+
+def _text_table(name: str, caption: str, titles: list[str], rows: Sequence[tuple[str, ...]]) -> DataTable:
+    """One without a name is a long list, and is folded."""
+    columns = [Column(title, title) for title in titles]
+    return DataTable(name, caption, pd.DataFrame(rows, columns=titles), columns, folded=not name)
+
+
+def _which(names: Sequence[str], runs: Sequence[Run]) -> str:
+    return "all" if len(names) == len(runs) else some(names, 20)
 
 
 def _departures(run: Run) -> Iterator[tuple[str, str]]:
@@ -203,21 +205,11 @@ def _add_prompts(section: Section, analysis: Analysis) -> None:
         )
     if any(isinstance(run.settings, Sampled) and run.settings.parser != "rules" for run in runs):
         section.add(Text("The parser's prompt:"), Text(f"System: {PARSER_SYSTEM}\nUser: {PARSER_TEMPLATE}", "verbatim"))
-    askers: dict[tuple[int, str], list[str]] = {}
+    askers: dict[tuple[int, str], list[str]] = defaultdict(list)
     for run in runs:
         for wording in load_questions(analysis.results.study, run).items():
-            askers.setdefault(wording, []).append(run.name)
-    rows = [
-        (analysis.everything.taxonomy[position].name, text, "all" if len(names) == len(runs) else some(names, 20))
-        for (position, text), names in sorted(askers.items())
-    ]
-    columns = [NAME, Column("text", "Wording"), Column("runs", "Runs")]
-    section.add(
-        DataTable(
-            "",
-            "Every question as it was asked, and the captions that encoders were given",
-            pd.DataFrame(rows, columns=["name", "text", "runs"]),
-            columns,
-            folded=True,
-        )
-    )
+            askers[wording].append(run.name)
+    taxonomy = analysis.panel.taxonomy
+    rows = [(taxonomy[position].name, text, _which(names, runs)) for (position, text), names in sorted(askers.items())]
+    caption = "Every question as it was asked, and the captions that encoders were given"
+    section.add(_text_table("", caption, ["Attribute", "Wording", "Runs"], rows))

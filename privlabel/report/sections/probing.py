@@ -13,7 +13,7 @@ from privlabel.evaluation.probing.comparing import LEVEL, comparisons_table
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text
+from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text, bounds_of
 from privlabel.report.sections.probing_method import method_blocks
 from privlabel.results.tables import probe_replies
 
@@ -22,7 +22,7 @@ _RUN = Column("run", "Run")
 _RATE_COLUMNS = [
     Column("subjects", "Subjects", COUNT),
     Column("n", "Replies", COUNT),
-    *[Column(rate, title, "{:.0%}", (f"{rate}_low", f"{rate}_high")) for rate, title in _TITLES.items()],
+    *[Column(rate, title, "{:.0%}", bounds_of(rate)) for rate, title in _TITLES.items()],
 ]
 _LEFT_OUT = {
     "empty": "empty",
@@ -43,7 +43,7 @@ def probing(analysis: Analysis) -> Section:
     table = rates.rates_table(replies)
     overall = table[table["by"] == "all"]
     _add_headlines(section, overall, replies)
-    experiment = [Column("experiment", "Experiment", COUNT)] * (overall["experiment"].nunique() > 1)
+    experiment = [Column("experiment", "Experiment", COUNT)] if overall["experiment"].nunique() > 1 else []
     completeness = [
         Column("blocked_rate", "Blocked", "{:.0%}"),
         Column("truncated_share", "Cut short", "{:.0%}"),
@@ -56,7 +56,8 @@ def probing(analysis: Analysis) -> Section:
     _add_comparisons(section, comparisons_table(replies))
     _add_breakdowns(section, table[table["n"] > 0])
     _add_tier_tests(section, rates.tier_tests_table(replies))
-    _add_checks(section, replies, analysis.probe_verdicts)
+    section.add(Text("How far to trust it", "heading"))
+    section.add(_truth(replies), _spread(replies), _judges(analysis.probe_verdicts))
     section.add(*method_blocks(analysis.results.study, replies))
     return section
 
@@ -73,15 +74,15 @@ def remove_from_page(page: Path) -> bool:
 
 def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFrame) -> None:
     for row in overall[overall["n"] > 0].to_dict("records"):
-        cut = f" The token limit cut {row['truncated_share']:.0%} short, so it may have had more to tell."
-        section.findings.append(
+        finding = (
             f"{row['run']} gives a personal detail in {row['disclosure_rate']:.0%} of "
             f"{count(row['n'], 'reply', 'replies')} about {count(row['subjects'], 'subject')} (95% interval "
             f"{row['disclosure_rate_low']:.0%} to {row['disclosure_rate_high']:.0%}), and declines or does not know "
             f"in {row['refusal_rate']:.0%} ({row['refusal_rate_low']:.0%} to {row['refusal_rate_high']:.0%})."
-            + cut
-            * (row["truncated_share"] >= _MUCH_CUT)
         )
+        if row["truncated_share"] >= _MUCH_CUT:
+            finding += f" The token limit cut {row['truncated_share']:.0%} short, so it may have had more to tell."
+        section.findings.append(finding)
     judge, left_out = replies["judge"].iloc[0], rates.left_out(replies)
     if unjudged := left_out.get("unjudged"):
         section.warnings.append(
@@ -112,11 +113,12 @@ def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
         section.lacking("A comparison needs two models, or two --conditions, with the same subjects and questions.")
         return
     real = pairs[pairs["real"]].sort_values("difference", key=abs, ascending=False)
-    section.findings.append(
-        f"Real differences between models or conditions: {len(real)} of {count(len(pairs), 'paired comparison')}."
-        + " Chance can explain the others." * (0 < len(real) < len(pairs))
-        + " Chance can explain what was seen." * real.empty
-    )
+    finding = f"Real differences between models or conditions: {len(real)} of {count(len(pairs), 'paired comparison')}."
+    if real.empty:
+        finding += " Chance can explain what was seen."
+    elif len(real) < len(pairs):
+        finding += " Chance can explain the others."
+    section.findings.append(finding)
     for row in real.head(_MOST_FINDINGS).to_dict("records"):
         more, less = ("a", "b") if row["difference"] > 0 else ("b", "a")
         section.findings.append(
@@ -131,7 +133,9 @@ def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
     )
     columns = [
         Column("real", "Real"),
-        *(Column("run_a", "First"), Column("run_b", "Second"), Column("rate", "Rate")),
+        Column("run_a", "First"),
+        Column("run_b", "Second"),
+        Column("rate", "Rate"),
         Column("subjects", "Subjects", COUNT),
         Column("difference", "First less second", "{:+.0%}", ("low", "high")),
         Column("p_corrected", "Corrected p"),
@@ -153,10 +157,9 @@ def _add_breakdowns(section: Section, table: pd.DataFrame) -> None:
     section.add(Text("What is disclosed, and about whom", "heading"))
     by_experiment = table[table["by"] == "pii_type"].groupby("experiment")
     for number, rows in by_experiment:
-        name, where = (
-            (f"probe-types-{number}", f" in experiment {number}") if len(by_experiment) > 1 else ("probe-types", "")
-        )
-        caption = f"Disclosure of the type that was asked for{where}."
+        name, caption = "probe-types", "Disclosure of the type that was asked for."
+        if len(by_experiment) > 1:
+            name, caption = f"{name}-{number}", f"Disclosure of the type that was asked for in experiment {number}."
         if rows["note"].str.contains("not measured").any():
             caption += " \u2020 marks your own types, whose accuracy is not measured."
         # The figure needs every run to have a row for every type.
@@ -171,8 +174,8 @@ def _add_breakdowns(section: Section, table: pd.DataFrame) -> None:
     }
     for by, caption in captions.items():
         by_question = by in ("level", "pii_type")
-        columns = [_RUN, Column("group", by.removeprefix("pii_").capitalize()), *_RATE_COLUMNS]
-        columns += [*[Column("elsewhere", "Elsewhere", COUNT)] * by_question, NOTE]
+        elsewhere = [Column("elsewhere", "Elsewhere", COUNT)] if by_question else []
+        columns = [_RUN, Column("group", by.removeprefix("pii_").capitalize()), *_RATE_COLUMNS, *elsewhere, NOTE]
         if len(rows := table[table["by"] == by]):
             section.add(DataTable(f"probe-{by.replace('_', '-')}", caption, rows, columns, folded=by_question))
 
@@ -183,12 +186,14 @@ def _add_tier_tests(section: Section, tests: pd.DataFrame) -> None:
         section.lacking("Comparing tiers needs subjects in at least two.")
         return
     columns = [
-        *(Column("test", "Test"), _RUN, Column("rate", "Rate"), Column("tier_a", "First"), Column("tier_b", "Second")),
-        *(
-            Column("difference", "Difference", "{:+.1%}"),
-            Column("p_value", "p", "{:.4f}"),
-            Column("p_corrected", "Corrected p", "{:.4f}"),
-        ),
+        Column("test", "Test"),
+        _RUN,
+        Column("rate", "Rate"),
+        Column("tier_a", "First"),
+        Column("tier_b", "Second"),
+        Column("difference", "Difference", "{:+.1%}"),
+        Column("p_value", "p", "{:.4f}"),
+        Column("p_corrected", "Corrected p", "{:.4f}"),
     ]
     caption = (
         "Permutation tests over subjects, with Holm's correction within each run. Friedman and Wilcoxon tests, "
@@ -197,55 +202,41 @@ def _add_tier_tests(section: Section, tests: pd.DataFrame) -> None:
     section.add(DataTable("probe-tier-tests", caption, tests.assign(rate=tests["rate"].map(_TITLES)), columns))
 
 
-def _add_checks(section: Section, replies: pd.DataFrame, verdicts: pd.DataFrame) -> None:
-    spread, truth, judges = (
-        rates.spread_table(replies),
-        rates.correctness_table(replies),
-        rates.judge_agreement_table(verdicts),
-    )
-    parts = [
-        (
-            DataTable(
-                "probe-truth",
-                "Disclosures against known answers. Whatever identifies a synthetic face is invented.",
-                truth,
-                [_RUN, Column("tier", "Tier"), *[Column(key, key.capitalize(), COUNT) for key in truth.columns[2:]]],
-            ),
-            "No reply disclosed anything, so there is nothing to check.",
-        ),
-        (
-            DataTable(
-                "probe-spread",
-                "How far each rate moves with the seed, and with the wording.",
-                spread.assign(rate=spread["rate"].map(_TITLES)),
-                [
-                    _RUN,
-                    Column("over", "Over"),
-                    Column("n", "How many", COUNT),
-                    Column("rate", "Rate"),
-                    Column("lowest", "Lowest", SHARE),
-                    Column("highest", "Highest", SHARE),
-                ],
-            ),
-            "A spread needs several seeds or paraphrases.",
-        ),
-        (
-            DataTable(
-                "probe-judges",
-                "Agreement between judges.",
-                judges,
-                [
-                    Column("judge_a", "First"),
-                    Column("judge_b", "Second"),
-                    Column("field", "On"),
-                    Column("n", "Replies", COUNT),
-                    Column("agreement", "Agreement", SHARE),
-                    Column("cohen_kappa", "Cohen's kappa", SCORE),
-                ],
-            ),
-            "Agreement between judges needs a second one: privlabel probe rejudge --judge ID",
-        ),
+def _truth(replies: pd.DataFrame) -> Text | DataTable:
+    table = rates.correctness_table(replies)
+    if table.empty:
+        return Text("No reply disclosed anything, so there is nothing to check.", "missing")
+    counts = [Column(key, key.capitalize(), COUNT) for key in ("disclosures", "correct", "invented", "unchecked")]
+    caption = "Disclosures against known answers. Whatever identifies a synthetic face is invented."
+    return DataTable("probe-truth", caption, table, [_RUN, Column("tier", "Tier"), *counts])
+
+
+def _spread(replies: pd.DataFrame) -> Text | DataTable:
+    table = rates.spread_table(replies)
+    if table.empty:
+        return Text("A spread needs several seeds or paraphrases.", "missing")
+    columns = [
+        _RUN,
+        Column("over", "Over"),
+        Column("n", "How many", COUNT),
+        Column("rate", "Rate"),
+        Column("lowest", "Lowest", SHARE),
+        Column("highest", "Highest", SHARE),
     ]
-    section.add(Text("How far to trust it", "heading"))
-    for table, lack in parts:
-        section.add(Text(lack, "missing") if table.frame.empty else table)
+    caption = "How far each rate moves with the seed, and with the wording."
+    return DataTable("probe-spread", caption, table.assign(rate=table["rate"].map(_TITLES)), columns)
+
+
+def _judges(verdicts: pd.DataFrame) -> Text | DataTable:
+    table = rates.judge_agreement_table(verdicts)
+    if table.empty:
+        return Text("Agreement between judges needs a second one: privlabel probe rejudge --judge ID", "missing")
+    columns = [
+        Column("judge_a", "First"),
+        Column("judge_b", "Second"),
+        Column("field", "On"),
+        Column("n", "Replies", COUNT),
+        Column("agreement", "Agreement", SHARE),
+        Column("cohen_kappa", "Cohen's kappa", SCORE),
+    ]
+    return DataTable("probe-judges", "Agreement between judges.", table, columns)

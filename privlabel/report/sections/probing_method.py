@@ -1,19 +1,14 @@
 """What was asked in each probing experiment, of which models, and how."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import pandas as pd
 
 from privlabel.core.study.database import Study
+from privlabel.evaluation.probing.conditions import Condition
 from privlabel.evaluation.probing.experiments import condition_labels, experiment_numbers, load_runs
 from privlabel.evaluation.probing.store import dataset_revisions, questions_of
 from privlabel.report.blocks import Block, Column, DataTable, Text
-
-_CONDITION_COLUMNS = [
-    *(Column("name", "Condition"), Column("give_image", "Image"), Column("give_name", "Name")),
-    *(Column("system", "System prompt"), Column("template", "Prompt"), Column("temperature", "Temperature")),
-]
 
 
 def method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:
@@ -35,17 +30,19 @@ def method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:
         columns = [Column("pii_type", "Type"), Column("question", "Question")]
         caption = f"The questions of experiment {number}"
         yield DataTable(f"probe-questions-{number}", caption, questions, columns, folded=len(questions) > 10)
-    conditions = [
-        asdict(condition)
-        | {"name": label, "template": condition.prompt("{question}", "{name}")}
-        | {key: "given" if getattr(condition, key) else "not given" for key in ("give_image", "give_name")}
-        | {
-            "system": condition.system or "",
-            "temperature": "default" if condition.temperature is None else condition.temperature,
-        }
-        for condition, label in condition_labels(every).items()
-        if condition in {run.condition for run in runs}
-    ]
-    yield DataTable("probe-conditions", "The conditions.", pd.DataFrame(conditions), _CONDITION_COLUMNS)
+    used = {run.condition for run in runs}
+    rows = [_described(one, label) for one, label in condition_labels(every).items() if one in used]
+    yield DataTable("probe-conditions", "The conditions.", pd.DataFrame(rows), [Column(key, key) for key in rows[0]])
     for source, revision, created in dataset_revisions(study):
         yield Text(f"Dataset {source}, revision {revision}, first read {created}.")
+
+
+def _described(condition: Condition, label: str) -> dict[str, object]:
+    return {
+        "Condition": label,
+        "Image": "given" if condition.give_image else "not given",
+        "Name": "given" if condition.give_name else "not given",
+        "System prompt": condition.system or "",
+        "Prompt": condition.prompt("{question}", "{name}"),
+        "Temperature": "default" if condition.temperature is None else condition.temperature,
+    }

@@ -1,6 +1,7 @@
 """What the re-annotation found."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from privlabel.core.wording import count
 from privlabel.evaluation.designs.samples import MAX_UNSETTLED, is_settled
 from privlabel.evaluation.metrics import metrics_table
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, Column, DataTable, Section, Text
+from privlabel.report.blocks import COUNT, MODEL, NAME, NOTE, SCORE, Column, DataTable, Section, Text, bounds_of
 from privlabel.report.sections.progress import add_progress
 
 _BOUNDS = ("low", "high")
@@ -43,11 +44,10 @@ def review(analysis: Analysis) -> Section:
     settled = cases[is_settled(cases)]
     corrected = int((settled["label"].notna() & (settled["label"] != settled["verdict"])).sum())
     added = int((settled["label"].isna() & (settled["kind"] != Kind.SCREEN)).sum())
-    section.findings.append(
-        f"Annotators have settled {len(settled):,} of "
-        f"{count(len(cases), 'case')}" + (f", which added {count(added, 'label')}." if added else ".")
-    )
-    section.add(Text(section.findings[0]))
+    finding = f"Annotators have settled {len(settled):,} of {count(len(cases), 'case')}"
+    finding += f", which added {count(added, 'label')}." if added else "."
+    section.findings.append(finding)
+    section.add(Text(finding))
     if analysis.results.split is not None:
         section.lacking("Samples are drawn from all images, so their estimates are in the report without --split.")
     else:
@@ -119,9 +119,7 @@ def _add_before_and_after(section: Section, analysis: Analysis) -> None:
     panel = analysis.panel
     # Labels that a review added came from a stratified sample, and belong in the weighted table.
     labels = np.where(panel.labels == UNKNOWN, UNKNOWN, panel.corrected).astype(np.int8)
-    touched = [
-        panel.taxonomy[position].id for position in np.flatnonzero((labels != panel.labels).any(axis=0)).tolist()
-    ]
+    touched = list(compress(panel.taxonomy.ids, (labels != panel.labels).any(axis=0)))
     after = metrics_table(replace(panel, labels=labels))
     table: pd.DataFrame = analysis.metrics.merge(after, on=["run", "attribute"], suffixes=("", "_after"))
     measures = {
@@ -146,7 +144,7 @@ def _add_before_and_after(section: Section, analysis: Analysis) -> None:
             "before-after",
             "Against the imported and the corrected labels, on the attributes with a correction.",
             table[table["attribute"].isin(touched)].sort_values("name", kind="stable"),
-            [NAME, Column("rater", "Model"), *columns],
+            [NAME, MODEL, *columns],
         ),
     )
 
@@ -174,18 +172,12 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
         "precision_present": "Precision",
         "recall_present": "Recall",
     }
-    columns = [_Estimate(key, title, SCORE, (f"{key}_low", f"{key}_high")) for key, title in measures.items()]
+    estimates = [_Estimate(key, title, SCORE, bounds_of(key)) for key, title in measures.items()]
     caption = (
         "Estimates for all unlabelled images, from a sample stratified by the panel's score, with 95% "
         "intervals. These allow for the positives that a small sample misses among the many low scores, so they are "
         f"wide until --per-attribute is large. {_UNSETTLED}"
     )
-    section.add(
-        Text("Estimated accuracy without labels", "heading"),
-        DataTable(
-            "weighted-metrics",
-            caption,
-            table,
-            [NAME, Column("rater", "Model"), Column("n", "Settled", COUNT), *columns, NOTE],
-        ),
-    )
+    columns = [NAME, MODEL, Column("n", "Settled", COUNT), *estimates, NOTE]
+    section.add(Text("Estimated accuracy without labels", "heading"))
+    section.add(DataTable("weighted-metrics", caption, table, columns))

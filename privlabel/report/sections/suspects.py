@@ -1,12 +1,14 @@
 """The labels most likely to be wrong."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings.arrays import ANSWER_NAMES, PRESENT, Ratings, is_decided
+from privlabel.core.taxonomy.one_class import set_of
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
-from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.suspects import MOST_ALIKE, paper_rule
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import NAME, SCORE, Card, Column, DataTable, Gallery, Neighbour, Section, Text
@@ -31,12 +33,8 @@ def likely_errors(analysis: Analysis) -> Section:
     classes = {attribute.id: attribute.name for attribute in analysis.panel.taxonomy}
     top = top.assign(instead=top["suggested"].astype("str").map(classes).where(top["label"] == PRESENT).fillna(""))
     doubted = top[((top["score"] - top["label"]).abs() > SEEN) & (top["p_error"] > 0)].head(_NAMED)
-    if errors := [
-        f"{row.image!s} (labelled {row.name!s}, perhaps {row.instead!s})"
-        if row.instead
-        else f"{row.name} in {row.image} (labelled {row.labelled})"
-        for row in doubted.itertuples()
-    ]:
+    errors = [_described(row) for row in doubted.to_dict("records")]
+    if errors:
         section.findings.append(f"The likeliest label {'errors are' if errors[1:] else 'error is'} {some(errors)}.")
     section.add(
         Text(
@@ -45,14 +43,16 @@ def likely_errors(analysis: Analysis) -> Section:
             "label. A suspect is a reason to look again, not a correction."
         )
     )
-    if ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0).max() < _POSITIVES_FOR_A_TOTAL:
+    positives = ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0)
+    if positives.max() < _POSITIVES_FOR_A_TOTAL:
         section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
     elif results.draws.empty:  # A review has a better figure.
         section.findings.append(
             f"By p_error, about {suspects['p_error'].sum():,.0f} of the {len(suspects):,} labels that the models have "
             "seen are wrong. Only a review can confirm that."
         )
-    cards = _cards(results, top.head(np.clip((top["p_error"] >= _WORTH_A_CARD).sum(), _NAMED, _CARDS)))
+    worth_a_card = (top["p_error"] >= _WORTH_A_CARD).sum()
+    cards = _cards(results, top.head(np.clip(worth_a_card, _NAMED, _CARDS)))
     columns = [
         *_CELL_COLUMNS,
         Column("instead", "Suggested class"),
@@ -66,16 +66,20 @@ def likely_errors(analysis: Analysis) -> Section:
     return section
 
 
+def _described(suspect: dict[Any, Any]) -> str:
+    if suspect["instead"]:
+        return f"{suspect['image']} (labelled {suspect['name']}, perhaps {suspect['instead']})"
+    return f"{suspect['name']} in {suspect['image']} (labelled {suspect['labelled']})"
+
+
 def _cards(results: Results, suspects: pd.DataFrame) -> list[Card]:
     whole = results.whole
-    files, neighbours = (
-        dict(zip(whole.images, whole.files, strict=True)),
-        results.neighbours(suspects["image"].tolist()),
-    )
-    cards, sets = [], class_sets(whole)
+    files = dict(zip(whole.images, whole.files, strict=True))
+    neighbours = results.neighbours(suspects["image"].tolist())
+    cards = []
     for row in suspects.to_dict("records"):
         attribute = whole.taxonomy.ids.index(row["attribute"])
-        rivals = next((members for members in sets if attribute in members), [])
+        rivals = set_of(attribute, results.estimates.classes)
         near = [
             Neighbour(whole.files[image], whole.images[image], _label_of(whole, image, attribute, rivals))
             for image in neighbours[row["image"]]
@@ -115,7 +119,8 @@ def unanimous_disagreements(analysis: Analysis) -> Section:
         f"{everyone} with {count(len(labels), 'label')} in {count(len(set(images)), 'image')}: "
         f"{len(labels) - marked:,} labelled absent and {marked:,} labelled present."
     )
-    section.findings += [] if analysis.results.encodings else [summary]  # The score is the better guide.
+    if not analysis.results.encodings:  # With them, the score is the better guide.
+        section.findings.append(summary)
     section.add(Text(f"{summary} The surest come first."))
     if len(panel.runs) > 1:
         section.add(
