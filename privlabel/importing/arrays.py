@@ -52,10 +52,8 @@ def as_table(data: Data, what: str, images: Iterable[object] | None, classes: Se
             "An array does not say which image each row is about. Name them, in order, with images=, or give audit a "
             "list of paths."
         )
-    frame, keys = (
-        array_frame(data, what, classes),
-        [os.fspath(one) if isinstance(one, os.PathLike) else one for one in images],
-    )
+    frame = array_frame(data, what, classes)
+    keys = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in images]
     if len(frame) != len(keys):
         raise PrivlabelError(f"{what} have {count(len(frame), 'row')} for {count(len(keys), 'image')}. Give one each.")
     frame.insert(0, "image", keys)
@@ -76,9 +74,8 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
         return pd.DataFrame(rows)
     if what != "Labels" and all(isinstance(row, int | float) for row in rows):
         # One probability is that of the only class, or of the second of two.
-        return array_frame(
-            np.array([[p] if classes and len(classes) == 1 else [1 - p, p] for p in rows]), what, classes
-        )
+        matrix = [[p] if classes and len(classes) == 1 else [1 - p, p] for p in rows]
+        return array_frame(np.array(matrix), what, classes)
     if all(map(pd.api.types.is_scalar, rows)):
         frame = pd.DataFrame({"label": [_class_name(row, what, classes) for row in rows]})
     elif not all(isinstance(row, list | tuple | set) and all(map(pd.api.types.is_scalar, row)) for row in rows):

@@ -78,12 +78,15 @@ def _from_arrow(parts: Iterable[tuple[str, Iterator[Any], Mapping[str, Any]]], s
         for batch in batches:
             frame = arrow_frame(batch, features)
             held = [field.name for field in batch.schema if "bytes" in getattr(field.type, "names", ())]
-            column = "image" if "image" in held else held[0] if held else _image_column(frame)
+            held.sort(key=lambda title: title != "image")
+            column = held[0] if held else _image_column(frame)
             for item in batch[column].to_pylist():
                 rows.append(_saved(item, str(len(rows)), store, split, paths))
                 paths.add(rows[-1])
             classes |= frame.attrs.pop(CLASSES)
-            frames.append(frame.drop(columns=column).assign(**({"split": split} if split else {})))
+            if split:
+                frame["split"] = split
+            frames.append(frame.drop(columns=column))
     images, keys = _files_of(rows, store)
     table = _beside(keys, pd.concat(frames, ignore_index=True))
     table.attrs[CLASSES] = classes
@@ -117,9 +120,7 @@ def _saved(item: Any, row: str, store: Path, split: str = "", taken: Container[s
         storable.save(buffer, "PNG", exif=picture.getexif(), compress_level=1)
         item = {"bytes": buffer.getvalue()}
     if isinstance(item, dict) and item.get("bytes"):
-        file = store / split / clean_key(item.get("path") or "").rpartition("/")[2].lstrip(".")
-        if taken is None or not has_image_suffix(file.name) or str(file) in taken:
-            file = store / split / (row.zfill(6) + (".jpg" if item["bytes"].startswith(b"\xff\xd8") else ".png"))
+        file = _place(item, row, store / split, taken)
         make_private_folder(store)
         if not file.is_file() or file.read_bytes() != item["bytes"]:
             write_bytes(file, item["bytes"], private=True)
@@ -128,6 +129,17 @@ def _saved(item: Any, row: str, store: Path, split: str = "", taken: Container[s
     if not isinstance(path, str | os.PathLike):
         raise PrivlabelError(f"{_WANTED}. Row {row} is of the type {type(item).__name__}.")
     return os.fspath(path)
+
+
+def _place(item: Mapping[str, Any], row: str, folder: Path, taken: Container[str] | None) -> Path:
+    """Its own name counts only where the `taken` paths are kept track of. Another image may have that of its row."""
+    own = folder / clean_key(item.get("path") or "").rpartition("/")[2].lstrip(".")
+    if taken is not None and has_image_suffix(own.name) and str(own) not in taken:
+        return own
+    stem, suffix = row.zfill(6), ".jpg" if item["bytes"].startswith(b"\xff\xd8") else ".png"
+    while taken and str(folder / f"{stem}{suffix}") in taken:
+        stem += "_"
+    return folder / f"{stem}{suffix}"
 
 
 def _files_of(given: list[str], store: Path) -> tuple[ImageFolder, list[str]]:

@@ -82,7 +82,8 @@ class _Sheet:
         self.spelling = first[inverse]
         """(keys,): the first key that means the same image."""
         people = 0 if statements.row_annotators is None else statements.row_annotators
-        self._units = pd.factorize(self.spelling[statements.row_keys] * (len(statements.annotators) + 1) + people)[0]
+        images_of_rows = self.spelling[statements.row_keys]
+        self._units, _ = pd.factorize(images_of_rows * (len(statements.annotators) + 1) + people)
         self.first_rows = np.flatnonzero(~pd.Series(self._units).duplicated().to_numpy())
         check_shape(statements.name, rows=len(self.first_rows), columns=len(taxonomy))
         self.codes = np.full((len(self.first_rows), len(taxonomy)), UNKNOWN, np.int8)
@@ -96,7 +97,8 @@ class _Sheet:
         positions = self._positions(question)
         used = positions[question.chosen] != _SKIPPED
         entries = replace(question, rows=question.rows[used], values=question.values[used])
-        attributes, members = positions[question.chosen[used]], sorted(set(positions[positions >= 0].tolist()))
+        attributes = positions[question.chosen[used]]
+        members = sorted(set(positions[positions >= 0].tolist()))
         if question.kind == "cells":
             self._fill_cells(entries, attributes)
         else:
@@ -189,7 +191,9 @@ class _Sheet:
         cells = pd.DataFrame({"row": rows, "unit": self._units[rows], "attribute": attributes}).drop_duplicates()
         by_row = np.bincount(cells["row"], minlength=len(self._units))
         by_unit = np.bincount(cells.drop_duplicates(["unit", "attribute"])["unit"], minlength=len(self.codes))
-        if len(short := question.answered[by_row[question.answered] < by_unit[self._units[question.answered]]]):
+        answered = question.answered
+        short = answered[by_row[answered] < by_unit[self._units[answered]]]
+        if len(short):
             same_unit = cells[cells["unit"] == self._units[short[0]]]
             named = same_unit["attribute"][same_unit["row"] == short[0]]
             other = same_unit["row"][~same_unit["attribute"].isin(named)].iloc[0]

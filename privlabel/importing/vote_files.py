@@ -51,56 +51,74 @@ class Votes:
     runs: list[ImportedRun]
 
 
+@dataclass(frozen=True)
+class _Entries:
+    """A table's votes, whatever its shape. Arrays are (votes,)."""
+
+    taxonomy: Taxonomy
+    columns: list[str]
+    """Those that were read."""
+    rows: Positions
+    attributes: Positions
+    answers: Codes
+    p_present: Floats
+
+
 def read_votes(source: TableSource, setting: Setting, model: str | None = None) -> Votes:
     """A row for each vote, or a column of probabilities for each attribute. `model` stands in for that column."""
     table = read_table(source, replace(_EXPECTED, others=setting.taxonomy.positions, images=setting.by_stem))
-    table = without_totals(table, key_column := find_image_column(table, setting), setting)
+    key_column = find_image_column(table, setting)
+    table = without_totals(table, key_column, setting)
     keys, row_keys = read_keys(table, key_column, image_key)
     if model or not table.find("model"):
         path = source_path(source)
         name = model or (path.stem if path else "model")
         table = replace(table, cells=table.cells.assign(**{table.find("model") or "model": name}))
-    if attribute_column := table.find(*ATTRIBUTE_COLUMNS):
-        used = [column for column in table.columns if fold(column) in _EXPECTED.roles]
-        taxonomy = _taxonomy(table, table.cells[attribute_column].unique().tolist(), setting)
-        attributes = table.parse(attribute_column, lambda name: attribute_position(taxonomy, name), np.intp)
-        answers, p_present = _answers(table)
-        table_rows = np.arange(len(attributes))
-    else:
-        columns = _probability_columns(table, key_column, setting)
-        taxonomy = _taxonomy(table, list(columns.values()), setting)
-        known = {column: at for column, name in columns.items() if (at := taxonomy.find(name)) is not None}
-        used = [*known, *(column for column in table.columns if fold(column) in ("model", "run"))]
-        p_present = np.concatenate([probabilities(table, column) for column in known])
-        answers, attributes = _implied(p_present), np.repeat(list(known.values()), len(row_keys))
-        table_rows = np.tile(np.arange(len(row_keys)), len(known))
-    warn_of_skipped(table, [key_column, *used], _EXPECTED.roles)
+    attribute_column = table.find(*ATTRIBUTE_COLUMNS)
+    votes = _long(table, attribute_column, setting) if attribute_column else _wide(table, key_column, setting)
+    warn_of_skipped(table, [key_column, *votes.columns], _EXPECTED.roles)
     raters, row_raters = _raters(table)
-    row_keys, images = row_keys[table_rows], list(setting.images)
+    taxonomy, vote_keys = votes.taxonomy, row_keys[votes.rows]
+    identities = key_identities(keys, match_keys(keys, list(setting.images)).found)
 
-    identities = key_identities(keys, match_keys(keys, images).found)
-
-    def one_run(model: str, name: str, rows: Positions) -> ImportedRun:
-        cells = identities[row_keys[rows]] * len(taxonomy) + attributes[rows]
-
+    def one_run(model: str, name: str, own: Positions) -> ImportedRun:
         def describe(entry: int) -> str:
-            return f"{model}'s vote on {taxonomy[attributes[rows[entry]]].id} of {keys[row_keys[rows[entry]]]!r}"
+            return f"{model}'s vote on {taxonomy[votes.attributes[own[entry]]].id} of {keys[vote_keys[own[entry]]]!r}"
 
-        rows = rows[first_of_each_cell(table, table_rows[rows], cells, [answers[rows], p_present[rows]], describe)]
-        used, positions = np.unique(row_keys[rows], return_inverse=True)
-        shape = len(used), len(taxonomy)
-        run = ImportedRun(
-            model, name, [keys[key] for key in used], np.full(shape, UNKNOWN, np.int8), np.full(shape, np.nan)
-        )
-        run.answers[positions, attributes[rows]] = answers[rows]
-        run.p_present[positions, attributes[rows]] = p_present[rows]
-        return run
+        cells = identities[vote_keys[own]] * len(taxonomy) + votes.attributes[own]
+        kept = own[
+            first_of_each_cell(table, votes.rows[own], cells, [votes.answers[own], votes.p_present[own]], describe)
+        ]
+        used, positions = np.unique(vote_keys[kept], return_inverse=True)
+        answers = np.full((len(used), len(taxonomy)), UNKNOWN, np.int8)
+        p_present = np.full(answers.shape, np.nan)
+        answers[positions, votes.attributes[kept]] = votes.answers[kept]
+        p_present[positions, votes.attributes[kept]] = votes.p_present[kept]
+        return ImportedRun(model, name, [keys[key] for key in used], answers, p_present)
 
-    private = np.flatnonzero(attributes != SAFE)
+    private = np.flatnonzero(votes.attributes != SAFE)
     if not len(private):
         raise PrivlabelError(f"{table.name} has votes on a0_safe only. Give votes on private attributes.")
-    groups = pd.Series(private).groupby(row_raters[table_rows[private]]).indices
+    groups = pd.Series(private).groupby(row_raters[votes.rows[private]]).indices
     return Votes(taxonomy, [one_run(*rater, private[groups[n]]) for n, rater in enumerate(raters) if n in groups])
+
+
+def _long(table: Table, attribute_column: str, setting: Setting) -> _Entries:
+    taxonomy = _taxonomy(table, table.cells[attribute_column].unique().tolist(), setting)
+    attributes = table.parse(attribute_column, lambda name: attribute_position(taxonomy, name), np.intp)
+    used = [column for column in table.columns if fold(column) in _EXPECTED.roles]
+    return _Entries(taxonomy, used, np.arange(len(attributes)), attributes, *_answers(table))
+
+
+def _wide(table: Table, key_column: str, setting: Setting) -> _Entries:
+    names = _probability_columns(table, key_column, setting)
+    taxonomy = _taxonomy(table, list(names.values()), setting)
+    known = {column: at for column, name in names.items() if (at := taxonomy.find(name)) is not None}
+    used = [*known, *(column for column in table.columns if fold(column) in ("model", "run"))]
+    p_present = np.ravel([probabilities(table, column) for column in known])
+    rows = np.tile(np.arange(len(table.cells)), len(known))
+    attributes = np.array(list(known.values()), np.intp).repeat(len(table.cells))
+    return _Entries(taxonomy, used, rows, attributes, _implied(p_present), p_present)
 
 
 def _taxonomy(table: Table, names: list[str], setting: Setting) -> Taxonomy:
@@ -136,7 +154,8 @@ def _raters(table: Table) -> tuple[list[tuple[str, str]], Positions]:
     if "" in models:
         unnamed = int(np.argmax(model_codes == models.get_loc("")))
         raise table.error(unnamed, "the model is empty. Name the model that gave this vote.")
-    name_codes, names = pd.factorize(table.cells[column]) if (column := table.find("run")) else (model_codes, models)
+    run_column = table.find("run")
+    name_codes, names = pd.factorize(table.cells[run_column]) if run_column else (model_codes, models)
     groups, pairs = pd.factorize(model_codes * len(names) + name_codes)
     if len(pairs) > MAX_RUNS:
         raise PrivlabelError(

@@ -99,6 +99,16 @@ def test_no_other_table_stands_in_for_the_labels(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "other", ["image,cat,dog\na.jpg,1,0\nb.jpg,0,1\nc.jpg,0,0\n", "image,cat,dog,owl\na.jpg,1,0,0\nb.jpg,0,1,0\n"]
+)
+def test_of_two_files_with_the_same_marks_the_one_that_covers_more_is_read(tmp_path, other):
+    touch(tmp_path, "a.jpg", "b.jpg", "c.jpg")
+    (tmp_path / "first.csv").write_text("image,cat,dog\na.jpg,1,0\nb.jpg,0,1\n")
+    (tmp_path / "second.csv").write_text(other)
+    assert [file.path.name for file in found_in(tmp_path).files] == ["second.csv"]
+
+
+@pytest.mark.parametrize(
     ("layout", "path", "text", "message"),
     [
         ("yolo", "labels/val/c.txt", "7 0.1 0.1 0.1 0.1", "class 7"),

@@ -9,6 +9,7 @@ from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.importing.image_collections import collect_parquet
 from tests.helpers import cells, invoke, make_images, picture
 from tests.importing.layouts import write_layout
 
@@ -163,6 +164,19 @@ def test_a_hugging_face_dataset(tmp_path, study, no_report, as_files):
     assert classes_of(study) == {"train/000000.png": "cat wild", "train/000001.png": "owl"}
     votes = cells(privlabel.export("votes", study=study), "p_present")
     assert votes["train/000002.png", "owl"] == pytest.approx(redness([picture(2)])[0, 0])
+
+
+def test_held_images_of_one_name_do_not_overwrite_each_other(tmp_path):
+    # The second's name is taken, and so is the name of its row.
+    held = [{"path": f"{name}/000001.jpg", "bytes": b"\xff\xd8" + name.encode()} for name in ("cat", "dog")]
+    pd.DataFrame({"image": held}).to_parquet(tmp_path / "all.parquet")
+    collection = collect_parquet(tmp_path, ["all.parquet"], tmp_path / "store")
+    assert [(collection.images.root / key).read_bytes()[2:] for key in collection.keys] == [b"cat", b"dog"]
+
+
+def test_wide_votes_on_safe_alone_are_refused(study):
+    with pytest.raises(PrivlabelError, match="a0_safe"):
+        privlabel.import_votes(pd.DataFrame({"image": ["a.jpg"], "a0_safe": [0.9]}), study=study)
 
 
 def test_wide_votes_need_no_taxonomy_and_no_question(study):

@@ -31,10 +31,11 @@ def with_class_names(statements: Statements, folder: Path, taxonomy: Taxonomy) -
         if codes and all(_CODE.fullmatch(code) and taxonomy.find(code) is None for code in codes):
             # Any list has a class 3, so only codes that are no numbers are looked for in the folders around.
             around = [] if codes[0].isdigit() else [folder.parent, *sorted(folder.parent.glob("meta*/"))]
-            path, names = next((book for book in code_books([folder, *around]) if _names_all(*book, codes)), (None, {}))
-            if path:
-                log.info("Class names are from %s.", path)
-                question = replace(question, classes=_distinct([names[code] for code in codes], codes))
+            for path, names in code_books([folder, *around]):
+                if _names_all(path, names, codes):
+                    log.info("Class names are from %s.", path)
+                    question = replace(question, classes=_distinct([names[code] for code in codes], codes))
+                    break
         questions.append(question)
     return replace(statements, questions=questions)
 
@@ -68,12 +69,12 @@ def _names_in(path: Path) -> dict[str, str]:
         # BaseLoader keeps a class called "no" from becoming False.
         return _structured(json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.BaseLoader))
     lines = [line.strip() for line in text.strip().splitlines()]
+    if any(has_image_suffix(word) for line in lines[:3] for word in re.split(r"[\s,;]", line)):
+        return {}
     pairs = [re.fullmatch(rf'({_CODE.pattern})[\s,;:]+"?(.*[^\W\d].*?)"?', line) for line in lines]
-    if all(pairs[1:]) and any(pairs):
-        names = {pair[1]: pair[2] for pair in pairs if pair}
-    else:
-        names = {} if path.suffix.lower() in (".csv", ".tsv") else {str(n): line for n, line in enumerate(lines)}
-    return {} if any(has_image_suffix(word) for line in lines[:3] for word in re.split(r"[\s,;]", line)) else names
+    if all(pairs[1:]) and any(pairs):  # The first line can be a header.
+        return {pair[1]: pair[2] for pair in pairs if pair}
+    return {} if path.suffix.lower() in (".csv", ".tsv") else {str(n): line for n, line in enumerate(lines)}
 
 
 def _structured(content: object) -> dict[str, str]:

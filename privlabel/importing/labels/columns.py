@@ -86,17 +86,18 @@ class Columns:
             return replace(common, choice=choice, has_boxes=self._has_boxes)
         if self._flags and self.setting.is_open:
             return replace(common, wide=self._flags)
+        hint = self.setting.taxonomy.hint("".join(self._free[:1]))
         raise NotLabelsError(
             f"{self.table.name} has no column of labels among: {some(self.table.columns, 8)}. Use a column per "
             "attribute, or name the column with --column label=NAME."
-            + ("" if self.setting.is_open else self._taxonomy_hint())
+            + ("" if self.setting.is_open else f"{hint} Other attributes need --taxonomy.")
         )
-
-    def _taxonomy_hint(self) -> str:
-        return f"{self.setting.taxonomy.hint(''.join(self._free[:1]))} Other attributes need --taxonomy."
 
     def _named(self, role: str) -> list[str]:
         return named_columns(self.table, self.setting, role)
+
+    def _first_named(self, role: str) -> str | None:
+        return next(iter(self._named(role)), None)
 
     def _values(self, column: str) -> list[str]:
         return self._distinct[column]
@@ -158,15 +159,13 @@ class Columns:
 
     @cached_property
     def _split(self) -> str | None:
-        titled = self.setting.taxonomy.find("split") is None and self.table.find("split")
-        by_content = (
-            column
-            for column in self._others
-            if (values := [text for text in self._values(column) if fold(text) != "unassigned"] or self._values(column))
-            and all(folder_split(text) or fold(text) == "unassigned" for text in values)
-            and not _CLASS_WORD.search(fold(column))
-        )
-        return next(iter(self._named("split")), None) or titled or next(by_content, None)
+        def holds_splits(column: str) -> bool:
+            values = self._values(column)
+            are_splits = all(folder_split(text) or fold(text) == "unassigned" for text in values)
+            return bool(values) and are_splits and not _CLASS_WORD.search(fold(column))
+
+        titled = None if self._is_attribute("split") else self.table.find("split")
+        return self._first_named("split") or titled or next(filter(holds_splits, self._others), None)
 
     @cached_property
     def _credit(self) -> str | None:
@@ -196,7 +195,7 @@ class Columns:
 
     @cached_property
     def _annotator(self) -> str | None:
-        if titled := next(iter(self._named("annotator")), None) or self._titled_annotator:
+        if titled := self._first_named("annotator") or self._titled_annotator:
             return titled
         if not self._images_repeat or self._has_boxes:
             return None
@@ -216,8 +215,8 @@ class Columns:
 
     def _long(self) -> tuple[str, str] | None:
         """The columns of the attribute and of its label."""
-        value = next(iter(self._named("label")), None) or self.table.find(*_VALUE_TITLES)
-        attribute = next(iter(self._named("attribute")), None) or self.table.find(*ATTRIBUTE_COLUMNS)
+        value = self._first_named("label") or self.table.find(*_VALUE_TITLES)
+        attribute = self._first_named("attribute") or self.table.find(*ATTRIBUTE_COLUMNS)
         if attribute and value:
             return attribute, value
         if self._named("labels") or (not attribute and any(map(self._is_attribute, self._flags))):
@@ -234,12 +233,9 @@ class Columns:
             return (texts[0], flags[0]) if len(texts) == 1 and not _CLASS_TITLE.fullmatch(fold(texts[0])) else None
         if self._has_boxes:
             return None
-        texts = [one for one in texts if not self.table.cells.duplicated([self.key, one, *self._annotators]).any()]
+        unit = [self.key, self._annotator] if self._annotator else [self.key]
+        texts = [one for one in texts if not self.table.cells.duplicated([*unit, one]).any()]
         return (texts[0], flags[0]) if len(texts) == 1 else None
-
-    @property
-    def _annotators(self) -> list[str]:
-        return [self._annotator] if self._annotator else []
 
     def _known_attributes(self) -> list[str]:
         """Where the taxonomy has some of the columns, and no column of classes is the better reading."""

@@ -31,7 +31,7 @@ _UNLIKELY = re.compile(r"submission|predict|^votes|suspects|credit|licen[cs]e|re
 _MOST_TRIED = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Found:
     statements: Statements
     messages: list[LogRecord]
@@ -44,12 +44,18 @@ class _Found:
     @cached_property
     def marks(self) -> set[tuple[int, str]]:
         """Each image with each class that it is said to have."""
-        keys, marks = self.statements.keys, set()
+        marks = set()
         for question in self.statements.questions:
             present, classes = question.values == PRESENT, list(map(fold, question.classes))
-            pairs = zip(self.statements.row_keys[question.rows[present]], question.chosen[present], strict=True)
-            marks |= {(self.images[keys[key]], classes[one]) for key, one in pairs if keys[key] in self.images}
+            keys = (self.statements.keys[key] for key in self.statements.row_keys[question.rows[present]])
+            pairs = zip(keys, question.chosen[present], strict=True)
+            marks |= {(self.images[key], classes[chosen]) for key, chosen in pairs if key in self.images}
         return marks
+
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """Of two with the same marks, the one with more images or classes says more of what is absent."""
+        return len(self.marks), len(self.images), len(self.statements.classes)
 
 
 def read_file(source: Source, *, place: Path | None, alone: bool = True) -> Statements:
@@ -138,32 +144,34 @@ def _mentions_an_image(path: Path, folder: Source) -> bool:
 
 def _chosen(folder: Source, found: list[_Found]) -> list[Statements]:
     """Files about different images add up. Of those about the same, one must say all that the others do."""
-    kept = found
+    kept = list(found)
     for one, other in combinations(found, 2):
-        if not any(one is own for own in kept) or set(one.images.values()).isdisjoint(other.images.values()):
+        if one not in kept or other not in kept or set(one.images.values()).isdisjoint(other.images.values()):
             continue
-        lesser = other if other.marks <= one.marks else one if one.marks < other.marks else None
-        if lesser is not None:
+        greater, lesser = (one, other) if one.extent >= other.extent else (other, one)
+        if lesser.marks <= greater.marks:
             log.info("Passed over %s, which adds no label.", lesser.statements.name)
-            kept = [own for own in kept if own is not lesser]
+            kept.remove(lesser)
         elif one.statements.row_annotators is None or other.statements.row_annotators is None:
             names = some([one.statements.name, other.statements.name])
             raise PrivlabelError(f"{folder.name} has several label files: {names}. Choose one with --labels.")
-    for record in (record for one in kept for record in one.messages):
-        log.handle(record)
+    for one in kept:
+        for record in one.messages:
+            log.handle(record)
     return _with_splits(folder, [one.statements for one in kept])
 
 
 def _annotators_beside(folder: Source, labels: _Found, candidates: list[Path]) -> list[Statements]:
     """Tables that say which annotator gave which of the same classes."""
+    if labels.statements.row_annotators is not None:
+        return []
     classes, beside = set(map(fold, labels.statements.classes)), []
-    tables = [
-        path for path in candidates if path.parent == folder.path and path.suffix.lower() not in (".json", ".xml")
-    ]
-    for path in tables[:_MOST_TRIED] if labels.statements.row_annotators is None else ():
+    others = [path for path in candidates if path.parent == folder.path and path != labels.statements.path]
+    tables = [path for path in others if path.suffix.lower() not in (".json", ".xml")]
+    for path in tables[:_MOST_TRIED]:
         try:
             with held_messages():
-                found = [] if path == labels.statements.path else _read_all(folder, [path])
+                found = _read_all(folder, [path])
         except PrivlabelError as error:
             log.info("Passed over a file. %s", error)
             continue
@@ -179,9 +187,9 @@ def _with_splits(folder: Source, parts: list[Statements]) -> list[Statements]:
     """Add the splits that only the name of a file gives: of a part of the labels, or of a list of images."""
     names = list(folder.setting.images)
     in_folders, lists = splits_by_folder(names), list(_listed_splits(folder))
-    of_parts = [file_split(part.path.name) if part.path and len(parts) > 1 else None for part in parts]
     with_splits = []
-    for part, own in zip(parts, of_parts, strict=True):
+    for part in parts:
+        own = file_split(part.path.name) if part.path and len(parts) > 1 else None
         found = match_keys(part.keys, names).found if own or lists else {}
         outside = {key: names[image] for key, image in found.items() if names[image] not in in_folders}
         labelled = list(outside.values())

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pandas as pd
@@ -70,10 +71,20 @@ def find_image_column(table: Table, setting: Setting) -> str:
     )
 
 
-def _fit(table: Table, column: str, is_familiar: bool, setting: Setting) -> tuple[bool, bool, bool, bool, int]:
-    values = [image_key(text) for text in table.cells[column].unique()[:_SAMPLE] if text]
+class _Fit(NamedTuple):
+    """How well a column names the images. The fields are in the order of their weight."""
+
+    matches_an_image: bool = False
+    matches_as_files: bool = False
+    has_familiar_title: bool = False
+    holds_files: bool = False
+    matches: int = 0
+
+
+def _fit(table: Table, column: str, is_familiar: bool, setting: Setting) -> _Fit:
     if not is_familiar and _only_labels(table.cells[column]):
-        return False, False, False, False, 0
+        return _Fit()
+    values = [image_key(text) for text in table.cells[column].unique()[:_SAMPLE] if text]
     stems = [loosest_form(value) for value in values]
     matches = sum(stem in setting.by_stem for stem in stems)
     are_files = 2 * sum(map(has_image_suffix, values)) > len(values)
@@ -81,7 +92,9 @@ def _fit(table: Table, column: str, is_familiar: bool, setting: Setting) -> tupl
     if not (are_files or is_familiar) and 2 * matches <= min(len(values), len(setting.by_stem)):
         matches = 0
     is_counter = fold(column) == "id" and all(map(str.isdigit, stems))
-    return matches > 0, matches > 0 and are_files, is_familiar and not is_counter, are_files, matches + is_familiar
+    return _Fit(
+        matches > 0, matches > 0 and are_files, is_familiar and not is_counter, are_files, matches + is_familiar
+    )
 
 
 def _only_labels(cells: "pd.Series[str]") -> bool:

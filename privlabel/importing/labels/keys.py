@@ -27,7 +27,8 @@ def anchored(statements: Statements, images: Mapping[str, Path], *, alone: bool)
     """A file that is read `alone` can belong to a split whose images the study does not have yet."""
     keys = given = list(map(image_key, statements.keys))
     if statements.path and not statements.path.is_dir():
-        keys = _within_own_folder(given, statements.path, (alone and _images_of_splits(statements.path)) or images)
+        of_splits = _images_of_splits(statements.path) if alone else {}
+        keys = _within_own_folder(given, statements.path, of_splits or images)
     if images and not match_keys(keys, list(images)).found:
         if set(map(loosest_form, keys)).isdisjoint(map(loosest_form, images)) and keys == given:
             raise NoMatchError(
@@ -55,8 +56,11 @@ def _images_of_splits(file: Path) -> dict[str, Path]:
 def _within_own_folder(keys: list[str], file: Path, images: Mapping[str, Path]) -> list[str]:
     """`0001.jpg` in `train/metadata.csv` or in `train.csv` is train's, if another folder has that name as well."""
     places = {name: path.as_posix() for name, path in images.items()}
-    prefixes = (f"{folder.as_posix()}/" for folder in file.parents)
-    own = next(filter(None, ([name for name in places if places[name].startswith(one)] for one in prefixes)), [])
+    own: list[str] = []
+    for nearest in file.parents:  # The nearest folder that has images.
+        prefix = f"{nearest.as_posix()}/"
+        if own := [name for name, place in places.items() if place.startswith(prefix)]:
+            break
     if split := same_split(file_split(file.name) or ""):
         homes = tuple(f"{folder}/" for folder, name in split_folders(own).items() if same_split(name) == split)
         own = [name for name in own if name.startswith(homes)] or own
@@ -67,10 +71,13 @@ def _within_own_folder(keys: list[str], file: Path, images: Mapping[str, Path]) 
     folder = posixpath.commonpath([posixpath.dirname(name) for name in own])
     if 2 * len(inside) < len(keys) and len(anywhere) > len(inside):
         return keys
-    return [
-        key if "/" in key and key in anywhere else own[inside[key]] if key in inside else posixpath.join(folder, key)
-        for key in keys
-    ]
+
+    def placed(key: str) -> str:
+        if "/" in key and key in anywhere:
+            return key
+        return own[inside[key]] if key in inside else posixpath.join(folder, key)
+
+    return list(map(placed, keys))
 
 
 def _as_downloaded(statements: Statements, keys: list[str], images: Mapping[str, Path]) -> list[str]:
@@ -79,10 +86,14 @@ def _as_downloaded(statements: Statements, keys: list[str], images: Mapping[str,
     if statements.is_table and not is_remote:
         return keys
     common = posixpath.commonprefix(keys).rpartition("/")[0]
-    shortened = [key.removeprefix(f"{common}/") for key in keys], [key.rpartition("/")[2] for key in keys]
+    shortened = [[key.removeprefix(f"{common}/") for key in keys]]
+    if is_remote:
+        shortened.append([key.rpartition("/")[2] for key in keys])
     places = list(images.values())
-    for short in shortened if is_remote else shortened[:1]:
-        found = match_keys(short, list(images)).found if len(set(short)) == len(set(keys)) else {}
+    for short in shortened:
+        if len(set(short)) < len(set(keys)):
+            continue
+        found = match_keys(short, list(images)).found
         pairs = ((key, places[found[own]]) for key, own in zip(keys, short, strict=True) if own in found)
         if found and not any(_of_other_splits(Path(key), place) for key, place in pairs):
             log.info("%s: matched keys such as %s without their leading folders.", statements.name, quoted(keys[0]))

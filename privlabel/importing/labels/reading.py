@@ -19,7 +19,7 @@ from privlabel.importing.labels.finding import find_labels, read_file
 from privlabel.importing.labels.keys import anchored
 from privlabel.importing.labels.own_taxonomy import taxonomy_for
 from privlabel.importing.labels.source import Setting, Source
-from privlabel.importing.labels.statements import NotLabelsError, Statements
+from privlabel.importing.labels.statements import NotLabelsError, Question, Statements
 from privlabel.importing.labels.tables import table_statements
 
 
@@ -41,7 +41,8 @@ def read_labels(source: TableSource, setting: Setting) -> Labels:
     if not folder.is_dir():
         with local_file(source) as file:
             return _labels([read_file(Source(name, file, setting), place=source_path(source))], [], setting)
-    images, others = list_folder(root := folder.resolve())
+    root = folder.resolve()
+    images, others = list_folder(root)
     setting = replace(setting, images={clean_key(image): root / image for image in images} or setting.images)
     if labels := labels_in_folder(folder, others, setting, asked_for=True):
         return labels
@@ -64,9 +65,10 @@ def _labels(parts: list[Statements], beside: list[Statements], setting: Setting)
     taxonomy = taxonomy_for(parts[0].name, questions, setting, apart=len(parts[0].questions) > 1)
     if len(parts) > 1:
         parts = _with_shared_classes(parts)
-    files = [label_file(part, taxonomy, list(setting.images)) for part in [*parts, *beside]]
-    # The answers behind a file of labels inform the ranking, and leave its labels as they are.
-    files[len(parts) :] = [replace(one, labels=np.full_like(one.labels, UNKNOWN)) for one in files[len(parts) :]]
+    files = [label_file(part, taxonomy, list(setting.images)) for part in parts]
+    for part in beside:  # The answers behind a file of labels inform the ranking, and leave its labels as they are.
+        answers = label_file(part, taxonomy, list(setting.images))
+        files.append(replace(answers, labels=np.full_like(answers.labels, UNKNOWN)))
     for number, file in enumerate(files):
         kept = [own for own in file.class_sets if not any(len(with_several(one.labels, own)) for one in files)]
         files[number] = replace(file, class_sets=kept)
@@ -79,15 +81,10 @@ def _with_shared_classes(parts: list[Statements]) -> list[Statements]:
     offered: dict[str, list[str]] = {}
     for question in choices:
         offered.setdefault(question.title, []).extend(question.classes)
-    return [
-        replace(
-            part,
-            questions=[
-                one
-                if one.kind == "cells"
-                else replace(one, classes=list(dict.fromkeys(one.classes + offered[one.title])))
-                for one in part.questions
-            ],
-        )
-        for part in parts
-    ]
+
+    def widened(question: Question) -> Question:
+        if question.kind == "cells":
+            return question
+        return replace(question, classes=list(dict.fromkeys(question.classes + offered[question.title])))
+
+    return [replace(part, questions=list(map(widened, part.questions))) for part in parts]

@@ -1,7 +1,7 @@
 """A file or a folder that may hold labels, and what is known when it is read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,14 @@ from xml.etree import ElementTree
 from privlabel.core.errors import require_choice
 from privlabel.core.images.folder_names import folder_split, is_container, same_split
 from privlabel.core.images.keys import clean_key, loosest_form
+from privlabel.core.messages import log
 from privlabel.core.tables.cell_tables import ATTRIBUTE_COLUMNS, IMAGE_COLUMNS
 from privlabel.core.tables.json_tables import json_table, read_documents
 from privlabel.core.tables.limits import MAX_PARSED_BYTES, check_bytes
 from privlabel.core.tables.read import faults_named, format_of, read_file
 from privlabel.core.tables.table import Expected, Table
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.wording import some
 from privlabel.importing.labels.statements import Record, Statements, from_records
 
 ROLES = ("image", "attribute", "label", "labels", "annotator", "split")
@@ -40,6 +42,11 @@ class Setting:
             require_choice("role of a column", role, ROLES)
         if self.minus_one is not None:
             require_choice("meaning of -1", self.minus_one, ("absent", "unknown"))
+
+    @property
+    def label_fields(self) -> list[str]:
+        """Those that the user has named as holding labels."""
+        return [*self.columns.get("label", ()), *self.columns.get("labels", ())]
 
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
@@ -130,6 +137,10 @@ class Source:
         folders = annotation.relative_to(self.folder).parent
         splits = [name for name in folders.parts if folder_split(name)]
         return self.image_of(annotation) or "/".join([*splits[:1], fallback or annotation.stem])
+
+    def warn_of_skipped(self, fields: Iterable[str], used: Container[str]) -> None:
+        if skipped := [field for field in fields if field not in used]:
+            log.warning("%s: skipped %s. To read labels from one, add --column label=NAME.", self.name, some(skipped))
 
     def statements(self, records: Iterable[Record], classes: Mapping[str, Sequence[str]] | None = None) -> Statements:
         return from_records(self.name, records, self.setting.taxonomy, classes)

@@ -139,13 +139,17 @@ def _question(
 ) -> Question:
     words = {plain_word(word) for answer in answers for word in answer or ()} - _UNSURE
     several = any(len(set(answer or ())) > 1 for answer in answers)
-    if title and title != OBJECTS and not (several or declared) and words and words <= LABEL_WORDS.keys():
-        values = np.array(
-            [LABEL_WORDS.get(plain_word(answer[0]), UNKNOWN) if answer else UNKNOWN for answer in answers], np.int8
-        )
-        return cells_question(title, [title], values[:, None])
-    kind: Kind = "boxes" if title == OBJECTS else "list" if several or any(one == [] for one in answers) else "class"
-    given = [tuple(answer) if answer else None if kind == "class" else () for answer in answers]
+    is_yes_or_no = words and words <= LABEL_WORDS.keys() and not several and not declared
+    if is_yes_or_no and title not in ("", OBJECTS):
+        values = [LABEL_WORDS.get(plain_word(answer[0]), UNKNOWN) if answer else UNKNOWN for answer in answers]
+        return cells_question(title, [title], np.array(values, np.int8)[:, None])
+    kind: Kind = "class"
+    if title == OBJECTS:
+        kind = "boxes"
+    elif several or [] in answers:
+        kind = "list"
+    nothing = None if kind == "class" else ()
+    given = [tuple(answer) if answer else nothing for answer in answers]
     codes, distinct = pd.factorize(pd.Series(given, dtype=object))
     if kind == "class" and (missing := int((codes == UNANSWERED).sum())):
         log.warning("%s: read %s without a class as not labelled.", name, count(missing, "row"))
@@ -174,13 +178,9 @@ def choice_question(
     classes = list(dict.fromkeys([*declared, *sorted(named, key=natural_order)]))
     positions = {name: position for position, name in enumerate(name for name in classes if name not in nothing)}
     lists = [sorted({positions[name] for name in answer if name in positions}) for answer in answers]
-    lengths = np.array([len(listed) for listed in lists], np.intp)
     answered = np.flatnonzero(codes != UNANSWERED)
-    own_lengths = lengths[codes[answered]]
-    rows = np.repeat(answered, own_lengths)
-    within = np.arange(len(rows)) - np.repeat(own_lengths.cumsum() - own_lengths, own_lengths)
-    flat = np.array([position for listed in lists for position in listed], np.intp)
-    chosen = flat[(lengths.cumsum() - lengths)[codes[rows]] + within]
+    entries = pd.Series(lists, dtype=object).take(codes[answered]).set_axis(answered).explode().dropna()
+    rows, chosen = entries.index.to_numpy(np.intp), np.asarray(entries, np.intp)
     present = np.full(len(rows), PRESENT, np.int8)
     return Question(title, kind, list(positions), rows, chosen, present, answered, bool(declared))
 

@@ -65,12 +65,12 @@ def table_statements(table: Table, setting: Setting) -> Statements:
 def _warn_of_skipped(columns: Columns, roles: Roles) -> None:
     table, taxonomy = columns.table, columns.setting.taxonomy
     skipped = [one for one in table.columns if one not in {columns.key, *roles.used} and not is_row_counter(table, one)]
-    flags = [column for column in skipped if roles.wide and columns.holds_labels(column)]
-    for column in [] if columns.setting.is_open else flags:
-        log.warning(
-            "%s: skipped the column %r, which is not an attribute.%s", table.name, column, taxonomy.hint(column)
-        )
-        skipped.remove(column)
+    if roles.wide and not columns.setting.is_open:
+        for column in list(filter(columns.holds_labels, skipped)):
+            log.warning(
+                "%s: skipped the column %r, which is not an attribute.%s", table.name, column, taxonomy.hint(column)
+            )
+            skipped.remove(column)
     if skipped:
         log.warning(
             "%s: skipped the %s %s. To read labels from one, add --column label=NAME.",
@@ -124,13 +124,8 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
         # A file that has its own way to say "nothing here" means something else by an empty cell.
         is_unknown = kind == "class" or any(answer is not None and set(answer) <= nothing for answer in answers)
         is_unknown |= bool(declared)
-        meaning = "not labelled" if is_unknown else "all absent"
-        log.warning(
-            "%s: read %s as %s.",
-            table.name,
-            count(int(blank.sum()), "row without a label", "rows without a label"),
-            meaning,
-        )
+        blanks = count(int(blank.sum()), "row without a label", "rows without a label")
+        log.warning("%s: read %s as %s.", table.name, blanks, "not labelled" if is_unknown else "all absent")
         codes = np.where(blank & is_unknown, UNANSWERED, codes)
     named = [set(answer or ()) for answer in answers]
     if clashes := [code for code, own in enumerate(named) if own & nothing and own - nothing]:
@@ -176,11 +171,9 @@ def _splits(table: Table, column: str, keys: list[str], row_keys: Positions) -> 
         column, lambda text: "" if fold(text) in ("", "unassigned") else check_split_name(text), np.object_
     )
     rows = np.flatnonzero(names != "")
-    kept = first_of_each_cell(
-        table,
-        rows,
-        row_keys[rows].astype(np.int64),
-        [names[rows]],
-        lambda entry: f"the split of {keys[row_keys[rows[entry]]]!r}",
-    )
+
+    def describe(entry: int) -> str:
+        return f"the split of {keys[row_keys[rows[entry]]]!r}"
+
+    kept = first_of_each_cell(table, rows, row_keys[rows].astype(np.int64), [names[rows]], describe)
     return {keys[row_keys[row]]: str(names[row]) for row in rows[kept]}

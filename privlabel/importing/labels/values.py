@@ -62,7 +62,8 @@ def listed_classes(texts: Sequence[str], taxonomy: Taxonomy, *, several: bool | 
 
     `several` says whether a cell can hold more than one, or is None if only the cells can tell.
     """
-    separators = "|;\n" + "," * (several or _recombine([text.split(",") for text in texts], taxonomy))
+    commas_separate = several or _recombine([text.split(",") for text in texts], taxonomy)
+    separators = "|;\n," if commas_separate else "|;\n"
     lists = [_items(text, "" if several is False else separators, taxonomy) for text in texts]
     plain = [text for text, items in zip(texts, lists, strict=True) if items and text[:1] != "["]
     words = [text.split() for text in plain]
@@ -73,11 +74,9 @@ def listed_classes(texts: Sequence[str], taxonomy: Taxonomy, *, several: bool | 
         pairs = zip(texts, lists, strict=True)
         lists = [_words(text, taxonomy) if items == [text] else items for text, items in pairs]
     filled = [items for items in lists if items is not None]
-    if (
-        len({len(items) for items in filled}) == 1
-        and any(len(set(one)) < len(one) for one in filled)
-        and all(map(_is_multi_hot, filled))
-    ):
+    are_of_one_length = len({len(items) for items in filled}) == 1
+    repeat_a_value = any(len(set(items)) < len(items) for items in filled)
+    if are_of_one_length and repeat_a_value and all(map(_is_multi_hot, filled)):
         return [items and [str(n) for n, item in enumerate(items) if parse_label(item) == PRESENT] for items in lists]
     return lists
 
@@ -116,10 +115,11 @@ def _items(text: str, separators: str, taxonomy: Taxonomy) -> list[str] | None:
     items = [re.sub(r"^(\d+)[.,]0+$", r"\1", item) for item in split_list(text, separators or ",")]
     if any(item[:1] in ("{", "[") for item in items):
         raise ValueError("is a nested list. Give a list of class names.")
-    spaced = (item.split() if all(taxonomy.find(word) is not None for word in item.split()) else [] for item in items)
-    return [
-        word for item, own in zip(items, spaced, strict=True) for word in (own and _words(item, taxonomy)) or [item]
-    ]
+    classes = []
+    for item in items:
+        are_all_known = item.split() and all(taxonomy.find(word) is not None for word in item.split())
+        classes += _words(item, taxonomy) if are_all_known else [item]
+    return classes
 
 
 def _json_items(value: object) -> list[str]:

@@ -22,14 +22,7 @@ def read(source: Source) -> Statements | None:
             found[annotation["image_id"]].append(names[mark["category_id"]])
     if strays := found.keys() - {image["id"] for image in document["images"]}:
         raise PrivlabelError(f"{source.name} annotates the image {min(strays)}, which it does not list. Add it.")
-    # Roboflow adds the parent of all classes as a class.
-    parents = {one.get("supercategory") for one in document["categories"] if one.get("supercategory") != one["name"]}
-    used = {name for listed in found.values() for name in listed}
-    classes = [name for name in names.values() if name in used or name not in parents]
-    has_boxes = any(key in document["annotations"][0] for key in ("bbox", "segmentation", "segments_info", "keypoints"))
-    question = OBJECTS if has_boxes else "category"
     files = {image["id"]: image.get("file_name") or image["coco_url"] for image in document["images"]}
-    records = [Record(file, {question: found[image]}) for image, file in files.items()]
     if any("neg_category_ids" in image for image in document["images"]):
         # LVIS looked for only some classes in each image.
         absent = {image["id"]: [names[one] for one in image["neg_category_ids"]] for image in document["images"]}
@@ -37,4 +30,11 @@ def read(source: Source) -> Statements | None:
             Record(file, dict.fromkeys(absent[image], ("no",)) | dict.fromkeys(found[image], ("yes",)))
             for image, file in files.items()
         )
+    # Roboflow adds the parent of all classes as a class.
+    parents = {one.get("supercategory") for one in document["categories"] if one.get("supercategory") != one["name"]}
+    used = {name for listed in found.values() for name in listed}
+    classes = [name for name in names.values() if name in used or name not in parents]
+    has_boxes = any(key in document["annotations"][0] for key in ("bbox", "segmentation", "segments_info", "keypoints"))
+    question = OBJECTS if has_boxes else "category"
+    records = (Record(file, {question: found[image]}) for image, file in files.items())
     return source.statements(records, {question: classes})

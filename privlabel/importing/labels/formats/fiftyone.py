@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from privlabel.core.images.folder_names import folder_split
-from privlabel.core.messages import log
-from privlabel.core.wording import some
 from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
@@ -41,10 +39,8 @@ def _from_samples(source: Source, samples: Sequence[Mapping[str, Any]]) -> State
     fields = list(dict.fromkeys(field for own in marks for field in own))
     # Only a model's labels have a confidence.
     by_people = [f for f in fields if all(mark.get("confidence") is None for own in marks for mark in own.get(f, ()))]
-    named = [name for role in ("label", "labels") for name in source.setting.columns.get(role, ())]
-    chosen = named or ["ground_truth"] * ("ground_truth" in fields) or by_people
-    if skipped := [field for field in fields if field not in chosen]:
-        log.warning("%s: skipped %s. To read labels from one, add --column label=NAME.", source.name, some(skipped))
+    chosen = source.setting.label_fields or (["ground_truth"] if "ground_truth" in fields else by_people)
+    source.warn_of_skipped(fields, chosen)
     records = []
     for sample, own in zip(samples, marks, strict=True):
         answers: dict[str, list[str]] = {}
@@ -58,4 +54,6 @@ def _from_samples(source: Source, samples: Sequence[Mapping[str, Any]]) -> State
 
 def _marks(value: Any) -> list[dict[str, Any]] | None:
     kind = value.get("_cls") if isinstance(value, dict) else None
-    return [value] if kind == "Classification" else value[_LISTS[kind]] if kind in _LISTS else None
+    if kind == "Classification":
+        return [value]
+    return value[_LISTS[kind]] if kind in _LISTS else None

@@ -10,7 +10,6 @@ from urllib.parse import unquote
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import has_image_suffix, loosest_form
-from privlabel.core.messages import log
 from privlabel.core.wording import some
 from privlabel.importing.labels.image_column import image_key
 from privlabel.importing.labels.source import Source
@@ -18,6 +17,7 @@ from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Label Studio export"
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"}
+_ANSWER_KEYS = re.compile("choices|labels|taxonomy")
 _UPLOAD = re.compile(r"(?:https?://[^/]+)?/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)")
 
 
@@ -49,7 +49,8 @@ def _from_task(task: Mapping[str, Any]) -> Iterator[Record]:
                     answers[result.get("from_name", "")] += _choices(value)
                 answers[OBJECTS] += _objects(value)
             person = annotation.get("completed_by") or ""
-            person = person.get("email") or person["id"] if isinstance(person, dict) else person
+            if isinstance(person, dict):
+                person = person.get("email") or person["id"]
             yield Record(image, {title: names for title, names in answers.items() if names}, person)
 
 
@@ -60,15 +61,18 @@ def _from_rows(source: Source, rows: list[dict[Any, Any]]) -> list[Record]:
         title for title in dict.fromkeys(key for row in rows for key in row) if title not in {field, *_BOOKKEEPING}
     ]
     values = [{title: _parsed(row.get(title)) for title in titles} for row in rows]
-    if not {"label", "labels"} & source.setting.columns.keys():
+    if not source.setting.label_fields:
         titles = _answer_fields(source, titles, values)
     records = []
     for row, own in sorted(zip(rows, values, strict=True), key=lambda pair: pair[0].get("updated_at") or ""):
         answers: dict[str, list[str]] = defaultdict(list)
         for title in titles:
             for value in own[title] if isinstance(own[title], list) else [own[title]]:
-                answers[title] += _choices(value) if isinstance(value, dict) else [str(value)] * (value is not None)
-                answers[OBJECTS] += _objects(value) if isinstance(value, dict) else []
+                if isinstance(value, dict):
+                    answers[title] += _choices(value)
+                    answers[OBJECTS] += _objects(value)
+                elif value is not None:
+                    answers[title].append(str(value))
         given = {title: names for title, names in answers.items() if names}
         records.append(Record(row[field], given if row.get("annotation_id") else None, row.get("annotator") or ""))
     return records
@@ -76,18 +80,12 @@ def _from_rows(source: Source, rows: list[dict[Any, Any]]) -> list[Record]:
 
 def _answer_fields(source: Source, titles: list[str], values: list[dict[str, Any]]) -> list[str]:
     def is_answer(title: str) -> bool:
-        cells = [row[title] for row in values if row[title] is not None]
-        is_known = source.setting.taxonomy.find(title) is not None or any(
-            isinstance(cell, str) and source.setting.taxonomy.find(cell) is not None for cell in cells
-        )
-        is_structured = any(
-            isinstance(cell, dict | list) and re.search("choices|labels|taxonomy", str(cell)) for cell in cells
-        )
-        return (
-            is_structured
-            or (is_known and not source.setting.is_open)
-            or bool(re.search("choice|label|class|answer", title))
-        )
+        cells = [row[title] for row in values]
+        structured = (str(cell) for cell in cells if isinstance(cell, dict | list))
+        if re.search("choice|label|class|answer", title) or any(map(_ANSWER_KEYS.search, structured)):
+            return True
+        words = [title, *(cell for cell in cells if isinstance(cell, str))]
+        return not source.setting.is_open and any(source.setting.taxonomy.find(word) is not None for word in words)
 
     found = titles if len(titles) == 1 else list(filter(is_answer, titles))
     if not found and titles:
@@ -95,14 +93,13 @@ def _answer_fields(source: Source, titles: list[str], values: list[dict[str, Any
             f"{source.name} does not say which of {some(titles, 8)} are answers. Name each with --column label=NAME, "
             "or use the full JSON export."
         )
-    if skipped := [title for title in titles if title not in found]:
-        log.warning("%s: skipped %s. To read labels from one, add --column label=NAME.", source.name, some(skipped))
+    source.warn_of_skipped(titles, found)
     return found
 
 
 def _chosen(record: Record, source: Source) -> Mapping[str, Any] | None:
     """The answers to the questions that the user has named, if any."""
-    named = {name for role in ("label", "labels") for name in source.setting.columns.get(role, ())}
+    named = source.setting.label_fields
     if not named or record.answers is None:
         return record.answers
     return {title: names for title, names in record.answers.items() if title in named or title == OBJECTS}

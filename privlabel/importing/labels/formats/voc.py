@@ -38,7 +38,7 @@ def _record(image: str, root: Element) -> Record:
 
 
 def _from_class_lists(source: Source) -> Iterator[Record]:
-    for path in source.with_suffix(".txt") or [source.path] * (source.format == "text"):
+    for path in [source.path] if source.format == "text" else source.with_suffix(".txt"):
         if path.parent.name == "Main" and (named := _CLASS_LIST.fullmatch(path.stem)):
             for number, line in enumerate(read_text(path).splitlines(), start=1):
                 image, _, value = line.strip().rpartition(" ")
@@ -46,8 +46,5 @@ def _from_class_lists(source: Source) -> Iterator[Record]:
                     raise PrivlabelError(f"{path}, row {number}: write an image's id, and then 1, -1 or 0.")
                 if image:
                     split = "" if named[2] == "trainval" else named[2]
-                    yield Record(
-                        source.image_of(path.parent / f"{image.strip()}.xml") or image.strip(),
-                        {named[1]: [_ANSWERS[value]]},
-                        split=split,
-                    )
+                    key = source.image_of(path.parent / f"{image.strip()}.xml") or image.strip()
+                    yield Record(key, {named[1]: [_ANSWERS[value]]}, split=split)
