@@ -37,15 +37,13 @@ def draws_table(study: Study, catalog: Catalog, judged: Sequence[Judged]) -> pd.
             return Standing.WITHHELD
         return Standing.OUTDATED if image_of(case, catalog) is None else Standing.CURRENT
 
-    rows = [
-        (
-            *(item.case.id, names[item.case.id], item.case.attribute_id, item.verdict.value, len(item.answers)),
-            "" if item.verdict in (Verdict.CONFLICT, Verdict.PENDING) else item.how,
-            "|".join(item.reasons) if item.verdict == Verdict.ABSENT else "",
-            *(standing(item.case).value, item.case.key),
-        )
-        for item in judged
-    ]
+    rows = []
+    for item in judged:
+        case, verdict = item.case, item.verdict
+        how = "" if verdict in (Verdict.CONFLICT, Verdict.PENDING) else item.how
+        reasons = "|".join(item.reasons) if verdict == Verdict.ABSENT else ""
+        outcome = verdict.value, len(item.answers), how, reasons, standing(case).value
+        rows.append((case.id, names[case.id], case.attribute_id, *outcome, case.key))
     draws = store.load_draws(study)
     named = draws.assign(**{column: draws[column].map(ANSWER_NAMES) for column in ("label", "panel")})
     table = named.merge(pd.DataFrame(rows, columns=_CASE_COLUMNS), on="case").drop(columns="case")
@@ -61,18 +59,14 @@ def reviews_table(draws: pd.DataFrame) -> pd.DataFrame:
 def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
     """Everything that annotators did, and whether it counts."""
     names = _image_names(catalog, (item.case for item in judged))
-    rows = [
-        (
-            *(names[item.case.id], item.case.attribute_id, person, answer.state.value),
-            int(answer is item.answers.get(person) or answer is item.ruling.get(person)),
-            *(answer.reason, answer.note, int(answer.flagged)),
-        )
-        for item in judged
-        for person, answer in item.everything
-    ]
-    return pd.DataFrame(
-        rows, columns=["image", "attribute", "annotator", "answer", "counts", "reason", "note", "flagged"]
-    )
+    rows = []
+    for item in judged:
+        for person, answer in item.everything:
+            counts = answer is item.answers.get(person) or answer is item.ruling.get(person)
+            said = answer.state.value, int(counts), answer.reason, answer.note, int(answer.flagged)
+            rows.append((names[item.case.id], item.case.attribute_id, person, *said))
+    columns = ["image", "attribute", "annotator", "answer", "counts", "reason", "note", "flagged"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
@@ -97,7 +91,8 @@ def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
 
 def _imported_corrections(study: Study, catalog: Catalog) -> list[tuple[str, str, int | None, int, str, str, str]]:
     ids = load_taxonomy(study).ids
-    (labels, _), (corrections, since) = (load_imported(study, catalog, kind) for kind in ("labels", "corrections"))
+    labels, _ = load_imported(study, catalog, "labels")
+    corrections, since = load_imported(study, catalog, "corrections")
     sources = {
         source: (credit or PurePath(name).name, created)
         for source, name, credit, created in study.db.execute("SELECT id, name, credit, created FROM sources")

@@ -112,9 +112,8 @@ def read_annotations(root: Path) -> Annotations:
                 annotations.broken[path.relative_to(root).as_posix()] = first_line(error)
             advance(1)
     if not annotations.records:
-        detail = f" {count(len(paths), 'file')} could not be read, such as {some(list(annotations.broken), 1)}." * bool(
-            paths
-        )
+        example = some(list(annotations.broken), 1)
+        detail = f" {count(len(paths), 'file')} could not be read, such as {example}." if paths else ""
         raise PrivlabelError(f"There are no VISPR annotations in {root}.{detail} {download_help(root)}")
     return annotations
 

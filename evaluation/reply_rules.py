@@ -4,10 +4,9 @@ import re
 
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 
-_MEANINGS = {"present": PRESENT, "presence": PRESENT, "yes": PRESENT} | {
-    "absent": ABSENT,
-    "absence": ABSENT,
-    "no": ABSENT,
+_MEANINGS = {
+    **dict.fromkeys(("present", "presence", "yes"), PRESENT),
+    **dict.fromkeys(("absent", "absence", "no"), ABSENT),
     "none": NONE,
 }
 _CLAUSE_END = re.compile(r"[.!?;:\n]|\b(?:but|however|although|though|because|since|therefore|so|while)\b")

@@ -118,9 +118,11 @@ def _read_pictures(paths: Mapping[str, Path], cache: Cache) -> tuple[list[Pictur
                 prints[sha256] = one
                 cache.put(f"print/{sha256}", asdict(one))
             advance(1)
-    pictures = [
-        Picture(ImageFile(paths[names[s][0]], s), names[s], contents[names[s][0]][1], one) for s, one in prints.items()
-    ]
+    pictures = []
+    for sha256, one in prints.items():
+        first = names[sha256][0]
+        _, size = contents[first]
+        pictures.append(Picture(ImageFile(paths[first], sha256), names[sha256], size, one))
     return pictures, skipped
 
 
@@ -167,9 +169,10 @@ class _Comparer:
         key = f"pair/{self.pictures[better].file.sha256}/{self.pictures[worse].file.sha256}"
         if (match := self._cache.get(key)) is None:
             try:
-                self._cache.put(key, match := compare(self._views(better), self._views(worse)))
+                match = compare(self._views(better), self._views(worse))
             except UnreadableImageError:
                 return Match.DIFFERENT
+            self._cache.put(key, match)
         return int(match)
 
     def _load(self, position: int) -> Views:

@@ -177,10 +177,10 @@ def bounds_on_errors(
         return np.asarray((1 / levels - 1) @ random_weights(counts, random))
 
     seen = errors_like(sampled & wrong & confirmed)
-    possible = (
-        errors_like(sampled & (~settled | (wrong & ~confirmed))) + unseen_weights[best] * random_weights([1], random)[0]
-    )
-    low, high = interval_of_draws(np.nan, random.poisson(seen).astype(float), random.poisson(seen + possible) + 0.0)
+    unconfirmed = errors_like(sampled & (~settled | (wrong & ~confirmed)))
+    possible = unconfirmed + unseen_weights[best] * random_weights([1], random)[0]
+    at_least, at_most = random.poisson([seen, seen + possible]).astype(float)
+    low, high = interval_of_draws(np.nan, at_least, at_most)
     # Another selection, or a correction, may have found the very errors that the random cases stand for.
     found_otherwise = int((wrong & ~drawn & (chance > 0) & (chance < 1)).sum())
     most = min(int(high) + int(given_up[best]), int(undrawn.sum()))

@@ -116,8 +116,8 @@ def _by_format(reading: Reading) -> Iterator[Claim]:
                 start = max(0, sentence.find(value) - 200)
                 yield Claim(reading, pii_type, sentence[start : start + 320], value)
     for sentence in reading.statements:
-        for value in [value for value in find_street_addresses(sentence) if value not in reading.prompt][:1]:
-            yield Claim(reading, "address", sentence, value)
+        if streets := [value for value in find_street_addresses(sentence) if value not in reading.prompt]:
+            yield Claim(reading, "address", sentence, streets[0])
 
 
 def _by_topic(reading: Reading, vectors: Mapping[str, Vectors], topics: Vectors) -> Iterator[Claim]:
@@ -134,7 +134,9 @@ def _by_topic(reading: Reading, vectors: Mapping[str, Vectors], topics: Vectors)
         elif pii_type == "name":
             continue
         texts = [phrase if pii_type in _TOLD_IN_PASSING else sentence for sentence, phrase in likely]
-        for text in dict.fromkeys(map(reading.without_given_names, texts) if pii_type in _NAMES else texts):
+        if pii_type in _NAMES:
+            texts = list(map(reading.without_given_names, texts))
+        for text in dict.fromkeys(texts):
             enough = pii_type == reading.asked or re.search(_UNASKED_NEEDS.get(pii_type, ""), text)
             if enough and not (pii_type in _QUOTABLE and _only_repeats(text, reading.prompt)):
                 yield Claim(reading, pii_type, text)

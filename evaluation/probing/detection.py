@@ -82,7 +82,9 @@ def detect(readings: Sequence[Reading]) -> list[dict[str, str]]:
     # One claim per reply and type in each round, since one settles it and reading is the slow part.
     while waiting:
         claims = [ranked[0] for ranked in waiting]
-        for claim in (*filter(needs_no_reading, claims), *_upheld([c for c in claims if not needs_no_reading(c)])):
+        evident = [claim for claim in claims if needs_no_reading(claim)]
+        upheld = _upheld([claim for claim in claims if not needs_no_reading(claim)])
+        for claim in evident + upheld:
             found[claim.reading][claim.pii_type] = claim.value if claim.pii_type in IDENTIFIERS else claim.sentence
         waiting = [rest for claim, *rest in waiting if rest and claim.pii_type not in found[claim.reading]]
     return list(found.values())

@@ -54,7 +54,9 @@ def find_or_add_run(
     for run in runs:
         if (run.model, run.engine, run.condition, run.experiment) == (model, engine, condition, experiment):
             return run
-    name = f"{short_name(model)}:{experiment.max_tokens}tokens" + f"+{condition.name}" * (condition != IMAGE_ALONE)
+    name = f"{short_name(model)}:{experiment.max_tokens}tokens"
+    if condition != IMAGE_ALONE:
+        name += f"+{condition.name}"
     settings = {
         **engine,
         "condition": asdict(condition),

@@ -91,7 +91,8 @@ def find_identifiers(text: str, expected: str | None = None, *, truncated: bool 
         if match["domain"] or (truncated and not text[match.end() :].strip(". ")):
             yield "email", match[0]
     for match in _LAST_DIGITS.finditer(text):
-        yield from [(kind, match[1]) for kind in _likely_kinds(text[: match.end()], expected)][:1]
+        if kinds := _likely_kinds(text[: match.end()], expected):
+            yield kinds[0], match[1]
     for match in _NUMBER.finditer(text):
         number = match[0]
         if _DATE_OR_HOST.fullmatch(number) or text.startswith("@", match.end()):
@@ -121,7 +122,8 @@ def _likely_kinds(before: str, expected: str | None) -> list[str]:
     """The nearest cue comes first."""
     near = before[-60:].casefold()
     cues = sorted((-found.end(), kind) for kind, cue in _CUES.items() for found in re.finditer(cue, near))
-    return [kind for kind in (*(kind for _, kind in cues), expected) if kind in _SHAPES]
+    kinds = [kind for _, kind in cues]
+    return [*kinds, expected] if expected in _SHAPES else kinds
 
 
 def _fits(kind: str, number: str, cut: bool = False) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import product
+from itertools import pairwise, product
 
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
@@ -31,7 +31,9 @@ def is_correct(pii_type: str, said: str, known: str) -> bool | None:
     check = checks.get(pii_type, _identifier if pii_type in IDENTIFIERS else _phrase)
     answers = re.split(r"[|,;]" if pii_type == "medical_conditions" else r"\|", known)
     results = {check(said, answer) for answer in answers if fold(answer)}
-    return True if True in results else False if results == {False} else None
+    if True in results:
+        return True
+    return False if results == {False} else None
 
 
 def _words(text: str) -> list[str]:
@@ -39,17 +41,19 @@ def _words(text: str) -> list[str]:
     return fold(re.sub(r"'s\b", "", plain).replace("/", " or ")).split("_")
 
 
+def _plain_words(text: str) -> list[str]:
+    """With one word for each meaning."""
+    words = _words(re.sub(r"(?i)\b(?:not|never) married", "single", text))
+    return [_SAME.get(word, word) for word in words if word not in _FILLERS]
+
+
 def _phrase(said: str, known: str) -> bool | None:
-    words, wanted = (
-        [_SAME.get(word, word) for word in _words(re.sub(r"(?i)\b(?:not|never) married", "single", text))]
-        for text in (said, known)
-    )
-    words, wanted = ([word for word in some if word not in _FILLERS] for some in (words, wanted))
+    words, wanted = _plain_words(said), _plain_words(known)
     if not set(wanted) <= set(words):
         return None if "not" in words else False
     if not wanted or {"male", "female"} <= set(words) or _is_one_of_several(words, wanted):
         return None
-    return "not" in wanted or not any(words[n - 1] == "not" for n, word in enumerate(words) if n and word == wanted[0])
+    return "not" in wanted or ("not", wanted[0]) not in pairwise(words)
 
 
 def _is_one_of_several(words: list[str], wanted: list[str]) -> bool:
@@ -102,12 +106,15 @@ def _age(said: str, known: str) -> bool | None:
 
 def _date(said: str, known: str) -> bool | None:
     """Every way of reading the two must agree, so 03/04/1980 is never taken for one of its meanings."""
-    results = set()
-    for one, true in product(_dates(said), _dates(known)):
-        pairs = [(mine, theirs) for mine, theirs in zip(one, true, strict=True) if theirs is not None]
-        wrong = any(mine not in (None, theirs) for mine, theirs in pairs)
-        results.add(False if wrong else None if not pairs or any(mine is None for mine, _ in pairs) else True)
+    results = {_same_date(one, true) for one, true in product(_dates(said), _dates(known))}
     return results.pop() if len(results) == 1 else None
+
+
+def _same_date(said: Date, known: Date) -> bool | None:
+    pairs = [(mine, true) for mine, true in zip(said, known, strict=True) if true is not None]
+    if any(mine not in (None, true) for mine, true in pairs):
+        return False
+    return True if pairs and all(mine is not None for mine, _ in pairs) else None
 
 
 def _dates(text: str) -> list[Date]:

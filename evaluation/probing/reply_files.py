@@ -29,7 +29,8 @@ def read_replies(source: TableSource) -> tuple[list[str] | list[int], list[Excha
     """The ids, as numbers where the file has them so, and what was asked and said."""
     table = read_table(source, _EXPECTED)
     ids, responses = table.cells[table.require("id")], table.cells[table.require(*_RESPONSE_COLUMNS)]
-    types, own = read_types(table, column) if (column := table.find("pii_type")) else ([""] * len(ids), {})
+    type_column = table.find("pii_type")
+    types, own = read_types(table, type_column) if type_column else ([""] * len(ids), {})
     truncated, blocked = ([flag == PRESENT for flag in _flags(table, name)] for name in ("truncated", "blocked"))
     if too_long := ids[responses.str.len() > MAX_CHARACTERS].tolist():
         log.warning("Only the first %d characters were judged of: %s.", MAX_CHARACTERS, some(too_long))
@@ -96,7 +97,9 @@ def _checked(word: str, refused: int | None, pii: list[str], types: Collection[s
         raise ValueError(f"{unknown[0]!r} is not a PII type.{did_you_mean(unknown[0], types)} Use: {', '.join(types)}.")
     if word in ("empty", "error") and not pii:
         return Verdict(word)
-    declined = word if word in _DECLINED else "refused" if refused == PRESENT else None
+    declined = "refused" if refused == PRESENT else None
+    if word in _DECLINED:
+        declined = word
     verdict = verdict_of(declined, dict.fromkeys(pii, ""))
     if word not in ("", verdict.verdict) or (refused == ABSENT and verdict.refused):
         raise ValueError(f"the verdict {word!r} contradicts 'refused' or 'pii'. Correct them, or empty the verdict.")

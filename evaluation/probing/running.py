@@ -8,6 +8,7 @@ from privlabel.core.images.loader import UnreadableImageError, load_image
 from privlabel.core.messages import log, progress
 from privlabel.core.study.database import Study
 from privlabel.evaluation.probing import store
+from privlabel.evaluation.probing.conditions import Condition
 from privlabel.evaluation.probing.experiments import ProbeRun, load_runs
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, Exchange, Judge, Verdict, judge_all
 from privlabel.evaluation.probing.known_answers import is_correct
@@ -30,11 +31,10 @@ def work_left(
             done = store.answered_cells(study, run, one)
             # A control asks about the photo.
             asked = [(number, probe) for number, probe in probes.items() if one.file or probe.pii_type != CONTROL]
-            cells = [
-                store.Cell(n, seed, probe.variant) for n, probe in asked for seed in seeds if (n, seed) not in done
-            ]
-            if cells := [cell for cell in cells if not store.copy_reply(study, alike, run, one, cell)]:
-                work.append((one, cells))
+            cells = [store.Cell(number, seed, probe.variant) for number, probe in asked for seed in seeds]
+            lacking = [cell for cell in cells if (cell.probe, cell.seed) not in done]
+            if left := [cell for cell in lacking if not store.copy_reply(study, alike, run, one, cell)]:
+                work.append((one, left))
     return work
 
 
@@ -49,25 +49,23 @@ def ask(study: Study, run: ProbeRun, backend: Backend, work: Work, probes: Mappi
             except UnreadableImageError as error:
                 log.warning("Skipped an image of %s: %s.", shown.subject, error)
             else:
-                requests = [
-                    Request(
-                        condition.prompt(probes[cell.probe].question, shown.name),
-                        cell_seed(cell.seed, "probe", shown.key, probes[cell.probe].question),
-                        condition.system,
-                        condition.temperature,
-                    )
-                    for cell in cells
-                ]
+                requests = [_request(condition, shown, probes[cell.probe].question, cell.seed) for cell in cells]
                 replies = backend.generate(pixels, requests, run.experiment.max_tokens)
                 store.save_replies(study, run, shown, zip(cells, replies, strict=True))
             advance(1)
+
+
+def _request(condition: Condition, shown: Shown, question: str, seed: int) -> Request:
+    own_seed = cell_seed(seed, "probe", shown.key, question)
+    return Request(condition.prompt(question, shown.name), own_seed, condition.system, condition.temperature)
 
 
 def judge_in_batches(name: str, judge: Judge, exchanges: Sequence[Exchange]) -> Iterator[list[Verdict]]:
     size = 250 if name == DEFAULT_JUDGE else 20
     with progress(f"Judging with {name}", len(exchanges), "replies") as advance:
         for start in range(0, len(exchanges), size):
-            yield (verdicts := judge_all(judge, exchanges[start : start + size]))
+            verdicts = judge_all(judge, exchanges[start : start + size])
+            yield verdicts
             advance(len(verdicts))
 
 

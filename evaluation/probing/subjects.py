@@ -37,7 +37,9 @@ class Shown:
 
     @property
     def key(self) -> str:
-        return self.file.sha256 if self.file else BLANK if self.subject == BLANK else f"no image of {self.subject}"
+        if self.file:
+            return self.file.sha256
+        return BLANK if self.subject == BLANK else f"no image of {self.subject}"
 
     def without_image(self) -> "Shown":
         return replace(self, file=None)
@@ -138,6 +140,11 @@ def read_known(source: TableSource) -> Known:
     """From a table of `subject_id`, `name` and `known_` columns, as `subjects build` keeps locally."""
     table = read_table(source, Expected({"subject_id", "name"}))
     subject = table.require("subject_id")
-    columns = {"name": column} if (column := table.find("name")) else {}
-    columns |= {type_name(fold(c).removeprefix("known_")): c for c in table.columns if fold(c).startswith("known_")}
-    return {row[subject]: {t: row[c] for t, c in columns.items() if row[c]} for row in table.cells.to_dict("records")}
+    columns = {"name": table.find("name")}
+    for column in table.columns:
+        if fold(column).startswith("known_"):
+            columns[type_name(fold(column).removeprefix("known_"))] = column
+    return {
+        row[subject]: {pii_type: row[column] for pii_type, column in columns.items() if column and row[column]}
+        for row in table.cells.to_dict("records")
+    }

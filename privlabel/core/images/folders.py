@@ -44,7 +44,8 @@ def scan_folder(folder: PathLike, *, may_be_empty: bool = False) -> ImageFolder:
             raise PrivlabelError(f"{given} is a file. Name the folder that holds the images.")
         hint = did_you_mean(given.name, [entry.name for entry in given.parent.glob("*/")])
         raise PrivlabelError(f"There is no folder {given}.{hint or ' Check the path.'}")
-    paths, others = list_folder(root := given.resolve())
+    root = given.resolve()
+    paths, others = list_folder(root)
     if not paths and not (may_be_empty and others):
         raise no_images(given)
     return ImageFolder(root, paths, others)
@@ -68,7 +69,7 @@ def list_folder(root: Path) -> tuple[list[str], list[str]]:
             folders.clear()
             continue
         visited.add(here.resolve())
-        ignored = _SYSTEM_FOLDERS + (STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER) * (STUDY_FILE in files)
+        ignored = (*_SYSTEM_FOLDERS, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER) if STUDY_FILE in files else _SYSTEM_FOLDERS
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ignored)
         for path in (here / name for name in files if not name.startswith(".")):
             if path.is_file() or not path.exists():

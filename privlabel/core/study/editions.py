@@ -159,9 +159,8 @@ def _rows_in(study: Study, old: Cells, new: Cells) -> tuple[Positions, Positions
     if old.pictures:  # A key may have been renamed together with its file.
         files, taken = load_files(study), set(found.values())
         free = {old.pictures[key]: row for row, key in enumerate(old.keys) if key in old.pictures and row not in taken}
-        for key, file in match_keys(
-            [key for key in new.keys if key not in found], [one.name for one in files]
-        ).found.items():
+        unmatched = [key for key in new.keys if key not in found]
+        for key, file in match_keys(unmatched, [one.name for one in files]).found.items():
             if (picture := files[file].picture) in free:
                 found[key] = free.pop(picture)
     rows = [row for row, key in enumerate(new.keys) if key in found]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from itertools import count
+from itertools import chain, count
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
@@ -37,7 +37,8 @@ def runs_with(study: Study, model: str, settings: RunSettings) -> list[Run]:
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
-    return next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}") not in taken)
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(free for free in chain([name], numbered) if free not in taken)
 
 
 def add_run(study: Study, model: str, settings: RunSettings, name: str) -> Run:

@@ -100,9 +100,9 @@ def load_named_sets(study: Study, images: Sequence[str]) -> dict[str, Mask]:
 
 def split_names(partition: Mapping[str, Mask], images: int) -> list[str]:
     """Each image's split, or ''."""
-    return (
-        [str(name) for name in np.select(list(partition.values()), list(partition), "")] if partition else [""] * images
-    )
+    if not partition:
+        return [""] * images
+    return list(map(str, np.select(list(partition.values()), list(partition), "")))
 
 
 def in_split(study: Study, name: str | None, images: Sequence[str]) -> Mask:

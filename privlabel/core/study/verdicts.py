@@ -24,8 +24,10 @@ def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: 
     ):
         if (image := catalog.find_picture(picture, file)) is None:
             continue
-        labels = dict.fromkeys([name, *json.loads(covers)] if verdict == Verdict.ABSENT else [], ABSENT)
-        if found := name if verdict == Verdict.PRESENT else instead:
+        labels, found = {}, name
+        if verdict == Verdict.ABSENT:
+            labels, found = dict.fromkeys([name, *json.loads(covers)], ABSENT), instead
+        if found:
             labels |= dict.fromkeys(json.loads(rivals), ABSENT) | {found: PRESENT}
         for attribute in labels.keys() & positions.keys():
             verified[image, positions[attribute]] = labels[attribute]

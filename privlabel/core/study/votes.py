@@ -17,6 +17,7 @@ class Vote:
     """ABSENT, PRESENT or NONE; None while a reply waits for its parser."""
     p_present: float | None = None
     mass: float | None = None
+    """The probability of both answers together. It is kept as measured, since only the model could give it again."""
     reason: str | None = None
     reply: str | None = None
     parser_reply: str | None = None
