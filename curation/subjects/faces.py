@@ -12,7 +12,7 @@ import torch
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import progress
 from privlabel.core.system.files import write_bytes
-from privlabel.models.hardware import choose_device, choose_dtype
+from privlabel.models.hardware import choose_device, formats_of
 
 _AGES = (25, 35, 45, 55, 70)
 _GENDERS = ("woman", "man")
@@ -70,7 +70,7 @@ def _load_pipeline(model: str) -> Any:
     device = choose_device("auto")
     try:
         pipeline = AutoPipelineForText2Image.from_pretrained(
-            model, dtype=getattr(torch, choose_dtype("auto", device)), use_safetensors=True
+            model, dtype=getattr(torch, formats_of(device).float_dtype), use_safetensors=True
         )
         pipeline.set_progress_bar_config(disable=True)
         return pipeline.to(device)

@@ -1,5 +1,6 @@
 """Turning an image and a question into a model's input, and answers into tokens."""
 
+import threading
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -28,6 +29,7 @@ class Chat:
         self._reserved = [
             str(mark) for name in ("boi_token", "image_token") if (mark := getattr(processor, name, None))
         ]
+        self._turn = threading.Lock()  # A tokenizer fails if two threads use it at once.
         # The same questions come with every image.
         self.tokens = lru_cache(maxsize=4096)(self._tokens)
         self.spellings = lru_cache(maxsize=8)(self._spellings)
@@ -38,7 +40,9 @@ class Chat:
         options = {"add_special_tokens": self._needs_opening(prompt), "return_tensors": "pt"}
         if image is None:
             return BatchFeature(dict(self.tokenizer(prompt, **options)))
-        return self.processor(text=prompt, images=[self._view.of(image)], **options, **self._view.options)
+        seen = self._view.of(image)
+        with self._turn:
+            return self.processor(text=prompt, images=[seen], **options, **self._view.options)
 
     def prefix(self, image: Image.Image, text: str, system: str | None) -> Any:
         """The tensors up to the end of the image, which all questions share."""
@@ -69,7 +73,8 @@ class Chat:
 
     def _tokens(self, text: str, system: str | None, has_image: bool) -> Tokens:
         prompt = self._render(text, system, has_image=has_image)
-        return tuple(self.tokenizer.encode(prompt, add_special_tokens=self._needs_opening(prompt)))
+        with self._turn:
+            return tuple(self.tokenizer.encode(prompt, add_special_tokens=self._needs_opening(prompt)))
 
     def _needs_opening(self, prompt: str) -> bool:
         return not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))

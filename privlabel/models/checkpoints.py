@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
@@ -15,8 +16,8 @@ from privlabel.core.errors import PrivlabelError, did_you_mean, first_line
 from privlabel.core.messages import log
 from privlabel.models.panels import ENCODERS, PANELS
 
-# Quantising spares the embeddings and the norms.
-BYTES_PER_WEIGHT = {"float32": 4, "bfloat16": 2, "float16": 2, "8bit": 1.2, "4bit": 0.75}
+# Quantising spares the embeddings and the norms. int8 is made from float weights, after loading.
+BYTES_PER_WEIGHT = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 4, "8bit": 1.2, "4bit": 0.75}
 # Safetensors only: other weight formats can run code when they are loaded.
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 _OTHER_EXPORTS = ["onnx/*", "original/*", "consolidated*"]
@@ -32,7 +33,7 @@ class Checkpoint:
 
     @property
     def is_encoder(self) -> bool:
-        return _is_encoder(self.model_type)
+        return is_encoder(self.model_type)
 
     @property
     def reads_text(self) -> bool:
@@ -82,6 +83,16 @@ def download_bytes(name: str) -> int:
             repository, revision=revision, allow_patterns=_FILES, ignore_patterns=_OTHER_EXPORTS, dry_run=True
         )
     return sum(file.file_size or 0 for file in files if file.will_download)
+
+
+def fetch_config(name: str) -> Any:
+    """The model's configuration, whether its weights are here or not."""
+    from transformers import AutoConfig
+
+    checkpoint, (repository, revision) = find_checkpoint(name), _split(name)
+    _require_supported(name, checkpoint.model_type if checkpoint else _probe(name), needs_images=True)
+    with _explained(name):
+        return AutoConfig.from_pretrained(checkpoint.folder if checkpoint else repository, revision=revision)
 
 
 def fetch_files(name: str) -> Path:
@@ -203,7 +214,7 @@ def _model_type(config: Path) -> str:
         raise PrivlabelError(f"{config} is damaged: {first_line(error)}. Fetch the model again.") from error
 
 
-def _is_encoder(model_type: str) -> bool:
+def is_encoder(model_type: str) -> bool:
     from transformers.models.auto import modeling_auto
 
     return model_type not in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and (
@@ -216,7 +227,7 @@ def _require_supported(name: str, model_type: str, *, needs_images: bool) -> Non
     from transformers.models.auto import modeling_auto
 
     if model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or (
-        needs_images and _is_encoder(model_type)
+        needs_images and is_encoder(model_type)
     ):
         return
     if needs_images or model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:

@@ -11,6 +11,7 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Engine
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
 from privlabel.models.families import family_of
+from privlabel.models.formats import Formats
 from privlabel.models.panels import ENCODERS, PANELS
 from privlabel.models.protocol import Backend, Encoder
 
@@ -25,10 +26,10 @@ class ModelOptions(TypedDict, total=False):
     models: Sequence[str] | None
     """(--model ID ...) A Hub id, a folder, a server's model or ocr, in place of a panel that is not named."""
     resolution: int | None
-    """(PIXELS) The longer side: 512 by default for SmolVLM, and 1024 for others. More shows small print."""
+    """(PIXELS) The longer side: by default 512 for SmolVLM, and at most 1024 for others. More shows small print."""
     device: str | None
     dtype: str | None
-    """(float32|bfloat16|float16) By default what suits the device."""
+    """(float32|bfloat16|float16|int8) By default what suits the device: int8 for SmolVLM's scores on an x86 CPU."""
     quantize: str | None
     """(8bit|4bit) Load the weights quantised, with bitsandbytes, to fit a small GPU."""
     server: str | None
@@ -100,12 +101,22 @@ def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
     return list(dict.fromkeys([*(named if options.get("panel") or not given else ()), *given]))
 
 
-def choose_models(options: ModelOptions, text_only: Sequence[str] = (), *, encoders: bool = False) -> Chosen:
-    """Access to all is checked before any is downloaded."""
+def choose_models(
+    options: ModelOptions,
+    text_only: Sequence[str] = (),
+    *,
+    encoders: bool = False,
+    scoring: bool = False,
+    workers: Formats | None = None,
+) -> Chosen:
+    """Access to all is checked before any is downloaded.
+
+    With `scoring`, no reply will be sampled. `workers` is for the devices of a cluster, in place of this machine's.
+    """
     names = model_names(options, encoders=encoders)
     if options.get("server") and not options.get("models"):
         raise PrivlabelError("Name the server's model with --model.")
-    opened = _choose(names, text_only, options)
+    opened = _choose(names, text_only, options, scoring, workers)
     by_model = {opened[name].name: opened[name] for name in names}
     if any(by_model[opened[name].name] != opened[name] for name in names):
         raise PrivlabelError("A panel has one run per model. Label each revision of a model in turn.")
@@ -128,7 +139,11 @@ def _answering(models: Iterable[Model | LocalEncoder]) -> list[Model]:
 
 
 def _choose(
-    seeing: Sequence[str], text_only: Sequence[str], options: ModelOptions
+    seeing: Sequence[str],
+    text_only: Sequence[str],
+    options: ModelOptions,
+    scoring: bool = False,
+    workers: Formats | None = None,
 ) -> Mapping[str, Model | LocalEncoder]:
     if server := options.get("server"):
         from privlabel.models.server import server_models
@@ -140,29 +155,34 @@ def _choose(
         raise PrivlabelError("--concurrency goes with --server.")
 
     from privlabel.models.encoders import input_side
-    from privlabel.models.hardware import check_quantization, choose_device, choose_dtype, require_room
+    from privlabel.models.hardware import check_quantization, choose_device, formats_of, require_room
     from privlabel.models.in_process import load_processor
 
     device = choose_device(options.get("device") or "auto")
-    dtype = choose_dtype(options.get("dtype") or "auto", device)
+    formats = workers or formats_of(device)
+    float_dtype = formats.choose_float(options.get("dtype"))
     if quantize := options.get("quantize"):
         require_choice("quantisation", quantize, QUANTIZATIONS)
         check_quantization()
+        if options.get("dtype") == "int8":
+            raise PrivlabelError("Give either --dtype int8 or --quantize.")
     if device.type != "cpu" and set(seeing) - set(ENCODERS) == set(PANELS["small"]):
         log.info("This machine has a GPU. A larger panel would do better: try --panel paper, or --model.")
     models: dict[str, Model | LocalEncoder] = {}
     for name, checkpoint in fetch_checkpoints(seeing, text_only).items():
         if checkpoint.is_encoder:  # It is small, and knows one size.
-            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint))
+            models[name] = LocalEncoder(checkpoint, str(device), float_dtype, input_side(checkpoint))
             continue
         family = family_of(checkpoint.model_type)
+        tolerates_int8 = scoring and family.tolerates_int8 and not quantize
+        dtype = formats.choose(options.get("dtype"), tolerates_int8=tolerates_int8) if name in seeing else float_dtype
         resolution = family.default_resolution if (asked := options.get("resolution")) is None else asked
         family.check(resolution if name in seeing else family.default_resolution, dtype)
         if name in seeing:
             if not hasattr(processor := load_processor(checkpoint), "tokenizer"):  # That is all that it found.
                 raise PrivlabelError(f"{name} has no processor for images. Save one there with save_pretrained.")
             resolution = family.view(processor, resolution).resolution
-        if not options.get("ray"):  # The workers hold the model then.
+        if not workers:  # The workers hold the model then.
             require_room(checkpoint, str(device), dtype, quantize)
         models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize)
     return models

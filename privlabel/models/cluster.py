@@ -1,5 +1,6 @@
 """Replicas of a model on a Ray cluster. Workers get all that they need from the driver, and write nothing."""
 
+import math
 import os
 import socket
 import tempfile
@@ -16,6 +17,7 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import LocalEncoder, LocalModel
+from privlabel.models.formats import Formats, common_formats
 
 Item = TypeVar("Item")
 
@@ -29,6 +31,7 @@ class Cluster:
     workers: int
     has_gpus: bool
     cpus_each: int
+    formats: Formats
 
 
 @contextmanager
@@ -49,7 +52,46 @@ def join_cluster(address: str, workers: int | None) -> Iterator[Cluster]:
         smallest_node = min(
             int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")
         )
-        yield Cluster(workers, bool(gpus), 1 if gpus else max(1, smallest_node // -(-workers * smallest_node // cpus)))
+        workers_on_it = math.ceil(workers * smallest_node / cpus)
+        cpus_each = 1 if gpus else max(1, smallest_node // workers_on_it)
+        yield Cluster(workers, bool(gpus), cpus_each, _formats_of_the_nodes(has_gpus=bool(gpus)))
+
+
+def _formats_of_the_nodes(*, has_gpus: bool) -> Formats:
+    """The driver's own hardware says nothing about the workers'."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    ask: Any = ray.remote(_formats_here)
+    kind = "GPU" if has_gpus else "CPU"
+    answers = []
+    for node in ray.nodes():
+        if node["Alive"] and node["Resources"].get(kind):
+            on_that_node = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            answers.append(ask.options(num_cpus=0, num_gpus=int(has_gpus), scheduling_strategy=on_that_node).remote())
+    try:
+        return common_formats(ray.get(answers, timeout=_START_SECONDS))
+    except ray.exceptions.RayError as error:
+        raise _failure(error) from None
+
+
+def _formats_here() -> Formats:
+    from privlabel.models.hardware import choose_device, formats_of
+
+    return formats_of(choose_device(_device_here()))
+
+
+def _device_here() -> str:
+    import ray
+
+    return "cuda" if ray.get_gpu_ids() else "cpu"
+
+
+def _failure(error: Exception) -> PrivlabelError:
+    return PrivlabelError(
+        f"A Ray worker keeps failing: {str(error).strip().splitlines()[-1][:200]} Check that every machine "
+        "has this privlabel and enough memory. Finished answers are kept."
+    )
 
 
 def _connect(address: str) -> None:
@@ -106,9 +148,8 @@ class _Replica:
                     stream.write(ray.get(chunk))
         else:
             [checkpoint] = fetch_checkpoints([f"{checkpoint.model}@{checkpoint.revision}"]).values()
-        device = "cuda" if ray.get_gpu_ids() else "cpu"
         with self._stack:  # The copied files can go once they are loaded.
-            self._opened = replace(model, checkpoint=checkpoint, device=device).open()
+            self._opened = replace(model, checkpoint=checkpoint, device=_device_here()).open()
             return make_worker(self._opened.__enter__())
 
 
@@ -153,10 +194,7 @@ def map_on_cluster(
             feed(replica)
             yield key, result
     except ray.exceptions.RayError as error:
-        raise PrivlabelError(
-            f"A Ray worker keeps failing: {str(error).strip().splitlines()[-1][:200]} Check that every machine "
-            "has this privlabel and enough memory. Finished answers are kept."
-        ) from None
+        raise _failure(error) from None
     finally:
         for replica in replicas:
             ray.kill(replica)

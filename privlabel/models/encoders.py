@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.hardware import free_memory, is_lack_of_memory, keep_freed_memory, loading, naming_lack_of_memory
 from privlabel.models.views import fitted, resized
 
@@ -40,9 +42,10 @@ class TransformersEncoder:
             if checkpoint.reads_text:
                 self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)
         self._model = model.to(device).eval()
+        self._lanes = lanes_for(self._model)
 
     def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
-        return self._in_batches(self._views, images)
+        return np.concatenate(in_lanes(partial(self._in_batches, self._views), images, self._lanes))
 
     def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return self._in_batches(self._text_vectors, texts)

@@ -12,8 +12,8 @@ import torch
 
 from privlabel.core.errors import PrivlabelError, first_line, require_choice
 from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.formats import Formats
 
-DTYPES = ("auto", "float32", "bfloat16", "float16")
 # Only CUDA's allocator has an error class for it. These are the words of Apple's GPUs, the CPU and CUDA's libraries.
 _LACK_OF_MEMORY = re.compile("out of memory|Invalid buffer size|can't allocate memory|not enough memory|ALLOC_FAILED")
 
@@ -87,18 +87,14 @@ def loading(checkpoint: Checkpoint) -> Iterator[None]:
         ) from error
 
 
-def choose_dtype(name: str, device: torch.device) -> str:
-    """bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
-    require_choice("dtype", name, DTYPES)
-    if name != "auto":
-        return name
+def formats_of(device: torch.device) -> Formats:
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif device.type == "mps":
-        native = torch.backends.mps.is_macos_or_newer(14, 0)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return "bfloat16" if native else "float32"
+        with torch.cuda.device(device):
+            return Formats(bfloat16=torch.cuda.is_bf16_supported(including_emulation=False))
+    if device.type == "mps":
+        return Formats(bfloat16=torch.backends.mps.is_macos_or_newer(14, 0))
+    has_int8 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+    return Formats(torch.cpu._is_avx512_bf16_supported(), has_int8, torch.cpu._is_amx_tile_supported())
 
 
 def too_large(model: str, device: str, detail: str) -> PrivlabelError:

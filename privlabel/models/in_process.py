@@ -13,8 +13,17 @@ from privlabel.core.errors import first_line
 from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.families import family_of
-from privlabel.models.hardware import free_memory, is_lack_of_memory, keep_freed_memory, loading, naming_lack_of_memory
+from privlabel.models.hardware import (
+    formats_of,
+    free_memory,
+    is_lack_of_memory,
+    keep_freed_memory,
+    loading,
+    naming_lack_of_memory,
+)
+from privlabel.models.int8 import CALIBRATION_QUESTIONS, calibration_picture, use_int8
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
@@ -28,6 +37,7 @@ Result = TypeVar("Result")
 
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.3, torch.bfloat16: 1.0}
 """How far a likely token's log-probability may differ between a fast path and the plain one."""
+INT8_TOLERANCE = 3.0
 _MOST_IMAGES, _MOST_REPLIES = 16, 256
 
 
@@ -35,6 +45,7 @@ class TransformersBackend:
     def __init__(self, model: Any, processor: Any, resolution: int, *, packed: bool = True) -> None:
         family = family_of(model.config.model_type)
         self.resolution = resolution
+        self._model = model
         self._chat = Chat(processor, family, resolution)
         self._plain = PlainEngine(model, self._chat)
         self._engine: PackedEngine | ReusingEngine | PlainEngine = self._plain
@@ -46,7 +57,8 @@ class TransformersBackend:
         # int8 picks its outliers per batch, so it rounds as coarsely as bfloat16 whatever the dtype.
         self._tolerance = TOLERANCES[torch.bfloat16 if getattr(model, "is_quantized", False) else model.dtype]
         self._checked: set[bool] = set()
-        self.batch_size = _images_that_fit(model) if self.is_packed else 1
+        self._lanes = lanes_for(model) if self.is_packed else 1
+        self.batch_size = max(self._lanes, _images_that_fit(model)) if self.is_packed else 1
         self._replies_at_once = _MOST_REPLIES
 
     @property
@@ -62,7 +74,8 @@ class TransformersBackend:
         stems = sorted({tokens[:length] for tokens in spellings for length in range(len(tokens))})
 
         def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Score]]:
-            logits = self._engine.next_logits(batch, questions, stems)
+            shares = in_lanes(lambda share: self._engine.next_logits(share, questions, stems), batch, self._lanes)
+            logits = torch.cat(shares)
             require_finite(logits)
             log_p = logits.log_softmax(dim=-1, dtype=torch.float32)
             paths = [
@@ -86,6 +99,14 @@ class TransformersBackend:
             lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
         )
         return [Reply(self._chat.decode(tokens), tokens[-1] not in self._end_tokens) for tokens in replies]
+
+    def use_int8(self) -> None:
+        """One fixed picture sets the scales, so no vote depends on which of the user's images came first."""
+        picture = calibration_picture()
+        # The fast path is checked on the way, in float. Later, rounding would hide a fault.
+        use_int8(self._model, lambda: self.score([picture], CALIBRATION_QUESTIONS, Choices(("yes",), ("no",))))
+        self._tolerance = INT8_TOLERANCE
+        free_memory()
 
     def _within_memory(
         self, run: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], size: int
@@ -127,7 +148,7 @@ class TransformersBackend:
                 "every question: up to %d times the work.",
                 *(self._name, problem, len(questions)),
             )
-            self._engine, self.batch_size = self._plain, 1
+            self._engine, self.batch_size, self._lanes = self._plain, 1, 1
         elif has_image and not self.is_packed:
             prompts = [self._chat.own_tokens(text, None, has_image=True) for text in questions]
             tokens = sum(map(len, prompts))
@@ -138,12 +159,12 @@ class TransformersBackend:
 
     def close(self) -> None:
         """Free the weights now, since two models may not fit in memory together."""
-        del self._engine, self._plain
+        del self._model, self._engine, self._plain
         free_memory()
 
 
 def _images_that_fit(model: Any) -> int:
-    """A first guess, which running out of memory corrects. On a CPU, one image already fills the cores."""
+    """A first guess, which running out of memory corrects."""
     if model.device.type != "cuda":
         return 1
     config = model.config.get_text_config()
@@ -191,10 +212,10 @@ def _outside_the_decoder(model_class: Any, checkpoint: Checkpoint) -> list[str]:
 def open_backend(
     checkpoint: Checkpoint, device: str, dtype: str, resolution: int, quantize: str | None
 ) -> Iterator[TransformersBackend]:
-    with (
-        naming_lack_of_memory(checkpoint, device),
-        closing(
-            TransformersBackend(*load_model(checkpoint, torch.device(device), dtype, quantize), resolution)
-        ) as backend,
-    ):
-        yield backend
+    place = torch.device(device)
+    with naming_lack_of_memory(checkpoint, device):
+        floats = formats_of(place).float_dtype if dtype == "int8" else dtype
+        with closing(TransformersBackend(*load_model(checkpoint, place, floats, quantize), resolution)) as backend:
+            if dtype == "int8":
+                backend.use_int8()
+            yield backend

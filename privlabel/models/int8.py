@@ -10,13 +10,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
+from PIL import Image
 from scipy.linalg import hadamard
+from skimage.data import astronaut
 from torch import nn
 
+CALIBRATION_QUESTIONS = [
+    f"{question} Answer yes or no."
+    for question in (
+        "Is there a person in this image whose hair can be seen?",
+        "Is an address written in this image?",
+        "Does this image show any kind of document, such as a letter?",
+        "Does this image show someone at work, for example in a uniform?",
+        "Is a dog partly visible?",
+        "Was this photo taken indoors?",
+    )
+]
 _BLOCK = 16
 _ROTATION = torch.tensor(hadamard(_BLOCK) / _BLOCK**0.5, dtype=torch.float32)
 # Without VNNI, a CPU adds two products in 16 bits. Weights of 7 bits cannot overflow that.
 _WEIGHT_LEVELS, _INPUT_LEVELS, _ZERO = 63, 127, 128
+
+
+def calibration_picture() -> Image.Image:
+    """NASA's portrait of an astronaut, which scikit-image carries."""
+    return Image.fromarray(astronaut())
 
 
 def _rotated(rows: torch.Tensor) -> torch.Tensor:

@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
 
-OCR = "ocr"
 RESOLUTION = 4096
 """Text is found in a smaller copy, and read from one of this size."""
 _LEAST_CONFIDENCE = 0.3

@@ -30,7 +30,7 @@ TIMEOUT_SECONDS = 300.0
 _KEPT = "Finished answers are kept, and the same command resumes."
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}
 # Each server ignores or refuses the others' way to turn thinking off. Of each group, the first that it takes is sent.
-_NO_THINKING = (
+_NO_THINKING: Sequence[Sequence[Mapping[str, Any]]] = (
     ({"chat_template_kwargs": {"enable_thinking": False}},),  # vLLM, SGLang, llama.cpp
     ({"reasoning_effort": "none"}, {"reasoning_effort": "minimal"}),  # OpenAI, Ollama
 )

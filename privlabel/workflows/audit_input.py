@@ -27,6 +27,7 @@ from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import is_about_privacy, vispr_taxonomy
 from privlabel.core.wording import some
+from privlabel.evaluation.raters.planning import LabelOptions
 from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.image_collections import Collection
 from privlabel.importing.label_files import LabelFile, UnknownClassError
@@ -36,7 +37,6 @@ from privlabel.importing.labels.statements import NotLabelsError
 from privlabel.importing.vote_files import Votes, read_votes
 from privlabel.workflows.image_input import gather_images, inspect_images
 from privlabel.workflows.importing import ColumnRoles, read_context
-from privlabel.workflows.run_settings import LabelOptions
 
 
 class AuditOptions(LabelOptions, total=False):
@@ -56,6 +56,8 @@ class AuditInput:
     """The whole folder."""
     inspections: Iterator[Inspection]
     """Of the chosen images only."""
+    most_images: int
+    """How many are chosen, if all can be read."""
     labels: list[LabelFile]
     votes: Votes | None
 
@@ -95,7 +97,8 @@ def read_audit_input(
     selected = images if split is None else _images_of_split(images, split, files, study)
     positions = chosen.select(attributes)
     inspections = inspect_images(selected, context.files, options.get("limit"))
-    return AuditInput(chosen, positions, images, inspections, files, imported)
+    most_images = len(selected.paths[: options.get("limit")])
+    return AuditInput(chosen, positions, images, inspections, most_images, files, imported)
 
 
 def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) -> None:

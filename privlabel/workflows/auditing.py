@@ -1,6 +1,5 @@
 """The main job: import, label, evaluate and report."""
 
-import math
 import os
 import time
 from collections.abc import Sequence
@@ -19,14 +18,14 @@ from privlabel.core.study.files import load_files
 from privlabel.core.study.runs import set_panel
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
+from privlabel.evaluation.raters.labelling import label_runs
+from privlabel.evaluation.raters.planning import Plan, planned_runs
 from privlabel.importing.arrays import Data
 from privlabel.workflows.audit_input import AuditOptions, read_audit_input
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.image_input import store_images
 from privlabel.workflows.importing import store_labels, store_votes, warn_of_unmatched_keys
-from privlabel.workflows.labelling import label_runs
 from privlabel.workflows.reporting import write_report
-from privlabel.workflows.run_settings import Plan, planned_runs
 from privlabel.workflows.summary import Summary
 
 
@@ -56,9 +55,7 @@ def audit(
             pass  # Refuse a busy study now, before any model is downloaded.
     given = read_audit_input(folder, study, Path(study).expanduser() / STUDY_IMAGES_FOLDER, options, votes)
     split = options.get("split")
-    planning = (
-        nullcontext(Plan([], [], math.inf)) if given.votes and options.get("models") == [] else planned_runs(options)
-    )
+    planning = nullcontext(Plan()) if given.votes and options.get("models") == [] else planned_runs(options)
     with planning as plan, labelling_lock(study), open_study(study, create=True) as opened:
         started = time.monotonic()
         locations = set(store_images(opened, given.images, given.inspections))

@@ -1,13 +1,12 @@
 """Label and vote files over time: edited, corrected and imported again."""
 
-import math
 import shutil
 
 import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.workflows.run_settings import Plan
+from privlabel.evaluation.raters.planning import Plan
 from tests.helpers import cells, make_images
 
 NAMES = [f"{n}.png" for n in range(6)]
@@ -35,7 +34,7 @@ def folder(tmp_path):
 def audit(folder, study, monkeypatch):
     """All of an audit but the models and the report."""
     monkeypatch.setattr("privlabel.workflows.auditing.write_report", lambda **_: None)
-    monkeypatch.setattr("privlabel.workflows.run_settings.plan_runs", lambda _: Plan([], [], math.inf))
+    monkeypatch.setattr("privlabel.evaluation.raters.planning.plan_runs", lambda _: Plan())
     return lambda place=folder, **options: privlabel.audit(place, study=study, **options)
 
 

@@ -6,6 +6,7 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.study.database import labelling_lock
+from privlabel.evaluation.raters import named
 from privlabel.models.in_process import TransformersBackend
 from tests.helpers import cells, dump, invoke, make_images, picture
 
@@ -189,6 +190,34 @@ def test_a_dry_run_counts_what_is_left_and_stores_nothing(audit, photos, study, 
     assert "3 questions left, 0.0 GB to download" in str(estimate)
     assert estimate.table.loc[0, "seconds"] > 0
     assert dump(study) == before
+
+
+def test_a_dry_run_reads_only_the_first_images_and_loads_no_weights(photos, study, tiny_model, monkeypatch):
+    monkeypatch.setattr("privlabel.workflows.estimating._READING_SECONDS", 0)
+    monkeypatch.setattr("privlabel.models.in_process.load_model", None)
+    (photos / "trip" / "c.jpg").write_text("Only reading it would show that it is no image.")
+    here = privlabel.estimate(photos, study=study, models=[tiny_model], attributes=TWO)
+    monkeypatch.setattr("privlabel.evaluation.raters.costs.download_bytes", lambda _: 2e9)
+    absent = privlabel.estimate(photos, study=study, models=[tiny_model], attributes=TWO)
+    assert [one.table["questions"].tolist() for one in (here, absent)] == [[6], [6]]
+    assert absent.table.loc[0, "seconds"] > 0
+    assert "in all, after 2.0 GB of downloads" in str(absent)
+
+
+def test_a_module_beside_ocr_is_a_rater(photos, study, tmp_path, monkeypatch):
+    (tmp_path / "dark.py").write_text(
+        "from privlabel.core.ratings.run_settings import Called\n"
+        "from privlabel.core.study.votes import Vote\n"
+        "TELLS, RESOLUTION = 'gender', 64\n"
+        "settings = lambda: Called('dark 1')\n"
+        "question = lambda attribute: 'dark' if attribute.id == 'a4_gender' else None\n"
+        "load = lambda: lambda image, questions: [Vote(1, 0.75)]\n"
+    )
+    monkeypatch.setattr(named, "__path__", [*named.__path__, str(tmp_path)])
+    monkeypatch.setattr("privlabel.evaluation.raters.planning.NAMES", [*named.NAMES, "dark"])
+    privlabel.import_images(photos, study=study)
+    assert privlabel.label(study=study, models=["dark"]).panel == ["dark"]
+    assert privlabel.export("votes", study=study)["p_present"].tolist() == [0.75] * 3
 
 
 @pytest.mark.slow

@@ -7,8 +7,8 @@ import pytest
 
 import privlabel
 from privlabel.evaluation.raters import schedule, voting
+from privlabel.evaluation.raters.planning import budget_seconds
 from privlabel.workflows import auditing
-from privlabel.workflows.run_settings import budget_seconds
 from tests.helpers import make_images
 
 NAMES = [f"{n:02}.png" for n in range(40)]

@@ -157,10 +157,12 @@ def load_boxes(study: Study, runs: Sequence[Run], content: int) -> dict[str, lis
     return {name: json.loads(box) for run in runs for name, box in study.db.execute(query, (run.id, content))}
 
 
-def asked_wordings(study: Study, run: Run, sha256: str) -> set[str]:
+def count_votes(study: Study, run: Run, wordings: Collection[str]) -> dict[str, int]:
+    """By content hash, on how many of these wordings the run has voted."""
     rows = study.db.execute(
-        """SELECT text FROM votes JOIN questions ON questions.id = question
-           WHERE run = ? AND content = (SELECT id FROM contents WHERE sha256 = ?)""",
-        (run.id, sha256),
+        """SELECT (SELECT sha256 FROM contents WHERE id = content), count(*) FROM votes
+           WHERE run = ? AND +question IN (SELECT id FROM questions WHERE text IN (SELECT value FROM json_each(?)))
+           GROUP BY content""",
+        (run.id, json.dumps(list(wordings))),
     )
-    return {text for (text,) in rows}
+    return dict(rows)

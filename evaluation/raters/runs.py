@@ -1,13 +1,15 @@
 """Which run of a study some work belongs to."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.ratings.run_settings import Embedded, Sampled, Voting
+from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.study.database import Study
 from privlabel.core.study.runs import add_run, load_runs, runs_with
 from privlabel.core.study.votes import copy_replies, copy_votes, load_questions, set_questions
-from privlabel.workflows.run_settings import run_name, with_parser
+from privlabel.models.choosing import Model
+from privlabel.models.panels import short_name
 
 
 def encoder_run(study: Study, model: str, settings: Embedded) -> Run:
@@ -50,3 +52,27 @@ def _same_replies(run: Run, settings: Voting) -> bool:
     if not (isinstance(run.settings, Sampled) and isinstance(settings, Sampled)):
         return False
     return with_parser(run.settings, "self", None) == with_parser(settings, "self", None)
+
+
+def with_parser(settings: Sampled, parser: str, other_model: Model | None) -> Sampled:
+    if other_model:
+        return replace(settings, parser=other_model.name, parser_revision=other_model.engine.revision or "")
+    return replace(settings, parser="rules" if parser == "rules" else "self", parser_revision=None)
+
+
+def run_name(model: str, settings: Voting | Embedded) -> str:
+    """Such as 'SmolVLM-256M-Instruct:question' or 'SmolVLM-256M-Instruct:sampled+rules+1024px'."""
+    if isinstance(settings, Embedded):
+        return f"{short_name(model)}:embeddings"
+    if isinstance(settings, Scored):
+        tags = [settings.prompt, "calibrated" if settings.calibrate else ""]
+    else:
+        parser = "" if settings.parser == "self" else short_name(settings.parser)
+        tags = ["sampled", parser, f"seed{settings.seed}" if settings.seed else ""]
+    engine = settings.engine
+    tags += [
+        engine.quantize or "",
+        "server" if engine.server else "",
+        f"{engine.resolution}px" * (engine.resolution != 512),
+    ]
+    return f"{short_name(model)}:{'+'.join(filter(None, tags))}"

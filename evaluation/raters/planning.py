@@ -1,4 +1,4 @@
-"""From a user's options to the settings that identify a run."""
+"""From a user's options to the raters that they ask for."""
 
 import math
 import re
@@ -10,15 +10,15 @@ from typing import Any
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings.run_settings import Embedded, Read, Sampled, Scored, Voting
+from privlabel.core.ratings.run_settings import Sampled, Scored, Voting
 from privlabel.core.study.runs import free_name
 from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import Function
+from privlabel.evaluation.raters.named import NAMES, method_of
+from privlabel.evaluation.raters.runs import with_parser
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
-from privlabel.models.ocr import OCR, ocr_engine
-from privlabel.models.panels import short_name
 
 BUILT_IN_PARSERS = ("self", "rules")
 
@@ -60,13 +60,15 @@ class VotingPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    encoders: list[LocalEncoder]
-    voters: list[VotingPlan]
-    budget: float
+    """The raters that some options ask for, before they have runs in a study."""
+
+    encoders: Sequence[LocalEncoder] = ()
+    voters: Sequence[VotingPlan] = ()
+    named: Sequence[str] = ()
+    functions: Mapping[str, Function] = field(default_factory=dict)
+    budget: float = math.inf
     """In seconds."""
     cluster: Cluster | None = None
-    functions: Mapping[str, Function] = field(default_factory=dict)
-    reading: Read | None = None
 
 
 @contextmanager
@@ -80,27 +82,34 @@ def planned_runs(options: LabelOptions) -> Iterator[Plan]:
     if options.get("server") or options.get("device"):
         raise PrivlabelError("Ray's workers run the models, each on its own device. Leave out --server and --device.")
     with join_cluster(address, options.get("workers")) as cluster:
-        # The driver's own hardware says nothing about the workers'.
-        dtype = options.get("dtype") or ("bfloat16" if cluster.has_gpus else "float32")
-        yield replace(plan_runs(options | {"dtype": dtype}), cluster=cluster)
+        yield plan_runs(options, cluster)
 
 
-def plan_runs(options: LabelOptions) -> Plan:
+def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
     """Check the options and the access to every model, and download what is missing."""
     _check(options)
-    budget, parser = budget_seconds(options.get("budget")), options.get("parser") or "self"
-    functions, models = functions_of(options), _listed(options.get("models"))
-    reading = Read(ocr_engine()) if OCR in models else None
-    if functions or reading:
-        options = options | {"models": [model for model in models if not callable(model) and model != OCR]}
+    models = _listed(options.get("models"))
+    named = [name for name in NAMES if name in models]
+    for name in named:
+        method_of(name).settings()  # A missing extra is named before anything is downloaded.
+    plan = Plan((), (), named, functions_of(options), budget_seconds(options.get("budget")), cluster)
+    if plan.functions or named:
+        options = options | {"models": [model for model in models if not callable(model) and model not in named]}
         if not (options["models"] or options.get("panel")):
-            return Plan([], [], budget, functions=functions, reading=reading)
-    chosen = choose_models(options, [] if parser in BUILT_IN_PARSERS else [parser], encoders=True)
+            return plan
+    parser = options.get("parser") or "self"
+    chosen = choose_models(
+        options,
+        [] if parser in BUILT_IN_PARSERS else [parser],
+        encoders=True,
+        scoring=not options.get("preset"),
+        workers=cluster.formats if cluster else None,
+    )
     voters = []
     for model in chosen.seeing:
         other = next((one for one in chosen.text_only if one.name != model.name), None)
         voters.append(VotingPlan(model, _settings(model, other, options), other))
-    return Plan(chosen.encoders, voters, budget, functions=functions, reading=reading)
+    return replace(plan, encoders=chosen.encoders, voters=voters)
 
 
 def functions_of(options: LabelOptions) -> dict[str, Function]:
@@ -161,27 +170,3 @@ def _settings(model: Model, other_parser: Model | None, options: LabelOptions) -
         "The server gives no log-probabilities, so replies are sampled and read by rules. There will be no ROC AUC."
     )
     return Sampled(model.engine, prompt, 0, "rules", calibrate=False)
-
-
-def with_parser(settings: Sampled, parser: str, other_model: Model | None) -> Sampled:
-    if other_model:
-        return replace(settings, parser=other_model.name, parser_revision=other_model.engine.revision or "")
-    return replace(settings, parser="rules" if parser == "rules" else "self", parser_revision=None)
-
-
-def run_name(model: str, settings: Voting | Embedded) -> str:
-    """Such as 'SmolVLM-256M-Instruct:question' or 'SmolVLM-256M-Instruct:sampled+rules+1024px'."""
-    if isinstance(settings, Embedded):
-        return f"{short_name(model)}:embeddings"
-    if isinstance(settings, Scored):
-        tags = [settings.prompt, "calibrated" if settings.calibrate else ""]
-    else:
-        parser = "" if settings.parser == "self" else short_name(settings.parser)
-        tags = ["sampled", parser, f"seed{settings.seed}" if settings.seed else ""]
-    engine = settings.engine
-    tags += [
-        engine.quantize or "",
-        "server" if engine.server else "",
-        f"{engine.resolution}px" * (engine.resolution != 512),
-    ]
-    return f"{short_name(model)}:{'+'.join(filter(None, tags))}"

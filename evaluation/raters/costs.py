@@ -1,0 +1,189 @@
+"""What each rater would cost, found within seconds. No weights are loaded, and nothing is downloaded or stored."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.loader import UnreadableImageError, load_image
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.ratings.run_settings import Embedded, RunSettings
+from privlabel.core.study.database import Study
+from privlabel.core.study.embeddings import embedded_contents
+from privlabel.core.study.files import load_files
+from privlabel.core.study.runs import runs_with
+from privlabel.core.study.votes import count_votes
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.named import NAMES, method_of
+from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, LabelOptions, VotingPlan, functions_of, plan_runs
+from privlabel.evaluation.scoring.captions import texts_to_embed
+from privlabel.evaluation.voters import make_voter
+from privlabel.models import arithmetic
+from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch_config, is_encoder
+from privlabel.models.choosing import LocalEncoder, Weights, model_names
+from privlabel.models.families import family_of
+from privlabel.models.hardware import choose_device, formats_of
+
+# Python, torch and the activations, as measured beside the small panel's weights.
+_OTHER_BYTES = 2e9
+_SAMPLING_FACTOR = 2.4
+"""How much longer sampling and parsing take than reading the same prompts, as measured with SmolVLM."""
+_IMAGES_OF_CHECKS = 3
+_TRIAL_QUESTIONS = 8
+_ENCODER_SIDE = 224
+
+
+class Cost(NamedTuple):
+    model: str
+    questions: int = 0
+    embeddings: int = 0
+    download_gb: float = 0
+    memory_gb: float | None = None
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    study: Study | None
+    files: Sequence[ImageFile]
+    """One of each content."""
+    unread: int
+    """How many more there are. They count as new."""
+    taxonomy: Taxonomy
+    attributes: Sequence[Attribute]
+
+    def questions_left(self, model: str, settings: RunSettings | None, wordings: Sequence[str]) -> Counter[int]:
+        """How many images lack each number of votes."""
+        voted: Counter[str] = Counter()
+        if self.study and settings:
+            for run in runs_with(self.study, model, settings):
+                voted |= Counter(count_votes(self.study, run, wordings))
+        asked = len(set(wordings))
+        lacking = Counter(asked - voted[file.sha256] for file in self.files) + Counter({asked: self.unread})
+        del lacking[0]
+        return lacking
+
+    def images_left(self, encoder: LocalEncoder) -> int:
+        done: set[str] = set()
+        if self.study:
+            for run in runs_with(self.study, encoder.name, Embedded(encoder.engine)):
+                embedded = embedded_contents(self.study, run)
+                done |= {file.found.sha256 for file in load_files(self.study) if file.content in embedded}
+        return self.unread + sum(file.sha256 not in done for file in self.files)
+
+    def first_image(self, resolution: int) -> Image.Image:
+        try:
+            return load_image(self.files[0], resolution)
+        except UnreadableImageError as error:
+            raise PrivlabelError(f"An image cannot be read: {error}. Import its folder again.") from None
+
+
+def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
+    if functions_of(options):
+        raise PrivlabelError("The time of a function cannot be estimated. Leave it out of `models`.")
+    parser = options.get("parser")
+    if parser and parser not in BUILT_IN_PARSERS and not options.get("server") and (size := download_bytes(parser)):
+        yield Cost(parser, download_gb=size / 1e9)
+        options = options | {"parser": "self"}  # To plan with the other would download it.
+    for name in model_names(options, encoders=True):
+        log.info("Estimating %s.", name)
+        if name in NAMES:
+            yield _of_named(job, name)
+        elif size := 0 if options.get("server") else download_bytes(name):
+            yield _of_absent(job, name, size, options)
+        else:
+            plan = plan_runs(options | {"models": [name], "panel": None})
+            for encoder in plan.encoders:
+                cost = _of_encoder(
+                    job, name, job.images_left(encoder), encoder.resolution, encoder.device, encoder.dtype
+                )
+                yield cost._replace(model=encoder.name, memory_gb=_memory_gb(encoder))
+            yield from (_of_voter(job, name, voter, options) for voter in plan.voters)
+
+
+def _memory_gb(model: Weights) -> float:
+    return (model.checkpoint.weight_bytes(model.dtype, model.quantize) + _OTHER_BYTES) / 1e9
+
+
+def _wordings(job: Job, options: LabelOptions) -> list[str]:
+    prompt = PROMPTS[options.get("preset") or options.get("prompt") or "question"]
+    return [prompt.wording(attribute) for attribute in job.attributes]
+
+
+def _total(lacking: Counter[int]) -> int:
+    return sum(questions * images for questions, images in lacking.items())
+
+
+def _of_absent(job: Job, name: str, size: int, options: LabelOptions) -> Cost:
+    model_type, device = fetch_config(name).model_type, choose_device(options.get("device") or "auto")
+    if is_encoder(model_type):
+        dtype = formats_of(device).choose_float(options.get("dtype"))
+        cost = _of_encoder(job, name, len(job.files) + job.unread, _ENCODER_SIDE, str(device), dtype)
+    else:
+        family = family_of(model_type)
+        tolerates_int8 = family.tolerates_int8 and not (options.get("preset") or options.get("quantize"))
+        dtype = formats_of(device).choose(options.get("dtype"), tolerates_int8=tolerates_int8)
+        lacking = job.questions_left(name, None, _wordings(job, options))
+        resolution = options.get("resolution") or family.default_resolution
+        cost = _of_vlm(job, name, lacking, resolution, str(device), dtype, options)
+    weights = (
+        size / 2 * BYTES_PER_WEIGHT[options.get("quantize") or dtype]
+    )  # Published ones nearly always take 2 bytes.
+    return cost._replace(download_gb=size / 1e9, memory_gb=(weights + _OTHER_BYTES) / 1e9)
+
+
+def _of_encoder(job: Job, name: str, images: int, resolution: int, device: str, dtype: str) -> Cost:
+    config = fetch_config(name)
+    operations = images * arithmetic.image_operations(config, resolution)
+    if images == len(job.files) + job.unread:
+        operations += len(texts_to_embed(job.taxonomy)) * arithmetic.caption_operations(config)
+    return Cost(name, embeddings=images, seconds=operations / arithmetic.operations_per_second(device, dtype))
+
+
+def _of_vlm(
+    job: Job, name: str, lacking: Counter[int], resolution: int, device: str, dtype: str, options: LabelOptions
+) -> Cost:
+    config, wordings = fetch_config(name), _wordings(job, options)
+    seeing = arithmetic.image_operations(config, resolution)
+    operations = _IMAGES_OF_CHECKS * seeing if lacking else 0
+    for questions, images in lacking.items():
+        each = seeing + arithmetic.answer_operations(config, resolution, wordings[:questions])
+        operations += images * each * (_SAMPLING_FACTOR if options.get("preset") else 1)
+    return Cost(name, _total(lacking), seconds=operations / arithmetic.operations_per_second(device, dtype))
+
+
+def _of_voter(job: Job, name: str, plan: VotingPlan, options: LabelOptions) -> Cost:
+    model, wordings = plan.model, _wordings(job, options)
+    lacking = job.questions_left(model.name, plan.settings, wordings)
+    if isinstance(model, Weights):
+        cost = _of_vlm(job, name, lacking, model.resolution, model.device, model.dtype, options)
+        return cost._replace(model=model.name, memory_gb=_memory_gb(model))
+    if not lacking:
+        return Cost(name)
+    with model.open() as backend:  # Only a trial shows a server's speed. Its first answer includes the image's time.
+        voter, trial = make_voter(backend, plan.settings), {"": job.first_image(backend.resolution)}
+        first = _seconds(voter, trial, wordings[:1])
+        others = wordings[1 : 1 + _TRIAL_QUESTIONS]
+        each_other = _seconds(voter, trial, others) / len(others) if others else 0
+    return Cost(name, _total(lacking), seconds=lacking.total() * (first - each_other) + _total(lacking) * each_other)
+
+
+def _of_named(job: Job, name: str) -> Cost:
+    method = method_of(name)
+    questions = list(filter(None, map(method.question, job.attributes)))
+    if not (lacking := job.questions_left(name, method.settings(), questions)):
+        return Cost(name)
+    each = _seconds(method.load(), job.first_image(method.RESOLUTION), questions)
+    return Cost(name, _total(lacking), seconds=each * lacking.total())
+
+
+def _seconds(function: Callable[..., object], *arguments: Any) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
