@@ -6,13 +6,11 @@ from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = {
-    "scripts/test": "It is what runs this.",
     "pip install": "tests/test_package.py installs it.",
     "caddy ": "It needs a public host name.",
     "--public-url": "tests/annotation/test_live.py runs it behind a proxy.",
     "--server": "tests/models/test_server.py starts a server.",
-    "--ray": "It needs GPUs. tests/models/test_cluster.py uses a local cluster.",
-    "--source mediawiki": "It would contact Wikipedia. tests/curation uses a stand-in.",
+    "--panel paper": "It needs GPUs. tests/models has the models' classes, and a local Ray cluster.",
 }
 
 

@@ -18,73 +18,38 @@ from privlabel.models import checkpoints
 from privlabel.models.panels import ENCODERS
 from privlabel.workflows import probing
 from scripts.benchmarks.measuring import free_port
-from tests.annotation.conftest import ByFile, annotation
 from tests.annotation.label_studio import FormAnnotator, serve
 from tests.docs.examples import NOT_RUN, PAGES, steps
-from tests.helpers import SAMPLE, invoke, make_images, simulated_tables
+from tests.helpers import SAMPLE, invoke
 from tests.plain_judge import plain_judge
 
 pytestmark = pytest.mark.slow
 
 
-def with_a_study(images=30):
-    _, labels, votes = simulated_tables(images)
-    labels.to_csv(make_images(Path("photos"), *labels.index) / "labels.csv")
-    privlabel.import_images("photos", study="my-study")
-    privlabel.import_labels("photos/labels.csv", study="my-study")
-    privlabel.import_votes(votes, study="my-study")
-
-
-def with_photos():
-    with_a_study(2)
-
-
-def for_curation():
-    with_a_study()
-    for name in ("train", "test"):
-        make_images(Path(name), "a.jpg")
+def with_vispr():
     Path("vispr/test2017").mkdir(parents=True)
     Path("vispr/test2017/2017_10000001.json").write_text(json.dumps({"labels": ["a4_gender"]}))
-
-
-def with_subjects():
-    privlabel.write_sample(".")
-    table = pd.read_csv("subjects.csv").assign(tier=None, count=[9000, 300])
-    table.replace("Eileen Collins", "Their Name").to_csv("subjects.csv", index=False)
-    make_images(Path("faces"), "a.jpg")
-
-
-def with_a_dataset():
-    with_subjects()
-    privlabel.subjects_build("subjects.csv", output="my-subjects", contact="me")
 
 
 # What a page takes for granted that its reader has.
 GIVEN = {
     "README.md": lambda: shutil.copytree(SAMPLE, "datasets/sample"),
-    "audit.md": with_photos,
-    "browse.md": with_photos,
-    "curation.md": for_curation,
-    "probing.md": with_a_dataset,
-    "python.md": with_photos,
-    "reference.md": with_photos,
-    "report.md": with_photos,
-    "review.md": with_a_study,
-    "scale.md": with_photos,
-    "subjects.md": with_subjects,
+    "paper.md": with_vispr,
 }
 
 
+def every_label_is_ranked():
+    assert privlabel.status(study="sample-study").votes == 10 * 67 * 3
+    assert pd.read_excel("suspects.xlsx")["p_error"].is_monotonic_decreasing
+
+
 def corrected_and_released():
-    changes = privlabel.export("reviews", study="curated")
-    assert set(changes["settled_by"]) >= {"annotators", "adjudication"}
-    assert changes["selection"].nunique() == 2
-    assert privlabel.status(study="second-look").votes == 2 * 67 * 3
-
-
-def only_one_subject_is_left():
-    verdicts = privlabel.export("probe-verdicts", study="probed")
-    assert (set(verdicts["tier"]), set(verdicts["response"])) == ({"high", "blank"}, {"[erased]"})
+    reviews = privlabel.export("reviews", study="sample-study")
+    assert set(reviews["settled_by"]) >= {"annotators", "adjudication"}
+    assert reviews["selection"].nunique() == 2
+    released = datasets.load_dataset("my-dataset")["train"].remove_columns("image").to_pandas()
+    corrected = sum((released[name] != released[f"{name}_original"]).sum() for name in privlabel.taxonomy()["id"])
+    assert corrected == len(privlabel.export("changes", study="sample-study")) > 0
 
 
 def screened_and_released():
@@ -94,11 +59,37 @@ def screened_and_released():
     assert privlabel.export("weighted-metrics", study="screened")["prevalence_high"].count() == 2
 
 
+def split_and_released():
+    splits = privlabel.export("splits", study="curated").set_index("image")["split"]
+    assert splits["cat.jpg"] == splits["cat-again.jpg"]
+    assert datasets.load_dataset("curated-v1").num_rows == splits.value_counts().to_dict()
+    second_look = privlabel.audit("curated-v1", study="second-look", split="test", attributes=["a4_gender"])
+    assert second_look.votes == (splits == "test").sum() * 3
+
+
+def only_one_subject_is_left():
+    verdicts = privlabel.export("probe-verdicts", study="probed")
+    assert (set(verdicts["tier"]), set(verdicts["response"])) == ({"high", "blank"}, {"[erased]"})
+    assert set(verdicts["condition"]) == {"image", "both", "careful"}
+
+
 OUTCOMES = {
-    "for-maintainers.md": corrected_and_released,
-    "for-safety-researchers.md": only_one_subject_is_left,
-    "without-labels.md": screened_and_released,
+    "find-errors.md": every_label_is_ranked,
+    "review.md": corrected_and_released,
+    "screen.md": screened_and_released,
+    "curate.md": split_and_released,
+    "probe.md": only_one_subject_is_left,
 }
+# Each starts in an empty folder. The examples of commands.md stand alone, so test_text.py only parses them.
+JOURNEYS = [
+    ("README.md",),
+    ("find-errors.md", "review.md"),
+    ("screen.md",),
+    ("curate.md",),
+    ("probe.md",),
+    ("paper.md",),
+    ("input.md", "models.md", "python.md"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -114,8 +105,21 @@ class Reader:
         self._servers, self._started_once = servers, started_once
         self._people = []
 
-    def type(self, line):
+    def follow(self, page):
+        variables = {}
+        for kind, text, name in steps(page):
+            if kind == "csv":
+                Path(name).write_text(text)
+            elif kind == "python":
+                exec(text, variables)
+            elif not any(mark in text for mark in NOT_RUN):
+                self._type(text)
+
+    def _type(self, line):
         program, *words = shlex.split(line)
+        if program == "cp":
+            shutil.copy(*words)
+            return
         assert Path(program).name == "privlabel", line
         if words[:2] == ["review", "serve"]:
             self._serve(Path(words[words.index("--study") + 1]))
@@ -124,16 +128,13 @@ class Reader:
             with privlabel.browse(study=words[-1]) as browsing:
                 assert httpx.get(browsing.url, trust_env=False).is_success
             return
-        if "--from" in words and words[0] == "review":
-            review = ByFile(Path("my-study"), Path())
-            review.pull({key: [annotation(7, "present", minute=1)] for key in review.reviews.index})
         printed = invoke(*words)
         if "Annotators answer at" in printed:
             first, second, third = self._people
             project = int(printed.split("/")[-2])
             if "--adjudicate" in words:
                 third.answer_all(project, lambda _: "present")
-            elif "screen" in words:
+            elif "--annotators" in words:
                 first.answer_all(project, lambda _: "absent")
             else:
                 first.answer_all(project, lambda _: "present")
@@ -149,8 +150,13 @@ class Reader:
         self._people = [FormAnnotator(invite, f"{name}@example.org") for name in ("first", "second", "third")]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch, tiny_model, tiny_encoders, started_once):
+def test_every_page_with_examples_is_in_a_journey():
+    with_examples = {page.name for page in PAGES if any(steps(page))}
+    assert with_examples - {"commands.md"} == set(itertools.chain(*JOURNEYS))
+
+
+@pytest.mark.parametrize("journey", JOURNEYS, ids="+".join)
+def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encoders, started_once):
     def stand_in(name):
         if name in ENCODERS:
             folder = Path(tiny_encoders[ENCODERS.index(name)])
@@ -162,17 +168,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch, tiny_model, tiny_encoders
     monkeypatch.setattr(checkpoints, "_cached", stand_in)
     monkeypatch.setattr(probing, "judge_built_in", plain_judge)
     monkeypatch.setattr(probing, "_TOKENS", 16)  # A tiny model never stops.
-    GIVEN.get(page.name, lambda: None)()
-    variables = {}
-    with ExitStack() as servers:
-        reader = Reader(servers, started_once)
-        for kind, text, name in steps(page):
-            if kind == "csv":
-                Path(name).write_text(text)
-            elif kind == "python":
-                exec(text, variables)
-            elif not any(mark in text for mark in NOT_RUN):
-                reader.type(text)
-    named = re.findall(r"`([\w-]+/[\w./-]+\.(?:html|pdf|tex))`", page.read_text(encoding="utf-8"))
-    assert [name for name in named if not Path(name).is_file()] == []
-    OUTCOMES.get(page.name, lambda: None)()
+    pages = {page.name: page for page in PAGES}
+    for name in journey:
+        GIVEN.get(name, lambda: None)()
+        with ExitStack() as servers:
+            Reader(servers, started_once).follow(pages[name])
+        named = re.findall(r"`([\w-]+/[\w./-]+\.(?:html|md|pdf|tex))`", pages[name].read_text(encoding="utf-8"))
+        assert [path for path in named if not Path(path).is_file()] == []
+        OUTCOMES.get(name, lambda: None)()

@@ -9,13 +9,13 @@ from tests.docs.examples import PAGES, steps
 from tests.helpers import ROOT
 from tests.promises.interface import commands, parses
 
-REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+OUTPUTS = (ROOT / "docs" / "outputs.md").read_text(encoding="utf-8")
 
 
 def test_every_command_has_an_example_and_every_example_parses():
     lines = [text for page in PAGES for kind, text, _ in steps(page) if kind == "sh"]
     examples = re.findall(r"^(?:scripts/)?privlabel (.*)$", "\n".join(lines), re.M)
-    assert len(examples) > 50
+    assert len(examples) > 40
     for _, command in commands():
         own = re.findall(r"Example: privlabel (.*)", command.epilog or "")
         assert own, command.name
@@ -41,8 +41,9 @@ def test_functions_are_named_after_their_commands():
     assert named ^ set(privlabel.__all__) == exceptions
 
 
-def test_the_reference_has_the_true_columns(voted_study):
-    rows = re.findall(r"^\| ((?:`[\w-]+`(?:, )?)+) \| `([\w, ]+)`", REFERENCE.partition("## Tables")[2], re.M)
+def test_the_manual_has_the_true_columns(voted_study):
+    section = OUTPUTS.partition("## Tables\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| ((?:`[\w-]+`(?:, )?)+) \| `([\w, ]+)`", section, re.M)
     assert len(rows) > 20
     for names, columns in rows:
         for name in re.findall(r"[\w-]+", names):
