@@ -16,6 +16,7 @@ NOT_RUN = {
 
 def steps(page):
     """Each shell line, Python block and file to save, as its kind, its text and the file's name."""
-    for before, kind, text in re.findall(r"(.*?)```(\w*)\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
+    blocks = re.findall(r"(?:`(\S+)`:\n\n)?^```(\w*)\n(.*?)```", page.read_text(encoding="utf-8"), re.S | re.M)
+    for name, kind, text in blocks:
         for part in text.splitlines() if kind == "sh" else [text]:
-            yield kind, part, re.search(r"`(\S+)`:\s*$", before)[1] if kind == "csv" else None
+            yield kind, part, name

@@ -130,16 +130,33 @@ class Reader:
             return
         printed = invoke(*words)
         if "Annotators answer at" in printed:
-            first, second, third = self._people
-            project = int(printed.split("/")[-2])
-            if "--adjudicate" in words:
-                third.answer_all(project, lambda _: "present")
-            elif "--annotators" in words:
-                first.answer_all(project, lambda _: "absent")
-            else:
-                first.answer_all(project, lambda _: "present")
-                alternating = itertools.cycle(["present", "absent"])
-                second.answer_all(project, lambda _: next(alternating))
+            self._answer(int(printed.split("/")[-2]), words)
+
+    def _answer(self, project, words):
+        first, second, third = self._people
+        cases = privlabel.export("reviews", study=words[words.index("--study") + 1]).set_index("case_id")
+        sample = pd.read_csv(SAMPLE / "labels.csv", index_col="image")
+        turns = itertools.cycle([True, False])
+
+        def overturn(key):
+            return "absent" if cases.loc[key, "label"] == "present" else "present"
+
+        def overturn_every_other(key):
+            return overturn(key) if next(turns) else cases.loc[key, "label"]
+
+        def as_the_sample_has_it(key):
+            image, attribute = cases.loc[key, ["image", "attribute"]]
+            return "present" if sample.loc[image, attribute] else "absent"
+
+        if "screen" in words:
+            first.answer_all(project, lambda _: "absent")
+        elif "unlabelled" in words:
+            first.answer_all(project, as_the_sample_has_it)
+        elif "--adjudicate" in words:
+            third.answer_all(project, overturn)
+        else:
+            first.answer_all(project, overturn)
+            second.answer_all(project, overturn_every_other)
 
     def _serve(self, study):
         if self._started_once.exists():
