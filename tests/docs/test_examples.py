@@ -153,7 +153,7 @@ class Reader:
         elif "unlabelled" in words:
             first.answer_all(project, as_the_sample_has_it)
         elif "--adjudicate" in words:
-            third.answer_all(project, overturn)
+            third.answer_all(project, lambda _: "present")
         else:
             first.answer_all(project, overturn)
             second.answer_all(project, overturn_every_other)
