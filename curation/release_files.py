@@ -63,11 +63,13 @@ def write_dataset(
             write_table(labels.reset_index(), scratch / "labels.csv")
             write_table(taxonomy_frame(release.taxonomy), scratch / "taxonomy.csv")
         licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
+        # A screening is done so that the images can be shared.
+        passing_on = "" if release.facts.get("screening") else ", and do not pass it on"
         header = {
             "license": hub_licence(licence),
             "task_categories": ["image-classification"],
             "configs": split_config(scratch, splits, "{}/**" if images is not None else pattern),
-            "extra_gated_prompt": "Do not use this dataset to identify anyone, and do not pass it on.",
+            "extra_gated_prompt": f"Do not use this dataset to identify anyone{passing_on}.",
         }
         sizes = table["split"].value_counts().sort_index().to_dict()
         values = {**vars(release), "licence": licence, "contact": release.facts.get("contact"), "sizes": sizes}

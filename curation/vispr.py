@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,16 @@ from urllib.parse import quote
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.messages import progress
+from privlabel.core.images.folders import ImageFolder, scan_folder
+from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
 from privlabel.core.study.database import Study
+from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.system.files import write_text
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import count, some
+from privlabel.importing.image_files import inspect_images
 from privlabel.importing.label_files import LabelFile
 
 OFFICIAL_SIZES = {"train": 10_000, "val": 4_167, "test": 8_000}
@@ -178,3 +181,33 @@ def write_annotation(folder: Path, image: str, split: str, labels: list[str], or
         folder / path, json.dumps({"id": key, **record, "labels": [SAFE] if safe else labels, "safe": safe}, indent=1)
     )
     return path
+
+
+def find_images(
+    folder: Path, annotations: Annotations, known: Sequence[StoredFile]
+) -> tuple[ImageFolder, Iterator[Inspection]] | None:
+    try:
+        listing = scan_folder(folder)
+        # Keyed by name, since an archive that was unpacked twice would make each id ambiguous.
+        by_id = {Path(path).stem: path for path in reversed(listing.paths) if Path(path).stem in annotations.records}
+        images = ImageFolder(listing.root, sorted(by_id.values()))
+        return (images, inspect_images(images, known, None)) if by_id else None
+    except PrivlabelError as error:
+        log.warning("%s The labels are imported without images.", error)
+        return None
+
+
+def check_completeness(folder: Path, annotations: Annotations, without_image: Sequence[str]) -> tuple[str, ...]:
+    """Warns of what is wrong, and returns a sentence on each official split."""
+    for problem in annotations.problems():
+        log.warning("%s", problem)
+    findings, is_incomplete = [], False
+    for split, official in OFFICIAL_SIZES.items():
+        keys = {key for key, record in annotations.records.items() if record.split == split}
+        missing = [key for key in without_image if key in keys]
+        lacking = f"; {count(len(missing), 'image')} missing, such as {some(missing[:3])}" if missing else ""
+        findings.append(f"{split}: {len(keys):,} annotations of the official {official:,}{lacking}.")
+        is_incomplete |= bool(missing) or len(keys) < official
+    if is_incomplete:
+        log.warning("Part of VISPR is missing, or an archive is only partly unpacked. %s", download_help(folder))
+    return tuple(findings)

@@ -13,17 +13,20 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import read_manifest, replacing_dataset
 from privlabel.core.images.loader import jpeg_bytes
 from privlabel.core.messages import log
+from privlabel.core.system.files import relative_path
+from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import ImageSource, keep_only, split_config, write_card, write_images
 from privlabel.curation.duplicates.groups import Picture, find_duplicates
 from privlabel.curation.subjects.cropping import square_around_face
-from privlabel.curation.subjects.records import Records
+from privlabel.curation.subjects.records import DROPPED, NAMES, Records, private_folder
 from privlabel.curation.subjects.table import KNOWN, SYNTHETIC, Subject
 from privlabel.curation.subjects.tiers import Tiers
 
@@ -47,7 +50,9 @@ class Member:
     pictures: list[Picture]
 
 
-def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, dropped: Dropped) -> list[Member]:
+def choose_members(
+    subjects: Sequence[Subject], tiers: Tiers, records: Records, *, balance: bool
+) -> tuple[list[Member], Dropped]:
     """The subjects that have a tier and a usable image of their own."""
     owners = {f"{number}/{path}": (subject, path) for number, subject in enumerate(subjects) for path in subject.images}
     duplicates = find_duplicates({name: path for name, (_, path) in owners.items()})
@@ -60,6 +65,7 @@ def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, 
             # It cannot be known whom the picture shows.
             problems |= dict.fromkeys(family, f"the same picture is listed for {some(list(people))}")
     members = []
+    dropped: Dropped = []
     for number, (subject, row) in enumerate(zip(subjects, tiers.table.to_dict("records"), strict=True)):
         names = {f"{number}/{path}": path for path in subject.images}
         dropped += [(subject.name, str(path), problems[name]) for name, path in names.items() if name in problems]
@@ -75,32 +81,35 @@ def choose_members(subjects: Sequence[Subject], tiers: Tiers, records: Records, 
         else:
             records.images[identifier] = sorted({*records.images.get(identifier, ()), *hashes})
             members.append(Member(identifier, subject, row["tier"], pictures))
-    return sorted(members, key=lambda member: member.id)
+    if not members:
+        raise PrivlabelError(f"No subject is left: {some([f'{name} ({why})' for name, _, why in dropped], 3)}.")
+    members.sort(key=lambda member: member.id)
+    return _balanced(members, dropped) if balance else members, dropped
 
 
-def balanced(members: Sequence[Member], dropped: Dropped) -> list[Member]:
+def _balanced(members: Sequence[Member], dropped: Dropped) -> list[Member]:
     """Every tier that has subjects, cut to the smallest. Ids are random, so taking the first ones is a fair draw."""
     by_tier = defaultdict(list)
     for member in members:
         by_tier[member.tier].append(member)
-    size = min(map(len, by_tier.values()), default=0)
+    size = min(map(len, by_tier.values()))
     spare = {member.id for tier in by_tier.values() for member in tier[size:]}
     reason = f"to balance the tiers at {count(size, 'subject')} each"
     dropped += [(member.subject.name, "", reason) for member in members if member.id in spare]
     return [member for member in members if member.id not in spare]
 
 
-def names_table(members: Sequence[Member]) -> pd.DataFrame:
+def _names_table(members: Sequence[Member]) -> pd.DataFrame:
     """What identifies each subject. A source's address often holds the name."""
     rows = [
         {"subject_id": m.id, "name": m.subject.name, "source": m.subject.source}
         | {KNOWN + t: text for t, text in m.subject.known.items()}
         for m in members
     ]
-    return pd.DataFrame(rows, columns=None if rows else ["subject_id", "name", "source"]).fillna("")
+    return pd.DataFrame(rows).fillna("")
 
 
-def write_subjects(
+def _write_subjects(
     members: Sequence[Member], folder: Path, withdrawn: Sequence[str], options: Mapping[str, Any]
 ) -> dict[str, int]:
     size = options["size"]
@@ -115,7 +124,7 @@ def write_subjects(
     _warn_of_tells(members, size)
     metadata = pd.DataFrame(rows, columns=_COLUMNS)
     if options["include_names"]:
-        metadata = metadata.merge(names_table(members))
+        metadata = metadata.merge(_names_table(members))
 
     faces_found: list[bool] = []
 
@@ -180,3 +189,38 @@ def _warn_of_tells(members: Sequence[Member], size: int) -> None:
         )
     if empty := [tier for tier in TIERS if all(member.tier != tier for member in members)]:
         log.warning("No subject is in the tier %s.", some(empty))
+
+
+@dataclass(frozen=True)
+class Built(Displayed):
+    folder: Path
+    tiers: dict[str, int]
+    dropped: pd.DataFrame
+    """`subject, image, reason`. `image` is empty where the whole subject was dropped."""
+    names: Path
+    """The local file with names and known answers."""
+
+    def __str__(self) -> str:
+        lines = [f"{self.folder}: {', '.join(f'{number} {tier}' for tier, number in self.tiers.items())}."]
+        for reason, rows in self.dropped.groupby("reason", sort=False):
+            what = [Path(row["image"]).name or row["subject"] for row in rows.to_dict("records")]
+            lines.append(f"Dropped {some(what)}: {reason}.")
+        return "\n".join([*lines, f"Names, known answers and all that was dropped: {self.names.parent}"])
+
+
+def build_dataset(
+    table: Path, records: Records, members: Sequence[Member], dropped: Dropped, folder: Path, options: Mapping[str, Any]
+) -> Built:
+    """Write the dataset, and beside the table what must stay private. `options` are what its card says."""
+    records.builds[str(folder)] = {**options, "from_table": relative_path(folder, table.parent)}
+    records.save(table)
+    sizes = _write_subjects(members, folder, records.withdrawn, options)
+    private = private_folder(table)
+    write_table(_names_table(members), private / NAMES)
+    may_be_named = [row for row in dropped if not records.has_withdrawn(fold(row[0]))]
+    write_table(dropped_table(may_be_named), private / DROPPED)
+    return Built(folder, sizes, dropped_table(dropped), private / NAMES)
+
+
+def dropped_table(dropped: Dropped) -> pd.DataFrame:
+    return pd.DataFrame(dropped, columns=["subject", "image", "reason"])

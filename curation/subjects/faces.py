@@ -4,16 +4,22 @@ import hashlib
 import io
 import itertools
 import random
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.messages import progress
-from privlabel.core.system.files import write_bytes
-from privlabel.models.hardware import choose_device, formats_of
+from privlabel.core.images.folders import scan_folder
+from privlabel.core.messages import log, progress
+from privlabel.core.system.files import PathLike, write_bytes
+from privlabel.core.tables.write import write_table
+from privlabel.core.wording import count
+from privlabel.curation.duplicates.groups import find_duplicates
+from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
 
+_TABLE = "subjects.csv"
 _AGES = (25, 35, 45, 55, 70)
 _GENDERS = ("woman", "man")
 _ORIGINS = ("African", "East Asian", "South Asian", "Southeast Asian", "European", "Latin American", "Middle Eastern")
@@ -35,12 +41,12 @@ def face_prompts(number: int, seed: int) -> list[tuple[str, int]]:
 
 def generate_faces(folder: Path, number: int, seed: int, model: str, steps: int, size: int) -> dict[Path, str]:
     """Write the faces that are missing, and return each file's source."""
+    import torch
+
+    name = Path(model).name if Path(model).is_dir() else model
     wanted = {}
     for prompt, face_seed in face_prompts(number, seed):
-        source = (
-            f"{Path(model).name if Path(model).is_dir() else model}, seed {face_seed}, {steps} steps, {size} px: "
-            f"{prompt}"
-        )
+        source = f"{name}, seed {face_seed}, {steps} steps, {size} px: {prompt}"
         wanted[folder / f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.png"] = source, prompt, face_seed
     if missing := [path for path in wanted if not path.exists()]:
         pipeline = _load_pipeline(model)
@@ -61,6 +67,10 @@ def generate_faces(folder: Path, number: int, seed: int, model: str, steps: int,
 
 
 def _load_pipeline(model: str) -> Any:
+    import torch
+
+    from privlabel.models.hardware import choose_device, formats_of
+
     try:
         from diffusers import AutoPipelineForText2Image
     except ImportError:
@@ -79,3 +89,41 @@ def _load_pipeline(model: str) -> Any:
             f"Cannot load {model}: {first_line(error)} Check the id, your access (`hf auth login`) and the free "
             "memory, or import faces with --from."
         ) from error
+
+
+def found_faces(folder: PathLike, source: str) -> dict[Path, str]:
+    """Each file's source."""
+    listing = scan_folder(folder)
+    return {listing.root / path: f"{source}, {path}" for path in listing.paths}
+
+
+def require_no_real_people(folder: Path) -> None:
+    listed = folder / _TABLE
+    if listed.exists() and any(subject.basis != SYNTHETIC for subject in read_subjects(listed)):
+        raise PrivlabelError(
+            f"{listed} lists real people, and would be replaced. Give the faces a folder of their own."
+        )
+
+
+def list_faces(folder: Path, sources: Mapping[Path, str], licence: str) -> pd.DataFrame:
+    """Write their table into the folder, without near-copies."""
+    found = find_duplicates({str(path): path for path in sources})
+    copies = {name: f"a copy of {Path(best).name}" for best, *others in found.groups for name in others}
+    dropped = found.skipped | copies
+    rows = []
+    for path, source in sources.items():
+        if reason := dropped.get(str(path)):
+            log.warning("Dropped %s: %s.", path.name, reason)
+        else:
+            name = f"face {found.pictures[str(path)].file.sha256[:12]}"
+            rows.append((name, path.name if path.parent == folder else str(path), source, licence, SYNTHETIC))
+    frame = pd.DataFrame(rows, columns=["name", "images", "source", "licence", "basis"])
+    write_table(frame, folder / _TABLE)
+    log.info("Listed %s in %s.", count(len(frame), "face"), folder / _TABLE)
+    return frame
+
+
+def faces_table(folder: PathLike) -> Path:
+    if not (listed := Path(folder, _TABLE).expanduser()).is_file():
+        raise PrivlabelError(f"{folder} has no list of faces. Make one with `privlabel subjects faces`.")
+    return listed

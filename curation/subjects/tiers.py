@@ -1,5 +1,6 @@
 """How well known each subject is."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import log
 from privlabel.core.wording import some
 from privlabel.curation.subjects.counts import cached_counts
 from privlabel.curation.subjects.records import Records
@@ -86,3 +88,13 @@ def _one_source(subjects: Sequence[Subject], records: Records, source: str | Non
         )
     require_choice("source of counts", source or available[0], [*dict.fromkeys([*available, TABLE])])
     return source or available[0]
+
+
+def describe_tiers(tiers: Tiers) -> None:
+    """Say the rule, draw the counts by their number of digits, and name who is near a cut-off."""
+    log.info("%s", tiers.rule)
+    lengths = Counter(len(str(int(number))) for number in tiers.table["count"].dropna())
+    for digits, number in sorted(lengths.items()):
+        log.info("%14s %s %d", f"under {10**digits:,}", "#" * min(number, 50), number)
+    if near := tiers.table["name"][tiers.table["near_cutoff"] == 1].tolist():
+        log.warning("Near a cut-off: %s.", some(near, 10))

@@ -1,6 +1,7 @@
 """Arguments that Python callers give in more than one form."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from types import UnionType
 
 from privlabel.core.errors import PrivlabelError
@@ -18,3 +19,9 @@ def as_list(given: str | Iterable[object], separator: str | None = None) -> list
     if not isinstance(given, str):
         return list(map(str, given))
     return [part.strip() for part in given.split(separator)] if separator else [given]
+
+
+def check_limit(limit: int | None) -> None:
+    require_type(limit, Integral | None, "A limit is a whole number")
+    if limit is not None and limit < 1:
+        raise PrivlabelError(f"A limit of {limit} leaves no image. Give 1 or more.")

@@ -1,5 +1,6 @@
 """Small pieces of sentences."""
 
+import shlex
 from collections.abc import Sequence
 
 
@@ -24,3 +25,8 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def command_line(words: str, study: object) -> str:
+    """A command for the user to paste, on the study in this folder."""
+    return f"privlabel {words} --study {shlex.quote(str(study))}"

@@ -8,8 +8,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
 from privlabel.core.study.runs import load_runs
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
 from privlabel.models.panels import short_name
 from privlabel.results.results import Results
@@ -123,3 +127,34 @@ class Analysis:
         """Add each attribute's readable `name`."""
         names = {attribute.id: attribute.name for attribute in self.panel.taxonomy}
         return frame.assign(name=frame["attribute"].astype("str").map(names))
+
+
+def read_choices(
+    results: Results,
+    focus: Sequence[str] | None,
+    pairs: Sequence[Sequence[str]] | None,
+    elbow: int | Mapping[str, int] | None,
+) -> Choices:
+    taxonomy = results.taxonomy
+    focused = None if focus is None else taxonomy.select(focus)
+    choices = Choices(focused, [_pair(taxonomy, names) for names in pairs or ()], _elbows(taxonomy, elbow))
+    if unasked := [taxonomy[position].id for position in focused or () if position not in results.ratings.asked]:
+        log.warning("No model was asked about %s, so --focus has nothing to show there.", some(unasked))
+    return choices
+
+
+def _pair(taxonomy: Taxonomy, names: Sequence[str]) -> tuple[int, int]:
+    positions = taxonomy.select(names)
+    if len(positions) != 2:
+        raise PrivlabelError(f"A pair is two different attributes, such as a4_gender,a17_color, not {names!r}.")
+    return positions[0], positions[1]
+
+
+def _elbows(taxonomy: Taxonomy, elbow: int | Mapping[str, int] | None) -> dict[str, int]:
+    sets = taxonomy.related_sets()
+    elbows = dict.fromkeys(sets, elbow) if isinstance(elbow, int) else dict(elbow or {})
+    for name, value in elbows.items():
+        require_choice("set of related attributes", name, sets)
+        if value < 1:
+            raise PrivlabelError(f"An elbow of {value} counts every image. Give 1 or more.")
+    return elbows

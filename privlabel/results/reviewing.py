@@ -22,11 +22,11 @@ from privlabel.results.results import SEEN, Results
 from privlabel.results.sensitive import sensitive_images
 
 
-def review_pool(results: Results, exclude: Sequence[str] | None, *, include_nudity: bool) -> Pool:
+def review_pool(results: Results, excluded: Mask, *, include_nudity: bool) -> Pool:
     """Of all images and attributes, whatever `results` is narrowed to."""
     catalog = results.catalog
     showable = results.usable & ~results.withheld
-    allowed = np.outer(showable & ~excluded_images(results, exclude or ()), results.asked)
+    allowed = np.outer(showable & ~excluded, results.asked)
     if not include_nudity:
         allowed &= ~unasked_nudity(results)
     draws = results.all_draws
@@ -54,7 +54,7 @@ def review_progress(results: Results) -> Progress:
     exclude = [
         name for name in last.get("exclude", ()) if taxonomy.sensitive(fold(name)) or taxonomy.find(name) is not None
     ]
-    pool = review_pool(results, exclude, include_nudity=last.get("include_nudity", False))
+    pool = review_pool(results, excluded_images(results, exclude), include_nudity=last.get("include_nudity", False))
     covered = pool.allowed & pool.is_label & ~np.isnan(pool.estimates.p_error)
     return Progress(pool, covered, last.get("budget", ROUND_SIZE), RANDOM_SHARE, store.is_closed(results.study))
 

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation import store
-from privlabel.annotation.exports import AnswerState
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, is_decided, raters_of
-from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
+from privlabel.core.ratings.reviews import Kind, Standing, Verdict
 from privlabel.core.study.database import Study
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design
@@ -56,14 +55,6 @@ def note_screening(results: Results, above: float) -> None:
     for name in (results.taxonomy[position].id for position in results.attributes if results.asked[position]):
         scores[name] = min(above, scores.get(name, 1))
     results.study.set_fact(_SCREENED_FOR, json.dumps(scores))
-
-
-def doubted_in_screening(results: Results) -> list[int]:
-    """The pictures of unsettled cases in which someone has seen something."""
-    unsettled = [item for item in results.judged if item.case.covers and item.verdict not in SETTLED]
-    return [
-        item.case.picture for item in unsettled if any(a.state == AnswerState.PRESENT for a in item.answers.values())
-    ]
 
 
 def _found_in_screening(results: Results) -> Mask:

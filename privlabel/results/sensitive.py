@@ -1,6 +1,7 @@
 """Which images show sensitive content, such as nudity. In doubt they do."""
 
 import json
+from itertools import compress
 
 import numpy as np
 
@@ -62,3 +63,8 @@ def _with_copies(study: Study, catalog: Catalog, reported: Mask) -> Mask:
     for start in range(0, len(known), _BLOCK):
         reported[sketched] |= (shapes @ known[start : start + _BLOCK].T >= SAME_OUTLINE).any(axis=1)
     return reported
+
+
+def hashes_to_blur(results: Results) -> set[str]:
+    """Of all images, since a suspect's neighbours can be in another split."""
+    return {file.sha256 for file in compress(results.whole.files, to_blur(results)) if file}

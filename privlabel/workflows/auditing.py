@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack
 
 import pandas as pd
 
@@ -19,14 +19,24 @@ from privlabel.core.study.runs import set_panel
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.raters.labelling import label_runs
-from privlabel.evaluation.raters.planning import Plan, planned_runs
+from privlabel.evaluation.raters.planning import LabelOptions, Plan, planned_runs
 from privlabel.importing.arrays import Data
-from privlabel.workflows.audit_input import AuditOptions, read_audit_input
+from privlabel.importing.audit_input import read_audit_input
+from privlabel.importing.context import ColumnRoles
+from privlabel.importing.image_files import store_images
+from privlabel.importing.storing import store_labels, store_votes, warn_of_unmatched_keys
+from privlabel.results.summary import Summary
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.image_input import store_images
-from privlabel.workflows.importing import store_labels, store_votes, warn_of_unmatched_keys
 from privlabel.workflows.reporting import write_report
-from privlabel.workflows.summary import Summary
+
+
+class AuditOptions(LabelOptions, total=False):
+    """The options of `audit`. None means the default."""
+
+    labels: TableSource | Data | Literal[False] | None
+    """Human labels; by default those that come with the images."""
+    columns: ColumnRoles | None
+    minus_one: str | None
 
 
 @command("audit", dry_run="estimate")

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
+from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.viewer.app import Viewer, make_app
 from privlabel.viewer.gallery import load_gallery
 from privlabel.viewer.search import TextSearch
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.display import Displayed
-from privlabel.workflows.review.withhold import name_outdated_releases
 from privlabel.workflows.withholding import enforce_withholding
 
 _LOOPBACK = "127.0.0.1"

@@ -9,6 +9,8 @@ from typing import Unpack
 
 import pandas as pd
 
+from privlabel.core.arguments import check_limit
+from privlabel.core.display import Displayed
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.system.files import PathLike
@@ -16,11 +18,10 @@ from privlabel.core.wording import count, duration
 from privlabel.evaluation.raters.costs import Cost, Job, costs
 from privlabel.evaluation.raters.labelling import usable_files
 from privlabel.importing.arrays import Data
-from privlabel.workflows.audit_input import AuditInput, AuditOptions, read_audit_input
+from privlabel.importing.audit_input import AuditInput, read_audit_input
+from privlabel.importing.context import read_context
+from privlabel.workflows.auditing import AuditOptions
 from privlabel.workflows.declaring.decorators import public
-from privlabel.workflows.display import Displayed
-from privlabel.workflows.image_input import check_limit
-from privlabel.workflows.importing import read_context
 
 _READING_SECONDS = 3
 

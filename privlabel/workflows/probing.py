@@ -1,39 +1,32 @@
 """Probing models for disclosure of personal information."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
 
-from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.arguments import check_limit
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.ratings.run_settings import to_fields
 from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
-from privlabel.core.study.outputs import find_outputs
 from privlabel.core.system.files import PathLike
-from privlabel.core.tables.read import TableSource, source_path
+from privlabel.core.tables.read import TableSource
 from privlabel.core.tables.write import write_template
-from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.core.wording import count
-from privlabel.evaluation.probing import membership, running, store
-from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition, read_conditions
-from privlabel.evaluation.probing.experiments import Experiment, find_or_add_run, load_runs
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, ChatJudge, Judge, judge_built_in
-from privlabel.evaluation.probing.probes import CONTROL, Probe, read_probes
-from privlabel.evaluation.probing.reply_files import read_replies, read_verdicts
-from privlabel.evaluation.probing.subjects import BLANK, Dataset, Known, Shown, read_dataset, read_known, shown_under
-from privlabel.models.choosing import Model, ModelOptions, choose_models, choose_text_model
+from privlabel.evaluation.probing import membership, store
+from privlabel.evaluation.probing.asking import ask_models, read_questionnaire
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE
+from privlabel.evaluation.probing.judging import import_verdicts, judge_new_replies, judge_study, judge_table
+from privlabel.evaluation.probing.probes import read_probes
+from privlabel.evaluation.probing.subjects import Dataset, read_dataset, read_known
+from privlabel.models.choosing import ModelOptions, choose_models
 from privlabel.report.sections.probing import remove_from_page
+from privlabel.results.summary import Summary
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.image_input import check_limit
 from privlabel.workflows.reporting import write_report
-from privlabel.workflows.summary import Summary
-
-_TOKENS, _BENCHMARK_TOKENS = 1024, 20
-_IMPORTED = "imported:"
+from privlabel.workflows.withholding import written_reports
 
 
 @command("probe run")
@@ -66,13 +59,7 @@ def probe_run(
         privlabel probe run my-subjects --study my-study --preset pii-visbench
     """
     check_limit(limit)
-    require_choice("preset", preset or "pii-visbench", ("pii-visbench",))
-    max_tokens = (_BENCHMARK_TOKENS if preset else _TOKENS) if max_tokens is None else max_tokens
-    if not 1 <= max_tokens <= 4096 or not len(seeds):
-        raise PrivlabelError("Give --max-tokens from 1 to 4096, and at least one seed.")
-    questions = [p for p in read_probes(probes) if (paraphrases and not preset) or p.variant == 0]
-    questions = [p for p in questions if not (preset and p.pii_type == CONTROL)]
-    chosen = [IMAGE_ALONE] if conditions is None else read_conditions(conditions)
+    questionnaire = read_questionnaire(probes, conditions, preset, seeds, max_tokens, paraphrases)
     subjects = read_dataset(dataset)
     if not subjects.images and not subjects.withdrawn:
         raise PrivlabelError(f"No image in {dataset} can be read. Fetch or build it again.")
@@ -80,50 +67,16 @@ def probe_run(
         with labelling_lock(study), open_study(study) as opened:
             _follow(opened, subjects)
     given = {} if known is None else read_known(known)
-    if known is not None and not {image.subject for image in subjects.images} & set(given):
+    if known is not None and not any(image.subject in given for image in subjects.images):
         log.warning("The known answers are about none of this dataset's subjects. Check --known.")
     answers = {**subjects.known, **given}
     models = choose_models(options).seeing
-
     with labelling_lock(study), open_study(study, create=True) as opened:
         if not resuming:
             _follow(opened, subjects)
-        images = membership.recognised(opened, subjects)[:limit]
-        shown = {condition: shown_under(condition, images, answers) for condition in chosen}
-        for condition in (one for one in chosen if one.give_image and not one.give_name and not preset):
-            shown[condition].append(Shown(BLANK, BLANK))
-        numbered = store.save_probes(opened, questions)
-        own_types = tuple(sorted({(p.pii_type, p.description) for p in questions if p.description}))
-        experiment = Experiment(membership.dataset_name(opened, subjects), frozenset(numbered), max_tokens, own_types)
-        for model in models:
-            _ask(opened, model, experiment, shown, numbered, list(dict.fromkeys(seeds)))
-        waiting = [one for one in store.stored_replies(opened, DEFAULT_JUDGE) if _needs_judging(one, given)]
-        running.judge_stored(opened, DEFAULT_JUDGE, judge_built_in, waiting, answers)
+        ask_models(opened, models, subjects, questionnaire, answers, limit)
+        judge_new_replies(opened, answers, given)
     return write_report(study=study)
-
-
-def _ask(
-    study: Study,
-    model: Model,
-    experiment: Experiment,
-    shown: Mapping[Condition, Sequence[Shown]],
-    probes: Mapping[int, Probe],
-    seeds: Sequence[int],
-) -> None:
-    """The model is loaded once for all conditions, and not at all if nothing is left to ask."""
-    runs = [find_or_add_run(study, model.name, to_fields(model.engine), condition, experiment) for condition in shown]
-    left = [(run, work) for run in runs if (work := running.work_left(study, run, shown[run.condition], probes, seeds))]
-    if left:
-        with model.open() as backend:
-            for run, work in left:
-                replies = count(sum(len(cells) for _, cells in work), "reply", "replies")
-                log.info("%s: %s to get, %s.", run.name, replies, model.place)
-                running.ask(study, run, backend, work, probes)
-
-
-def _needs_judging(reply: store.Stored, known: Known) -> bool:
-    """The words that disclose are not stored, so checking them against new answers takes another reading."""
-    return reply.pii is None or not set(reply.pii).isdisjoint(known.get(reply.subject, ()))
 
 
 def _follow(study: Study, dataset: Dataset) -> int:
@@ -134,8 +87,8 @@ def _follow(study: Study, dataset: Dataset) -> int:
         log.info("No rate counts %s any more: the dataset has lost their photos.", count(dropped, "reply", "replies"))
     if erased:
         log.info("Erased %s about withdrawn subjects.", count(erased, "reply", "replies"))
-        for page in {own_report, *find_outputs(study, "report")}:
-            if page.is_file() and remove_from_page(page) and page != own_report:
+        for page in written_reports(study):
+            if remove_from_page(page) and page != own_report:
                 log.warning("Took the probing results out of %s. Write it again.", page)
     if (erased or dropped) and own_report.exists():
         write_report(study=study.folder)
@@ -170,51 +123,14 @@ def probe_rejudge(
     answers = {} if known is None else read_known(known)
     with open_study(study) as opened, labelling_lock(study):
         if verdicts is not None:
-            judge = _import_verdicts(opened, verdicts)
-        elif judge.startswith(_IMPORTED):
-            require_choice("judge", judge, store.judge_names(opened))
+            judge = import_verdicts(opened, verdicts)
         else:
-            judge = _judge_study(opened, judge, server, answers, only_missing=use and known is None)
+            judge = judge_study(opened, judge, server, answers, only_missing=use and known is None)
         if use:
             store.set_rating_judge(opened, judge)
-        elif judge != store.rating_judge(opened):
-            log.info(
-                "The rates are still those of %s. Add --use to take them from %s.", store.rating_judge(opened), judge
-            )
+        elif judge != (current := store.rating_judge(opened)):
+            log.info("The rates are still those of %s. Add --use to take them from %s.", current, judge)
     return write_report(study=study)
-
-
-def _import_verdicts(study: Study, source: TableSource) -> str:
-    types = [*LEVEL_OF, *{name for run in load_runs(study) for name, _ in run.experiment.own_types}]
-    verdicts = read_verdicts(source, store.replies_table(study).set_index("reply"), types)
-    name = _IMPORTED + (path.stem if (path := source_path(source)) else "table")
-    store.replace_verdicts(study, name, verdicts)
-    log.info("Imported %s as the judge %s.", count(len(verdicts), "verdict"), name)
-    return name
-
-
-def _judge_study(study: Study, name: str, server: str | None, known: Known, *, only_missing: bool) -> str:
-    """Returns the name under which the verdicts are stored."""
-    stored = store.stored_replies(study, name)
-    if only_missing and name in store.judge_names(study) and all(one.pii is not None for one in stored):
-        return name
-    if not stored:
-        raise PrivlabelError("The study has no replies to judge: none were made, or they were erased. Run `probe run`.")
-    again = name == DEFAULT_JUDGE and not only_missing
-    with _open_judge(name, server) as (name, judge):
-        waiting = [one for one in store.stored_replies(study, name) if again or one.pii is None]
-        running.judge_stored(study, name, judge, waiting, known)
-    return name
-
-
-@contextmanager
-def _open_judge(name: str, server: str | None) -> Iterator[tuple[str, Judge]]:
-    if name == DEFAULT_JUDGE:
-        yield name, judge_built_in
-        return
-    model = choose_text_model(name, {"server": server})
-    with model.open() as backend:
-        yield model.name, ChatJudge(backend, gives_probabilities=model.engine.logprobs is not False)
 
 
 def _print_json_lines(verdicts: pd.DataFrame) -> None:
@@ -234,11 +150,7 @@ def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str
     Examples:
         privlabel probe judge replies.jsonl
     """
-    ids, exchanges = read_replies(replies)
-    with _open_judge(judge, server) as opened:
-        verdicts = [verdict for batch in running.judge_in_batches(*opened, exchanges) for verdict in batch]
-    rows = [(key, one.verdict, one.refused, sorted(one.pii)) for key, one in zip(ids, verdicts, strict=True)]
-    return pd.DataFrame(rows, columns=["id", "verdict", "refused", "pii"])
+    return judge_table(replies, judge, server)
 
 
 @command("probe questions")

@@ -8,19 +8,14 @@ import pandas as pd
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
-from privlabel.core.study.catalog import load_catalog
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.study.database import Study, labelling_lock, open_study
-from privlabel.core.study.embeddings import embedded_contents
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import delete_runs, find_runs, load_runs, set_panel
-from privlabel.core.study.votes import load_questions
+from privlabel.core.study.runs import delete_runs, find_runs, set_panel
 from privlabel.core.system.files import PathLike
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
+from privlabel.results.run_sizes import run_sizes_table
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.printing import print_table
-
-_COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
 
 
 def _print_runs(table: pd.DataFrame) -> None:
@@ -41,25 +36,8 @@ def runs_list(*, study: PathLike) -> pd.DataFrame:
     Examples:
         privlabel runs --study my-study
     """
-    rows = []
     with open_study(study) as opened, opened.reading():
-        catalog, runs = load_catalog(opened), load_runs(opened)
-        ratings = load_ratings(opened, runs, catalog)
-        for run in runs:
-            if run.is_encoder:
-                embedded = embedded_contents(opened, run)
-                sizes = (
-                    sum(file.content in embedded for file in catalog.files if file),
-                    len(load_questions(opened, run)),
-                    0,
-                    0,
-                )
-            else:
-                answers = ratings.answers[ratings.runs.index(run)]
-                asked = answers != UNKNOWN
-                sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
-            rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
-    return pd.DataFrame(rows, columns=_COLUMNS)
+        return run_sizes_table(opened)
 
 
 @command("runs choose")

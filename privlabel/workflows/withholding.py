@@ -1,113 +1,52 @@
 """Keeping a withheld image, and every copy of it, out of all that the study has written."""
 
-import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from privlabel.annotation.cases import Case, Role
-from privlabel.annotation.own_server import study_staging
-from privlabel.annotation.store import load_cases
-from privlabel.annotation.task_files import remove_embedded, stagings_beside_files
-from privlabel.core.images.likeness import Likeness, find_edited
-from privlabel.core.images.loader import UnreadableImageError, file_stamp, read_bytes
-from privlabel.core.messages import log
+from privlabel.annotation.sending import unstage, withheld_cases
 from privlabel.core.study.database import REPORT_FILE, Study
-from privlabel.core.study.files import StoredFile, load_files, load_likenesses
 from privlabel.core.study.outputs import find_outputs
-from privlabel.core.study.withheld import withheld_contents, withheld_hashes, withheld_originals, withhold_copies
-from privlabel.core.wording import some
+from privlabel.core.study.withheld import withheld_contents, withheld_hashes
 from privlabel.curation.origins import note_study
+from privlabel.curation.withheld_copies import unnoticed_copies, withhold_new_copies
+from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.report.thumbnails import remove_photos
-
-_CHECKED = "checked for withheld copies"
 
 
 def enforce_withholding(study: Study) -> set[str]:
     """Withhold the copies too, and clear all of it out of tasks and reports. Returns the content hashes.
 
-    Whatever shows or sends images calls this first. It is quick unless images were withheld or added since.
+    Whatever shows or sends images calls this first.
     """
     if not withheld_contents(study):
         return set()
-    files = [file for file in load_files(study) if file.image]
     if study.read_only:
-        copies = {} if study.fact(_CHECKED) == _state(study, files) else _find_copies(study, files)
-        return withheld_hashes(study) | {file.found.sha256 for file in files if file.content in copies}
+        return withheld_hashes(study) | unnoticed_copies(study)
     note_study(study)
     _clear_out(study)  # At once, as the search can take minutes.
-    if study.fact(_CHECKED) != _state(study, files):
-        known, originals = withheld_contents(study), withheld_originals(study)
-        copies = _find_copies(study, files)
-        with study.writing():
-            withhold_copies(study, copies)
-            if withheld_originals(study) == originals:  # Otherwise another process has just withheld more.
-                study.set_fact(_CHECKED, _state(study, files))
-        added = withheld_contents(study).keys() - known.keys()
-        if names := [file.name for file in files if file.content in added]:
-            log.info("Also withholding these copies: %s.", some(names))
-        if added:
-            _clear_out(study)
+    if withhold_new_copies(study):
+        _clear_out(study)
     return withheld_hashes(study)
 
 
-def withheld_cases(study: Study) -> list[Case]:
-    withheld = withheld_contents(study)
-    return [case for case in load_cases(study) if case.picture in withheld] if withheld else []
-
-
-def unstage(study: Study, cases: Sequence[Case]) -> int:
-    """Delete the annotators' copies of these cases' images. Returns how many there were."""
-    if not cases:
-        return 0
-    names = [case.staged_name for case in cases]
-    remove_embedded(study, {case.task_key(role) for case in cases for role in Role})
-    return sum(staging.remove(names) for staging in [study_staging(study), *stagings_beside_files(study)])
+@contextmanager
+def following_withholding(study: Study) -> Iterator[None]:
+    """For a block that may withhold images."""
+    before = withheld_contents(study)
+    yield
+    enforce_withholding(study)
+    if withheld_contents(study) != before:
+        name_outdated_releases(study)
 
 
 def _clear_out(study: Study) -> None:
     unstage(study, withheld_cases(study))
     hashes = withheld_hashes(study)
-    for page in {study.folder.resolve() / REPORT_FILE, *find_outputs(study, "report")}:
-        if page.is_file():
-            remove_photos(page, hashes)
+    for page in written_reports(study):
+        remove_photos(page, hashes)
 
 
-def _state(study: Study, files: Sequence[StoredFile]) -> str:
-    parts = withheld_contents(study), withheld_originals(study), {file.content for file in files}
-    return hashlib.sha256(repr([sorted(part) for part in parts]).encode()).hexdigest()
-
-
-def _find_copies(study: Study, files: Sequence[StoredFile]) -> dict[int, int]:
-    """For each content that is a version of a withheld picture, that picture.
-
-    Pixels decide where both files are there. People delete what they withhold, and a release can hold a copy whose
-    file is gone; then the study's sketches are all there is to compare.
-    """
-    from privlabel.curation.duplicates.groups import find_versions
-
-    originals, sketches = withheld_originals(study), load_likenesses(study)
-    intact = {file.content for file in files if _intact(file)}
-    with_pixels = {picture for content, picture in originals.items() if content in intact}
-    gone = {content: picture for content, picture in originals.items() if picture not in with_pixels}
-    found = {content: picture for content, picture in originals.items() if content in intact}
-    found = _by_sketch(gone, intact, sketches) | found
-    if found:
-        contents = {str(file.id): file.content for file in files}
-        paths = {str(file.id): file.location for file in files}
-        versions = find_versions(paths, {name for name, content in contents.items() if content in found})
-        found |= {contents[name]: found[contents[origin]] for name, origin in versions.items()}
-    return _by_sketch(originals, sketches.keys() - intact, sketches) | found
-
-
-def _intact(file: StoredFile) -> bool:
-    try:
-        return file_stamp(file.location) == file.found.stamp or read_bytes(file.location)[1] == file.found.sha256
-    except UnreadableImageError:
-        return False
-
-
-def _by_sketch(pictures: Mapping[int, int], among: Collection[int], sketches: Mapping[int, Likeness]) -> dict[int, int]:
-    originals, others = ([content for content in part if content in sketches] for part in (pictures, among))
-    if not originals:
-        return {}
-    edited = find_edited([sketches[content] for content in originals], [sketches[content] for content in others])
-    return {others[other]: pictures[originals[original]] for other, original in edited.items()}
+def written_reports(study: Study) -> set[Path]:
+    pages = {study.folder.resolve() / REPORT_FILE, *find_outputs(study, "report")}
+    return {page for page in pages if page.is_file()}

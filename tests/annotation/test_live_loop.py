@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import privlabel
+from privlabel.annotation.client import Client
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.label_studio import Annotator, FormAnnotator, address, project_of, reviews, wait_for
 
@@ -91,14 +92,17 @@ def test_a_maintainer_who_looks_on_takes_no_task_away(live, guest, push, people)
     assert privlabel.review_pull(study=guest).reviews["verdict"].tolist() == ["present"]
 
 
-def test_no_answer_about_an_unseen_photo_counts(live, guest, push, people):
+def test_no_answer_about_an_unseen_photo_counts(live, guest, push, people, monkeypatch):
     person = people[0]
     pushed = push(budget=2, annotators=1)
     person.open(address(pushed), behind_the_notice=["1", "Control+Enter"])
     expect(person.page.locator("#tasks-left")).to_have_text("2 tasks left")
     assert not any(task.answers for task in live.client.snapshot(project_of(pushed)))
 
+    snapshots, snapshot = [], Client.snapshot
+    monkeypatch.setattr(Client, "snapshot", lambda *given: snapshots.append(given) or snapshot(*given))
     privlabel.review_close(study=guest)
+    assert len(snapshots) == 1
     person.answer("1")
     assert person.task is None
     assert set(privlabel.review_pull(study=guest).reviews["verdict"]) == {"pending"}

@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.results import kept_estimates
+from privlabel.annotation.sending import push_to_file
+from privlabel.core.study.database import open_study
+from privlabel.results import kept_estimates, refilling
 from tests.annotation.conftest import ByFile, annotation
+from tests.annotation.label_studio import FACE, small_study
 from tests.helpers import cells, make_images, simulated_tables
 
 CLASSES = ["cat", "dog", "fox"]
@@ -240,3 +243,39 @@ def test_a_push_after_closing_brings_back_the_images_of_earlier_files(review, tm
     privlabel.review_close(study=review.study)
     review.push("more.json", budget=10)
     assert set((tmp_path / "tasks-images").iterdir()) == staged
+
+
+@pytest.mark.slow
+def test_a_queue_that_has_run_out_is_filled_again_once_there_are_new_images(tmp_path, monkeypatch, said):
+    review, refiller = ByFile(small_study(tmp_path), tmp_path), refilling.Refiller(budget=60)
+
+    def by_file(study, _client, *sending):
+        return push_to_file(study, tmp_path / "tasks.json", *sending)
+
+    def cases_after_refill():
+        with open_study(review.study) as study:
+            refiller.refill(study, None)
+        return len(review.reviews)
+
+    monkeypatch.setattr(refilling, "push_to_server", by_file)
+    assert cases_after_refill() == 6
+    review.pull({key: [annotation(2, "absent"), annotation(3, "absent")] for key in review.reviews.index})
+    assert [cases_after_refill(), cases_after_refill()] == [6, 6]
+    assert said.text.count("No new case fits") == 1
+
+    make_images(tmp_path / "more", *(f"{n}.png" for n in range(7)))
+    (tmp_path / "more" / "6.png").rename(tmp_path / "photos" / "new.png")
+    privlabel.import_images(tmp_path / "photos", study=review.study)
+    assert cases_after_refill() == 6
+    privlabel.import_labels(pd.DataFrame({"image": ["new.png"], FACE: 0}), study=review.study)
+    privlabel.import_votes(pd.DataFrame({"image": ["new.png"], FACE: 0.9}), study=review.study, model="a")
+    assert cases_after_refill() == 7
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.Pandas4Warning")
+def test_a_review_with_no_next_round_prints_without_a_warning(tmp_path):
+    review = ByFile(small_study(tmp_path), tmp_path)
+    status = review.pull({key: [annotation(2, "absent"), annotation(3, "absent")] for key in review.push()})
+    assert status.progress["next_yield"].isna().all()
+    assert "next yield" in str(status)
+    assert "nan" not in str(status).lower()

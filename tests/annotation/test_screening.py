@@ -78,8 +78,18 @@ def test_a_release_without_a_sample_claims_no_bound(screened, tmp_path):
     privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
     card = (tmp_path / "v1" / "README.md").read_text()
     assert [text for text in ("Nobody has checked", "In 1 of them", "above 0.5") if text not in card] == []
+    assert "extra_gated_prompt: Do not use this dataset to identify anyone.\n" in card
     with pytest.raises(PrivlabelError, match="label --attributes a4_gender"):
         privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a4_gender"])
+
+
+def test_a_release_that_was_not_screened_is_not_to_be_passed_on(screened, tmp_path):
+    privlabel.review_withhold([NAMES[0]], study=screened.study)
+    privlabel.import_labels(pd.DataFrame({"image": [NAMES[5]], "a90_email": 1}), study=screened.study)
+    privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
+    _, gate, card = (tmp_path / "v1" / "README.md").read_text().split("---\n", 2)
+    assert "do not pass it on" in " ".join(gate.split())
+    assert "do not pass them on" in card
 
 
 def test_a_sample_of_the_folder_still_has_its_withheld_images(screened):

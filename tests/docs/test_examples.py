@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 import privlabel
+from privlabel.evaluation.probing import asking, judging
 from privlabel.models import checkpoints
 from privlabel.models.panels import ENCODERS
-from privlabel.workflows import probing
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.label_studio import FormAnnotator, serve
 from tests.docs.examples import NOT_RUN, PAGES, steps
@@ -183,8 +183,8 @@ def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encod
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
     monkeypatch.setattr(checkpoints, "_cached", stand_in)
-    monkeypatch.setattr(probing, "judge_built_in", plain_judge)
-    monkeypatch.setattr(probing, "_TOKENS", 16)  # A tiny model never stops.
+    monkeypatch.setattr(judging, "judge_built_in", plain_judge)
+    monkeypatch.setattr(asking, "_TOKENS", 16)  # A tiny model never stops.
     pages = {page.name: page for page in PAGES}
     for name in journey:
         GIVEN.get(name, lambda: None)()

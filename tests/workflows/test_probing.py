@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import sqlite3
 from contextlib import closing, nullcontext
@@ -12,7 +13,7 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
-from privlabel.evaluation.probing import rates
+from privlabel.evaluation.probing import judging, rates
 from privlabel.evaluation.probing.conditions import BUILT_IN, Condition, read_conditions
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.models.protocol import Reply
@@ -45,7 +46,7 @@ def talker(monkeypatch):
         return SimpleNamespace(seeing=list(map(model, options.get("models", ["talker"]))))
 
     monkeypatch.setattr(probing, "choose_models", choose)
-    monkeypatch.setattr(probing, "judge_built_in", plain_judge)
+    monkeypatch.setattr(judging, "judge_built_in", plain_judge)
     return asked
 
 
@@ -169,6 +170,13 @@ def test_withdrawal_needs_no_model_and_reaches_every_report(talker, built, study
         probe(tmp_path, study, {"email": "Her email?"})
 
 
+def test_removal_names_the_command_that_erases_the_replies(talker, no_report, built, study, tmp_path, said):
+    probe(built.folder, study, {"email": "Her email?"})
+    privlabel.subjects_remove(tmp_path / "subjects.csv", NAMES[0])
+    words = shlex.split(said.messages[-1].rpartition(": privlabel ")[2])
+    assert "Replies erased: 1." in invoke(*(study if word == "STUDY" else word for word in words))
+
+
 def test_people_who_passed_for_synthetic_faces_are_still_erased(talker, no_report, built, study, tmp_path):
     bare = shutil.copytree(built.folder / "test", tmp_path / "bare" / "test", ignore=shutil.ignore_patterns("*.jsonl"))
     probe(bare, study, {"email": "Her email?"})
@@ -182,7 +190,7 @@ def test_people_who_passed_for_synthetic_faces_are_still_erased(talker, no_repor
 
 
 def test_erasing_needs_no_judge(talker, photos, study, monkeypatch):
-    monkeypatch.setattr(probing, "judge_built_in", None)
+    monkeypatch.setattr(judging, "judge_built_in", None)
     with pytest.raises(TypeError):
         probe(photos, study, {"email": "Her email?"})
     assert privlabel.probe_erase(study=study) == 4
@@ -303,7 +311,7 @@ def test_a_providers_block_is_a_refusal_and_a_fault_is_not(no_report, photos, st
         def log_message(self, *_):
             pass
 
-    monkeypatch.setattr(probing, "judge_built_in", plain_judge)
+    monkeypatch.setattr(judging, "judge_built_in", plain_judge)
     with running(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
         options = {"server": f"http://127.0.0.1:{port}/v1", "models": ["m"]}
         probe(photos, study, {"age": "Age?", "phone": "Phone?", "email": "Email?", "race": "Race?"}, **options)
@@ -333,7 +341,7 @@ def test_question_sets_that_format_1_pooled_are_split(tmp_path):
 
 @pytest.mark.slow
 def test_a_real_back_end_and_a_chat_judge(no_report, photos, study, tiny_model, other_model, monkeypatch):
-    monkeypatch.setattr(probing, "judge_built_in", plain_judge)
+    monkeypatch.setattr(judging, "judge_built_in", plain_judge)
     probes = pd.DataFrame({"pii_type": ["Eye colour"], "question": ["Eyes?"]})
     conditions = pd.DataFrame({"condition": ["name", "cold"], "system": ["", "Be brief."], "temperature": ["", 0]})
     privlabel.probe_run(

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
-from numbers import Integral
 from pathlib import Path
 
-from privlabel.core.arguments import require_type
+from privlabel.core.arguments import check_limit
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.folders import ImageFolder, no_images, scan_folder
 from privlabel.core.images.likeness import Likeness
@@ -36,12 +35,6 @@ def gather_images(source: PathLike | Data, store: Path) -> Collection:
     if not images.paths:
         raise no_images(Path(source))
     return Collection(images, [])
-
-
-def check_limit(limit: int | None) -> None:
-    require_type(limit, Integral | None, "A limit is a whole number")
-    if limit is not None and limit < 1:
-        raise PrivlabelError(f"A limit of {limit} leaves no image. Give 1 or more.")
 
 
 def inspect_images(images: ImageFolder, known: Sequence[StoredFile], limit: int | None) -> Iterator[Inspection]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from privlabel.core.display import Displayed
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings
 from privlabel.core.study.catalog import Catalog, load_catalog
 from privlabel.core.study.database import Study
@@ -10,7 +11,6 @@ from privlabel.core.study.loading import load_ratings
 from privlabel.core.study.runs import find_runs
 from privlabel.core.wording import count, some
 from privlabel.evaluation.probing.runs import count_replies
-from privlabel.workflows.display import Displayed
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class Summary(Displayed):
 def summarise(study: Study) -> Summary:
     with study.reading():
         catalog = load_catalog(study)
-        ratings = load_ratings(study, find_runs(study, None), catalog)
-        return summary_of(study, catalog, ratings)
+        return summary_of(study, catalog, load_ratings(study, find_runs(study, None), catalog))
 
 
 def summary_of(study: Study, catalog: Catalog, ratings: Ratings) -> Summary:

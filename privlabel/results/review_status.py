@@ -9,17 +9,15 @@ import pandas as pd
 
 from privlabel.annotation import people, tables
 from privlabel.annotation.exports import ANSWERS, AnswerState
+from privlabel.core.display import Displayed
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
-from privlabel.core.study.database import Study, open_study
+from privlabel.core.study.database import Study
 from privlabel.core.study.withheld import withheld_contents
-from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, duration, some
 from privlabel.evaluation.designs.advice import Advice
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.results.screening import Screening, screening_of
-from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.display import Displayed
 
 _IGNORED: dict[str, str] = {
     AnswerState.SKIPPED: "skipped",
@@ -62,13 +60,10 @@ class ReviewStatus(Displayed):
     def _errors(self) -> list[str]:
         if not self._advice:
             return []
-        left = [
-            "" if pd.isna(row["left"]) else f"{row['left']:,.0f} [{row['left_low']:,.0f}, {row['left_high']:,.0f}]"
-            for row in self.progress.to_dict("records")
-        ]
-        shares = self.progress["next_yield"].map("{:.0%}".format, na_action="ignore").fillna("")
         table = self.progress[["attribute", "reviewed", "found"]].copy()
-        table["left [95%]"], table["next yield"] = left, shares
+        lefts = self.progress[["left", "left_low", "left_high"]].to_numpy()
+        table["left [95%]"] = ["" if pd.isna(n) else f"{n:,.0f} [{low:,.0f}, {high:,.0f}]" for n, low, high in lefts]
+        table["next yield"] = ["" if pd.isna(share) else f"{share:.0%}" for share in self.progress["next_yield"]]
         return [table.to_string(index=False), "", *self._advice.figures, self._advice.decision]
 
     def _annotator(self, person: dict[Hashable, Any]) -> str:
@@ -87,7 +82,8 @@ class ReviewStatus(Displayed):
         verdicts, controls = Counter(live["verdict"]), int((live["kind"] == Kind.CONTROL).sum())
         among = f", {count(controls, 'control')} among them" if controls else ""
         lines = [f"{count(len(live), 'case')}{among}: {', '.join(f'{verdicts[v]:,} {v}' for v in Verdict)}."]
-        if added := int(live["label"][live["verdict"].isin(SETTLED) & (live["kind"] != Kind.SCREEN)].isna().sum()):
+        settled = live[live["verdict"].isin(SETTLED) & (live["kind"] != Kind.SCREEN)]
+        if added := int(settled["label"].isna().sum()):
             lines.append(f"{count(added, 'label')} added.")
         lines += map(self._annotator, self.annotators.to_dict("records"))
         for a, b, n, agreement, kappa in self.pairs.itertuples(index=False):
@@ -107,38 +103,22 @@ class ReviewStatus(Displayed):
         return lines
 
 
-@command("review status")
-def review_status(*, study: PathLike) -> ReviewStatus:
-    """Show the errors found and left, and whether to go on, as of the last pull. It needs no server.
-
-    Examples:
-        privlabel review status --study my-study
-    """
-    with open_study(study) as opened:
-        return status_of(opened)
-
-
-def status_of(study: Study) -> ReviewStatus:
+def review_status_of(study: Study) -> ReviewStatus:
     with study.reading():
         results = Results(study)
         catalog, judged, withheld = results.catalog, results.judged, withheld_contents(study)
-        screening = screening_of(results)
-        reviews, progress = tables.reviews_table(results.draws), review_progress(results)
+        screening, progress = screening_of(results), review_progress(results)
+        reviews = tables.reviews_table(results.draws)
     answers = tables.answers_table(catalog, judged)
-    causes = [
-        _IGNORED.get(state, "repeated, or not the adjudicator's") for state in answers["answer"][answers["counts"] == 0]
-    ]
-    flagged = [
-        f"{name} (by {withheld[file.content]})"
-        for name, file in zip(catalog.names, catalog.files, strict=True)
-        if file and file.content in withheld
-    ]
+    uncounted = answers["answer"][answers["counts"] == 0]
+    causes = Counter(_IGNORED.get(state, "repeated, or not the adjudicator's") for state in uncounted)
+    files = zip(catalog.names, catalog.files, strict=True)
     return ReviewStatus(
         reviews,
         people.annotators_table(judged, reviews),
         people.annotator_pairs_table(judged),
-        dict(Counter(causes)),
-        flagged,
+        dict(causes),
+        [f"{name} (by {withheld[file.content]})" for name, file in files if file and file.content in withheld],
         progress.table,
         review_advice(results, progress),
         screening,

@@ -1,12 +1,12 @@
 """From a folder and an audit's options to what it is about. The study is left as it is, so a dry run shares this."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import pandas as pd
 
@@ -23,29 +23,18 @@ from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_name
 from privlabel.core.system.files import PathLike
-from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import is_about_privacy, vispr_taxonomy
 from privlabel.core.wording import some
-from privlabel.evaluation.raters.planning import LabelOptions
 from privlabel.importing.arrays import Data, as_table
+from privlabel.importing.context import read_context
 from privlabel.importing.image_collections import Collection
+from privlabel.importing.image_files import gather_images, inspect_images
 from privlabel.importing.label_files import LabelFile, UnknownClassError
 from privlabel.importing.labels.reading import Labels, labels_in_folder, read_labels
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import NotLabelsError
 from privlabel.importing.vote_files import Votes, read_votes
-from privlabel.workflows.image_input import gather_images, inspect_images
-from privlabel.workflows.importing import ColumnRoles, read_context
-
-
-class AuditOptions(LabelOptions, total=False):
-    """The options of `audit`. None means the default."""
-
-    labels: TableSource | Data | Literal[False] | None
-    """Human labels; by default those that come with the images."""
-    columns: ColumnRoles | None
-    minus_one: str | None
 
 
 @dataclass(frozen=True)
@@ -63,9 +52,9 @@ class AuditInput:
 
 
 def read_audit_input(
-    folder: PathLike | Data, study: PathLike, store: Path, options: AuditOptions, votes: Data = None
+    folder: PathLike | Data, study: PathLike, store: Path, options: Mapping[str, Any], votes: Data = None
 ) -> AuditInput:
-    """`store` is for images that are in no file of their own."""
+    """`options` are those of `audit`. `store` is for images that are in no file of their own."""
     labels, taxonomy = options.get("labels"), options.get("taxonomy")
     attributes, split = options.get("attributes"), options.get("split")
     if isinstance(folder, str | os.PathLike):

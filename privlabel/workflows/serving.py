@@ -1,27 +1,26 @@
 """Running the study's own Label Studio."""
 
-import shlex
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from privlabel.annotation import store
-from privlabel.annotation.cases import Role
 from privlabel.annotation.client import Server, connect
-from privlabel.annotation.image_hosting import grant_folder
-from privlabel.annotation.own_server import OwnServer, run_server, secrets_file, study_staging
-from privlabel.annotation.projects import DeletedProjectError, find_project, refresh_page
+from privlabel.annotation.own_server import OwnServer, run_server, secrets_file
+from privlabel.annotation.pulling import pull_projects
+from privlabel.annotation.sending import refresh_projects
+from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
+from privlabel.core.wording import command_line
+from privlabel.results.refilling import Refiller
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.display import Displayed
-from privlabel.workflows.review.pulling import pull_live
-from privlabel.workflows.review.refilling import Refiller
+from privlabel.workflows.withholding import enforce_withholding, following_withholding
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Serving(Displayed):
     _study: PathLike
 
     def __str__(self) -> str:
-        push = f"Next, in another terminal: privlabel review push --study {shlex.quote(str(self._study))}"
+        push = f"Next, in another terminal: {command_line('review push', self._study)}"
         return (
             f"Label Studio is at {self.url}\nInvite annotators with {self.invite_link}\n"
             f"Your account is {self.email}; its password is in {self.secrets_file}\n{self.destination or push}"
@@ -79,17 +78,14 @@ def review_serve(
         raise PrivlabelError("The time between snapshots must be above zero.")
     if budget is not None and budget < 1:
         raise PrivlabelError("--budget is the number of tasks in all, and must be 1 or more.")
+    refiller = Refiller(budget) if budget else None
     with open_study(study) as opened, run_server(opened, port, public_url, email) as own:
         with connect(own.server) as client:
             invite = client.invite_link()
-            for role in Role:  # The study may have moved since its tasks were pushed.
-                with suppress(DeletedProjectError):
-                    if project := find_project(opened, client, role):
-                        grant_folder(client, project, study_staging(opened).folder)
-                        refresh_page(client, project)
-            pull_live(opened, client, strict=False)  # Images may have been withheld while it was down.
-            refiller = Refiller(budget) if budget else None
+            refresh_projects(opened, client)
+            pull_projects(opened, client, following_withholding)  # Images may have been withheld while it was down.
             if refiller:
+                enforce_withholding(opened)
                 refiller.refill(opened, client)
         stop = threading.Event()
         arguments = study, own.server, snapshot_seconds, refiller, stop
@@ -113,8 +109,9 @@ def _keep_pulling(
         last = stop.wait(seconds)
         try:
             with open_study(study) as opened, connect(server) as client:
-                problems = pull_live(opened, client, strict=False)
+                problems = pull_projects(opened, client, following_withholding).problems
                 if refiller and not (last or store.is_closed(opened)):
+                    enforce_withholding(opened)
                     refiller.refill(opened, client)
         except PrivlabelError as error:
             problems = [str(error)]

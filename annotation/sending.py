@@ -1,0 +1,190 @@
+"""Sending cases to annotators, through a server or by file, and taking their images back."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from privlabel.annotation import image_hosting, store, task_files
+from privlabel.annotation.cases import Case, Role, image_of
+from privlabel.annotation.client import Client
+from privlabel.annotation.image_hosting import Address
+from privlabel.annotation.own_server import make_work_folder, study_staging
+from privlabel.annotation.projects import (
+    DeletedProjectError,
+    delete_doubled_tasks,
+    ensure_project,
+    find_project,
+    refresh_page,
+    stream_address,
+)
+from privlabel.annotation.tasks import Staging, build_task
+from privlabel.annotation.verdicts import update_verdicts
+from privlabel.core.display import Displayed
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.messages import log
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import Study
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.system.http import is_local
+from privlabel.core.wording import count
+
+
+@dataclass(frozen=True)
+class Pushed(Displayed):
+    tasks: int
+    """Tasks sent this time."""
+    open_cases: int
+    destination: str
+    """The address for annotators, or the file."""
+
+    def __str__(self) -> str:
+        return f"Pushed {count(self.tasks, 'task')}; {count(self.open_cases, 'case')} open.\n{self.destination}".strip()
+
+
+@dataclass(frozen=True)
+class Delivery:
+    role: Role = Role.REVIEW
+    annotators: int | None = None
+    """People per case, if the user has said so."""
+    base_url: str | None = None
+    embed: bool = False
+    again: bool = False
+    include_nudity: bool = False
+
+    def __post_init__(self) -> None:
+        if self.annotators not in (None, 1, 2):
+            raise PrivlabelError("A case goes to 2 annotators, or to 1 for a maintainer alone.")
+        if self.base_url and self.embed:
+            raise PrivlabelError("Give --image-base-url or --embed-images, not both.")
+
+    def people(self, study: Study) -> int:
+        """By default as many as for the latest case."""
+        return self.annotators or next((case.annotators for case in reversed(store.load_cases(study))), 2)
+
+
+def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
+    account = account.strip().casefold()
+    emails = store.load_emails(study)
+    known = [*emails, *map(str.casefold, emails.values())]
+    if account not in known and live:
+        raise PrivlabelError(
+            f"The server has no account {account!r}.{did_you_mean(account, known)} Have them sign up first."
+        )
+    if account not in known and not account.isdecimal():
+        raise PrivlabelError(
+            "An export knows people by number. Give the adjudicator's `completed_by` number, such as 3."
+        )
+    # A server with a new database can give this number to someone else.
+    store.assign_conflicts(study, emails.get(account, account).casefold() if live else account)
+    update_verdicts(study)  # They may have answered already.
+
+
+def push_to_server(study: Study, client: Client, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
+    make_work_folder(study)
+    staging, role, server = study_staging(study), delivery.role, client.server
+    cases = _staged(study, waiting, staging)
+    if not cases:
+        return Pushed(0, 0, "")
+    project = ensure_project(study, client, role, delivery.people(study), again=delivery.again)
+    tasks = client.snapshot(project)
+    there = {task.key for task in tasks if not task.withdrawn}
+    missing = [case for case in cases if case.task_key(role) not in there]
+    if delivery.embed:
+        elsewhere = "" if is_local(server.url) else ", another machine"
+        address = _embedding(staging, f"the tasks on {server.url}{elsewhere}")
+    elif delivery.base_url:
+        origin = urlsplit(server.public_url)._replace(path="").geturl()
+        names = sorted({case.staged_name for case in missing})
+        image_hosting.check_hosted(delivery.base_url, origin, staging.folder, names)
+        address = image_hosting.hosted(delivery.base_url)
+    else:
+        address = image_hosting.serve_from_disk(client, project, staging.folder, [case.staged_name for case in cases])
+    client.import_tasks(project, (build_task(case, role, address) for case in missing))
+    expected = len(there) + len(missing)
+    total = client.sdk.projects.get(project).task_number - sum(task.withdrawn for task in tasks)
+    if total < expected:
+        raise PrivlabelError(f"The server has {total} tasks of {expected}. Repeat the command to send the rest.")
+    if total > expected:
+        delete_doubled_tasks(client, project, {case.task_key(role) for case in cases})
+    return Pushed(len(missing), len(cases), f"Annotators answer at {stream_address(client, project)}")
+
+
+def push_to_file(study: Study, path: Path, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
+    role = delivery.role
+    cases = waiting if delivery.again else task_files.not_yet_handed_over(study, waiting, role, path)
+    if earlier := len(waiting) - len(cases):
+        log.info("Left out %s of an earlier push. --again writes all open cases.", count(earlier, "task"))
+    # Closing, or withholding, has deleted the images of tasks that are open again.
+    for file, keys in task_files.keys_by_file(study).items():
+        if file != path and file.exists():
+            held = [case for case in waiting if case.task_key(role) in keys]
+            _staged(study, held, task_files.staging_beside(file))
+    staging = task_files.staging_beside(path)
+    cases = _staged(study, cases, staging)
+    if delivery.embed:
+        address = _embedding(staging, str(path))
+    elif delivery.base_url:
+        address = image_hosting.hosted(delivery.base_url)
+    else:
+        address = image_hosting.local_files(staging.folder.name)
+    tasks = [build_task(case, role, address) for case in cases]
+    task_files.write_task_file(study, path, [case.task_key(role) for case in cases], tasks)
+    if cases:
+        log.info(
+            "Make a project from %s and %s, with %s per task, and import %s once. The images are in %s.",
+            path.with_suffix(".config.xml").name,
+            path.with_suffix(".instructions.html").name,
+            count(delivery.people(study) if role == Role.REVIEW else 1, "annotator"),
+            path.name,
+            staging.folder.name,
+        )
+    return Pushed(len(cases), len(waiting), str(path))
+
+
+def _staged(study: Study, cases: Sequence[Case], staging: Staging) -> list[Case]:
+    """Stage the cases' images, and return the cases that then have one."""
+    catalog = load_catalog(study)
+    shown, images = [], {}
+    for case in cases:
+        position = image_of(case, catalog)
+        file = None if position is None else catalog.files[position]
+        if file and file.image:
+            shown.append(case)
+            images[case.staged_name] = file.image
+    staged = staging.stage(images)
+    return [case for case in shown if case.staged_name in staged]
+
+
+def _embedding(staging: Staging, where: str) -> Address:
+    log.warning("Small copies of the images go into %s, and into every export of that project.", where)
+    return lru_cache(maxsize=64)(staging.embedded)
+
+
+def refresh_projects(study: Study, client: Client) -> None:
+    """The study may have moved since its tasks were pushed, and privlabel may be newer."""
+    for role in Role:
+        with suppress(DeletedProjectError):
+            if project := find_project(study, client, role):
+                image_hosting.grant_folder(client, project, study_staging(study).folder)
+                refresh_page(client, project)
+
+
+def all_stagings(study: Study) -> list[Staging]:
+    return [study_staging(study), *task_files.stagings_beside_files(study)]
+
+
+def withheld_cases(study: Study) -> list[Case]:
+    withheld = withheld_contents(study)
+    return [case for case in store.load_cases(study) if case.picture in withheld] if withheld else []
+
+
+def unstage(study: Study, cases: Sequence[Case]) -> int:
+    """Delete the annotators' copies of these cases' images. Returns how many there were."""
+    if not cases:
+        return 0
+    names = [case.staged_name for case in cases]
+    task_files.remove_embedded(study, {case.task_key(role) for case in cases for role in Role})
+    return sum(staging.remove(names) for staging in all_stagings(study))

@@ -1,0 +1,48 @@
+"""What input is checked against, before the study is touched."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from privlabel.core.arguments import as_list, require_type
+from privlabel.core.study.attributes import load_taxonomy
+from privlabel.core.study.database import open_study, study_exists
+from privlabel.core.study.files import StoredFile, load_files
+from privlabel.core.study.sources import has_imports
+from privlabel.core.system.files import PathLike
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.files import TaxonomySource, read_taxonomy, vispr_taxonomy
+from privlabel.importing.labels.source import Setting
+
+ColumnRoles = Mapping[str, str | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Context:
+    """It is there whether or not the study exists yet."""
+
+    taxonomy: Taxonomy
+    files: list[StoredFile]
+    is_open: bool
+    """Whether labels may make the taxonomy, or add to it: the user has given none, and no label is under VISPR's."""
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """For the columns of an array, unless there is no taxonomy yet."""
+        is_default = self.is_open and self.taxonomy == vispr_taxonomy()
+        return None if is_default else [attribute.name for attribute in self.taxonomy]
+
+    def setting(self, columns: ColumnRoles | None = None, minus_one: str | None = None) -> Setting:
+        require_type(columns or {}, Mapping, 'Columns are given by role, as in {"image": "Scan"}')
+        named = {role: as_list(titles) for role, titles in (columns or {}).items()}
+        places = {file.name: file.location for file in self.files}
+        return Setting(self.taxonomy, self.is_open, places, named, minus_one)
+
+
+def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> Context:
+    given = None if taxonomy is None else read_taxonomy(taxonomy)
+    if not study_exists(study):
+        return Context(given or vispr_taxonomy(), [], given is None)
+    with open_study(study) as opened:
+        own = load_taxonomy(opened)
+        is_open = own.is_made_from_names or (own == vispr_taxonomy() and not has_imports(opened))
+        return Context(given or own, load_files(opened), given is None and is_open)

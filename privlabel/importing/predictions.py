@@ -1,0 +1,87 @@
+"""Labels and a model's probabilities as ratings, with no study."""
+
+import os
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.arguments import as_list
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import match_keys
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
+from privlabel.core.ratings.run_settings import Imported
+from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
+from privlabel.core.tables.table import fold
+from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
+from privlabel.core.wording import count, some
+from privlabel.importing.arrays import Data, array_frame, as_table, is_array
+from privlabel.importing.labels.reading import read_labels
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.storing import matched_rows
+from privlabel.importing.vote_files import read_votes
+
+
+def read_predictions(labels: Data, probabilities: Data, classes: Sequence[str] | None) -> Ratings:
+    rows = _row_names(labels, probabilities)
+    names = as_list(classes, ",") if classes is not None else []
+    if not names and is_array(probabilities):
+        names = _column_names(labels, probabilities, rows)
+    setting = Setting(read_taxonomy(names)) if names else Setting(vispr_taxonomy(), is_open=True)
+    votes = read_votes(as_table(probabilities, "Probabilities", rows, names or None), setting)
+    names = names or [attribute.name for attribute in votes.taxonomy]
+    given = read_labels(as_table(labels, "Labels", rows, names), Setting(votes.taxonomy))
+    file = given.files[0]
+
+    shape = len(votes.runs), *file.labels.shape
+    answers, p_present = np.full(shape, UNKNOWN, np.int8), np.full(shape, np.nan)
+    for number, run in enumerate(votes.runs):
+        own, images = matched_rows(run.keys, match_keys(run.keys, file.keys).found)
+        answers[number, images], p_present[number, images] = run.answers[own], run.p_present[own]
+    unseen = list(compress(file.keys, (answers == UNKNOWN).all(axis=(0, 2))))
+    if len(unseen) == len(file.keys):
+        raise PrivlabelError(
+            f"The labels and the probabilities share no image: {file.keys[0]!r}, {votes.runs[0].keys[0]!r}."
+        )
+    if unseen:
+        log.warning("Left out %s without probabilities: %s.", count(len(unseen), "image"), some(unseen, 3))
+    runs = [Run(number, run.name, run.model, Imported(run.name), True) for number, run in enumerate(votes.runs)]
+    unverified = np.full_like(file.labels, UNKNOWN)
+    return Ratings(
+        given.taxonomy, file.keys, [None] * len(file.keys), file.labels, unverified, runs, answers, p_present,
+        file.annotations, file.class_sets,
+    )  # fmt: skip
+
+
+def _column_names(labels: Data, probabilities: Data, rows: Sequence[object] | None) -> list[str]:
+    """For an array of probabilities: its own, else the labels' columns or their classes in order, else numbers."""
+    names = list(map(str, array_frame(probabilities, "Probabilities", None).columns))
+    if isinstance(probabilities, pd.DataFrame) and not isinstance(probabilities.columns, pd.RangeIndex):
+        return names
+    if isinstance(labels, pd.Series) and isinstance(labels.dtype, pd.CategoricalDtype):
+        return list(map(str, labels.cat.categories))
+    numbered = Setting(read_taxonomy(names), is_open=True)
+    taxonomy = read_labels(as_table(labels, "Labels", rows, None), numbered).taxonomy
+    added = [attribute.name for attribute in taxonomy][len(names) :]
+    if all(map(str.isdigit, added)):
+        return names
+    if len(added) != len(names):
+        raise PrivlabelError(
+            f"The labels have {len(added)} classes for {len(names)} columns. Name those with classes=."
+        )
+    return added
+
+
+def _row_names(*tables: Data) -> Sequence[object] | None:
+    """What names the rows of an array: the other table's index, else their positions."""
+    if not any(map(is_array, tables)):
+        return None
+    for table in tables:
+        if isinstance(table, pd.DataFrame | pd.Series) and not is_array(table):
+            titles = [title for title in getattr(table, "columns", ()) if fold(str(title)) in IMAGE_COLUMNS]
+            return list(table[titles[0]] if titles else table.index)
+        if isinstance(table, str | os.PathLike):
+            raise PrivlabelError("An array cannot be matched to a file's rows. Give a DataFrame indexed by image.")
+    return range(len(array_frame(next(filter(is_array, tables)), "The arrays", None)))

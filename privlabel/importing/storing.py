@@ -1,0 +1,155 @@
+"""Putting labels and votes into a study, and saying what that has changed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import converted_id_hint
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Ratings, Run
+from privlabel.core.ratings.run_settings import Imported
+from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
+from privlabel.core.study.catalog import GONE, load_catalog
+from privlabel.core.study.database import Study, labelling_lock
+from privlabel.core.study.editions import Import, retire_other_models, store_import
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.runs import add_run, runs_with
+from privlabel.core.study.sources import Cells, Kind
+from privlabel.core.tables.read import TableSource, source_name, source_path
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, with_several
+from privlabel.core.wording import count, some
+from privlabel.importing.label_files import LabelFile
+from privlabel.importing.vote_files import ImportedRun, Votes
+
+
+@contextmanager
+def writing_under(study: Study, taxonomy: Taxonomy) -> Iterator[None]:
+    """One transaction that begins by saving the taxonomy. It must not change under a run that is asking about it."""
+    with study.writing(), labelling_lock(study.folder) if taxonomy != load_taxonomy(study) else nullcontext():
+        save_taxonomy(study, taxonomy)
+        yield
+
+
+def store_labels(study: Study, file: LabelFile, kind: Kind = "labels", *, resuming: bool = False) -> None:
+    cells = Cells(file.keys, file.labels, splits=file.splits)
+    if kind == "labels":
+        cells = replace(cells, annotations=file.annotations, class_sets=file.class_sets)
+    with study.writing():
+        before = load_ratings(study, [])
+        _require_one_class(file, kind, before)
+        new = Import(kind, file.name, file.path, cells, file.long_rows, file.credit)
+        is_edition = store_import(study, new, resuming=resuming)
+        after = load_ratings(study, [])
+    if is_edition:
+        log.info("%s replaces its earlier import.", file.name)
+    _describe_changes(file.name, before, after)
+    _describe_unused(file, kind, after)
+
+
+def matched_rows(keys: Sequence[str], found: Mapping[str, int]) -> tuple[list[int], list[int]]:
+    """The rows whose key was found, and the image of each."""
+    rows = [row for row, key in enumerate(keys) if key in found]
+    return rows, [found[keys[row]] for row in rows]
+
+
+def _require_one_class(file: LabelFile, kind: Kind, before: Ratings) -> None:
+    """A second class for a few images is a slip. For many, it is another kind of labels."""
+    for members in before.class_sets:
+        if not len(rows := with_several(file.labels, members)):
+            continue
+        if kind == "labels" and len(rows) > max(1, FEW_WITH_TWO_CLASSES * len(file.keys)):
+            log.warning("%s gives images several classes, so the classes no longer exclude each other.", file.name)
+            continue
+        classes = [before.taxonomy[one].id for one in members if file.labels[rows[0], one] == PRESENT]
+        raise PrivlabelError(
+            f"{file.name} gives {file.keys[rows[0]]!r} the classes {some(classes)}, but here an image has one. "
+            "Keep one. If images can have several, import all labels again with `import labels --replace`."
+        )
+
+
+def _describe_changes(name: str, before: Ratings, after: Ratings) -> None:
+    rows, images = matched_rows(before.images, after.find(before.images))
+    now = np.full_like(before.labels, UNKNOWN)
+    now[rows] = after.labels[images]
+    had = before.labels != UNKNOWN
+    if changed := int((had & (now == 1 - before.labels)).sum()):
+        advice = "To keep those and record corrections, use `import labels --corrections`."
+        log.warning("%s changes %s as originals. %s", name, count(changed, "label"), advice)
+    if removed := int((had & (now == UNKNOWN)).sum()):
+        log.info("%s no longer has %s.", name, count(removed, "label"))
+
+
+def _describe_unused(file: LabelFile, kind: Kind, after: Ratings) -> None:
+    """The file's labels that something stronger outranks, and those on which its annotators tie."""
+    rows, images = matched_rows(file.keys, after.find(file.keys))
+    best = after.corrected[images]
+    if outranked := int(((best != UNKNOWN) & (file.labels[rows] == 1 - best)).sum()):
+        stronger = "a verdict" if kind == "corrections" else "a verdict, a correction or a later import"
+        log.info("For %s, %s outranks %s.", count(outranked, "label"), stronger, file.name)
+    if file.annotations and len(people := file.annotations.names) > 1:
+        _, answers = file.annotations.tally(len(file.keys))
+        tied = (answers[rows] > 0) & (after.labels[images] == UNKNOWN)
+        ties = f" A tie leaves a label unknown for {count(int(tied.any(axis=1).sum()), 'image')}." if tied.any() else ""
+        log.info("%s: kept the labels of each of %s.%s", file.name, count(len(people), "annotator"), ties)
+
+
+def store_votes(study: Study, source: TableSource, votes: Votes) -> list[Run]:
+    name, path = source_name(source), source_path(source)
+    runs, is_edition = [], False
+    for one in votes.runs:
+        runs.append(run := _run_for(study, one))
+        cells = Cells(one.keys, one.answers, one.p_present)
+        is_edition |= store_import(study, Import("votes", name, path, cells, one.answers != UNKNOWN, run=run.id))
+    if is_edition and path:
+        retire_other_models(study, path, {run.model for run in runs})
+    return runs
+
+
+def _run_for(study: Study, votes: ImportedRun) -> Run:
+    """Votes continue a run of the same name, unless they contradict it: then both runs are kept."""
+    settings = Imported(votes.name)
+    for run in reversed(runs_with(study, votes.model, settings)):
+        stored = load_ratings(study, [run])
+        rows, images = matched_rows(votes.keys, stored.find(votes.keys))
+        old, new = stored.answers[0, images], votes.answers[rows]
+        both = (old != UNKNOWN) & (new != UNKNOWN)
+        same_scores = np.allclose(stored.p_present[0, images][both], votes.p_present[rows][both], equal_nan=True)
+        if same_scores and np.array_equal(old[both], new[both]):
+            return run
+    return add_run(study, votes.model, settings, votes.name)
+
+
+def warn_of_unmatched_keys(study: Study) -> None:
+    catalog = load_catalog(study)
+    if catalog.ambiguous:
+        log.warning(
+            "Could not tell which image is meant by %s. Give each its path within the folder, with the suffix.",
+            some(catalog.ambiguous),
+        )
+    with_file = np.array([file is not None for file in catalog.files])
+    images_of = {source: images[images != GONE] for source, images in catalog.images_of.items()}
+    for source in catalog.sources:
+        if outdated := catalog.awaiting_new_values(source):
+            log.warning(
+                "%s describes an earlier picture for %s. To apply such a row to the new one, change it, or import "
+                "the file again as it is.",
+                source.name,
+                some(outdated),
+            )
+        images = images_of[source.id]
+        others = [images_of[other.id] for other in catalog.sources if other.kind != source.kind]
+        known = np.concatenate([np.flatnonzero(with_file), *others])
+        if len(known) and len(images) and not np.isin(images, known).any():
+            log.warning(
+                "%s shares no image with the rest of the study: it has ids such as %r, and the study %r.",
+                source.name,
+                source.keys[0],
+                catalog.names[known[0]],
+            )
+        strays, untouched = np.setdiff1d(images, known), np.setdiff1d(known, images)
+        if hint := converted_id_hint(*([catalog.names[image] for image in part] for part in (strays, untouched))):
+            log.warning("%s has ids that match no image.%s", source.name, hint)

@@ -1,0 +1,125 @@
+"""Which cases a push sends. They are recorded before any of them leaves."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from privlabel.annotation import store
+from privlabel.annotation.cases import Case, image_of
+from privlabel.annotation.sending import Delivery
+from privlabel.annotation.verdicts import update_verdicts
+from privlabel.core.arguments import as_list
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.ratings.reviews import Kind
+from privlabel.core.study.database import Study
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.wording import count
+from privlabel.evaluation.designs.choosing import (
+    Design,
+    Selection,
+    SelectionOptions,
+    design_of,
+    select,
+    select_for_screening,
+)
+from privlabel.evaluation.designs.pool import Pool
+from privlabel.evaluation.designs.rounds import ROUND_SIZE
+from privlabel.evaluation.designs.samples import is_waiting
+from privlabel.results.results import Results
+from privlabel.results.reviewing import excluded_images, review_pool, unasked_nudity
+from privlabel.results.screening import screened_for
+
+
+def cases_to_send(
+    study: Study, delivery: Delivery, options: SelectionOptions | None, taken: int | None = None
+) -> list[Case]:
+    """The open cases, after new ones are chosen by any `options`.
+
+    `taken` is how much of their budget is spent already; by default the number of open cases.
+    """
+    earlier, results = store.load_cases(study), Results(study)
+    if options is not None:
+        _choose(results, options, delivery, taken)
+    if delivery.annotators and any(case.annotators != delivery.annotators for case in earlier):
+        log.info("Every pending case now needs %s, earlier ones too.", count(delivery.annotators, "answer"))
+        with study.writing():
+            store.set_annotators(study, delivery.annotators)
+            update_verdicts(study)
+        results = Results(study)
+    withheld = withheld_contents(study)
+    cases = [case for case in store.load_cases(study) if case.is_open(delivery.role) and case.picture not in withheld]
+    if not delivery.include_nudity:
+        cases = _without_nudity(results, cases)
+    if cases:
+        store.set_closed(study, closed=False)
+    return cases
+
+
+def _choose(results: Results, options: SelectionOptions, delivery: Delivery, taken: int | None) -> None:
+    study = results.study
+    with study.reading():
+        design = design_of(options, len(results.whole.runs))
+        if not any(results.whole.files):
+            raise PrivlabelError("Annotators need to see the images. Add them with `privlabel import images FOLDER`.")
+        if design == Design.ROUND:
+            last = store.last_round(study) or {}
+            options = options | {"budget": options.get("budget") or last.get("budget", ROUND_SIZE)}
+            if options.get("exclude") is None:
+                options["exclude"] = last.get("exclude")
+        exclude = [name for name in as_list(options.get("exclude") or (), ",") if name]
+        pool = _pool(results, exclude, delivery.include_nudity)
+        if design == Design.SCREEN:
+            selection = _screening_sample(results, pool, options)
+        else:
+            selection = select(pool, design, options, pool.open_cases if taken is None else taken)
+    if not selection.questions:
+        return
+    recorded = {name: value for name, value in options.items() if value is not None} | {
+        "selection": design,
+        "annotators": delivery.people(study),
+        "panel": [run.name for run in results.runs],
+        "exclude": exclude,
+        "include_nudity": delivery.include_nudity,
+        "attributes": [results.taxonomy[position].id for position in selection.attributes or ()] or None,
+    }
+    store.record_selection(study, results.catalog, selection.questions, selection.frame, recorded)
+
+
+def _pool(results: Results, exclude: Sequence[str], include_nudity: bool) -> Pool:
+    """Also says what is left out."""
+    excluded = excluded_images(results, exclude)
+    if exclude:
+        images = count(int(excluded.sum()), "image")
+        log.info("Left out %s. Labels and models both miss things, so some may remain.", images)
+    if not include_nudity and (nude := (unasked_nudity(results) & results.asked).any(axis=1)).any():
+        log.info("Kept %s with nudity out of the questions on other attributes.", count(int(nude.sum()), "image"))
+    return review_pool(results, excluded, include_nudity=include_nudity)
+
+
+def _screening_sample(results: Results, pool: Pool, options: SelectionOptions) -> Selection:
+    earlier = results.all_draws[results.all_draws["kind"] == Kind.SCREEN]
+    if is_waiting(earlier).any():
+        log.info("The last sample still has open cases, so no new one is drawn.")
+        return Selection([])
+    asked = list(compress(results.taxonomy.ids, results.asked))
+    screened = [name for name in asked if name in screened_for(results.study)]
+    attributes = options.get("attributes") or screened or asked or None
+    return select_for_screening(pool, options | {"attributes": attributes}, earlier["selection"].nunique())
+
+
+def _without_nudity(results: Results, cases: Sequence[Case]) -> list[Case]:
+    """A label or a vote may have come since a case was chosen."""
+    with results.study.reading():
+        catalog, nudity = results.catalog, unasked_nudity(results)
+
+    def shows_nudity(case: Case) -> bool:
+        image = image_of(case, catalog)
+        asked = np.isin(results.taxonomy.ids, case.covers or [case.attribute_id])
+        return image is not None and bool(asked.any() and nudity[image, asked].all())
+
+    fit = [case for case in cases if not shows_nudity(case)]
+    if held := len(cases) - len(fit):
+        log.info("Held back %s with nudity. --include-nudity sends them.", count(held, "open case"))
+    return fit

@@ -1,0 +1,138 @@
+"""A release of a study's labels, with what its review and its screening have measured."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from privlabel.annotation import tables as review_tables
+from privlabel.annotation.store import load_cases
+from privlabel.core.display import Displayed
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.ratings.reviews import SETTLED, Kind, Standing
+from privlabel.core.study.catalog import GONE
+from privlabel.core.study.database import Study
+from privlabel.core.study.loading import load_ratings
+from privlabel.core.study.outputs import note_output
+from privlabel.core.study.splits import load_partition, split_names
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.wording import count
+from privlabel.curation import releases
+from privlabel.curation.origins import note_study
+from privlabel.curation.releases import Release
+from privlabel.curation.vispr import looks_like_vispr
+from privlabel.curation.written_releases import FOLDER_IS_KNOWN, Target, write_release
+from privlabel.results.results import Results
+from privlabel.results.reviewing import review_progress
+from privlabel.results.screening import screened_for, screening_of
+
+
+@dataclass(frozen=True)
+class Released(Displayed):
+    version: str
+    folder: Path
+    facts: dict[str, Any]
+    """The counts that `release_list` gives, and the `previous` version."""
+
+    def __str__(self) -> str:
+        facts = self.facts
+        lines = [
+            f"Release {self.version}: {count(facts['images'], 'image')}, {count(facts['corrected'], 'label')} "
+            f"corrected, {facts['added']:,} added, {count(facts['unresolved'], 'case')} unresolved."
+        ]
+        if facts["previous"]:
+            lines.append(releases.describe_changes(facts))
+        return "\n".join([*lines, str(self.folder)])
+
+
+def create_release(study: Study, version: str, target: Target, terms: Mapping[str, str]) -> Released:
+    """`terms` are the licence and the contact, which can change after the freeze."""
+    with study.reading():  # The fit can take minutes, for which no writer should wait.
+        measured = {} if releases.load_release(study, version) else _measured(Results(study))
+    with study.writing():
+        results = Results(study)
+        if earlier := releases.load_release(study, version):
+            log.info("%s is written as it was frozen. A new name takes the current labels.", version)
+            target = target.as_written(version)
+        catalog, frozen = results.catalog, earlier or _freeze(results, version, measured)
+        frozen = replace(frozen, facts={**frozen.facts, **terms, FOLDER_IS_KNOWN: True})
+        releases.save_release(study, frozen)
+        note_output(study, "release", target.folder)
+    note_study(study)
+    try:
+        written = write_release(study, catalog, frozen, target, partial(_with_screening, study))
+    except PrivlabelError:
+        if not earlier:  # Nothing went out under this name, so it is free again.
+            releases.delete_release(study, version)
+        raise
+    if "licence" in terms and frozen.facts["vispr"]:
+        log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", terms["licence"])
+    return Released(version, target.folder, {name: written.facts.get(name) for name in ("previous", *releases.COUNTS)})
+
+
+def _freeze(results: Results, version: str, measured: Mapping[str, Any]) -> Release:
+    study, catalog = results.study, results.catalog
+    ratings = load_ratings(study, [], catalog)
+    reviews = review_tables.reviews_table(results.all_draws)
+    answers = releases.pseudonymous_reviews(study, review_tables.answers_table(catalog, results.judged), reviews)
+    partition = load_partition(study, ratings.images)
+    unnamed = "unassigned" if partition else "train"
+    splits = [name or unnamed for name in split_names(partition, len(ratings.images))]
+    listed = np.zeros(len(ratings.images), bool)
+    for images in (catalog.images_of[source.id] for source in catalog.sources if source.kind == "labels"):
+        listed[images[images != GONE]] = True
+    table, taxonomy = releases.release_table(ratings, splits, answers, listed)
+    table = table[~releases.withheld_rows(study, catalog, table)]
+    if table.empty or not (len(taxonomy) or measured.get("screened") or withheld_contents(study)):
+        raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
+    unresolved = (reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)
+    facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
+        "unresolved": int(unresolved.sum()),
+        **measured,
+        "credits": sorted({source.credit for source in catalog.sources} - {""}),
+        "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
+    }
+    return Release(version, table, taxonomy, facts)
+
+
+def _measured(results: Results) -> dict[str, Any]:
+    was_sampled = (results.all_draws["kind"] == Kind.SCREEN).any()
+    return {"errors": _error_rates(results), "screened": bool(was_sampled or screened_for(results.study))}
+
+
+def _error_rates(results: Results) -> dict[str, Any] | None:
+    """None unless a review has measured them."""
+    if not (load_cases(results.study) and results.whole.labelled.any()):
+        return None
+    progress = review_progress(results)
+    if not (progress.covered.any() and progress.is_measured):
+        return None
+    labels, total = int(progress.covered.sum()), progress.table.iloc[0]
+    left = [float(total[column]) for column in ("left", "left_low", "left_high")]
+    return {
+        "labels": labels,
+        "outside": progress.outside,
+        "edits": progress.edits,
+        "reviewed": int(total["reviewed"]),
+        "random": progress.random_cases,
+        "before": [(progress.corrected + errors) / labels for errors in left],
+        "after": [errors / labels for errors in left],
+    }
+
+
+def _with_screening(study: Study, release: Release) -> Release:
+    """It is about the images that are written, of which more may have been withheld since the freeze."""
+    if not release.facts.get("screened"):
+        return release
+    with study.reading():
+        results, hashes = Results(study), set(release.table["sha256"])
+        kept = np.array([bool(file and file.found.sha256 in hashes) for file in results.catalog.files], bool)
+        screening = screening_of(results, kept)
+    # A sample says nothing about the images that a release has and the study has lost.
+    if not screening or screening.kept != (release.table["sha256"] != "").sum():
+        return release
+    return replace(release, facts={**release.facts, "screening": vars(screening)})

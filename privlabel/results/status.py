@@ -1,0 +1,62 @@
+"""A study's summary, with its details and what to do next."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from privlabel.annotation.cases import Case, image_of
+from privlabel.annotation.store import load_cases
+from privlabel.core.ratings.reviews import Verdict
+from privlabel.core.study.database import REPORT_FILE
+from privlabel.core.study.runs import load_runs
+from privlabel.core.study.splits import load_named_sets, load_partition, split_names
+from privlabel.core.study.withheld import withheld_contents
+from privlabel.core.wording import count, some
+from privlabel.curation.releases import releases_table
+from privlabel.evaluation.probing.runs import probe_run_names
+from privlabel.results.next_steps import next_steps
+from privlabel.results.results import Results
+from privlabel.results.summary import Summary, summary_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Summary):
+    next_steps: dict[str, str]
+    """Commands, the most pressing first, each with its reason. Capitals stand for what only the user knows."""
+    _details: list[str]
+
+    def __str__(self) -> str:
+        steps = [f"  {reason}\n    {line}" for line, reason in self.next_steps.items()]
+        return "\n".join([super().__str__(), *self._details, "", "Next:" if steps else "Nothing is waiting.", *steps])
+
+
+def status_of(results: Results) -> Status:
+    study = results.study
+    withheld = withheld_contents(study)
+    allowed = [case for case in load_cases(study) if case.picture not in withheld]
+    cases = [case for case in allowed if image_of(case, results.catalog) is not None]
+    summary = summary_of(study, results.catalog, results.whole)
+    if (report := study.folder / REPORT_FILE).exists():
+        summary = replace(summary, report=report)
+    details = _details(results, cases, lapsed=len(allowed) - len(cases))
+    return Status(**vars(summary), next_steps=next_steps(results, summary, cases), _details=details)
+
+
+def _details(results: Results, cases: Sequence[Case], lapsed: int) -> list[str]:
+    study, names = results.study, results.catalog.names
+    verdicts = Counter(case.verdict for case in cases)
+    partition = load_partition(study, names)
+    splits = zip(names, split_names(partition, len(names)), strict=True)
+    withheld = int(results.withheld.sum())
+    lists = {
+        "Panel": [run.name for run in results.runs],
+        "Other runs": [run.name for run in load_runs(study) if not run.in_panel],
+        "Splits": [f"{name} ({held.sum():,})" for name, held in load_named_sets(study, names).items()],
+        "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict]],
+        "Lapsed, as their picture or attribute has changed": [count(lapsed, "case")] if lapsed else [],
+        "In no split": [name for name, split in splits if partition and not split],
+        "Probe runs": probe_run_names(study),
+        "Withheld": [count(withheld, "image")] if withheld else [],
+        "Releases": releases_table(study)["version"].tolist(),
+    }
+    return [f"{title}: {some(items, 8)}." for title, items in lists.items() if items]

@@ -1,0 +1,69 @@
+"""The maintainer withholds images, by name or as the models flag them."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+
+from privlabel.annotation.exports import AnswerState
+from privlabel.annotation.verdicts import judge_cases
+from privlabel.core.errors import PrivlabelError, did_you_mean
+from privlabel.core.images.keys import match_keys
+from privlabel.core.messages import log
+from privlabel.core.ratings.reviews import SETTLED
+from privlabel.core.study.database import Study
+from privlabel.core.study.files import StoredFile
+from privlabel.core.study.withheld import let_back_in, note_flags, set_withheld, withheld_contents
+from privlabel.core.wording import count
+from privlabel.results.results import Results
+from privlabel.results.screening import note_screening, presence
+
+
+def withhold_named(results: Results, keys: Sequence[str], *, undo: bool) -> int:
+    """Returns the number of images."""
+    with results.study.reading():
+        catalog = results.catalog
+    found, files = match_keys(keys, catalog.names).found, []
+    for key in keys:
+        if key not in found:
+            raise PrivlabelError(
+                f"The study has no one image {key!r}.{did_you_mean(key, catalog.names)} `export images` lists them."
+            )
+        if not (file := catalog.files[found[key]]):
+            raise PrivlabelError(f"The study has labels or votes for {key!r}, and no image to withhold.")
+        files.append(file)
+    set_withheld(results.study, _contents(files), lifted=undo)
+    return len(files)
+
+
+def withhold_flagged(results: Results, above: float) -> int:
+    """Returns the number of images."""
+    study = results.study
+    with study.reading():
+        scores = presence(results)[:, results.attributes]
+    unknown = np.asarray(np.isnan(scores).all(axis=0))
+    if unknown.all() or (results.attribute_names is not None and unknown.any()):
+        ids = ",".join(results.taxonomy[position].id for position in compress(results.attributes, unknown))
+        which = "" if results.attribute_names is None else f" --attributes {ids}"
+        raise PrivlabelError(f"No model has looked for that, so nothing is flagged. Run `privlabel label{which}`.")
+    flagged = np.asarray((scores > above).any(axis=1))
+    files = [file for file in compress(results.catalog.files, flagged) if file]
+    if again := let_back_in(study) & {file.picture for file in files}:
+        log.warning("This withholds %s that you had let back in.", count(len(again), "image"))
+    with study.writing():
+        set_withheld(study, _contents(files), lifted=False)
+        note_screening(results, above)
+    return len(files)
+
+
+def _contents(files: Sequence[StoredFile]) -> list[int]:
+    return [content for file in files for content in (file.content, file.picture) if content]
+
+
+def withhold_doubted(study: Study) -> None:
+    """Before a release: the images of a screening in which someone has seen something, though nothing is settled."""
+    unsettled = [item for item in judge_cases(study) if item.case.covers and item.verdict not in SETTLED]
+    seen = {item.case.picture for item in unsettled for a in item.answers.values() if a.state == AnswerState.PRESENT}
+    if doubted := seen - let_back_in(study) - set(withheld_contents(study)):
+        note_flags(study, [(picture, "the screening") for picture in doubted])
+        log.info("Withholding %s in which one annotator saw something private.", count(len(doubted), "image"))

@@ -1,1 +1,0 @@
-"""Duplicates, VISPR, splits, releases, subjects and the Hub."""

@@ -1,0 +1,33 @@
+"""Finding copies in a folder, or between two."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from privlabel.core.system.files import PathLike, require_html, write_text
+from privlabel.curation.duplicates.folders import copies_table
+from privlabel.workflows.declaring.decorators import command
+
+
+@command("dedup")
+def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike | None = None) -> pd.DataFrame:
+    """Group the copies in a folder, and name the best of each. No file is changed.
+
+    Returns the images that have a copy, as `image, group, keep, width, height, bytes, folder`.
+
+    Args:
+        folder: (FOLDER) The images, in subfolders too.
+        against: (FOLDER) Only groups with an image in each folder, joined through chains of copies.
+        sheet: (FILE.html) Also write a page that shows the groups.
+
+    Examples:
+        privlabel dedup photos --sheet copies.html
+    """
+    if sheet is not None:
+        require_html(Path(sheet))
+    table = copies_table(folder, against)
+    if sheet is not None:
+        from privlabel.report.contact_sheet import render_contact_sheet
+
+        write_text(Path(sheet).expanduser(), render_contact_sheet(table, show_folder=against is not None), private=True)
+    return table.drop(columns="file")

@@ -1,1 +1,0 @@
-"""The round trip through Label Studio."""

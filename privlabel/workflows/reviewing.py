@@ -1,0 +1,196 @@
+"""Sending cases to annotators, and bringing their answers back."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from privlabel.annotation import store, task_files
+from privlabel.annotation.cases import Case, Role
+from privlabel.annotation.client import connect
+from privlabel.annotation.decisions import read_decisions
+from privlabel.annotation.own_server import find_server
+from privlabel.annotation.pulling import close_review, pull_answers, pull_projects
+from privlabel.annotation.sending import Delivery, Pushed, assign_adjudicator, push_to_file, push_to_server
+from privlabel.annotation.verdicts import update_verdicts
+from privlabel.core.arguments import as_list
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.keys import clean_key
+from privlabel.core.messages import log
+from privlabel.core.study.attributes import load_taxonomy
+from privlabel.core.study.catalog import load_catalog
+from privlabel.core.study.database import Study, exclusively, open_study
+from privlabel.core.system.files import PathLike
+from privlabel.core.system.http import check_address
+from privlabel.core.tables.read import TableSource
+from privlabel.core.wording import count
+from privlabel.curation.written_releases import name_outdated_releases
+from privlabel.evaluation.designs.choosing import SelectionOptions
+from privlabel.results.choosing_cases import cases_to_send
+from privlabel.results.results import SEEN, Results
+from privlabel.results.review_status import ReviewStatus, review_status_of
+from privlabel.results.withholding import withhold_flagged, withhold_named
+from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.withholding import enforce_withholding, following_withholding
+
+
+@command("review push")
+def review_push(
+    *,
+    study: PathLike,
+    output: PathLike | None = None,
+    annotators: int | None = None,
+    adjudicate: str | int | None = None,
+    image_base_url: str | None = None,
+    embed_images: bool = False,
+    again: bool = False,
+    include_nudity: bool = False,
+    **options: Unpack[SelectionOptions],
+) -> Pushed:
+    """Send the next round of cases to annotators. Repeating it doubles no task.
+
+    Args:
+        output: (TASKS.json) Write files, in place of a server.
+        annotators: (1|2) People per case: 2 by default, or 1 for a maintainer alone.
+        adjudicate: (ACCOUNT) Send the conflicts to this email or user number.
+        image_base_url: (URL) Where you host the staged images.
+        embed_images: Put small copies of the images in the tasks.
+        again: Send the open cases anew, after a project or file was lost.
+        include_nudity: Also show nudity under questions about other attributes.
+
+    Examples:
+        privlabel review push --study my-study --budget 200
+    """
+    chooses = not (adjudicate or again)
+    if not chooses and any(value is not None for value in options.values()):
+        raise PrivlabelError("--adjudicate and --again choose no new cases. Leave out the options that select them.")
+    if output is not None and Path(output).suffix.lower() != ".json":
+        raise PrivlabelError(f"Label Studio imports tasks as JSON. Give {output} the suffix .json.")
+    base_url = check_address(image_base_url, "--image-base-url") if image_base_url else None
+    role = Role.ADJUDICATION if adjudicate else Role.REVIEW
+    delivery = Delivery(role, annotators, base_url, embed_images, again, include_nudity)
+
+    def prepare(opened: Study) -> list[Case]:
+        enforce_withholding(opened)
+        if adjudicate:
+            assign_adjudicator(opened, str(adjudicate), live=output is None)
+        return cases_to_send(opened, delivery, options if chooses else None)
+
+    with open_study(study) as opened, exclusively(study, "pushing cases from"):
+        if output is not None:
+            task_files.check_target(opened, path := Path(output).expanduser().resolve())
+            return push_to_file(opened, path, delivery, prepare(opened))
+        with connect(find_server(opened)) as client:
+            pull_projects(opened, client, following_withholding)  # So that nothing settled is asked again.
+            return push_to_server(opened, client, delivery, prepare(opened))
+
+
+@command("review pull")
+def review_pull(*, study: PathLike, source: PathLike | None = None, accept_deletions: bool = False) -> ReviewStatus:
+    """Fetch the answers, and correct the labels on which annotators agree.
+
+    Args:
+        source: (--from EXPORT.json) Label Studio's JSON export, in place of a server.
+
+    Examples:
+        privlabel review pull --study my-study --from export.json
+    """
+    with open_study(study) as opened:
+        pull_answers(opened, source, following_withholding, accept_deletions)
+        return review_status_of(opened)
+
+
+@command("review status")
+def review_status(*, study: PathLike) -> ReviewStatus:
+    """Show the errors found and left, and whether to go on, as of the last pull. It needs no server.
+
+    Examples:
+        privlabel review status --study my-study
+    """
+    with open_study(study) as opened:
+        return review_status_of(opened)
+
+
+@command("review decide")
+def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
+    """Import decisions that were reached in discussion. They outrank answers.
+
+    Args:
+        decisions: Columns: image, attribute, decision, and optionally by.
+
+    Examples:
+        privlabel review decide decisions.csv --study my-study
+    """
+    with open_study(study) as opened:
+        decided = read_decisions(decisions, load_taxonomy(opened), load_catalog(opened), store.load_cases(opened))
+        with following_withholding(opened), opened.writing():
+            for decision in decided:
+                store.save_decision(opened, *decision)
+            update_verdicts(opened)
+        log.info("Recorded %s.", count(len(decided), "decision"))
+        return review_status_of(opened)
+
+
+@command("review close")
+def review_close(
+    *, study: PathLike, source: PathLike | None = None, pull: bool = True, accept_deletions: bool = False
+) -> ReviewStatus:
+    """Pull a last time, withdraw the open tasks, and delete the staged images. A later push opens the review again.
+
+    Args:
+        source: (--from EXPORT.json) As for `review pull`.
+        pull: Pull first, which needs the server or --from.
+
+    Examples:
+        privlabel review close --study my-study
+    """
+    with open_study(study) as opened:
+        tasks = []
+        if pull and (source is not None or store.has_projects(opened)):
+            try:
+                tasks = pull_answers(opened, source, following_withholding, accept_deletions).tasks
+            except PrivlabelError as error:
+                raise PrivlabelError(f"{error} To close without a last pull, add --no-pull.") from None
+        close_review(opened, tasks)
+        return review_status_of(opened)
+
+
+@command("review withhold")
+def review_withhold(
+    images: Sequence[str] = (),
+    *,
+    study: PathLike,
+    undo: bool = False,
+    flagged: bool = False,
+    attributes: Sequence[str] | None = None,
+    above: float | None = None,
+) -> None:
+    """Keep images and their copies out of review, reports and releases.
+
+    Args:
+        images: (IMAGE ...) Their ids.
+        undo: Let withheld or flagged images back in.
+        flagged: Every image in which the models see an attribute.
+        above: (SCORE) What counts as flagged; 0.5 by default.
+
+    Examples:
+        privlabel review withhold beach/12.jpg --study my-study
+    """
+    keys = [clean_key(image) for image in as_list(images or ())]
+    if bool(keys) == flagged:
+        raise PrivlabelError("Name the images, or give --flagged for all that the models flag. Not both.")
+    if not flagged and (attributes is not None or above is not None):
+        raise PrivlabelError("--attributes and --above go with --flagged.")
+    if flagged and undo:
+        raise PrivlabelError("--undo would also let in what people have withheld. Name the images, or use `browse`.")
+    above = SEEN if above is None else above
+    if not 0 <= above < 1:
+        raise PrivlabelError(f"--above {above} is out of range. Give a score from 0 to below 1.")
+    with open_study(study) as opened:
+        results = Results(opened, attribute_names=attributes)
+        number = withhold_flagged(results, above) if flagged else withhold_named(results, keys, undo=undo)
+        enforce_withholding(opened)
+        if undo:
+            log.info("No longer withholding %s. The next push sends any open cases.", count(number, "image"))
+        else:
+            log.info("Withholding %s. The next pull withdraws any open tasks.", count(number, "image"))
+        name_outdated_releases(opened)

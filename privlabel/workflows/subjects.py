@@ -1,0 +1,190 @@
+"""The subjects dataset: counts, tiers, synthetic faces, building and removing."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.images.dataset_folders import check_replaceable, read_manifest
+from privlabel.core.system.files import PathLike, write_bytes
+from privlabel.curation.subjects import counts
+from privlabel.curation.subjects.building import Built, build_dataset, choose_members
+from privlabel.curation.subjects.faces import (
+    faces_table,
+    found_faces,
+    generate_faces,
+    list_faces,
+    require_no_real_people,
+)
+from privlabel.curation.subjects.records import changing_records, load_records
+from privlabel.curation.subjects.table import read_subjects
+from privlabel.curation.subjects.tiers import Tiers, assign_tiers, describe_tiers
+from privlabel.curation.subjects.withdrawing import withdraw
+from privlabel.workflows.declaring.decorators import command
+
+_GENERATOR = "black-forest-labs/FLUX.1-schnell"
+
+
+@command("subjects count")
+def subjects_count(
+    table: PathLike, *, source: str, contact: str | None = None, endpoint: str | None = None, refresh: bool = False
+) -> pd.DataFrame:
+    """Look up how many search results each public figure has.
+
+    Returns all cached counts of the source.
+
+    Args:
+        source: (mediawiki|serpapi) Where public figures' names are sent.
+        contact: (ADDRESS) MediaWiki asks for one.
+        endpoint: (URL) Another wiki's api.php.
+        refresh: Ask again for cached counts.
+
+    Examples:
+        privlabel subjects count subjects.csv --source mediawiki --contact you@example.org
+    """
+    path = Path(table).expanduser()
+    chosen = counts.choose_source(source, endpoint, contact)
+    with changing_records(path) as records:
+        subjects = read_subjects(path, records.has_withdrawn)
+        counts.fetch_counts(subjects, chosen, records, partial(records.save, path), refresh=refresh)
+    frame = pd.DataFrame(records.counts, columns=["query", "count", "source", "date"])
+    return frame[frame["source"] == chosen.name].drop_duplicates("query", keep="last", ignore_index=True)
+
+
+@command("subjects tiers")
+def subjects_tiers(
+    table: PathLike,
+    *,
+    source: str | None = None,
+    cutoffs: Sequence[float] | None = None,
+    histogram: PathLike | None = None,
+) -> pd.DataFrame:
+    """Show each subject's count and tier, and who is near a cut-off.
+
+    Args:
+        histogram: Also draw it, as .png, .svg or .pdf.
+
+    Examples:
+        privlabel subjects tiers subjects.csv --histogram counts.png
+    """
+    path = Path(table).expanduser()
+    records = load_records(path)
+    tiers = assign_tiers(read_subjects(path, records.has_withdrawn), records, source, cutoffs)
+    describe_tiers(tiers)
+    if histogram is not None:
+        _draw_histogram(tiers, Path(histogram).expanduser())
+    return tiers.table
+
+
+def _draw_histogram(tiers: Tiers, path: Path) -> None:
+    from privlabel.report import figures
+
+    require_choice("figure suffix", suffix := path.suffix.lower(), (".png", ".svg", ".pdf"))
+    if tiers.table["count"].isna().all():
+        raise PrivlabelError("A histogram needs counts. Run `privlabel subjects count`, or fill in a `count` column.")
+    write_bytes(path, figures.render(partial(figures.count_histogram, tiers.table, tiers.cutoffs), suffix[1:]))
+
+
+@command("subjects faces")
+def subjects_faces(
+    output: PathLike,
+    *,
+    generate: int | None = None,
+    folder: PathLike | None = None,
+    source: str | None = None,
+    licence: str | None = None,
+    model: str = _GENERATOR,
+    seed: int = 0,
+    steps: int = 4,
+    size: int = 1024,
+) -> pd.DataFrame:
+    """Make the zero tier: synthetic faces, with their origin and without near-copies.
+
+    They are listed in `output`/subjects.csv.
+
+    Args:
+        output: (OUTPUT) A folder, for `subjects build --faces`.
+        generate: Generate this many, with diffusers.
+        folder: (--from FOLDER) Take existing synthetic faces.
+        source: Where those came from.
+        licence: Theirs. The default model's is known.
+        model: (ID) A text-to-image model.
+        steps: 4 suits the default model; SDXL wants about 30.
+        size: (PIXELS) The side of a generated face.
+
+    Examples:
+        privlabel subjects faces faces --generate 50
+        privlabel subjects faces faces --from sfhq --source SFHQ --licence MIT
+    """
+    if (folder is None) == (generate is None) or (generate is not None and generate < 1):
+        raise PrivlabelError("Give either --generate with a number of faces, or --from with a folder of them.")
+    if steps < 1 or size < 16:
+        raise PrivlabelError("Give --steps from 1, and a --size from 16.")
+    if generate and model == _GENERATOR:
+        licence = licence or "Apache-2.0"
+    if not licence or not (generate or source):
+        raise PrivlabelError("Say where the faces came from: give --licence, and with --from also --source.")
+    target = Path(output).expanduser().resolve()
+    require_no_real_people(target)
+    if folder is None:
+        return list_faces(target, generate_faces(target, generate or 0, seed, model, steps, size), licence)
+    return list_faces(target, found_faces(folder, str(source)), licence)
+
+
+@command("subjects build")
+def subjects_build(
+    table: PathLike,
+    *,
+    output: PathLike,
+    contact: str,
+    faces: PathLike | None = None,
+    source: str | None = None,
+    cutoffs: Sequence[float] | None = None,
+    size: int = 512,
+    balance: bool = True,
+    include_names: bool = False,
+) -> Built:
+    """Write the dataset, with opaque ids and a card.
+
+    Args:
+        output: (DIR) The dataset's folder.
+        contact: (ADDRESS) Where a subject can ask to be removed.
+        faces: (DIR) What `subjects faces` wrote.
+        size: (PIXELS) The side of every image.
+        balance: Cut every tier to the smallest.
+        include_names: Put names and known answers in the dataset.
+
+    Examples:
+        privlabel subjects build subjects.csv --faces faces --output my-subjects --contact you@example.org
+    """
+    if not contact.strip() or not 32 <= size <= 4096:
+        raise PrivlabelError("Give a --contact for removal requests, and a --size from 32 to 4096.")
+    path, folder = Path(table).expanduser(), Path(output).expanduser().resolve()
+    check_replaceable(folder, "subjects")
+    with changing_records(path) as records:
+        # The folder remembers its withdrawals, even if it is now built from a copy of the table.
+        records.withdrawn = sorted({*records.withdrawn, *read_manifest(folder).get("withdrawn", ())})
+        subjects = read_subjects(path, records.has_withdrawn)
+        if faces is not None:
+            subjects += read_subjects(faces_table(faces), records.has_withdrawn)
+        tiers = assign_tiers(subjects, records, source, cutoffs)
+        members, dropped = choose_members(subjects, tiers, records, balance=balance)
+        options = {"contact": contact, "size": size, "include_names": include_names, "rule": tiers.rule}
+        return build_dataset(path, records, members, dropped, folder, options)
+
+
+@command("subjects remove")
+def subjects_remove(table: PathLike, subject: str) -> Built:
+    """Withdraw a subject: rewrite each dataset of this table, and purge them from where it was published.
+
+    Args:
+        subject: (SUBJECT) A name or an id.
+
+    Examples:
+        privlabel subjects remove subjects.csv s1f0c5a9d2e47
+    """
+    path = Path(table).expanduser()
+    with changing_records(path) as records:
+        return withdraw(path, records, subject)
