@@ -187,7 +187,8 @@ def test_markup_and_formulas_stay_text_in_a_release(photos, study, tmp_path):
         "v1", study=study, output=tmp_path / "set", contact=HOSTILE, licence="x: [y"
     ).folder
     card = huggingface_hub.DatasetCard.load(folder / "README.md")
-    assert card.data.license == "x: [y"
+    assert card.data.license == "other"
+    assert r"Licence: x: \[y." in card.text
     inline = [part for block in MarkdownIt().enable("table").parse(card.text) for part in block.children or ()]
     assert {part.type for part in inline} == {"text", "code_inline", "softbreak"}
     assert sum(HOSTILE in part.content for part in inline) == 4
