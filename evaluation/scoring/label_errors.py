@@ -1,4 +1,4 @@
-"""One score per cell from all the evidence, and the probability that its label is wrong. See docs/statistics.md."""
+"""One score per cell from all the evidence, and the probability that its label is wrong. See docs/methods.md."""
 
 import zlib
 from collections.abc import Sequence

@@ -23,7 +23,6 @@ from privlabel.models.hardware import (
     loading,
     naming_lack_of_memory,
 )
-from privlabel.models.int8 import CALIBRATION_QUESTIONS, calibration_picture, use_int8
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
@@ -102,6 +101,8 @@ class TransformersBackend:
 
     def use_int8(self) -> None:
         """One fixed picture sets the scales, so no vote depends on which of the user's images came first."""
+        from privlabel.models.int8 import CALIBRATION_QUESTIONS, calibration_picture, use_int8
+
         picture = calibration_picture()
         # The fast path is checked on the way, in float. Later, rounding would hide a fault.
         use_int8(self._model, lambda: self.score([picture], CALIBRATION_QUESTIONS, Choices(("yes",), ("no",))))

@@ -17,10 +17,10 @@ from privlabel.models.context import Context, empty_context, end_to_end, layers_
 from privlabel.models.families import Family
 from privlabel.models.protocol import Request
 from privlabel.models.sampling import Sampler
+from privlabel.models.sparse_attention import attend_in_blocks, mark_blocks
 from privlabel.models.token_tree import Tokens, TokenTree, plant_trees
 
-_CPU_TREE_SIZE, _GPU_TREE_SIZE = 320, 1024
-_SMALLEST_TREE = 64
+_CPU_TREE_SIZE, _GPU_TREE_SIZE, _SMALLEST_TREE = 2048, 1024, 64
 
 
 class PackedEngine:
@@ -30,7 +30,10 @@ class PackedEngine:
         self._decoder = model.get_decoder()
         self._chat = chat
         self._family = family
-        self.tree_size = _CPU_TREE_SIZE if model.device.type == "cpu" else _GPU_TREE_SIZE
+        self.tree_size = _GPU_TREE_SIZE
+        if model.device.type == "cpu":  # On a GPU, many small calls would cost more than they save.
+            attend_in_blocks(self._decoder)
+            self.tree_size = _CPU_TREE_SIZE
 
     def shrink(self) -> bool:
         """Use less memory from now on, if that can be done."""
@@ -141,12 +144,17 @@ class PackedEngine:
             if context.tiles is None
             else self._additive(context.tiles[:, None, None]).expand(-1, -1, len(tokens), -1)
         )
+        masks = self._family.masks(self._config, mask, distance, tiles)
+        if device.type == "cpu":
+            given = masks["attention_mask"]
+            for one in given.values() if isinstance(given, dict) else [given]:
+                mark_blocks(one, visible)
         output = self._decoder(
             input_ids=torch.tensor([tokens], device=device).expand(images, -1),
             position_ids=context.starts[:, None] + positions,
             cache=cache,
             use_cache=True,
-            **self._family.masks(self._config, mask, distance, tiles),
+            **masks,
         )
         return output.last_hidden_state, context.grown(cache, positions)
 

@@ -15,12 +15,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--panel", default="small")
+    parser.add_argument("--dtype")
     parser.add_argument("--study")
     arguments = parser.parse_args()
     logging.getLogger("privlabel").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         study = arguments.study or scratch
-        labels = audit_folder(arguments.folder, study, arguments.panel).stack().dropna().rename("label").reset_index()
+        labels = (
+            audit_folder(arguments.folder, study, arguments.panel, dtype=arguments.dtype)
+            .stack()
+            .dropna()
+            .rename("label")
+            .reset_index()
+        )
         votes = privlabel.export("votes", study=study).rename(columns={"run": "rater", "p_present": "score"})
         scores = [votes, privlabel.export("scores", study=study).assign(rater="export scores")]
         for run in privlabel.runs_list(study=study).query("in_panel and votes == 0")["run"]:

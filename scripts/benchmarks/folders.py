@@ -15,7 +15,7 @@ def read_labels(path):
     return wide.rename_axis(index="image", columns="attribute").sort_index().sort_index(axis="columns")
 
 
-def audit_folder(folder, study, panel):
+def audit_folder(folder, study, panel, **options):
     """Returns its labels. Attributes that are not VISPR's get a name and a plain question, and no captions."""
     labels = read_labels(Path(folder, "labels.csv"))
     taxonomy = None
@@ -23,6 +23,8 @@ def audit_folder(folder, study, panel):
         names = [column.replace("_", " ") for column in labels]
         questions = [f"Is {'an' if name[0] in 'aeiou' else 'a'} {name} visible?" for name in names]
         taxonomy = pd.DataFrame({"id": list(labels), "name": names, "question": questions})
-    privlabel.audit(folder, study=study, labels=False, taxonomy=taxonomy, attributes=list(labels), panel=panel)
+    privlabel.audit(
+        folder, study=study, labels=False, taxonomy=taxonomy, attributes=list(labels), panel=panel, **options
+    )
     in_study = {Path(image).stem: image for image in privlabel.export("images", study=study)["image"]}
     return labels.rename(index=lambda image: in_study[Path(image).stem])

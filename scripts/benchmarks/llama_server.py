@@ -1,10 +1,16 @@
-"""The default path against llama.cpp's server with prefix caching, on SmolVLM-256M. Needs `pip install gguf`."""
+"""The default path against llama.cpp's server with prefix caching, on SmolVLM-256M. Needs `pip install gguf`.
+
+llama.cpp shows the model other input than transformers does: a space before the image, two line breaks, and for a
+picture of one tile that tile twice. So its log-odds are also compared with transformers' on that very input.
+"""
 
 import argparse
+import copy
 import json
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import gguf
@@ -12,17 +18,21 @@ import httpx
 import numpy as np
 import torch
 from measuring import free_port
+from PIL import Image
 
-from privlabel.core.images.loader import decode_image
+from privlabel.core.images.loader import decode_image, jpeg_bytes
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.planning import plan_runs
 from privlabel.models.checkpoints import fetch_checkpoints
-from privlabel.models.choosing import choose_models
 from privlabel.models.in_process import load_model
 from privlabel.models.panels import PANELS
 
 MODEL = PANELS["small"][0]
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
+QUESTIONS = [PROMPTS["question"].wording(attribute) for attribute in vispr_taxonomy()]
+TILE = "<fake_token_around_image><row_1_col_1><image>"
+WHOLE = "<fake_token_around_image><global-img><image><fake_token_around_image>"
 
 
 def finish(writer, tensors, architecture, layers):
@@ -41,8 +51,8 @@ def finish(writer, tensors, architecture, layers):
     writer.close()
 
 
-def export(folder):
-    """The same weights as two GGUF files, in 8 bits."""
+def export(folder, tiled):
+    """The same weights as two GGUF files, in 8 bits. With `tiled`, as llama.cpp's converter writes them."""
     checkpoint = fetch_checkpoints([MODEL])[MODEL]
     model, processor = load_model(checkpoint, torch.device("cpu"), "float32")
     weights, text, vision = model.state_dict(), model.config.text_config, model.config.vision_config
@@ -85,7 +95,8 @@ def export(folder):
     writer.add_clip_projector_type("idefics3")
     writer.add_vision_use_gelu(True)
     writer.add_vision_image_size(vision.image_size)
-    writer.add_vision_preproc_image_size(vision.image_size)
+    if tiled:
+        writer.add_vision_preproc_image_size(vision.image_size)
     writer.add_vision_patch_size(vision.patch_size)
     writer.add_vision_embedding_length(vision.hidden_size)
     writer.add_vision_feed_forward_length(vision.intermediate_size)
@@ -100,47 +111,75 @@ def export(folder):
     finish(writer, tensors, gguf.MODEL_ARCH.MMPROJ, vision.num_hidden_layers)
 
 
-def timed(options, image):
-    questions = [PROMPTS["question"].wording(attribute) for attribute in vispr_taxonomy()]
-    with choose_models({"models": [MODEL], **options})[0][0].open() as backend:
-        if "server" not in options:
-            backend.score([image], questions[:1], PROMPTS["question"].choices)  # Its first use checks itself.
+@contextmanager
+def serving(program, tiled):
+    port = free_port()
+    with tempfile.TemporaryDirectory() as scratch:
+        export(folder := Path(scratch), tiled)
+        files = ["-m", folder / "text.gguf", "--mmproj", folder / "vision.gguf"]
+        options = f"--host 127.0.0.1 --port {port} -np 1 -t {torch.get_num_threads()}".split()
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([program, *files, *options], **quiet) as process:
+            try:
+                httpx.Client(transport=httpx.HTTPTransport(retries=8)).get(f"http://127.0.0.1:{port}/health")
+                yield {"server": f"http://127.0.0.1:{port}/v1", "concurrency": 1}
+            finally:
+                process.kill()
+
+
+def timed(options, images):
+    """Seconds per image, and the log-odds."""
+    with plan_runs({"models": [MODEL], **options}).voters[0].model.open() as backend:
         started = time.perf_counter()
-        [scores] = backend.score([image], questions, PROMPTS["question"].choices)
-    return time.perf_counter() - started, [np.log(score.yes / score.no) for score in scores]
+        scores = backend.score(images, QUESTIONS, PROMPTS["question"].choices)
+        seconds = (time.perf_counter() - started) / len(images)
+    return seconds, np.log([score.yes / score.no for image in scores for score in image])
+
+
+@torch.inference_mode()
+def reference(images, opening):
+    """The log-odds of transformers in float32 behind this opening, with none of privlabel's fast path."""
+    model, processor = load_model(fetch_checkpoints([MODEL])[MODEL], torch.device("cpu"), "float32")
+
+    def tokens(text):
+        return processor.tokenizer(text, add_special_tokens=False, return_tensors="pt")["input_ids"]
+
+    yes, no = tokens(" Yes No")[0]
+    odds = []
+    for image in images:
+        pixels = processor.image_processor([image], do_image_splitting=False, size={"longest_edge": 512})[
+            "pixel_values"
+        ]
+        pixels = torch.as_tensor(np.array(pixels)).repeat(1, "".join(opening).count("<image>"), 1, 1, 1)
+        prefix = torch.cat([tokens(piece.replace("<image>", "<image>" * 64)) for piece in opening], dim=1)
+        cache = model(input_ids=prefix, pixel_values=pixels, use_cache=True).past_key_values
+        for question in QUESTIONS:
+            own = tokens(f"{question}<end_of_utterance>\nAssistant:")
+            logits = model(input_ids=own, cache=copy.deepcopy(cache), logits_to_keep=1).logits[0, -1]
+            odds.append(float(logits[yes] - logits[no]))
+    return odds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("llama_server", help="the program")
     program = parser.parse_args().llama_server
-    image = decode_image((SAMPLE / "astronaut.jpg").read_bytes(), 512)
-    port = free_port()
-    with tempfile.TemporaryDirectory() as scratch:
-        export(folder := Path(scratch))
-        command = [
-            program,
-            "-m",
-            folder / "text.gguf",
-            "--mmproj",
-            folder / "vision.gguf",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            "-np",
-            "1",
-        ]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            try:
-                httpx.Client(transport=httpx.HTTPTransport(retries=8)).get(f"http://127.0.0.1:{port}/health")
-                theirs, their_odds = timed({"server": f"http://127.0.0.1:{port}/v1", "concurrency": 1}, image)
-            finally:
-                process.kill()
-    ours, our_odds = timed({}, image)
     print(subprocess.run([program, "--version"], capture_output=True, text=True).stderr.strip())
-    print(f"server {theirs:.1f} s, in process {ours:.1f} s: {theirs / ours:.1f} times as fast")
-    print(f"the two back ends' log-odds correlate at {np.corrcoef(their_odds, our_odds)[0, 1]:.3f}")
+    # Square, so that no resizing differs.
+    images = [Image.open(SAMPLE / name).convert("RGB").resize((512, 512)) for name in ("astronaut.jpg", "officer.jpg")]
+    as_sent = [decode_image(jpeg_bytes(image, 512, 95), 512) for image in images]
+    ours, our_odds = timed({}, images)
+    agreement = np.corrcoef(our_odds, reference(images, ["<|im_start|>User:", WHOLE]))[0, 1]
+    print(f"in process: {ours:.1f} s, correlation {agreement:.3f} with transformers")
+    for tiled in (True, False):
+        with serving(program, tiled) as options:
+            theirs, their_odds = timed(options, images)
+        opening = ["<|im_start|>User: ", *[TILE] * tiled, "\n\n", WHOLE]
+        print(
+            f"server, {1 + tiled} tiles: {theirs:.1f} s, {theirs / ours:.1f} times as long; correlation "
+            f"{np.corrcoef(their_odds, our_odds)[0, 1]:.3f} with ours, and "
+            f"{np.corrcoef(their_odds, reference(as_sent, opening))[0, 1]:.3f} with transformers on its input"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Seconds per image for 67 attributes, against the paper's loop at the same resolution and dtype.
+"""Seconds per image for 67 attributes, against the paper's loop at the same resolution in the device's float dtype.
 
 The loop is one sampled reply and one parsing call per attribute. It and the other one-by-one method are
 timed on a few attributes and extrapolated. Methods take turns, since a machine's speed drifts.
@@ -6,7 +6,10 @@ timed on a few attributes and extrapolated. Methods take turns, since a machine'
 
 import argparse
 import statistics
+import subprocess
+import sys
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +20,12 @@ from privlabel.core.images.loader import decode_image, jpeg_bytes
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.probing.probes import CONTROL, read_probes
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
+from privlabel.evaluation.raters.planning import plan_runs
 from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS, ReplyParser, SamplingVoter
 from privlabel.models.chat import Chat
-from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.choosing import choose_models
 from privlabel.models.families import family_of
-from privlabel.models.hardware import choose_device, choose_dtype
+from privlabel.models.hardware import formats_of
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.panels import PANELS
 from privlabel.models.protocol import Request
@@ -40,6 +44,25 @@ def probing(backend, image, generate, chat):
     print(f"20 probes of one image: {together:.1f} s, {apart / together:.1f} times as fast as one call each")
 
 
+def beside_a_busy_process(run):
+    alone = beside = 0
+    for _ in range(3):
+        alone += seconds_of(run)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                beside += seconds_of(run)
+            finally:
+                busy.kill()
+    cores = torch.get_num_threads()
+    print(f"beside a busy process it takes {beside / alone:.2f} times as long; a fair share is {1 + 1 / cores:.2f}")
+
+
+def seconds_of(function, *arguments):
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
 def large_against_small(backend, questions):
     """Decoding included, and not overlapped with the model as it is in a run."""
     photo = Image.open(SAMPLE / "coffee.jpg")
@@ -55,19 +78,15 @@ def large_against_small(backend, questions):
     print(f"a 12-megapixel JPEG takes {seconds[4000, 3000] / seconds[512, 384]:.2f} times as long as one of 512 pixels")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=PANELS["small"][0])
-    parser.add_argument("--dtype", default="auto")
-    parser.add_argument("--images", type=int, default=3)
-    parser.add_argument("--attributes", type=int, default=4, help="timed per image in the slow methods")
-    arguments = parser.parse_args()
-    device = choose_device("auto")
-    dtype = choose_dtype(arguments.dtype, device)
-    model, processor = load_model(fetch_checkpoints([arguments.model])[arguments.model], device, dtype)
-    family = family_of(model.config.model_type)
-    backend = TransformersBackend(model, processor, family.default_resolution)
-    chat = Chat(processor, family, backend.resolution)
+def compare(arguments, default, start_seconds):
+    chosen = choose_models({"models": [arguments.model], "dtype": arguments.dtype}).seeing[0]
+    device = torch.device(chosen.device)
+    dtype = formats_of(device).choose_float(arguments.dtype)
+    loading = time.perf_counter()
+    model, processor = load_model(chosen.checkpoint, device, dtype)
+    loading = time.perf_counter() - loading
+    backend = TransformersBackend(model, processor, chosen.resolution)
+    chat = Chat(processor, family_of(model.config.model_type), backend.resolution)
     short, paper = ([PROMPTS[name].wording(item) for item in vispr_taxonomy()] for name in ("question", "paper"))
     few = paper[:: len(paper) // arguments.attributes][: arguments.attributes]
 
@@ -75,39 +94,60 @@ def main():
         output = model.generate(**inputs.to(device), do_sample=True, max_new_tokens=tokens)
         return chat.decode(output[0, inputs["input_ids"].shape[1] :].tolist())
 
-    def papers_loop(image):
+    def papers_loop(images):
         for question in few:
-            reply = generate(chat.inputs(image, question), REPLY_TOKENS)
+            reply = generate(chat.inputs(images[0], question), REPLY_TOKENS)
             generate(chat.inputs(None, PARSER_TEMPLATE.format(reply=reply), PARSER_SYSTEM), PARSER_TOKENS)
 
-    def one_forward_each(image):
+    def one_forward_each(images):
         for question in few:
-            model(**chat.inputs(image, question).to(device), logits_to_keep=1).logits.cpu()
+            model(**chat.inputs(images[0], question).to(device), logits_to_keep=1).logits.cpu()
+
+    def scoring(backend, questions, prompt):
+        return lambda images: backend.score(images, questions, PROMPTS[prompt].choices)
 
     preset = SamplingVoter(backend, 0, ReplyParser(backend, 0))
+    # Each with how many images' work one call does.
     methods = {
-        "the paper's loop": (papers_loop, len(few)),
-        "one forward per question": (one_forward_each, len(few)),
-        "--preset paper": (lambda image: preset({"": image}, paper), len(paper)),
-        "--prompt paper": (lambda image: backend.score([image], paper, PROMPTS["paper"].choices), len(paper)),
-        "the default": (lambda image: backend.score([image], short, PROMPTS["question"].choices), len(short)),
+        "the paper's loop": (papers_loop, len(few) / len(paper)),
+        "one forward per question": (one_forward_each, len(few) / len(paper)),
+        "--preset paper": (lambda images: preset({"": images[0]}, paper), 1),
+        "--prompt paper": (scoring(default, paper, "paper"), default.batch_size),
+        f"--dtype {dtype}": (scoring(backend, short, "question"), default.batch_size),
+        "the default": (scoring(default, short, "question"), default.batch_size),
     }
-    images = [decode_image(path.read_bytes(), backend.resolution) for path in sorted(SAMPLE.glob("*.jpg"))]
+    photos = cycle([decode_image(path.read_bytes(), backend.resolution) for path in sorted(SAMPLE.glob("*.jpg"))])
+    batches = [list(islice(photos, default.batch_size)) for _ in range(arguments.images)]
     seconds = {name: [] for name in methods}
     torch.manual_seed(0)
-    with torch.inference_mode():
-        methods["the default"][0](images[-1])
-        for image in images[: arguments.images]:
-            for name, (method, questions) in methods.items():
-                started = time.perf_counter()
-                method(image)
-                seconds[name].append((time.perf_counter() - started) * len(paper) / questions)
-    probing(backend, images[0], generate, chat)
-    large_against_small(backend, short)
-    print(f"{arguments.model}, {device}, {dtype}, {torch.get_num_threads()} threads")
+    for one in (backend, default):  # The first use includes checks.
+        one.score(batches[0][:1], short[:1], PROMPTS["question"].choices)
+    for images in batches:
+        for name, (method, work) in methods.items():
+            seconds[name].append(seconds_of(method, images) / work)
     means = {name: statistics.mean(times) for name, times in seconds.items()}
+    loop = means["the paper's loop"]
     for name, mean in means.items():
-        print(f"{name:26}{mean:8.1f} s {next(iter(means.values())) / mean:6.1f} times the loop's speed")
+        print(f"{name:26}{mean:8.2f} s {loop / mean:6.1f} times the loop's speed")
+    ten = (loading + 10 * loop) / (start_seconds + 10 * means["the default"])
+    print(f"ten images, with {start_seconds:.1f} s to load, check and round the model: {ten:.1f} times")
+    beside_a_busy_process(lambda: methods["the default"][0](batches[0]))
+    probing(backend, batches[0][0], generate, chat)
+    large_against_small(default, short)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=PANELS["small"][0])
+    parser.add_argument("--dtype", default="auto")
+    parser.add_argument("--images", type=int, default=3)
+    parser.add_argument("--attributes", type=int, default=4, help="timed per image in the slow methods")
+    arguments = parser.parse_args()
+    [model] = [voter.model for voter in plan_runs({"models": [arguments.model], "dtype": arguments.dtype}).voters]
+    print(f"{model.name} {model.place}, {torch.get_num_threads()} threads")
+    started = time.perf_counter()
+    with model.open() as default, torch.inference_mode():
+        compare(arguments, default, time.perf_counter() - started)
 
 
 if __name__ == "__main__":

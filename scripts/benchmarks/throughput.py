@@ -7,13 +7,14 @@ The second needs no network. With only torch, transformers and pillow: python sc
 """
 
 import argparse
+import math
 import sys
 import time
 from pathlib import Path
 
 import torch
 from PIL import Image
-from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+from torch.utils.flop_counter import FlopCounterMode
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
@@ -21,13 +22,13 @@ import random_models
 
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.families import family_of
-from privlabel.models.hardware import choose_device, choose_dtype
+from privlabel.models.hardware import choose_device, formats_of
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.panels import PANELS
 from privlabel.models.protocol import Choices
 
 CPU_ATTENTION = {
-    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: sdpa_flop_count(q, k, v)
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: 4 * math.prod(q) * k[2]
 }
 
 
@@ -46,32 +47,75 @@ def matrix_flops(device, dtype):
     return 10 * 2 * side**3 / best_seconds(lambda: [a @ b for _ in range(10)][-1][0, 0].item(), 3)
 
 
-def measure(name, device, dtype, small):
+def int8_operations():
+    integers = torch.randint(-63, 64, (2048, 2048), dtype=torch.int8)
+    packed, steps, zeros = torch.ops.onednn.qlinear_prepack(integers, None), torch.ones(2048), torch.zeros(2048).long()
+    arguments = (
+        integers.view(torch.uint8),
+        1.0,
+        128,
+        packed,
+        steps,
+        zeros,
+        None,
+        1.0,
+        0,
+        torch.float32,
+        "none",
+        [],
+        "",
+    )
+    return 2 * 2048**3 / best_seconds(lambda: torch.ops.onednn.qlinear_pointwise(*arguments), 20)
+
+
+def measure(name, device, asked, small):
+    formats = formats_of(device)
     if name in random_models.FAMILIES:
-        model, processor = random_models.build(name, full=not small, device=device, dtype=getattr(torch, dtype))
+        floats = getattr(torch, formats.choose_float(asked))
+        model, processor = random_models.build(name, full=not small, device=device, dtype=floats)
     else:
-        model, processor = load_model(fetch_checkpoints([name])[name], device, dtype)
-    backend = TransformersBackend(model, processor, family_of(model.config.model_type).default_resolution)
+        model, processor = load_model(fetch_checkpoints([name])[name], device, formats.choose_float(asked))
+    family = family_of(model.config.model_type)
+    dtype = formats.choose(asked, tolerates_int8=family.tolerates_int8)
+    backend = TransformersBackend(model, processor, family.default_resolution)
     photo = Image.open(Path(__file__).parents[2] / "datasets" / "sample" / "coffee.jpg").resize((1024, 768))
 
-    def run():
-        return backend.score([photo] * backend.batch_size, random_models.QUESTIONS, Choices(("yes",), ("no",)))
+    def run(images=backend.batch_size):
+        return backend.score([photo] * images, random_models.QUESTIONS, Choices(("yes",), ("no",)))
 
     run()
     with FlopCounterMode(display=False, custom_mapping=CPU_ATTENTION) as counter:
-        run()
-    seconds, limit = best_seconds(run, 4), matrix_flops(device, model.dtype)
-    each, rate = seconds / backend.batch_size, counter.get_total_flops() / seconds
+        run(1)
+    operations = counter.get_total_flops()
+    if dtype == "int8":
+        backend.use_int8()
+    each = best_seconds(run, 4) / backend.batch_size
+    limit = int8_operations() if dtype == "int8" else matrix_flops(device, model.dtype)
     print(
-        f"{name}, {'packed' if backend.is_packed else 'PLAIN'}, {backend.batch_size} per batch: {each:.2f} s and "
-        f"{rate * each / 1e12:.2f} TFLOP per image, {rate / 1e9:,.0f} of {limit / 1e9:,.0f} GFLOP/s = "
-        f"{rate / limit:.0%}"
+        f"{name} in {dtype}, {'packed' if backend.is_packed else 'NOT PACKED'}, {backend.batch_size} per batch: "
+        f"{each:.2f} s and {operations / 1e12:.2f} TOP per image, {operations / each / 1e9:,.0f} of "
+        f"{limit / 1e9:,.0f} GOP/s = {operations / each / limit:.0%}"
     )
+    if device.type == "cpu":
+        print_profile(lambda: run(1))
+
+
+def print_profile(run):
+    """On one thread, as each image is in a run."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with torch.profiler.profile() as profile:
+        run()
+    torch.set_num_threads(threads)
+    times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+    for operation in sorted(times, key=times.get, reverse=True)[:8]:
+        print(f"{times[operation] / sum(times.values()):6.0%} {operation}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", default=PANELS["small"][:1])
+    parser.add_argument("--dtype", default="auto")
     parser.add_argument("--cap-gb", type=float, help="use no more of the GPU's memory, such as 24")
     parser.add_argument("--small", action="store_true", help="tiny models, to try the script")
     arguments = parser.parse_args()
@@ -80,7 +124,7 @@ def main():
         torch.cuda.set_per_process_memory_fraction(min(1, arguments.cap_gb * 2**30 / torch.cuda.mem_get_info()[1]))
     for name in arguments.models:
         try:
-            measure(name, device, choose_dtype("auto", device), arguments.small)
+            measure(name, device, arguments.dtype, arguments.small)
         except torch.OutOfMemoryError:
             print(f"{name} does not fit unquantised")
 
