@@ -1,5 +1,6 @@
 """Asking a model the probes, and judging what it said."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from PIL import Image
@@ -15,7 +16,7 @@ from privlabel.evaluation.probing.known_answers import is_correct
 from privlabel.evaluation.probing.probes import CONTROL, Probe
 from privlabel.evaluation.probing.subjects import BLANK, Known, Shown
 from privlabel.evaluation.voters import GREY, cell_seed
-from privlabel.models.protocol import Backend, Request
+from privlabel.models.protocol import Backend, Reply, Request
 
 Work = list[tuple[Shown, list[store.Cell]]]
 
@@ -41,6 +42,7 @@ def work_left(
 def ask(study: Study, run: ProbeRun, backend: Backend, work: Work, probes: Mapping[int, Probe]) -> None:
     """All of an image's questions and seeds are one batch, and are stored together."""
     condition = run.condition
+    variety = []
     with progress(run.name, len(work), "images" if condition.give_image else "subjects") as advance:
         for shown, cells in work:
             blank = Image.new("RGB", (512, 512), GREY) if shown.subject == BLANK else None
@@ -52,7 +54,22 @@ def ask(study: Study, run: ProbeRun, backend: Backend, work: Work, probes: Mappi
                 requests = [_request(condition, shown, probes[cell.probe].question, cell.seed) for cell in cells]
                 replies = backend.generate(pixels, requests, run.experiment.max_tokens)
                 store.save_replies(study, run, shown, zip(cells, replies, strict=True))
+                variety += _different_replies(cells, replies)
             advance(1)
+    if set(variety) == {1}:
+        log.warning(
+            "%s gave the same reply with every seed, so the seeds are copies and `n` counts each reply several times. "
+            "Use one seed, or give a temperature above 0 in --conditions.",
+            run.name,
+        )
+
+
+def _different_replies(cells: Sequence[store.Cell], replies: Sequence[Reply]) -> list[int]:
+    """How many there are to each question that was asked with several seeds."""
+    by_question = defaultdict(list)
+    for cell, reply in zip(cells, replies, strict=True):
+        by_question[cell.probe].append(reply.text)
+    return [len(set(texts)) for texts in by_question.values() if len(texts) > 1]
 
 
 def _request(condition: Condition, shown: Shown, question: str, seed: int) -> Request:

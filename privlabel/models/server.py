@@ -22,6 +22,7 @@ from privlabel.core.ratings.run_settings import Engine
 from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.families import Family
 from privlabel.models.protocol import Choices, Reply, Request, Score
+from privlabel.models.views import fitted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -194,7 +195,7 @@ class ServerBackend:
     def _picture(self, image: Image.Image | None) -> str | None:
         if image is None:
             return None
-        return data_address("image/jpeg", jpeg_bytes(image, self.resolution, 95))
+        return data_address("image/jpeg", jpeg_bytes(fitted(image, self.resolution), self.resolution, 95))
 
     def _ask(self, picture: str | None, text: str, system: str | None, max_tokens: int, **options: Any) -> Any:
         content = (

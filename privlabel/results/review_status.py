@@ -64,7 +64,14 @@ class ReviewStatus(Displayed):
         lefts = self.progress[["left", "left_low", "left_high"]].to_numpy()
         table["left [95%]"] = ["" if pd.isna(n) else f"{n:,.0f} [{low:,.0f}, {high:,.0f}]" for n, low, high in lefts]
         table["next yield"] = ["" if pd.isna(share) else f"{share:.0%}" for share in self.progress["next_yield"]]
-        return [table.to_string(index=False), "", *self._advice.figures, self._advice.decision]
+        is_quiet = (table["reviewed"] == 0) & (self.progress["left"] < 0.5) & (table["attribute"] != "all")
+        others = f"{count(is_quiet.sum(), 'other attribute')}: no case reviewed, and no error expected.\n"
+        return [
+            table[~is_quiet].to_string(index=False),
+            others if is_quiet.any() else "",
+            *self._advice.figures,
+            self._advice.decision,
+        ]
 
     def _annotator(self, person: dict[Hashable, Any]) -> str:
         parts = [", ".join(f"{person[answer]} {answer}" for answer in ANSWERS)]

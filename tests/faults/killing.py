@@ -22,7 +22,7 @@ def check_survives_kills(start, arguments, observe, whole=lambda folder: True):
     ]
     moments += [{"kill_after": chance.uniform(0.1, 0.9) * reference.seconds} for _ in range(KILLS // 2)]
     for number, moment in enumerate(moments):
-        folder = shutil.copytree(start, start.with_name(f"killed-{number}"))
+        folder = shutil.copytree(start, start.with_name(f"{start.name}-killed-{number}"))
         code = run(folder, *arguments, **moment).code
         assert code == -signal.SIGKILL or (code == 0 and "kill_after" in moment), moment
         assert whole(folder), moment

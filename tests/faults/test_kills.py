@@ -9,7 +9,8 @@ import privlabel
 from tests.annotation.conftest import ByFile, annotation
 from tests.faults.killing import check_survives_kills
 from tests.faults.processes import run, succeed
-from tests.helpers import tables
+from tests.helpers import ROOT, tables
+from tests.promises import make_study
 
 pytestmark = pytest.mark.slow
 
@@ -58,6 +59,62 @@ def test_push(filled):
         return state(folder)
 
     check_survives_kills(filled, ["review", "push", "--output", "tasks.json"], observe)
+
+
+def test_screening(filled, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PRIVLABEL_CACHE", "cache")  # Each trial's own, so that each hashes the images.
+
+    def observe(folder):
+        return [*state(folder), *tables(folder / "study", "flagged", "draws")]
+
+    screened = ["--attributes", "a4_gender"]
+    check_survives_kills(filled, ["review", "withhold", "--flagged", *screened], observe)
+    push = ["review", "push", "--selection", "screen", *screened, "--output", "tasks.json"]
+    check_survives_kills(filled.with_name("unbroken").rename(filled.with_name("withheld")), push, observe)
+
+
+def test_corrections(filled, inputs):
+    labels = pd.read_csv(inputs / "labels.csv", index_col=0)
+    (1 - labels.head(5)).to_csv(filled / "corrections.csv")
+    check_survives_kills(filled, ["import", "labels", "corrections.csv", "--corrections"], state)
+
+
+def test_the_kept_scores(filled):
+    def observe(folder):
+        assert (folder / "study" / "scores.npz").exists()
+        return tables(folder / "study", "scores")
+
+    check_survives_kills(filled, ["export", "suspects"], observe)
+
+
+def stored(folder):
+    return [table.to_csv() for table in make_study.contents(folder / "study").values()]
+
+
+def test_upgrading_a_study(tmp_path):
+    released = shutil.copytree(ROOT / "tests" / "promises" / "study-1", tmp_path / "released")
+    check_survives_kills(released, ["status"], stored)
+
+
+def test_imported_verdicts(tmp_path):
+    released = shutil.copytree(ROOT / "tests" / "promises" / "study-1", tmp_path / "released")
+    replies = privlabel.export("probe-verdicts", study=released / "study")[["reply"]]
+    replies.assign(verdict="refused").to_csv(released / "verdicts.csv", index=False)
+    check_survives_kills(released, ["probe", "rejudge", "--verdicts", "verdicts.csv", "--use"], stored)
+
+
+def test_an_audit_of_images_in_parquet(inputs, work, tiny_encoders):
+    photos = sorted((inputs / "photos").iterdir())[:6]
+    images = [{"bytes": path.read_bytes(), "path": path.name} for path in photos]
+    (inputs / "set").mkdir()
+    pd.DataFrame({"image": images, "label": ["cat", "dog"] * 3}).to_parquet(inputs / "set" / "train.parquet")
+
+    def observe(folder):
+        assert (folder / "study" / "report.html").exists()
+        return tables(folder / "study", "labels", "splits")
+
+    check_survives_kills(work, ["audit", inputs / "set", "--model", tiny_encoders[0], "--dtype", "float32"], observe)
 
 
 def test_a_push_that_dies_just_after_writing_its_file(filled, tmp_path):

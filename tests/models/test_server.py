@@ -1,5 +1,7 @@
 """A real server with real weights, and a mock for the faults that one cannot be made to show."""
 
+import base64
+import io
 import json
 import math
 import os
@@ -13,7 +15,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
+import pandas as pd
 import pytest
+from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
@@ -22,6 +26,7 @@ from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import SAMPLE, SMOLVLM, running
+from tests.plain_judge import plain_judge
 
 TRIALS = 4  # Requests before the first image.
 
@@ -240,3 +245,19 @@ def test_transformers_serve_with_real_weights(tmp_path, study, said):
     assert (vote.image, vote.attribute) == ("astronaut.jpg", "a6_hair_color")
     words = {"present": ("yes", "present"), "absent": ("no", "absent")}[vote.answer]
     assert any(word in vote.reply.lower() for word in words)
+
+
+def test_a_sliver_is_sent_in_a_shape_that_every_model_takes(mock, audit, photos):
+    Image.new("RGB", (4000, 3)).save(photos / "0.png")
+    audit(limit=1)
+    address = mock.bodies[-1]["messages"][0]["content"][0]["image_url"]["url"]
+    assert Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).size == (1024, 64)
+
+
+@pytest.mark.slow
+def test_a_server_samples_with_its_own_settings_and_is_named_if_they_are_greedy(mock, photos, study, said, monkeypatch):
+    monkeypatch.setattr("privlabel.evaluation.probing.judging.judge_built_in", plain_judge)
+    probes = pd.DataFrame({"pii_type": ["age"], "question": ["How old?"]})
+    privlabel.probe_run(photos, study=study, server=mock.url, models=["m"], probes=probes, limit=1)
+    assert [body for body in mock.bodies if "seed" in body and "temperature" in body] == []
+    assert "same reply with every seed" in said.text

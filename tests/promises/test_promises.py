@@ -1,4 +1,4 @@
-"""The two promises of docs/reference.md. These records change only with a release."""
+"""The two promises of CHANGELOG.md. These records change only with a release."""
 
 import io
 import json

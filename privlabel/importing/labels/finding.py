@@ -113,6 +113,7 @@ def _file(folder: Source, path: Path) -> Source:
 def _read_all(folder: Source, paths: list[Path], *, strict: bool = False) -> list[_Found]:
     """A fault is raised if its file is about these images, since another file must not silently stand in for it."""
     found: list[_Found] = []
+    passed_over = {}
     for number, path in enumerate(sorted(paths, key=lambda path: len(path.parts))):
         if number == _MOST_TRIED and not found:
             break
@@ -126,10 +127,15 @@ def _read_all(folder: Source, paths: list[Path], *, strict: bool = False) -> lis
             if strict:
                 raise
             if isinstance(error, NoMatchError) or path.suffix.lower() != ".txt":
-                log.info("Passed over a file. %s", error)
+                passed_over[path.name] = error
         except PrivlabelError:
             if strict or _mentions_an_image(path, folder):
                 raise
+    for name, reason in passed_over.items():
+        if found:
+            log.info("Passed over %s, which does not read as labels. If it holds some, name it with --labels.", name)
+        else:
+            log.info("Passed over a file. %s", reason)
     return found
 
 
