@@ -2,19 +2,20 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import httpx
+import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log, progress
 from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.curation.subjects.records import Records
-from privlabel.curation.subjects.table import PUBLIC, Subject
+from privlabel.curation.subjects.table import PUBLIC, read_subjects
 
 # MediaWiki allows 200 requests a minute.
 SECONDS_BETWEEN_REQUESTS = 0.35
@@ -63,10 +64,9 @@ def cached_counts(records: Records, source: str) -> dict[str, int]:
     return {entry["query"]: entry["count"] for entry in records.counts if entry["source"] == source}
 
 
-def fetch_counts(
-    subjects: Sequence[Subject], source: Source, records: Records, save: Callable[[], None], *, refresh: bool
-) -> None:
+def fetch_counts(table: Path, source: Source, records: Records, *, refresh: bool) -> pd.DataFrame:
     """Only public figures' queries are sent. Each count is saved as it comes, and a failed one stays unknown."""
+    subjects = read_subjects(table, records.has_withdrawn)
     known = {} if refresh else cached_counts(records, source.name)
     queries = {s.query: s.key for s in subjects if s.basis == PUBLIC and s.query not in known}
     if queries:
@@ -82,9 +82,11 @@ def fetch_counts(
             else:
                 entry = {"subject": key, "source": source.name, "query": query, "count": total}
                 records.counts.append(entry | {"date": date.today().isoformat()})
-                save()
+                records.save(table)
             advance(1)
             time.sleep(SECONDS_BETWEEN_REQUESTS)
+    frame = pd.DataFrame(records.counts, columns=["query", "count", "source", "date"])
+    return frame[frame["source"] == source.name].drop_duplicates("query", keep="last", ignore_index=True)
 
 
 def _fetch(http: httpx.Client, source: Source, query: str) -> int | None:

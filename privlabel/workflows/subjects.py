@@ -47,10 +47,7 @@ def subjects_count(
     path = Path(table).expanduser()
     chosen = counts.choose_source(source, endpoint, contact)
     with changing_records(path) as records:
-        subjects = read_subjects(path, records.has_withdrawn)
-        counts.fetch_counts(subjects, chosen, records, partial(records.save, path), refresh=refresh)
-    frame = pd.DataFrame(records.counts, columns=["query", "count", "source", "date"])
-    return frame[frame["source"] == chosen.name].drop_duplicates("query", keep="last", ignore_index=True)
+        return counts.fetch_counts(path, chosen, records, refresh=refresh)
 
 
 @command("subjects tiers")
