@@ -14,13 +14,14 @@ from privlabel.core.ratings.run_settings import Scored, Voting
 from privlabel.core.study.votes import Vote
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.reply_rules import read_reply
-from privlabel.models.protocol import Backend, Choices, Request, Score
+from privlabel.models.protocol import BLOCKED, Backend, Choices, Request, Score
 
 MIN_MASS = 0.01
 """With less probability than this on both answers together, the model meant to say something else."""
 # The paper names no limits. Its longest quoted reply is about 45 tokens.
 REPLY_TOKENS = 100
 PARSER_TOKENS = 20
+UNLIKELY, UNCLEAR = "neither answer was likely", "no clear answer in the reply"
 GREY = (128, 128, 128)
 
 
@@ -56,7 +57,7 @@ class ScoringVoter:
     def _vote(self, question: str, score: Score) -> Vote:
         mass = score.yes + score.no
         if mass < MIN_MASS:
-            return Vote(NONE, mass=mass, reason="neither answer was likely")
+            return Vote(NONE, mass=mass, reason=score.obstacle or UNLIKELY)
         p_present = float(expit(_log_odds(score) - self._leanings.get(question, 0)))
         return Vote(PRESENT if p_present > 0.5 else ABSENT, p_present, mass)
 
@@ -87,7 +88,7 @@ class ReplyParser:
         for reply, parser_reply in zip(replies, mapped, strict=True):
             # A parser that is given nothing invents an answer.
             answer = read_reply(reply if parser_reply is None else parser_reply) if reply else NONE
-            reason = "no clear answer in the reply" if answer == NONE else None
+            reason = UNCLEAR if answer == NONE else None
             votes.append(Vote(answer, reason=reason, reply=reply, parser_reply=parser_reply))
         return votes
 
@@ -104,8 +105,11 @@ class SamplingVoter:
 
     def _votes(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
         requests = [Request(question, cell_seed(self.seed, "reply", sha256, question)) for question in questions]
-        replies = [reply.text for reply in self.backend.generate(image, requests, REPLY_TOKENS)]
-        return self.parser(sha256, questions, replies) if self.parser else [Vote(None, reply=r) for r in replies]
+        replies = self.backend.generate(image, requests, REPLY_TOKENS)
+        texts = [reply.text for reply in replies]
+        votes = self.parser(sha256, questions, texts) if self.parser else [Vote(None, reply=text) for text in texts]
+        blocked = Vote(NONE, reason=BLOCKED)
+        return [blocked if reply.blocked else vote for reply, vote in zip(replies, votes, strict=True)]
 
 
 def cell_seed(seed: int, step: str, sha256: str, question: str) -> int:

@@ -21,9 +21,16 @@ from privlabel.core.study.votes import count_votes
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.named import NAMES, method_of
-from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, LabelOptions, VotingPlan, functions_of, plan_runs
+from privlabel.evaluation.raters.planning import (
+    BUILT_IN_PARSERS,
+    LabelOptions,
+    VotingPlan,
+    check_options,
+    functions_of,
+    plan_runs,
+)
 from privlabel.evaluation.scoring.captions import texts_to_embed
-from privlabel.evaluation.voters import make_voter
+from privlabel.evaluation.voters import GREY, make_voter
 from privlabel.models import arithmetic
 from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch_config, is_encoder
 from privlabel.models.choosing import LocalEncoder, Weights, model_names
@@ -85,6 +92,7 @@ class Job:
 
 
 def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
+    check_options(options)
     if functions_of(options):
         raise PrivlabelError("The time of a function cannot be estimated. Leave it out of `models`.")
     parser = options.get("parser")
@@ -127,10 +135,11 @@ def _of_absent(job: Job, name: str, size: int, options: LabelOptions) -> Cost:
         cost = _of_encoder(job, name, len(job.files) + job.unread, _ENCODER_SIDE, str(device), dtype)
     else:
         family = family_of(model_type)
-        tolerates_int8 = family.tolerates_int8 and not (options.get("preset") or options.get("quantize"))
+        tolerates_int8 = size / 2 <= family.int8_up_to and not (options.get("preset") or options.get("quantize"))
         dtype = formats_of(device).choose(options.get("dtype"), tolerates_int8=tolerates_int8)
         lacking = job.questions_left(name, None, _wordings(job, options))
         resolution = options.get("resolution") or family.default_resolution
+        family.check(resolution, dtype)
         cost = _of_vlm(job, name, lacking, resolution, str(device), dtype, options)
     weights = (
         size / 2 * BYTES_PER_WEIGHT[options.get("quantize") or dtype]
@@ -167,7 +176,8 @@ def _of_voter(job: Job, name: str, plan: VotingPlan, options: LabelOptions) -> C
     if not lacking:
         return Cost(name)
     with model.open() as backend:  # Only a trial shows a server's speed. Its first answer includes the image's time.
-        voter, trial = make_voter(backend, plan.settings), {"": job.first_image(backend.resolution)}
+        voter = make_voter(backend, plan.settings)
+        trial = {"": Image.new("RGB", (backend.resolution, backend.resolution * 3 // 4), GREY)}  # No photo leaves.
         first = _seconds(voter, trial, wordings[:1])
         others = wordings[1 : 1 + _TRIAL_QUESTIONS]
         each_other = _seconds(voter, trial, others) / len(others) if others else 0

@@ -13,7 +13,7 @@ from privlabel.core.study.database import Study
 from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.study.runs import find_runs, join_panel
 from privlabel.core.study.splits import in_split
-from privlabel.core.study.votes import load_questions, set_questions
+from privlabel.core.study.votes import forget_silence, load_questions, set_questions
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import calling_rater
 from privlabel.evaluation.raters.embedding import EmbeddingRater
@@ -67,6 +67,7 @@ def _raters(study: Study, plan: Plan, attributes: Sequence[int]) -> list[Rater]:
         current = dict(enumerate(map(PROMPTS[voter.settings.prompt].wording, taxonomy)))
         wordings = {position: current[position] for position in attributes}
         run, questions = voting_run(study, voter.model.name, voter.settings, wordings, current)
+        forget_silence(study, run)
         raters.append(VotingRater(study, run, voter.settings, voter.model, voter.parser, plan.cluster, questions))
     return raters
 

@@ -17,7 +17,7 @@ from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import Function
 from privlabel.evaluation.raters.named import NAMES, method_of
 from privlabel.evaluation.raters.runs import with_parser
-from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_models
+from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, check_model_options, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
 
 BUILT_IN_PARSERS = ("self", "rules")
@@ -87,7 +87,7 @@ def planned_runs(options: LabelOptions) -> Iterator[Plan]:
 
 def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
     """Check the options and the access to every model, and download what is missing."""
-    _check(options)
+    check_options(options)
     models = _listed(options.get("models"))
     named = [name for name in NAMES if name in models]
     for name in named:
@@ -144,7 +144,9 @@ def budget_seconds(budget: str | float | None) -> float:
     return seconds
 
 
-def _check(options: LabelOptions) -> None:
+def check_options(options: LabelOptions) -> None:
+    check_model_options(options)
+    budget_seconds(options.get("budget"))
     require_choice("prompt", options.get("prompt") or "question", PROMPTS)
     if (preset := options.get("preset")) is None:
         if options.get("parser") is not None or options.get("seed") is not None:
@@ -163,7 +165,7 @@ def _settings(model: Model, other_parser: Model | None, options: LabelOptions) -
         return with_parser(sampled, options.get("parser") or "self", other_parser)
     prompt, calibrate = options.get("prompt") or "question", bool(options.get("calibrate"))
     if model.engine.logprobs is not False:
-        return Scored(model.engine, prompt, calibrate)
+        return Scored(replace(model.engine, sampling=None), prompt, calibrate)
     if calibrate:
         raise PrivlabelError("This server gives no probabilities to calibrate. Leave out --calibrate.")
     log.warning(

@@ -9,7 +9,7 @@ from typing import Any
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
-from privlabel.core.ratings.arrays import NONE, Run
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Sampled, Voting
 from privlabel.core.study.database import Study
 from privlabel.core.study.files import StoredFile
@@ -24,7 +24,7 @@ from privlabel.core.study.votes import (
 )
 from privlabel.core.system.parallel import WORKERS
 from privlabel.evaluation.raters.protocol import readable
-from privlabel.evaluation.voters import ReplyParser, make_voter
+from privlabel.evaluation.voters import UNCLEAR, UNLIKELY, ReplyParser, make_voter
 from privlabel.models.choosing import LocalModel, Model
 from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import Backend
@@ -114,7 +114,7 @@ class VotingRater:
 
 def _says_nothing(vote: Vote) -> bool:
     if vote.answer is not None and vote.parser_reply is None:
-        return vote.answer == NONE
+        return vote.reason in (UNLIKELY, UNCLEAR)
     # What a parser makes of a reply can be mended afterwards, with `runs reparse`.
     return not vote.reply or vote.reply.startswith("<think>")
 

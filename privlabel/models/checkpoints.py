@@ -44,6 +44,10 @@ class Checkpoint:
 
     def weight_bytes(self, dtype: str, quantize: str | None) -> int:
         """Roughly what the weights take once loaded."""
+        return int(self.parameters * BYTES_PER_WEIGHT[quantize or dtype])
+
+    @property
+    def parameters(self) -> int:
         parameters = 0
         for path in self.folder.glob("*.safetensors"):
             with (
@@ -52,7 +56,7 @@ class Checkpoint:
             ):  # Loading names the damage.
                 header = json.loads(stream.read(min(1 << 27, int.from_bytes(stream.read(8), "little"))))
                 parameters += sum(math.prod(entry["shape"]) for entry in header.values() if "shape" in entry)
-        return int(parameters * BYTES_PER_WEIGHT[quantize or dtype])
+        return parameters
 
 
 def fetch_checkpoints(models: Sequence[str], text_only: Sequence[str] = ()) -> dict[str, Checkpoint]:

@@ -59,6 +59,7 @@ class Weights:
     dtype: str
     resolution: int
     quantize: str | None = None
+    sampling: str | None = None
 
     @property
     def name(self) -> str:
@@ -66,7 +67,9 @@ class Weights:
 
     @property
     def engine(self) -> Engine:
-        return Engine("transformers", self.resolution, self.checkpoint.revision, self.dtype, self.quantize)
+        return Engine(
+            "transformers", self.resolution, self.checkpoint.revision, self.dtype, self.quantize, sampling=self.sampling
+        )
 
     @property
     def place(self) -> str:
@@ -101,6 +104,20 @@ def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
     return list(dict.fromkeys([*(named if options.get("panel") or not given else ()), *given]))
 
 
+def check_model_options(options: ModelOptions) -> None:
+    if options.get("server"):
+        if not options.get("models"):
+            raise PrivlabelError("Name the server's model with --model.")
+        if any(options.get(name) for name in ("device", "dtype", "quantize")):
+            raise PrivlabelError("The server chooses its device, dtype and quantisation. Leave those options out.")
+    elif options.get("concurrency") is not None:
+        raise PrivlabelError("--concurrency goes with --server.")
+    if quantize := options.get("quantize"):
+        require_choice("quantisation", quantize, QUANTIZATIONS)
+        if options.get("dtype") == "int8":
+            raise PrivlabelError("Give either --dtype int8 or --quantize.")
+
+
 def choose_models(
     options: ModelOptions,
     text_only: Sequence[str] = (),
@@ -114,8 +131,7 @@ def choose_models(
     With `scoring`, no reply will be sampled. `workers` is for the devices of a cluster, in place of this machine's.
     """
     names = model_names(options, encoders=encoders)
-    if options.get("server") and not options.get("models"):
-        raise PrivlabelError("Name the server's model with --model.")
+    check_model_options(options)
     opened = _choose(names, text_only, options, scoring, workers)
     by_model = {opened[name].name: opened[name] for name in names}
     if any(by_model[opened[name].name] != opened[name] for name in names):
@@ -131,6 +147,7 @@ def choose_models(
 
 
 def choose_text_model(name: str, options: ModelOptions) -> Model:
+    check_model_options(options | {"models": [name]})
     return _answering(_choose([], [name], options).values())[0]
 
 
@@ -148,41 +165,44 @@ def _choose(
     if server := options.get("server"):
         from privlabel.models.server import server_models
 
-        if any(options.get(name) for name in ("device", "dtype", "quantize")):
-            raise PrivlabelError("The server chooses its device, dtype and quantisation. Leave those options out.")
         return server_models(server, seeing, text_only, options.get("resolution"), options.get("concurrency"))
-    if options.get("concurrency") is not None:
-        raise PrivlabelError("--concurrency goes with --server.")
 
     from privlabel.models.encoders import input_side
     from privlabel.models.hardware import check_quantization, choose_device, formats_of, require_room
-    from privlabel.models.in_process import load_processor
+    from privlabel.models.sampling import has_greedy_settings
 
-    device = choose_device(options.get("device") or "auto")
-    formats = workers or formats_of(device)
-    float_dtype = formats.choose_float(options.get("dtype"))
+    device, asked = choose_device(options.get("device") or "auto"), options.get("dtype")
+    (workers or formats_of(device)).choose(asked)  # A wrong one is refused before any download.
     if quantize := options.get("quantize"):
-        require_choice("quantisation", quantize, QUANTIZATIONS)
         check_quantization()
-        if options.get("dtype") == "int8":
-            raise PrivlabelError("Give either --dtype int8 or --quantize.")
     if device.type != "cpu" and set(seeing) - set(ENCODERS) == set(PANELS["small"]):
         log.info("This machine has a GPU. A larger panel would do better: try --panel paper, or --model.")
     models: dict[str, Model | LocalEncoder] = {}
     for name, checkpoint in fetch_checkpoints(seeing, text_only).items():
+        runs_here = not (workers and name in seeing)  # A parser does, also beside a cluster.
+        formats = workers if workers and not runs_here else formats_of(device)
+        dtype = float_dtype = formats.choose_float(asked)
         if checkpoint.is_encoder:  # It is small, and knows one size.
-            models[name] = LocalEncoder(checkpoint, str(device), float_dtype, input_side(checkpoint))
+            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint))
             continue
         family = family_of(checkpoint.model_type)
-        tolerates_int8 = scoring and family.tolerates_int8 and not quantize
-        dtype = formats.choose(options.get("dtype"), tolerates_int8=tolerates_int8) if name in seeing else float_dtype
-        resolution = family.default_resolution if (asked := options.get("resolution")) is None else asked
+        resolution = family.default_resolution if (given := options.get("resolution")) is None else given
         family.check(resolution if name in seeing else family.default_resolution, dtype)
         if name in seeing:
-            if not hasattr(processor := load_processor(checkpoint), "tokenizer"):  # That is all that it found.
-                raise PrivlabelError(f"{name} has no processor for images. Save one there with save_pretrained.")
-            resolution = family.view(processor, resolution).resolution
-        if not workers:  # The workers hold the model then.
-            require_room(checkpoint, str(device), dtype, quantize)
-        models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize)
+            resolution = _resolution_seen(checkpoint, resolution)
+            is_measured = 0 < checkpoint.parameters <= family.int8_up_to
+            dtype = formats.choose(asked, tolerates_int8=scoring and is_measured and not quantize)
+        if runs_here:
+            require_room(checkpoint, str(device), float_dtype, quantize)
+        sampling = "not greedy" if has_greedy_settings(checkpoint) else None
+        models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize, sampling)
     return models
+
+
+def _resolution_seen(checkpoint: Checkpoint, asked: int) -> int:
+    from privlabel.models.in_process import load_processor
+
+    processor = load_processor(checkpoint)
+    if not hasattr(processor, "tokenizer"):  # It is itself the tokenizer, which is all that was found.
+        raise PrivlabelError(f"{checkpoint.model} has no processor for images. Save one there with save_pretrained.")
+    return family_of(checkpoint.model_type).view(processor, asked).resolution

@@ -15,13 +15,13 @@ Result = TypeVar("Result")
 
 _MOST_LANES = 8
 """Each holds an image's activations, and needs Python's lock between operations."""
-_MOST_PARAMETERS = 1e9
-"""A larger model's operations are long enough to share, and Ctrl-C would wait minutes for its images."""
+_MOST_PARAMETERS, _MOST_PIXELS = 1e9, 512
+"""A larger model's or image's operations are long enough to share, and Ctrl-C would wait minutes for a lane."""
 
 
-def lanes_for(model: Any) -> int:
+def lanes_for(model: Any, resolution: int) -> int:
     """How many images to work on side by side."""
-    if model.device.type != "cpu" or model.num_parameters() > _MOST_PARAMETERS:
+    if model.device.type != "cpu" or model.num_parameters() > _MOST_PARAMETERS or resolution > _MOST_PIXELS:
         return 1
     threads = torch.get_num_threads()
     return max(lanes for lanes in range(1, _MOST_LANES + 1) if lanes <= threads and threads % lanes <= threads // 8)

@@ -42,7 +42,7 @@ class TransformersEncoder:
             if checkpoint.reads_text:
                 self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)
         self._model = model.to(device).eval()
-        self._lanes = lanes_for(self._model)
+        self._lanes = lanes_for(self._model, side)
 
     def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
         return np.concatenate(in_lanes(partial(self._in_batches, self._views), images, self._lanes))

@@ -16,8 +16,8 @@ class Family:
 
     packs = False
     """Whether a test holds the packed path to the plain path for this family."""
-    tolerates_int8 = False
-    """Whether its accuracy in int8 has been measured, and holds."""
+    int8_up_to = 0.0
+    """The parameters of the largest models whose accuracy in int8 has been measured, and holds."""
     default_resolution = 1024
 
     def check(self, resolution: int, dtype: str) -> None:
@@ -56,7 +56,7 @@ class SmolVLM(Family):
     """And Idefics3. The tiles have 512 pixels in the small models, and 364 or 384 in the larger."""
 
     packs = True
-    tolerates_int8 = True
+    int8_up_to = 0.6e9
     default_resolution = 512
 
     def view(self, processor: Any, resolution: int) -> View:

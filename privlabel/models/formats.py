@@ -31,7 +31,7 @@ class Formats:
 
     def choose_float(self, asked: str | None) -> str:
         """For a model that cannot run in int8, beside those that do."""
-        return self.float_dtype if (dtype := self.choose(asked)) == "int8" else dtype
+        return self.float_dtype if asked == "int8" else self.choose(asked)
 
 
 def common_formats(devices: Sequence[Formats]) -> Formats:

@@ -56,7 +56,8 @@ class TransformersBackend:
         # int8 picks its outliers per batch, so it rounds as coarsely as bfloat16 whatever the dtype.
         self._tolerance = TOLERANCES[torch.bfloat16 if getattr(model, "is_quantized", False) else model.dtype]
         self._checked: set[bool] = set()
-        self._lanes = lanes_for(model) if self.is_packed else 1
+        self._cost_unsaid = packed
+        self._lanes = lanes_for(model, resolution) if self.is_packed else 1
         self.batch_size = max(self._lanes, _images_that_fit(model)) if self.is_packed else 1
         self._replies_at_once = _MOST_REPLIES
 
@@ -69,6 +70,7 @@ class TransformersBackend:
         self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
     ) -> list[list[Score]]:
         self._check_once(images[0], questions)
+        self._state_cost(images[0], questions)
         spellings = self._chat.spellings(choices)
         stems = sorted({tokens[:length] for tokens in spellings for length in range(len(tokens))})
 
@@ -90,7 +92,8 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
-        self._check_once(image, [request.text for request in requests])
+        self._check_once(image, texts := [request.text for request in requests])
+        self._state_cost(image, texts)
         if self._greedy_unsaid and requests[0].temperature is None:
             log.info("%s's own settings give one reply whatever the seed, so it samples at temperature 1.", self._name)
             self._greedy_unsaid = False
@@ -99,13 +102,14 @@ class TransformersBackend:
         )
         return [Reply(self._chat.decode(tokens), tokens[-1] not in self._end_tokens) for tokens in replies]
 
+    @torch.inference_mode()
     def use_int8(self) -> None:
         """One fixed picture sets the scales, so no vote depends on which of the user's images came first."""
         from privlabel.models.int8 import CALIBRATION_QUESTIONS, calibration_picture, use_int8
 
         picture = calibration_picture()
-        # The fast path is checked on the way, in float. Later, rounding would hide a fault.
-        use_int8(self._model, lambda: self.score([picture], CALIBRATION_QUESTIONS, Choices(("yes",), ("no",))))
+        self._check_once(picture, CALIBRATION_QUESTIONS)  # While in float: rounding would hide a fault.
+        use_int8(self._model, lambda: self._engine.next_logits([picture], CALIBRATION_QUESTIONS, [()]))
         self._tolerance = INT8_TOLERANCE
         free_memory()
 
@@ -144,19 +148,25 @@ class TransformersBackend:
             problem = f"fails ({first_line(error)})"
         self._checked.add(has_image)
         if problem:
-            log.warning(
-                "For %s the fast path %s, so the plain path runs. It is right, but encodes each image again for "
-                "every question: up to %d times the work.",
-                *(self._name, problem, len(questions)),
-            )
+            log.warning("For %s the fast path %s, so the plain path runs.", self._name, problem)
             self._engine, self.batch_size, self._lanes = self._plain, 1, 1
-        elif has_image and not self.is_packed:
-            prompts = [self._chat.own_tokens(text, None, has_image=True) for text in questions]
-            tokens = sum(map(len, prompts))
-            log.info(
-                "%s cannot pack its questions. It encodes each image once, but then reads %d tokens in place of %d.",
-                *(self._name, tokens, len(plant_trees(prompts, tokens)[0].tokens)),
+
+    def _state_cost(self, image: Image.Image | None, questions: Sequence[str]) -> None:
+        if image is None or self.is_packed or not self._cost_unsaid:
+            return
+        self._cost_unsaid = False
+        if self._engine is self._plain:
+            log.warning(
+                "The plain path is right, but encodes each image again for every question: up to %d times the work.",
+                len(questions),
             )
+            return
+        prompts = [self._chat.own_tokens(text, None, has_image=True) for text in questions]
+        tokens = sum(map(len, prompts))
+        log.info(
+            "%s cannot pack its questions. It encodes each image once, but then reads %d tokens in place of %d.",
+            *(self._name, tokens, len(plant_trees(prompts, tokens)[0].tokens)),
+        )
 
     def close(self) -> None:
         """Free the weights now, since two models may not fit in memory together."""

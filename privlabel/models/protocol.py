@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+BLOCKED = "the provider's filter blocked it"
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -25,6 +27,8 @@ class Score:
 
     yes: float
     no: float
+    obstacle: str | None = None
+    """Why the model was not heard."""
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers import GenerationConfig
 from transformers.generation import logits_process
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.hardware import loading
 
 
 def require_finite(logits: torch.Tensor) -> None:
@@ -20,6 +23,13 @@ def require_finite(logits: torch.Tensor) -> None:
 def is_greedy(config: Any) -> bool:
     """Whether a model's own settings leave a seed next to nothing to decide, as Qwen2.5-VL's do."""
     return config.top_k == 1 or any(value is not None and value <= 0.1 for value in (config.temperature, config.top_p))
+
+
+def has_greedy_settings(checkpoint: Checkpoint) -> bool:
+    if not (checkpoint.folder / "generation_config.json").is_file():
+        return False
+    with loading(checkpoint):
+        return is_greedy(GenerationConfig.from_pretrained(checkpoint.folder))
 
 
 class Sampler:

@@ -21,7 +21,7 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Engine
 from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.families import Family
-from privlabel.models.protocol import Choices, Reply, Request, Score
+from privlabel.models.protocol import BLOCKED, Choices, Reply, Request, Score
 from privlabel.models.views import fitted
 
 Item = TypeVar("Item")
@@ -36,6 +36,7 @@ _NO_THINKING: Sequence[Sequence[Mapping[str, Any]]] = (
     ({"reasoning_effort": "none"}, {"reasoning_effort": "minimal"}),  # OpenAI, Ollama
 )
 _TRIAL_QUESTION = "Is this grey? Answer yes or no."
+_GREY = Image.new("RGB", (256, 256), "grey")
 _TRIAL_TOKENS = 16  # OpenAI's reasoning models refuse fewer.
 # Providers have no common code for a block.
 _BLOCKED_REPLY = re.compile(r"filter|safety|prohibited|block|guardrail|refusal|spii|recitation", re.IGNORECASE)
@@ -58,6 +59,7 @@ class Dialect:
     limit: str = "max_tokens"
     """Ollama knows no other name for it, and OpenAI's newer models refuse this one."""
     no_thinking: Mapping[str, Any] = field(default_factory=dict)
+    fewest_tokens: int = 1
     logprobs: bool = True
 
 
@@ -71,7 +73,7 @@ class ServerModel:
 
     @property
     def engine(self) -> Engine:
-        return Engine("server", self.resolution, server=self.url, logprobs=self.dialect.logprobs)
+        return Engine("server", self.resolution, server=self.url, logprobs=self.dialect.logprobs, sampling="own")
 
     @property
     def place(self) -> str:
@@ -141,7 +143,9 @@ class ServerBackend:
         for ways in _NO_THINKING:
             taken = next(filter(self._takes, ways), {})
             self._dialect = replace(self._dialect, no_thinking={**self._dialect.no_thinking, **taken})
-        picture = self._picture(Image.new("RGB", (256, 256), "grey") if with_image else None)
+        if not self._takes({}, max_tokens=1):
+            self._dialect = replace(self._dialect, fewest_tokens=_TRIAL_TOKENS)
+        picture = self._picture(_GREY if with_image else None)
         try:
             reply = self._ask(picture, _TRIAL_QUESTION, None, _TRIAL_TOKENS, **_LOGPROBS)
         except _RefusedError:
@@ -156,9 +160,9 @@ class ServerBackend:
             )
         return replace(self._dialect, logprobs=bool(_steps(reply)))
 
-    def _takes(self, options: Mapping[str, Any]) -> bool:
+    def _takes(self, options: Mapping[str, Any], max_tokens: int = _TRIAL_TOKENS) -> bool:
         try:
-            self._ask(None, _TRIAL_QUESTION, None, _TRIAL_TOKENS, **options)
+            self._ask(None, _TRIAL_QUESTION, None, max_tokens, **options)
         except _RefusedError:
             return False
         return True
@@ -168,29 +172,48 @@ class ServerBackend:
     ) -> list[list[Score]]:
         def score_one(picture: str | None, question: str) -> Score:
             reply = self._ask(picture, question, None, 3 if choices.bracketed else 1, **_LOGPROBS)
+            if _is_blocked(reply["choices"][0]):
+                return Score(0, 0, BLOCKED)
             if not _steps(reply) and reply["choices"][0]["message"].get("content"):
                 raise PrivlabelError(
                     f"The server gives no log-probabilities. Start it with them enabled, or use --preset paper. {_KEPT}"
                 )
             return _read_score(_steps(reply), choices)
 
-        return [self._each(partial(score_one, self._picture(image)), questions) for image in images]
+        refused = Score(0, 0, "the server refused the image")
+        return [self._about(image, score_one, questions, refused) for image in images]
 
     def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
-        picture = self._picture(image)
-
-        def generate_one(request: Request) -> Reply:
+        def generate_one(picture: str | None, request: Request) -> Reply:
             heat = {} if request.temperature is None else {"temperature": request.temperature}
             reply = self._ask(picture, request.text, request.system, max_tokens, seed=request.seed, **heat)
             choice = reply["choices"][0]
             text = choice["message"].get("content") or choice["message"].get("refusal") or ""
             return Reply(text.strip(), choice.get("finish_reason") == "length", _is_blocked(choice))
 
-        return self._each(generate_one, requests)
+        return self._about(image, generate_one, requests, Reply("", truncated=False))
 
-    def _each(self, ask: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        # The first request fills the server's cache with the image, and the rest find it there.
-        return [ask(items[0]), *self._pool.map(ask, items[1:])]
+    def _about(
+        self,
+        image: Image.Image | None,
+        ask: Callable[[str | None, Item], Result],
+        items: Sequence[Item],
+        refused: Result,
+    ) -> list[Result]:
+        """An image that the server refuses, though it takes another, must not stop the run on every resume."""
+        ask_one = partial(ask, self._picture(image))
+        for _ in range(2):  # The server may only have been down until the other image came.
+            try:
+                # The first request fills the server's cache with the image, and the rest find it there.
+                return [ask_one(items[0]), *self._pool.map(ask_one, items[1:])]
+            except _RefusedError as error:
+                if image is None:
+                    raise
+                reason = str(error).removesuffix(_KEPT)
+                for item in items:  # Any fault that is not the image's shows here too.
+                    ask(self._picture(_GREY), item)
+        log.warning("One image has no answers. %s", reason)
+        return [refused] * len(items)
 
     def _picture(self, image: Image.Image | None) -> str | None:
         if image is None:
@@ -202,7 +225,11 @@ class ServerBackend:
             [{"type": "image_url", "image_url": {"url": picture}}, {"type": "text", "text": text}] if picture else text
         )
         messages = [*[{"role": "system", "content": system}] * bool(system), {"role": "user", "content": content}]
-        settings = {self._dialect.limit: max_tokens, **self._dialect.no_thinking, **options}
+        settings = {
+            self._dialect.limit: max(max_tokens, self._dialect.fewest_tokens),
+            **self._dialect.no_thinking,
+            **options,
+        }
         url, body = self._model.url, {"model": self._model.name, "messages": messages, **settings}
 
         def pause(seconds: float) -> None:
@@ -231,7 +258,7 @@ class ServerBackend:
             # A server can echo the request, and with it the image.
             detail = re.sub(r"[\w+/=-]{40,}", "...", " ".join(response.text[:2000].split()))[:200]
             advice = "Check that the key in OPENAI_API_KEY may use this model. " if status == 403 else ""
-            raise (_RefusedError if status in (400, 403, 422) else PrivlabelError)(
+            raise (_RefusedError if status in (400, 403, 413, 422, 500) else PrivlabelError)(
                 f"The server at {url} answered HTTP {status}: {detail}. {advice}{_KEPT}"
             )
         try:

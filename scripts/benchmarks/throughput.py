@@ -76,7 +76,7 @@ def measure(name, device, asked, small):
     else:
         model, processor = load_model(fetch_checkpoints([name])[name], device, formats.choose_float(asked))
     family = family_of(model.config.model_type)
-    dtype = formats.choose(asked, tolerates_int8=family.tolerates_int8)
+    dtype = formats.choose(asked, tolerates_int8=model.num_parameters() <= family.int8_up_to)
     backend = TransformersBackend(model, processor, family.default_resolution)
     photo = Image.open(Path(__file__).parents[2] / "datasets" / "sample" / "coffee.jpg").resize((1024, 768))
 

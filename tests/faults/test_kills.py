@@ -66,7 +66,8 @@ def test_screening(filled, tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLABEL_CACHE", "cache")  # Each trial's own, so that each hashes the images.
 
     def observe(folder):
-        return [*state(folder), *tables(folder / "study", "flagged", "draws")]
+        cases = privlabel.export("reviews", study=folder / "study")  # They come in a random order.
+        return [sorted(cases["image"]), *tables(folder / "study", "flagged")]
 
     screened = ["--attributes", "a4_gender"]
     check_survives_kills(filled, ["review", "withhold", "--flagged", *screened], observe)

@@ -21,14 +21,21 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.core.ratings.arrays import NONE
+from privlabel.core.study.database import open_study
 from privlabel.core.system import http
 from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
 from scripts.benchmarks.measuring import free_port
-from tests.helpers import SAMPLE, SMOLVLM, running
+from tests.helpers import SAMPLE, SMOLVLM, picture, running
 from tests.plain_judge import plain_judge
 
-TRIALS = 4  # Requests before the first image.
+TRIALS = 5  # Requests before the first image.
+
+
+def sent_image(body):
+    address = body["messages"][-1]["content"][0]["image_url"]["url"]
+    return Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2])))
 
 
 def step(chosen, **likely):
@@ -179,6 +186,37 @@ def test_a_model_that_never_answers_is_stopped_after_two_images(mock, audit):
         audit(attributes=None)
 
 
+def test_a_model_that_refuses_one_token_is_scored_with_more(mock, audit):
+    mock.refusal = lambda body: (400, "The output limit was reached.") if body["max_tokens"] < 16 else None
+    assert audit(limit=1)["p_present"].tolist() == pytest.approx([0.75] * 2)
+
+
+@pytest.mark.parametrize("reason", ["The prompt is too long.", "It violates our content policy."])
+@pytest.mark.parametrize("options", [{}, {"preset": "paper", "parser": "rules"}])
+def test_images_that_the_server_refuses_do_not_stop_the_run(mock, audit, photos, reason, options):
+    def refusal(body):
+        content = body["messages"][-1]["content"]
+        return (400, reason) if isinstance(content, list) and sent_image(body).size == (500, 100) else None
+
+    mock.refusal = refusal
+    for number in range(5):
+        picture(10 + number, (500, 100)).save(photos / f"wide-{number}.png")
+    assert audit(**options)["answer"].value_counts().to_dict() == {"none": 10, "present": 6}
+
+
+def test_a_stored_run_that_never_answered_is_asked_again(mock, audit, study):
+    audit(limit=1)
+    with open_study(study) as opened:
+        opened.db.execute("UPDATE votes SET answer = ?, p_present = NULL", (NONE,))
+    assert audit(limit=1)["answer"].tolist() == ["present"] * 2
+
+
+def test_a_dry_run_sends_no_photo(mock, photos, study):
+    assert privlabel.estimate(photos, study=study, server=mock.url, models=["m"]).table["questions"].tolist() == [201]
+    sent = [sent_image(body) for body in mock.bodies if isinstance(body["messages"][-1]["content"], list)]
+    assert {len(image.getcolors()) for image in sent} == {1}
+
+
 def test_a_key_without_the_right_is_named_with_the_servers_reason(mock, audit):
     mock.refusal = lambda body: (403, "Project has no access to model m")
     with pytest.raises(PrivlabelError, match=r"no access to model m.*OPENAI_API_KEY"):
@@ -250,8 +288,7 @@ def test_transformers_serve_with_real_weights(tmp_path, study, said):
 def test_a_sliver_is_sent_in_a_shape_that_every_model_takes(mock, audit, photos):
     Image.new("RGB", (4000, 3)).save(photos / "0.png")
     audit(limit=1)
-    address = mock.bodies[-1]["messages"][0]["content"][0]["image_url"]["url"]
-    assert Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))).size == (1024, 64)
+    assert sent_image(mock.bodies[-1]).size == (1024, 64)
 
 
 @pytest.mark.slow

@@ -9,13 +9,16 @@ from typing import Any, Literal
 class Engine:
     """What runs a model, and how."""
 
-    backend: Literal["transformers", "server", "rapidocr"]
+    backend: str
+    """Such as 'transformers' or 'server'."""
     resolution: int
     revision: str | None = None
     dtype: str | None = None
     quantize: str | None = None
     server: str | None = None
     logprobs: bool | None = None
+    sampling: str | None = None
+    """For replies: 'own' on a server that is sent no temperature, or 'not greedy' in place of a model's settings."""
 
 
 @dataclass(frozen=True)

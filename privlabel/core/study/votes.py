@@ -78,6 +78,13 @@ def has_answers(study: Study, run: Run) -> bool:
     return study.db.execute(query, (run.id, ABSENT, PRESENT)).fetchone() is not None
 
 
+def forget_silence(study: Study, run: Run) -> None:
+    """If a run has never answered, let it be asked again. Replies that another parser could read are kept."""
+    if not has_answers(study, run):
+        silent = "coalesce(reply, '') = '' OR reply LIKE '<think>%'"
+        study.db.execute(f"DELETE FROM votes WHERE run = ? AND ({silent})", (run.id,))
+
+
 def asked_questions(study: Study, run: Run, content: int) -> set[int]:
     rows = study.db.execute("SELECT question FROM votes WHERE run = ? AND content = ?", (run.id, content))
     return {question for (question,) in rows}
