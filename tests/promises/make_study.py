@@ -9,8 +9,12 @@ import pandas as pd
 
 import privlabel
 from privlabel.annotation.snapshots import learn_emails
+from privlabel.core.ratings.arrays import PRESENT
 from privlabel.core.study.database import STUDY_FILE, open_study
+from privlabel.core.study.edits import save_edits
 from privlabel.core.study.schema import MIGRATIONS
+from privlabel.models.panels import ENCODERS
+from privlabel.results.results import Results
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SMOLVLM, make_images
 
@@ -35,7 +39,7 @@ def fill(study):
     names = ["007.png", "Zo\u00eb.png", "trip/c.png", "trip/d.png", "e.png", "f.png"]
     make_images(Path("photos"), *names)
     Path("photos/broken.jpg").write_text("not an image")
-    taxonomy = privlabel.taxonomy().set_index("id").loc[[*ATTRIBUTES, "a9_face_complete"]]
+    taxonomy = privlabel.taxonomy().set_index("id").loc[[*ATTRIBUTES, "a9_face_complete", "a49_phone"]]
     labels = pd.DataFrame({"image": [*names, "no-file"], "a4_gender": [1, 0, 0, 1, 0, 1, 1], "split": "train"})
     privlabel.import_labels(labels.assign(a4_gender=0), study=study, taxonomy=taxonomy)
     privlabel.import_labels(labels.assign(a37_receipt=0, source="made up"), study=study, replace=True)
@@ -44,6 +48,9 @@ def fill(study):
         privlabel.label(study=study, models=[SMOLVLM], attributes=ATTRIBUTES, dtype="float32", **options)
     votes = {"image": names, "attribute": "a4_gender", "model": "other", "p_present": [0.1, 0.9, 0.8, None, 0.2, 0.7]}
     privlabel.import_votes(pd.DataFrame(votes), study=study)
+    privlabel.label(study=study, models=[ENCODERS[0], "ocr"], attributes=[*ATTRIBUTES, "a49_phone"], dtype="float32")
+    several = pd.DataFrame({"image": "e.png", "annotator": ["x", "y", "z"], "a9_face_complete": [1, 1, 0]})
+    privlabel.import_labels(several, study=study)
     privlabel.splits_make(study=study, shares={"train": 2, "test": 1}, replace=True)
     privlabel.splits_subset("small", study=study, size=2)
     privlabel.release_create("v1", study=study, output="v1", images=False)
@@ -56,6 +63,12 @@ def fill(study):
     [ruling] = review.push("conflicts.json", adjudicate="4")
     review.pull({ruling: [annotation(4, "present")], decided: split, flagged: [annotation(2, "unsure", flag=True)]})
     privlabel.review_decide(review.reviews.loc[[decided]].assign(decision="absent", by="both"), study=study)
+    review.push("round.json", budget=3)
+    privlabel.review_close(study=study, pull=False)
+    privlabel.import_labels(pd.DataFrame({"image": ["f.png"], "a37_receipt": 1}), study=study, corrections=True)
+    with open_study(study) as opened:
+        results = Results(opened)
+        save_edits(opened, results.catalog, results.ratings, {(0, 2): PRESENT}, action=1)
     privlabel.release_create("v2", study=study, output="v2", images=False)
 
     subjects = pd.DataFrame({"name": ["A", "B"], "images": ["photos/e.png", "photos/f.png"]})
