@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 # The share of its matrix throughput that a device reaches. That of a GPU is a guess.
-_CPU_SHARE, _GPU_SHARE = 0.7, 0.4
+_CPU_SHARE, _GPU_SHARE = 0.85, 0.4
 _INT8_SPEEDUP = 1.6
 _TEMPLATE_TOKENS = 5
 _CAPTION_TOKENS = 64

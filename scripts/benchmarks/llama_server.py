@@ -51,8 +51,8 @@ def finish(writer, tensors, architecture, layers):
     writer.close()
 
 
-def export(folder, tiled):
-    """The same weights as two GGUF files, in 8 bits. With `tiled`, as llama.cpp's converter writes them."""
+def export(folder):
+    """The same weights as two GGUF files, in 8 bits."""
     checkpoint = fetch_checkpoints([MODEL])[MODEL]
     model, processor = load_model(checkpoint, torch.device("cpu"), "float32")
     weights, text, vision = model.state_dict(), model.config.text_config, model.config.vision_config
@@ -95,8 +95,7 @@ def export(folder, tiled):
     writer.add_clip_projector_type("idefics3")
     writer.add_vision_use_gelu(True)
     writer.add_vision_image_size(vision.image_size)
-    if tiled:
-        writer.add_vision_preproc_image_size(vision.image_size)
+    writer.add_vision_preproc_image_size(vision.image_size)
     writer.add_vision_patch_size(vision.patch_size)
     writer.add_vision_embedding_length(vision.hidden_size)
     writer.add_vision_feed_forward_length(vision.intermediate_size)
@@ -112,10 +111,10 @@ def export(folder, tiled):
 
 
 @contextmanager
-def serving(program, tiled):
+def serving(program):
     port = free_port()
     with tempfile.TemporaryDirectory() as scratch:
-        export(folder := Path(scratch), tiled)
+        export(folder := Path(scratch))
         files = ["-m", folder / "text.gguf", "--mmproj", folder / "vision.gguf"]
         options = f"--host 127.0.0.1 --port {port} -np 1 -t {torch.get_num_threads()}".split()
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -127,11 +126,11 @@ def serving(program, tiled):
                 process.kill()
 
 
-def timed(options, images):
+def timed(options, images, questions=QUESTIONS):
     """Seconds per image, and the log-odds."""
     with plan_runs({"models": [MODEL], **options}).voters[0].model.open() as backend:
         started = time.perf_counter()
-        scores = backend.score(images, QUESTIONS, PROMPTS["question"].choices)
+        scores = backend.score(images, questions, PROMPTS["question"].choices)
         seconds = (time.perf_counter() - started) / len(images)
     return seconds, np.log([score.yes / score.no for image in scores for score in image])
 
@@ -150,7 +149,7 @@ def reference(images, opening):
         pixels = processor.image_processor([image], do_image_splitting=False, size={"longest_edge": 512})[
             "pixel_values"
         ]
-        pixels = torch.as_tensor(np.array(pixels)).repeat(1, "".join(opening).count("<image>"), 1, 1, 1)
+        pixels = torch.as_tensor(pixels[0][0]).repeat(1, "".join(opening).count("<image>"), 1, 1, 1)
         prefix = torch.cat([tokens(piece.replace("<image>", "<image>" * 64)) for piece in opening], dim=1)
         cache = model(input_ids=prefix, pixel_values=pixels, use_cache=True).past_key_values
         for question in QUESTIONS:
@@ -171,15 +170,14 @@ def main():
     ours, our_odds = timed({}, images)
     agreement = np.corrcoef(our_odds, reference(images, ["<|im_start|>User:", WHOLE]))[0, 1]
     print(f"in process: {ours:.1f} s, correlation {agreement:.3f} with transformers")
-    for tiled in (True, False):
-        with serving(program, tiled) as options:
-            theirs, their_odds = timed(options, images)
-        opening = ["<|im_start|>User: ", *[TILE] * tiled, "\n\n", WHOLE]
-        print(
-            f"server, {1 + tiled} tiles: {theirs:.1f} s, {theirs / ours:.1f} times as long; correlation "
-            f"{np.corrcoef(their_odds, our_odds)[0, 1]:.3f} with ours, and "
-            f"{np.corrcoef(their_odds, reference(as_sent, opening))[0, 1]:.3f} with transformers on its input"
-        )
+    with serving(program) as options:
+        theirs, their_odds = timed(options, images)
+        encoding, _ = timed(options, [image.rotate(90) for image in images], QUESTIONS[:1])
+    on_its_input = reference(as_sent, ["<|im_start|>User: ", TILE, "\n\n", WHOLE])
+    print(f"server: {theirs:.1f} s, {theirs / ours:.1f} times as long")
+    print(f"without its second tile, about {(theirs - encoding / 2) / ours:.1f} times")
+    print(f"it correlates at {np.corrcoef(their_odds, our_odds)[0, 1]:.3f} with ours")
+    print(f"and at {np.corrcoef(their_odds, on_its_input)[0, 1]:.3f} with transformers on its input")
 
 
 if __name__ == "__main__":
