@@ -55,7 +55,7 @@ def test_real_ocr_outvotes_models_that_cannot_read_and_keeps_a_box_and_no_text(s
     privlabel.import_images(photos, study=study)
     blind = pd.DataFrame({"image": ["private.jpg", "harmless.jpg"], "attribute": "a49_phone", "p_present": 0.05})
     privlabel.import_votes(pd.concat(blind.assign(model=model) for model in "abc"), study=study)
-    with pytest.raises(PrivlabelError, match="OCR can tell only"):
+    with pytest.raises(PrivlabelError, match="ocr can tell only"):
         privlabel.label(study=study, models=["ocr"], attributes=["a4_gender"])
     privlabel.label(study=study, models=["ocr"])
     assert privlabel.export("flagged", study=study)["attributes"].str.split("|").map(set).tolist() == [
