@@ -52,6 +52,7 @@ def test_light_commands_stay_light(voted_study, arguments, unwanted):
     assert unwanted not in imported
 
 
+@pytest.mark.slow
 def test_a_mistake_is_one_line_on_stderr(voted_study):
     result = cli("export", "metrcs", "--study", voted_study)
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)

@@ -55,6 +55,7 @@ def form(name):
     return page
 
 
+@pytest.mark.slow
 def test_forms_and_blank_pages_stay_apart(tmp_path):
     for name in ("", "John Smith", "Joan Smith", "Mary Jones"):
         form(name).save(tmp_path / f"form {name}.png")

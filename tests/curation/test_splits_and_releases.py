@@ -78,6 +78,7 @@ def load(folder):
 
 
 @pytest.mark.parametrize("images", [True, False])
+@pytest.mark.slow
 def test_a_release_is_frozen_and_opens_with_datasets(curated, tmp_path, images):
     privlabel.release_create("v1", study=curated, output=tmp_path / "v1", images=images)
     review = ByFile(curated, tmp_path)
@@ -110,6 +111,7 @@ def test_a_release_is_frozen_and_opens_with_datasets(curated, tmp_path, images):
     assert privlabel.release_list(study=curated)["version"].tolist() == ["v1", "v2"]
 
 
+@pytest.mark.slow
 def test_a_release_has_no_metadata_or_markup_and_can_be_audited(photos, study, tmp_path, tiny_model):
     exif = Image.Exif()
     exif[0x010F] = "Secret camera"

@@ -82,6 +82,7 @@ def test_a_kappa_from_a_handful_of_images_has_an_interval_and_a_warning():
     assert "under 5 images" in row["note"]
 
 
+@pytest.mark.slow
 def test_the_paired_test_matches_an_exact_permutation_test():
     labels, p = simulate(8, 2, seed=3)
     answers = np.stack([p[0] > 0.5, p[2] > 0.1]).astype(np.int8)

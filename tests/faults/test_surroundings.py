@@ -130,6 +130,7 @@ def test_the_taxonomy_cannot_change_under_a_run(filled, inputs):
             privlabel.import_labels(labels, study=study, taxonomy=privlabel.taxonomy()[::-1])
 
 
+@pytest.mark.slow
 def test_images_that_change_or_vanish_during_a_run(inputs, study, tiny_model, monkeypatch):
     photos, save_votes = inputs / "photos", voting.save_votes
     privlabel.import_images(photos, study=study, limit=7)

@@ -79,6 +79,7 @@ def test_new_weights_in_a_folder_are_a_new_revision(tmp_path):
     assert revisions[0] == revisions[1] != revisions[2]
 
 
+@pytest.mark.slow
 def test_a_gated_dataset_says_how_to_get_access(hub, study):
     result = cli("probe", "run", "hf://datasets/lab/gemma-subjects", "--study", study, env=hub[1])
     [line] = result.stderr.splitlines()

@@ -158,6 +158,7 @@ def test_quantising_leaves_all_but_the_decoder_alone(family, quantize, device, t
         ("llava", RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB)")),
     ],
 )
+@pytest.mark.slow
 def test_running_out_of_memory_halves_the_batch_and_loses_nothing(family, error, said):
     model, processor = build(family)
     expected = logs(TransformersBackend(model, processor, 512), QUESTIONS[:20])

@@ -30,6 +30,7 @@ def embedded(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 def test_each_content_and_caption_is_embedded_once(photos, study, tiny_encoders, embedded):
     def cost(**options):
         embedded.update(dict.fromkeys(embedded, 0))

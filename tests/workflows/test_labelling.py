@@ -37,6 +37,7 @@ def audit(photos, study, tiny_model):
     return run
 
 
+@pytest.mark.slow
 def test_an_audit_takes_the_folders_labels_and_any_model(audit, photos, study, tiny_model, other_model):
     (photos / "Labels.CSV").write_text("image,Gender\na,1\nb,0\ngone,1\n")
     (photos / "broken.jpg").write_text("junk")
@@ -48,6 +49,7 @@ def test_an_audit_takes_the_folders_labels_and_any_model(audit, photos, study, t
     assert privlabel.export("votes", study=study)["p_present"].nunique() == 12
 
 
+@pytest.mark.slow
 def test_only_missing_cells_are_computed(audit, photos, asked):
     def cost(**options):
         asked.clear()

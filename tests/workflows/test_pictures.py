@@ -120,6 +120,7 @@ def test_a_file_that_was_never_readable_keeps_its_labels_once_it_is(photos, stud
     assert privlabel.import_images(photos, study=study).images_without_labels == ["trip/c.jpg"]
 
 
+@pytest.mark.slow
 def test_models_are_asked_again_only_for_other_pixels(folder, study, tiny_model, said):
     options = {"study": study, "models": [tiny_model], "attributes": ["a4_gender"]}
     privlabel.label(**options)

@@ -45,6 +45,7 @@ def test_it_leads_from_votes_to_a_release(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"prompt": "paper", "calibrate": True}, {"preset": "paper", "parser": "rules"}])
+@pytest.mark.slow
 def test_its_command_continues_an_unfinished_run(photos, study, tiny_model, options):
     privlabel.import_images(photos, study=study)
     assert steps(study) == ["label"]
