@@ -91,6 +91,6 @@ def test_real_weights_see_what_the_sample_shows(study):
     assert result.returncode == 0, result.stderr
     assert "10 images, 670 labels, 20 votes" in result.stdout
     p = cells(privlabel.export("votes", study=study), "p_present")
-    assert p["specimen-receipt.jpg", "a37_receipt"] > 0.5 > p["cat.jpg", "a37_receipt"]
+    assert p["specimen-receipt.jpg", "a37_receipt"] > 10 * p["cat.jpg", "a37_receipt"]
     assert p["astronaut.jpg", "a9_face_complete"] > p["rocket.jpg", "a9_face_complete"]
     assert "model-labelled" in (study / "report.html").read_text()
