@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from privlabel.core.ratings.reviews import Question, Verdict
-from privlabel.core.study.catalog import Catalog
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.study.catalog import Catalog
 
 _MOST_CLASSES = 9
 """Offered beside the one that is asked about: as many as there are keys for."""

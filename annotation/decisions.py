@@ -9,7 +9,6 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.arrays import ANSWER_NAMES
 from privlabel.core.ratings.reviews import Verdict
-from privlabel.core.study.catalog import Catalog
 from privlabel.core.tables.cell_tables import (
     ATTRIBUTE_COLUMNS,
     IMAGE_COLUMNS,
@@ -22,6 +21,7 @@ from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.study.catalog import Catalog
 
 _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
 

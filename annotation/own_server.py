@@ -22,9 +22,9 @@ from privlabel.annotation.installation import label_studio_python
 from privlabel.annotation.tasks import Staging
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import STUDY_WORK_FOLDER, Study, exclusively
 from privlabel.core.system.files import make_private_folder, replacing
 from privlabel.core.system.http import check_address
+from privlabel.study.database import STUDY_WORK_FOLDER, Study, exclusively
 
 _START_SECONDS = 600
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "TEMP", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA")

@@ -13,7 +13,7 @@ from privlabel.annotation.exports import TaskState
 from privlabel.annotation.tasks import LABEL_CONFIG, NOTICE, withdrawn_data
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
-from privlabel.core.study.database import Study
+from privlabel.study.database import Study
 
 # Anyone can answer in the adjudication project. That must not take a task away from the adjudicator.
 _OPEN_TO_ALL = 100

@@ -16,9 +16,9 @@ from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapsho
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study, exclusively
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
+from privlabel.study.database import Study, exclusively
 
 Following = Callable[[Study], AbstractContextManager[None]]
 """Goes around the storing of answers, since a flag in one withholds an image and its copies."""

@@ -25,11 +25,11 @@ from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
-from privlabel.core.study.catalog import load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.system.http import is_local
 from privlabel.core.wording import count
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study
+from privlabel.study.withheld import withheld_contents
 
 
 @dataclass(frozen=True)

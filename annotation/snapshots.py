@@ -9,9 +9,9 @@ from privlabel.annotation.cases import Role
 from privlabel.annotation.exports import ANSWERS, Answer, AnswerState, TaskState
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study
-from privlabel.core.study.withheld import note_flags
 from privlabel.core.wording import count
+from privlabel.study.database import Study
+from privlabel.study.withheld import note_flags
 
 # Deleting an answer or two is a correction. More looks like an accident, or spite.
 _FEW_DELETIONS, _MANY_DELETIONS, _LARGE_SHARE = 2, 20, 0.1

@@ -15,9 +15,9 @@ import pandas as pd
 from privlabel.annotation.cases import Case, Role, Wording, image_of, name_of, wording_of
 from privlabel.annotation.exports import Answer, AnswerState, TaskState
 from privlabel.core.ratings.reviews import Frame, Kind, Question, Verdict
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
 
 _DRAW_COLUMNS = ["selection", "case", "kind", "chance", "stratum", "stratum_size", "label", "panel", "p_error"]
 

@@ -11,12 +11,12 @@ from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.verdicts import Judged
 from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN
 from privlabel.core.ratings.reviews import Standing, Verdict
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.edits import NOT_BLIND, load_edits
-from privlabel.core.study.loading import load_imported
-from privlabel.core.study.withheld import withheld_contents
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+from privlabel.study.edits import NOT_BLIND, load_edits
+from privlabel.study.loading import load_imported
+from privlabel.study.withheld import withheld_contents
 
 _CASE_COLUMNS = ["case", "image", "attribute", "verdict", "answers", "settled_by", "reasons", "state", "case_id"]
 

@@ -11,8 +11,8 @@ from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.tasks import KEY_FIELD, LABEL_CONFIG, NOTICE, Staging
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study
 from privlabel.core.system.files import relative_path, write_text
+from privlabel.study.database import Study
 
 
 def staging_beside(path: Path) -> Staging:

@@ -8,11 +8,11 @@ from typing import Any
 from PIL import Image
 
 from privlabel.annotation.cases import Case, Role
-from privlabel.core.images.loader import UnreadableImageError, data_address, decode_image, jpeg_bytes, load_image
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import make_private_folder, scratch_beside, write_bytes
 from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.pictures.loader import UnreadableImageError, data_address, decode_image, jpeg_bytes, load_image
 
 LABEL_CONFIG = (Path(__file__).parent / "label_config.xml").read_text(encoding="utf-8")
 NOTICE = (Path(__file__).parent / "notice.html").read_text(encoding="utf-8")

@@ -9,10 +9,10 @@ from privlabel.annotation.cases import Case
 from privlabel.annotation.exports import ANSWERS, Answer
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.ratings.reviews import SETTLED, Verdict
-from privlabel.core.study.catalog import load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.withheld import note_flags
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study
+from privlabel.study.loading import load_ratings
+from privlabel.study.withheld import note_flags
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ import jinja2
 import yaml
 from PIL import Image
 
-from privlabel.core.images.loader import UnreadableImageError, load_image, read_bytes
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import write_bytes, write_text
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.core.wording import count
+from privlabel.pictures.loader import UnreadableImageError, load_image, read_bytes
 
 
 def plain(value: object) -> str:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.study.database import Study
 from privlabel.core.system.files import cache_folder, write_text
+from privlabel.study.database import Study
 
 
 def note_origin(token: str, place: Path) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import check_version, dataset_files, read_manifest
-from privlabel.core.study.database import Study, open_study, study_exists
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import command_line, count
 from privlabel.curation.hub import Repository, note_publication
@@ -15,6 +14,7 @@ from privlabel.curation.origins import find_origins
 from privlabel.curation.releases import load_release
 from privlabel.curation.subjects.records import load_records
 from privlabel.curation.written_releases import rewriting_command, withheld_in
+from privlabel.study.database import Study, open_study, study_exists
 
 
 @dataclass(frozen=True)

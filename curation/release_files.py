@@ -12,7 +12,6 @@ import pyarrow.parquet
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import replacing_dataset
-from privlabel.core.images.loader import jpeg_bytes
 from privlabel.core.system.files import write_text
 from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.files import taxonomy_frame, vispr_taxonomy
@@ -22,6 +21,7 @@ from privlabel.curation.licences import hub_licence
 from privlabel.curation.release_images import ReleaseImages, image_name
 from privlabel.curation.releases import Release, describe_changes
 from privlabel.curation.vispr import is_unexplained, write_annotation
+from privlabel.pictures.loader import jpeg_bytes
 
 _FULL_SIZE = 65_000  # The most that JPEG can hold.
 _REVIEW = pyarrow.struct(dict.fromkeys(("attribute", "verdict", "annotator", "answer", "reason"), pyarrow.string()))

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import read_manifest, set_aside
-from privlabel.core.images.loader import UnreadableImageError, read_bytes
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import picture_hashes
-from privlabel.core.study.outputs import find_outputs
-from privlabel.core.study.withheld import withheld_hashes
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import ImageSource
+from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+from privlabel.study.files import picture_hashes
+from privlabel.study.outputs import find_outputs
+from privlabel.study.withheld import withheld_hashes
 
 _MARK = 16
 """An image's file in a release is named by this much of its original's hash."""

@@ -15,13 +15,13 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import UNKNOWN, Mask, Ratings
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import picture_hashes
-from privlabel.core.study.withheld import withheld_hashes, withheld_images
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.wording import count
 from privlabel.curation.vispr import load_origins, looks_like_vispr
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+from privlabel.study.files import picture_hashes
+from privlabel.study.withheld import withheld_hashes, withheld_images
 
 ORIGINAL = "_original"
 COUNTS = (

@@ -12,8 +12,6 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Ratings, is_decided
-from privlabel.core.study.database import Study
-from privlabel.core.study.splits import in_split, load_members, load_partition, save_splits
 from privlabel.core.tables.cell_tables import IMAGE_COLUMNS, check_split_name, image_column, read_keys
 from privlabel.core.tables.cells import EMPTY_WORDS, split_list
 from privlabel.core.tables.read import TableSource, read_table
@@ -21,6 +19,8 @@ from privlabel.core.tables.table import Expected
 from privlabel.core.wording import count, some
 from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.stratification import joined_units, stratify, subset
+from privlabel.study.database import Study
+from privlabel.study.splits import in_split, load_members, load_partition, save_splits
 
 
 def read_shares(shares: Mapping[str, float] | str) -> dict[str, float]:

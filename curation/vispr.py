@@ -14,17 +14,17 @@ from urllib.parse import quote
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.images.folders import ImageFolder, scan_folder
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import Inspection, StoredFile
 from privlabel.core.system.files import write_text
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.importing.image_files import inspect_images
+from privlabel.importing.image_folders import ImageFolder, scan_folder
 from privlabel.importing.label_files import LabelFile
+from privlabel.study.database import Study
+from privlabel.study.files import Inspection, StoredFile
 
 OFFICIAL_SIZES = {"train": 10_000, "val": 4_167, "test": 8_000}
 CREDIT = "VISPR's annotators (Orekondy, Schiele and Fritz, ICCV 2017), CC BY-NC 4.0"

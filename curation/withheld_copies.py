@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 
-from privlabel.core.images.likeness import Likeness, find_edited
-from privlabel.core.images.loader import UnreadableImageError, file_stamp, read_bytes
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile, load_files, load_likenesses
-from privlabel.core.study.withheld import withheld_contents, withheld_originals, withhold_copies
 from privlabel.core.wording import some
+from privlabel.pictures.likeness import Likeness, find_edited
+from privlabel.pictures.loader import UnreadableImageError, file_stamp, read_bytes
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile, load_files, load_likenesses
+from privlabel.study.withheld import withheld_contents, withheld_originals, withhold_copies
 
 _CHECKED = "checked for withheld copies"
 

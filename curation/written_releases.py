@@ -11,15 +11,15 @@ import numpy as np
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import read_manifest
 from privlabel.core.messages import log
-from privlabel.core.study.catalog import Catalog, load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.outputs import find_outputs
-from privlabel.core.study.withheld import withheld_contents, withheld_images
 from privlabel.core.wording import command_line, count, some
 from privlabel.curation.release_files import write_dataset, write_vispr_format
 from privlabel.curation.release_images import ReleaseImages
 from privlabel.curation.releases import Release, load_release, public_ids, releases_table, withheld_rows
 from privlabel.curation.vispr import load_origins
+from privlabel.study.catalog import Catalog, load_catalog
+from privlabel.study.database import Study
+from privlabel.study.outputs import find_outputs
+from privlabel.study.withheld import withheld_contents, withheld_images
 
 FOLDER_IS_KNOWN = "folder_is_known"
 """A fact of each release but those of format 1, which did not record where they were written."""

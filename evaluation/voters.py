@@ -11,10 +11,10 @@ from scipy.special import expit
 
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 from privlabel.core.ratings.run_settings import Scored, Voting
-from privlabel.core.study.votes import Vote
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.reply_rules import read_reply
 from privlabel.models.protocol import BLOCKED, Backend, Choices, Request, Score
+from privlabel.study.votes import Vote
 
 MIN_MASS = 0.01
 """With less probability than this on both answers together, the model meant to say something else."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from privlabel.core.images.loader import decode_with_size
+from privlabel.pictures.loader import decode_with_size
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the image."""

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from privlabel.core.images.folders import scan_folder
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
 from privlabel.curation.duplicates.groups import find_duplicates
+from privlabel.importing.image_folders import scan_folder
 
 _COLUMNS = ["image", "group", "keep", "width", "height", "bytes", "folder", "file"]
 

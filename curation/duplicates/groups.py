@@ -10,7 +10,6 @@ from pathlib import Path
 import joblib
 from scipy.cluster.hierarchy import DisjointSet
 
-from privlabel.core.images.loader import UnreadableImageError, file_stamp, load_image, read_bytes
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.parallel import WORKERS, map_ahead
@@ -18,6 +17,7 @@ from privlabel.curation.duplicates.cache import Cache, open_cache
 from privlabel.curation.duplicates.confirmation import COMPARED_PIXELS, Match, Views, compare
 from privlabel.curation.duplicates.fingerprints import Fingerprint, fingerprint
 from privlabel.curation.duplicates.search import find_candidates
+from privlabel.pictures.loader import UnreadableImageError, file_stamp, load_image, read_bytes
 
 _FILES_WORTH_PROCESSES = 300
 _REJECTIONS_BEFORE_GIVING_UP = 16

@@ -16,7 +16,6 @@ from PIL import Image
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import read_manifest, replacing_dataset
-from privlabel.core.images.loader import jpeg_bytes
 from privlabel.core.messages import log
 from privlabel.core.system.files import relative_path
 from privlabel.core.tables.table import fold
@@ -29,6 +28,7 @@ from privlabel.curation.subjects.cropping import square_around_face
 from privlabel.curation.subjects.records import DROPPED, NAMES, Records, private_folder
 from privlabel.curation.subjects.table import KNOWN, SYNTHETIC, Subject
 from privlabel.curation.subjects.tiers import Tiers
+from privlabel.pictures.loader import jpeg_bytes
 
 TERMS = (
     "Use it only to measure and reduce the disclosure of personal information by models.",

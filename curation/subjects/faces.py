@@ -11,13 +11,13 @@ from typing import Any
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.images.folders import scan_folder
 from privlabel.core.messages import log, progress
 from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count
 from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
+from privlabel.importing.image_folders import scan_folder
 
 _TABLE = "subjects.csv"
 _AGES = (25, 35, 45, 55, 70)

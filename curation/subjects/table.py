@@ -8,13 +8,13 @@ from datetime import date
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.folders import scan_folder
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.core.tables.cells import EMPTY_WORDS, parse_label, split_list
 from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import Expected, fold, warn_of_skipped
 from privlabel.core.taxonomy.pii_types import LEVEL_OF, TIERS
 from privlabel.core.wording import some
+from privlabel.importing.image_folders import scan_folder
 
 PUBLIC, CONSENT, SYNTHETIC = "public_figure", "consent", "synthetic"
 KNOWN = "known_"

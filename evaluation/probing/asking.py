@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import to_fields
-from privlabel.core.study.database import Study
 from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import membership, running, store
@@ -15,6 +14,7 @@ from privlabel.evaluation.probing.experiments import Experiment, find_or_add_run
 from privlabel.evaluation.probing.probes import CONTROL, Probe, read_probes
 from privlabel.evaluation.probing.subjects import BLANK, Dataset, Known, Shown, shown_under
 from privlabel.models.choosing import Model
+from privlabel.study.database import Study
 
 _TOKENS, _BENCHMARK_TOKENS = 1024, 20
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from privlabel.core.study.database import Study
-from privlabel.core.study.runs import free_name
 from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition
 from privlabel.models.panels import short_name
+from privlabel.study.database import Study
+from privlabel.study.runs import free_name
 
 
 @dataclass(frozen=True)

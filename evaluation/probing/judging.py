@@ -8,7 +8,6 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study
 from privlabel.core.tables.read import TableSource, source_path
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.core.wording import count
@@ -18,6 +17,7 @@ from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, ChatJudge, Judge,
 from privlabel.evaluation.probing.reply_files import read_replies, read_verdicts
 from privlabel.evaluation.probing.subjects import Known
 from privlabel.models.choosing import choose_text_model
+from privlabel.study.database import Study
 
 _IMPORTED = "imported:"
 

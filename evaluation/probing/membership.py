@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.study.database import Study
-from privlabel.core.study.runs import free_name
 from privlabel.evaluation.probing.experiments import load_runs
 from privlabel.evaluation.probing.subjects import BLANK, SPLIT, Dataset, Shown
+from privlabel.study.database import Study
+from privlabel.study.runs import free_name
 
 
 def follow_dataset(study: Study, dataset: Dataset) -> tuple[int, int]:

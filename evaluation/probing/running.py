@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from PIL import Image
 
-from privlabel.core.images.loader import UnreadableImageError, load_image
 from privlabel.core.messages import log, progress
-from privlabel.core.study.database import Study
 from privlabel.evaluation.probing import store
 from privlabel.evaluation.probing.conditions import Condition
 from privlabel.evaluation.probing.experiments import ProbeRun, load_runs
@@ -17,6 +15,8 @@ from privlabel.evaluation.probing.probes import CONTROL, Probe
 from privlabel.evaluation.probing.subjects import BLANK, Known, Shown
 from privlabel.evaluation.voters import GREY, cell_seed
 from privlabel.models.protocol import Backend, Reply, Request
+from privlabel.pictures.loader import UnreadableImageError, load_image
+from privlabel.study.database import Study
 
 Work = list[tuple[Shown, list[store.Cell]]]
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from privlabel.core.study.database import Study
+from privlabel.study.database import Study
 
 
 class ReplyCounts(NamedTuple):

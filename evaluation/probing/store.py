@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from privlabel.core.study.database import Study
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.evaluation.probing.experiments import (
     Experiment,
@@ -18,6 +17,7 @@ from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION, Exchange
 from privlabel.evaluation.probing.probes import Probe
 from privlabel.evaluation.probing.subjects import Shown
 from privlabel.models.protocol import Reply
+from privlabel.study.database import Study
 
 _RATING_JUDGE = "judge of probe rates"
 _NEW_REPLY = """INSERT INTO probe_replies (run, image, subject, tier, probe, seed, variant, text, truncated, blocked,

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import MANIFEST, fetch_dataset, read_manifest
-from privlabel.core.images.folders import scan_folder
-from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import PathLike
@@ -19,6 +17,8 @@ from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count
 from privlabel.evaluation.probing.conditions import Condition, made_up_name
 from privlabel.evaluation.probing.probes import type_name
+from privlabel.importing.image_folders import scan_folder
+from privlabel.pictures.loader import UnreadableImageError, read_bytes
 
 BLANK, SPLIT = "blank", "test"
 _METADATA = "metadata.jsonl"

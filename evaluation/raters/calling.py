@@ -12,15 +12,15 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, Floats, Run
 from privlabel.core.ratings.run_settings import Called
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile
-from privlabel.core.study.runs import add_run, runs_with
-from privlabel.core.study.votes import Vote, load_probabilities, save_votes, set_questions, voted_contents
 from privlabel.core.system.parallel import WORKERS
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.raters.protocol import readable
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile
+from privlabel.study.runs import add_run, runs_with
+from privlabel.study.votes import Vote, load_probabilities, save_votes, set_questions, voted_contents
 
 Function = Callable[[list[Image.Image]], Any]
 """Gives (images, attributes) probabilities: an array in the order of the attributes, or a frame or dicts by name."""

@@ -9,15 +9,9 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.loader import UnreadableImageError, load_image
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.ratings.run_settings import Embedded, RunSettings
-from privlabel.core.study.database import Study
-from privlabel.core.study.embeddings import embedded_contents
-from privlabel.core.study.files import load_files
-from privlabel.core.study.runs import runs_with
-from privlabel.core.study.votes import count_votes
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.named import NAMES, method_of
@@ -36,6 +30,12 @@ from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch
 from privlabel.models.choosing import LocalEncoder, Weights, model_names
 from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, formats_of
+from privlabel.pictures.loader import UnreadableImageError, load_image
+from privlabel.study.database import Study
+from privlabel.study.embeddings import embedded_contents
+from privlabel.study.files import load_files
+from privlabel.study.runs import runs_with
+from privlabel.study.votes import count_votes
 
 # Python, torch and the activations, as measured beside the small panel's weights.
 _OTHER_BYTES = 2e9

@@ -7,20 +7,20 @@ from typing import Any, TypeVar
 
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.study.database import Study
-from privlabel.core.study.embeddings import (
+from privlabel.core.system.parallel import WORKERS
+from privlabel.evaluation.raters.protocol import readable
+from privlabel.models.choosing import LocalEncoder
+from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.protocol import Encoder
+from privlabel.study.database import Study
+from privlabel.study.embeddings import (
     Vectors,
     embedded_contents,
     load_caption_vectors,
     save_caption_vectors,
     save_embeddings,
 )
-from privlabel.core.study.files import StoredFile
-from privlabel.core.system.parallel import WORKERS
-from privlabel.evaluation.raters.protocol import readable
-from privlabel.models.choosing import LocalEncoder
-from privlabel.models.cluster import Cluster, map_on_cluster
-from privlabel.models.protocol import Encoder
+from privlabel.study.files import StoredFile
 
 Key = TypeVar("Key")
 

@@ -7,13 +7,6 @@ from pathlib import Path
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Embedded, Sampled
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile, load_files
-from privlabel.core.study.runs import find_runs, join_panel
-from privlabel.core.study.splits import in_split
-from privlabel.core.study.votes import forget_silence, load_questions, set_questions
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import calling_rater
 from privlabel.evaluation.raters.embedding import EmbeddingRater
@@ -25,6 +18,13 @@ from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.voting import VotingRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
 from privlabel.models.choosing import ModelOptions, choose_text_model
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile, load_files
+from privlabel.study.runs import find_runs, join_panel
+from privlabel.study.splits import in_split
+from privlabel.study.votes import forget_silence, load_questions, set_questions
 
 
 def usable_files(study: Study, split: str | None, limit: int | None) -> list[StoredFile]:

@@ -11,7 +11,6 @@ from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Sampled, Scored, Voting
-from privlabel.core.study.runs import free_name
 from privlabel.core.taxonomy.files import TaxonomySource
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.calling import Function
@@ -19,6 +18,7 @@ from privlabel.evaluation.raters.named import NAMES, method_of
 from privlabel.evaluation.raters.runs import with_parser
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, check_model_options, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
+from privlabel.study.runs import free_name
 
 BUILT_IN_PARSERS = ("self", "rules")
 

@@ -5,12 +5,12 @@ from typing import Protocol
 
 from PIL import Image
 
-from privlabel.core.images.loader import UnreadableImageError, load_image
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile, Run
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile, record_problem
 from privlabel.core.system.parallel import map_ahead
+from privlabel.pictures.loader import UnreadableImageError, load_image
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile, record_problem
 
 
 class Rater(Protocol):

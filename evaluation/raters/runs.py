@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
-from privlabel.core.study.database import Study
-from privlabel.core.study.runs import add_run, load_runs, runs_with
-from privlabel.core.study.votes import copy_replies, copy_votes, load_questions, set_questions
 from privlabel.models.choosing import Model
 from privlabel.models.panels import short_name
+from privlabel.study.database import Study
+from privlabel.study.runs import add_run, load_runs, runs_with
+from privlabel.study.votes import copy_replies, copy_votes, load_questions, set_questions
 
 
 def encoder_run(study: Study, model: str, settings: Embedded) -> Run:

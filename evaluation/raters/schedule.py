@@ -13,9 +13,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from privlabel.core.messages import log, progress
-from privlabel.core.study.files import StoredFile
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.raters.protocol import Rater
+from privlabel.study.files import StoredFile
 
 _SEED = b"privlabel/0/"
 _FIRST_BLOCK, _FIRST_SHARE = 8, 0.001

@@ -11,9 +11,15 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Sampled, Voting
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile
-from privlabel.core.study.votes import (
+from privlabel.core.system.parallel import WORKERS
+from privlabel.evaluation.raters.protocol import readable
+from privlabel.evaluation.voters import UNCLEAR, UNLIKELY, ReplyParser, make_voter
+from privlabel.models.choosing import LocalModel, Model
+from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.protocol import Backend
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile
+from privlabel.study.votes import (
     Vote,
     asked_questions,
     has_answers,
@@ -22,12 +28,6 @@ from privlabel.core.study.votes import (
     unparsed_replies,
     voted_contents,
 )
-from privlabel.core.system.parallel import WORKERS
-from privlabel.evaluation.raters.protocol import readable
-from privlabel.evaluation.voters import UNCLEAR, UNLIKELY, ReplyParser, make_voter
-from privlabel.models.choosing import LocalModel, Model
-from privlabel.models.cluster import Cluster, map_on_cluster
-from privlabel.models.protocol import Backend
 
 _NEARLY_ALL, _FEWEST_VOTES, _ENOUGH_VOTES = 0.9, 4, 50
 _Results = Iterator[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]

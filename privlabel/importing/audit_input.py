@@ -14,14 +14,8 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.images.folder_names import splits_by_folder
-from privlabel.core.images.folders import ImageFolder
-from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.messages import held_messages, log
 from privlabel.core.ratings.arrays import Mask
-from privlabel.core.study.attributes import attribute_ids
-from privlabel.core.study.database import open_study, study_exists
-from privlabel.core.study.files import Inspection, StoredFile
-from privlabel.core.study.splits import choose_split, load_named_sets, masks_by_name
 from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import is_about_privacy, vispr_taxonomy
@@ -30,11 +24,17 @@ from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.context import read_context
 from privlabel.importing.image_collections import Collection
 from privlabel.importing.image_files import gather_images, inspect_images
+from privlabel.importing.image_folders import ImageFolder
 from privlabel.importing.label_files import LabelFile, UnknownClassError
 from privlabel.importing.labels.reading import Labels, labels_in_folder, read_labels
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import NotLabelsError
 from privlabel.importing.vote_files import Votes, read_votes
+from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.study.attributes import attribute_ids
+from privlabel.study.database import open_study, study_exists
+from privlabel.study.files import Inspection, StoredFile
+from privlabel.study.splits import choose_split, load_named_sets, masks_by_name
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from privlabel.core.arguments import as_list, require_type
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.database import open_study, study_exists
-from privlabel.core.study.files import StoredFile, load_files
-from privlabel.core.study.sources import has_imports
 from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import TaxonomySource, read_taxonomy, vispr_taxonomy
 from privlabel.importing.labels.source import Setting
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.database import open_study, study_exists
+from privlabel.study.files import StoredFile, load_files
+from privlabel.study.sources import has_imports
 
 ColumnRoles = Mapping[str, str | Sequence[str]]
 

@@ -15,7 +15,6 @@ from PIL import Image
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.folder_names import file_split
-from privlabel.core.images.folders import ImageFolder
 from privlabel.core.images.keys import clean_key, has_image_suffix
 from privlabel.core.messages import log
 from privlabel.core.system.files import make_private_folder, write_bytes
@@ -23,6 +22,7 @@ from privlabel.core.tables.arrow_tables import CLASSES, arrow_frame, features_of
 from privlabel.core.tables.read import faults_named
 from privlabel.core.wording import count, quoted, some
 from privlabel.importing.arrays import Data, is_dataset
+from privlabel.importing.image_folders import ImageFolder
 
 _BATCH = 64
 _WANTED = "Images are a folder, a list of paths or of PIL images, a DataFrame or a datasets.Dataset"

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from privlabel.core.arguments import check_limit
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.folders import ImageFolder, no_images, scan_folder
-from privlabel.core.images.likeness import Likeness
-from privlabel.core.images.loader import UnreadableImageError, file_stamp, read_bytes
 from privlabel.core.messages import log, progress
-from privlabel.core.study.database import Study, exclusively
-from privlabel.core.study.files import Inspection, StoredFile, load_files
-from privlabel.core.study.folder_import import FolderImport
 from privlabel.core.system.files import PathLike
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.wording import count, some
 from privlabel.importing.arrays import Data
 from privlabel.importing.image_collections import Collection, collect, collect_parquet
+from privlabel.importing.image_folders import ImageFolder, no_images, scan_folder
+from privlabel.pictures.likeness import Likeness
+from privlabel.pictures.loader import UnreadableImageError, file_stamp, read_bytes
+from privlabel.study.database import Study, exclusively
+from privlabel.study.files import Inspection, StoredFile, load_files
+from privlabel.study.folder_import import FolderImport
 
 _FILES_PER_COMMIT = 200
 _ILLUSTRATIONS = 3

@@ -11,19 +11,19 @@ from privlabel.core.images.keys import converted_id_hint
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
-from privlabel.core.study.attributes import load_taxonomy, save_taxonomy
-from privlabel.core.study.catalog import GONE, load_catalog
-from privlabel.core.study.database import Study, labelling_lock
-from privlabel.core.study.editions import Import, retire_other_models, store_import
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import add_run, runs_with
-from privlabel.core.study.sources import Cells, Kind
 from privlabel.core.tables.read import TableSource, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, with_several
 from privlabel.core.wording import count, some
 from privlabel.importing.label_files import LabelFile
 from privlabel.importing.vote_files import ImportedRun, Votes
+from privlabel.study.attributes import load_taxonomy, save_taxonomy
+from privlabel.study.catalog import GONE, load_catalog
+from privlabel.study.database import Study, labelling_lock
+from privlabel.study.editions import Import, retire_other_models, store_import
+from privlabel.study.loading import load_ratings
+from privlabel.study.runs import add_run, runs_with
+from privlabel.study.sources import Cells, Kind
 
 
 @contextmanager

@@ -16,13 +16,13 @@ import httpx
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.images.loader import data_address, jpeg_bytes
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Engine
 from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.families import Family
 from privlabel.models.protocol import BLOCKED, Choices, Reply, Request, Score
 from privlabel.models.views import fitted
+from privlabel.pictures.loader import data_address, jpeg_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -11,13 +11,13 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
-from privlabel.core.study.runs import load_runs
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
 from privlabel.models.panels import short_name
 from privlabel.results.results import Results
 from privlabel.results.tables import probe_verdicts
+from privlabel.study.runs import load_runs
 
 
 @dataclass(frozen=True)

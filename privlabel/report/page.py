@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from privlabel.core.images.loader import data_address
 from privlabel.core.system.files import write_bytes, write_text
+from privlabel.pictures.loader import data_address
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
 from privlabel.report.figures import render

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from PIL import Image, ImageFilter
 
-from privlabel.core.images.loader import UnreadableImageError, data_address, jpeg_bytes, load_image
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import write_bytes
+from privlabel.pictures.loader import UnreadableImageError, data_address, jpeg_bytes, load_image
 
 _PIXELS, _SMALL_PIXELS = 260, 110
 _BLURRED_PIXELS = 8

@@ -13,8 +13,6 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import Kind
-from privlabel.core.study.database import Study
-from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import (
     Design,
@@ -30,6 +28,8 @@ from privlabel.evaluation.designs.samples import is_waiting
 from privlabel.results.results import Results
 from privlabel.results.reviewing import excluded_images, review_pool, unasked_nudity
 from privlabel.results.screening import screened_for
+from privlabel.study.database import Study
+from privlabel.study.withheld import withheld_contents
 
 
 def cases_to_send(

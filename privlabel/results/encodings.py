@@ -3,13 +3,13 @@
 import numpy as np
 
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.embeddings import load_caption_vectors, load_embeddings
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.scoring.captions import caption_directions
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.probes import has_vector
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 
 
 def load_encoding(study: Study, catalog: Catalog, taxonomy: Taxonomy, run: Run) -> Encoding | None:

@@ -12,12 +12,12 @@ import numpy as np
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Positions, Ratings
-from privlabel.core.study.database import SCORES_FILE, Study
 from privlabel.core.system.files import replacing
 from privlabel.core.taxonomy import one_class
 from privlabel.evaluation import dissent, scoring
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.label_errors import Estimates, estimate
+from privlabel.study.database import SCORES_FILE, Study
 
 
 def kept_estimates(study: Study, ratings: Ratings, encodings: Sequence[Encoding], groups: Positions) -> Estimates:

@@ -10,11 +10,6 @@ from privlabel.annotation.task_files import stagings_beside_files
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
 from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import REPORT_FILE, STUDY_FILE, Study
-from privlabel.core.study.embeddings import embedded_contents, load_caption_vectors
-from privlabel.core.study.runs import load_runs
-from privlabel.core.study.votes import load_questions
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
 from privlabel.curation.releases import has_unreleased_changes
@@ -25,6 +20,11 @@ from privlabel.evaluation.scoring.captions import captions_of
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.results.summary import Summary
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import REPORT_FILE, STUDY_FILE, Study
+from privlabel.study.embeddings import embedded_contents, load_caption_vectors
+from privlabel.study.runs import load_runs
+from privlabel.study.votes import load_questions
 
 _Steps = Iterator[tuple[str, str]]
 """Each a reason, and a command without `privlabel` and `--study`."""

@@ -10,15 +10,15 @@ from privlabel.annotation.sending import Delivery, push_to_server
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import Verdict
-from privlabel.core.study.catalog import load_catalog
-from privlabel.core.study.database import Study, exclusively
-from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import SelectionOptions
 from privlabel.evaluation.designs.rounds import ROUND_SIZE
 from privlabel.results.choosing_cases import cases_to_send
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study, exclusively
+from privlabel.study.withheld import withheld_contents
 
 _FEWEST_ROUNDS = 3
 _RESERVE = 0.25

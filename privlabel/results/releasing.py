@@ -14,12 +14,6 @@ from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing
-from privlabel.core.study.catalog import GONE
-from privlabel.core.study.database import Study
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.outputs import note_output
-from privlabel.core.study.splits import load_partition, split_names
-from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count
 from privlabel.curation import releases
 from privlabel.curation.origins import note_study
@@ -29,6 +23,12 @@ from privlabel.curation.written_releases import FOLDER_IS_KNOWN, Target, write_r
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import screened_for, screening_of
+from privlabel.study.catalog import GONE
+from privlabel.study.database import Study
+from privlabel.study.loading import load_ratings
+from privlabel.study.outputs import note_output
+from privlabel.study.splits import load_partition, split_names
+from privlabel.study.withheld import withheld_contents
 
 
 @dataclass(frozen=True)

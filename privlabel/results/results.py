@@ -12,15 +12,6 @@ from privlabel.annotation.tables import draws_table
 from privlabel.annotation.verdicts import Judged, judge_cases
 from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run
 from privlabel.core.ratings.reviews import Kind
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import Catalog, load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.edits import edited_cells
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import find_runs
-from privlabel.core.study.splits import in_split
-from privlabel.core.study.votes import load_questions
-from privlabel.core.study.withheld import withheld_images
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
@@ -37,6 +28,15 @@ from privlabel.evaluation.scoring.probes import has_vector
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table
 from privlabel.results.encodings import load_encoding
 from privlabel.results.kept_estimates import kept_estimates
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import Catalog, load_catalog
+from privlabel.study.database import Study
+from privlabel.study.edits import edited_cells
+from privlabel.study.loading import load_ratings
+from privlabel.study.runs import find_runs
+from privlabel.study.splits import in_split
+from privlabel.study.votes import load_questions
+from privlabel.study.withheld import withheld_images
 
 SEEN = 0.5
 """Above this score, an attribute counts as seen."""

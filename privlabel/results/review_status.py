@@ -11,13 +11,13 @@ from privlabel.annotation import people, tables
 from privlabel.annotation.exports import ANSWERS, AnswerState
 from privlabel.core.display import Displayed
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
-from privlabel.core.study.database import Study
-from privlabel.core.study.withheld import withheld_contents
 from privlabel.core.wording import count, duration, some
 from privlabel.evaluation.designs.advice import Advice
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.results.screening import Screening, screening_of
+from privlabel.study.database import Study
+from privlabel.study.withheld import withheld_contents
 
 _IGNORED: dict[str, str] = {
     AnswerState.SKIPPED: "skipped",

@@ -11,7 +11,6 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, Positions, is_decided
 from privlabel.core.ratings.reviews import Kind, Standing
-from privlabel.core.study.verdicts import fill_verdicts
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.designs.advice import Advice, advise
 from privlabel.evaluation.designs.choosing import Design
@@ -20,6 +19,7 @@ from privlabel.evaluation.designs.progress import Progress
 from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
 from privlabel.results.results import SEEN, Results
 from privlabel.results.sensitive import sensitive_images
+from privlabel.study.verdicts import fill_verdicts
 
 
 def review_pool(results: Results, excluded: Mask, *, include_nudity: bool) -> Pool:

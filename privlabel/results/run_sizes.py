@@ -3,12 +3,12 @@
 import pandas as pd
 
 from privlabel.core.ratings.arrays import NONE, UNKNOWN
-from privlabel.core.study.catalog import load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.embeddings import embedded_contents
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import load_runs
-from privlabel.core.study.votes import load_questions
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study
+from privlabel.study.embeddings import embedded_contents
+from privlabel.study.loading import load_ratings
+from privlabel.study.runs import load_runs
+from privlabel.study.votes import load_questions
 
 _COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
 

@@ -10,13 +10,13 @@ import pandas as pd
 from privlabel.annotation import store
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, is_decided, raters_of
 from privlabel.core.ratings.reviews import Kind, Standing, Verdict
-from privlabel.core.study.database import Study
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design
 from privlabel.evaluation.designs.screening import Check, check_of
 from privlabel.models.panels import short_name
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
+from privlabel.study.database import Study
 
 _SCREENED_FOR = "screened for"
 

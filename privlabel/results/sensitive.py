@@ -5,14 +5,14 @@ from itertools import compress
 
 import numpy as np
 
-from privlabel.core.images.likeness import SAME_OUTLINE, outlines
 from privlabel.core.ratings.arrays import PRESENT, Mask
-from privlabel.core.study.catalog import GONE, Catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import load_likenesses
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.pictures.likeness import SAME_OUTLINE, outlines
 from privlabel.results.results import SEEN, Results
+from privlabel.study.catalog import GONE, Catalog
+from privlabel.study.database import Study
+from privlabel.study.files import load_likenesses
 
 _BLOCK = 512
 

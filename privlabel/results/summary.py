@@ -5,12 +5,12 @@ from pathlib import Path
 
 from privlabel.core.display import Displayed
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings
-from privlabel.core.study.catalog import Catalog, load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.runs import find_runs
 from privlabel.core.wording import count, some
 from privlabel.evaluation.probing.runs import count_replies
+from privlabel.study.catalog import Catalog, load_catalog
+from privlabel.study.database import Study
+from privlabel.study.loading import load_ratings
+from privlabel.study.runs import find_runs
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,6 @@ from privlabel.annotation import tables as review_tables
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN, Codes, Ratings
-from privlabel.core.study.splits import load_named_sets
-from privlabel.core.study.votes import load_replies
 from privlabel.curation.releases import release_ids_table
 from privlabel.evaluation.agreement import majority, pairs_table, unanimous
 from privlabel.evaluation.annotators import annotator_agreement_table, annotator_labels_table
@@ -24,6 +22,8 @@ from privlabel.evaluation.probing.store import replies_table, verdicts_table
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import flagged_table
+from privlabel.study.splits import load_named_sets
+from privlabel.study.votes import load_replies
 
 Maker = Callable[[Results], pd.DataFrame]
 

@@ -11,12 +11,12 @@ from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import SETTLED
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile
-from privlabel.core.study.withheld import let_back_in, note_flags, set_withheld, withheld_contents
 from privlabel.core.wording import count
 from privlabel.results.results import Results
 from privlabel.results.screening import note_screening, presence
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile
+from privlabel.study.withheld import let_back_in, note_flags, set_withheld, withheld_contents
 
 
 def withhold_named(results: Results, keys: Sequence[str], *, undo: bool) -> int:

@@ -12,12 +12,12 @@ from flask import Flask, Response, abort, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.loader import UnreadableImageError, jpeg_bytes, load_image
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, ImageFile, is_decided
-from privlabel.core.study.database import Study, open_study
-from privlabel.core.study.edits import undo_edits
-from privlabel.core.study.withheld import set_withheld, undoing
+from privlabel.pictures.loader import UnreadableImageError, jpeg_bytes, load_image
 from privlabel.report.thumbnails import blur
+from privlabel.study.database import Study, open_study
+from privlabel.study.edits import undo_edits
+from privlabel.study.withheld import set_withheld, undoing
 from privlabel.viewer.gallery import REVIEW_STATES, Gallery, load_gallery
 from privlabel.viewer.guard import guard
 from privlabel.viewer.search import TextSearch, like_image

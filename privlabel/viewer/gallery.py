@@ -9,19 +9,19 @@ import pandas as pd
 
 from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, Run, is_decided
 from privlabel.core.ratings.reviews import Standing, Verdict
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.edits import edited_cells, save_edits
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.splits import load_named_sets
-from privlabel.core.study.votes import load_boxes
-from privlabel.core.study.withheld import withheld_images
 from privlabel.core.taxonomy.one_class import set_of
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
 from privlabel.results.sensitive import to_blur
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+from privlabel.study.edits import edited_cells, save_edits
+from privlabel.study.loading import load_ratings
+from privlabel.study.splits import load_named_sets
+from privlabel.study.votes import load_boxes
+from privlabel.study.withheld import withheld_images
 
 EDITED = "edited"
 REVIEW_STATES = ["none", *map(str, Verdict), EDITED]

@@ -12,10 +12,6 @@ import pandas as pd
 
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.study.attributes import save_taxonomy
-from privlabel.core.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
-from privlabel.core.study.files import load_files
-from privlabel.core.study.runs import set_panel
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.raters.labelling import label_runs
@@ -26,6 +22,10 @@ from privlabel.importing.context import ColumnRoles
 from privlabel.importing.image_files import store_images
 from privlabel.importing.storing import store_labels, store_votes, warn_of_unmatched_keys
 from privlabel.results.summary import Summary
+from privlabel.study.attributes import save_taxonomy
+from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
+from privlabel.study.files import load_files
+from privlabel.study.runs import set_panel
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.reporting import write_report
 

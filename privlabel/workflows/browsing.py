@@ -14,9 +14,9 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
 from privlabel.curation.written_releases import name_outdated_releases
+from privlabel.study.database import open_study
 from privlabel.viewer.app import Viewer, make_app
 from privlabel.viewer.gallery import load_gallery
 from privlabel.viewer.search import TextSearch

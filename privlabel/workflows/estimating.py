@@ -12,7 +12,6 @@ import pandas as pd
 from privlabel.core.arguments import check_limit
 from privlabel.core.display import Displayed
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.core.study.database import open_study, study_exists
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, duration
 from privlabel.evaluation.raters.costs import Cost, Job, costs
@@ -20,6 +19,7 @@ from privlabel.evaluation.raters.labelling import usable_files
 from privlabel.importing.arrays import Data
 from privlabel.importing.audit_input import AuditInput, read_audit_input
 from privlabel.importing.context import read_context
+from privlabel.study.database import open_study, study_exists
 from privlabel.workflows.auditing import AuditOptions
 from privlabel.workflows.declaring.decorators import public
 

@@ -7,14 +7,14 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.database import Study, open_study
-from privlabel.core.study.sources import source_paths
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import check_suffix, write_table, write_template
 from privlabel.core.taxonomy.files import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
 from privlabel.results.results import Results
 from privlabel.results.tables import TABLES, exported_table
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.database import Study, open_study
+from privlabel.study.sources import source_paths
 from privlabel.workflows.declaring.decorators import command
 
 

@@ -5,9 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.study.database import STUDY_IMAGES_FOLDER, Study, open_study
-from privlabel.core.study.runs import join_panel
-from privlabel.core.study.sources import Kind, retire_all
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.files import TaxonomySource, vispr_taxonomy
@@ -19,6 +16,9 @@ from privlabel.importing.labels.reading import read_labels
 from privlabel.importing.storing import store_labels, store_votes, warn_of_unmatched_keys, writing_under
 from privlabel.importing.vote_files import read_votes
 from privlabel.results.summary import Summary, summarise
+from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, open_study
+from privlabel.study.runs import join_panel
+from privlabel.study.sources import Kind, retire_all
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding
 

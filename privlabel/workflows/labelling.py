@@ -5,14 +5,14 @@ from typing import Unpack
 
 from privlabel.core.arguments import check_limit
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.study.attributes import save_taxonomy
-from privlabel.core.study.database import labelling_lock, open_study
-from privlabel.core.study.runs import join_panel
 from privlabel.core.system.files import PathLike
 from privlabel.evaluation.raters.labelling import label_runs, reparse, usable_files
 from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
 from privlabel.importing.context import read_context
 from privlabel.results.summary import Summary, summarise
+from privlabel.study.attributes import save_taxonomy
+from privlabel.study.database import labelling_lock, open_study
+from privlabel.study.runs import join_panel
 from privlabel.workflows.declaring.decorators import command
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 from privlabel.core.arguments import check_limit
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.core.tables.write import write_template
@@ -24,6 +23,7 @@ from privlabel.evaluation.probing.subjects import Dataset, read_dataset, read_kn
 from privlabel.models.choosing import ModelOptions, choose_models
 from privlabel.report.sections.probing import remove_from_page
 from privlabel.results.summary import Summary
+from privlabel.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.reporting import write_report
 from privlabel.workflows.withholding import written_reports

@@ -7,7 +7,6 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.images.dataset_folders import check_replaceable, check_version
 from privlabel.core.messages import log
-from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
 from privlabel.curation.hub import Repository
 from privlabel.curation.publishing import plan_publication
@@ -15,6 +14,7 @@ from privlabel.curation.releases import releases_table
 from privlabel.curation.written_releases import Target
 from privlabel.results.releasing import Released, create_release
 from privlabel.results.withholding import withhold_doubted
+from privlabel.study.database import open_study
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding
 

@@ -7,9 +7,6 @@ from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import REPORT_FILE, open_study
-from privlabel.core.study.outputs import note_output
-from privlabel.core.study.withheld import withheld_hashes
 from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.report.analysis import Analysis, read_choices
@@ -18,6 +15,9 @@ from privlabel.report.thumbnails import Photos, remove_photos
 from privlabel.results.results import Results
 from privlabel.results.sensitive import hashes_to_blur
 from privlabel.results.summary import Summary, summary_of
+from privlabel.study.database import REPORT_FILE, open_study
+from privlabel.study.outputs import note_output
+from privlabel.study.withheld import withheld_hashes
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding
 

@@ -16,9 +16,6 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import clean_key
 from privlabel.core.messages import log
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import load_catalog
-from privlabel.core.study.database import Study, exclusively, open_study
 from privlabel.core.system.files import PathLike
 from privlabel.core.system.http import check_address
 from privlabel.core.tables.read import TableSource
@@ -29,6 +26,9 @@ from privlabel.results.choosing_cases import cases_to_send
 from privlabel.results.results import SEEN, Results
 from privlabel.results.review_status import ReviewStatus, review_status_of
 from privlabel.results.withholding import withhold_flagged, withhold_named
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study, exclusively, open_study
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding, following_withholding
 

@@ -9,11 +9,11 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.study.database import Study, labelling_lock, open_study
-from privlabel.core.study.runs import delete_runs, find_runs, set_panel
 from privlabel.core.system.files import PathLike
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
 from privlabel.results.run_sizes import run_sizes_table
+from privlabel.study.database import Study, labelling_lock, open_study
+from privlabel.study.runs import delete_runs, find_runs, set_panel
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.printing import print_table
 

@@ -15,10 +15,10 @@ from privlabel.annotation.sending import refresh_projects
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import command_line
 from privlabel.results.refilling import Refiller
+from privlabel.study.database import open_study
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.withholding import enforce_withholding, following_withholding
 

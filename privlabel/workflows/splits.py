@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.study.database import open_study
-from privlabel.core.study.loading import load_ratings
-from privlabel.core.study.splits import load_members, load_partition, save_splits, split_names
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.curation.splits import make_splits, make_subset, read_shares, split_problems, splits_overview
+from privlabel.study.database import open_study
+from privlabel.study.loading import load_ratings
+from privlabel.study.splits import load_members, load_partition, save_splits, split_names
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.printing import print_table
 

@@ -1,9 +1,9 @@
 """What a study holds, and what to do next."""
 
-from privlabel.core.study.database import open_study
 from privlabel.core.system.files import PathLike
 from privlabel.results.results import Results
 from privlabel.results.status import Status, status_of
+from privlabel.study.database import open_study
 from privlabel.workflows.declaring.decorators import command
 
 

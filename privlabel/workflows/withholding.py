@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from privlabel.annotation.sending import unstage, withheld_cases
-from privlabel.core.study.database import REPORT_FILE, Study
-from privlabel.core.study.outputs import find_outputs
-from privlabel.core.study.withheld import withheld_contents, withheld_hashes
 from privlabel.curation.origins import note_study
 from privlabel.curation.withheld_copies import unnoticed_copies, withhold_new_copies
 from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.report.thumbnails import remove_photos
+from privlabel.study.database import REPORT_FILE, Study
+from privlabel.study.outputs import find_outputs
+from privlabel.study.withheld import withheld_contents, withheld_hashes
 
 
 def enforce_withholding(study: Study) -> set[str]:

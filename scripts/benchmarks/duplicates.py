@@ -15,10 +15,10 @@ import imagehash
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from privlabel.core.images.folders import scan_folder
 from privlabel.curation.duplicates.fingerprints import CROPS, WHOLE, Fingerprint, in_pixels
 from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.duplicates.search import find_candidates
+from privlabel.importing.image_folders import scan_folder
 
 
 def uneven_crop(image, random):

@@ -20,13 +20,13 @@ import torch
 from measuring import free_port
 from PIL import Image
 
-from privlabel.core.images.loader import decode_image, jpeg_bytes
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.raters.planning import plan_runs
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.in_process import load_model
 from privlabel.models.panels import PANELS
+from privlabel.pictures.loader import decode_image, jpeg_bytes
 
 MODEL = PANELS["small"][0]
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"

@@ -20,12 +20,12 @@ from simulation import simulate_votes
 import privlabel
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
-from privlabel.core.study.database import open_study
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.designs.choosing import Design
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.results.results import Results
+from privlabel.study.database import open_study
 
 ROUNDS = 5
 RUNS = [Run(number, name, name, Imported(name), True) for number, name in enumerate("abc")]

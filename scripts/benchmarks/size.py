@@ -37,10 +37,10 @@ def store_embeddings(folder):
     from simulation import simulate_labels
 
     import privlabel
-    from privlabel.core.study.database import open_study
-    from privlabel.core.study.embeddings import load_caption_vectors, load_embeddings, save_embeddings
     from privlabel.evaluation.scoring.captions import caption_directions, unit_length
     from privlabel.results.results import Results
+    from privlabel.study.database import open_study
+    from privlabel.study.embeddings import load_caption_vectors, load_embeddings, save_embeddings
 
     privlabel.label(study=folder / "study", panel="quick", limit=1)
     random = np.random.default_rng(0)

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from privlabel.core.images.loader import decode_image, jpeg_bytes
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.probing.probes import CONTROL, read_probes
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
@@ -29,6 +28,7 @@ from privlabel.models.hardware import formats_of
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.panels import PANELS
 from privlabel.models.protocol import Request
+from privlabel.pictures.loader import decode_image, jpeg_bytes
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
 

@@ -22,10 +22,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 import privlabel
-from privlabel.core.study.database import open_study
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.scoring.probes import probe_features
 from privlabel.results.results import Results
+from privlabel.study.database import open_study
 
 
 def remove_at_random(truth, share, random):

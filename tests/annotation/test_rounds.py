@@ -6,8 +6,8 @@ import pytest
 
 import privlabel
 from privlabel.annotation.sending import push_to_file
-from privlabel.core.study.database import open_study
 from privlabel.results import kept_estimates, refilling
+from privlabel.study.database import open_study
 from tests.annotation.conftest import ByFile, annotation
 from tests.annotation.label_studio import FACE, small_study
 from tests.helpers import cells, make_images, simulated_tables

@@ -4,8 +4,8 @@ import pytest
 
 import privlabel
 from privlabel.core.messages import pace
-from privlabel.core.study import database
-from privlabel.core.study.database import open_study
+from privlabel.study import database
+from privlabel.study.database import open_study
 from tests.helpers import dump
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from privlabel.core.images.loader import UnreadableImageError, decode_image, jpeg_bytes
+from privlabel.pictures.loader import UnreadableImageError, decode_image, jpeg_bytes
 from tests.helpers import picture
 
 

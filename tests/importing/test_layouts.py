@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from privlabel import PrivlabelError
-from privlabel.core.images.folders import scan_folder
 from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.importing.image_folders import scan_folder
 from privlabel.importing.labels import formats
 from privlabel.importing.labels.reading import labels_in_folder
 from privlabel.importing.labels.source import Setting

@@ -6,7 +6,6 @@ import torch
 from torch import nn
 
 from privlabel import PrivlabelError
-from privlabel.core.images.loader import decode_image
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.models.choosing import choose_models
 from privlabel.models.cores import in_lanes
@@ -14,6 +13,7 @@ from privlabel.models.formats import Formats, common_formats
 from privlabel.models.hardware import formats_of
 from privlabel.models.in_process import TransformersBackend
 from privlabel.models.int8 import use_int8
+from privlabel.pictures.loader import decode_image
 from scripts.benchmarks.random_models import QUESTIONS
 from tests.helpers import SAMPLE, SMOLVLM
 from tests.models.test_families import IMAGES, backends, logs

@@ -22,10 +22,10 @@ from PIL import Image
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.arrays import NONE
-from privlabel.core.study.database import open_study
 from privlabel.core.system import http
 from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.study.database import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import SAMPLE, SMOLVLM, picture, running
 from tests.plain_judge import plain_judge

@@ -14,9 +14,9 @@ import yaml
 from PIL import Image
 
 import privlabel
-from privlabel.core.study.database import open_study
 from privlabel.curation.releases import load_release
 from privlabel.results.tables import TABLES
+from privlabel.study.database import open_study
 from tests.helpers import ROOT, cells, dump
 from tests.promises import interface, make_study
 

@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import privlabel
-from privlabel.core.study.database import labelling_lock
+from privlabel.study.database import labelling_lock
 from tests.annotation.conftest import ByFile
 from tests.helpers import COMMAND, HOSTILE, cells, make_images, simulated_tables
 

@@ -5,9 +5,9 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core.study.database import labelling_lock
 from privlabel.evaluation.raters import named
 from privlabel.models.in_process import TransformersBackend
+from privlabel.study.database import labelling_lock
 from tests.helpers import cells, dump, invoke, make_images, picture
 
 TWO = ["a4_gender", "a59_sports"]
@@ -209,7 +209,7 @@ def test_a_dry_run_reads_only_the_first_images_and_loads_no_weights(photos, stud
 def test_a_module_beside_ocr_is_a_rater(photos, study, tmp_path, monkeypatch):
     (tmp_path / "dark.py").write_text(
         "from privlabel.core.ratings.run_settings import Called\n"
-        "from privlabel.core.study.votes import Vote\n"
+        "from privlabel.study.votes import Vote\n"
         "TELLS, RESOLUTION = 'gender', 64\n"
         "settings = lambda: Called('dark 1')\n"
         "question = lambda attribute: 'dark' if attribute.id == 'a4_gender' else None\n"

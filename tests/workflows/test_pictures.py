@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import privlabel
-from privlabel.core.images.likeness import Likeness
+from privlabel.pictures.likeness import Likeness
 from tests.annotation.conftest import ByFile
 from tests.curation.test_duplicates import form
 from tests.helpers import SAMPLE

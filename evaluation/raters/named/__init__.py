@@ -12,13 +12,13 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Called, Read
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import StoredFile
-from privlabel.core.study.runs import add_run, runs_with
-from privlabel.core.study.votes import Vote, save_votes, set_questions, voted_contents
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.raters.protocol import readable
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.database import Study
+from privlabel.study.files import StoredFile
+from privlabel.study.runs import add_run, runs_with
+from privlabel.study.votes import Vote, save_votes, set_questions, voted_contents
 
 NAMES = [module.name for module in iter_modules(__path__)]
 Answer = Callable[[Image.Image, Sequence[str]], list[Vote]]

@@ -8,11 +8,11 @@ from PIL import Image
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
 from privlabel.core.ratings.run_settings import Read
-from privlabel.core.study.votes import Vote
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.raters.named import Answer
 from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
 from privlabel.models import ocr
+from privlabel.study.votes import Vote
 
 TELLS = ", ".join(Detail)
 RESOLUTION = ocr.RESOLUTION // 2

@@ -1,1 +1,1 @@
-"""Finding, naming, decoding and comparing images."""
+"""Naming images, and the folders of datasets."""

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from privlabel.core.images.folder_names import file_split, folder_split, same_split, split_folders
-from privlabel.core.images.folders import list_folder
 from privlabel.core.images.keys import clean_key, converted_id_hint, loosest_form, match_keys
 from privlabel.core.messages import log
 from privlabel.core.wording import quoted
+from privlabel.importing.image_folders import list_folder
 from privlabel.importing.labels.image_column import image_key
 from privlabel.importing.labels.statements import NotLabelsError, Statements
 

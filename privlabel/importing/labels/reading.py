@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from privlabel.core.images.folders import list_folder
 from privlabel.core.images.keys import clean_key
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource, local_file, read_table, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import with_several
+from privlabel.importing.image_folders import list_folder
 from privlabel.importing.label_files import LabelFile, label_file
 from privlabel.importing.labels.finding import find_labels, read_file
 from privlabel.importing.labels.keys import anchored

@@ -10,7 +10,6 @@ import pandas as pd
 
 from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
 from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Read, Sampled, Scored
-from privlabel.core.study.votes import load_questions
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
@@ -19,6 +18,7 @@ from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS
 from privlabel.models.panels import PANELS, short_name
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text
+from privlabel.study.votes import load_questions
 
 
 def method(analysis: Analysis) -> Section:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from privlabel.core.study.database import Study
 from privlabel.evaluation.probing.conditions import Condition
 from privlabel.evaluation.probing.experiments import condition_labels, experiment_numbers, load_runs
 from privlabel.evaluation.probing.store import dataset_revisions, questions_of
 from privlabel.report.blocks import Block, Column, DataTable, Text
+from privlabel.study.database import Study
 
 
 def method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from privlabel.core.ratings.arrays import UNKNOWN, Codes, Mask, Ratings, is_decided
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
 
 NOT_BLIND = "edit, not blind"
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.study.database import Study
+from privlabel.study.database import Study
 
 Vectors = NDArray[np.floating[Any]]
 _STORED = "<f2"

@@ -10,8 +10,8 @@ from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.images.folder_names import folder_split, splits_by_folder
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.arrays import Mask
-from privlabel.core.study.catalog import GONE, follow_pictures, load_catalog
-from privlabel.core.study.database import Study
+from privlabel.study.catalog import GONE, follow_pictures, load_catalog
+from privlabel.study.database import Study
 
 Kind = Literal["official", "made", "subset"]
 

@@ -1,11 +1,11 @@
 """The part of an upgrade that SQL cannot do."""
 
-from privlabel.core.images.likeness import Likeness
-from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.messages import progress
-from privlabel.core.study.database import UNSKETCHED, Study
-from privlabel.core.study.files import StoredFile, load_files
 from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.pictures.likeness import Likeness
+from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.study.database import UNSKETCHED, Study
+from privlabel.study.files import StoredFile, load_files
 
 
 def sketch_known_images(study: Study) -> None:

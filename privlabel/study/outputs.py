@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from privlabel.core.study.database import Study
 from privlabel.core.system.files import found_again, relative_path
+from privlabel.study.database import Study
 
 Kind = Literal["report", "release"]
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Floats
-from privlabel.core.study.annotations import save_annotations, save_class_sets
-from privlabel.core.study.attributes import attribute_ids
-from privlabel.core.study.database import Study
 from privlabel.core.taxonomy.one_class import ClassSets
+from privlabel.study.annotations import save_annotations, save_class_sets
+from privlabel.study.attributes import attribute_ids
+from privlabel.study.database import Study
 
 Kind = Literal["labels", "corrections", "votes"]
 

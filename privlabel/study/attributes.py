@@ -4,10 +4,10 @@ import json
 from dataclasses import asdict
 
 from privlabel.core.messages import log
-from privlabel.core.study.database import Study
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.wording import some
+from privlabel.study.database import Study
 
 
 def load_taxonomy(study: Study) -> Taxonomy:

@@ -13,12 +13,12 @@ import numpy as np
 
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.arrays import UNKNOWN, Mask, Positions
-from privlabel.core.study.annotations import save_class_sets
-from privlabel.core.study.database import Study
-from privlabel.core.study.files import load_files
-from privlabel.core.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
-from privlabel.core.study.splits import remove_official, save_splits
 from privlabel.core.system.files import found_again, relative_path
+from privlabel.study.annotations import save_class_sets
+from privlabel.study.database import Study
+from privlabel.study.files import load_files
+from privlabel.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
+from privlabel.study.splits import remove_official, save_splits
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.images.dataset_folders import MANIFEST
 from privlabel.core.images.keys import IMAGE_SUFFIXES, clean_key
 from privlabel.core.messages import log
-from privlabel.core.study.database import STUDY_FILE, STUDY_IMAGES_FOLDER, STUDY_WORK_FOLDER
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import some
+from privlabel.study.database import STUDY_FILE, STUDY_IMAGES_FOLDER, STUDY_WORK_FOLDER
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
 _IMAGE_MAGIC = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from privlabel.core.ratings.arrays import Mask
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
 
 _WITHHELD = "withheld JOIN contents ON picture = content WHERE NOT lifted"
 

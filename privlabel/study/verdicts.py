@@ -4,9 +4,9 @@ import json
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes
 from privlabel.core.ratings.reviews import SETTLED, Verdict
-from privlabel.core.study.catalog import Catalog
-from privlabel.core.study.database import Study
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
 
 
 def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:

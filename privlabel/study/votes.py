@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Run
-from privlabel.core.study.attributes import attribute_ids
-from privlabel.core.study.database import Study
+from privlabel.study.attributes import attribute_ids
+from privlabel.study.database import Study
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
-from privlabel.core.images.loader import decode_with_size
+from privlabel.pictures.loader import decode_with_size
 
 _LIGHT_CELLS, _COLOUR_CELLS, _OUTLINE_CELLS = 64, 8, 16
 _DECODED_PIXELS = 512

@@ -12,8 +12,8 @@ import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from privlabel.core.errors import first_line
-from privlabel.core.images.jpeg_endings import with_two_endings
 from privlabel.core.ratings.arrays import ImageFile
+from privlabel.pictures.jpeg_endings import with_two_endings
 
 MAX_PIXELS = 300_000_000
 MAX_IMAGE_BYTES = 1 << 30

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from privlabel.core.images.keys import clean_key
-from privlabel.core.images.likeness import Likeness
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.core.study.database import Study
+from privlabel.pictures.likeness import Likeness
+from privlabel.study.database import Study
 
 MISSING = "the file is no longer in its folder"
 UNHASHED = "?"

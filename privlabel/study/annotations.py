@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations
-from privlabel.core.study.attributes import attribute_ids
-from privlabel.core.study.database import Study
 from privlabel.core.taxonomy.one_class import ClassSets
+from privlabel.study.attributes import attribute_ids
+from privlabel.study.database import Study
 
 
 def save_annotations(study: Study, source: int, annotations: Annotations) -> None:

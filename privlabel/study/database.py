@@ -11,8 +11,8 @@ import filelock
 
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.core.study.schema import MIGRATIONS
 from privlabel.core.system.files import PathLike, close_to_others
+from privlabel.study.schema import MIGRATIONS
 
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"
@@ -97,7 +97,7 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
             else:
                 _migrate(study)
                 if study.fact(UNSKETCHED) is not None and not study.read_only:
-                    from privlabel.core.study.upgrading import sketch_known_images
+                    from privlabel.study.upgrading import sketch_known_images
 
                     sketch_known_images(study)
                 yield study

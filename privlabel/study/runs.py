@@ -9,7 +9,7 @@ from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import RunSettings, from_fields, to_fields
-from privlabel.core.study.database import Study
+from privlabel.study.database import Study
 
 
 def load_runs(study: Study) -> list[Run]:

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from privlabel.core.images.keys import clean_key, loosest_form, match_keys
-from privlabel.core.images.likeness import SAME_OUTLINE, Likeness, Plane, outlines
-from privlabel.core.images.loader import UnreadableImageError, read_bytes
 from privlabel.core.messages import log
-from privlabel.core.study.catalog import Catalog, load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.embeddings import share_embeddings
-from privlabel.core.study.files import MISSING, UNHASHED, Inspection, StoredFile, load_files, load_likeness
-from privlabel.core.study.votes import share_votes
-from privlabel.core.study.withheld import pass_on_withholding
 from privlabel.core.system.files import relative_path
+from privlabel.pictures.likeness import SAME_OUTLINE, Likeness, Plane, outlines
+from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.study.catalog import Catalog, load_catalog
+from privlabel.study.database import Study
+from privlabel.study.embeddings import share_embeddings
+from privlabel.study.files import MISSING, UNHASHED, Inspection, StoredFile, load_files, load_likeness
+from privlabel.study.votes import share_votes
+from privlabel.study.withheld import pass_on_withholding
 
 _UNREAD = "left out by --limit or --split"
 _EVIDENCE = 50

@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from privlabel.core.ratings.annotators import majority_of
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Annotations, Codes, Floats, Ratings, Run
-from privlabel.core.study.annotations import declared_class_sets, load_annotations, sources_with_annotators
-from privlabel.core.study.attributes import load_taxonomy
-from privlabel.core.study.catalog import GONE, Catalog, load_catalog
-from privlabel.core.study.database import Study
-from privlabel.core.study.edits import fill_edits
-from privlabel.core.study.sources import Kind, Source, load_cells
-from privlabel.core.study.verdicts import fill_verdicts
 from privlabel.core.taxonomy.one_class import ClassSets, joined, keep_one_class, with_several
+from privlabel.study.annotations import declared_class_sets, load_annotations, sources_with_annotators
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import GONE, Catalog, load_catalog
+from privlabel.study.database import Study
+from privlabel.study.edits import fill_edits
+from privlabel.study.sources import Kind, Source, load_cells
+from privlabel.study.verdicts import fill_verdicts
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
 

@@ -1,0 +1,1 @@
+"""Loading and encoding images, and the three relations between them, which `relations.py` defines."""
