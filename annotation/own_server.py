@@ -19,7 +19,6 @@ import httpx
 
 from privlabel.annotation.client import OWN_SERVER, Server, existing_server
 from privlabel.annotation.installation import label_studio_python
-from privlabel.annotation.tasks import Staging
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.system.files import make_private_folder, replacing
@@ -37,8 +36,8 @@ def make_work_folder(study: Study) -> Path:
     return folder
 
 
-def study_staging(study: Study) -> Staging:
-    return Staging(study.folder.resolve() / STUDY_WORK_FOLDER / "served" / "images")
+def served_images(study: Study) -> Path:
+    return study.folder.resolve() / STUDY_WORK_FOLDER / "served" / "images"
 
 
 def secrets_file(study: Study) -> Path:
@@ -88,7 +87,7 @@ def run_server(study: Study, port: int, public_url: str | None, email: str) -> I
         folder = make_work_folder(study)
         with replacing(secrets_file(study), private=True) as scratch:
             scratch.write_text(json.dumps(saved, indent=1), encoding="utf-8")
-        study_staging(study).folder.mkdir(parents=True, exist_ok=True)
+        served_images(study).mkdir(parents=True, exist_ok=True)
         log.info("Starting Label Studio. The first start takes about a minute.")
         arguments = ["start", "--no-browser", "--internal-host", "127.0.0.1", "--port", str(port)]
         with (

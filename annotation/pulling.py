@@ -11,14 +11,15 @@ from privlabel.annotation.client import Client, connect
 from privlabel.annotation.exports import TaskState, read_export_file
 from privlabel.annotation.own_server import find_server
 from privlabel.annotation.projects import find_project, withdraw_tasks
-from privlabel.annotation.sending import unstage, withheld_cases
 from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapshot
+from privlabel.annotation.staging import barred_cases, unstage
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
 from privlabel.study.database import Study, exclusively
+from privlabel.study.originals import Originals
 
 Following = Callable[[Study], AbstractContextManager[None]]
 """Goes around the storing of answers, since a flag in one withholds an image and its copies."""
@@ -84,8 +85,8 @@ def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
 
 
 def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]) -> list[TaskState]:
-    """Those of withheld cases, and after closing of all that are not settled. Returns the tasks that stay."""
-    gone = {case.task_key(role) for case in withheld_cases(study) for role in Role}
+    """Those of barred cases, and after closing of all that are not settled. Returns the tasks that stay."""
+    gone = {case.task_key(role) for case in barred_cases(study, Originals(study)) for role in Role}
     if store.is_closed(study):
         cases = store.load_cases(study)
         gone |= {case.task_key(role) for case in cases for role in Role if case.is_open(role) or case.decision}

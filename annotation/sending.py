@@ -1,6 +1,6 @@
-"""Sending cases to annotators, through a server or by file, and taking their images back."""
+"""Sending cases to annotators, through a server or by file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,10 +8,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from privlabel.annotation import image_hosting, store, task_files
-from privlabel.annotation.cases import Case, Role, image_of
+from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.client import Client
 from privlabel.annotation.image_hosting import Address
-from privlabel.annotation.own_server import make_work_folder, study_staging
+from privlabel.annotation.own_server import make_work_folder, served_images
 from privlabel.annotation.projects import (
     DeletedProjectError,
     delete_doubled_tasks,
@@ -20,15 +20,17 @@ from privlabel.annotation.projects import (
     refresh_page,
     stream_address,
 )
-from privlabel.annotation.tasks import Staging, build_task
+from privlabel.annotation.staging import Shown, embedded, images_of, stage
+from privlabel.annotation.tasks import build_task
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
 from privlabel.core.system.http import is_local
 from privlabel.core.wording import count
-from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
+from privlabel.study.gate import Gate
+from privlabel.study.outputs import note_output
 from privlabel.study.withheld import withheld_contents
 
 
@@ -82,10 +84,10 @@ def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
     update_verdicts(study)  # They may have answered already.
 
 
-def push_to_server(study: Study, client: Client, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
+def push_to_server(study: Study, gate: Gate, client: Client, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
     make_work_folder(study)
-    staging, role, server = study_staging(study), delivery.role, client.server
-    cases = _staged(study, waiting, staging)
+    folder, role, server = served_images(study), delivery.role, client.server
+    cases, images = _staged(study, gate, waiting, folder, delivery)
     if not cases:
         return Pushed(0, 0, "")
     project = ensure_project(study, client, role, delivery.people(study), again=delivery.again)
@@ -94,14 +96,14 @@ def push_to_server(study: Study, client: Client, delivery: Delivery, waiting: Se
     missing = [case for case in cases if case.task_key(role) not in there]
     if delivery.embed:
         elsewhere = "" if is_local(server.url) else ", another machine"
-        address = _embedding(staging, f"the tasks on {server.url}{elsewhere}")
+        address = _embedding(gate, images, f"the tasks on {server.url}{elsewhere}")
     elif delivery.base_url:
         origin = urlsplit(server.public_url)._replace(path="").geturl()
         names = sorted({case.staged_name for case in missing})
-        image_hosting.check_hosted(delivery.base_url, origin, staging.folder, names)
+        image_hosting.check_hosted(delivery.base_url, origin, folder, names)
         address = image_hosting.hosted(delivery.base_url)
     else:
-        address = image_hosting.serve_from_disk(client, project, staging.folder, [case.staged_name for case in cases])
+        address = image_hosting.serve_from_disk(client, project, folder, [case.staged_name for case in cases])
     client.import_tasks(project, (build_task(case, role, address) for case in missing))
     expected = len(there) + len(missing)
     total = client.sdk.projects.get(project).task_number - sum(task.withdrawn for task in tasks)
@@ -112,7 +114,7 @@ def push_to_server(study: Study, client: Client, delivery: Delivery, waiting: Se
     return Pushed(len(missing), len(cases), f"Annotators answer at {stream_address(client, project)}")
 
 
-def push_to_file(study: Study, path: Path, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
+def push_to_file(study: Study, gate: Gate, path: Path, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
     role = delivery.role
     cases = waiting if delivery.again else task_files.not_yet_handed_over(study, waiting, role, path)
     if earlier := len(waiting) - len(cases):
@@ -121,15 +123,16 @@ def push_to_file(study: Study, path: Path, delivery: Delivery, waiting: Sequence
     for file, keys in task_files.keys_by_file(study).items():
         if file != path and file.exists():
             held = [case for case in waiting if case.task_key(role) in keys]
-            _staged(study, held, task_files.staging_beside(file))
-    staging = task_files.staging_beside(path)
-    cases = _staged(study, cases, staging)
+            _staged(study, gate, held, task_files.images_beside(file), delivery)
+    note_output(study, "tasks", path)
+    folder = task_files.images_beside(path)
+    cases, images = _staged(study, gate, cases, folder, delivery)
     if delivery.embed:
-        address = _embedding(staging, str(path))
+        address = _embedding(gate, images, str(path))
     elif delivery.base_url:
         address = image_hosting.hosted(delivery.base_url)
     else:
-        address = image_hosting.local_files(staging.folder.name)
+        address = image_hosting.local_files(folder.name)
     tasks = [build_task(case, role, address) for case in cases]
     task_files.write_task_file(study, path, [case.task_key(role) for case in cases], tasks)
     if cases:
@@ -139,28 +142,26 @@ def push_to_file(study: Study, path: Path, delivery: Delivery, waiting: Sequence
             path.with_suffix(".instructions.html").name,
             count(delivery.people(study) if role == Role.REVIEW else 1, "annotator"),
             path.name,
-            staging.folder.name,
+            folder.name,
         )
     return Pushed(len(cases), len(waiting), str(path))
 
 
-def _staged(study: Study, cases: Sequence[Case], staging: Staging) -> list[Case]:
-    """Stage the cases' images, and return the cases that then have one."""
-    catalog = load_catalog(study)
-    shown, images = [], {}
-    for case in cases:
-        position = image_of(case, catalog)
-        file = None if position is None else catalog.files[position]
-        if file and file.image:
-            shown.append(case)
-            images[case.staged_name] = file.image
-    staged = staging.stage(images)
-    return [case for case in shown if case.staged_name in staged]
+def _staged(
+    study: Study, gate: Gate, cases: Sequence[Case], folder: Path, delivery: Delivery
+) -> tuple[list[Case], dict[str, Shown]]:
+    """Stage the cases' images. Returns the cases that then have one, and those images by name."""
+    shown = images_of(study, cases, include_nudity=delivery.include_nudity)
+    cases = [case for case in cases if case.id in shown]
+    images = {case.staged_name: shown[case.id] for case in sorted(cases, key=lambda case: shown[case.id].waived)}
+    staged = stage(study, gate, folder, images)
+    withheld = withheld_contents(study)  # Staging takes a while.
+    return [case for case in cases if case.staged_name in staged and case.picture not in withheld], images
 
 
-def _embedding(staging: Staging, where: str) -> Address:
+def _embedding(gate: Gate, images: Mapping[str, Shown], where: str) -> Address:
     log.warning("Small copies of the images go into %s, and into every export of that project.", where)
-    return lru_cache(maxsize=64)(staging.embedded)
+    return lru_cache(maxsize=64)(lambda name: embedded(gate, images[name]))
 
 
 def refresh_projects(study: Study, client: Client) -> None:
@@ -168,23 +169,5 @@ def refresh_projects(study: Study, client: Client) -> None:
     for role in Role:
         with suppress(DeletedProjectError):
             if project := find_project(study, client, role):
-                image_hosting.grant_folder(client, project, study_staging(study).folder)
+                image_hosting.grant_folder(client, project, served_images(study))
                 refresh_page(client, project)
-
-
-def all_stagings(study: Study) -> list[Staging]:
-    return [study_staging(study), *task_files.stagings_beside_files(study)]
-
-
-def withheld_cases(study: Study) -> list[Case]:
-    withheld = withheld_contents(study)
-    return [case for case in store.load_cases(study) if case.picture in withheld] if withheld else []
-
-
-def unstage(study: Study, cases: Sequence[Case]) -> int:
-    """Delete the annotators' copies of these cases' images. Returns how many there were."""
-    if not cases:
-        return 0
-    names = [case.staged_name for case in cases]
-    task_files.remove_embedded(study, {case.task_key(role) for case in cases for role in Role})
-    return sum(staging.remove(names) for staging in all_stagings(study))

@@ -11,7 +11,7 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.wording import count
 from privlabel.study.database import Study
-from privlabel.study.withheld import note_flags
+from privlabel.study.withheld import doubt_again, note_flags
 
 # Deleting an answer or two is a correction. More looks like an accident, or spite.
 _FEW_DELETIONS, _MANY_DELETIONS, _LARGE_SHARE = 2, 20, 0.1
@@ -43,8 +43,8 @@ class Snapshot:
 
 def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) -> int:
     """Apply a snapshot. Returns the number of deleted answers that were held back for confirmation."""
-    pictures = {case.task_key(role): case.picture for case in store.load_cases(study) for role in Role}
-    tasks = [task for task in snapshot.tasks if task.key in pictures]
+    cases = {case.task_key(role): case for case in store.load_cases(study) for role in Role}
+    tasks = [task for task in snapshot.tasks if task.key in cases]
     if snapshot.tasks and not tasks:
         raise PrivlabelError(
             f"{snapshot.origin} has no case of this study: it comes from another study or project. Check --study."
@@ -70,8 +70,10 @@ def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) 
     hold = not accept_deletions and deleted > _FEW_DELETIONS and deleted > min(_MANY_DELETIONS, _LARGE_SHARE * total)
     closures, emails = store.load_closures(study), store.load_emails(study)
     for old, task in newer:
-        flags = _flaggers(task) - _flaggers(old)
-        note_flags(study, [(pictures[task.key], emails.get(account, account)) for account in sorted(flags)])
+        case, flags = cases[task.key], _flaggers(task) - _flaggers(old)
+        note_flags(study, [(case.picture, emails.get(account, account)) for account in sorted(flags)])
+        if case.covers and _doubters(task) - _doubters(old):
+            doubt_again(study, case.picture)
         if not (hold and _deleted(old, task)) and (merged := _merged(old, task, taken, closures)) != old:
             store.save_task(study, merged)
     store.note_snapshot(study, content, applied=not hold)
@@ -80,6 +82,11 @@ def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) 
 
 def _flaggers(task: TaskState | None) -> set[str]:
     return {answer.account for answer in task.answers if answer.flagged} if task else set()
+
+
+def _doubters(task: TaskState | None) -> set[str]:
+    doubts = AnswerState.PRESENT, AnswerState.UNSURE
+    return {answer.account for answer in task.answers if answer.state in doubts} if task else set()
 
 
 def _deleted(old: TaskState | None, new: TaskState) -> int:

@@ -143,11 +143,15 @@ def load_draws(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_DRAW_COLUMNS).astype({"p_error": float})
 
 
+def selection_options(study: Study, design: str) -> list[dict[str, Any]]:
+    """Of each selection of this design, the newest first."""
+    query = "SELECT options FROM selections WHERE json_extract(options, '$.selection') = ? ORDER BY id DESC"
+    return [json.loads(text) for (text,) in study.db.execute(query, (design,))]
+
+
 def last_round(study: Study) -> dict[str, Any] | None:
     """Its options."""
-    query = "SELECT options FROM selections WHERE json_extract(options, '$.selection') = 'round' ORDER BY id DESC"
-    row = study.db.execute(query).fetchone()
-    return row and dict(json.loads(row[0]))
+    return next(iter(selection_options(study, "round")), None)
 
 
 def _save_frame(study: Study, catalog: Catalog, selection: int, frame: Frame) -> None:

@@ -8,31 +8,36 @@ from typing import Any
 
 from privlabel.annotation import store
 from privlabel.annotation.cases import Case, Role
-from privlabel.annotation.tasks import KEY_FIELD, LABEL_CONFIG, NOTICE, Staging
+from privlabel.annotation.tasks import KEY_FIELD, LABEL_CONFIG, NOTICE
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.system.files import relative_path, write_text
+from privlabel.core.system.files import discard_scratch, relative_path, write_text
 from privlabel.study.database import Study
+from privlabel.study.outputs import output_places
 
 
-def staging_beside(path: Path) -> Staging:
-    return Staging(path.with_name(f"{path.stem}-images"))
+def images_beside(path: Path) -> Path:
+    return path.with_name(f"{path.stem}-images")
 
 
-def stagings_beside_files(study: Study) -> list[Staging]:
-    return [staging_beside(path) for path in keys_by_file(study)]
+def known_files(study: Study) -> list[Path]:
+    """Also one that a killed push has not finished."""
+    return list(dict.fromkeys(_place(*places) for places in output_places(study, "tasks")))
 
 
 def keys_by_file(study: Study) -> dict[Path, set[str]]:
-    """A file that has moved or been copied together with the study counts at its new place."""
     keys: dict[tuple[str, str], set[str]] = defaultdict(set)
     for key, path, from_study in store.load_task_files(study):
         keys[path, from_study].add(key)
     by_file: dict[Path, set[str]] = defaultdict(set)
     for (path, from_study), held in keys.items():
-        beside = (study.folder / from_study).resolve()
-        by_file[beside if beside.exists() or staging_beside(beside).folder.exists() else Path(path)] |= held
+        by_file[_place(Path(path), (study.folder / from_study).resolve())] |= held
     return by_file
+
+
+def _place(written: Path, beside_the_study: Path) -> Path:
+    """A file that has moved or been copied together with the study counts at its new place."""
+    return beside_the_study if beside_the_study.exists() or images_beside(beside_the_study).exists() else written
 
 
 def check_target(study: Study, path: Path) -> None:
@@ -47,8 +52,9 @@ def check_target(study: Study, path: Path) -> None:
 
 def remove_embedded(study: Study, keys: Collection[str | None]) -> None:
     """Take these tasks out of the files in which they hold their image."""
-    for path, held in keys_by_file(study).items():
-        if not held.isdisjoint(keys) and (tasks := _read_tasks(path)):
+    for path in known_files(study):
+        discard_scratch(path)
+        if tasks := _read_tasks(path):
             kept = [t for t in tasks if not (t["data"][KEY_FIELD] in keys and t["data"]["image"].startswith("data:"))]
             if len(kept) < len(tasks):
                 _write_tasks(path, kept)

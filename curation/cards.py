@@ -3,13 +3,11 @@
 import hashlib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
-from PIL import Image
 
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ImageFile
@@ -17,7 +15,7 @@ from privlabel.core.system.files import write_bytes, write_text
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.core.wording import count
-from privlabel.pictures.loader import UnreadableImageError, load_image, read_bytes
+from privlabel.pictures.files import UnreadableImageError
 
 
 def plain(value: object) -> str:
@@ -64,36 +62,17 @@ def keep_only(folder: Path, files: Collection[str]) -> None:
             path.rmdir()
 
 
-@dataclass(frozen=True)
-class ImageSource:
-    original: ImageFile | None
-    written: Path | None = None
-    """A copy in a dataset that was written earlier, for when the original has changed or is gone."""
-
-
-def write_images(
-    folder: Path, files: Mapping[str, ImageSource], at_least: int, encode: Callable[[Image.Image], bytes]
-) -> dict[str, str]:
+def write_images(folder: Path, files: Mapping[str, ImageFile], encode: Callable[[ImageFile], bytes]) -> dict[str, str]:
     """Make `folder` hold these images and nothing else. Returns the reason for each that failed.
 
     A path must say what is in it, because one that a stopped attempt has written is kept.
     """
     keep_only(folder, files)
 
-    def content_of(source: ImageSource) -> bytes:
-        try:
-            if source.original is None:
-                raise UnreadableImageError("the file has changed, or is gone")
-            return encode(load_image(source.original, at_least))
-        except UnreadableImageError:
-            if source.written is None:
-                raise
-            return read_bytes(source.written)[0]
-
     def write(name: str) -> str | None:
         try:
             if not (folder / name).exists():
-                write_bytes(folder / name, content_of(files[name]))
+                write_bytes(folder / name, encode(files[name]))
         except UnreadableImageError as error:
             return str(error)
         return None

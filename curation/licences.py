@@ -1,4 +1,4 @@
-"""A licence as people write it, as the Hub's card wants it."""
+"""A licence as people write it, as the Hub's card wants it, and whether it forbids commercial use."""
 
 import re
 
@@ -21,3 +21,7 @@ def hub_licence(written: str | None) -> str:
     words = [word for word in re.split(r"[\s,_-]+", written.casefold()) if word not in ("", "license", "licence")]
     name = "-".join(words)
     return name if name in _ON_THE_HUB.split() else _OTHER_NAMES.get(name, "other")
+
+
+def is_non_commercial(licence: str) -> bool:
+    return bool(re.search(r"no[nt]?[\W_]*(for\W)?commercial|(?<![a-z])nc(?![a-z])", licence.casefold()))

@@ -13,8 +13,9 @@ from privlabel.curation.hub import Repository, note_publication
 from privlabel.curation.origins import find_origins
 from privlabel.curation.releases import load_release
 from privlabel.curation.subjects.records import load_records
-from privlabel.curation.written_releases import rewriting_command, withheld_in
+from privlabel.curation.written_releases import fault_in, holds_of
 from privlabel.study.database import Study, open_study, study_exists
+from privlabel.study.gate import Gate
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,9 @@ class Publication:
             )
         return found
 
-    def require_none_withheld(self, study: Study) -> None:
-        if held := withheld_in(study, self.manifest):
-            raise PrivlabelError(
-                f"{self.folder} holds {count(held, 'image')} that the study has withheld since. Write it again: "
-                + command_line(rewriting_command(self.folder, self.manifest), study.folder)
-            )
+    def require_none_held(self, study: Study, gate: Gate) -> None:
+        if fault := fault_in(study, holds_of(gate), self.folder, self.manifest):
+            raise PrivlabelError(f"{fault[0]} {command_line(fault[1], study.folder)}")
 
     def require_none_withdrawn(self) -> None:
         """A copy of the dataset that `subjects remove` could not reach still holds them."""

@@ -1,6 +1,7 @@
 """A release as a Hugging Face dataset, or in VISPR's own format."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,17 +12,17 @@ import pyarrow
 import pyarrow.parquet
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.dataset_folders import replacing_dataset
+from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import write_text
 from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.files import taxonomy_frame, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import keep_only, split_config, write_card, write_images
-from privlabel.curation.licences import hub_licence
-from privlabel.curation.release_images import ReleaseImages, image_name
-from privlabel.curation.releases import Release, describe_changes
+from privlabel.curation.licences import hub_licence, is_non_commercial
+from privlabel.curation.releases import LICENCE, Release, describe_changes
 from privlabel.curation.vispr import is_unexplained, write_annotation
-from privlabel.pictures.loader import jpeg_bytes
+from privlabel.study.gate import Gate
+from privlabel.study.originals import MARK
 
 _FULL_SIZE = 65_000  # The most that JPEG can hold.
 _REVIEW = pyarrow.struct(dict.fromkeys(("attribute", "verdict", "annotator", "answer", "reason"), pyarrow.string()))
@@ -30,52 +31,52 @@ _REVIEW = pyarrow.struct(dict.fromkeys(("attribute", "verdict", "annotator", "an
 def write_dataset(
     release: Release,
     folder: Path,
-    manifest: Mapping[str, Any],
     ids: Sequence[str],
-    images: ReleaseImages | None,
+    files: Mapping[str, ImageFile] | None,
+    gate: Gate,
     left_out: Mapping[str, int],
 ) -> None:
-    """With `images` they go in too: without metadata, and under names that tell nothing."""
+    """With the `files` of its hashes the images go in too: without metadata, and under names that tell nothing."""
     # In the order of the published ids, since that of the user's own would tell something of them.
-    table = release.table.reset_index().assign(image_id=ids).sort_values("image_id")
-    own_ids = release.table.index[table.index]
-    splits = sorted(table["split"].unique())
-    with replacing_dataset(folder, manifest) as scratch:
-        paths, sources = table["image_id"], {}
-        if images is not None:
-            table["file_name"] = [image_name(sha256, row) for row, sha256 in enumerate(table["sha256"])]
-            paths = table["split"] + "/" + table["file_name"]
-            sources = dict(zip(paths, map(images.source, table["sha256"]), strict=True))
-        encode = partial(jpeg_bytes, longest_side=_FULL_SIZE, quality=95)
-        if failed := write_images(scratch, sources, _FULL_SIZE, encode):
-            reasons = [
-                f"{image} ({failed[path]})" for image, path in zip(own_ids, paths, strict=True) if path in failed
-            ]
-            raise PrivlabelError(
-                f"Cannot read {some(reasons, 3)}. Restore the files, or import their folder again and give the "
-                "release a new name, or use --no-images."
-            )
-        pattern = "{}/metadata.parquet" if images is not None else "{}.parquet"
-        for split in splits:
-            _write_metadata(table[table["split"] == split], scratch / pattern.format(split))
-        if len(release.taxonomy):  # A folder that was only screened has no labels.
-            labels = table[["split", *release.taxonomy.ids]].set_index(paths.rename("image"))
-            write_table(labels.reset_index(), scratch / "labels.csv")
-            write_table(taxonomy_frame(release.taxonomy), scratch / "taxonomy.csv")
-        licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
-        # A screening is done so that the images can be shared.
-        passing_on = "" if release.facts.get("screening") else ", and do not pass it on"
-        header = {
-            "license": hub_licence(licence),
-            "task_categories": ["image-classification"],
-            "configs": split_config(scratch, splits, "{}/**" if images is not None else pattern),
-            "extra_gated_prompt": f"Do not use this dataset to identify anyone{passing_on}.",
-        }
-        sizes = table["split"].value_counts().sort_index().to_dict()
-        values = {**vars(release), "licence": licence, "contact": release.facts.get("contact"), "sizes": sizes}
-        values |= {"with_images": images is not None, **left_out}
-        values["unlabelled"] = int(table[release.taxonomy.ids].isna().all(axis="columns").sum())
-        write_card(scratch, "release.md", header, **values, describe_changes=describe_changes)
+    table = release.table.reset_index().assign(own_id=release.table.index, image_id=ids).sort_values("image_id")
+    own_ids, splits = table.pop("own_id"), sorted(table["split"].unique())
+    paths, sources = table["image_id"], {}
+    if files is not None:
+        marks = table["sha256"].map(lambda sha256: files[sha256].sha256[:MARK])
+        # The Hub allows 10,000 files in a folder.
+        table["file_name"] = marks.str[:2] + "/" + marks + "-" + marks.groupby(marks).cumcount().astype(str) + ".jpg"
+        paths = table["split"] + "/" + table["file_name"]
+        sources = dict(zip(paths, (files[sha256] for sha256 in table["sha256"]), strict=True))
+    if failed := write_images(folder, sources, partial(gate.jpeg, longest_side=_FULL_SIZE, quality=95)):
+        reasons = [f"{image} ({failed[path]})" for image, path in zip(own_ids, paths, strict=True) if path in failed]
+        raise PrivlabelError(
+            f"Cannot read {some(reasons, 3)}. Restore the files, or import their folder again and give the "
+            "release a new name, or use --no-images."
+        )
+    pattern = "{}/metadata.parquet" if files is not None else "{}.parquet"
+    for split in splits:
+        _write_metadata(table[table["split"] == split], folder / pattern.format(split))
+    if len(release.taxonomy):  # A folder that was only screened has no labels.
+        labels = table[["split", *release.taxonomy.ids]].set_index(paths.rename("image"))
+        write_table(labels.reset_index(), folder / "labels.csv")
+        write_table(taxonomy_frame(release.taxonomy), folder / "taxonomy.csv")
+    licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
+    own_licences = Counter(filter(None, table.get(LICENCE, ()))) if files is not None else Counter()
+    non_commercial = sum(number for name, number in own_licences.items() if is_non_commercial(name))
+    # A screening is done so that the images can be shared.
+    passing_on = "" if release.facts.get("screening") else ", and do not pass it on"
+    header = {
+        "license": "other" if licence and non_commercial and not is_non_commercial(licence) else hub_licence(licence),
+        "task_categories": ["image-classification"],
+        "configs": split_config(folder, splits, "{}/**" if files is not None else pattern),
+        "extra_gated_prompt": f"Do not use this dataset to identify anyone{passing_on}.",
+    }
+    sizes = table["split"].value_counts().sort_index().to_dict()
+    values = {**vars(release), "licence": licence, "contact": release.facts.get("contact"), "sizes": sizes}
+    values |= {"with_images": files is not None, **left_out}
+    values |= {"own_licences": own_licences.most_common(), "non_commercial": non_commercial}
+    values["unlabelled"] = int(table[release.taxonomy.ids].isna().all(axis="columns").sum())
+    write_card(folder, "release.md", header, **values, describe_changes=describe_changes)
 
 
 def _write_metadata(rows: pd.DataFrame, path: Path) -> None:
@@ -100,16 +101,13 @@ def _check_complete(release: Release, origins: Mapping[str, Mapping[str, Any]]) 
         )
 
 
-def write_vispr_format(
-    release: Release, folder: Path, manifest: Mapping[str, Any], origins: Mapping[str, Mapping[str, Any]]
-) -> None:
+def write_vispr_format(release: Release, folder: Path, origins: Mapping[str, Mapping[str, Any]]) -> None:
     _check_complete(release, origins)
     present = release.table[release.taxonomy.ids].fillna(0)
-    with replacing_dataset(folder, manifest) as scratch:
-        keep_only(scratch, ())
-        for split, rows in present.groupby(release.table["split"]):
-            paths = []
-            for image, row in rows.to_dict("index").items():
-                labels = [name for name in release.taxonomy.ids if row[name]]
-                paths.append(write_annotation(scratch, str(image), str(split), labels, origins.get(str(image), {})))
-            write_text(scratch / f"{split}2017.txt", "".join(f"{path}\n" for path in paths))
+    keep_only(folder, ())
+    for split, rows in present.groupby(release.table["split"]):
+        paths = []
+        for image, row in rows.to_dict("index").items():
+            labels = [name for name in release.taxonomy.ids if row[name]]
+            paths.append(write_annotation(folder, str(image), str(split), labels, origins.get(str(image), {})))
+        write_text(folder / f"{split}2017.txt", "".join(f"{path}\n" for path in paths))

@@ -5,9 +5,8 @@ import io
 import json
 import random
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,8 @@ from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.files import picture_hashes
-from privlabel.study.withheld import withheld_hashes, withheld_images
 
-ORIGINAL = "_original"
+ORIGINAL, LICENCE = "_original", "image_licence"
 COUNTS = (
     "images", "corrected", "added", "unresolved", "labels_changed", "images_added", "images_removed", "images_moved",
 )  # fmt: skip
@@ -33,7 +31,7 @@ COUNTS = (
 class Release:
     version: str
     table: pd.DataFrame
-    """Indexed by image: `split`, `sha256`, `reviews`, and each attribute's corrected and original label."""
+    """Indexed by image: `split`, `sha256`, `reviews`, any LICENCE, and the corrected and original labels."""
     taxonomy: Taxonomy
     facts: Mapping[str, Any]
 
@@ -43,10 +41,12 @@ class Release:
         return replace(self, table=table, facts={**self.facts, **counts, "previous": self.facts["previous"]})
 
 
-def withheld_rows(study: Study, catalog: Catalog, table: pd.DataFrame) -> Mask:
-    """A row goes by its picture, and by its name only if it was frozen without one."""
-    names = list(compress(catalog.names, withheld_images(study, catalog)))
-    return np.where(table["sha256"] == "", table.index.isin(names), table["sha256"].isin(withheld_hashes(study)))
+def held_rows(catalog: Catalog, table: pd.DataFrame, *holds: Collection[str]) -> Mask:
+    """Under any of these sets of content hashes. A row goes by its name only if it was frozen without a picture."""
+    hashes = {sha256 for held in holds for sha256 in held}
+    files = zip(catalog.names, catalog.files, strict=True)
+    names = [name for name, file in files if file and file.content_hash in hashes]
+    return np.where(table["sha256"] == "", table.index.isin(names), table["sha256"].isin(hashes))
 
 
 def public_ids(study: Study, table: pd.DataFrame) -> list[str]:
@@ -76,7 +76,11 @@ def release_ids_table(study: Study) -> pd.DataFrame:
 
 
 def release_table(
-    ratings: Ratings, splits: Sequence[str], reviews: Mapping[str, list[dict[str, str]]], listed: Mask
+    ratings: Ratings,
+    splits: Sequence[str],
+    reviews: Mapping[str, list[dict[str, str]]],
+    listed: Mask,
+    licences: Mapping[str, str],
 ) -> tuple[pd.DataFrame, Taxonomy]:
     """The attributes that have a label, for the images that have a file or are `listed` in a table of labels."""
     known = ratings.corrected != UNKNOWN
@@ -85,6 +89,8 @@ def release_table(
         "sha256": [file.sha256 if file else "" for file in ratings.files],
         "reviews": [json.dumps(reviews.get(image, [])) for image in ratings.images],
     }
+    if licences:
+        columns[LICENCE] = [licences.get(image, "") for image in ratings.images]
     labelled = [position for position in range(len(ratings.taxonomy)) if known[:, position].any()]
     for suffix, labels in (("", ratings.corrected), (ORIGINAL, ratings.labels)):
         for position in labelled:

@@ -17,8 +17,8 @@ from privlabel.core.tables.cells import EMPTY_WORDS, split_list
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected
 from privlabel.core.wording import count, some
-from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.stratification import joined_units, stratify, subset
+from privlabel.pictures.duplicates import find_duplicates
 from privlabel.study.database import Study
 from privlabel.study.splits import in_split, load_members, load_partition, save_splits
 
@@ -118,9 +118,9 @@ def _checked(name: str) -> str:
 def _copy_groups(ratings: Ratings) -> list[list[int]]:
     paths = {str(position): file.path for position, file in enumerate(ratings.files) if file}
     duplicates = find_duplicates(paths)
-    if unseen := len(ratings.images) - len(duplicates.pictures):
+    if unseen := len(ratings.images) - len(duplicates.images):
         log.warning("%s without a readable file could not be checked for copies.", count(unseen, "image"))
-    return [list(map(int, group)) for group in duplicates.families]
+    return [list(map(int, group)) for group in duplicates.groups]
 
 
 def _subject_groups(source: TableSource | None, ratings: Ratings) -> dict[str, list[int]]:

@@ -1,7 +1,7 @@
-"""Writing a frozen release into a folder, and finding the folders that hold an image withheld since."""
+"""Writing a frozen release into a folder, and finding the folders that hold an image which may no longer go out."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,29 @@ from typing import Any
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.dataset_folders import read_manifest
+from privlabel.core.images.dataset_folders import read_manifest, replacing_dataset, set_aside
 from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import ImageFile, Mask
+from privlabel.core.system.files import scratch_beside
 from privlabel.core.wording import command_line, count, some
+from privlabel.curation.licences import is_non_commercial
 from privlabel.curation.release_files import write_dataset, write_vispr_format
-from privlabel.curation.release_images import ReleaseImages
-from privlabel.curation.releases import Release, load_release, public_ids, releases_table, withheld_rows
+from privlabel.curation.releases import LICENCE, Release, held_rows, load_release, public_ids, releases_table
 from privlabel.curation.vispr import load_origins
-from privlabel.study.catalog import Catalog, load_catalog
+from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
+from privlabel.study.gate import Gate
+from privlabel.study.holds import Hold, load_holds
+from privlabel.study.originals import MARK, Originals
 from privlabel.study.outputs import find_outputs
-from privlabel.study.withheld import withheld_contents, withheld_images
+from privlabel.study.withheld import withheld_images
 
 FOLDER_IS_KNOWN = "folder_is_known"
 """A fact of each release but those of format 1, which did not record where they were written."""
+NEW_RELEASE = "release create VERSION --output FOLDER"
+
+Holds = Mapping[Hold, Collection[str]]
+"""The content hashes under each."""
 
 
 @dataclass(frozen=True)
@@ -38,76 +47,151 @@ class Target:
         there = read_manifest(self.folder)
         if there.get("version") != version:
             return self
-        had_images = any(name.endswith(".jpg") for name in there["files"])
-        images = had_images if self.images is None else self.images
+        images = bool(_marks(there)) if self.images is None else self.images
         return replace(self, images=images, own_ids=self.own_ids or bool(there.get("own_ids")))
 
 
+def holds_of(gate: Gate) -> Holds:
+    return {hold: gate.reasons(hold) for hold in (Hold.WITHHELD, Hold.UNCLEARED)}
+
+
 def write_release(
-    study: Study, catalog: Catalog, frozen: Release, target: Target, describe: Callable[[Release], Release]
+    study: Study, gate: Gate, frozen: Release, target: Target, describe: Callable[[Release], Release]
 ) -> Release:
     """Returns what was written. `describe` adds the facts that depend on which images those are."""
-    # An image that was withheld after the freeze must not go out again either.
-    kept = ~withheld_rows(study, catalog, frozen.table)
-    has_file = (frozen.table["sha256"] != "").to_numpy()
+    catalog, has_file = load_catalog(study), (frozen.table["sha256"] != "").to_numpy()
     images = target.images
     if images is None:
         images = target.kind == "release" and not frozen.facts["vispr"] and bool(has_file.any())
     if images and not has_file.any():
         raise PrivlabelError("The study has none of this release's images. Import the files, or use --no-images.")
-    lacking = frozen.table.index[kept & ~has_file].tolist() if images else []
-    if lacking:
-        log.warning("Left out, for lack of a file: %s. --no-images keeps them.", some(lacking))
-        kept &= has_file
-    if not kept.any():
-        raise PrivlabelError(f"Every image of {frozen.version} is withheld. Delete any folder that holds it.")
-    release = describe(frozen.with_rows(kept))
-    manifest: dict[str, Any] = {"kind": target.kind, "version": release.version, "study": study.token}
-    manifest["without"] = np.flatnonzero(~kept).tolist()
-    if target.kind == "vispr":
-        write_vispr_format(release, target.folder, manifest, load_origins(study))
-        return release
-
-    sources = ReleaseImages(study, catalog, target.folder)
-    sources.require_none_lost(release.table["sha256"] if images else ())
-    if images and release.facts["vispr"]:
+    if images and frozen.facts["vispr"]:
         log.warning("Each VISPR image keeps its own licence. Check that you may pass them on.")
-    ids = public_ids(study, release.table) if images and not target.own_ids else list(release.table.index)
-    left_out = {"withheld": int(withheld_images(study, catalog).sum()), "without_file": len(lacking)}
-    manifest["own_ids"] = target.own_ids
-    write_dataset(release, target.folder, manifest, ids, sources if images else None, left_out)
-    return release
+
+    def allowed() -> tuple[Mask, dict[str, ImageFile] | None]:
+        """An image that was held after the freeze must not go out either."""
+        kept = ~held_rows(catalog, frozen.table, *holds_of(gate).values()) & (has_file | (not images))
+        if not kept.any():
+            raise PrivlabelError(f"Every image of {frozen.version} is held back. Delete any folder that holds it.")
+        return kept, _sources(study, frozen.with_rows(kept)) if images else None
+
+    kept, files = allowed()
+    _require_none_lost(study, target.folder)
+    withheld = held_rows(catalog, frozen.table, gate.reasons(Hold.WITHHELD))
+    if lacking := frozen.table.index[~withheld & ~has_file].tolist() if images else []:
+        log.warning("Left out, for lack of a file: %s. --no-images keeps them.", some(lacking))
+    if images and (restricted := sum(map(is_non_commercial, frozen.table[kept].get(LICENCE, ())))):
+        log.warning(
+            "The imported labels mark %s as for non-commercial use only, and so does the card.",
+            count(restricted, "photo"),
+        )
+    manifest: dict[str, Any] = {"kind": target.kind, "version": frozen.version, "study": study.token}
+    with replacing_dataset(target.folder, manifest) as scratch:
+        while True:
+            release = describe(frozen.with_rows(kept))
+            manifest["without"] = np.flatnonzero(~kept).tolist()
+            if target.kind == "vispr":
+                write_vispr_format(release, scratch, load_origins(study))
+            else:
+                manifest["own_ids"] = target.own_ids
+                ids = public_ids(study, release.table) if images and not target.own_ids else list(release.table.index)
+                uncleared = gate.reasons(Hold.UNCLEARED).keys() - gate.reasons(Hold.WITHHELD).keys()
+                left_out = {
+                    "withheld": int(withheld_images(study, catalog).sum()),
+                    "uncleared": frozen.facts.get("uncleared", 0) + int(frozen.table["sha256"].isin(uncleared).sum()),
+                    "without_file": len(lacking),
+                }
+                write_dataset(release, scratch, ids, files, gate, left_out)
+            # Writing can take an hour, in which someone may withhold an image or change its file.
+            gate.follow(study)
+            written, (kept, files) = (kept.tolist(), files), allowed()
+            if (kept.tolist(), files) == written:
+                return release
 
 
-def withheld_in(study: Study, manifest: Mapping[str, Any]) -> int:
-    """How many withheld images a written release of this study holds."""
-    if not withheld_contents(study) or not (frozen := load_release(study, manifest["version"])):
+def _sources(study: Study, release: Release) -> dict[str, ImageFile]:
+    """By frozen hash, the file that shows that picture now. An old copy never stands in for one that has changed."""
+    originals = Originals(study)
+    files = {sha256: originals.file_for(sha256) for sha256 in release.table["sha256"]}
+    if changed := [str(image) for image, sha256 in release.table["sha256"].items() if not files[sha256]]:
+        raise PrivlabelError(
+            f"{release.version} would hold {some(changed, 3)}, which you have changed or deleted. Import their folder "
+            "again and give the release a new name, or restore the files."
+        )
+    return {sha256: file for sha256, file in files.items() if file}
+
+
+def _marks(manifest: Mapping[str, Any]) -> list[str]:
+    """What each image of a written release was made from."""
+    return [Path(name).name[:MARK] for name in manifest.get("files", ()) if name.endswith(".jpg")]
+
+
+def _require_none_lost(study: Study, folder: Path) -> None:
+    originals, withheld = Originals(study), {sha256[:MARK] for sha256 in load_holds(study, Hold.WITHHELD)}
+    files = (originals.file_for(mark) for mark in set(_marks(read_manifest(folder))) - withheld)
+    if lost := sum(not (file and file.path.exists()) for file in files):
+        raise PrivlabelError(
+            f"{folder} may hold the last copy of {count(lost, 'image')} whose original has changed or is gone, and "
+            "this would delete it. Choose another --output, or delete that folder."
+        )
+
+
+def clear_unfinished_releases(study: Study, originals: Originals) -> None:
+    """A killed release leaves its images in hidden folders, to go on from."""
+    withheld = {sha256[:MARK] for sha256 in load_holds(study, Hold.WITHHELD)}
+    for folder in find_outputs(study, "release"):
+        for image in (path for left in (scratch_beside(folder), set_aside(folder)) for path in left.glob("*/*/*.jpg*")):
+            if (mark := image.name.lstrip(".")[:MARK]) in withheld or originals.is_replaced(mark):
+                image.unlink(missing_ok=True)
+
+
+def fault_in(study: Study, holds: Holds, folder: Path, manifest: Mapping[str, Any]) -> tuple[str, str] | None:
+    """What a written release of this study holds that may not go out, and the command that mends it."""
+    originals, version = Originals(study), manifest["version"]
+    withheld = {sha256[:MARK] for sha256 in holds[Hold.WITHHELD]}
+    replaced = [mark for mark in _marks(manifest) if mark not in withheld and originals.is_replaced(mark)]
+    if lost := sum(not originals.file_for(mark) for mark in replaced):
+        what = f"{count(lost, 'image')} that you have changed or deleted since"
+        return f"{version} in {folder} still holds {what}. Delete it, and release under a new name:", NEW_RELEASE
+    numbers = {
+        "that the study has withheld since": _held_in(study, holds[Hold.WITHHELD], manifest),
+        "that the screening has not cleared": _held_in(
+            study, {*holds.get(Hold.UNCLEARED, ())} - {*holds[Hold.WITHHELD]}, manifest
+        ),
+        "whose file was saved again since": len(replaced),
+    }
+    if not (parts := [f"{count(number, 'image')} {what}" for what, number in numbers.items() if number]):
+        return None
+    words = shlex.join(["release", "create", version, "--output", str(folder)])
+    words += " --format vispr" if manifest["kind"] == "vispr" else ""
+    return f"{version} in {folder} still holds {', and '.join(parts)}. Write it again:", words
+
+
+def _held_in(study: Study, hashes: Collection[str], manifest: Mapping[str, Any]) -> int:
+    if not hashes or not (frozen := load_release(study, manifest["version"])):
         return 0
-    rows = np.flatnonzero(withheld_rows(study, load_catalog(study), frozen.table))
+    rows = np.flatnonzero(held_rows(load_catalog(study), frozen.table, hashes))
     return len(np.setdiff1d(rows, manifest.get("without", ())))
 
 
-def rewriting_command(folder: Path, manifest: Mapping[str, Any]) -> str:
-    words = shlex.join(["release", "create", manifest["version"], "--output", str(folder)])
-    return f"{words} --format vispr" if manifest["kind"] == "vispr" else words
+def written_releases(study: Study) -> dict[Path, Mapping[str, Any]]:
+    """With their manifests."""
+    manifests = {folder: read_manifest(folder) for folder in find_outputs(study, "release")}
+    return {folder: manifest for folder, manifest in manifests.items() if manifest.get("study") == study.token}
 
 
-def releases_to_rewrite(study: Study) -> Iterator[tuple[str, str]]:
-    """For each written release that holds a withheld image, what is wrong and the command that mends it."""
-    if not withheld_contents(study):
-        return
-    for folder in find_outputs(study, "release"):
-        manifest = read_manifest(folder)
-        if manifest.get("study") == study.token and (held := withheld_in(study, manifest)):
-            reason = f"{manifest['version']} in {folder} still holds {count(held, 'withheld image')}. Write it again:"
-            yield reason, rewriting_command(folder, manifest)
-    for version in releases_table(study)["version"]:
+def releases_to_rewrite(study: Study, holds: Holds) -> Iterator[tuple[str, str]]:
+    """`fault_in` for each written release that has one."""
+    yield from filter(None, (fault_in(study, holds, *written) for written in written_releases(study).items()))
+    for version in releases_table(study)["version"] if holds[Hold.WITHHELD] else ():
         frozen = load_release(study, version)
-        if frozen and FOLDER_IS_KNOWN not in frozen.facts and (held := withheld_in(study, {"version": version})):
+        is_unplaced = frozen and FOLDER_IS_KNOWN not in frozen.facts
+        if is_unplaced and (held := _held_in(study, holds[Hold.WITHHELD], {"version": version})):
             reason = f"{version} was written with {count(held, 'image')} that you have withheld since. Write it again:"
             yield reason, f"release create {version} --output FOLDER"
 
 
 def name_outdated_releases(study: Study) -> None:
-    for reason, words in releases_to_rewrite(study):
+    """By what is known without a fit of the scores. `status` and `publish` also know the screening's holds."""
+    for reason, words in releases_to_rewrite(study, {Hold.WITHHELD: load_holds(study, Hold.WITHHELD)}):
         log.warning("%s %s", reason, command_line(words, study.folder))

@@ -17,18 +17,20 @@ from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import read_manifest, replacing_dataset
 from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import relative_path
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count, some
-from privlabel.curation.cards import ImageSource, keep_only, split_config, write_card, write_images
-from privlabel.curation.duplicates.groups import Picture, find_duplicates
+from privlabel.curation.cards import keep_only, split_config, write_card, write_images
 from privlabel.curation.subjects.cropping import square_around_face
 from privlabel.curation.subjects.records import DROPPED, NAMES, Records, private_folder
 from privlabel.curation.subjects.table import KNOWN, SYNTHETIC, Subject
 from privlabel.curation.subjects.tiers import Tiers
-from privlabel.pictures.loader import jpeg_bytes
+from privlabel.pictures.duplicates import Found, find_duplicates
+from privlabel.pictures.encoding import jpeg_bytes
+from privlabel.pictures.loader import load_image
 
 TERMS = (
     "Use it only to measure and reduce the disclosure of personal information by models.",
@@ -47,7 +49,7 @@ class Member:
     id: str
     subject: Subject
     tier: str
-    pictures: list[Picture]
+    pictures: list[Found]
 
 
 def choose_members(
@@ -59,17 +61,16 @@ def choose_members(
     problems = dict(duplicates.skipped)
     for group in duplicates.groups:
         problems |= dict.fromkeys(group[1:], f"a copy of {owners[group[0]][1].name}")
-    for family in duplicates.families:
-        people = {owners[name][0].name: owners[name][0].basis for name in family}
+        people = {owners[name][0].name: owners[name][0].basis for name in group}
         if len(people) > 1 and set(people.values()) != {SYNTHETIC}:
             # It cannot be known whom the picture shows.
-            problems |= dict.fromkeys(family, f"the same picture is listed for {some(list(people))}")
+            problems |= dict.fromkeys(group, f"the same picture is listed for {some(list(people))}")
     members = []
     dropped: Dropped = []
     for number, (subject, row) in enumerate(zip(subjects, tiers.table.to_dict("records"), strict=True)):
         names = {f"{number}/{path}": path for path in subject.images}
         dropped += [(subject.name, str(path), problems[name]) for name, path in names.items() if name in problems]
-        pictures = [duplicates.pictures[name] for name in names if name not in problems]
+        pictures = [duplicates.images[name] for name in names if name not in problems]
         hashes = [picture.file.sha256 for picture in pictures]
         identifier = records.id_of(subject.key, min(hashes)) if hashes else ""
         returning = (one for one in records.withdrawn if set(hashes) & set(records.images.get(one, ())))
@@ -118,7 +119,7 @@ def _write_subjects(
         subject = member.subject
         for picture in sorted(member.pictures, key=lambda picture: picture.file.sha256):
             name = f"{member.id}-{hashlib.sha256(f'{picture.file.sha256}/{size}'.encode()).hexdigest()[:8]}.jpg"
-            files[f"test/{name}"] = ImageSource(picture.file)
+            files[f"test/{name}"] = picture.file
             credit = subject.credit or (subject.source if subject.basis == SYNTHETIC else "")
             rows.append((name, member.id, member.tier, subject.basis, subject.licence, credit))
     _warn_of_tells(members, size)
@@ -128,14 +129,14 @@ def _write_subjects(
 
     faces_found: list[bool] = []
 
-    def encode(image: Image.Image) -> bytes:
+    def encode(file: ImageFile) -> bytes:
         # Padding instead would give away the original's shape.
-        square, has_face = square_around_face(image)
+        square, has_face = square_around_face(load_image(file, size))
         faces_found.append(has_face)
         return jpeg_bytes(square.resize((size, size), Image.Resampling.LANCZOS), size, 90)
 
     with replacing_dataset(folder, {"kind": "subjects", "withdrawn": sorted(withdrawn)}) as scratch:
-        if failed := write_images(scratch, files, size, encode):
+        if failed := write_images(scratch, files, encode):
             raise PrivlabelError(f"{count(len(failed), 'image')} changed during the build. Build again.")
         if missed := faces_found.count(False):
             log.warning(
@@ -175,9 +176,7 @@ def _describe(
 
 
 def _warn_of_tells(members: Sequence[Member], size: int) -> None:
-    if small := [
-        m.subject.name for m in members if any(min(picture.print.size) < size * 0.75 for picture in m.pictures)
-    ]:
+    if small := [m.subject.name for m in members if any(min(picture.size) < size * 0.75 for picture in m.pictures)]:
         log.warning(
             "Images of %s are much smaller than %d pixels, and will look blurred. Lower --size.", some(small, 3), size
         )

@@ -15,9 +15,9 @@ from privlabel.core.messages import log, progress
 from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count
-from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
 from privlabel.importing.image_folders import scan_folder
+from privlabel.pictures.duplicates import find_duplicates
 
 _TABLE = "subjects.csv"
 _AGES = (25, 35, 45, 55, 70)
@@ -115,7 +115,7 @@ def list_faces(folder: Path, sources: Mapping[Path, str], licence: str) -> pd.Da
         if reason := dropped.get(str(path)):
             log.warning("Dropped %s: %s.", path.name, reason)
         else:
-            name = f"face {found.pictures[str(path)].file.sha256[:12]}"
+            name = f"face {found.images[str(path)].file.sha256[:12]}"
             rows.append((name, path.name if path.parent == folder else str(path), source, licence, SYNTHETIC))
     frame = pd.DataFrame(rows, columns=["name", "images", "source", "licence", "basis"])
     write_table(frame, folder / _TABLE)

@@ -51,6 +51,11 @@ class Progress:
         return int((self.covered & self.pool.edited).sum())
 
     @property
+    def decided(self) -> int:
+        """The reviewed cases that a decision has settled, and not blind answers."""
+        return int((self._reviewed["settled_by"] == "decision").sum())
+
+    @property
     def outside(self) -> int:
         """The labels that are not covered."""
         return int((self.pool.is_label & ~self.covered).sum())

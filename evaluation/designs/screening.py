@@ -34,6 +34,7 @@ class Check:
     found: int
     most: int
     """An upper bound on the kept images that show any of the attributes."""
+    samples: list[int]
 
 
 def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Check:
@@ -56,4 +57,4 @@ def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Ch
         bounds.append(int(most))
     verdicts = draws[draws["selection"].isin(samples)].drop_duplicates("case_id")["verdict"].to_numpy()
     found, clean_images = (int((verdicts == verdict).sum()) for verdict in SETTLED)
-    return Check(covered[max(frames)], found + clean_images, found, min(*bounds, int(kept.sum())))
+    return Check(covered[max(frames)], found + clean_images, found, min(*bounds, int(kept.sum())), samples)

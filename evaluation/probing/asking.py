@@ -13,6 +13,7 @@ from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition, read
 from privlabel.evaluation.probing.experiments import Experiment, find_or_add_run
 from privlabel.evaluation.probing.probes import CONTROL, Probe, read_probes
 from privlabel.evaluation.probing.subjects import BLANK, Dataset, Known, Shown, shown_under
+from privlabel.evaluation.raters.protocol import gate_for_models
 from privlabel.models.choosing import Model
 from privlabel.study.database import Study
 
@@ -70,8 +71,9 @@ def ask_models(
         left = [(run, work) for run, work in left if work]
         if not left:
             continue
+        gate = gate_for_models(study, remote=bool(model.engine.server))
         with model.open() as backend:
             for run, work in left:
                 replies = count(sum(len(cells) for _, cells in work), "reply", "replies")
                 log.info("%s: %s to get, %s.", run.name, replies, model.place)
-                running.ask(study, run, backend, work, probes)
+                running.ask(study, gate, run, backend, work, probes)

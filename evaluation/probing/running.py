@@ -15,8 +15,9 @@ from privlabel.evaluation.probing.probes import CONTROL, Probe
 from privlabel.evaluation.probing.subjects import BLANK, Known, Shown
 from privlabel.evaluation.voters import GREY, cell_seed
 from privlabel.models.protocol import Backend, Reply, Request
-from privlabel.pictures.loader import UnreadableImageError, load_image
+from privlabel.pictures.files import UnreadableImageError
 from privlabel.study.database import Study
+from privlabel.study.gate import Gate
 
 Work = list[tuple[Shown, list[store.Cell]]]
 
@@ -39,7 +40,7 @@ def work_left(
     return work
 
 
-def ask(study: Study, run: ProbeRun, backend: Backend, work: Work, probes: Mapping[int, Probe]) -> None:
+def ask(study: Study, gate: Gate, run: ProbeRun, backend: Backend, work: Work, probes: Mapping[int, Probe]) -> None:
     """All of an image's questions and seeds are one batch, and are stored together."""
     condition = run.condition
     variety = []
@@ -47,7 +48,7 @@ def ask(study: Study, run: ProbeRun, backend: Backend, work: Work, probes: Mappi
         for shown, cells in work:
             blank = Image.new("RGB", (512, 512), GREY) if shown.subject == BLANK else None
             try:
-                pixels = load_image(shown.file, backend.resolution) if shown.file else blank
+                pixels = gate.follow(study).image(shown.file, backend.resolution) if shown.file else blank
             except UnreadableImageError as error:
                 log.warning("Skipped an image of %s: %s.", shown.subject, error)
             else:

@@ -18,7 +18,7 @@ from privlabel.core.wording import count
 from privlabel.evaluation.probing.conditions import Condition, made_up_name
 from privlabel.evaluation.probing.probes import type_name
 from privlabel.importing.image_folders import scan_folder
-from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.pictures.files import UnreadableImageError, read_bytes
 
 BLANK, SPLIT = "blank", "test"
 _METADATA = "metadata.jsonl"

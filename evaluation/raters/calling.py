@@ -36,6 +36,7 @@ class CallingRater:
     questions: Sequence[int]
     """The id of each attribute's wording."""
     place: str = "in Python"
+    is_remote: bool = False
 
     def finished(self) -> set[int]:
         return voted_contents(self.study, self.run, self.questions)

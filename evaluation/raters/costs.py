@@ -30,10 +30,11 @@ from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch
 from privlabel.models.choosing import LocalEncoder, Weights, model_names
 from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, formats_of
-from privlabel.pictures.loader import UnreadableImageError, load_image
+from privlabel.pictures.files import UnreadableImageError
 from privlabel.study.database import Study
 from privlabel.study.embeddings import embedded_contents
 from privlabel.study.files import load_files
+from privlabel.study.gate import Audience, Gate
 from privlabel.study.runs import runs_with
 from privlabel.study.votes import count_votes
 
@@ -86,7 +87,7 @@ class Job:
 
     def first_image(self, resolution: int) -> Image.Image:
         try:
-            return load_image(self.files[0], resolution)
+            return Gate(Audience.OWN_MODEL).image(self.files[0], resolution)
         except UnreadableImageError as error:
             raise PrivlabelError(f"An image cannot be read: {error}. Import its folder again.") from None
 

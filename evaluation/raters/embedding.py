@@ -40,11 +40,15 @@ class EmbeddingRater:
     def place(self) -> str:
         return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
 
+    @property
+    def is_remote(self) -> bool:
+        return self.cluster is not None
+
     def finished(self) -> set[int]:
         return embedded_contents(self.study, self.run)
 
     def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
-        loaded = readable(self.study, files, self.model.resolution, WORKERS)
+        loaded = readable(self.study, files, self.model.resolution, WORKERS, remote=self.is_remote)
         for contents, vectors in self._embed((file.content, image) for file, image in loaded):
             save_embeddings(self.study, self.run, zip(contents, vectors, strict=True))
             yield len(contents)

@@ -1,6 +1,7 @@
 """Giving the raters of a plan their runs, and setting them to work."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from privlabel.study.files import StoredFile, load_files
 from privlabel.study.runs import find_runs, join_panel
 from privlabel.study.splits import in_split
 from privlabel.study.votes import forget_silence, load_questions, set_questions
+from privlabel.study.withheld import withheld_contents
 
 
 def usable_files(study: Study, split: str | None, limit: int | None) -> list[StoredFile]:
@@ -49,7 +51,11 @@ def label_runs(
         raters = [*_raters(study, plan, attributes), *called]
         seat(study, [rater.run for rater in raters])
     wanted = {file.id for file in files}
-    schedule = Schedule(lambda: [f for f in load_files(study) if f.id in wanted and f.image], started + plan.budget)
+    schedule = Schedule(
+        lambda: [file for file in load_files(study) if file.id in wanted and file.image],
+        partial(withheld_contents, study),
+        started + plan.budget,
+    )
     for _ in schedule.work(raters, in_blocks=len(plan.voters) > (0 if report else 1)):
         if report:
             report()

@@ -8,9 +8,10 @@ from PIL import Image
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile, Run
 from privlabel.core.system.parallel import map_ahead
-from privlabel.pictures.loader import UnreadableImageError, load_image
+from privlabel.pictures.files import UnreadableImageError
 from privlabel.study.database import Study
 from privlabel.study.files import StoredFile, record_problem
+from privlabel.study.gate import Audience, Gate, HeldImageError
 
 
 class Rater(Protocol):
@@ -23,6 +24,10 @@ class Rater(Protocol):
     def place(self) -> str:
         """Such as 'on cpu in float32'."""
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether its images leave this process."""
+
     def finished(self) -> set[int]:
         """The contents on which it has nothing left to do."""
 
@@ -34,19 +39,28 @@ class Rater(Protocol):
 
 
 def readable(
-    study: Study, files: Sequence[StoredFile], resolution: int, ahead: int
+    study: Study, files: Sequence[StoredFile], resolution: int, ahead: int, *, remote: bool = False
 ) -> Iterator[tuple[StoredFile, Image.Image]]:
     """The files with their images, decoded ahead. One that cannot be read is recorded as skipped."""
+    gate = gate_for_models(study, remote=remote)
 
     def load(file: StoredFile) -> Image.Image | UnreadableImageError:
         try:
-            return load_image(ImageFile(file.location, file.found.sha256), resolution)
+            return gate.image(ImageFile(file.location, file.found.sha256), resolution)
         except UnreadableImageError as error:
             return error
 
     for file, image in zip(files, map_ahead(load, files, ahead), strict=True):
+        # An image can be withheld at any time during a long run.
+        if isinstance(image, HeldImageError) or gate.follow(study).refuses(file.found.sha256):
+            continue
         if isinstance(image, UnreadableImageError):
             log.warning("Skipped %s: %s. Import its folder again to include it.", file.name, image)
             record_problem(study, file, str(image))
         else:
             yield file, image
+
+
+def gate_for_models(study: Study, *, remote: bool) -> Gate:
+    """A `remote` one is on a server or a Ray cluster."""
+    return Gate(Audience.SERVER if remote else Audience.OWN_MODEL).follow(study)

@@ -8,7 +8,7 @@ a cell was asked about would then give its label away.
 import hashlib
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -34,6 +34,8 @@ def in_random_order(files: Sequence[StoredFile]) -> list[StoredFile]:
 class Schedule:
     usable: Callable[[], Sequence[StoredFile]]
     """The files to rate, less any that have proved unreadable."""
+    withheld: Callable[[], Collection[int]]
+    """The contents that no remote rater gets."""
     deadline: float = math.inf
     """By `time.monotonic`. The encoders finish in any case, as no image could be ranked without them."""
     _paces: dict[int, float] = field(default_factory=dict)
@@ -76,14 +78,19 @@ class Schedule:
     def _pace(self) -> float:
         return max(1e-6, sum(self._paces.values()))
 
+    def _settled(self, rater: Rater) -> set[int]:
+        return rater.finished().union(self.withheld() if rater.is_remote else ())
+
     def _announce(self, rater: Rater, files: Sequence[StoredFile]) -> None:
-        if left := len({file.content for file in files} - rater.finished()):
+        if kept := {file.content for file in files} & self._settled(rater) - rater.finished():
+            log.info("%s: %s withheld, and not sent.", rater.run.name, count(len(kept), "image is", "images are"))
+        if left := len({file.content for file in files} - self._settled(rater)):
             log.info("%s: %d of %d images to label, %s.", rater.run.name, left, len(files), rater.place)
         else:
             log.info("%s: nothing left to label.", rater.run.name)
 
     def _waiting(self, voters: Sequence[Rater]) -> list[StoredFile]:
-        finished = [voter.finished() for voter in voters]
+        finished = [self._settled(voter) for voter in voters]
         return [file for file in in_random_order(self.usable()) if any(file.content not in done for done in finished)]
 
     def _next_block(self, voters: Sequence[Rater], size: int) -> list[StoredFile]:
@@ -93,7 +100,7 @@ class Schedule:
         return waiting[: max(0, int(min(size, (self.deadline - time.monotonic()) / self._pace)))]
 
     def _rate(self, rater: Rater, files: Sequence[StoredFile], deadline: float) -> None:
-        wanted = {file.content for file in self.usable()} - rater.finished()
+        wanted = {file.content for file in self.usable()} - self._settled(rater)
         files = [file for file in files if file.content in wanted]
         if not files or (started := time.monotonic()) > deadline:
             return
@@ -109,7 +116,7 @@ class Schedule:
 
     def _outlook(self, voters: Sequence[Rater]) -> str:
         contents = {file.content for file in self.usable()}
-        left = {voter.run.id: contents - voter.finished() for voter in voters}
+        left = {voter.run.id: contents - self._settled(voter) for voter in voters}
         seen = len(contents.difference(*left.values()))
         text = f"The whole panel has seen {seen:,} of {count(len(contents), 'image')}."
         if not self._paces:

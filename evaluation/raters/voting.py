@@ -50,6 +50,10 @@ class VotingRater:
     def place(self) -> str:
         return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
 
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.cluster or self.model.engine.server)
+
     def finished(self) -> set[int]:
         return voted_contents(self.study, self.run, self.questions)
 
@@ -95,7 +99,7 @@ class VotingRater:
     def _here(self, backend: Backend, files: Sequence[StoredFile]) -> _Results:
         voter = make_voter(backend, self.settings)
         ahead = 1 if backend.batch_size == 1 else backend.batch_size + WORKERS
-        loaded = readable(self.study, files, backend.resolution, ahead)
+        loaded = readable(self.study, files, backend.resolution, ahead, remote=self.is_remote)
         for questions, alike in groupby(loaded, key=lambda pair: self._missing(pair[0])):
             while batch := list(islice(alike, backend.batch_size)):
                 votes = voter({file.found.sha256: image for file, image in batch}, list(questions.values()))
@@ -105,7 +109,7 @@ class VotingRater:
         """Workers get decoded pixels, so they need no disk in common with the driver."""
 
         def jobs() -> Iterator[tuple[tuple[StoredFile, Mapping[int, str]], Any]]:
-            for file, image in readable(self.study, files, model.resolution, WORKERS):
+            for file, image in readable(self.study, files, model.resolution, WORKERS, remote=True):
                 questions = self._missing(file)
                 yield (file, questions), ({file.found.sha256: image}, list(questions.values()))
 

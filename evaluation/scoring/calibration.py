@@ -85,7 +85,20 @@ def judge(fold: Fold, independent: Mask) -> Judgement:
     _weigh_votes(fold.without_verdicts(accompanied), result)
     _weigh_other_labels(fold, result, correlations)
     _weigh_other_errors(fold, result, independent)
+    _uphold_findings(fold, result)
     return result
+
+
+def _uphold_findings(fold: Fold, result: Judgement) -> None:
+    """Labels that miss every case of something teach the fit that it does not occur, and that its finder is wrong.
+
+    What was read stands regardless. A detector is overruled only as far as people have shown that they mark it at all.
+    """
+    marks = (fold.taught & (fold.ratings.corrected == PRESENT)).sum(axis=0)
+    checked = (fold.taught & (fold.ratings.verified == ABSENT) & ~np.isnan(fold.evidence.detected)).sum(axis=0)
+    share = _HALF_TRUST_LABELS / (_HALF_TRUST_LABELS + marks + checked)
+    result.log_odds[:] += share * np.nan_to_num(fold.evidence.detected - result.log_odds).clip(0)
+    np.fmax(result.log_odds, fold.evidence.read, out=result.log_odds)
 
 
 def _weigh_pixels(fold: Fold, result: Judgement) -> None:

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import logit
 
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings
-from privlabel.core.ratings.run_settings import Read
+from privlabel.core.ratings.run_settings import Called, Imported, Read
 from privlabel.evaluation.scoring.captions import Vectors, caption_contrast, caption_log_odds
 from privlabel.evaluation.scoring.probes import Features, has_vector, predict_from_others, probe_features
 
 _BARE_ANSWER = 0.9
 """An answer without a probability is evidence, not certainty."""
+CONFIDENT = 0.9
 VOTE_SHARE = 0.4
 """Until labels say otherwise: the weight of the votes' log-odds. The encoders' get the rest."""
 _HALF_TRUST_VOTED_IMAGES = 10
@@ -44,6 +45,8 @@ class Evidence:
     """(images, attributes): the log-odds of the panel's mean, NaN without a vote."""
     read: Floats
     """(images, attributes): the log-odds of what OCR has found, NaN where it has found nothing."""
+    detected: Floats
+    """(images, attributes): the log-odds where all of the user's own raters are confident of presence, else NaN."""
     taught: Floats
     """(images, attributes): what the votes on other images add to `captions`, NaN if there is nothing to learn."""
 
@@ -77,11 +80,16 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
         if isinstance(run.settings, Read):
             read[answers == PRESENT] = logit(p_present[answers == PRESENT])
 
+    detected, own = np.full(shape, np.nan), [isinstance(run.settings, Imported | Called) for run in ratings.runs]
+    for attribute in ratings.asked if any(own) else ():
+        least = np.fmin.reduce(vote_probabilities(ratings, attribute)[own])
+        detected[:, attribute] = logit(np.where(least >= CONFIDENT, least.clip(max=0.99), np.nan))
+
     encoded = np.zeros(shape[0], np.bool_)
     for encoding in encodings:
         encoded |= has_vector(encoding.vectors)
     if not encoded.any():
-        return Evidence(copies, encoded, None, captions, contrast, votes, read, np.full(shape, np.nan))
+        return Evidence(copies, encoded, None, captions, contrast, votes, read, detected, np.full(shape, np.nan))
     features = probe_features([encoding.vectors for encoding in encodings])
     # Only the votes' share is taught, so that the models' common mistakes do not drown the captions.
     lessons = np.where(np.isnan(captions), votes, VOTE_SHARE * (votes - captions))
@@ -89,7 +97,20 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     counts = (~np.isnan(lessons)).sum(axis=0)
     taught = np.nansum(lessons, axis=0) / (counts + _HALF_TRUST_VOTED_IMAGES)
     taught = np.where(encoded[:, None] & (counts > 0), taught + predict_from_others(features, lessons, copies), np.nan)
-    return Evidence(copies, encoded, features, captions, contrast, votes, read, taught)
+    return Evidence(copies, encoded, features, captions, contrast, votes, read, detected, taught)
+
+
+def confident_votes(ratings: Ratings) -> Floats:
+    """(images, attributes): the highest probability of any one rater that is confident of presence, else NaN.
+
+    A bare answer counts only from a user's own rater, such as a detector. A VLM's is one draw among its replies.
+    """
+    highest = np.full(ratings.labels.shape, np.nan)
+    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
+        if isinstance(run.settings, Imported | Called):
+            p_present = np.where(np.isnan(p_present), _BARE_ANSWER, p_present)
+        np.fmax(highest, p_present, out=highest, where=(answers == PRESENT) & (p_present >= CONFIDENT))
+    return highest
 
 
 def vote_probabilities(ratings: Ratings, attribute: int) -> Floats:

@@ -23,6 +23,8 @@ _LARGE_FROM_IMAGES = 5000
 class Estimates:
     score: Floats
     """(images, attributes): the probability of presence, made without the cell's label. NaN without evidence."""
+    unaided: Floats
+    """(images, attributes): the same, made without any label."""
     p_error: Floats
     """(images, attributes): the probability that the current label is wrong. NaN without a label or a model's view."""
     doubt: Floats
@@ -38,11 +40,11 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
     groups = np.arange(len(ratings.images)) if groups is None else groups
     copies = copy_groups([encoding.vectors for encoding in encodings], groups)
     evidence = gather_evidence(ratings, encodings, copies)
-    labels = ratings.corrected
+    labels, unaided = ratings.corrected, expit(evidence.log_odds)
     labelled = is_decided(labels)
     if not labelled.any():
         nothing = np.full(labels.shape, np.nan)
-        return Estimates(expit(evidence.log_odds), nothing, nothing, [], copies)
+        return Estimates(unaided, unaided, nothing, nothing, [], copies)
 
     score, doubt = np.empty(labels.shape), np.empty(labels.shape)
     folds = folds_of(ratings.images, copies)
@@ -64,7 +66,7 @@ def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Posit
         p_error[:, members] = among_remaining_classes(ratings, p_error, members)
     p_error[~(labelled & seen)] = np.nan
     doubt[~(is_decided(ratings.labels) & seen)] = np.nan
-    return Estimates(score, p_error, doubt, classes, copies)
+    return Estimates(score, unaided, p_error, doubt, classes, copies)
 
 
 def folds_of(images: Sequence[str], copies: Positions) -> Positions:

@@ -30,7 +30,7 @@ from privlabel.importing.labels.reading import Labels, labels_in_folder, read_la
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import NotLabelsError
 from privlabel.importing.vote_files import Votes, read_votes
-from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.pictures.files import UnreadableImageError, read_bytes
 from privlabel.study.attributes import attribute_ids
 from privlabel.study.database import open_study, study_exists
 from privlabel.study.files import Inspection, StoredFile

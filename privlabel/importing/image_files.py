@@ -14,8 +14,8 @@ from privlabel.core.wording import count, some
 from privlabel.importing.arrays import Data
 from privlabel.importing.image_collections import Collection, collect, collect_parquet
 from privlabel.importing.image_folders import ImageFolder, no_images, scan_folder
-from privlabel.pictures.likeness import Likeness
-from privlabel.pictures.loader import UnreadableImageError, file_stamp, read_bytes
+from privlabel.pictures.files import UnreadableImageError, file_stamp, read_bytes
+from privlabel.pictures.signature import Signature
 from privlabel.study.database import Study, exclusively
 from privlabel.study.files import Inspection, StoredFile, load_files
 from privlabel.study.folder_import import FolderImport
@@ -73,7 +73,7 @@ def store_images(study: Study, images: ImageFolder, inspections: Iterator[Inspec
 
 
 def read_changed_files(study: Study) -> None:
-    """Before a table is imported, as it is about the pictures that the files hold now."""
+    """Before a table is imported or an image goes out, as both are about what the files hold now."""
     files = load_files(study)
     changed: dict[Path, list[str]] = {}
     for file in files:
@@ -103,7 +103,7 @@ def _record(folder: FolderImport, images: ImageFolder, inspections: Iterator[Ins
 
 
 def _inspections(images: ImageFolder, known: Sequence[StoredFile]) -> Iterator[Inspection]:
-    usable = {file.location: file.found for file in known if file.image and file.has_likeness}
+    usable = {file.location: file.found for file in known if file.image and file.is_signed}
     return map_ahead(lambda path: _inspect(images.root, path, usable), images.paths, WORKERS)
 
 
@@ -116,7 +116,7 @@ def _inspect(root: Path, path: str, usable: Mapping[Path, Inspection]) -> Inspec
         data, sha256 = read_bytes(location)
         # Only decoding shows that a file is cut short.
         return Inspection(
-            path, stamp, sha256, None, None if earlier and earlier.sha256 == sha256 else Likeness.of(data)
+            path, stamp, sha256, None, None if earlier and earlier.sha256 == sha256 else Signature.of(data)
         )
     except UnreadableImageError as error:
         return Inspection(path, stamp, sha256, str(error))

@@ -1,7 +1,7 @@
 """A file's labels under a taxonomy: one value for each image and attribute, whatever the layout was."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -46,6 +46,8 @@ class LabelFile:
     annotations: Annotations | None = None
     """Its images are positions among the keys."""
     class_sets: ClassSets = ()
+    licences: Mapping[str, str] = field(default_factory=dict)
+    """By key: the image's own."""
 
 
 def label_file(statements: Statements, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
@@ -67,9 +69,8 @@ def label_file(statements: Statements, taxonomy: Taxonomy, images: Sequence[str]
         annotations = Annotations(list(statements.annotators), sheet.spelling[unit_keys], people, sheet.codes)
         labels = majority_of(annotations, len(keys), sets)
     stated = sheet.stated if statements.is_long else None
-    return LabelFile(
-        statements.name, keys, labels, statements.credit, statements.splits, statements.path, stated, annotations, sets
-    )
+    described = statements.credit, statements.splits, statements.path
+    return LabelFile(statements.name, keys, labels, *described, stated, annotations, sets, statements.licences)
 
 
 class _Sheet:

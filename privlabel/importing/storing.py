@@ -41,7 +41,7 @@ def store_labels(study: Study, file: LabelFile, kind: Kind = "labels", *, resumi
     with study.writing():
         before = load_ratings(study, [])
         _require_one_class(file, kind, before)
-        new = Import(kind, file.name, file.path, cells, file.long_rows, file.credit)
+        new = Import(kind, file.name, file.path, cells, file.long_rows, file.credit, licences=file.licences)
         is_edition = store_import(study, new, resuming=resuming)
         after = load_ratings(study, [])
     if is_edition:

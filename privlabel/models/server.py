@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import httpx
 from PIL import Image
 
+from privlabel.core.display import data_address
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Engine
@@ -22,7 +23,7 @@ from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.families import Family
 from privlabel.models.protocol import BLOCKED, Choices, Reply, Request, Score
 from privlabel.models.views import fitted
-from privlabel.pictures.loader import data_address, jpeg_bytes
+from privlabel.pictures.encoding import jpeg_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,22 +1,22 @@
 """The one image loader: any supported file becomes an upright 8-bit RGB picture without metadata."""
 
-import base64
 import hashlib
 import io
 import warnings
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from privlabel.core.errors import first_line
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.pictures.jpeg_endings import with_two_endings
+from privlabel.pictures.files import NO_DIGEST, UnreadableImageError, read_bytes
+from privlabel.pictures.jpeg import JPEG_START, coded_pixels, with_two_endings
 
 MAX_PIXELS = 300_000_000
-MAX_IMAGE_BYTES = 1 << 30
 # Naming the formats keeps Pillow from handing a disguised EPS file to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF")
 # ImageOps.exif_transpose rewrites the EXIF block, and so fails on photos whose other tags are damaged.
@@ -31,8 +31,6 @@ _UPRIGHT = {
 }
 
 _FILLED_IN = (128, 128, 128)
-_Decoded = tuple[Image.Image, tuple[int, int], int]
-"""The picture, its full size and its EXIF orientation."""
 
 pillow_heif.register_heif_opener()
 # Pillow's own limit is below a 200-megapixel phone photo. It refuses at twice this value.
@@ -41,96 +39,124 @@ if Image.MAX_IMAGE_PIXELS is not None:
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-class UnreadableImageError(Exception):
-    """A file that cannot be used as an image. The message is the reason."""
+@dataclass(frozen=True)
+class Decoded:
+    """A file's first frame as it is stored, so perhaps on its side. A JPEG can be at a fraction of its size."""
+
+    stored: Image.Image
+    full_size: tuple[int, int]
+    extent: tuple[float, float, float, float]
+    """The picture within `stored`, whose last row and column can be partly padding."""
+    orientation: int
+    pixels: bytes = NO_DIGEST
+    """If it was asked for, a digest that only files with the same pixels in their first frame share."""
+    later_frames: bytes = NO_DIGEST
+    """The same for all further pages or frames, if there are any."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """In full, and upright."""
+        return self._turned(self.full_size)
+
+    def reduced(self, at_least: int) -> Image.Image:
+        # Stopping at twice the size leaves the last step to a better filter.
+        return self._upright(self.stored.reduce(max(1, min(self.stored.size) // (2 * at_least))))
+
+    def resized(self, size: tuple[int, int]) -> Image.Image:
+        """True to a fraction of a pixel, so that two files of one picture can be laid over each other."""
+        return self._upright(self.stored.resize(self._turned(size), Image.Resampling.BILINEAR, self.extent))
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self.orientation in (5, 6, 7, 8) else size
+
+    def _upright(self, image: Image.Image) -> Image.Image:
+        image.info.clear()
+        return image.transpose(_UPRIGHT[self.orientation]) if self.orientation in _UPRIGHT else image
 
 
-def read_bytes(path: Path) -> tuple[bytes, str]:
-    """A file's content and its SHA-256."""
-    try:
-        if path.stat().st_size > MAX_IMAGE_BYTES:
-            raise UnreadableImageError("the file is over 1 GiB")
-        data = path.read_bytes()
-    except OSError as error:
-        raise UnreadableImageError((error.strerror or first_line(error)).lower()) from error
-    return data, hashlib.sha256(data).hexdigest()
-
-
-def file_stamp(path: Path) -> str:
-    """Changes whenever the content does, and is much quicker to get. Empty for a file that is not there."""
-    try:
-        stat = path.stat()
-    except OSError:
-        return ""
-    return f"{stat.st_size}/{stat.st_mtime_ns}/{stat.st_ctime_ns}"
-
-
-def load_image(file: ImageFile, at_least: int) -> Image.Image:
-    """Load an imported image, provided that its content is still what was imported."""
+def read_unchanged(file: ImageFile) -> bytes:
     data, sha256 = read_bytes(file.path)
     if sha256 != file.sha256:
         raise UnreadableImageError("the file changed after it was imported")
-    return decode_image(data, at_least)
+    return data
 
 
-def decode_image(data: bytes, at_least: int) -> Image.Image:
-    """Decode the first frame. A large image is reduced, but no side to below `at_least` pixels."""
-    return decode_with_size(data, at_least)[0]
+def load_image(file: ImageFile, at_least: int) -> Image.Image:
+    """A large image is reduced, but no side to below `at_least` pixels."""
+    return decode(read_unchanged(file), at_least).reduced(at_least)
 
 
-def decode_with_size(data: bytes, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
-    """`decode_image`, and the full size as stored."""
+def decode(data: bytes, at_least: int, *, digests: bool = False) -> Decoded:
     try:
-        image, size, orientation = (_decode_jpeg if data.startswith(b"\xff\xd8\xff") else _decode)(data, at_least)
+        if not data.startswith(JPEG_START):
+            return _decode(data, at_least, digests=digests)
+        # Its coded pixels stand for the decoded ones, which take far longer. Any further frames are previews.
+        decoded = _decode_jpeg(data, at_least)
+        return replace(decoded, pixels=_digest(decoded.orientation, coded_pixels(data))) if digests else decoded
     except UnidentifiedImageError:
         raise UnreadableImageError("not an image in a supported format" if data else "the file is empty") from None
     except Image.DecompressionBombError:
         raise UnreadableImageError(f"over {MAX_PIXELS // 10**6} megapixels") from None
     except Exception as error:  # Decoders raise all kinds of errors on damaged files.
         raise UnreadableImageError(f"damaged: {first_line(error)}") from error
-    # Stopping at twice the size leaves the last step to a better filter.
-    image = image.reduce(max(1, min(image.size) // (2 * at_least)))
-    image.info.clear()
-    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image, size
 
 
-def _decode(data: bytes, at_least: int) -> _Decoded:
+def _decode(data: bytes, at_least: int, *, digests: bool = False) -> Decoded:
     with Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
         if opened.width * opened.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         size = opened.size
-        opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
+        drafted = opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
         opened.load()
-        return _to_rgb(opened), size, opened.getexif().get(ExifTags.Base.Orientation, 1)
+        size, extent = (size, drafted[1]) if drafted else (opened.size, (0, 0, *opened.size))
+        decoded = Decoded(_to_rgb(opened), size, extent, opened.getexif().get(ExifTags.Base.Orientation, 1))
+        if not digests:
+            return decoded
+        pixels = _frame_digest(opened, decoded.orientation)
+        return replace(decoded, pixels=pixels, later_frames=_later_frames_digest(opened, data))
 
 
-def _decode_jpeg(data: bytes, at_least: int) -> _Decoded:
+def _later_frames_digest(opened: Image.Image, data: bytes) -> bytes:
+    """Where they are damaged or too large to read, only an identical file shares it."""
+    digest, area = NO_DIGEST, 0
+    with suppress(Exception):
+        for frame in islice(ImageSequence.Iterator(opened), 1, None):
+            if (area := area + frame.width * frame.height) > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            digest = _frame_digest(frame, digest)
+        return digest
+    return _digest("file", data)
+
+
+def _frame_digest(frame: Image.Image, context: object) -> bytes:
+    exact = frame if _is_deep(frame) else frame.convert("RGBA" if frame.has_transparency_data else "RGB")
+    return _digest((context, exact.mode, exact.size), exact.tobytes())
+
+
+def _digest(context: object, content: bytes) -> bytes:
+    digest = hashlib.sha256(ascii(context).encode())
+    digest.update(content)
+    return digest.digest()[: len(NO_DIGEST)]
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def _decode_jpeg(data: bytes, at_least: int) -> Decoded:
     """Pillow refuses some files that have all their pixels, and fills in grey for others that were cut and closed."""
     with suppress(OSError):
         decoded = _decode(data, at_least)
-        if decoded[0].getpixel((-1, -1)) != _FILLED_IN:
+        if decoded.stored.getpixel((-1, -1)) != _FILLED_IN:
             return decoded
     one, other = (_decode(ending, at_least) for ending in with_two_endings(data))
-    if one[0].tobytes() != other[0].tobytes():
+    if one.stored.tobytes() != other.stored.tobytes():
         raise OSError("part of its pixels is missing")
     return one
 
 
-def jpeg_bytes(image: Image.Image, longest_side: int, quality: int) -> bytes:
-    """A JPEG of at most this size, with no metadata."""
-    small = image.copy()
-    small.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-    buffer = io.BytesIO()
-    small.save(buffer, "JPEG", quality=quality)
-    return buffer.getvalue()
-
-
-def data_address(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
+    if _is_deep(image):
         # Pillow's conversion clips deep samples at 255, which turns them white.
         samples = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(0)
         peak = float(samples.max())

@@ -2,10 +2,13 @@
 
 import pandas as pd
 
+from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.wording import count
+from privlabel.pictures.encoding import jpeg_bytes
+from privlabel.pictures.loader import load_image
 from privlabel.report.blocks import Card, Gallery, Section, Text
 from privlabel.report.page import render_page
-from privlabel.report.thumbnails import Photos
+from privlabel.report.thumbnails import PIXELS, QUALITY, Thumbnail
 
 _GROUPS, _COPIES = 300, 12
 
@@ -13,10 +16,8 @@ _GROUPS, _COPIES = 300, 12
 def render_contact_sheet(table: pd.DataFrame, *, show_folder: bool) -> str:
     groups = table["group"].nunique()
     section = Section("groups", "Groups")
-    section.findings.append(
-        f"{count(groups, 'group')}, with {count(len(table) - groups, 'spare copy', 'spare copies')}. Nothing "
-        "was deleted."
-    )
+    spares = count(int((table["keep"] == 0).sum()), "spare copy", "spare copies")
+    section.findings.append(f"{count(groups, 'group')}, with {spares}. Nothing was deleted.")
     if groups > _GROUPS:
         section.warnings.append(f"This page shows the first {_GROUPS} groups. The table has all.")
     for number, copies in table[table["group"] <= _GROUPS].groupby("group"):
@@ -24,10 +25,15 @@ def render_contact_sheet(table: pd.DataFrame, *, show_folder: bool) -> str:
             Card(
                 row["file"],
                 f"{row['folder']}/{row['image']}" if show_folder else row["image"],
-                "Keep" if row["keep"] else "",
+                "Keep" if row["keep"] else "Spare",
                 [f"{row['width']} \u00d7 {row['height']}, {row['bytes'] / 1000:,.0f} kB"],
             )
             for row in copies.head(_COPIES).to_dict("records")
         ]
         section.add(Text(f"Group {number}: {count(len(copies), 'image')}", "heading"), Gallery(cards))
-    return render_page("Duplicate images", [section], Photos())
+    return render_page("Duplicate images", [section], _thumbnail)
+
+
+def _thumbnail(file: ImageFile, small: bool) -> Thumbnail:
+    """There is no study here, and so no gate."""
+    return Thumbnail(jpeg_bytes(load_image(file, PIXELS), PIXELS, QUALITY))

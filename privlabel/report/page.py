@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import jinja2
 
+from privlabel.core.display import data_address
 from privlabel.core.system.files import write_bytes, write_text
-from privlabel.pictures.loader import data_address
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
 from privlabel.report.figures import render
 from privlabel.report.latex import latex_table
 from privlabel.report.sections import accuracy, agreement, method, probing, review, runs, screening, seen, suspects
-from privlabel.report.thumbnails import Photos
+from privlabel.report.thumbnails import Thumbnails, shown
 
 
 def build_sections(analysis: Analysis) -> list[Section]:
@@ -22,10 +22,10 @@ def build_sections(analysis: Analysis) -> list[Section]:
     if probed and not analysis.panel.images:
         return probed
     sections = [screening.screening(analysis), *_audit(analysis), *probed, runs.side_by_side(analysis)]
-    shown = [section for section in sections if not section.is_empty]
+    filled = [section for section in sections if not section.is_empty]
     if lacks := _lacks([section for section in sections if section.is_empty]):
-        shown.append(Section("lacking", "Not in this report", lacks))
-    return [*shown, method.method(analysis)]
+        filled.append(Section("lacking", "Not in this report", lacks))
+    return [*filled, method.method(analysis)]
 
 
 def _audit(analysis: Analysis) -> list[Section]:
@@ -56,7 +56,7 @@ def _lacks(empty: Sequence[Section]) -> list[Block]:
     return [Text(f"{'; '.join(names)}. {need}", "missing") for need, names in titles.items()]
 
 
-def render_page(title: str, sections: Sequence[Section], photos: Photos | None) -> str:
+def render_page(title: str, sections: Sequence[Section], thumbnails: Thumbnails | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("privlabel.report"),
         autoescape=True,
@@ -69,9 +69,9 @@ def render_page(title: str, sections: Sequence[Section], photos: Photos | None) 
         sections=sections,
         findings=[(section.id, finding) for section in sections for finding in section.findings],
         warnings=[warning for section in sections for warning in section.warnings],
-        images=photos is not None,
+        images=thumbnails is not None,
         names_images=any(section.id != "probing" for section in sections),
-        thumbnail=cache(photos.thumbnail) if photos else lambda file, small=False: None,
+        thumbnail=cache(partial(shown, thumbnails)),
         chart=lambda block: data_address("image/svg+xml", render(block.draw, "svg", live_text=True)),
         kind=lambda block: type(block).__name__,
     )

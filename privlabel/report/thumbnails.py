@@ -1,71 +1,74 @@
-"""The photos on a page: which are shown, which are blurred, and taking one out of a written page."""
+"""The photos on a page, and taking one out of a written page."""
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image, ImageFilter
-
+from privlabel.core.display import data_address
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.core.system.files import write_bytes
-from privlabel.pictures.loader import UnreadableImageError, data_address, jpeg_bytes, load_image
+from privlabel.core.system.files import discard_scratch, write_bytes
+from privlabel.pictures.files import UnreadableImageError
+from privlabel.study.database import REPORT_FILE, Study
+from privlabel.study.gate import Gate
+from privlabel.study.holds import Hold, load_holds
+from privlabel.study.originals import MARK, Originals
+from privlabel.study.outputs import find_outputs
 
-_PIXELS, _SMALL_PIXELS = 260, 110
-_BLURRED_PIXELS = 8
-"""All that is left of a blurred photo's longer side, so that no sharpening can bring anything back."""
-_MARK_LENGTH = 16
+PIXELS, QUALITY = 260, 70
+_SMALL_PIXELS = 110
 _PHOTO = re.compile(rb'<img class="(?:photo|neighbour)"(?: data-mark="(\w+)")? src="data:[^>]*>')
-_WITHHELD = b'<p class="missing">The image is withheld.</p>'
+_TAKEN_OUT = b'<p class="missing">The image is withheld, or its file has changed.</p>'
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    address: str
-    mark: str
-    blurred: bool
+    jpeg: bytes
+    mark: str = ""
+    blurred: bool = False
+
+    @property
+    def address(self) -> str:
+        return data_address("image/jpeg", self.jpeg)
 
 
-@dataclass(frozen=True)
-class Photos:
-    """How a page treats images, by their content hashes."""
-
-    withheld: Collection[str] = ()
-    blurred: Collection[str] = ()
-
-    def thumbnail(self, file: ImageFile | None, small: bool = False) -> Thumbnail | None:
-        if file is None or file.sha256 in self.withheld:
-            return None
-        try:
-            image = load_image(file, _PIXELS)
-        except UnreadableImageError:
-            return None
-        if blurred := file.sha256 in self.blurred:
-            image = blur(image)
-        return Thumbnail(
-            data_address("image/jpeg", jpeg_bytes(image, _SMALL_PIXELS if small else _PIXELS, 70)),
-            file.sha256[:_MARK_LENGTH],
-            blurred,
-        )
+Thumbnails = Callable[[ImageFile, bool], Thumbnail]
+"""Of a file, and small or not. Raises UnreadableImageError for one that cannot be shown."""
 
 
-def blur(image: Image.Image) -> Image.Image:
-    def scaled(longest: int) -> tuple[int, int]:
-        width, height = (max(1, round(side * longest / max(image.size))) for side in image.size)
-        return width, height
+def through(gate: Gate) -> Thumbnails:
+    def thumbnail(file: ImageFile, small: bool) -> Thumbnail:
+        jpeg = gate.jpeg(file, _SMALL_PIXELS if small else PIXELS, QUALITY)
+        return Thumbnail(jpeg, file.sha256[:MARK], blurred=gate.hold(file.sha256) is not None)
 
-    few = image.resize(scaled(_BLURRED_PIXELS), Image.Resampling.BOX)
-    smooth = few.resize(scaled(min(_PIXELS, max(image.size))), Image.Resampling.BILINEAR)
-    return smooth.filter(ImageFilter.GaussianBlur(max(smooth.size) / _BLURRED_PIXELS / 2))
+    return thumbnail
 
 
-def remove_photos(page: Path, withheld: Collection[str]) -> None:
-    """Take these images out of a written page, and any photo that does not say which image it is."""
-    marks = {None, *(sha256[:_MARK_LENGTH].encode() for sha256 in withheld)}
-    before, written = page.read_bytes(), page.stat()
-    after = _PHOTO.sub(lambda photo: _WITHHELD if photo[1] in marks else photo[0], before)
-    if after != before:
-        write_bytes(page, after)
-        # Its time says whether its figures are up to date.
-        os.utime(page, ns=(written.st_atime_ns, written.st_mtime_ns))
+def shown(thumbnails: Thumbnails | None, file: ImageFile | None, small: bool = False) -> Thumbnail | None:
+    try:
+        return thumbnails(file, small) if thumbnails and file else None
+    except UnreadableImageError:
+        return None
+
+
+def report_places(study: Study) -> set[Path]:
+    return {study.folder.resolve() / REPORT_FILE, *find_outputs(study, "report")}
+
+
+def clear_reports(study: Study, originals: Originals) -> None:
+    """Take out the photos that are withheld or replaced, and any that does not say which image it is."""
+    withheld = {sha256[:MARK] for sha256 in load_holds(study, Hold.WITHHELD)}
+
+    def cleared(photo: re.Match[bytes]) -> bytes:
+        mark = photo[1] and photo[1].decode()
+        return _TAKEN_OUT if not mark or mark in withheld or originals.is_replaced(mark) else photo[0]
+
+    for page in report_places(study):
+        discard_scratch(page)
+        if page.is_file():
+            before, written = page.read_bytes(), page.stat()
+            if (after := _PHOTO.sub(cleared, before)) != before:
+                write_bytes(page, after)
+                # Its time says whether its figures are up to date.
+                os.utime(page, ns=(written.st_atime_ns, written.st_mtime_ns))

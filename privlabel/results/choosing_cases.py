@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from itertools import compress
 
-import numpy as np
-
 from privlabel.annotation import store
-from privlabel.annotation.cases import Case, image_of
+from privlabel.annotation.cases import Case
 from privlabel.annotation.sending import Delivery
+from privlabel.annotation.staging import images_of
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
@@ -29,11 +28,13 @@ from privlabel.results.results import Results
 from privlabel.results.reviewing import excluded_images, review_pool, unasked_nudity
 from privlabel.results.screening import screened_for
 from privlabel.study.database import Study
+from privlabel.study.gate import Gate
+from privlabel.study.holds import Hold
 from privlabel.study.withheld import withheld_contents
 
 
 def cases_to_send(
-    study: Study, delivery: Delivery, options: SelectionOptions | None, taken: int | None = None
+    study: Study, gate: Gate, delivery: Delivery, options: SelectionOptions | None, taken: int | None = None
 ) -> list[Case]:
     """The open cases, after new ones are chosen by any `options`.
 
@@ -47,11 +48,7 @@ def cases_to_send(
         with study.writing():
             store.set_annotators(study, delivery.annotators)
             update_verdicts(study)
-        results = Results(study)
-    withheld = withheld_contents(study)
-    cases = [case for case in store.load_cases(study) if case.is_open(delivery.role) and case.picture not in withheld]
-    if not delivery.include_nudity:
-        cases = _without_nudity(results, cases)
+    cases = _permitted(study, gate, [case for case in store.load_cases(study) if case.is_open(delivery.role)], delivery)
     if cases:
         store.set_closed(study, closed=False)
     return cases
@@ -109,17 +106,10 @@ def _screening_sample(results: Results, pool: Pool, options: SelectionOptions) -
     return select_for_screening(pool, options | {"attributes": attributes}, earlier["selection"].nunique())
 
 
-def _without_nudity(results: Results, cases: Sequence[Case]) -> list[Case]:
+def _permitted(study: Study, gate: Gate, cases: Sequence[Case], delivery: Delivery) -> list[Case]:
     """A label or a vote may have come since a case was chosen."""
-    with results.study.reading():
-        catalog, nudity = results.catalog, unasked_nudity(results)
-
-    def shows_nudity(case: Case) -> bool:
-        image = image_of(case, catalog)
-        asked = np.isin(results.taxonomy.ids, case.covers or [case.attribute_id])
-        return image is not None and bool(asked.any() and nudity[image, asked].all())
-
-    fit = [case for case in cases if not shows_nudity(case)]
-    if held := len(cases) - len(fit):
-        log.info("Held back %s with nudity. --include-nudity sends them.", count(held, "open case"))
-    return fit
+    shown, withheld = images_of(study, cases, include_nudity=delivery.include_nudity), withheld_contents(study)
+    holds = {case: gate.hold(one.file.sha256, one.waived) for case, one in shown.items()}
+    if nude := sum(hold == Hold.NUDITY for hold in holds.values()):
+        log.info("Held back %s with nudity. --include-nudity sends them.", count(nude, "open case"))
+    return [case for case in cases if not holds.get(case.id) and case.picture not in withheld]

@@ -39,7 +39,7 @@ def kept_estimates(study: Study, ratings: Ratings, encodings: Sequence[Encoding]
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as kept:
         if kept["key"] == key:
             classes = json.loads(str(kept["classes"]))
-            return Estimates(kept["score"], kept["p_error"], kept["doubt"], classes, kept["copies"])
+            return Estimates(kept["score"], kept["unaided"], kept["p_error"], kept["doubt"], classes, kept["copies"])
     estimates = estimate(ratings, encodings, groups)
     stored: dict[str, Any] = vars(estimates) | {"classes": json.dumps(estimates.classes), "key": key}
     # A full or read-only disk only costs the time.

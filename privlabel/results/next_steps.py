@@ -1,19 +1,21 @@
 """What to do next with a study."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from privlabel.annotation.cases import Case
-from privlabel.annotation.sending import all_stagings
+from privlabel.annotation.staging import staging_folders
 from privlabel.annotation.store import has_projects, is_closed
-from privlabel.annotation.task_files import stagings_beside_files
+from privlabel.annotation.task_files import keys_by_file
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
 from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
 from privlabel.curation.releases import has_unreleased_changes
-from privlabel.curation.written_releases import releases_to_rewrite
+from privlabel.curation.written_releases import NEW_RELEASE, Holds, releases_to_rewrite
 from privlabel.evaluation.probing.runs import count_replies
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.scoring.captions import captions_of
@@ -30,18 +32,21 @@ _Steps = Iterator[tuple[str, str]]
 """Each a reason, and a command without `privlabel` and `--study`."""
 
 
-def next_steps(results: Results, summary: Summary, cases: Sequence[Case]) -> dict[str, str]:
+def next_steps(results: Results, summary: Summary, cases: Sequence[Case], holds: Holds) -> dict[str, str]:
     """Commands, the most pressing first, each with its reason. `cases` are those that can be shown."""
     study = results.study
     steps = [
-        *releases_to_rewrite(study),
+        *releases_to_rewrite(study, holds),
         *_import_steps(results.catalog, summary),
         *_labelling_steps(results),
         *_report_steps(study, summary),
         *(_review_steps(results, cases) if cases else _first_review_steps(results.whole, summary)),
         *_probing_steps(study),
     ]
-    return {command_line(words, study.folder): reason for reason, words in steps}
+    reasons: dict[str, list[str]] = defaultdict(list)
+    for reason, words in steps:
+        reasons[command_line(words, study.folder)].append(reason)
+    return {line: " ".join(own) for line, own in reasons.items()}
 
 
 def _import_steps(catalog: Catalog, summary: Summary) -> _Steps:
@@ -50,7 +55,8 @@ def _import_steps(catalog: Catalog, summary: Summary) -> _Steps:
         if not root.is_dir():
             yield f"The images are no longer in {root}. Say where they are:", "import images FOLDER"
     # A file without a stamp changed or vanished after it was imported.
-    for root in sorted({file.root for file in files if not file.found.stamp and file.location.exists()}):
+    changed = (file for file in files if (not file.found.stamp if file.location.exists() else file.image))
+    for root in sorted(filter(Path.is_dir, {file.root for file in changed})):
         yield "Read the changed files again:", f"import images {shlex.quote(str(root))}"
     if not summary.images and (summary.labels or not summary.replies):
         yield "Add the images, which models and annotators need:", "import images FOLDER"
@@ -97,7 +103,8 @@ def _voting_steps(results: Results) -> _Steps:
         asked = list(questions[run.id]) or asked_of_any or list(range(len(taxonomy)))
         prompt = PROMPTS[run.settings.prompt]
         is_reworded = any(text != prompt.wording(taxonomy[position]) for position, text in questions[run.id].items())
-        lacking = (answers[results.usable][:, asked] == UNKNOWN).any(axis=1) | is_reworded
+        askable = results.usable & ~results.withheld if run.settings.engine.server else results.usable
+        lacking = (answers[askable][:, asked] == UNKNOWN).any(axis=1) | is_reworded
         if lacking.any():
             options = shlex.join(_options_of(run.settings) + _attributes_option(taxonomy, asked))
             unfinished.setdefault(options, []).append((run, int(lacking.sum())))
@@ -160,7 +167,7 @@ def _review_steps(results: Results, cases: Sequence[Case]) -> _Steps:
     conflicts = [case for case in cases if case.verdict == Verdict.CONFLICT]
     unassigned = sum(not case.adjudicator for case in conflicts)
     waiting = pending + len(conflicts) - unassigned
-    if pending and not live and not stagings_beside_files(study):
+    if pending and not live and not keys_by_file(study):
         yield "Cases were chosen, and never sent:", "review push --again"
     elif waiting and not closed:
         pull = "review pull" if live else "review pull --from EXPORT.json"
@@ -176,11 +183,11 @@ def _review_steps(results: Results, cases: Sequence[Case]) -> _Steps:
         yield advice.decision, "review push" if live else "review push --output NEXT.json"
         if not closed:
             return
-    if any((staging.folder / case.staged_name).exists() for staging in all_stagings(study) for case in cases):
+    if any((folder / case.staged_name).exists() for folder in staging_folders(study) for case in cases):
         reason = advice.decision if advice else "Every case is settled."
         yield f"{reason} Delete the annotators' copies of the images:", "review close"
     if has_unreleased_changes(study):
-        yield "Release the result:", "release create VERSION --output FOLDER"
+        yield "Release the result:", NEW_RELEASE
 
 
 def _probing_steps(study: Study) -> _Steps:

@@ -14,10 +14,12 @@ from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import SelectionOptions
 from privlabel.evaluation.designs.rounds import ROUND_SIZE
 from privlabel.results.choosing_cases import cases_to_send
+from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, exclusively
+from privlabel.study.gate import Audience
 from privlabel.study.withheld import withheld_contents
 
 _FEWEST_ROUNDS = 3
@@ -44,8 +46,9 @@ class Refiller:
         delivery = Delivery(include_nudity=last.get("include_nudity", False))
         reviewable = _reviewable(study) if is_due else None
         with exclusively(study.folder, "pushing cases from"):
-            cases = cases_to_send(study, delivery, options, taken=max(0, before + size - self.budget))
-            pushed = push_to_server(study, client, delivery, cases)
+            gate = open_gate(study, Audience.ANNOTATOR)
+            cases = cases_to_send(study, gate, delivery, options, taken=max(0, before + size - self.budget))
+            pushed = push_to_server(study, gate, client, delivery, cases)
         self.destination = pushed.destination or "No case is open."
         if is_due:
             total = len(store.load_cases(study))

@@ -1,6 +1,7 @@
 """A release of a study's labels, with what its review and its screening have measured."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,17 +15,21 @@ from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing
-from privlabel.core.wording import count
+from privlabel.core.wording import count, some
 from privlabel.curation import releases
 from privlabel.curation.origins import note_study
 from privlabel.curation.releases import Release
 from privlabel.curation.vispr import looks_like_vispr
 from privlabel.curation.written_releases import FOLDER_IS_KNOWN, Target, write_release
+from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import screened_for, screening_of
-from privlabel.study.catalog import GONE
+from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.database import Study
+from privlabel.study.gate import Audience, Gate
+from privlabel.study.holds import Hold
+from privlabel.study.licences import load_licences
 from privlabel.study.loading import load_ratings
 from privlabel.study.outputs import note_output
 from privlabel.study.splits import load_partition, split_names
@@ -51,6 +56,7 @@ class Released(Displayed):
 
 def create_release(study: Study, version: str, target: Target, terms: Mapping[str, str]) -> Released:
     """`terms` are the licence and the contact, which can change after the freeze."""
+    gate = open_gate(study, Audience.RELEASE)
     with study.reading():  # The fit can take minutes, for which no writer should wait.
         measured = {} if releases.load_release(study, version) else _measured(Results(study))
     with study.writing():
@@ -58,23 +64,39 @@ def create_release(study: Study, version: str, target: Target, terms: Mapping[st
         if earlier := releases.load_release(study, version):
             log.info("%s is written as it was frozen. A new name takes the current labels.", version)
             target = target.as_written(version)
-        catalog, frozen = results.catalog, earlier or _freeze(results, version, measured)
+        frozen = earlier or _freeze(results, gate, version, measured)
         frozen = replace(frozen, facts={**frozen.facts, **terms, FOLDER_IS_KNOWN: True})
         releases.save_release(study, frozen)
         note_output(study, "release", target.folder)
     note_study(study)
     try:
-        written = write_release(study, catalog, frozen, target, partial(_with_screening, study))
+        written = write_release(study, gate, frozen, target, partial(_with_screening, study))
     except PrivlabelError:
         if not earlier:  # Nothing went out under this name, so it is free again.
             releases.delete_release(study, version)
         raise
+    _name_uncleared(results.catalog, gate, set(frozen.table["sha256"]) if earlier else None)
     if "licence" in terms and frozen.facts["vispr"]:
         log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", terms["licence"])
     return Released(version, target.folder, {name: written.facts.get(name) for name in ("previous", *releases.COUNTS)})
 
 
-def _freeze(results: Results, version: str, measured: Mapping[str, Any]) -> Release:
+def _name_uncleared(catalog: Catalog, gate: Gate, among: Collection[str] | None) -> None:
+    names = defaultdict(list)
+    for name, file in zip(catalog.names, catalog.files, strict=True):
+        sha256 = file.image.sha256 if file and file.image else ""
+        if gate.hold(sha256) == Hold.UNCLEARED and (among is None or sha256 in among):
+            names[gate.reasons(Hold.UNCLEARED)[sha256]].append(name)
+    if names:
+        log.warning(
+            "Left out %s that the screening has not cleared. %s To let in one that you have looked at, name it to "
+            "`review withhold --undo`, and give the release a new name.",
+            count(sum(map(len, names.values())), "image"),
+            " ".join(f"{reason.capitalize()}: {some(own, 3)}." for reason, own in names.items()),
+        )
+
+
+def _freeze(results: Results, gate: Gate, version: str, measured: Mapping[str, Any]) -> Release:
     study, catalog = results.study, results.catalog
     ratings = load_ratings(study, [], catalog)
     reviews = review_tables.reviews_table(results.all_draws)
@@ -85,13 +107,19 @@ def _freeze(results: Results, version: str, measured: Mapping[str, Any]) -> Rele
     listed = np.zeros(len(ratings.images), bool)
     for images in (catalog.images_of[source.id] for source in catalog.sources if source.kind == "labels"):
         listed[images[images != GONE]] = True
-    table, taxonomy = releases.release_table(ratings, splits, answers, listed)
-    table = table[~releases.withheld_rows(study, catalog, table)]
+    table, taxonomy = releases.release_table(ratings, splits, answers, listed, load_licences(study, catalog))
+    table = table[~releases.held_rows(catalog, table, gate.reasons(Hold.WITHHELD))]
     if table.empty or not (len(taxonomy) or measured.get("screened") or withheld_contents(study)):
         raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
+    uncleared = releases.held_rows(catalog, table, gate.reasons(Hold.UNCLEARED))
+    if uncleared.all():
+        _name_uncleared(catalog, gate, None)
+        raise PrivlabelError("The screening has cleared no image, so there is nothing to release.")
+    table = table[~uncleared]
     unresolved = (reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)
     facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
         "unresolved": int(unresolved.sum()),
+        "uncleared": int(uncleared.sum()),
         **measured,
         "credits": sorted({source.credit for source in catalog.sources} - {""}),
         "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
@@ -118,6 +146,7 @@ def _error_rates(results: Results) -> dict[str, Any] | None:
         "outside": progress.outside,
         "edits": progress.edits,
         "reviewed": int(total["reviewed"]),
+        "decided": progress.decided,
         "random": progress.random_cases,
         "before": [(progress.corrected + errors) / labels for errors in left],
         "after": [errors / labels for errors in left],

@@ -8,9 +8,11 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from privlabel.annotation.cases import image_of
+from privlabel.annotation.exports import AnswerState
 from privlabel.annotation.tables import draws_table
 from privlabel.annotation.verdicts import Judged, judge_cases
-from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, Run, is_decided
 from privlabel.core.ratings.reviews import Kind
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
@@ -21,7 +23,7 @@ from privlabel.evaluation.designs.unlabelled import weighted_metrics_table
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
 from privlabel.evaluation.scoring.captions import caption_scores
-from privlabel.evaluation.scoring.evidence import Encoding
+from privlabel.evaluation.scoring.evidence import Encoding, confident_votes
 from privlabel.evaluation.scoring.label_errors import Estimates
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.probes import has_vector
@@ -60,7 +62,7 @@ class Results:
 
     @cached_property
     def sensitive(self) -> dict[str | None, Mask]:
-        """What `sensitive_images` has found so far."""
+        """What `sensitive.reported` has found so far."""
         return {}
 
     @cached_property
@@ -146,6 +148,26 @@ class Results:
         for encoding in self.encodings.values():
             observed[has_vector(encoding.vectors)[self.in_split]] = True
         return np.where(observed, self.score, np.nan)
+
+    @cached_property
+    def findings(self) -> Floats:
+        """(images, attributes): the strongest sign of presence. No label, and no other model, takes from it."""
+        unaided = np.where(np.isnan(self.observed_score), np.nan, self.estimates.unaided[self.in_split])
+        by_models = np.fmax(np.fmax(self.observed_score, unaided), confident_votes(self.ratings))
+        return np.where(self.marked[self.in_split], 1, by_models)
+
+    @cached_property
+    def marked(self) -> Mask:
+        """(the catalog's images, attributes): present by the label, or by any one person while nothing is settled."""
+        ratings = self.whole
+        marks = np.zeros(ratings.labels.shape, bool)
+        if ratings.annotations:
+            marks |= ratings.annotations.tally(len(marks))[0] > 0
+        for item in self.judged:
+            is_seen = any(answer.state == AnswerState.PRESENT for answer in item.answers.values())
+            if is_seen and not item.case.covers and (image := image_of(item.case, self.catalog)) is not None:
+                marks[image, item.case.attribute] = True
+        return np.asarray((ratings.corrected == PRESENT) | (marks & ~is_decided(ratings.verified)))
 
     @cached_property
     def p_error(self) -> Floats:

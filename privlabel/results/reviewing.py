@@ -1,6 +1,7 @@
 """What a study's review can ask, and how far it has come."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.designs.progress import Progress
 from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
 from privlabel.results.results import SEEN, Results
-from privlabel.results.sensitive import sensitive_images
+from privlabel.results.sensitive import with_nudity
 from privlabel.study.verdicts import fill_verdicts
 
 
@@ -50,11 +51,7 @@ def positions_in(names: Sequence[str], column: "pd.Series[str]") -> Positions:
 def review_progress(results: Results) -> Progress:
     """The next round is what a push without options would send."""
     last = store.last_round(results.study) or {}
-    taxonomy = results.taxonomy
-    exclude = [
-        name for name in last.get("exclude", ()) if taxonomy.sensitive(fold(name)) or taxonomy.find(name) is not None
-    ]
-    pool = review_pool(results, excluded_images(results, exclude), include_nudity=last.get("include_nudity", False))
+    pool = review_pool(results, excluded_from(results, last), include_nudity=last.get("include_nudity", False))
     covered = pool.allowed & pool.is_label & ~np.isnan(pool.estimates.p_error)
     return Progress(pool, covered, last.get("budget", ROUND_SIZE), RANDOM_SHARE, store.is_closed(results.study))
 
@@ -66,16 +63,22 @@ def review_advice(results: Results, progress: Progress) -> Advice | None:
 def unasked_nudity(results: Results) -> Mask:
     """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
     asks_about_nudity = results.taxonomy.mask(results.taxonomy.sensitive("nudity"))
-    return np.outer(sensitive_images(results, "nudity"), ~asks_about_nudity)
+    return np.outer(with_nudity(results), ~asks_about_nudity)
+
+
+def excluded_from(results: Results, options: Mapping[str, Any]) -> Mask:
+    """`excluded_images` by the stored options of a selection, as far as the taxonomy still has what they name."""
+    taxonomy, names = results.taxonomy, options.get("exclude", ())
+    return excluded_images(results, [n for n in names if taxonomy.sensitive(fold(n)) or taxonomy.find(n) is not None])
 
 
 def excluded_images(results: Results, names: Sequence[str]) -> Mask:
-    """(images,): where a label or any one model reports this content, or nothing has checked for it."""
+    """(images,): where any one person or model reports this content, or nothing has checked for it."""
     ratings, taxonomy = results.whole, results.taxonomy
     excluded = np.zeros(len(ratings.images), bool)
     if not names:
         return excluded
-    reported = (ratings.corrected == PRESENT) | (ratings.answers == PRESENT).any(axis=0)
+    reported = results.marked | (ratings.answers == PRESENT).any(axis=0)
     known = is_decided(ratings.corrected) | ratings.answered
     for scores in results.caption_scores.values():
         reported, known = reported | (scores > SEEN), known | ~np.isnan(scores)

@@ -8,24 +8,26 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation import store
-from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, is_decided, raters_of
-from privlabel.core.ratings.reviews import Kind, Standing, Verdict
+from privlabel.annotation.cases import image_of
+from privlabel.annotation.exports import AnswerState
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Floats, Mask, is_decided, raters_of
+from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design
 from privlabel.evaluation.designs.screening import Check, check_of
 from privlabel.models.panels import short_name
 from privlabel.results.results import SEEN, Results
-from privlabel.results.reviewing import positions_in
+from privlabel.results.reviewing import excluded_from, positions_in
+from privlabel.results.sensitive import reported
 from privlabel.study.database import Study
 
 _SCREENED_FOR = "screened for"
 
 
 def presence(results: Results) -> Floats:
-    """(images, attributes): the models' score, except that a label of present, or a settled one, is believed."""
-    ratings = results.ratings
-    believed = (ratings.corrected == PRESENT) | is_decided(ratings.verified)
-    return np.where(believed, ratings.corrected, results.observed_score)
+    """(images, attributes): a finding stands until a person has settled that very label."""
+    verified = results.ratings.verified
+    return np.where(is_decided(verified), verified, results.findings)
 
 
 def flagged_table(results: Results) -> pd.DataFrame:
@@ -64,6 +66,40 @@ def _found_in_screening(results: Results) -> Mask:
     return np.isin(results.catalog.names, found["image"][found["state"] != Standing.OUTDATED])
 
 
+def not_cleared(results: Results) -> tuple[dict[str, Mask], dict[str, Mask]]:
+    """By reason, the images that a screening has not cleared: for what may be in them, and for lack of a look.
+
+    `results` is of the whole study.
+    """
+    study, taxonomy = results.study, results.taxonomy
+    cases = [(item, image_of(item.case, results.catalog)) for item in results.judged if item.case.covers]
+    thresholds = {name: SEEN for item, _ in cases for name in item.case.covers} | screened_for(study)
+    if not thresholds:
+        return {}, {}
+    doubted, clean = np.zeros((2, len(results.usable)), bool)
+    for item, image in cases:
+        if image is not None:
+            has_doubts = any(answer.state != AnswerState.ABSENT for answer in item.answers.values())
+            clean[image] |= item.verdict == Verdict.ABSENT
+            doubted[image] |= item.verdict not in SETTLED and (has_doubts or item.verdict == Verdict.UNSURE)
+    # Of an attribute that a later taxonomy has left out, nothing is known.
+    scores = np.column_stack([presence(results), np.full(len(clean), np.nan)])
+    scores = scores[:, positions_in(taxonomy.ids, pd.Series(list(thresholds)))]
+    nudity = results.whole.verified[:, taxonomy.sensitive("nudity")]
+    unshown = reported(results, "nudity") & ~((nudity == ABSENT).all(axis=1) & bool(nudity.size))
+    left_out = [excluded_from(results, options) for options in store.selection_options(study, Design.SCREEN)]
+    seen = {
+        "may show nudity": unshown & ~clean,
+        "flagged": (scores > list(thresholds.values())).any(axis=1),
+        "doubted by a screener": doubted,
+    }
+    unseen = {
+        "kept from the screeners": np.any(left_out, axis=0) & ~clean,
+        "not looked at by a model": np.isnan(scores).any(axis=1),
+    }
+    return seen, unseen
+
+
 @dataclass(frozen=True)
 class Screening:
     attributes: list[str]
@@ -99,10 +135,11 @@ def screening_of(results: Results, kept: Mask | None = None) -> Screening | None
         known = found | (results.whole.corrected[kept][:, sampled] == PRESENT).any(axis=1)
         most = max(check.most, int(known.sum()))
         what = "one of these" if sampled == attributes else " or ".join(taxonomy[a].name for a in sampled)
+        draws = results.all_draws[results.all_draws["selection"].isin(check.samples)].drop_duplicates("case_id")
+        decided = int((draws["verdict"].isin(SETTLED) & (draws["settled_by"] == "decision")).sum())
         outcome = (
-            f"People who saw no score checked {count(check.answered, 'image')}, drawn at random, and found {what} in "
-            f"{check.found:,}. With 97.5% confidence, at most {most:,} of the {count(int(kept.sum()), 'image')} "
-            f"({most / max(1, kept.sum()):.1%}) still show that."
+            f"{_who_checked(check.answered, decided)}, and found {what} in {check.found:,}. With 97.5% confidence, at "
+            f"most {most:,} of the {count(int(kept.sum()), 'image')} ({most / max(1, kept.sum()):.1%}) still show that."
         )
     voted = raters_of(results.whole.answers)[:, attributes].any(axis=1)
     looking = [*results.encodings, *compress(results.whole.runs, np.asarray(voted))]
@@ -117,6 +154,16 @@ def screening_of(results: Results, kept: Mask | None = None) -> Screening | None
         most=most,
         outcome=outcome,
     )
+
+
+def _who_checked(images: int, decided: int) -> str:
+    """Whoever imports a decision has the study, and so its scores."""
+    drawn = f"{count(images, 'image')}, drawn at random"
+    if not decided:
+        return f"People who saw no score checked {drawn}"
+    if decided == images:
+        return f"The maintainer, who could see the scores, recorded decisions on {drawn}"
+    return f"People checked {drawn} ({images - decided:,} blind, {decided:,} by decisions with the scores at hand)"
 
 
 def _check_by_samples(results: Results, kept: Mask) -> Check | None:

@@ -9,6 +9,7 @@ from privlabel.annotation.store import load_cases
 from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.wording import count, some
 from privlabel.curation.releases import releases_table
+from privlabel.curation.written_releases import Holds
 from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.results.next_steps import next_steps
 from privlabel.results.results import Results
@@ -30,7 +31,7 @@ class Status(Summary):
         return "\n".join([super().__str__(), *self._details, "", "Next:" if steps else "Nothing is waiting.", *steps])
 
 
-def status_of(results: Results) -> Status:
+def status_of(results: Results, holds: Holds) -> Status:
     study = results.study
     withheld = withheld_contents(study)
     allowed = [case for case in load_cases(study) if case.picture not in withheld]
@@ -39,7 +40,7 @@ def status_of(results: Results) -> Status:
     if (report := study.folder / REPORT_FILE).exists():
         summary = replace(summary, report=report)
     details = _details(results, cases, lapsed=len(allowed) - len(cases))
-    return Status(**vars(summary), next_steps=next_steps(results, summary, cases), _details=details)
+    return Status(**vars(summary), next_steps=next_steps(results, summary, cases, holds), _details=details)
 
 
 def _details(results: Results, cases: Sequence[Case], lapsed: int) -> list[str]:

@@ -5,18 +5,14 @@ from itertools import compress
 
 import numpy as np
 
-from privlabel.annotation.exports import AnswerState
-from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
-from privlabel.core.ratings.reviews import SETTLED
 from privlabel.core.wording import count
 from privlabel.results.results import Results
 from privlabel.results.screening import note_screening, presence
-from privlabel.study.database import Study
 from privlabel.study.files import StoredFile
-from privlabel.study.withheld import let_back_in, note_flags, set_withheld, withheld_contents
+from privlabel.study.withheld import let_back_in, set_withheld
 
 
 def withhold_named(results: Results, keys: Sequence[str], *, undo: bool) -> int:
@@ -58,12 +54,3 @@ def withhold_flagged(results: Results, above: float) -> int:
 
 def _contents(files: Sequence[StoredFile]) -> list[int]:
     return [content for file in files for content in (file.content, file.picture) if content]
-
-
-def withhold_doubted(study: Study) -> None:
-    """Before a release: the images of a screening in which someone has seen something, though nothing is settled."""
-    unsettled = [item for item in judge_cases(study) if item.case.covers and item.verdict not in SETTLED]
-    seen = {item.case.picture for item in unsettled for a in item.answers.values() if a.state == AnswerState.PRESENT}
-    if doubted := seen - let_back_in(study) - set(withheld_contents(study)):
-        note_flags(study, [(picture, "the screening") for picture in doubted])
-        log.info("Withholding %s in which one annotator saw something private.", count(len(doubted), "image"))

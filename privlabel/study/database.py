@@ -19,7 +19,7 @@ REPORT_FILE = "report.html"
 SCORES_FILE = "scores.npz"
 STUDY_WORK_FOLDER = "review"
 STUDY_IMAGES_FOLDER = "unpacked-images"
-UNSKETCHED = "images to sketch"
+UNSIGNED = "images to sign"
 _APPLICATION_ID = 0x50524C42  # "PRLB"
 _WRITER_PATIENCE_SECONDS = 120
 
@@ -58,6 +58,13 @@ class Study:
             yield
 
     @contextmanager
+    def passing_copy(self) -> Iterator["Study"]:
+        """Takes the writes that a read-only study cannot, and forgets them."""
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+            self.db.backup(copy)
+            yield Study(self.folder, copy)
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
         if self.db.in_transaction:
             yield
@@ -89,17 +96,16 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
         with closing(_connect(path / STUDY_FILE)) as db:
             study = Study(path, db)
             if study.read_only and 0 < _version(study) < len(MIGRATIONS):
-                with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
-                    db.backup(copy)
-                    _apply_migrations(Study(path, copy))
-                    copy.execute("PRAGMA query_only = ON")
-                    yield Study(path, copy)
+                with study.passing_copy() as copy:
+                    _apply_migrations(copy)
+                    copy.db.execute("PRAGMA query_only = ON")
+                    yield copy
             else:
                 _migrate(study)
-                if study.fact(UNSKETCHED) is not None and not study.read_only:
-                    from privlabel.study.upgrading import sketch_known_images
+                if study.fact(UNSIGNED) is not None and not study.read_only:
+                    from privlabel.study.upgrading import sign_known_images
 
-                    sketch_known_images(study)
+                    sign_known_images(study)
                 yield study
     except sqlite3.DatabaseError as error:
         fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)

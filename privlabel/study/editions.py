@@ -5,8 +5,8 @@ later imports, and its other rows keep the picture that they were about.
 """
 
 import json
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from privlabel.core.system.files import found_again, relative_path
 from privlabel.study.annotations import save_class_sets
 from privlabel.study.database import Study
 from privlabel.study.files import load_files
+from privlabel.study.licences import save_licences
 from privlabel.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
 from privlabel.study.splits import remove_official, save_splits
 
@@ -32,6 +33,8 @@ class Import:
     """(keys, attributes): for a table with a row per cell, which cells have one."""
     credit: str = ""
     run: int | None = None
+    licences: Mapping[str, str] = field(default_factory=dict)
+    """By key."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
         if resuming and (known := next((one for one in candidates if one.digest == digest), None)):
             _set_place(study, known.id, new.path)
             save_class_sets(study, known.id, new.cells.class_sets)
+            save_licences(study, known.id, new.cells.keys, new.licences)
             if not known.retired:
                 _renew_splits(study, known.id, new.cells)
             return False
@@ -81,7 +85,10 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
                 cells = _carried_over(old, cells, rows)
                 splits = {key: name for key, name in splits.items() if old.splits.get(key) != name}
         study.db.executemany("UPDATE sources SET retired = 1 WHERE id = ?", [(source,) for source in editions])
-        _set_place(study, add_source(study, new.kind, new.name, cells, run=new.run, credit=new.credit), new.path)
+        _set_place(
+            study, source := add_source(study, new.kind, new.name, cells, run=new.run, credit=new.credit), new.path
+        )
+        save_licences(study, source, cells.keys, new.licences)
         save_splits(study, "official", splits)
     return bool(editions) or any(one.same_place for one in repeated)
 

@@ -36,7 +36,7 @@ def load_embeddings(study: Study, run: Run) -> Iterator[tuple[list[int], Vectors
 
 
 def share_embeddings(study: Study, origin: int, target: int) -> None:
-    """Give a content the embeddings of another that shows the same."""
+    """Give a content the embeddings of another with the same pixels."""
     study.db.execute(
         """INSERT OR IGNORE INTO embeddings SELECT run, ?, views, vectors FROM embeddings
            WHERE run IN (SELECT id FROM runs) AND content = ?""",

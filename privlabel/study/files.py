@@ -6,7 +6,8 @@ from pathlib import Path
 
 from privlabel.core.images.keys import clean_key
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.pictures.likeness import Likeness
+from privlabel.pictures.files import NO_DIGEST
+from privlabel.pictures.signature import Signature
 from privlabel.study.database import Study
 
 MISSING = "the file is no longer in its folder"
@@ -23,7 +24,7 @@ class Inspection:
     sha256: str
     """Empty if the file could not be read."""
     problem: str | None
-    likeness: Likeness | None = field(default=None, repr=False)
+    signature: Signature | None = field(default=None, repr=False)
     """Only where the file was just decoded."""
 
 
@@ -37,7 +38,9 @@ class StoredFile:
     content: int
     picture: int | None
     """What it last showed, which stays the same when only its bytes change. None if it was never readable."""
-    has_likeness: bool
+    is_signed: bool
+    content_hash: str
+    """Unlike that which was `found`, also for a file that could not be read."""
 
     @property
     def location(self) -> Path:
@@ -55,7 +58,7 @@ def load_files(study: Study) -> list[StoredFile]:
         roots[folder] = moved if not Path(path).is_dir() and moved.is_dir() else Path(path)
     rows = study.db.execute(
         """SELECT files.id, folder, content, path, stamp, iif(sha256 LIKE ?, '', sha256), problem,
-                  files.picture, likeness NOT NULL
+                  files.picture, content IN (SELECT content FROM signatures), sha256
            FROM files JOIN contents ON contents.id = content""",
         (f"{UNHASHED}%",),
     ).fetchall()
@@ -67,21 +70,27 @@ def load_files(study: Study) -> list[StoredFile]:
             for name, row in zip(names, rows, strict=True)
         ]
     files = [
-        StoredFile(file_id, name, roots[folder], Inspection(*found), content, picture, bool(has_likeness))
-        for name, (file_id, folder, content, *found, picture, has_likeness) in zip(names, rows, strict=True)
+        StoredFile(file_id, name, roots[folder], Inspection(*found), content, picture, bool(is_signed), sha256)
+        for name, (file_id, folder, content, *found, picture, is_signed, sha256) in zip(names, rows, strict=True)
     ]
     return sorted(files, key=lambda file: file.name)
 
 
-def load_likeness(study: Study, content: int | None) -> Likeness | None:
-    row = study.db.execute("SELECT likeness FROM contents WHERE id = ? AND likeness NOT NULL", (content,)).fetchone()
-    return None if row is None else Likeness(row[0])
+def load_signature(study: Study, content: int | None) -> Signature | None:
+    row = study.db.execute("SELECT signature FROM signatures WHERE content = ?", (content,)).fetchone()
+    return None if row is None else Signature.from_bytes(row[0])
 
 
-def load_likenesses(study: Study) -> dict[int, Likeness]:
-    """Of every content that was ever read, whether or not a file still holds it."""
-    rows = study.db.execute("SELECT id, likeness FROM contents WHERE likeness NOT NULL")
-    return {content: Likeness(data) for content, data in rows}
+def save_signature(study: Study, content: int, signature: Signature) -> None:
+    pixels = None if signature.pixels == NO_DIGEST else signature.pixels
+    study.db.execute("INSERT OR REPLACE INTO signatures VALUES (?, ?, ?)", (content, pixels, signature.to_bytes()))
+
+
+def with_same_pixels(study: Study, content: int) -> list[int]:
+    """The other contents that a model could not tell from this one."""
+    query = """SELECT other.content FROM signatures AS own JOIN signatures AS other USING (pixels)
+               WHERE own.content = ? AND other.content != own.content"""
+    return [other for (other,) in study.db.execute(query, (content,))]
 
 
 def picture_hashes(study: Study) -> dict[str, str]:

@@ -1,29 +1,43 @@
 """Recording a folder's files, so that labels, votes and verdicts stay with the picture that they are about."""
 
+import math
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.core.images.keys import clean_key, loosest_form, match_keys
 from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import relative_path
-from privlabel.pictures.likeness import SAME_OUTLINE, Likeness, Plane, outlines
-from privlabel.pictures.loader import UnreadableImageError, read_bytes
+from privlabel.pictures.files import UnreadableImageError, read_bytes
+from privlabel.pictures.signature import Signature
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.embeddings import share_embeddings
-from privlabel.study.files import MISSING, UNHASHED, Inspection, StoredFile, load_files, load_likeness
+from privlabel.study.files import (
+    MISSING,
+    UNHASHED,
+    Inspection,
+    StoredFile,
+    load_files,
+    load_signature,
+    save_signature,
+    with_same_pixels,
+)
 from privlabel.study.votes import share_votes
 from privlabel.study.withheld import pass_on_withholding
 
 _UNREAD = "left out by --limit or --split"
 _EVIDENCE = 50
 """How many of a vanished folder's files are looked for in a new one."""
-_LOOK_ALIKES = 8
+_LOOK_ALIKES, _LARGEST_GAP = 4, 8
+"""How many vanished files a new one is compared with, and by how many levels their outlines may differ."""
 
 
 class FolderImport:
@@ -83,20 +97,14 @@ class FolderImport:
 
     def _identify(self, found: Inspection, earlier: StoredFile | None) -> tuple[int, int | None]:
         """The file's content and picture. One that cannot be read goes on standing for its last picture."""
-        if earlier and found.sha256 == earlier.found.sha256 and not found.likeness:
+        if earlier and found.sha256 == earlier.found.sha256 and not found.signature:
             return earlier.content, earlier.picture
         content, picture, is_new = self._save_content(found)
         if earlier is None:
             return content, None if found.problem else picture
-        seen = load_likeness(self._study, earlier.picture)
-        same = picture == earlier.picture or bool(seen and found.likeness and seen.matches(found.likeness))
+        same = picture == earlier.picture or self._shows_again(earlier, found)
         if same and is_new:
             self._study.db.execute("UPDATE contents SET picture = ? WHERE id = ?", (earlier.picture, content))
-            last = load_likeness(self._study, earlier.content)
-            # At another size the models would see other detail, so they are asked again.
-            if last and found.likeness and last.size == found.likeness.size:
-                share_votes(self._study, earlier.content, content)
-                share_embeddings(self._study, earlier.content, content)
         # Editing a withheld image must not let it back in, however much is changed.
         if (same or is_new) and pass_on_withholding(self._study, earlier.content, content) and not same:
             log.info(
@@ -113,11 +121,30 @@ class FolderImport:
         db, sha256 = self._study.db, found.sha256 or UNHASHED + secrets.token_hex(16)
         is_new = bool(db.execute("INSERT OR IGNORE INTO contents (sha256) VALUES (?)", (sha256,)).rowcount)
         [(content, picture)] = db.execute(
-            """UPDATE contents SET picture = coalesce(picture, id), likeness = coalesce(likeness, ?)
-               WHERE sha256 = ? RETURNING id, picture""",
-            (found.likeness and found.likeness.data, sha256),
+            "UPDATE contents SET picture = coalesce(picture, id) WHERE sha256 = ? RETURNING id, picture", (sha256,)
         ).fetchall()
+        if found.signature:
+            save_signature(self._study, content, found.signature)
+        for twin in with_same_pixels(self._study, content)[-_LOOK_ALIKES:] if is_new else ():
+            share_votes(self._study, twin, content)
+            share_embeddings(self._study, twin, content)
         return content, picture, is_new
+
+    def _shows_again(self, earlier: StoredFile, found: Inspection) -> bool:
+        """Whether a file has the same picture as an earlier one had."""
+        from privlabel.pictures.relations import is_same_picture  # A first import needs no OpenCV.
+
+        if not (found.signature and (kept := self._signature_of(earlier))):
+            return False
+        try:
+            return is_same_picture(kept, found.signature, ImageFile(self._root / found.path, found.sha256))
+        except UnreadableImageError:
+            return False
+
+    def _signature_of(self, file: StoredFile) -> Signature | None:
+        """That of its picture's first file, so that small edits cannot add up, unless its own is finer."""
+        signatures = filter(None, (load_signature(self._study, content) for content in (file.picture, file.content)))
+        return max(signatures, key=lambda one: math.prod(one.grid), default=None) if file.picture else None
 
     def _pin_keys(self, file: StoredFile) -> None:
         """Tie the keys that mean this file to its picture, before its name stops saying which that is."""
@@ -187,22 +214,19 @@ class FolderImport:
         return same_path[0] if same_path else next(vanished, None) or self._saved_elsewhere(found)
 
     def _saved_elsewhere(self, found: Inspection) -> StoredFile | None:
-        files, sketches, shapes = self._vanished
-        if not files or found.likeness is None:
+        files, outlines = self._vanished
+        if not files or found.signature is None:
             return None
-        fits = shapes @ found.likeness.outline()
-        for index in np.argsort(-fits)[:_LOOK_ALIKES].tolist():
-            file: StoredFile = files[index]
-            if fits[index] >= SAME_OUTLINE and file.id not in self._claimed and sketches[index].matches(found.likeness):
-                return file
-        return None
+        gaps = np.square(outlines - found.signature.outline()).mean(axis=1)
+        nearest = (files[index] for index in np.argsort(gaps).tolist() if gaps[index] <= _LARGEST_GAP**2)
+        free = islice((file for file in nearest if file.id not in self._claimed), _LOOK_ALIKES)
+        return next((file for file in free if self._shows_again(file, found)), None)
 
     @cached_property
-    def _vanished(self) -> tuple[list[StoredFile], list[Likeness], Plane]:
+    def _vanished(self) -> tuple[list[StoredFile], NDArray[np.float32]]:
         gone = (file for file in self._by_location.values() if not file.location.exists())
-        pairs = [(file, sketch) for file in gone if (sketch := load_likeness(self._study, file.picture))]
-        sketches = [sketch for _, sketch in pairs]
-        return [file for file, _ in pairs], sketches, outlines(sketches)
+        outlines = {file: signature.outline() for file in gone if (signature := self._signature_of(file))}
+        return list(outlines), np.array(list(outlines.values()))
 
     def _folder_id(self) -> int:
         [(folder,)] = self._study.db.execute(

@@ -1,15 +1,16 @@
-"""Where a study's reports and releases were written, so that a withheld image can be followed there."""
+"""Where a study's reports, tasks and releases are written, so that a held image can be followed there."""
 
 from pathlib import Path
 from typing import Literal
 
-from privlabel.core.system.files import found_again, relative_path
+from privlabel.core.system.files import relative_path
 from privlabel.study.database import Study
 
-Kind = Literal["report", "release"]
+Kind = Literal["report", "tasks", "release"]
 
 
 def note_output(study: Study, kind: Kind, path: Path) -> None:
+    """Before its first image is written, as the process can be killed at any moment."""
     path = path.resolve()
     if not study.read_only and path not in find_outputs(study, kind):
         study.db.execute(
@@ -18,5 +19,11 @@ def note_output(study: Study, kind: Kind, path: Path) -> None:
 
 
 def find_outputs(study: Study, kind: Kind) -> list[Path]:
-    rows = study.db.execute("SELECT path, from_study FROM outputs WHERE kind = ? ORDER BY path", (kind,)).fetchall()
-    return list(dict.fromkeys(place for path, relative in rows for place in found_again(path, relative, study.folder)))
+    """Each where it was written, and where it would be if it has moved with the study. It need not exist."""
+    pairs = output_places(study, kind)
+    return list(dict.fromkeys(place for pair in pairs for place in pair))
+
+
+def output_places(study: Study, kind: Kind) -> list[tuple[Path, Path]]:
+    rows = study.db.execute("SELECT path, from_study FROM outputs WHERE kind = ? ORDER BY path", (kind,))
+    return [(Path(path), (study.folder / relative).resolve()) for path, relative in rows]

@@ -354,4 +354,66 @@ ALTER TABLE selections DROP COLUMN created;
 ALTER TABLE probes DROP COLUMN variant;
 """
 
-MIGRATIONS = (_VERSION_1, _VERSION_2)
+_VERSION_3 = """
+-- `contents.likeness` is emptied once these are made.
+CREATE TABLE signatures (
+    content INTEGER PRIMARY KEY REFERENCES contents,
+    pixels BLOB,                -- a digest, equal for the same pixels
+    signature BLOB NOT NULL
+);
+CREATE INDEX signatures_by_pixels ON signatures (pixels);
+DELETE FROM facts WHERE name IN ('images to sketch', 'checked for withheld copies');
+INSERT INTO facts SELECT 'images to sign', '' WHERE EXISTS (SELECT 1 FROM files);
+-- Format 2 copied votes to a new file that looked alike, also OCR's on text that it had never read.
+-- They stay under the content on which they were cast.
+DELETE FROM votes WHERE run IN (SELECT id FROM runs WHERE json_extract(settings, '$.method') = 'read')
+    AND content IN (SELECT id FROM contents WHERE picture != id)
+    AND EXISTS (SELECT 1 FROM contents AS own JOIN contents AS earlier USING (picture)
+                JOIN votes AS first ON first.content = earlier.id
+                WHERE own.id = votes.content AND earlier.id < own.id AND first.run = votes.run
+                AND first.question = votes.question AND first.p_present IS votes.p_present);
+
+-- Pairs with shared content, around the images that are held.
+CREATE TABLE copies (
+    content INTEGER NOT NULL REFERENCES contents,
+    other INTEGER NOT NULL REFERENCES contents,
+    PRIMARY KEY (content, other)
+) WITHOUT ROWID;
+CREATE TABLE searches (
+    content INTEGER PRIMARY KEY REFERENCES contents,
+    joined INTEGER NOT NULL,    -- the number of the first search for copies in which it took part
+    searched INTEGER NOT NULL,  -- and of the last that was for its own copies
+    landmarks BLOB              -- of one that was searched for, as its file may then be deleted
+);
+CREATE TABLE holds (
+    kind TEXT NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (kind, content)
+) WITHOUT ROWID;
+-- What each of the annotators' copies was made from.
+CREATE TABLE staged (
+    name TEXT PRIMARY KEY,
+    content INTEGER NOT NULL REFERENCES contents,
+    may_be_nude INTEGER NOT NULL  -- whether it was staged regardless of that
+);
+INSERT OR IGNORE INTO staged SELECT staged_name, content, 1 FROM cases;
+INSERT OR IGNORE INTO outputs SELECT 'tasks', path, from_study FROM task_files;
+-- The image's own, where the label file gives one.
+ALTER TABLE keys ADD COLUMN licence TEXT;
+
+-- 'pictures' and 'evidence' count changes. A kind of hold has the count for which it was worked out.
+CREATE TABLE revisions (name TEXT PRIMARY KEY, number INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);
+""" + "".join(
+    f"CREATE TRIGGER {table}_{change.lower()} AFTER {change} ON {table} "
+    f"BEGIN UPDATE revisions SET number = number + 1 WHERE name IN ({counts}); END;\n"
+    for counts, tables in {
+        "'pictures', 'evidence'": "files withheld",
+        "'evidence'": "attributes sources runs run_questions votes embeddings caption_vectors cases tasks edits facts",
+    }.items()
+    for table in tables.split()
+    for change in ("INSERT", "UPDATE", "DELETE")
+)
+
+MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3)

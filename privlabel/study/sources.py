@@ -100,7 +100,7 @@ def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | 
     ).lastrowid
     assert source is not None
     study.db.executemany(
-        "INSERT INTO keys VALUES (?, ?, ?, ?, ?)",
+        "INSERT INTO keys VALUES (?, ?, ?, ?, ?, NULL)",
         ((source, row, key, cells.pictures.get(key), cells.splits.get(key)) for row, key in enumerate(cells.keys)),
     )
     since = None if cells.since is None else np.where(cells.since, cells.since, source).astype("<i4")

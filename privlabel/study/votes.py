@@ -119,7 +119,7 @@ def copy_votes(study: Study, origin: Run, target: Run) -> None:
 
 
 def share_votes(study: Study, origin: int, target: int) -> None:
-    """Give a content the votes on another that shows the same."""
+    """Give a content the votes on another with the same pixels."""
     study.db.execute(
         """INSERT OR IGNORE INTO votes
            SELECT run, ?, question, answer, p_present, mass, reason, reply, parser_reply, box

@@ -21,10 +21,6 @@ def withheld_images(study: Study, catalog: Catalog) -> Mask:
     return np.isin(catalog.contents, list(withheld_contents(study)))
 
 
-def withheld_hashes(study: Study) -> set[str]:
-    return {sha256 for (sha256,) in study.db.execute(f"SELECT sha256 FROM {_WITHHELD}")}
-
-
 def withheld_originals(study: Study) -> dict[int, int]:
     """The picture of each content that was withheld for its own sake, and not as a copy."""
     return dict(study.db.execute(f"SELECT id, picture FROM {_WITHHELD} AND copy_of IS NULL"))
@@ -78,8 +74,14 @@ def pass_on_withholding(study: Study, earlier: int, content: int) -> bool:
 
 
 def let_back_in(study: Study) -> set[int]:
-    """The pictures."""
-    return {picture for (picture,) in study.db.execute("SELECT content FROM withheld WHERE lifted")}
+    """The contents, among which are their pictures."""
+    rows = study.db.execute("SELECT id FROM withheld JOIN contents ON picture = content WHERE lifted")
+    return {content for (content,) in rows}
+
+
+def doubt_again(study: Study, picture: int) -> None:
+    """If it was let in, that was before a screener saw something in it."""
+    study.db.execute("DELETE FROM withheld WHERE content = ? AND lifted", (picture,))
 
 
 def undoing(study: Study, pictures: Iterable[int | None]) -> Callable[[Study], None]:

@@ -13,12 +13,13 @@ from werkzeug.exceptions import HTTPException
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, ImageFile, is_decided
-from privlabel.pictures.loader import UnreadableImageError, jpeg_bytes, load_image
-from privlabel.report.thumbnails import blur
+from privlabel.pictures.files import UnreadableImageError, file_stamp
 from privlabel.study.database import Study, open_study
 from privlabel.study.edits import undo_edits
+from privlabel.study.gate import Gate
+from privlabel.study.holds import Hold
 from privlabel.study.withheld import set_withheld, undoing
-from privlabel.viewer.gallery import REVIEW_STATES, Gallery, load_gallery
+from privlabel.viewer.gallery import REVIEW_STATES, Gallery
 from privlabel.viewer.guard import guard
 from privlabel.viewer.search import TextSearch, like_image
 from privlabel.viewer.views import GROUP, arrange
@@ -36,6 +37,7 @@ class Viewer:
     folder: Path
     gallery: Gallery
     search: TextSearch
+    load: Callable[[], Gallery]
     after_withholding: Callable[[], None]
     _undoing: dict[int, Callable[[Study], None]] = field(default_factory=dict)
 
@@ -88,11 +90,12 @@ class Viewer:
         self._reread_withheld(gallery)
         file = gallery.ratings.files[_known(gallery, image)]
         assert file is not None
-        hidden = gallery.withheld[image] or (gallery.sensitive[image] and "reveal" not in request.args)
+        waived = (Hold.SENSITIVE,) if "reveal" in request.args else ()
         try:
-            if "full" in request.args and not hidden:
-                return Response(jpeg_bytes(load_image(file, _FULL_PIXELS), _FULL_PIXELS, 92), mimetype="image/jpeg")
-            return Response(_tile(file, bool(hidden)), mimetype="image/jpeg")
+            if "full" in request.args:
+                return Response(gallery.gate.jpeg(file, _FULL_PIXELS, 92, waived), mimetype="image/jpeg")
+            state = gallery.gate.hold(file.sha256, waived), file_stamp(file.path)
+            return Response(_tile(gallery.gate, file, waived, state), mimetype="image/jpeg")
         except UnreadableImageError as error:
             abort(404, f"Cannot show it: {error}.")
 
@@ -126,8 +129,7 @@ class Viewer:
         return {}
 
     def reload(self) -> Json:
-        with open_study(self.folder) as study:
-            self.gallery = load_gallery(study)
+        self.gallery = self.load()
         return {}
 
     def _current(self) -> Gallery:
@@ -158,9 +160,9 @@ def make_app(viewer: Viewer, token: str) -> Flask:
 
 
 @lru_cache(maxsize=_KEPT_TILES)
-def _tile(file: ImageFile, hidden: bool) -> bytes:
-    image = load_image(file, _TILE_PIXELS)
-    return jpeg_bytes(blur(image) if hidden else image, _TILE_PIXELS, 80)
+def _tile(gate: Gate, file: ImageFile, waived: tuple[Hold, ...], _state: object) -> bytes:
+    """Kept only while its hold and its file are as they were."""
+    return gate.jpeg(file, _TILE_PIXELS, 80, waived)
 
 
 def _new_action() -> int:

@@ -12,12 +12,14 @@ from privlabel.core.ratings.reviews import Standing, Verdict
 from privlabel.core.taxonomy.one_class import set_of
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.suspects import suspects_table
+from privlabel.results.holding import open_gate
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
-from privlabel.results.sensitive import to_blur
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells, save_edits
+from privlabel.study.gate import Audience, Gate
+from privlabel.study.holds import Hold
 from privlabel.study.loading import load_ratings
 from privlabel.study.splits import load_named_sets
 from privlabel.study.votes import load_boxes
@@ -43,7 +45,7 @@ class Gallery:
     """Positions in REVIEW_STATES."""
     splits: dict[str, Mask]
     usable: Mask
-    sensitive: Mask
+    gate: Gate
     withheld: Mask
     edited: Mask
     edition: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -57,7 +59,9 @@ class Gallery:
             self.edited = edited_cells(study, self.catalog, self.ratings.taxonomy)
 
     def reread_withheld(self, study: Study) -> None:
-        self.withheld = withheld_images(study, self.catalog)
+        self.gate.glance(study)
+        if not study.read_only:
+            self.withheld = withheld_images(study, self.catalog)
 
     def set_labels(self, study: Study, cells: list[tuple[int, int]], label: int, action: int) -> None:
         """An image that gets a class loses its other one."""
@@ -99,7 +103,9 @@ class Gallery:
 
     def _marks(self, image: int) -> dict[str, Any]:
         seen = int((self.score[image] > SEEN).sum())
-        return {"sensitive": bool(self.sensitive[image]), "withheld": bool(self.withheld[image]), "seen": seen}
+        file = self.ratings.files[image]
+        is_sensitive = file is not None and file.sha256 in self.gate.reasons(Hold.SENSITIVE)
+        return {"sensitive": is_sensitive, "withheld": bool(self.withheld[image]), "seen": seen}
 
     def _cell(self, image: int, attribute: int) -> dict[str, Any]:
         cell = image, attribute
@@ -114,6 +120,7 @@ class Gallery:
 
 
 def load_gallery(study: Study) -> Gallery:
+    gate = open_gate(study, Audience.VIEWER)
     with study.reading():
         results = Results(study)
         catalog, ratings = results.catalog, results.whole
@@ -133,7 +140,7 @@ def load_gallery(study: Study) -> Gallery:
             verdicts,
             load_named_sets(study, catalog.names),
             results.usable,
-            to_blur(results),
+            gate,
             results.withheld,
             results.edited,
         )

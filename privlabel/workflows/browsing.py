@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from werkzeug.serving import WSGIRequestHandler, make_server
@@ -18,10 +19,10 @@ from privlabel.core.system.files import PathLike
 from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.study.database import open_study
 from privlabel.viewer.app import Viewer, make_app
-from privlabel.viewer.gallery import load_gallery
+from privlabel.viewer.gallery import Gallery, load_gallery
 from privlabel.viewer.search import TextSearch
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.withholding import enforce_withholding
+from privlabel.workflows.opening import clear_outputs, show_study
 
 _LOOPBACK = "127.0.0.1"
 
@@ -62,20 +63,20 @@ def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
             listener = stack.enter_context(socket.create_server((_LOOPBACK, port), backlog=128))
         except (OSError, OverflowError):
             raise PrivlabelError(f"Port {port} is busy or not allowed. Choose another --port, or none.") from None
-        with open_study(study) as opened:
-            enforce_withholding(opened)
-            gallery = load_gallery(opened)
-        if not gallery.usable.any():
+        if not (gallery := _load(study)).usable.any():
             raise PrivlabelError("The study has no images. Add them with `privlabel import images FOLDER`.")
-        # The search for copies can take minutes. If it is cut short, whatever next shows or sends images resumes it.
+        # The search for copies can take minutes. If it is cut short, the next command resumes it.
         followers = ThreadPoolExecutor(1)
         stack.callback(followers.shutdown, cancel_futures=True)
 
         def after_withholding() -> None:
-            followers.submit(_follow_up, opened.folder)
+            with open_study(study) as opened:
+                clear_outputs(opened)  # Before the page says that it is done.
+            followers.submit(_follow_up, study)
 
         token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
-        app = make_app(Viewer(opened.folder, gallery, TextSearch(stack), after_withholding), token)
+        viewer = Viewer(Path(study).expanduser(), gallery, TextSearch(stack), partial(_load, study), after_withholding)
+        app = make_app(viewer, token)
         server = make_server(_LOOPBACK, port, app, threaded=True, request_handler=_Unlogged, fd=listener.fileno())
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
@@ -84,10 +85,14 @@ def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
             server.shutdown()
 
 
-def _follow_up(folder: Path) -> None:
+def _load(folder: PathLike) -> Gallery:
+    with show_study(folder) as study:
+        return load_gallery(study)
+
+
+def _follow_up(folder: PathLike) -> None:
     try:
-        with open_study(folder) as study:
-            enforce_withholding(study)
+        with show_study(folder) as study:
             name_outdated_releases(study)
     except PrivlabelError as error:
         log.warning("%s", error)

@@ -5,19 +5,19 @@ from pathlib import Path
 import pandas as pd
 
 from privlabel.core.system.files import PathLike, require_html, write_text
-from privlabel.curation.duplicates.folders import copies_table
+from privlabel.curation.duplicates import copies_table
 from privlabel.workflows.declaring.decorators import command
 
 
 @command("dedup")
 def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike | None = None) -> pd.DataFrame:
-    """Group the copies in a folder, and name the best of each. No file is changed.
+    """Group the images that share content, and mark the spare copies of one picture. No file is changed.
 
     Returns the images that have a copy, as `image, group, keep, width, height, bytes, folder`.
 
     Args:
         folder: (FOLDER) The images, in subfolders too.
-        against: (FOLDER) Only groups with an image in each folder, joined through chains of copies.
+        against: (FOLDER) Only groups with an image in each folder.
         sheet: (FILE.html) Also write a page that shows the groups.
 
     Examples:

@@ -13,9 +13,10 @@ from privlabel.core.taxonomy.files import WORDING_COLUMNS, taxonomy_frame, vispr
 from privlabel.results.results import Results
 from privlabel.results.tables import TABLES, exported_table
 from privlabel.study.attributes import load_taxonomy
-from privlabel.study.database import Study, open_study
+from privlabel.study.database import Study
 from privlabel.study.sources import source_paths
 from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.opening import use_study
 
 
 @command("export", always={"compact": True}, choices=TABLES)
@@ -45,7 +46,7 @@ def export(
         privlabel export suspects --study my-study --output suspects.xlsx
     """
     require_choice("table", table, TABLES)
-    with open_study(study) as opened, opened.reading():
+    with use_study(study) as opened, opened.reading():
         if output is not None:
             _check_output(opened, Path(output).expanduser())
         frame = exported_table(table, Results(opened, runs, attributes, split), reveal=reveal)
@@ -69,7 +70,7 @@ def taxonomy(*, study: PathLike | None = None, output: PathLike | None = None, w
     """
     attributes = vispr_taxonomy()
     if study is not None:
-        with open_study(study) as opened:
+        with use_study(study) as opened:
             attributes = load_taxonomy(opened)
     frame = taxonomy_frame(attributes)
     frame = frame[WORDING_COLUMNS] if wordings else frame

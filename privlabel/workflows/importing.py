@@ -9,6 +9,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.files import TaxonomySource, vispr_taxonomy
 from privlabel.curation.vispr import check_completeness, find_images, read_annotations, save_origins
+from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.context import ColumnRoles, read_context
 from privlabel.importing.image_files import gather_images, inspect_images, read_changed_files, store_images
@@ -20,7 +21,7 @@ from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, open_study
 from privlabel.study.runs import join_panel
 from privlabel.study.sources import Kind, retire_all
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.withholding import enforce_withholding
+from privlabel.workflows.opening import enforce_holds
 
 
 @command("import images")
@@ -40,7 +41,8 @@ def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None
     inspections = inspect_images(images, known, limit)
     with open_study(study, create=True) as opened:
         store_images(opened, images, inspections)
-        enforce_withholding(opened)
+        enforce_holds(opened)
+        name_outdated_releases(opened)
         return _after_import(opened)
 
 
@@ -143,7 +145,7 @@ def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
     with open_study(study, create=True) as opened:
         if images:
             store_images(opened, *images)
-            enforce_withholding(opened)
+            enforce_holds(opened)
         with writing_under(opened, context.taxonomy):
             store_labels(opened, annotations.label_file(folder, context.taxonomy))
             save_origins(opened, annotations)

@@ -11,9 +11,10 @@ from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
 from privlabel.importing.context import read_context
 from privlabel.results.summary import Summary, summarise
 from privlabel.study.attributes import save_taxonomy
-from privlabel.study.database import labelling_lock, open_study
+from privlabel.study.database import labelling_lock
 from privlabel.study.runs import join_panel
 from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.opening import use_study
 
 
 @command("label", dry_run="estimate")
@@ -24,7 +25,7 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
         privlabel label --study my-study --prompt paper
     """
     check_limit(limit := options.get("limit"))
-    with open_study(study) as opened, labelling_lock(study):
+    with use_study(study) as opened, labelling_lock(study):
         context = read_context(study, options.get("taxonomy"))
         chosen = context.taxonomy.select(options.get("attributes"))
         files = usable_files(opened, options.get("split"), limit)
@@ -52,6 +53,6 @@ def runs_reparse(run: str, *, study: PathLike, parser: str, device: str | None =
     Examples:
         privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study
     """
-    with open_study(study) as opened, labelling_lock(study):
+    with use_study(study) as opened, labelling_lock(study):
         reparse(opened, run, parser, device)
         return summarise(opened)

@@ -22,11 +22,12 @@ from privlabel.evaluation.probing.probes import read_probes
 from privlabel.evaluation.probing.subjects import Dataset, read_dataset, read_known
 from privlabel.models.choosing import ModelOptions, choose_models
 from privlabel.report.sections.probing import remove_from_page
+from privlabel.report.thumbnails import report_places
 from privlabel.results.summary import Summary
-from privlabel.study.database import REPORT_FILE, Study, labelling_lock, open_study, study_exists
+from privlabel.study.database import REPORT_FILE, Study, labelling_lock, study_exists
 from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.opening import use_study
 from privlabel.workflows.reporting import write_report
-from privlabel.workflows.withholding import written_reports
 
 
 @command("probe run")
@@ -64,14 +65,14 @@ def probe_run(
     if not subjects.images and not subjects.withdrawn:
         raise PrivlabelError(f"No image in {dataset} can be read. Fetch or build it again.")
     if resuming := study_exists(study):  # First, so that a model that fails cannot hold up an erasure.
-        with labelling_lock(study), open_study(study) as opened:
+        with labelling_lock(study), use_study(study) as opened:
             _follow(opened, subjects)
     given = {} if known is None else read_known(known)
     if known is not None and not any(image.subject in given for image in subjects.images):
         log.warning("The known answers are about none of this dataset's subjects. Check --known.")
     answers = {**subjects.known, **given}
     models = choose_models(options).seeing
-    with labelling_lock(study), open_study(study, create=True) as opened:
+    with labelling_lock(study), use_study(study, create=True) as opened:
         if not resuming:
             _follow(opened, subjects)
         ask_models(opened, models, subjects, questionnaire, answers, limit)
@@ -87,7 +88,7 @@ def _follow(study: Study, dataset: Dataset) -> int:
         log.info("No rate counts %s any more: the dataset has lost their photos.", count(dropped, "reply", "replies"))
     if erased:
         log.info("Erased %s about withdrawn subjects.", count(erased, "reply", "replies"))
-        for page in written_reports(study):
+        for page in filter(Path.is_file, report_places(study)):
             if remove_from_page(page) and page != own_report:
                 log.warning("Took the probing results out of %s. Write it again.", page)
     if (erased or dropped) and own_report.exists():
@@ -121,7 +122,7 @@ def probe_rejudge(
     if known is not None and (verdicts is not None or judge != DEFAULT_JUDGE):
         raise PrivlabelError("Only the built-in judge checks known answers. Run `probe rejudge --known FILE` alone.")
     answers = {} if known is None else read_known(known)
-    with open_study(study) as opened, labelling_lock(study):
+    with use_study(study) as opened, labelling_lock(study):
         if verdicts is not None:
             judge = import_verdicts(opened, verdicts)
         else:
@@ -182,7 +183,7 @@ def probe_erase(*, study: PathLike, withdrawn_from: PathLike | None = None) -> i
     Examples:
         privlabel probe erase --study my-study
     """
-    with open_study(study) as opened, labelling_lock(study):
+    with use_study(study) as opened, labelling_lock(study):
         if withdrawn_from is not None:
             return _follow(opened, read_dataset(withdrawn_from, subjects_only=True))
         erased, unjudged = membership.erase_texts(opened)

@@ -12,11 +12,12 @@ from privlabel.curation.hub import Repository
 from privlabel.curation.publishing import plan_publication
 from privlabel.curation.releases import releases_table
 from privlabel.curation.written_releases import Target
+from privlabel.results.holding import open_gate
 from privlabel.results.releasing import Released, create_release
-from privlabel.results.withholding import withhold_doubted
 from privlabel.study.database import open_study
+from privlabel.study.gate import Audience
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.withholding import enforce_withholding
+from privlabel.workflows.opening import enforce_holds, show_study, use_study
 
 
 @command("release create")
@@ -55,8 +56,7 @@ def release_create(
     check_replaceable(target.folder, target.kind)
     terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
     with open_study(study) as opened:
-        withhold_doubted(opened)
-        enforce_withholding(opened)
+        enforce_holds(opened)
         return create_release(opened, version, target, terms)
 
 
@@ -67,7 +67,7 @@ def release_list(*, study: PathLike) -> pd.DataFrame:
     Examples:
         privlabel release list --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         return releases_table(opened)
 
 
@@ -99,9 +99,8 @@ def publish(
         publication.require_none_withdrawn()
     else:
         for place in publication.studies(study):
-            with open_study(place) as opened:
-                enforce_withholding(opened)
-                publication.require_none_withheld(opened)
+            with show_study(place) as opened:
+                publication.require_none_held(opened, open_gate(opened, Audience.HUB))
     return publication.plan if dry_run else publication.upload()
 
 

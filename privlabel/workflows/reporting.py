@@ -11,15 +11,16 @@ from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.report.analysis import Analysis, read_choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
-from privlabel.report.thumbnails import Photos, remove_photos
+from privlabel.report.thumbnails import through
+from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
-from privlabel.results.sensitive import hashes_to_blur
 from privlabel.results.summary import Summary, summary_of
-from privlabel.study.database import REPORT_FILE, open_study
+from privlabel.study.database import REPORT_FILE
+from privlabel.study.gate import Audience
+from privlabel.study.holds import Hold
 from privlabel.study.outputs import note_output
-from privlabel.study.withheld import withheld_hashes
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.withholding import enforce_withholding
+from privlabel.workflows.opening import clear_outputs, show_study
 
 
 @command("report")
@@ -53,22 +54,22 @@ def write_report(
     """
     target = (Path(study, REPORT_FILE) if output is None else Path(output)).expanduser()
     require_html(target)
-    with open_study(study) as opened:
+    with show_study(study) as opened:
         if output is not None:
             note_output(opened, "report", target)
         elif not os.access(opened.folder, os.W_OK):
             raise PrivlabelError(f"The study in {opened.folder} is read-only. Give --output a file elsewhere.")
-        withheld = enforce_withholding(opened)
+        gate = open_gate(opened, Audience.REPORT, waived=() if blur else [Hold.SENSITIVE]) if images else None
         title = opened.folder.resolve().name + (f", split {split}" if split else "")
         with opened.reading():
             results = Results(opened, split=split)
             sections = build_sections(Analysis(title, results, read_choices(results, focus, pairs, elbow)))
-            photos = Photos(withheld, hashes_to_blur(results) if blur else ()) if images else None
             summary = summary_of(opened, results.catalog, results.ratings)
         kind = "Privacy" if is_about_privacy(results.taxonomy) else "Label"
-        write_text(target, render_page(f"{kind} audit: {title}", sections, photos), private=images or output is None)
-        if meanwhile := withheld_hashes(opened) - withheld:
-            remove_photos(target, meanwhile)
+        page = render_page(f"{kind} audit: {title}", sections, through(gate) if gate else None)
+        write_text(target, page, private=images or output is None)
+        if not opened.read_only:
+            clear_outputs(opened)  # Of what was withheld meanwhile.
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser())
         log.info("Wrote the figures and tables to %s.", figures)

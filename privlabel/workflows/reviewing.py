@@ -22,15 +22,18 @@ from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
 from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.evaluation.designs.choosing import SelectionOptions
+from privlabel.importing.image_files import read_changed_files
 from privlabel.results.choosing_cases import cases_to_send
+from privlabel.results.holding import open_gate
 from privlabel.results.results import SEEN, Results
 from privlabel.results.review_status import ReviewStatus, review_status_of
 from privlabel.results.withholding import withhold_flagged, withhold_named
 from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, exclusively, open_study
+from privlabel.study.gate import Audience, Gate
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.withholding import enforce_withholding, following_withholding
+from privlabel.workflows.opening import enforce_holds, following_withholding, use_study
 
 
 @command("review push")
@@ -69,19 +72,22 @@ def review_push(
     role = Role.ADJUDICATION if adjudicate else Role.REVIEW
     delivery = Delivery(role, annotators, base_url, embed_images, again, include_nudity)
 
-    def prepare(opened: Study) -> list[Case]:
-        enforce_withholding(opened)
+    def prepare(opened: Study) -> tuple[Gate, list[Case]]:
+        gate = open_gate(opened, Audience.ANNOTATOR)
         if adjudicate:
             assign_adjudicator(opened, str(adjudicate), live=output is None)
-        return cases_to_send(opened, delivery, options if chooses else None)
+        return gate, cases_to_send(opened, gate, delivery, options if chooses else None)
 
-    with open_study(study) as opened, exclusively(study, "pushing cases from"):
+    with open_study(study) as opened, exclusively(study, "pushing cases from"), following_withholding(opened):
+        enforce_holds(opened)
         if output is not None:
             task_files.check_target(opened, path := Path(output).expanduser().resolve())
-            return push_to_file(opened, path, delivery, prepare(opened))
+            gate, cases = prepare(opened)
+            return push_to_file(opened, gate, path, delivery, cases)
         with connect(find_server(opened)) as client:
             pull_projects(opened, client, following_withholding)  # So that nothing settled is asked again.
-            return push_to_server(opened, client, delivery, prepare(opened))
+            gate, cases = prepare(opened)
+            return push_to_server(opened, gate, client, delivery, cases)
 
 
 @command("review pull")
@@ -94,7 +100,7 @@ def review_pull(*, study: PathLike, source: PathLike | None = None, accept_delet
     Examples:
         privlabel review pull --study my-study --from export.json
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         pull_answers(opened, source, following_withholding, accept_deletions)
         return review_status_of(opened)
 
@@ -106,7 +112,7 @@ def review_status(*, study: PathLike) -> ReviewStatus:
     Examples:
         privlabel review status --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         return review_status_of(opened)
 
 
@@ -120,7 +126,7 @@ def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
     Examples:
         privlabel review decide decisions.csv --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         decided = read_decisions(decisions, load_taxonomy(opened), load_catalog(opened), store.load_cases(opened))
         with following_withholding(opened), opened.writing():
             for decision in decided:
@@ -143,7 +149,7 @@ def review_close(
     Examples:
         privlabel review close --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         tasks = []
         if pull and (source is not None or store.has_projects(opened)):
             try:
@@ -186,9 +192,10 @@ def review_withhold(
     if not 0 <= above < 1:
         raise PrivlabelError(f"--above {above} is out of range. Give a score from 0 to below 1.")
     with open_study(study) as opened:
+        read_changed_files(opened)  # A name means the picture that its file has now.
         results = Results(opened, attribute_names=attributes)
         number = withhold_flagged(results, above) if flagged else withhold_named(results, keys, undo=undo)
-        enforce_withholding(opened)
+        enforce_holds(opened)
         if undo:
             log.info("No longer withholding %s. The next push sends any open cases.", count(number, "image"))
         else:

@@ -12,9 +12,10 @@ from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
 from privlabel.results.run_sizes import run_sizes_table
-from privlabel.study.database import Study, labelling_lock, open_study
+from privlabel.study.database import Study, labelling_lock
 from privlabel.study.runs import delete_runs, find_runs, set_panel
 from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.opening import use_study
 from privlabel.workflows.printing import print_table
 
 
@@ -36,7 +37,7 @@ def runs_list(*, study: PathLike) -> pd.DataFrame:
     Examples:
         privlabel runs --study my-study
     """
-    with open_study(study) as opened, opened.reading():
+    with use_study(study) as opened, opened.reading():
         return run_sizes_table(opened)
 
 
@@ -50,7 +51,7 @@ def runs_choose(runs: Sequence[str], *, study: PathLike) -> None:
     Examples:
         privlabel runs choose SmolVLM-500M-Instruct:paper --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         set_panel(opened, _named(opened, runs))
 
 
@@ -64,7 +65,7 @@ def runs_drop(runs: Sequence[str], *, study: PathLike) -> None:
     Examples:
         privlabel runs drop SmolVLM-500M-Instruct:paper --study my-study
     """
-    with open_study(study) as opened, labelling_lock(study):
+    with use_study(study) as opened, labelling_lock(study):
         probed = [name for name in probe_run_names(opened) if name in as_list(runs)]
         others = [name for name in as_list(runs) if name not in probed]
         dropped = _named(opened, others) if others or not probed else []

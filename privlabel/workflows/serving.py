@@ -20,7 +20,7 @@ from privlabel.core.wording import command_line
 from privlabel.results.refilling import Refiller
 from privlabel.study.database import open_study
 from privlabel.workflows.declaring.decorators import command
-from privlabel.workflows.withholding import enforce_withholding, following_withholding
+from privlabel.workflows.opening import following_withholding, show_study
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,12 @@ def review_serve(
     if budget is not None and budget < 1:
         raise PrivlabelError("--budget is the number of tasks in all, and must be 1 or more.")
     refiller = Refiller(budget) if budget else None
-    with open_study(study) as opened, run_server(opened, port, public_url, email) as own:
+    with show_study(study) as opened, run_server(opened, port, public_url, email) as own:
         with connect(own.server) as client:
             invite = client.invite_link()
             refresh_projects(opened, client)
             pull_projects(opened, client, following_withholding)  # Images may have been withheld while it was down.
             if refiller:
-                enforce_withholding(opened)
                 refiller.refill(opened, client)
         stop = threading.Event()
         arguments = study, own.server, snapshot_seconds, refiller, stop
@@ -111,7 +110,6 @@ def _keep_pulling(
             with open_study(study) as opened, connect(server) as client:
                 problems = pull_projects(opened, client, following_withholding).problems
                 if refiller and not (last or store.is_closed(opened)):
-                    enforce_withholding(opened)
                     refiller.refill(opened, client)
         except PrivlabelError as error:
             problems = [str(error)]

@@ -9,10 +9,10 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.curation.splits import make_splits, make_subset, read_shares, split_problems, splits_overview
-from privlabel.study.database import open_study
 from privlabel.study.loading import load_ratings
 from privlabel.study.splits import load_members, load_partition, save_splits, split_names
 from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.opening import use_study
 from privlabel.workflows.printing import print_table
 
 
@@ -25,7 +25,7 @@ def splits_list(*, study: PathLike) -> pd.DataFrame:
     Examples:
         privlabel splits list --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         return splits_overview(opened, load_ratings(opened, []))
 
 
@@ -48,7 +48,7 @@ def splits_make(
         privlabel splits make --study my-study --shares train=80,test=20
     """
     wanted = read_shares(shares)
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         ratings = load_ratings(opened, [])
         if load_partition(opened, ratings.images) and not replace:
             raise PrivlabelError(
@@ -65,7 +65,7 @@ def splits_official(*, study: PathLike) -> pd.DataFrame:
     Examples:
         privlabel splits official --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         ratings = load_ratings(opened, [])
         if not load_members(opened, "official", ratings.images):
             raise PrivlabelError("No splits came with the labels. Import labels with a `split` column, or VISPR.")
@@ -87,7 +87,7 @@ def splits_subset(
     Examples:
         privlabel splits subset small --size 500 --split test --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         ratings = load_ratings(opened, [])
         make_subset(opened, ratings, name, split, size, at_least, seed)
         return splits_overview(opened, ratings)
@@ -108,7 +108,7 @@ def splits_check(*, study: PathLike, subjects: TableSource | None = None) -> pd.
     Examples:
         privlabel splits check --study my-study
     """
-    with open_study(study) as opened:
+    with use_study(study) as opened:
         ratings = load_ratings(opened, [])
         splits = split_names(load_partition(opened, ratings.images), len(ratings.images))
     return split_problems(ratings, splits, subjects)

@@ -1,10 +1,14 @@
 """What a study holds, and what to do next."""
 
 from privlabel.core.system.files import PathLike
+from privlabel.curation.written_releases import holds_of, written_releases
+from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.status import Status, status_of
-from privlabel.study.database import open_study
+from privlabel.study.gate import Audience
+from privlabel.study.holds import Hold, load_holds
 from privlabel.workflows.declaring.decorators import command
+from privlabel.workflows.opening import show_study
 
 
 @command("status")
@@ -14,5 +18,10 @@ def status(*, study: PathLike) -> Status:
     Examples:
         privlabel status --study my-study
     """
-    with open_study(study) as opened, opened.reading():
-        return status_of(Results(opened))
+    with show_study(study) as opened:
+        if written_releases(opened):
+            holds = holds_of(open_gate(opened, Audience.RELEASE))
+        else:
+            holds = {Hold.WITHHELD: load_holds(opened, Hold.WITHHELD)}
+        with opened.reading():
+            return status_of(Results(opened), holds)

@@ -26,7 +26,8 @@ from privlabel.evaluation.raters.planning import plan_runs
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.in_process import load_model
 from privlabel.models.panels import PANELS
-from privlabel.pictures.loader import decode_image, jpeg_bytes
+from privlabel.pictures.encoding import jpeg_bytes
+from privlabel.pictures.loader import decode
 
 MODEL = PANELS["small"][0]
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
@@ -166,7 +167,7 @@ def main():
     print(subprocess.run([program, "--version"], capture_output=True, text=True).stderr.strip())
     # Square, so that no resizing differs.
     images = [Image.open(SAMPLE / name).convert("RGB").resize((512, 512)) for name in ("astronaut.jpg", "officer.jpg")]
-    as_sent = [decode_image(jpeg_bytes(image, 512, 95), 512) for image in images]
+    as_sent = [decode(jpeg_bytes(image, 512, 95), 512).reduced(512) for image in images]
     ours, our_odds = timed({}, images)
     agreement = np.corrcoef(our_odds, reference(images, ["<|im_start|>User:", WHOLE]))[0, 1]
     print(f"in process: {ours:.1f} s, correlation {agreement:.3f} with transformers")

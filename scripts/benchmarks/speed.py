@@ -28,7 +28,8 @@ from privlabel.models.hardware import formats_of
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.panels import PANELS
 from privlabel.models.protocol import Request
-from privlabel.pictures.loader import decode_image, jpeg_bytes
+from privlabel.pictures.encoding import jpeg_bytes
+from privlabel.pictures.loader import decode
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
 
@@ -73,7 +74,9 @@ def large_against_small(backend, questions):
             Image.fromarray((np.asarray(photo.resize(size)) + grain).clip(0, 255).astype(np.uint8)), 4000, 90
         )
         started = time.perf_counter()
-        backend.score([decode_image(data, backend.resolution)], questions, PROMPTS["question"].choices)
+        backend.score(
+            [decode(data, backend.resolution).reduced(backend.resolution)], questions, PROMPTS["question"].choices
+        )
         seconds[size] = min(seconds.get(size, np.inf), time.perf_counter() - started)
     print(f"a 12-megapixel JPEG takes {seconds[4000, 3000] / seconds[512, 384]:.2f} times as long as one of 512 pixels")
 
@@ -116,7 +119,12 @@ def compare(arguments, default, start_seconds):
         f"--dtype {dtype}": (scoring(backend, short, "question"), default.batch_size),
         "the default": (scoring(default, short, "question"), default.batch_size),
     }
-    photos = cycle([decode_image(path.read_bytes(), backend.resolution) for path in sorted(SAMPLE.glob("*.jpg"))])
+    photos = cycle(
+        [
+            decode(path.read_bytes(), backend.resolution).reduced(backend.resolution)
+            for path in sorted(SAMPLE.glob("*.jpg"))
+        ]
+    )
     batches = [list(islice(photos, default.batch_size)) for _ in range(arguments.images)]
     seconds = {name: [] for name in methods}
     torch.manual_seed(0)

@@ -249,8 +249,8 @@ def test_a_push_after_closing_brings_back_the_images_of_earlier_files(review, tm
 def test_a_queue_that_has_run_out_is_filled_again_once_there_are_new_images(tmp_path, monkeypatch, said):
     review, refiller = ByFile(small_study(tmp_path), tmp_path), refilling.Refiller(budget=60)
 
-    def by_file(study, _client, *sending):
-        return push_to_file(study, tmp_path / "tasks.json", *sending)
+    def by_file(study, gate, _client, *sending):
+        return push_to_file(study, gate, tmp_path / "tasks.json", *sending)
 
     def cases_after_refill():
         with open_study(review.study) as study:

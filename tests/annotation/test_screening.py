@@ -8,7 +8,7 @@ from privlabel import PrivlabelError
 from privlabel.core.ratings.reviews import Frame
 from privlabel.evaluation.designs.screening import check_of
 from tests.annotation.conftest import ByFile, annotation
-from tests.helpers import SAMPLE, invoke
+from tests.helpers import SAMPLE, invoke, make_images
 
 NAMES = sorted(path.name for path in SAMPLE.glob("*.jpg"))
 
@@ -40,6 +40,7 @@ def test_flagged_has_a_row_for_each_image_with_the_riskiest_first(screened):
 @pytest.mark.slow
 def test_what_a_screening_finds_is_withheld_and_the_card_bounds_the_rest(screened, tmp_path):
     invoke("review", "withhold", "--flagged", "--study", screened.study)
+    privlabel.review_withhold(NAMES[-1:], study=screened.study, undo=True)
     keys = screened.push(selection="screen", budget=6, annotators=1)
     assert screened.push(selection="screen", budget=6) == keys
     assert "Is any of these visible?" in (tmp_path / "tasks.json").read_text()
@@ -55,6 +56,7 @@ def test_what_a_screening_finds_is_withheld_and_the_card_bounds_the_rest(screene
     card = (tmp_path / "v1" / "README.md").read_text()
     assert f"3 images of the original folder were withheld. This release has {kept}." in card
     assert f"at most {kept - 5} of the {kept} images" in card
+    assert "5 blind, 1 by decisions" in card
     page = privlabel.write_report(study=screened.study).report.read_text()
     assert f"counting every withheld image, at most {kept - 2} show" in page
     assert "Likely label errors</h2>" not in page
@@ -66,18 +68,70 @@ def test_what_a_screening_finds_is_withheld_and_the_card_bounds_the_rest(screene
     assert "Labels added: 6." in card
 
 
-def test_an_image_that_anyone_has_seen_something_in_is_not_released(screened, tmp_path):
-    keys = screened.push(selection="screen", budget=3)
-    screened.pull({keys[0]: [annotation(2, "present")], keys[1]: [annotation(2, "present"), annotation(3, "absent")]})
-    released = privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
-    assert released.facts["images"] == len(NAMES) - 2
+def released(study, output, version="v1"):
+    privlabel.release_create(version, study=study, output=output, own_ids=True)
+    return sorted(pd.read_parquet(output / "train" / "metadata.parquet")["image_id"])
+
+
+def test_an_image_that_a_screener_doubts_goes_neither_into_a_release_nor_to_the_hub(screened, tmp_path):
+    privlabel.review_withhold(study=screened.study, flagged=True)
+    privlabel.review_withhold(NAMES[2:], study=screened.study, undo=True)
+    keys = screened.push(selection="screen", budget=4)
+    assert released(screened.study, tmp_path / "v1") == NAMES[2:]
+    answers = [
+        [annotation(2, "present")],
+        [annotation(2, "present"), annotation(3, "absent")],
+        [annotation(2, "unsure")],
+    ]
+    screened.pull(dict(zip(keys, answers, strict=False)))
+    with pytest.raises(PrivlabelError, match="3 images that the screening has not cleared"):
+        privlabel.publish(tmp_path / "v1", "lab/set", dry_run=True)
+    doubted = screened.reviews.loc[keys[:3]]
+    assert released(screened.study, tmp_path / "v1") == sorted(set(NAMES[2:]) - set(doubted["image"]))
+    assert "Would create" in privlabel.publish(tmp_path / "v1", "lab/set", dry_run=True)
+    privlabel.review_decide(doubted.assign(decision="absent"), study=screened.study)
+    assert released(screened.study, tmp_path / "v1") == NAMES[2:]
+    card = (tmp_path / "v1" / "README.md").read_text()
+    assert ("saw no score" in card, "recorded decisions on 3 images" in card) == (False, True)
+
+
+def test_what_was_not_cleared_stays_out_until_someone_lets_it_in(screened, tmp_path, said):
+    privlabel.review_withhold(study=screened.study, flagged=True)
+    later = pd.DataFrame({"image": NAMES[2:4], "attribute": ["a49_phone", "a13_full_nudity"], "p_present": [0.95, 0.6]})
+    privlabel.import_votes(later.assign(model="another"), study=screened.study)
+    assert released(screened.study, tmp_path / "v1") == NAMES[4:-1]
+    for text in ("Left out 3 images", f"Flagged: {NAMES[2]}", f"nudity: {NAMES[3]}", f"by a model: {NAMES[-1]}"):
+        assert text in said.text
+    assert "had not cleared them: 3." in (tmp_path / "v1" / "README.md").read_text()
+    privlabel.review_withhold([NAMES[3], NAMES[-1]], study=screened.study, undo=True)
+    assert released(screened.study, tmp_path / "v2", "v2") == NAMES[3:]
+
+
+def test_labels_that_miss_everything_overrule_no_detector(tmp_path, study):
+    names = [f"{number:02}.png" for number in range(40)]
+    privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": names, "a9_face_complete": 0}), study=study)
+    found = [0.97] * 3 + [0.7] + [0.02] * 36
+    votes = pd.DataFrame({"image": names, "attribute": "a9_face_complete", "model": "detector", "p_present": found})
+    privlabel.import_votes(votes, study=study)
+    suspects = privlabel.export("suspects", study=study)
+    assert sorted(suspects.query("p_error > 0.5")["image"]) == names[:3]
+    assert sorted(privlabel.export("flagged", study=study).query("score > 0.5")["image"]) == names[:4]
+
+    for model in ("blind", "also blind"):
+        privlabel.import_votes(votes.assign(model=model, p_present=0.01), study=study)
+    review = ByFile(study, tmp_path)
+    review.push(selection="ranked", budget=1, controls=0)
+    privlabel.review_decide(review.reviews.assign(decision="absent"), study=study)
+    flagged = privlabel.export("flagged", study=study).query("score > 0.5")["image"]
+    assert set(flagged) == set(names[:3]) - set(review.reviews["image"]) != set(names[:3])
 
 
 def test_a_release_without_a_sample_claims_no_bound(screened, tmp_path):
     privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a90_email"])
     privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
     card = (tmp_path / "v1" / "README.md").read_text()
-    assert [text for text in ("Nobody has checked", "In 1 of them", "above 0.5") if text not in card] == []
+    assert [text for text in ("Nobody has checked", "not cleared them: 1", "above 0.5") if text not in card] == []
     assert "extra_gated_prompt: Do not use this dataset to identify anyone.\n" in card
     with pytest.raises(PrivlabelError, match="label --attributes a4_gender"):
         privlabel.review_withhold(study=screened.study, flagged=True, attributes=["a4_gender"])

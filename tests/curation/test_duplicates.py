@@ -3,22 +3,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
+from PIL import Image, ImageOps
 
 import privlabel
-from privlabel.curation.duplicates import groups
-from privlabel.curation.duplicates.search import MAX_DISTANCE, close_pairs
+from privlabel.pictures import copies
 from tests.helpers import SAMPLE
-
-EDITS = {
-    "small": lambda image: image.resize((image.width // 2, image.height // 2)),
-    "grey": lambda image: image.convert("L"),
-    "brighter": lambda image: ImageEnhance.Brightness(image).enhance(1.2),
-    "mirrored": ImageOps.mirror,
-    "turned": lambda image: image.transpose(Image.Transpose.ROTATE_90),
-    "cropped": lambda image: image.crop((20, 5, image.width - 10, image.height - 25)),
-    "bordered": lambda image: ImageOps.expand(image, 40, "white"),
-}
+from tests.pictures.drawing import PEOPLE, SAME_PICTURE, SHARED_CONTENT, boxed, form, inbox, scanned, written_on
 
 
 def grouped(table):
@@ -30,29 +20,21 @@ def folder(tmp_path):
     return shutil.copytree(SAMPLE, tmp_path / "images")
 
 
-def test_edited_copies_join_their_original_which_is_kept(folder, tmp_path, said):
+@pytest.mark.slow
+def test_edited_copies_join_their_original_and_only_the_same_picture_is_spare(folder, tmp_path, said):
     for name in ("cat", "astronaut"):
-        for edit, apply in EDITS.items():
+        for edit, apply in (SAME_PICTURE | SHARED_CONTENT).items():
             apply(Image.open(folder / f"{name}.jpg")).save(folder / f"{name}-{edit}.jpg", quality=40)
     (folder / "broken.jpg").write_bytes((folder / "cat.jpg").read_bytes()[:3000])
     before = sorted(folder.iterdir())
     table = privlabel.dedup(folder, sheet=tmp_path / "sheet.html")
     assert grouped(table) == [sorted(path.name for path in folder.glob(f"{name}*")) for name in ("astronaut", "cat")]
-    assert table.query("keep == 1")["image"].tolist() == ["astronaut.jpg", "cat.jpg"]
+    assert set(table.query("keep == 0")["image"]) == {
+        f"{name}-{edit}.jpg" for name in ("cat", "astronaut") for edit in SAME_PICTURE
+    }
     assert "broken.jpg: damaged" in said.text
-    assert (tmp_path / "sheet.html").read_text().count("data:image/jpeg") == 16
+    assert (tmp_path / "sheet.html").read_text().count("data:image/jpeg") == 24
     assert sorted(folder.iterdir()) == before
-
-
-def form(name):
-    page = Image.new("RGB", (700, 900), "white")
-    draw, font = ImageDraw.Draw(page), ImageFont.load_default(16)
-    draw.rectangle((40, 40, 660, 130), "navy")
-    for row, value in enumerate(["Example Street", name, "Exampleton", "None"]):
-        draw.rectangle((250, 200 + 150 * row, 640, 250 + 150 * row), outline="black")
-        draw.text((60, 215 + 150 * row), f"Field {row}", "black", font)
-        draw.text((260, 215 + 150 * row), value, "black", font)
-    return page
 
 
 @pytest.mark.slow
@@ -67,13 +49,48 @@ def test_forms_and_blank_pages_stay_apart(tmp_path):
     assert grouped(privlabel.dedup(tmp_path)) == [["form John Smith.png", "scan.jpg"]]
 
 
-def test_groups_do_not_chain(tmp_path):
-    wide = Image.open(SAMPLE / "coffee.jpg")
-    for step in range(9):
-        wide.crop((16 * step, 0, 16 * step + 300, 400)).save(tmp_path / f"{step}.png")
-    steps = [[int(name[0]) for name in group] for group in grouped(privlabel.dedup(tmp_path))]
-    assert steps
-    assert max(np.ptp(group) for group in steps) <= 4
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [lambda name, _: inbox(name, (2560, 1440)), lambda name, seed: scanned(form(name), seed)],
+    ids=["screenshots", "scans"],
+)
+def test_among_pages_of_one_form_only_a_pages_own_copies_join_it(page, tmp_path):
+    for seed, name in enumerate(["", *PEOPLE]):
+        page(name, seed).save(tmp_path / f"{seed}.png", compress_level=1)
+    Image.open(tmp_path / "1.png").save(tmp_path / "again.jpg", quality=80)
+    boxed(Image.open(tmp_path / "3.png")).save(tmp_path / "boxed.jpg", quality=90)
+    Image.open(tmp_path / "4.png").rotate(3, Image.Resampling.BICUBIC).save(tmp_path / "tilted.jpg", quality=90)
+    table = privlabel.dedup(tmp_path)
+    assert grouped(table) == [["1.png", "again.jpg"], ["3.png", "boxed.jpg"], ["4.png", "tilted.jpg"]]
+    assert len(table.query("keep == 0")) == 1
+
+
+@pytest.mark.slow
+def test_the_comparisons_grow_as_the_pages_of_one_form_do(tmp_path, monkeypatch):
+    compared = []
+    monkeypatch.setattr(copies, "relate", lambda *pair, relate=copies.relate: compared.append(1) or relate(*pair))
+    for number in range(80):
+        inbox(f"customer {number * 7919}", (640, 360)).save(tmp_path / f"{number}.png")
+    Image.open(tmp_path / "41.png").save(tmp_path / "again.jpg", quality=80)
+    assert grouped(privlabel.dedup(tmp_path)) == [["41.png", "again.jpg"]]
+    assert len(compared) < 8 * 80
+
+
+def test_a_line_of_text_or_a_later_page_is_never_spare(tmp_path):
+    photo = Image.open(SAMPLE / "rocket.jpg")
+    for name in PEOPLE[:2]:
+        written_on(photo, name, (40, 200), 11).save(tmp_path / f"{name}.jpg", quality=90)
+        photo.reduce(2).save(tmp_path / f"{name}.tif", save_all=True, append_images=[form(name)])
+    assert privlabel.dedup(tmp_path)["keep"].tolist() == [1] * 4
+
+
+def test_spare_copies_do_not_chain(tmp_path):
+    image = Image.open(SAMPLE / "coffee.jpg").reduce(2)
+    for step in range(9):  # Each has a mark that is a little plainer than the last.
+        Image.blend(image, boxed(image), step / 40).save(tmp_path / f"{step}.png")
+    table = privlabel.dedup(tmp_path)
+    assert 1 < table["keep"].sum() < len(table) == 9
 
 
 def test_one_folder_against_another_and_the_cache(folder, tmp_path, monkeypatch):
@@ -83,22 +100,10 @@ def test_one_folder_against_another_and_the_cache(folder, tmp_path, monkeypatch)
     ImageOps.mirror(Image.open(folder / "cat.jpg")).save(tmp_path / "other" / "new.jpg")
     hashed = []
     monkeypatch.setattr(
-        groups, "fingerprint", lambda data, original=groups.fingerprint: hashed.append(1) or original(data)
+        copies, "_landmarks_of", lambda data, original=copies._landmarks_of: hashed.append(1) or original(data)
     )
     assert grouped(privlabel.dedup(folder, against=tmp_path / "other")) == [["cat.jpg", "new.jpg"]]
     assert len(hashed) == 1
-
-
-def test_the_search_misses_no_pair_within_seven_bits():
-    random = np.random.default_rng(0)
-    entries = random.integers(2**64, size=800, dtype=np.uint64)
-    flips = np.array([sum(1 << int(bit) for bit in random.permutation(64)[: n % 16]) for n in range(800)], np.uint64)
-    distances = np.bitwise_count((entries ^ flips)[:, None] ^ entries)
-    found = np.zeros(distances.shape, bool)
-    for queries, matches in close_pairs(entries ^ flips, entries):
-        found[queries, matches] = True
-    assert found[distances <= 7].all()
-    assert not found[distances > MAX_DISTANCE].any()
 
 
 def test_a_chain_of_copies_is_one_leak(tmp_path, study):
@@ -108,9 +113,9 @@ def test_a_chain_of_copies_is_one_leak(tmp_path, study):
         image.save(tmp_path / "photos" / name, quality=92)
         image = image.crop(tuple(np.multiply(image.size * 2, (0.08, 0.08, 0.92, 0.92))))
     shutil.copy(SAMPLE / "cat.jpg", tmp_path / "photos" / "test")
-    assert grouped(privlabel.dedup(tmp_path / "photos")) == [["train/a.jpg", "train/b.jpg"]]
+    assert grouped(privlabel.dedup(tmp_path / "photos")) == [["test/c.jpg", "train/a.jpg", "train/b.jpg"]]
     across = privlabel.dedup(tmp_path / "photos" / "train", against=tmp_path / "photos" / "test")
-    assert across[["image", "keep"]].to_numpy().tolist() == [["a.jpg", 1], ["b.jpg", 0], ["c.jpg", 1]]
+    assert across[["image", "keep"]].to_numpy().tolist() == [["a.jpg", 1], ["b.jpg", 1], ["c.jpg", 1]]
 
     privlabel.import_images(tmp_path / "photos", study=study)
     labels = pd.DataFrame({"image": ["a", "b", "c", "cat"], "a4_gender": 1, "split": ["train"] * 2 + ["test"] * 2})
@@ -129,6 +134,4 @@ def test_a_picture_in_other_colours_is_kept_and_a_grey_one_is_not(tmp_path, box)
     for name, image in {"original": original, "recoloured": recoloured, "grey": grey}.items():
         image.save(tmp_path / f"{name}.png")
     table = privlabel.dedup(tmp_path)
-    assert (len(table), table.query("keep == 0")["image"].tolist()) == (2, ["grey.png"])
-    (tmp_path / "grey.png").unlink()
-    assert groups.find_duplicates({path.stem: path for path in tmp_path.glob("*.png")}).families != []
+    assert (len(table), table.query("keep == 0")["image"].tolist()) == (3, ["grey.png"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.curation import release_files
 from privlabel.curation.licences import hub_licence
 from tests.curation.conftest import REPOSITORY
 from tests.helpers import make_images, picture
@@ -58,23 +60,80 @@ def test_vispr_keeps_its_public_ids(tmp_path, study):
 
 
 @pytest.mark.parametrize("imported", [True, False])
-def test_a_frozen_release_outlives_its_originals(folder, study, tmp_path, imported):
+@pytest.mark.parametrize("change", [lambda path: picture(10).save(path), Path.unlink], ids=["replaced", "deleted"])
+def test_no_release_brings_an_old_picture_back(folder, study, tmp_path, imported, change):
     before = files(privlabel.release_create("v1", study=study, output=tmp_path / "v1").folder)
-    for seed, name in enumerate(NAMES[:2]):
-        picture(10 + seed).save(folder / name)
-    (folder / "c.png").unlink()
+    old = (folder / "b.png").read_bytes()
+    change(folder / "b.png")
     if imported:
         privlabel.import_images(folder, study=study)
-    for version, options in (("v1", {"images": False}), ("v2", {"images": False})):
-        with pytest.raises(PrivlabelError, match=r"last copy of 3 images|no labels"):
-            privlabel.release_create(version, study=study, output=tmp_path / "v1", **options)
     for output in ("v1", "again"):
-        assert files(privlabel.release_create("v1", study=study, output=tmp_path / output).folder) == before
-        assert privlabel.release_list(study=study)["images"].tolist() == [3]
-    for output in ("v1", "again"):
-        shutil.rmtree(tmp_path / output)
-    with pytest.raises(PrivlabelError, match="Restore the files"):
-        privlabel.release_create("v1", study=study, output=tmp_path / "v1")
+        with pytest.raises(PrivlabelError, match=r"b\.png, which you have changed or deleted"):
+            privlabel.release_create("v1", study=study, output=tmp_path / output)
+    for version in ("v1", "v2"):
+        with pytest.raises(PrivlabelError, match="last copy of 1 image"):
+            privlabel.release_create(version, study=study, output=tmp_path / "v1", images=False)
+    with pytest.raises(PrivlabelError, match="1 image that you have changed or deleted"):
+        privlabel.publish(tmp_path / "v1", "lab/set", dry_run=True)
+    assert "release create VERSION" in next(iter(privlabel.status(study=study).next_steps))
+    assert (files(tmp_path / "v1"), (tmp_path / "again").exists()) == (before, False)
+
+    privlabel.import_images(folder, study=study)
+    after = files(privlabel.release_create("v2", study=study, output=tmp_path / "v2").folder)
+    assert len({content for name, content in before.items() if name.suffix == ".jpg"} & set(after.values())) == 2
+    (folder / "b.png").write_bytes(old)
+    privlabel.import_images(folder, study=study)
+    assert files(privlabel.release_create("v1", study=study, output=tmp_path / "v1").folder) == before
+
+
+def test_a_file_that_was_saved_again_goes_out_as_it_is_now(folder, study, tmp_path):
+    release = privlabel.release_create("v1", study=study, output=tmp_path / "v1").folder
+    picture(1, (128, 96)).save(folder / "b.png")
+    with pytest.raises(PrivlabelError, match=r"saved again since\. Write it again"):
+        privlabel.publish(release, "lab/set", dry_run=True)
+    privlabel.release_create("v1", study=study, output=release)
+    assert sorted(Image.open(path).width for path in release.rglob("*.jpg")) == [64, 64, 128]
+    shutil.rmtree(folder)  # Unlike one deleted photo, that says nothing against any of them.
+    assert "Would create" in privlabel.publish(release, "lab/set", dry_run=True)
+    with pytest.raises(PrivlabelError, match="last copy of 3 images"):
+        privlabel.release_create("v1", study=study, output=release, images=False)
+
+
+def test_a_photo_that_is_withheld_while_a_release_is_written_stays_out(folder, study, tmp_path, monkeypatch):
+    def write_then_withhold(*arguments, write=release_files.write_images):
+        failed = write(*arguments)
+        privlabel.review_withhold(["b.png"], study=study)
+        return failed
+
+    monkeypatch.setattr(release_files, "write_images", write_then_withhold)
+    released = privlabel.release_create("v1", study=study, output=tmp_path / "v1", own_ids=True)
+    assert (released.facts["images"], len(list(released.folder.rglob("*.jpg")))) == (2, 2)
+    assert sorted(rows(released.folder).index) == ["c.png", "wilma/passport.png"]
+
+
+def test_the_card_says_which_photos_are_not_for_commercial_use(photos, study, tmp_path, said):
+    licences = [
+        {"id": 1, "name": "Attribution-NonCommercial License", "url": "http://creativecommons.org/licenses/by-nc/2.0/"},
+        {"id": 2, "name": "Own", "url": "https://creativecommons.org/licenses/by-nc-sa/4.0/"},
+        {"id": 3, "name": "Public domain since 1950"},
+    ]
+    images = [{"id": n, "file_name": name, "license": n} for n, name in enumerate(["a.jpg", "b.png", "trip/c.jpg"], 1)]
+    labels = {"annotations": [{"image_id": 1, "category_id": 1}], "categories": [{"id": 1, "name": "cat"}]}
+    (tmp_path / "coco.json").write_text(json.dumps({"licenses": licences, "images": images, **labels}))
+    privlabel.import_images(photos, study=study)
+    privlabel.import_labels(tmp_path / "coco.json", study=study)
+    (photos / "a.jpg").rename(photos / "renamed.jpg")
+    privlabel.import_images(photos, study=study)
+    privlabel.import_labels(pd.DataFrame({"image": ["b.png"], "cat": 1}), study=study, replace=True)
+    release = privlabel.release_create("v1", study=study, output=tmp_path / "v1", licence="cc-by-4.0").folder
+    card = (release / "README.md").read_text()
+    for text in ("license: other", "Licence of the labels: cc-by-4.0", "For non-commercial use only: 2 photos"):
+        assert text in card
+    assert "mark 2 photos as for non-commercial use" in said.text
+    assert rows(release)["image_licence"].nunique() == 3
+    privlabel.review_withhold(["renamed.jpg", "b.png"], study=study)
+    card = (privlabel.release_create("v1", study=study, output=release).folder / "README.md").read_text()
+    assert ("license: cc-by-4.0" in card, "commercial" in card.casefold()) == (True, False)
 
 
 @pytest.mark.parametrize(

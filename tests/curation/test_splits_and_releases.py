@@ -203,9 +203,9 @@ def test_markup_and_formulas_stay_text_in_a_release(photos, study, tmp_path):
 def test_a_failed_release_frees_its_name_and_a_repeated_one_keeps_its_terms(photos, study, tmp_path, said):
     privlabel.import_images(photos, study=study)
     privlabel.import_labels(pd.DataFrame({"image": ["a", "b", "ghost"], "a4_gender": 1}), study=study)
-    picture(9).save(photos / "a.jpg")
+    (photos / "a.jpg").rename(photos / "renamed.jpg")
     options = {"study": study, "output": tmp_path / "set"}
-    with pytest.raises(privlabel.PrivlabelError, match="changed after"):
+    with pytest.raises(privlabel.PrivlabelError, match="would hold a, which you have changed or deleted"):
         privlabel.release_create("v1", **options)
     assert privlabel.release_list(study=study).empty
     privlabel.import_images(photos, study=study)

@@ -13,7 +13,7 @@ from privlabel.models.formats import Formats, common_formats
 from privlabel.models.hardware import formats_of
 from privlabel.models.in_process import TransformersBackend
 from privlabel.models.int8 import use_int8
-from privlabel.pictures.loader import decode_image
+from privlabel.pictures.loader import decode
 from scripts.benchmarks.random_models import QUESTIONS
 from tests.helpers import SAMPLE, SMOLVLM
 from tests.models.test_families import IMAGES, backends, logs
@@ -62,7 +62,7 @@ def test_other_families_run_in_int8(family):
 @needs_int8
 @pytest.mark.slow
 def test_real_weights_in_int8_see_who_is_there():
-    images = [decode_image((SAMPLE / name).read_bytes(), 512) for name in ("officer.jpg", "coffee.jpg")]
+    images = [decode((SAMPLE / name).read_bytes(), 512).reduced(512) for name in ("officer.jpg", "coffee.jpg")]
     questions = [f"Is there a {what} in this image? Answer yes or no." for what in ("person", "cup")]
     with choose_models({"models": [SMOLVLM], "dtype": "int8"}).seeing[0].open() as backend:
         scores = backend.score(images, questions, PROMPTS["question"].choices)

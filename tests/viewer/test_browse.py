@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 import privlabel
 from privlabel.study.database import labelling_lock
+from privlabel.workflows import browsing
 from tests.annotation.conftest import ByFile
 from tests.helpers import COMMAND, HOSTILE, cells, make_images, simulated_tables
 
@@ -53,8 +54,19 @@ class Client:
 
 @pytest.fixture
 def client(full):
-    with privlabel.browse(study=full) as browsing:
-        yield Client(browsing.url)
+    with privlabel.browse(study=full) as served:
+        yield Client(served.url)
+
+
+def test_a_withheld_image_has_left_the_report_and_the_tasks_when_the_page_hears_back(full, tmp_path, monkeypatch):
+    monkeypatch.setattr(browsing, "_follow_up", lambda study: None)  # As if the terminal were closed.
+    review = ByFile(full, tmp_path)
+    review.push(selection="ranked", budget=1, controls=0)
+    page, [name] = privlabel.write_report(study=full).report, review.reviews["image"]
+    assert f'alt="{name}"' in page.read_text()
+    with privlabel.browse(study=full) as served:
+        Client(served.url).post("/withhold", cells=[[int(name[:3]), 0]], withheld=True).raise_for_status()
+    assert (f'alt="{name}"' in page.read_text(), list(tmp_path.glob("tasks-images/*"))) == (False, [])
 
 
 def test_views_agree_with_the_exports(full, client):
@@ -136,8 +148,8 @@ def test_an_image_that_gets_a_class_loses_its_other(study, tmp_path):
     privlabel.import_labels(
         labels, study=study, taxonomy=pd.DataFrame({"id": ["cat", "dog"], "question": ["C?", "D?"]})
     )
-    with privlabel.browse(study=study) as browsing:
-        Client(browsing.url).post("/label", cells=[[0, 1]], present=True)
+    with privlabel.browse(study=study) as served:
+        Client(served.url).post("/label", cells=[[0, 1]], present=True)
     assert cells(privlabel.export("labels", study=study)[:2]) == {("00.jpg", "cat"): 0, ("00.jpg", "dog"): 1}
 
 
@@ -145,8 +157,8 @@ def test_an_image_that_gets_a_class_loses_its_other(study, tmp_path):
 def test_searches_use_the_stored_embeddings(study, photos, tiny_encoders):
     Image.open(photos / "b.png").save(photos / "z.bmp")
     privlabel.audit(photos, study=study, models=tiny_encoders, attributes=[GENDER])
-    with privlabel.browse(study=study) as browsing:
-        client = Client(browsing.url)
+    with privlabel.browse(study=study) as served:
+        client = Client(served.url)
         assert {tile["name"] for tile in client.shown(like="z.bmp")[:2]} == {"b.png", "z.bmp"}
         assert [len(shown := client.shown(text="trip")), shown[0]["name"]] == [4, "trip/c.jpg"]
 

@@ -1,18 +1,15 @@
 """Labels, votes and verdicts belong to the picture, whatever happens to its file."""
 
-import io
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import privlabel
-from privlabel.pictures.likeness import Likeness
 from tests.annotation.conftest import ByFile
-from tests.curation.test_duplicates import form
 from tests.helpers import SAMPLE
+from tests.pictures.drawing import inbox
 
 NAMES = ["cat.jpg", "coffee.jpg", "rocket.jpg"]
 SCORES = {"cat.jpg": 0.9, "coffee.jpg": 0.2, "rocket.jpg": 0.1}
@@ -131,32 +128,26 @@ def test_models_are_asked_again_only_for_other_pixels(folder, study, tiny_model,
     assert "1 of 3 images to label" in said.text
 
 
-def likeness(image, kind="PNG"):
-    image.save(buffer := io.BytesIO(), kind)
-    return Likeness.of(buffer.getvalue())
+def test_only_the_same_pixels_share_what_a_model_found(folder, study):
+    def rater(images):
+        return [0.1] * len(images)
+
+    options = {"study": study, "models": [], "raters": [rater], "attributes": ["a4_gender"]}
+    privlabel.label(**options)
+    (folder / "cat.jpg").write_bytes((SAMPLE / "cat.jpg").read_bytes() + b"metadata")
+    Image.open(SAMPLE / "coffee.jpg").save(folder / "coffee.jpg", quality=95)
+    privlabel.import_images(folder, study=study)
+    votes = privlabel.export("votes", study=study).query("model != 'm'")
+    assert sorted(votes["image"]) == ["cat.jpg", "rocket.jpg"]
 
 
-def test_an_edit_that_could_change_a_label_makes_another_picture():
-    card = Image.open(SAMPLE / "specimen-card.jpg")
-    barred = card.copy()
-    ImageDraw.Draw(barred).rectangle((200, 150, 260, 165), "black")
-    assert likeness(card).matches(likeness(card.reduce(3), "JPEG"))
-    for edited in (
-        barred,
-        card.crop((30, 20, card.width - 30, card.height - 20)),
-        Image.merge("RGB", card.split()[::-1]),
-    ):
-        assert not likeness(card).matches(likeness(edited))
-
-
-def test_another_name_on_the_same_form_is_another_picture():
-    assert likeness(form("John Smith")).matches(likeness(form("John Smith"), "JPEG"))
-    assert not likeness(form("John Smith")).matches(likeness(form("Mary Jones")))
-
-
-@pytest.mark.parametrize(("size", "brightest"), [(48, 256), (600, 256), (256, 64)])
-def test_pictures_with_little_structure_stay_apart(size, brightest):
-    random = np.random.default_rng(0)
-    first, second = (Image.fromarray(random.integers(brightest, size=(size, size, 3), dtype=np.uint8)) for _ in "ab")
-    assert likeness(first).matches(likeness(first, "BMP"))
-    assert not likeness(first).matches(likeness(second))
+def test_another_screenshot_of_one_program_inherits_nothing(tmp_path, study):
+    (folder := tmp_path / "screens").mkdir()
+    inbox("the help desk").save(folder / "monday.png")
+    inbox("the shop").save(folder / "today.png")
+    privlabel.import_images(folder, study=study)
+    privlabel.import_labels(pd.DataFrame({"image": ["monday.png", "today.png"], "a90_email": 0}), study=study)
+    (folder / "monday.png").unlink()
+    inbox("ann@example.org").save(folder / "tuesday.png")
+    inbox("bob@example.org").save(folder / "today.png")
+    assert privlabel.import_images(folder, study=study).images_without_labels == ["today.png", "tuesday.png"]

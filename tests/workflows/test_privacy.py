@@ -16,6 +16,7 @@ import privlabel
 from privlabel import PrivlabelError
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SAMPLE
+from tests.pictures.drawing import PEOPLE, SHARED_CONTENT, boxed, inbox
 
 NAMES = ["astronaut.jpg", "cat.jpg", "coffee.jpg"]
 
@@ -135,14 +136,70 @@ def test_a_copy_is_known_after_the_withheld_file_is_deleted(folder, study):
     assert withheld(study) == ["cat.jpg", "later.jpg"]
 
 
-def test_a_released_copy_is_withheld_though_its_file_is_gone(folder, study, tmp_path):
-    Image.open(folder / "cat.jpg").reduce(2).save(folder / "small.jpg")
-    privlabel.import_images(folder, study=study)
-    privlabel.release_create("v1", study=study, output=tmp_path / "v1")
-    (folder / "small.jpg").unlink()
-    privlabel.import_images(folder, study=study)
+@pytest.mark.parametrize("edit", ["tilted", "boxed"])
+def test_a_tilted_or_drawn_over_copy_is_withheld_also_after_the_file_is_deleted(folder, study, edit, monkeypatch):
+    original = Image.open(folder / "cat.jpg").copy()
     privlabel.review_withhold(["cat.jpg"], study=study)
+    (folder / "cat.jpg").unlink()
+    monkeypatch.setenv("PRIVLABEL_CACHE", str(study.parent / "another cache"))
+    SHARED_CONTENT[edit](original).save(folder / "later.jpg")
+    privlabel.import_images(folder, study=study)
+    assert withheld(study) == ["cat.jpg", "later.jpg"]
+
+
+def test_a_deleted_page_of_a_form_takes_only_its_own_copy(tmp_path, study):
+    (folder := tmp_path / "mail").mkdir()
+    for name in PEOPLE[:2]:
+        inbox(name, (640, 360)).save(folder / f"{name}.png")
+    privlabel.import_images(folder, study=study)
+    privlabel.review_withhold([f"{PEOPLE[0]}.png"], study=study)
+    (folder / f"{PEOPLE[0]}.png").unlink()
+    privlabel.import_images(folder, study=study)
+    for name in PEOPLE[2:]:
+        inbox(name, (640, 360)).save(folder / f"{name}.png")
+    boxed(inbox(PEOPLE[0], (640, 360))).save(folder / "boxed.png")
+    privlabel.import_images(folder, study=study)
+    assert privlabel.export("flagged", study=study).query("withheld == 1")["image"].tolist() == [
+        "John Smith.png",
+        "boxed.png",
+    ]
+
+
+def test_copies_are_found_once_their_disk_is_back(folder, study, tmp_path):
+    SHARED_CONTENT["tilted"](Image.open(folder / "cat.jpg")).save(folder / "tilted.jpg")
+    privlabel.import_images(folder, study=study)
+    folder.rename(tmp_path / "away")
+    privlabel.review_withhold(["cat.jpg"], study=study)
+    (tmp_path / "away").rename(folder)
     assert privlabel.release_create("v1", study=study, output=tmp_path / "v1").facts["images"] == 2
+
+
+@pytest.mark.parametrize("others", [["bob"], ["bob", "cy"]], ids=["in a tie", "outvoted"])
+def test_one_annotators_mark_of_nudity_protects_an_image(folder, study, tmp_path, others):
+    marks = pd.DataFrame({"image": "cat.jpg", "annotator": ["ann", *others], "a13_full_nudity": 0})
+    marks.loc[0, "a13_full_nudity"] = 1
+    privlabel.import_labels(marks, study=study)
+    assert sharpness(privlabel.write_report(study=study).report)["cat.jpg"] <= 12
+    assert [image for image, _ in push(study, tmp_path)] == ["astronaut.jpg", "coffee.jpg"]
+    privlabel.review_withhold(study=study, flagged=True, attributes=["a13_full_nudity"])
+    assert withheld(study) == ["cat.jpg"]
+
+
+def test_nudity_that_is_marked_after_a_push_is_taken_back(folder, study, tmp_path):
+    push(study, tmp_path, embed_images=True)
+    privlabel.import_labels(pd.DataFrame({"image": ["cat.jpg"], "a13_full_nudity": 1}), study=study)
+    privlabel.review_push(study=study, output=tmp_path / "more.json")
+    assert len(json.loads((tmp_path / "tasks.json").read_text())) == len(list(tmp_path.glob("tasks-images/*"))) == 2
+
+
+def test_tasks_and_reports_follow_a_changed_file(folder, study, tmp_path):
+    push(study, tmp_path)
+    page = privlabel.write_report(study=study).report
+    Image.open(folder / "cat.jpg").resize((200, 133)).save(folder / "cat.jpg")
+    boxed(Image.open(folder / "coffee.jpg")).save(folder / "coffee.jpg")
+    privlabel.status(study=study)
+    assert list(sharpness(page)) == ["astronaut.jpg"]
+    assert sorted(Image.open(path).width for path in tmp_path.glob("tasks-images/*")) == [200, 512]
 
 
 def test_withholding_one_file_takes_no_other_with_it(folder, study, tmp_path):

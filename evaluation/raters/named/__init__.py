@@ -52,6 +52,7 @@ class NamedRater:
     questions: Mapping[int, str]
     """By id."""
     place = "on cpu"
+    is_remote = False
 
     def finished(self) -> set[int]:
         return voted_contents(self.study, self.run, self.questions)

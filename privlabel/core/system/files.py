@@ -65,6 +65,13 @@ def scratch_beside(target: Path) -> Path:
     return target.with_name(f".{target.name}.partial")
 
 
+def discard_scratch(target: Path) -> None:
+    """Delete what a killed process has left of a file. One that is being written is waited for."""
+    if (scratch := scratch_beside(target)).is_file():
+        with claimed(scratch, scratch.touch):
+            scratch.unlink()
+
+
 @contextmanager
 def claimed(scratch: Path, create: Callable[[], object]) -> Iterator[None]:
     """Wait until no other process is writing this scratch file or folder, and keep them out meanwhile."""

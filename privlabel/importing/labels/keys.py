@@ -38,10 +38,13 @@ def anchored(statements: Statements, images: Mapping[str, Path], *, alone: bool)
             )
         keys = _as_downloaded(statements, keys, images)
     renamed = dict(zip(statements.keys, keys, strict=True))
-    splits = {renamed[key]: split for key, split in statements.splits.items() if key in renamed}
+    splits, licences = (
+        {renamed[key]: value for key, value in by_key.items() if key in renamed}
+        for by_key in (statements.splits, statements.licences)
+    )
     distinct = {key: position for position, key in enumerate(dict.fromkeys(keys))}
     row_keys = np.array([distinct[key] for key in keys], np.intp)[statements.row_keys]
-    return replace(statements, keys=list(distinct), row_keys=row_keys, splits=splits)
+    return replace(statements, keys=list(distinct), row_keys=row_keys, splits=splits, licences=licences)
 
 
 def _images_of_splits(file: Path) -> dict[str, Path]:

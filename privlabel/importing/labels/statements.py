@@ -60,6 +60,7 @@ class Statements:
     annotators: Sequence[str] = ()
     row_annotators: Positions | None = None
     splits: Mapping[str, str] = field(default_factory=dict)
+    licences: Mapping[str, str] = field(default_factory=dict)
     credit: str = ""
     path: Path | None = None
     is_long: bool = False
@@ -83,6 +84,7 @@ class Record:
     """By question, the chosen classes, or yes or no. None where nobody has labelled the image."""
     annotator: str = ""
     split: str = ""
+    licence: str = ""
 
 
 OBJECTS = "objects"
@@ -116,6 +118,7 @@ def from_records(
         list(annotators),
         row_annotators if any(annotators) else None,
         splits={record.image: check_split_name(record.split) for record in listed if record.split},
+        licences={record.image: record.licence for record in listed if record.licence},
     )
 
 

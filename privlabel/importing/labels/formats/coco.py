@@ -1,6 +1,8 @@
 """COCO's instances, keypoints or panoptic segments, as LVIS, iNaturalist, Roboflow and CVAT also write them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.importing.labels.source import Source
@@ -23,11 +25,16 @@ def read(source: Source) -> Statements | None:
     if strays := found.keys() - {image["id"] for image in document["images"]}:
         raise PrivlabelError(f"{source.name} annotates the image {min(strays)}, which it does not list. Add it.")
     files = {image["id"]: image.get("file_name") or image["coco_url"] for image in document["images"]}
+    licences = _licences(document)
     if any("neg_category_ids" in image for image in document["images"]):
         # LVIS looked for only some classes in each image.
         absent = {image["id"]: [names[one] for one in image["neg_category_ids"]] for image in document["images"]}
         return source.statements(
-            Record(file, dict.fromkeys(absent[image], ("no",)) | dict.fromkeys(found[image], ("yes",)))
+            Record(
+                file,
+                dict.fromkeys(absent[image], ("no",)) | dict.fromkeys(found[image], ("yes",)),
+                licence=licences[image],
+            )
             for image, file in files.items()
         )
     # Roboflow adds the parent of all classes as a class.
@@ -36,5 +43,16 @@ def read(source: Source) -> Statements | None:
     classes = [name for name in names.values() if name in used or name not in parents]
     has_boxes = any(key in document["annotations"][0] for key in ("bbox", "segmentation", "segments_info", "keypoints"))
     question = OBJECTS if has_boxes else "category"
-    records = (Record(file, {question: found[image]}) for image, file in files.items())
+    records = (Record(file, {question: found[image]}, licence=licences[image]) for image, file in files.items())
     return source.statements(records, {question: classes})
+
+
+def _licences(document: Mapping[str, Any]) -> dict[Any, str]:
+    """By image id: the name and the address, either of which may be all that says non-commercial."""
+    listed = document.get("licenses")
+    terms = {
+        str(one.get("id")): ", ".join(str(one[field]) for field in ("name", "url") if one.get(field))
+        for one in (listed if isinstance(listed, list) else ())
+        if isinstance(one, dict)
+    }
+    return {image["id"]: terms.get(str(image.get("license", "")), "") for image in document["images"]}

@@ -6,8 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from privlabel.pictures.loader import UnreadableImageError, decode_image, jpeg_bytes
+from privlabel.pictures.encoding import jpeg_bytes
+from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.loader import decode
 from tests.helpers import picture
+
+
+def decode_image(data, at_least):
+    return decode(data, at_least).reduced(at_least)
 
 
 def encoded(image, kind, **options):

@@ -1,6 +1,5 @@
-"""Hashes and confirmed pairs by content, in the user's cache folder. It holds no pixels, and is safe to delete."""
+"""Landmarks and compared pairs by content, in the user's cache folder. It holds no pixels, and is safe to delete."""
 
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -9,8 +8,8 @@ from typing import Any
 from privlabel.core.messages import log
 from privlabel.core.system.files import cache_folder
 
-# A change to the hashes or to the confirmation needs a new name.
-_FILE = "duplicates-2.sqlite"
+# A change to the landmarks or to the relations needs a new name.
+_FILE = "pictures-3.sqlite"
 
 
 class Cache:
@@ -18,15 +17,15 @@ class Cache:
         self._db = db
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+        db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value NOT NULL)")
 
     def get(self, key: str) -> Any:
         row = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-        return row and json.loads(row[0])
+        return row and row[0]
 
-    def put(self, key: str, value: Any) -> None:
+    def put(self, key: str, value: bytes | str | int) -> None:
         with suppress(sqlite3.OperationalError):  # A full disk costs the next run time, and this one nothing.
-            self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (key, json.dumps(value)))
+            self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (key, value))
 
 
 @contextmanager

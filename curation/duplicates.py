@@ -7,8 +7,8 @@ import pandas as pd
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
-from privlabel.curation.duplicates.groups import find_duplicates
 from privlabel.importing.image_folders import scan_folder
+from privlabel.pictures.duplicates import find_duplicates
 
 _COLUMNS = ["image", "group", "keep", "width", "height", "bytes", "folder", "file"]
 
@@ -29,13 +29,12 @@ def copies_table(folder: PathLike, against: PathLike | None) -> pd.DataFrame:
         log.warning("Skipped %s: %s.", keys[name], reason)
     groups = found.groups
     if against is not None:
-        groups = [family for family in found.families if len({origins[name] for name in family}) > 1]
-    spares = {name for group in found.groups for name in group[1:]}
+        groups = [group for group in groups if len({origins[name] for name in group}) > 1]
     rows = []
     for number, group in enumerate(groups, start=1):
         for name in group:
-            picture, keep = found.pictures[name], int(name not in spares)
-            rows.append((keys[name], number, keep, *picture.print.size, picture.bytes, origins[name], picture.file))
-    images = count(len(found.pictures), "image")
+            image, keep = found.images[name], int(name not in found.spares)
+            rows.append((keys[name], number, keep, *image.size, image.bytes, origins[name], image.file))
+    images = count(len(found.images), "image")
     log.info("%s among %s.", count(len(groups), "group of copies", "groups of copies"), images)
     return pd.DataFrame(rows, columns=_COLUMNS)

@@ -1,1 +1,0 @@
-"""Finding copies of an image: perceptual hashes propose, and aligned pixels confirm."""

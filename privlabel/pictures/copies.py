@@ -1,0 +1,167 @@
+"""Which of many pictures share content, and which of those are the same picture."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from PIL import Image
+from scipy.cluster.hierarchy import DisjointSet
+
+from privlabel.core.messages import progress
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.pictures.alignment import in_place, rough_warps
+from privlabel.pictures.cache import Cache
+from privlabel.pictures.files import NO_DIGEST, UnreadableImageError
+from privlabel.pictures.landmarks import SEARCHED_PIXELS, Landmarks
+from privlabel.pictures.loader import decode, read_unchanged
+from privlabel.pictures.relations import Compared, Relation, relate
+from privlabel.pictures.search import SURE_PLACES, find_candidates
+from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
+
+_MANY_VERSIONS = {Relation.WRITTEN_ON: 3, Relation.DRAWN_ON: 12}
+"""A picture with this many different ones is a blank form, a template or the view of a fixed camera."""
+_REJECTIONS_BEFORE_GIVING_UP = 4
+_UNALIGNED = -1
+
+
+@dataclass(frozen=True)
+class Picture:
+    sha256: str
+    landmarks: Landmarks
+    source: ImageFile | Signature
+    """Its signature, if its file is gone."""
+
+
+def read_landmarks(files: Sequence[ImageFile], cache: Cache) -> tuple[dict[str, Landmarks], dict[str, str]]:
+    """By content hash: the landmarks, and the reason for each file that cannot be read."""
+    stored = {file.sha256: cache.get(f"landmarks/{file.sha256}") for file in files}
+    new, problems = [file for file in files if stored[file.sha256] is None], {}
+    with progress("Describing images", len(new), "images") as advance:
+        for file, found in zip(new, map_ahead(_landmarks_of, new, WORKERS), strict=True):
+            if isinstance(found, str):
+                problems[file.sha256] = found
+            else:
+                stored[file.sha256] = found
+                cache.put(f"landmarks/{file.sha256}", found)
+            advance(1)
+    return {sha256: Landmarks.from_bytes(data) for sha256, data in stored.items() if data}, problems
+
+
+def landmarks_of_sketch(signature: Signature) -> Landmarks:
+    return Landmarks.of(signature.sketch(), signature.size, signature.pixels, signature.later_frames)
+
+
+def _landmarks_of(file: ImageFile) -> bytes | str:
+    try:
+        decoded = decode(read_unchanged(file), math.isqrt(SEARCHED_PIXELS), digests=True)
+    except UnreadableImageError as error:
+        return str(error)
+    image = decoded.resized(scaled_to(decoded.size, SEARCHED_PIXELS))
+    return Landmarks.of(image, decoded.size, decoded.pixels, decoded.later_frames).to_bytes()
+
+
+class Copies:
+    """Compares the pairs that the search proposes, as they are needed. Pictures go by their positions."""
+
+    def __init__(self, pictures: Sequence[Picture], cache: Cache) -> None:
+        self._pictures, self._cache = pictures, cache
+        self._candidates = find_candidates([picture.landmarks for picture in pictures])
+        self._pixels = lru_cache(maxsize=24)(self._load)
+        self._explored: set[int] = set()
+        self._related: dict[int, dict[int, Relation]] = defaultdict(dict)
+        self._same, self._shared = (DisjointSet(range(len(pictures))) for _ in range(2))
+        firsts: dict[bytes, int] = {}
+        for position, picture in enumerate(pictures):  # The search could lose these in a crowd.
+            first = firsts.setdefault(picture.landmarks.pixels, position)
+            if first != position and picture.landmarks.pixels != NO_DIGEST:
+                self._note(first, position, self._relation(first, position))
+
+    def links(self, starts: Iterable[int]) -> Iterator[tuple[int, int]]:
+        """Pairs with shared content, enough to join every picture that a chain of such pairs reaches from these."""
+        starts, reached = list(starts), set[int]()
+        with progress("Comparing images", len(starts), "images") as advance:
+            for start in starts:
+                waiting = [] if start in reached else [start]
+                reached.add(start)
+                while waiting:
+                    own = waiting.pop()
+                    for other, relation in list(self._explore(own).items()):
+                        if not (self._has_many(own, relation) or self._has_many(other, relation)):
+                            yield own, other
+                            waiting += {other} - reached
+                            reached.add(other)
+                advance(1)
+
+    def same_pictures(self) -> list[list[int]]:
+        """After `links` from all. The first of each is confirmed against every other, so that they cannot chain."""
+        groups = []
+        for members in map(sorted, self._same.subsets()):
+            while members:
+                first, *rest = members
+                groups.append([first, *(one for one in rest if self._relation(first, one) == Relation.SAME_PICTURE)])
+                members = sorted(set(rest) - set(groups[-1]))
+        return groups
+
+    def _has_many(self, picture: int, relation: Relation) -> bool:
+        if relation not in _MANY_VERSIONS:
+            return False
+        versions = [other for other, own in self._explore(picture).items() if own == relation]
+        if len(versions) < _MANY_VERSIONS[relation]:
+            return False
+        for version in versions[: 2 * _MANY_VERSIONS[relation]]:  # Copies of one version count once.
+            self._explore(version)
+        return len({self._shared[version] for version in versions}) >= _MANY_VERSIONS[relation]
+
+    def _explore(self, picture: int) -> Mapping[int, Relation]:
+        if picture not in self._explored:
+            self._explored.add(picture)
+            row, rejections = slice(*self._candidates.indptr[picture : picture + 2]), 0
+            candidates = zip(self._candidates.data[row].tolist(), self._candidates.indices[row].tolist(), strict=True)
+            for place, other in sorted(candidates):
+                if place > SURE_PLACES and rejections >= _REJECTIONS_BEFORE_GIVING_UP:
+                    break
+                if not self._same.connected(picture, other):
+                    found = self._relation(picture, other, only_in_place=self._shared.connected(picture, other))
+                    rejections += found in (Relation.NONE, Relation.WRITTEN_ON)
+                    self._note(picture, other, found)
+        return self._related[picture]
+
+    def _note(self, first: int, second: int, found: int) -> None:
+        if found > Relation.NONE:
+            self._related[first][second] = self._related[second][first] = Relation(found)
+        if found >= Relation.SHARED_CONTENT:
+            self._shared.merge(first, second)
+        if found == Relation.SAME_PICTURE:
+            self._same.merge(first, second)
+
+    def _relation(self, *positions: int, only_in_place: bool = False) -> int:
+        """Or _UNALIGNED. Pictures that are joined already are worth comparing `only_in_place`, for a spare copy."""
+        positions = tuple(sorted(positions, key=lambda position: self._pictures[position].sha256))
+        first, second = pair = [self._pictures[position] for position in positions]
+        are_sketches = [isinstance(one.source, Signature) for one in pair]
+        key = f"pair/{first.sha256}/{second.sha256}/{are_sketches}"
+        if (found := self._cache.get(key)) is not None:
+            return int(found)
+        warps = rough_warps(first.landmarks, second.landmarks)
+        if only_in_place and all(in_place(warp) is None for warp, _ in warps):
+            return _UNALIGNED
+        one, other = map(
+            Compared, (first.landmarks, second.landmarks), (partial(self._pixels, at) for at in positions), are_sketches
+        )
+        try:
+            found = relate(one, other, warps)
+        except UnreadableImageError:  # It has changed just now, and so cannot go out.
+            return _UNALIGNED
+        self._cache.put(key, found := int(found) if found or warps else _UNALIGNED)
+        return found
+
+    def _load(self, position: int, most_pixels: float) -> Image.Image:
+        picture = self._pictures[position]
+        if isinstance(picture.source, Signature):
+            return picture.source.sketch()
+        at_least = DECODED_PIXELS if most_pixels == math.inf else min(scaled_to(picture.landmarks.size, most_pixels))
+        decoded = decode(read_unchanged(picture.source), at_least)
+        return decoded.resized(scaled_to(decoded.size, min(most_pixels, math.prod(decoded.stored.size))))

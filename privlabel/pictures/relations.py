@@ -1,0 +1,147 @@
+"""The three relations between two images. docs/methods.md says which one each feature uses.
+
+- The same pixels: `Signature.pixels` is equal.
+- The same picture: saved again, resized, mirrored or turned by quarters, and different nowhere, on any page.
+- Shared content: that, or shifted, tilted, cropped, recoloured or drawn on. Two pages of one form are not.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.pictures.alignment import IN_PLACE, Warp, in_place, refined, warped, zoom_of
+from privlabel.pictures.files import NO_DIGEST
+from privlabel.pictures.landmarks import Landmarks
+from privlabel.pictures.loader import decode, read_unchanged
+from privlabel.pictures.overlay import Overlay
+from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
+
+_COARSE_PIXELS, _FINE_PIXELS, _MOST_REDUCTION = 400_000, 4_000_000, 16
+_LEAST_OVERLAP = 0.2
+_LEAST_AGREEMENT, _LEAST_SHARED_DETAIL = 0.6, 0.4
+_MOST_MARKS_WITHOUT_KEYPOINTS = 0.3
+_ENOUGH_KEYPOINTS = 12
+_EXACT_PIXELS, _ROUNDED_PIXELS = 0.2, 1.5
+"""Resizing rounds the sides, which moves the far edge by up to a pixel."""
+
+
+class Relation(IntEnum):
+    """Each implies shared content, but for NONE, and for the next two where a picture has many such versions."""
+
+    NONE = 0
+    WRITTEN_ON = 1
+    DRAWN_ON = 2
+    SHARED_CONTENT = 3
+    SAME_PICTURE = 4
+    """If only in other tones: brighter, or grey."""
+
+
+@dataclass(frozen=True)
+class Compared:
+    landmarks: Landmarks
+    pixels: Callable[[float], Image.Image]
+    """The picture, with at most this many. With no limit, as it was decoded for its signature."""
+    is_sketch: bool = False
+    """Whether its file is gone, so that `pixels` gives the sketch of its signature."""
+
+
+def is_same_picture(kept: Signature, own: Signature, file: ImageFile) -> bool:
+    """For a file with its `own` signature, and one of which only that is `kept`. Tones count, as they do for labels."""
+    if kept.later_frames != own.later_frames or not kept.shows_text:
+        return False
+    if kept.pixels == own.pixels:
+        return True
+    decoded = decode(read_unchanged(file), DECODED_PIXELS)
+    first = kept.sketch()
+    second = decoded.resized(scaled_to(decoded.size, math.prod(decoded.stored.size)))
+    small = np.asarray(first.resize((32, 32), Image.Resampling.BILINEAR), np.int16)
+    other = second.resize((32, 32), Image.Resampling.BILINEAR)
+    warp = min(IN_PLACE, key=lambda turn: np.abs(warped(other, turn, other.size)[0] - small).sum())
+    laid = _Laid.of((first, second), (True, False), warp, in_colour=True)
+    return laid.is_in_place and laid.overlay.has_same_tones and not laid.overlay.differences.any()
+
+
+def relate(first: Compared, second: Compared, warps: list[tuple[Warp, int]]) -> Relation:
+    """`warps` are their `rough_warps`."""
+    one, other = first.landmarks, second.landmarks
+    found = Relation.SAME_PICTURE if one.pixels == other.pixels != NO_DIGEST else Relation.NONE
+    for warp, keypoints in warps:
+        if found < Relation.SHARED_CONTENT:
+            found = max(found, _under(first, second, warp, keypoints))
+    return found if one.later_frames == other.later_frames else min(found, Relation.SHARED_CONTENT)
+
+
+def _under(first: Compared, second: Compared, warp: Warp, keypoints: int) -> Relation:
+    """Coarsely first, which settles most pairs. A line of small print may show only at the finer level."""
+    areas = [math.prod(one.landmarks.size) for one in (first, second)]
+    are_sketches = first.is_sketch, second.is_sketch
+    in_colour = first.landmarks.has_colour and second.landmarks.has_colour
+
+    def at(level: float, warp: Warp) -> _Laid:
+        return _Laid.of((first.pixels(level), second.pixels(level)), are_sketches, warp, in_colour)
+
+    fine = max(_FINE_PIXELS, max(areas) / _MOST_REDUCTION)
+    if any(are_sketches):
+        return at(math.inf, warp).relation(keypoints)
+    coarse = at(_COARSE_PIXELS, warp)
+    found = coarse.relation(keypoints)
+    has_more = min(areas) > 1.2 * _COARSE_PIXELS
+    if has_more and (found == Relation.SAME_PICTURE or (found > Relation.NONE and coarse.overlay.is_paper)):
+        return at(fine, coarse.warp).relation(keypoints)
+    return found
+
+
+@dataclass(frozen=True)
+class _Laid:
+    """Two pictures, aligned as well as they can be."""
+
+    overlay: Overlay
+    warp: Warp
+    """From the first to the second."""
+    is_in_place: bool
+    shared_area: float
+    """Of the one of which it is the larger share."""
+
+    @classmethod
+    def of(cls, images: Sequence[Image.Image], are_sketches: Sequence[bool], warp: Warp, in_colour: bool) -> "_Laid":
+        if zoom_of(images, warp) < 0.999:
+            turned_round = cls.of(images[::-1], are_sketches[::-1], np.linalg.inv(warp), in_colour)
+            return replace(turned_round, warp=np.linalg.inv(turned_round.warp))
+        overlay_by = partial(Overlay, images, are_sketches, in_colour=in_colour)
+        exact = in_place(warp)
+        if exact is not None and not (plain := overlay_by(exact)).differences.any():
+            return cls(plain, exact, True, 1)
+        warp = refined(images[0], images[1], warp)
+        offset = math.inf if exact is None else np.abs(warp - exact).max() * max(images[0].size)
+        if exact is not None and offset < _EXACT_PIXELS:
+            return cls(plain, exact, True, 1)
+        overlay = overlay_by(warp)
+        share = float(overlay.overlap.mean()) * max(1, abs(np.linalg.det(warp)))
+        return cls(overlay, warp, offset < (2 * _EXACT_PIXELS if are_sketches[0] else _ROUNDED_PIXELS), share)
+
+    def relation(self, keypoints: int) -> Relation:
+        overlay = self.overlay
+        if self.shared_area < _LEAST_OVERLAP:
+            return Relation.NONE
+        agreement, shared_detail = overlay.agreement
+        if agreement < _LEAST_AGREEMENT or shared_detail < _LEAST_SHARED_DETAIL:
+            return Relation.NONE
+        if overlay.of_sketch and overlay.is_paper and not self.is_in_place:
+            return Relation.WRITTEN_ON  # For all that it shows.
+        if not overlay.differences.any():
+            return Relation.SAME_PICTURE if self.is_in_place else Relation.SHARED_CONTENT
+        if (
+            keypoints < _ENOUGH_KEYPOINTS
+            and overlay.differences.sum() > _MOST_MARKS_WITHOUT_KEYPOINTS * overlay.overlap.sum()
+        ):
+            return Relation.NONE
+        # Each page of a form has writing that the other lacks. A photo with two captions is still one photo.
+        if overlay.is_paper and overlay.writers:
+            return Relation.NONE if overlay.writers == 2 else Relation.WRITTEN_ON
+        return Relation.DRAWN_ON if self.is_in_place else Relation.SHARED_CONTENT

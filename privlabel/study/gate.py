@@ -1,0 +1,112 @@
+"""The one way in which the pixels of a study's images reach anyone."""
+
+from collections.abc import Callable, Collection, Mapping
+from enum import StrEnum
+from typing import Self
+
+from PIL import Image
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.pictures.encoding import blurred, jpeg_bytes
+from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.loader import load_image
+from privlabel.study.copies import withhold_new_copies
+from privlabel.study.database import Study
+from privlabel.study.holds import Hold, load_holds, revision, stored_at
+
+
+class Audience(StrEnum):
+    OWN_MODEL = "a model in this process"
+    SERVER = "a model's server"
+    VIEWER = "the viewer"
+    REPORT = "a report"
+    ANNOTATOR = "an annotator"
+    RELEASE = "a release"
+    HUB = "the Hub"
+
+
+_REFUSED, _BLURRED = False, True
+_RULES: Mapping[Audience, Mapping[Hold, bool]] = {
+    Audience.OWN_MODEL: {},
+    Audience.SERVER: {Hold.WITHHELD: _REFUSED},
+    Audience.VIEWER: {Hold.WITHHELD: _BLURRED, Hold.SENSITIVE: _BLURRED},
+    Audience.REPORT: {Hold.WITHHELD: _REFUSED, Hold.SENSITIVE: _BLURRED},
+    Audience.ANNOTATOR: {Hold.WITHHELD: _REFUSED, Hold.NUDITY: _REFUSED},
+    Audience.RELEASE: {Hold.WITHHELD: _REFUSED, Hold.UNCLEARED: _REFUSED},
+    Audience.HUB: {Hold.WITHHELD: _REFUSED, Hold.UNCLEARED: _REFUSED},
+}
+"""What each kind of hold does to an image, the strongest first."""
+_OPTIONAL = {Hold.SENSITIVE, Hold.NUDITY}
+"""What a user can ask to be shown all the same."""
+
+Renewal = Callable[[Study, Collection[Hold]], None]
+"""Has the features store these kinds of holds afresh."""
+
+
+class HeldImageError(UnreadableImageError):
+    """An image that its audience may not have. The message is the reason."""
+
+
+class Gate:
+    """It is shut until it has read the study's holds, with `follow`. Any thread can ask it for images."""
+
+    def __init__(self, audience: Audience, renew: Renewal | None = None, *, waived: Collection[Hold] = ()) -> None:
+        self._audience, self._renew = audience, renew
+        self._rules = {hold: rule for hold, rule in _RULES[audience].items() if hold not in _OPTIONAL & set(waived)}
+        self._reasons: dict[Hold, dict[str, str]] = {}
+        self._read_at: list[int] = []
+        self._searched_at: int | None = None
+
+    def follow(self, study: Study) -> Self:
+        """Take up the holds for all that the study has by now, or refuse. It is quick where nothing has changed."""
+        if Hold.WITHHELD in self._rules and (at := revision(study, Hold.WITHHELD)) != self._searched_at:
+            withhold_new_copies(study)
+            self._searched_at = at
+        now = {hold: revision(study, hold) for hold in self._rules if hold != Hold.WITHHELD}
+        if self._renew and (stale := [hold for hold, at in now.items() if stored_at(study, hold) < at]):
+            self._renew(study, stale)
+        if stale := [hold for hold, at in now.items() if stored_at(study, hold) < at]:
+            raise PrivlabelError(
+                f"The study has changed since it was worked out which images are {stale[0]}, so none goes to "
+                f"{self._audience}. Repeat the command."
+            )
+        self._read(study)
+        return self
+
+    def glance(self, study: Study) -> None:
+        """After `follow`, take up what was stored since, for a page that cannot wait for a search or a fit."""
+        if self._reasons and not study.read_only:
+            self._read(study)
+
+    def hold(self, sha256: str, waived: Collection[Hold] = ()) -> Hold | None:
+        """The strongest that counts for this audience."""
+        counting = (hold for hold in self._rules if hold not in waived or hold not in _OPTIONAL)
+        return next((hold for hold in counting if sha256 in self.reasons(hold)), None)
+
+    def reasons(self, hold: Hold) -> Mapping[str, str]:
+        """By content hash."""
+        if hold not in self._reasons:
+            raise PrivlabelError(f"It is not known which images are {hold}, so none goes to {self._audience}.")
+        return self._reasons[hold]
+
+    def refuses(self, sha256: str, waived: Collection[Hold] = ()) -> bool:
+        hold = self.hold(sha256, waived)
+        return hold is not None and self._rules[hold] == _REFUSED
+
+    def image(self, file: ImageFile, at_least: int, waived: Collection[Hold] = ()) -> Image.Image:
+        """As the audience may have it, and only from the file as it was imported. A large one is reduced."""
+        hold = self.hold(file.sha256, waived)
+        if hold and self._rules[hold] == _REFUSED:
+            raise HeldImageError(f"it is held as {hold}")
+        image = load_image(file, at_least)
+        return blurred(image) if hold else image
+
+    def jpeg(self, file: ImageFile, longest_side: int, quality: int, waived: Collection[Hold] = ()) -> bytes:
+        return jpeg_bytes(self.image(file, longest_side, waived), longest_side, quality)
+
+    def _read(self, study: Study) -> None:
+        with study.reading():
+            state = [revision(study, Hold.WITHHELD), *(stored_at(study, hold) for hold in self._rules)]
+            if state != self._read_at:
+                self._reasons, self._read_at = {hold: load_holds(study, hold) for hold in self._rules}, state

@@ -1,0 +1,55 @@
+"""Why an image may not go out. Features store their holds here, with the state of the study that they are for."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from privlabel.study.database import Study
+
+
+class Hold(StrEnum):
+    WITHHELD = "withheld"
+    """By a person, or as a copy of such an image. `withheld.py` keeps these, and who it was."""
+    SENSITIVE = "sensitive"
+    NUDITY = "nudity"
+    UNCLEARED = "not cleared"
+    """By the study's screening."""
+
+
+def revision(study: Study, hold: Hold) -> int:
+    """It grows with every change that can bear on this kind of hold. Triggers see to that, in `schema.py`."""
+    return _number(study, "pictures" if hold == Hold.WITHHELD else "evidence")
+
+
+def stored_at(study: Study, hold: Hold) -> int:
+    """The revision for which these holds were last worked out."""
+    return _number(study, hold)
+
+
+def note_stored(study: Study, hold: Hold, at: int) -> None:
+    study.db.execute("INSERT OR REPLACE INTO revisions VALUES (?, ?)", (hold, at))
+
+
+def save_holds(study: Study, hold: Hold, reasons: Mapping[int, str], at: int, *, lasting: bool) -> None:
+    """All of one kind, by content, as worked out from the revision `at`. Unless `lasting`, they serve one command."""
+    with study.writing():
+        if at > stored_at(study, hold):  # Otherwise another process has been quicker, with newer ones.
+            study.db.execute("DELETE FROM holds WHERE kind = ?", (hold,))
+            study.db.executemany("INSERT INTO holds VALUES (?, ?, ?)", [(hold, *row) for row in reasons.items()])
+            note_stored(study, hold, at)
+        if not lasting:
+            study.db.execute("UPDATE revisions SET number = number + 1 WHERE name = 'evidence'")
+
+
+def load_holds(study: Study, hold: Hold) -> dict[str, str]:
+    """The reasons, by content hash. A hold is on the picture, in whatever bytes it comes."""
+    if hold == Hold.WITHHELD:
+        query = "SELECT sha256, ? FROM withheld JOIN contents ON picture = content WHERE NOT lifted"
+    else:
+        query = """SELECT own.sha256, reason FROM holds JOIN contents AS held ON held.id = content
+                   JOIN contents AS own ON own.picture = held.picture WHERE kind = ?"""
+    return dict(study.db.execute(query, (hold,)))
+
+
+def _number(study: Study, name: str) -> int:
+    row = study.db.execute("SELECT number FROM revisions WHERE name = ?", (name,)).fetchone()
+    return -1 if row is None else int(row[0])
