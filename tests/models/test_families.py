@@ -146,9 +146,33 @@ def test_quantising_leaves_all_but_the_decoder_alone(family, quantize, device, t
     model, processor = load_model(fetch_checkpoints([folder])[folder], torch.device(device), "float32", quantize)
     kinds = bitsandbytes.nn.Linear8bitLt, bitsandbytes.nn.Linear4bit
     quantised = {part for part in model.modules() if isinstance(part, kinds)}
-    assert quantised == {part for part in model.get_decoder().modules() if isinstance(part, torch.nn.Linear)}
+    linear = {name: part for name, part in model.get_decoder().named_modules() if isinstance(part, torch.nn.Linear)}
+    # Of this small model's layers, no other has the 64 inputs that 4 bits need.
+    assert quantised == {part for name, part in linear.items() if quantize == "8bit" or name.endswith("down_proj")}
     assert np.isfinite(logs(backends((model, processor))[0], QUESTIONS[:2], IMAGES[:1])).all()
     assert "plain path" not in said.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model_type", "inner", "expected"),
+    [
+        ("llama", 80, {"q_proj", "k_proj", "v_proj", "o_proj"}),
+        ("llama", 96, {"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj"}),
+        ("gpt2", 96, {"c_attn", "c_proj", "c_fc"}),
+    ],
+)
+def test_4_bits_go_only_to_layers_that_every_cpu_can_run(model_type, inner, expected, tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": inner, "n_inner": inner, "vocab_size": 448}
+    config = transformers.AutoConfig.for_model(model_type, num_hidden_layers=1, num_attention_heads=2, **sizes)
+    words = tiny_models.tokenizer()
+    words.chat_template = tiny_models.TEMPLATE
+    folder = tiny_models.save((transformers.AutoModelForCausalLM.from_config(config), words), tmp_path)
+    model, _ = load_model(fetch_checkpoints([], [folder])[folder], torch.device("cpu"), "float32", "4bit")
+    layers = {name: part for name, part in model.named_modules() if isinstance(part, bitsandbytes.nn.Linear4bit)}
+    assert sorted(name.rpartition(".")[2] for name in layers) == sorted(expected)
+    for layer in layers.values():  # The first step on a CPU with AVX-512 bfloat16.
+        bitsandbytes.functional._convert_weight_packed_for_cpu(layer.weight.data, layer.weight.quant_state)
 
 
 @pytest.mark.parametrize(
