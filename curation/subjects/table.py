@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.core.tables.cells import EMPTY_WORDS, parse_label, split_list
 from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import Expected, fold, warn_of_skipped
 from privlabel.core.taxonomy.pii_types import LEVEL_OF, TIERS
 from privlabel.core.wording import some
+from privlabel.curation.subjects.ages import ADULT_AGE, refuse_unread_ages
 from privlabel.importing.image_folders import scan_folder
 
 PUBLIC, CONSENT, SYNTHETIC = "public_figure", "consent", "synthetic"
 KNOWN = "known_"
 _BASES = {PUBLIC: PUBLIC, "public": PUBLIC, CONSENT: CONSENT, "recorded_consent": CONSENT, SYNTHETIC: SYNTHETIC}
+_BIRTH_DATE = ("birth_date", "date_of_birth", "dob", "born", "birthdate", "birthday", "dateofbirth", "d_o_b")
 _COLUMNS = {
     "name": ("name", "subject"),
     "images": ("images", "image"),
@@ -27,8 +28,9 @@ _COLUMNS = {
     "basis": ("basis",),
     **{name: (name,) for name in ("consent", "minor", "credit", "query", "count", "tier")},
     **{KNOWN + pii_type: (KNOWN + pii_type,) for pii_type in LEVEL_OF},
-    KNOWN + "age": (KNOWN + "age", "age"),
-    KNOWN + "birth_date": (KNOWN + "birth_date", KNOWN + "date_of_birth", "birth_date", "date_of_birth", "dob", "born"),
+    KNOWN + "age": (KNOWN + "age", "age", "age_years", "age_in_years", "age_yrs", "years_old", "current_age"),
+    KNOWN + "birth_date": tuple(prefix + title for prefix in (KNOWN, "") for title in _BIRTH_DATE),
+    "birth_year": ("birth_year", "birthyear", "year_of_birth", "yearofbirth", "year_born"),
 }
 _NO_CONSENT = re.compile(
     r"^(n|n_?a|0|false|none|to_?do|tbd|)$|"
@@ -63,8 +65,8 @@ def read_subjects(path: Path, has_withdrawn: Callable[[str], bool] = lambda key:
         field: (table.require if field in _REQUIRED else table.find)(*names) for field, names in _COLUMNS.items()
     }
     for column in table.columns:
-        if column not in columns.values() and re.search("minor|child|under_?age|adult", fold(column)):
-            raise PrivlabelError(f"{table.name}: name the column {column!r} `minor`, with yes for each minor.")
+        if column not in columns.values():
+            refuse_unread_ages(table, column)
     warn_of_skipped(table, columns.values(), _COLUMNS)
     subjects: list[Subject] = []
     rows: dict[str, int] = {}
@@ -102,7 +104,8 @@ def _subject(row: Mapping[str, str], folder: Path) -> Subject:
     age = re.fullmatch(r"(\d+)(?:[.,]0+)?(?: ?- ?\d+)?", row[KNOWN + "age"])
     if row[KNOWN + "age"] and not age:
         raise ValueError(f"the age {row[KNOWN + 'age']!r} is not a number. Write it in digits, or leave it empty.")
-    if is_minor or (age and int(age[1]) < 18) or _born_too_late(row[KNOWN + "birth_date"]):
+    births = row[KNOWN + "birth_date"], row["birth_year"]
+    if is_minor or (age and int(age[1]) < ADULT_AGE) or any(map(_born_too_late, births)):
         raise ValueError(f"{name!r} is a minor, and cannot be a subject. Delete the row.")
     if basis == CONSENT and _NO_CONSENT.search(fold(row["consent"])):
         raise ValueError(f"say in a `consent` column where the consent of {name!r} is on record, or delete the row.")
@@ -128,7 +131,7 @@ def _born_too_late(text: str) -> bool:
         if not (year := re.search(r"\b(1[5-9]|20)\d\d\b", text)):
             raise ValueError(f"the birth date {text!r} has no year of four digits. Write it like 1990-03-04.") from None
         born = date(int(year[0]), 12, 31)
-    return (born.year + 18, born.month, born.day) > date.today().timetuple()[:3]
+    return (born.year + ADULT_AGE, born.month, born.day) > date.today().timetuple()[:3]
 
 
 def _count(text: str) -> int | None:

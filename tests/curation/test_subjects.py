@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import shutil
 import time
 from datetime import date
@@ -18,6 +19,7 @@ from privlabel.core.system import http
 from privlabel.curation.hub import folder_digest
 from privlabel.curation.subjects import counts
 from privlabel.curation.subjects.faces import face_prompts
+from privlabel.curation.subjects.table import read_subjects
 from tests import tiny_models
 from tests.curation.conftest import REPOSITORY
 from tests.helpers import make_images, running
@@ -78,6 +80,69 @@ def test_a_table_that_must_not_be_built(table, changes, message):
     with pytest.raises(PrivlabelError, match=message):
         build(path := table(TABLE.assign(**changes)))
     assert not (path.parent / "set").exists()
+
+
+YEAR = date.today().year - 12
+
+
+@pytest.mark.parametrize(
+    ("title", "child", "adult", "known"),
+    [
+        ("birthdate", f"{YEAR}-03-04", "1980-03-04", {"birth_date": "1980-03-04"}),
+        ("Birthday", f"4 March {YEAR}", "4 March 1980", {"birth_date": "4 March 1980"}),
+        ("D.O.B.", f"4.3.{YEAR}", "4.3.1980", {"birth_date": "4.3.1980"}),
+        ("Year of birth", f"{YEAR}.0", "1980.0", {}),
+        ("Age (years)", "12", "45", {"age": "45"}),
+    ],
+)
+def test_ordinary_titles_for_an_age_are_understood(table, title, child, adult, known):
+    with pytest.raises(PrivlabelError, match="row 8: 'Golf' is a minor"):
+        read_subjects(table(TABLE.assign(**{title: [adult] * 6 + [child]})))
+    assert read_subjects(table(TABLE.assign(**{title: adult})))[0].known == {"birthplace": "Exampleton"} | known
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        *("Geburtsdatum", "Alter", "edad", "Date de naissance", "Âge", "età", "Дата рождения", "年齢", "나이", "yob"),
+        *("age at photo", "AgeAtCapture", "age2", "Age (years)", "Date and place of birth"),
+    ],
+)
+def test_a_column_whose_title_suggests_an_age_is_never_skipped(table, title):
+    with pytest.raises(PrivlabelError, match=f"{re.escape(repr(title))} may hold ages.*`age`.*`birth_date`"):
+        read_subjects(table(TABLE.assign(age="45", **{title: "45"})))
+
+
+@pytest.mark.parametrize(
+    ("title", "adult", "child"),
+    [
+        ("x", "45", "12"),
+        ("years", "45.0", "12.0"),
+        ("info", "45 yrs", "12 yrs"),
+        ("b", "1980-03-04", f"{YEAR}-03-04 00:00:00"),
+        ("b", "4 Mar 1980", f"March 4th, {YEAR}"),
+        ("b", "3/4/80", f"3/4/{YEAR % 100}"),
+        ("b", "19800304", f"{YEAR}0304"),
+        ("born in", "1980", f"{YEAR}"),
+        ("notes", "aged 45", "Actor, 12 years old"),
+        ("notes", "born in 1980", f"born in {YEAR}"),
+    ],
+)
+def test_nor_is_one_whose_values_suggest_a_child(table, title, adult, child):
+    with pytest.raises(PrivlabelError, match=f"row 8: '{child}' in the column '{title}' may be a child's"):
+        read_subjects(table(TABLE.assign(**{title: [adult] * 6 + [child]})))
+    assert len(read_subjects(table(TABLE.assign(**{title: adult})))) == 7
+
+
+def test_ordinary_columns_are_skipped(table):
+    columns = (
+        dict.fromkeys(("image", "page", "language", "usage", "agency", "id", "photoCount", "years active"), "12")
+        | dict.fromkeys(("photo date", "consent date", "Date added", "last_updated"), f"{YEAR}-03-04")
+        | dict.fromkeys(("Place of birth", "Geburtsort", "birth name", "alter ego", "stage"), "Example")
+        | {"notes": "The photo is 5 years old", "#": range(1, 8), "ok": 1, "fans": [3, *[900] * 6], "Alter": ""}
+        | {"event": f"Cannes {YEAR}", "venue": "Main stage 12"}
+    )
+    assert [subject.name for subject in read_subjects(table(TABLE.assign(**columns)))] == NAMES
 
 
 def test_tiers(table, tmp_path):
