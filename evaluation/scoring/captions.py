@@ -88,7 +88,7 @@ def caption_log_odds(similarities: Vectors, taxonomy: Taxonomy) -> Floats:
     whole = similarities[:, 0].astype(np.float64)
     matches = whole[:, : len(taxonomy)] - _RIVALRY * whole.max(axis=1, keepdims=True)
     # Almost anyone in view shows these, and a picture is seldom mainly about them.
-    of_anyone = ["human" in attribute.related and not attribute.sensitive for attribute in taxonomy]
+    of_anyone = ["human" in attribute.related and not attribute.sensitivity for attribute in taxonomy]
     log_odds: Floats = _LOG_ODDS_PER_SIMILARITY * (matches - np.where(of_anyone, _THRESHOLD_FOR_PEOPLE, _THRESHOLD))
     return np.where(_lacks_captions(similarities, len(taxonomy)), np.nan, log_odds)
 

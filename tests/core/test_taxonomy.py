@@ -1,7 +1,10 @@
+from dataclasses import asdict, replace
+
 import pandas as pd
 import pytest
 
 import privlabel
+from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
 
 
@@ -34,6 +37,35 @@ def test_wordings_change_only_what_they_give():
 def test_an_own_taxonomy_needs_only_ids_and_questions():
     [attribute] = read_taxonomy(pd.DataFrame({"id": ["key"], "question": ["Is a key shown?"]}))
     assert (attribute.id, attribute.name) == ("key", "key")
+
+
+YES = ["yes", "TRUE", "1", "1.0", "x", "high", "ja", "oui", "sí", "✓"]
+NO = ["", "no", "No.", "FALSE", "0", "0.0", "nein", "non", "none", "N/A", "-", "not sensitive"]
+
+
+@pytest.mark.parametrize("value", [*YES, *NO, "nsfw", "nudity", "documents"])
+def test_no_value_lowers_the_sensitivity_that_a_name_gives(value):
+    own = read_taxonomy(pd.DataFrame({"id": ["a", "b"], "name": ["Nudity", "Passport"], "sensitive": value}))
+    assert [attribute.sensitivity for attribute in own] == ["nudity", "documents"]
+    assert (0 in own.sensitive("nudity"), 1 in own.sensitive("documents")) == (True, True)
+    built_in = [attribute for attribute in vispr_taxonomy() if attribute.sensitive]
+    reworded = read_taxonomy(pd.DataFrame({"id": [a.id for a in built_in], "question": "Seen?", "sensitive": value}))
+    assert [a.sensitivity for a in reworded if a.sensitivity] == [a.sensitive for a in built_in]
+    for attribute in built_in:
+        for stored in (replace(attribute, id="mine"), replace(attribute, name="Mine")):
+            assert Attribute.from_fields(asdict(stored) | {"sensitive": value}).sensitivity == attribute.sensitive
+
+
+def test_what_the_sensitive_column_adds():
+    values = [*NO, *YES, "NSFW", "Sexual content", "Document", "medical|nude"]
+    taxonomy = read_taxonomy(pd.DataFrame({"id": [f"c{n}" for n in range(len(values))], "sensitive": values}))
+    kinds = {kind: [values[n] for n in taxonomy.sensitive(kind)] for kind in (None, "nudity", "documents", "medical")}
+    assert kinds == {
+        None: values[len(NO) :],
+        "nudity": ["NSFW", "Sexual content", "medical|nude"],
+        "documents": ["Document"],
+        "medical": ["medical|nude"],
+    }
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,23 @@ from privlabel.core.tables.table import fold
 
 # VISPR marks an image without any private attribute with a label of its own.
 SAFE_NAMES = frozenset({"a0_safe", "safe"})
-# For attributes of a user's own that do not say whether they are sensitive.
+# In an id or a name, these give a kind whatever `sensitive` says. They cover the built-in ids and names.
 _SENSITIVE_WORDS = {
     "nudity": re.compile(r"(^|_)(nudity|nudes?|naked|topless|nsfw)(_|$)"),
     "documents": re.compile(
-        r"(^|_)(passport|ausweis|(credit|identity|id)_(card|document)|student_id|driv\w+_licen[cs]e)"
+        r"(^|_)(passport|ausweis|(credit|identity|id)_(card|document)|student_id|driv\w+_licen[cs]e"
+        r"|national_id(entification)?(_|$))"
     ),
 }
+# In `sensitive`, these do too.
+_OTHER_WORDS = {
+    "nudity": re.compile(r"nudit.*|nackt.*|desnud.*|porn.*|erotic|(sexual|explicit|adult)(_content)?"),
+    "documents": re.compile(r"do[ck]ument.*"),
+}
+_NOT_SENSITIVE = re.compile(
+    r"[0_]+|n_?a|nan|null|n|f|no|none|false|off|absent|safe|public|nein|falsch|non|faux|falso|n[aã]o|ne[eij]?"
+    r"|nie|ei|нет|否|いいえ|(no|not|non|in)_?(sensitive|nudity|nude|nsfw)|[-\u2013\u2014✗✘❌☐]"
+)
 
 
 @dataclass(frozen=True)
@@ -37,16 +47,31 @@ class Attribute:
     reasons: tuple[str, ...] = ()
     """What an annotator can give as the reason for answering Absent."""
     sensitive: str = ""
-    """The kind of content, such as nudity, for which a report blurs images and a review can leave them out."""
+    """As the user wrote it: a yes, a no, or kinds of content such as nudity. `sensitivities` has what follows."""
     captions: tuple[str, ...] = ()
     """What a photo that shows it might be called, for encoders."""
 
     @property
-    def sensitivity(self) -> str:
-        """`sensitive`, else what the id or the name suggests."""
+    def sensitivities(self) -> list[str]:
+        """The kinds of content for which a report blurs images and a review can leave them out.
+
+        First those that the id or the name suggests. `sensitive` can only add to them.
+        """
         names = fold(f"{self.id} {self.name}")
-        suggested = (kind for kind, words in _SENSITIVE_WORDS.items() if words.search(names))
-        return fold(self.sensitive) or next(suggested, "")
+        words = (fold(cell) or cell.strip() for cell in re.split("[|,;]", self.sensitive))
+        said = [word for word in words if word and not _NOT_SENSITIVE.fullmatch(word)]
+        suggested = [kind for kind, pattern in _SENSITIVE_WORDS.items() if pattern.search(names)]
+        meant = [
+            kind
+            for kind, pattern in _SENSITIVE_WORDS.items()
+            if any(pattern.search(word) or _OTHER_WORDS[kind].fullmatch(word) for word in said)
+        ]
+        return [*suggested, *meant, *said]
+
+    @property
+    def sensitivity(self) -> str:
+        """The first of `sensitivities`, or empty."""
+        return next(iter(self.sensitivities), "")
 
     @classmethod
     def named(cls, name: str, group: str = "") -> "Attribute":
@@ -131,8 +156,8 @@ class Taxonomy:
 
     def sensitive(self, kind: str | None = None) -> list[int]:
         """The positions of the attributes with this kind of sensitive content, or with any."""
-        kinds = (attribute.sensitivity for attribute in self)
-        return [position for position, own in enumerate(kinds) if own and kind in (None, own)]
+        kinds = (attribute.sensitivities for attribute in self)
+        return [position for position, own in enumerate(kinds) if own and kind in (None, *own)]
 
     def related_sets(self) -> dict[str, list[int]]:
         """The positions in each set of related attributes."""
