@@ -1,6 +1,6 @@
 """Average precision for made-up phone numbers and emails, printed small on 12-megapixel photos beside harmless text.
 
-scripts/benchmark small_print FOLDER [--model ocr] [--panel small] [--sizes 32 24 16]
+scripts/benchmark small_print FOLDER [--panel small] [--sizes 32 24 16] [--turns 0 90 180 270]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import logging
 import random
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import matplotlib
@@ -48,7 +49,7 @@ def printed(photo, texts, size, chance):
     return photo
 
 
-def make_photos(backgrounds, folder, size, number):
+def make_photos(backgrounds, folder, size, turn, number):
     """Returns the labels. A third show a phone number, a third an email, and all show two harmless texts."""
     chance, rows = random.Random(2000 + size), []
     for index in range(number):
@@ -56,7 +57,8 @@ def make_photos(backgrounds, folder, size, number):
             index % 3
         ]
         texts = [filled(text, chance) for text in [detail, *chance.sample(HARMLESS, 2)] if text]
-        printed(Image.open(chance.choice(backgrounds)), texts, size, chance).save(folder / f"{index}.jpg", quality=90)
+        photo = printed(Image.open(chance.choice(backgrounds)), texts, size, chance)
+        photo.rotate(turn, expand=True).save(folder / f"{index}.jpg", quality=90)
         rows.append((f"{index}.jpg", int(index % 3 == 0), int(index % 3 == 1)))
     return pd.DataFrame(rows, columns=["image", *ATTRIBUTES]).set_index("image")
 
@@ -65,23 +67,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="photos to print on")
     parser.add_argument("--sizes", type=int, nargs="+", default=[32, 24, 16])
-    parser.add_argument("--photos", type=int, default=45, help="for each size")
+    parser.add_argument("--turns", type=int, nargs="+", default=[0, 90, 180, 270], help="degrees to the left")
+    parser.add_argument("--photos", type=int, default=45, help="for each size and turn")
     parser.add_argument("--panel", help="in place of the rater that reads")
     arguments = parser.parse_args()
     logging.getLogger("privlabel").setLevel(logging.ERROR)
     raters = {"panel": arguments.panel} if arguments.panel else {"models": ["ocr"]}
-    for size in arguments.sizes:
+    for size, turn in product(arguments.sizes, arguments.turns):
         with tempfile.TemporaryDirectory() as scratch:
             folder, study = Path(scratch, "photos"), Path(scratch, "study")
             folder.mkdir()
-            labels = make_photos(sorted(arguments.folder.rglob("*.jpg")), folder, size, arguments.photos)
+            labels = make_photos(sorted(arguments.folder.rglob("*.jpg")), folder, size, turn, arguments.photos)
             privlabel.import_images(folder, study=study)
             started = time.process_time()
             privlabel.label(study=study, attributes=ATTRIBUTES, **raters)
             seconds = (time.process_time() - started) / len(labels)
             scores = privlabel.export("scores", study=study).pivot(index="image", columns="attribute", values="score")
         precisions = [f"{a} {average_precision_score(labels[a], scores.loc[labels.index, a]):.2f}" for a in ATTRIBUTES]
-        print(f"{size} px: {', '.join(precisions)}; chance 0.33; {seconds:.1f} CPU seconds a photo", flush=True)
+        found, shown = scores.loc[labels.index, ATTRIBUTES].to_numpy() > 0.5, labels.to_numpy(bool)
+        print(
+            f"{size} px, turned {turn}: {', '.join(precisions)}; chance 0.33; found {found[shown].sum()} of "
+            f"{shown.sum()}, {found[~shown].sum()} false alarms; {seconds:.1f} CPU seconds a photo",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -4,9 +4,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.core.ratings.arrays import ABSENT
+from privlabel.core.ratings.run_settings import Read
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.evaluation.raters.named import ocr
 from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
+from privlabel.models.ocr import TextReader, ocr_engine
+from privlabel.study.votes import Vote
 from tests.helpers import cli, dump
 from tests.viewer.test_browse import Client
 
@@ -71,6 +76,42 @@ def test_real_ocr_outvotes_models_that_cannot_read_and_keeps_a_box_and_no_text(s
         assert page.locator("#boxes .chosen").get_attribute("title") == "Phone number"
         page.close()
     assert box == pytest.approx([0.25, 0.8, 0.385, 0.813], abs=0.015)
+
+
+NOTES = [
+    ["Date of birth", "06/09/1996"],
+    ["12 Sample Street", "Flat 6", "Exampleton, OH 44101"],
+    ["Telephone", "866-609-1086"],
+    ["Found a grey cat", "sam.doe@example.org"],
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(4))
+def test_notes_in_four_turns_are_each_read_in_order_with_their_boxes(first):
+    photo, places = Image.new("RGB", (1200, 1100), "white"), {}
+    for number, note in enumerate(NOTES):
+        for row, text in enumerate(note):
+            line, layer = Image.new("L", (500, 500)), Image.new("L", photo.size)
+            ImageDraw.Draw(line).text((40, 150 + 56 * row), text, 255, ImageFont.load_default(38))
+            layer.paste(line.rotate(90 * (first + number)), (600 * (number % 2), 550 * (number // 2)))
+            photo.paste("black", mask=layer)
+            places[text] = [edge / side for edge, side in zip(layer.getbbox(), photo.size * 2, strict=True)]
+    lines = TextReader().read(photo)
+    upright_first = NOTES[-first:] + NOTES[:-first]
+    assert [line.text for line in lines] == [text for note in upright_first for text in note]
+    assert [line.box for line in lines] == [pytest.approx(places[line.text], abs=0.02) for line in lines]
+    assert found_in(*(line.text for line in lines)) >= {Detail.BIRTH_DATE, Detail.ADDRESS, Detail.PHONE, Detail.EMAIL}
+
+
+def test_a_run_that_missed_turned_text_is_not_resumed(study, photos, monkeypatch):
+    monkeypatch.setattr(ocr, "load", lambda: lambda image, questions: [Vote(ABSENT, 0.02)] * len(questions))
+    privlabel.import_images(photos, study=study)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(ocr, "settings", lambda: Read(ocr_engine()))
+        privlabel.label(study=study, models=["ocr"], attributes=["a49_phone"])
+    privlabel.label(study=study, models=["ocr"], attributes=["a49_phone"])
+    assert privlabel.runs_list(study=study)[["run", "in_panel"]].values.tolist() == [["ocr", 0], ["ocr-2", 1]]
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ RESOLUTION = ocr.RESOLUTION // 2
 
 
 def settings() -> Read:
-    return Read(ocr.ocr_engine())
+    return Read(ocr.ocr_engine(), turns=4)
 
 
 def question(attribute: Attribute) -> str | None:

@@ -70,6 +70,8 @@ class Read:
     """Text that OCR has read, searched for details."""
 
     engine: Engine
+    turns: int | None = None
+    """In how many quarter turns text is read. A run without it has missed what was upside down or turned left."""
 
 
 Voting = Scored | Sampled
