@@ -64,9 +64,11 @@ class TextReader:
 
     def read(self, image: Image.Image) -> list[Line]:
         """Those of the whole image in reading order, then those of each part. A line can come more than once."""
-        if max(image.size) < _LEAST_PIXELS:
-            image = ImageOps.contain(image, (_LEAST_PIXELS, _LEAST_PIXELS))
         parts = [(0.0, 0.0, 1.0, 1.0)]
+        if max(image.size) < _LEAST_PIXELS:
+            # Small print can be read only once it is enlarged, and a large line is then often overlooked.
+            views = [ImageOps.contain(image, (_LEAST_PIXELS, _LEAST_PIXELS)), image]
+            return [line for view in views for line in self._read_part(view, parts[0])]
         # In a large picture the detector overlooks a small line that it finds in a part of it.
         if max(image.size) > _FINDING_PIXELS * 1.25:
             parts += [(left, top, left + _PART, top + _PART) for top in (0, 1 - _PART) for left in (0, 1 - _PART)]

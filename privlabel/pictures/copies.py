@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import combinations
 
 from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
@@ -21,8 +22,7 @@ from privlabel.pictures.relations import Compared, Relation, relate
 from privlabel.pictures.search import SURE_PLACES, find_candidates
 from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
 
-_MANY_VERSIONS = {Relation.WRITTEN_ON: 3, Relation.DRAWN_ON: 12}
-"""A picture with this many different ones is a blank form, a template or the view of a fixed camera."""
+_MANY_PAGES, _MANY_FRAMES, _VERSIONS_COMPARED = 3, 12, 4
 _REJECTIONS_BEFORE_GIVING_UP = 4
 _UNALIGNED = -1
 
@@ -51,16 +51,21 @@ def read_landmarks(files: Sequence[ImageFile], cache: Cache) -> tuple[dict[str, 
 
 
 def landmarks_of_sketch(signature: Signature) -> Landmarks:
-    return Landmarks.of(signature.sketch(), signature.size, signature.pixels, signature.later_frames)
+    return Landmarks.of(lambda _: signature.sketch(), signature.size, signature.pixels, signature.later_frames)
 
 
 def _landmarks_of(file: ImageFile) -> bytes | str:
     try:
-        decoded = decode(read_unchanged(file), math.isqrt(SEARCHED_PIXELS), digests=True)
+        data = read_unchanged(file)
+        decoded = decode(data, math.isqrt(SEARCHED_PIXELS), digests=True)
+
+        def pixels(most: float) -> Image.Image:
+            size = scaled_to(decoded.size, most)
+            return (decoded if min(size) <= min(decoded.stored.size) else decode(data, min(size))).resized(size)
+
+        return Landmarks.of(pixels, decoded.size, decoded.pixels, decoded.later_frames).to_bytes()
     except UnreadableImageError as error:
         return str(error)
-    image = decoded.resized(scaled_to(decoded.size, SEARCHED_PIXELS))
-    return Landmarks.of(image, decoded.size, decoded.pixels, decoded.later_frames).to_bytes()
 
 
 class Copies:
@@ -89,7 +94,7 @@ class Copies:
                 while waiting:
                     own = waiting.pop()
                     for other, relation in list(self._explore(own).items()):
-                        if not (self._has_many(own, relation) or self._has_many(other, relation)):
+                        if self._is_link(own, other, relation):
                             yield own, other
                             waiting += {other} - reached
                             reached.add(other)
@@ -105,15 +110,29 @@ class Copies:
                 members = sorted(set(rest) - set(groups[-1]))
         return groups
 
-    def _has_many(self, picture: int, relation: Relation) -> bool:
-        if relation not in _MANY_VERSIONS:
-            return False
-        versions = [other for other, own in self._explore(picture).items() if own == relation]
-        if len(versions) < _MANY_VERSIONS[relation]:
-            return False
-        for version in versions[: 2 * _MANY_VERSIONS[relation]]:  # Copies of one version count once.
+    def _is_link(self, first: int, second: int, relation: Relation) -> bool:
+        if relation == Relation.WRITTEN_ON:
+            return not (self._is_page(first) or self._is_page(second))
+        if relation == Relation.DRAWN_ON:
+            return not (self._is_template(first) or self._is_template(second))
+        return relation >= Relation.SHARED_CONTENT
+
+    def _is_page(self, picture: int) -> bool:
+        """Among pages of one form, more writing is another page, and no caption."""
+        return len(self._versions(picture, Relation.OTHER_PAGE, Relation.WRITTEN_ON)) >= _MANY_PAGES
+
+    def _is_template(self, picture: int) -> bool:
+        """A page whose entry is covered would join all the others, and so would the frames of a fixed camera."""
+        versions = self._versions(picture, Relation.DRAWN_ON)
+        pairs = combinations(versions[:_VERSIONS_COMPARED], 2)
+        return len(versions) >= _MANY_FRAMES or any(self._relation(*pair) == Relation.OTHER_PAGE for pair in pairs)
+
+    def _versions(self, picture: int, *relations: Relation) -> list[int]:
+        """Those that are so related to it. Copies of one count once."""
+        versions = [other for other, own in self._explore(picture).items() if own in relations]
+        for version in versions[: 2 * _MANY_FRAMES] if len(versions) > 1 else ():
             self._explore(version)
-        return len({self._shared[version] for version in versions}) >= _MANY_VERSIONS[relation]
+        return sorted({self._shared[version]: version for version in versions}.values())
 
     def _explore(self, picture: int) -> Mapping[int, Relation]:
         if picture not in self._explored:
@@ -125,7 +144,7 @@ class Copies:
                     break
                 if not self._same.connected(picture, other):
                     found = self._relation(picture, other, only_in_place=self._shared.connected(picture, other))
-                    rejections += found in (Relation.NONE, Relation.WRITTEN_ON)
+                    rejections += _UNALIGNED < found < Relation.DRAWN_ON
                     self._note(picture, other, found)
         return self._related[picture]
 

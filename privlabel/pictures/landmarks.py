@@ -1,6 +1,8 @@
 """What a search for copies knows of a picture: hashes of the whole, and keypoints (SIFT: Lowe, 2004). No pixels."""
 
+import math
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -37,25 +39,23 @@ class Landmarks:
     """A `place` in shares of the sides, and two codes. A mirror keeps the `even` one and inverts the `odd` one."""
 
     @classmethod
-    def of(cls, image: Image.Image, size: tuple[int, int], pixels: bytes, later_frames: bytes) -> "Landmarks":
-        """`image` has at most SEARCHED_PIXELS."""
+    def of(
+        cls, image_of: Callable[[float], Image.Image], size: tuple[int, int], pixels: bytes, later_frames: bytes
+    ) -> "Landmarks":
+        """`image_of` gives the picture with at most so many pixels."""
+        image = image_of(SEARCHED_PIXELS)
         colours, grey = np.asarray(image), image.convert("L")
+        keypoints = _keypoints(grey)
+        if len(keypoints) < _KEYPOINTS / 2 and math.prod(size) > 2 * SEARCHED_PIXELS:  # Its detail may be small print.
+            keypoints = _keypoints(image_of(5 * SEARCHED_PIXELS).convert("L"))
         small = grey.resize((32, 32), Image.Resampling.LANCZOS)
         bits = [imagehash.phash(small if turn is None else small.transpose(turn)).hash.ravel() for turn in TURNS]
         layout = np.asarray(grey.convert("F").resize((_LAYOUT_SIDE,) * 2, Image.Resampling.BOX))
         red, green, blue = cv2.split(colours)
         has_colour = max(cv2.absdiff(red, green).max(), cv2.absdiff(blue, green).max()) > _GREY_TOLERANCE
         burnt = int(100 * (colours >= 250).mean())
-        return cls(
-            size,
-            bool(has_colour),
-            burnt,
-            pixels,
-            later_frames,
-            _packed(np.array(bits)),
-            _projected(layout),
-            _keypoints(grey),
-        )
+        described = _packed(np.array(bits)), _projected(layout), keypoints
+        return cls(size, bool(has_colour), burnt, pixels, later_frames, *described)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Landmarks":

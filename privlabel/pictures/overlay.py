@@ -20,12 +20,12 @@ _DETAIL, _CORRELATION = 3.0, 0.75
 _FLAT_CONTRAST = 24
 """A difference is measured against the contrast around it, plus this."""
 _ROUNDING, _NOISE_MARGIN, _MOST_NOISE = 2.0, 8, 0.25
-_LEAST_DIFFERENCE, _LEAST_IN_A_SKETCH = 0.12, 0.035
+_LEAST_DIFFERENCE, _LEAST_IN_A_SKETCH, _LEAST_IN_A_RUN = 0.12, 0.035, 0.03
 _LEAST_COLOUR_DIFFERENCE, _MOST_COLOUR_NOISE = 8.0, 14.0
 _SAME_TONE, _MOST_TONE = 5, 48
 _PAPER_PIXELS, _PAPER_SHARE = 40_000, 0.55
 _GROUND_WINDOW, _BARE, _COLOURED_MARK = 21, 6, 22
-_SAMPLES = 6000
+_WORD_PIXELS, _SAMPLES = 40, 6000
 
 
 class Overlay:
@@ -76,6 +76,9 @@ class Overlay:
         noise = float(np.quantile(gaps.flat[busy] / scale.flat[busy], 0.8)) if len(busy) else 0
         least = _LEAST_IN_A_SKETCH if self.of_sketch else _LEAST_DIFFERENCE
         found = gaps > _ROUNDING + scale * min(max(_NOISE_MARGIN * noise, least), _MOST_NOISE)
+        if self.of_sketch:  # A faint line of text shows as a run of cells that each differ a little.
+            runs = np.maximum(*(cv2.blur(gaps / scale, window) for window in ((7, 1), (1, 7))))
+            found |= runs > _LEAST_IN_A_RUN + 3 * float(np.quantile(runs.flat[self._places], 0.98))
         colours = self._colour_gap(3)  # JPEG keeps colour coarsely.
         noise = float(np.quantile(colours.flat[self._places], 0.9))
         found |= colours > min(_LEAST_COLOUR_DIFFERENCE + 3 * noise, _MOST_COLOUR_NOISE)
@@ -109,7 +112,13 @@ class Overlay:
             return 0
         surplus = (np.abs(inks[0]) - np.abs(inks[1]))[written]
         strong = np.quantile(np.abs(surplus), 0.9) / 2
-        return 2 if min((surplus > strong).sum(), (surplus < -strong).sum()) > max(2, len(surplus) / 25) else 1
+        if min((surplus > strong).sum(), (surplus < -strong).sum()) > max(2, len(surplus) / 25):
+            return 2
+        return int(written.sum() > min(_WORD_PIXELS, self.differences.sum() / 4))
+
+    def is_closer_than(self, other: "Overlay") -> bool:
+        differs_less = 2 * self.differences.sum() < other.differences.sum()
+        return bool(differs_less or self.agreement[0] > other.agreement[0] + 0.03)
 
     @cached_property
     def _places(self) -> NDArray[np.intp]:

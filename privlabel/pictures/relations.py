@@ -32,13 +32,14 @@ _EXACT_PIXELS, _ROUNDED_PIXELS = 0.2, 1.5
 
 
 class Relation(IntEnum):
-    """Each implies shared content, but for NONE, and for the next two where a picture has many such versions."""
-
     NONE = 0
-    WRITTEN_ON = 1
-    DRAWN_ON = 2
-    SHARED_CONTENT = 3
-    SAME_PICTURE = 4
+    OTHER_PAGE = 1
+    """Of one form: each has writing that the other lacks."""
+    WRITTEN_ON = 2
+    DRAWN_ON = 3
+    """These two are shared content, unless other pictures show one of the two to be a form: see `Copies`."""
+    SHARED_CONTENT = 4
+    SAME_PICTURE = 5
     """If only in other tones: brighter, or grey."""
 
 
@@ -92,7 +93,7 @@ def _under(first: Compared, second: Compared, warp: Warp, keypoints: int) -> Rel
     coarse = at(_COARSE_PIXELS, warp)
     found = coarse.relation(keypoints)
     has_more = min(areas) > 1.2 * _COARSE_PIXELS
-    if has_more and (found == Relation.SAME_PICTURE or (found > Relation.NONE and coarse.overlay.is_paper)):
+    if has_more and (found == Relation.SAME_PICTURE or (found > Relation.OTHER_PAGE and coarse.overlay.is_paper)):
         return at(fine, coarse.warp).relation(keypoints)
     return found
 
@@ -122,6 +123,8 @@ class _Laid:
         if exact is not None and offset < _EXACT_PIXELS:
             return cls(plain, exact, True, 1)
         overlay = overlay_by(warp)
+        if exact is not None and not overlay.is_closer_than(plain):
+            return cls(plain, exact, True, 1)  # What differs is no shift, and has misled the refining.
         share = float(overlay.overlap.mean()) * max(1, abs(np.linalg.det(warp)))
         return cls(overlay, warp, offset < (2 * _EXACT_PIXELS if are_sketches[0] else _ROUNDED_PIXELS), share)
 
@@ -141,7 +144,7 @@ class _Laid:
             and overlay.differences.sum() > _MOST_MARKS_WITHOUT_KEYPOINTS * overlay.overlap.sum()
         ):
             return Relation.NONE
-        # Each page of a form has writing that the other lacks. A photo with two captions is still one photo.
+        # A photo with two different captions is still one photo.
         if overlay.is_paper and overlay.writers:
-            return Relation.NONE if overlay.writers == 2 else Relation.WRITTEN_ON
-        return Relation.DRAWN_ON if self.is_in_place else Relation.SHARED_CONTENT
+            return Relation.OTHER_PAGE if overlay.writers == 2 else Relation.WRITTEN_ON
+        return Relation.DRAWN_ON if self.is_in_place or overlay.is_paper else Relation.SHARED_CONTENT

@@ -74,7 +74,7 @@ def _votes(
                 pairs.append(owners[np.array([block[found], block[found + step]])])
         first, second = np.concatenate(pairs, axis=1)
         votes = votes + sparse.csr_array(((first != second).astype(np.int32), (first, second)), shape)
-    return votes + votes.T
+    return sparse.csr_array(votes + votes.T)
 
 
 def _nearest(layouts: NDArray[np.float32]) -> Positions:

@@ -44,7 +44,7 @@ def _under_an_earlier_taxonomy(study: Study, catalog: Catalog, kind: str | None)
            JOIN attributes ON attributes.id = attribute JOIN sources ON sources.id = source
            WHERE position IS NULL AND NOT retired AND kind != 'votes'"""
     ):
-        if (own := Attribute.from_fields(json.loads(fields)).sensitivity) and kind in (None, own):
+        if (own := Attribute.from_fields(json.loads(fields)).sensitivities) and kind in (None, *own):
             keys = json.loads(annotators)[1] if answers else slice(None)
             images = catalog.images_of[source][keys][np.frombuffer(answers or codes, np.int8) == PRESENT]
             found[images[images != GONE]] = True

@@ -103,6 +103,22 @@ def test_probabilities_bounded_requests_and_retries(mock, audit, study):
     assert "secret-key" not in privlabel.runs_list(study=study).to_csv()
 
 
+def test_a_withheld_image_is_not_sent_also_if_that_happens_in_mid_run(mock, audit, photos, study, said):
+    privlabel.import_images(photos, study=study)
+    privlabel.review_withhold(["a.jpg"], study=study)
+    assert set(audit()["image"]) == {"b.png", "trip/c.jpg"}
+    assert "1 image is withheld, and not sent" in said.text
+    assert "are missing" not in str(privlabel.status(study=study))
+    assert len(mock.bodies) == TRIALS + 4
+
+    def withhold_all(number):
+        if number == 2 * TRIALS + 5:
+            privlabel.review_withhold(["b.png", "trip/c.jpg"], study=study)
+
+    mock.fault = withhold_all
+    assert len(audit(attributes=["Receipts"]).query("attribute == 'a37_receipt'")) == 1
+
+
 def test_an_answer_behind_a_bracket_counts(mock, audit):
     mock.steps = [step(" [", **{" [": 0.5, " Present": 0.2}), step("Abs", Abs=0.8, Present=0.2)]
     assert audit(prompt="paper")["p_present"].tolist() == pytest.approx([0.3 / 0.7] * 6)

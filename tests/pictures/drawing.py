@@ -13,9 +13,9 @@ def encoded(image, kind="PNG", **options):
     return buffer.getvalue()
 
 
-def written_on(image, text, place, points=16):
+def written_on(image, text, place, points=16, colour="black"):
     image = image.copy()
-    ImageDraw.Draw(image).text(place, text, "black", ImageFont.load_default(points))
+    ImageDraw.Draw(image).text(place, text, colour, ImageFont.load_default(points))
     return image
 
 

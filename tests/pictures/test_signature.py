@@ -60,7 +60,7 @@ def test_a_small_bar_makes_another_picture(same):
 
 
 def large_photo(line):
-    return written_on(Image.open(SAMPLE / "rocket.jpg").resize((4000, 3000)), line, (600, 1500), 24)
+    return written_on(Image.open(SAMPLE / "rocket.jpg").resize((4000, 3000)), line, (600, 1500), 24, "white")
 
 
 @pytest.mark.parametrize(

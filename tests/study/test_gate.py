@@ -72,7 +72,7 @@ def test_no_other_code_reads_writes_or_copies_an_image_by_itself():
         name = ast.unparse(call.func)
         has_format = any(isinstance(one, ast.Constant) and one.value in ("JPEG", "PNG", "WEBP") for one in call.args)
         if name.endswith(".save"):
-            return has_format or not name.startswith("records.")
+            return has_format or name not in ("records.save", "folder.save", "self.save")
         return name == "Image.open" or name.startswith(("cv2.im", "shutil.copy", "os.link", "os.symlink"))
 
     sources = [

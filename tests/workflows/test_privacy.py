@@ -157,12 +157,22 @@ def test_a_deleted_page_of_a_form_takes_only_its_own_copy(tmp_path, study):
     privlabel.import_images(folder, study=study)
     for name in PEOPLE[2:]:
         inbox(name, (640, 360)).save(folder / f"{name}.png")
-    boxed(inbox(PEOPLE[0], (640, 360))).save(folder / "boxed.png")
+    inbox(PEOPLE[0], (640, 360)).convert("L").save(folder / "again.jpg")
     privlabel.import_images(folder, study=study)
-    assert privlabel.export("flagged", study=study).query("withheld == 1")["image"].tolist() == [
-        "John Smith.png",
-        "boxed.png",
-    ]
+    assert withheld(study) == ["John", "again.jpg"]
+
+
+def test_a_page_whose_entry_is_blacked_out_takes_no_other_page(tmp_path, study):
+    (folder := tmp_path / "mail").mkdir()
+    for name in PEOPLE[:4]:
+        inbox(name, (640, 360)).save(folder / f"{name}.png")
+    privlabel.import_images(folder, study=study)
+    privlabel.review_withhold(["John Smith.png"], study=study)
+    page = inbox("John Smith", (640, 360))
+    page.paste("black", (290, 96, 420, 120))
+    page.save(folder / "John Smith.png")
+    privlabel.import_images(folder, study=study)
+    assert withheld(study) == ["John"]
 
 
 def test_copies_are_found_once_their_disk_is_back(folder, study, tmp_path):
