@@ -18,7 +18,7 @@ Plane = NDArray[np.float32]
 _REPEAT_DISTANCE = 10
 _MATCH_DISTANCE, _LEAST_INLIERS, _INLIER_DISTANCE = 34, 7, 0.012
 _MOST_STRETCH, _MOST_ZOOM = 3, 6
-_NEARLY_IN_PLACE = 0.02
+_NEARLY_IN_PLACE, _LONGEST_STEP = 0.02, 0.25
 _HASH_DISTANCE = 12
 
 
@@ -136,10 +136,10 @@ def refined(first: Image.Image, second: Image.Image, warp: Warp) -> Warp:
         return warp
     followed, _, _ = cv2.calcOpticalFlowPyrLK(own, other, corners, corners.copy(), winSize=(15, 15), maxLevel=2)
     shift, inliers = _fit(np.asarray(corners[:, 0], np.float32), np.asarray(followed[:, 0], np.float32), 0.7)
-    if inliers.sum() < max(_LEAST_INLIERS, len(corners) / 4):
-        return warp
     frame = to_pixels(first.size)
-    return np.asarray(warp @ np.linalg.inv(frame) @ shift @ frame)
+    step = np.linalg.inv(frame) @ shift @ frame
+    is_sound = inliers.sum() >= max(_LEAST_INLIERS, len(corners) / 4) and np.abs(step - np.eye(3)).max() < _LONGEST_STEP
+    return np.asarray(warp @ step) if is_sound else warp
 
 
 def _detail(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:

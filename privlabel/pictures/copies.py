@@ -142,11 +142,19 @@ class Copies:
             for place, other in sorted(candidates):
                 if place > SURE_PLACES and rejections >= _REJECTIONS_BEFORE_GIVING_UP:
                     break
-                if not self._same.connected(picture, other):
+                if not self._is_known(picture, other):
                     found = self._relation(picture, other, only_in_place=self._shared.connected(picture, other))
                     rejections += _UNALIGNED < found < Relation.DRAWN_ON
                     self._note(picture, other, found)
         return self._related[picture]
+
+    def _is_known(self, first: int, second: int) -> bool:
+        """What holds for one file of a picture holds for the others."""
+        return self._same.connected(first, second) or any(
+            self._same.connected(known, other)
+            for own, other in ((first, second), (second, first))
+            for known in self._related[own]
+        )
 
     def _note(self, first: int, second: int, found: int) -> None:
         if found > Relation.NONE:

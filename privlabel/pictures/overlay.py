@@ -16,7 +16,7 @@ from privlabel.pictures.signature import Signature, scaled_to
 Area = NDArray[np.bool_]
 
 # Levels are out of 255.
-_DETAIL, _CORRELATION = 3.0, 0.75
+_DETAIL, _CORRELATION, _STRAIGHT = 3.0, 0.75, 0.04
 _FLAT_CONTRAST = 24
 """A difference is measured against the contrast around it, plus this."""
 _ROUNDING, _NOISE_MARGIN, _MOST_NOISE = 2.0, 8, 0.25
@@ -53,7 +53,10 @@ class Overlay:
         window = (max(5, min(first.shape) // 30 | 1),) * 2
         own, other = first - cv2.blur(first, window), second - cv2.blur(second, window)
         spreads = [np.sqrt(np.maximum(cv2.blur(one * one, window), 0)) for one in (own, other)]
-        detailed = [(spread > _DETAIL) & self.overlap for spread in spreads]
+        # Any two pictures can share a horizon, or the border that tilting or padding has left.
+        inside = self.overlap & ~_border(first, window[0])
+        pairs = zip(spreads, (first, second), strict=True)
+        detailed = [(spread > _DETAIL) & inside & ~_is_straight(one, window) for spread, one in pairs]
         both = detailed[0] & detailed[1]
         alike = np.count_nonzero(both & (cv2.blur(own * other, window) > _CORRELATION * spreads[0] * spreads[1]))
         return float(alike / max(1, both.sum())), float(alike / max(1, min(one.sum() for one in detailed)))
@@ -163,6 +166,22 @@ class Overlay:
         for weight, feature in zip(weights, features, strict=True):
             cv2.scaleAdd(feature, weight, change, dst=change)
         return first, second + change.clip(-_MOST_TONE, _MOST_TONE)
+
+
+def _border(plane: Plane, width: int) -> Area:
+    """Around all that differs from the top left corner, if that is most of the picture."""
+    content, border = (np.abs(plane - plane[0, 0]) > _BARE).astype(np.uint8), np.zeros(plane.shape, np.uint8)
+    if content.mean() > 0.4 and min(plane.shape) > 8 * width:
+        outlines, _ = cv2.findContours(content, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.polylines(border, [cv2.convexHull(np.concatenate(outlines))], True, 1, 2 * width + 6)
+    return border.astype(bool)
+
+
+def _is_straight(plane: Plane, window: tuple[int, ...]) -> Area:
+    """Where the gradients all have one direction, by the structure tensor (Harris and Stephens, 1988)."""
+    across, down = (cv2.Sobel(plane, -1, dx, 1 - dx) for dx in (1, 0))
+    xx, yy, xy = (cv2.blur(product, window) for product in (across * across, down * down, across * down))
+    return np.asarray(xx * yy - xy * xy < _STRAIGHT * (xx + yy) ** 2)
 
 
 def _robust_fit(known: NDArray[Any], wanted: NDArray[Any]) -> list[float]:

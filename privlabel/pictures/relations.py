@@ -123,7 +123,7 @@ class _Laid:
         if exact is not None and offset < _EXACT_PIXELS:
             return cls(plain, exact, True, 1)
         overlay = overlay_by(warp)
-        if exact is not None and not overlay.is_closer_than(plain):
+        if exact is not None and not (overlay.overlap.any() and overlay.is_closer_than(plain)):
             return cls(plain, exact, True, 1)  # What differs is no shift, and has misled the refining.
         share = float(overlay.overlap.mean()) * max(1, abs(np.linalg.det(warp)))
         return cls(overlay, warp, offset < (2 * _EXACT_PIXELS if are_sketches[0] else _ROUNDED_PIXELS), share)

@@ -3,7 +3,7 @@
 Codes are sorted by several rotations of their bits, and each is compared with its next few (Charikar, 2002).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ SURE_PLACES = 2
 _HASH_DISTANCE, _KEYPOINT_DISTANCE = 10, 24
 _LEAST_VOTES, _VOTES_OF_A_HASH = 6, 6
 _CANDIDATES, _CROWD = 16, 4
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
 
 
 def find_candidates(pictures: Sequence[Landmarks]) -> sparse.csr_array:
@@ -27,15 +27,16 @@ def find_candidates(pictures: Sequence[Landmarks]) -> sparse.csr_array:
     hashes = np.concatenate([one.hashes for one in pictures])
     keypoints = np.concatenate([one.keypoints for one in pictures])
 
-    def hashes_agree(order: Positions, step: int) -> Mask:
+    def hashes_agree(block: Positions, window: int) -> Iterator[Mask]:
         # Two pictures that are alike are so under every turn, and need no vote for each.
-        own, upright = hashes[order], order % len(TURNS) == 0
-        close = np.bitwise_count(own[:-step] ^ own[step:]) <= _HASH_DISTANCE
-        return np.asarray(close & (upright[:-step] | upright[step:]))
+        own, upright = hashes[block], block % len(TURNS) == 0
+        for step in range(1, window + 1):
+            yield (np.bitwise_count(own[:-step] ^ own[step:]) <= _HASH_DISTANCE) & (upright[:-step] | upright[step:])
 
-    def keypoints_agree(order: Positions, step: int) -> Mask:
-        own = keypoints[order]
-        return np.asarray(np.minimum(*code_distances(own[:-step], own[step:])) <= _KEYPOINT_DISTANCE)
+    def keypoints_agree(block: Positions, window: int) -> Iterator[Mask]:
+        own = keypoints.take(block)
+        for step in range(1, window + 1):
+            yield np.minimum(*code_distances(own[:-step], own[step:])) <= _KEYPOINT_DISTANCE
 
     by_hash = _votes(hashes, [len(TURNS)] * count, hashes_agree, rotations=16, window=8)
     sizes = [len(one.keypoints) for one in pictures]
@@ -59,7 +60,7 @@ def find_candidates(pictures: Sequence[Landmarks]) -> sparse.csr_array:
 
 
 def _votes(
-    codes: Codes, sizes: Sequence[int], agree: Callable[[Positions, int], Mask], rotations: int, window: int
+    codes: Codes, sizes: Sequence[int], agree: Callable[[Positions, int], Iterator[Mask]], rotations: int, window: int
 ) -> sparse.csr_array:
     """How often a code of one picture stood near one of another, and agreed with it. Each has `sizes` of them."""
     owners, shape = np.arange(len(sizes), dtype=np.int32).repeat(sizes), (len(sizes), len(sizes))
@@ -69,8 +70,7 @@ def _votes(
         pairs = [np.empty((2, 0), np.int32)]
         for start in range(0, len(order), _BLOCK):
             block = order[start : start + _BLOCK + window]
-            for step in range(1, window + 1):
-                found = np.flatnonzero(agree(block, step))
+            for step, found in enumerate(map(np.flatnonzero, agree(block, window)), start=1):
                 pairs.append(owners[np.array([block[found], block[found + step]])])
         first, second = np.concatenate(pairs, axis=1)
         votes = votes + sparse.csr_array(((first != second).astype(np.int32), (first, second)), shape)

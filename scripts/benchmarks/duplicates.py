@@ -1,6 +1,6 @@
-"""Recall on edited copies, false merges, and the speed of the search.
+"""Which edited copies are found and which are spare, false pairs, pages of one form, and how the time grows.
 
-scripts/benchmark duplicates PHOTOS --distinct FACES OTHER_SHOTS
+scripts/benchmark duplicates PHOTOS --augmented FOLDER --distinct FACES OTHER_SHOTS
 """
 
 import argparse
@@ -8,36 +8,24 @@ import os
 import resource
 import tempfile
 import time
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import imagehash
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageOps
 
-from privlabel.curation.duplicates.fingerprints import CROPS, WHOLE, Fingerprint, in_pixels
-from privlabel.curation.duplicates.groups import find_duplicates
-from privlabel.curation.duplicates.search import find_candidates
+from privlabel.core.ratings.arrays import ImageFile
 from privlabel.importing.image_folders import scan_folder
+from privlabel.pictures.cache import open_cache
+from privlabel.pictures.copies import read_landmarks
+from privlabel.pictures.duplicates import find_duplicates
+from privlabel.pictures.files import read_bytes
+from privlabel.pictures.search import find_candidates
+from tests.pictures.drawing import SAME_PICTURE, SHARED_CONTENT, form, inbox, scanned
 
-
-def uneven_crop(image, random):
-    left, top, right, bottom = random.uniform(0, 0.08, 4)
-    return image.crop(in_pixels((left, top, 1 - right, 1 - bottom), image))
-
-
-EDITS = {
-    "JPEG quality 30": lambda image, _: image,
-    "half size": lambda image, _: image.resize((image.width // 2, image.height // 2)),
-    "grey": lambda image, _: image.convert("L"),
-    "brighter": lambda image, _: ImageEnhance.Brightness(image).enhance(1.2),
-    "mirrored": lambda image, _: ImageOps.mirror(image),
-    "turned": lambda image, random: image.rotate(random.choice([90, 180, 270]), expand=True),
-    "3% off each side": lambda image, _: image.crop(in_pixels((0.03, 0.03, 0.97, 0.97), image)),
-    "0 to 8% off each side": uneven_crop,
-    "white border": lambda image, _: ImageOps.expand(image, image.width // 12, "white"),
-    "black bars": lambda image, _: ImageOps.pad(image, (max(image.size) + 40,) * 2, color="black"),
-}
+EDITS = SAME_PICTURE | SHARED_CONTENT
 
 
 def files_in(folder):
@@ -45,90 +33,106 @@ def files_in(folder):
     return {path: listing.root / path for path in listing.paths}
 
 
+def timed(paths):
+    started = time.perf_counter()
+    return find_duplicates(paths), time.perf_counter() - started
+
+
+def score(found, origin):
+    """The copies that are with their original, and the pairs of different origins."""
+    joined = {name for group in found.groups for name in group if origin(name) in group and origin(name) != name}
+    return joined, sum(origin(a) != origin(b) for group in found.groups for a, b in combinations(group, 2))
+
+
 def recall(photos, scratch):
-    random = np.random.default_rng(0)
-    paths = {f"{name}|": path for name, path in photos.items()}
-    plain = {edit: [] for edit in EDITS}
+    paths, plain = dict(photos), {edit: [] for edit in EDITS}
     for name, path in photos.items():
         original = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
         for edit, apply in EDITS.items():
             copy = paths[f"{name}|{edit}"] = scratch / f"{len(paths)}.jpg"
-            apply(original, random).save(copy, quality=30 if "JPEG" in edit else 85)
+            apply(original).save(copy, quality=30 if edit == "saved again" else 85)
             plain[edit].append(imagehash.phash(original) - imagehash.phash(Image.open(copy)) <= 10)
-    started = time.perf_counter()
-    groups = find_duplicates(paths).groups
-    first = time.perf_counter() - started
-    find_duplicates(paths)
-    print(f"{len(paths)} files took {first:.1f} s, and {time.perf_counter() - started - first:.1f} s from the cache")
-    group_of = {name: number for number, group in enumerate(groups) for name in group}
-    found = {
-        edit: [group_of.get(f"{name}|{edit}", -1) == group_of.get(f"{name}|") for name in photos] for edit in EDITS
-    }
-    print(f"{'recall':24}{'dedup':>8}{'pHash':>8}")
+    found, seconds = timed(paths)
+    print(f"{len(paths)} files took {seconds:.1f} s, and {timed(paths)[1]:.1f} s from the cache")
+    joined, false_pairs = score(found, lambda name: name.partition("|")[0])
+    print(f"{'':24}{'found':>8}{'spare':>8}{'pHash':>8}")
     for edit in EDITS:
-        print(f"{edit:24}{np.mean(found[edit]):8.2f}{np.mean(plain[edit]):8.2f}")
-    print(f"{'all':24}{np.mean(list(found.values())):8.3f}{np.mean(list(plain.values())):8.3f}")
-    merges = sum(a.partition("|")[0] != b.partition("|")[0] for group in groups for a, b in combinations(group, 2))
-    print(f"false merges: {merges}")
+        shares = [np.mean([f"{name}|{edit}" in among for name in photos]) for among in (joined, found.spares)]
+        print(f"{edit:24}{shares[0]:8.2f}{shares[1]:8.2f}{np.mean(plain[edit]):8.2f}")
+    print(f"false pairs: {false_pairs}")
+    return [(path, paths[f"{name}|cropped to a third"]) for name, path in photos.items()]
 
 
-def recoloured(photos, scratch):
-    """With Cb and Cr exchanged, which leaves the grey image as it is: everywhere, or in a square of a fifth a side."""
-    for name, box in (("everywhere", WHOLE), ("in one place", (0.4, 0.4, 0.6, 0.6))):
-        kept = []
-        for path in photos.values():
-            image = Image.open(path).convert("RGB")
-            place = tuple(map(int, in_pixels(box, image)))
-            light, blue, red = image.crop(place).convert("YCbCr").split()
-            if np.abs(np.subtract(blue, red, dtype=int)).mean() > 10:  # Otherwise it was grey there.
-                image.paste(Image.merge("YCbCr", (light, red, blue)).convert("RGB"), place)
-                image.save(copy := scratch / f"{name}-{len(kept)}.jpg", quality=85)
-                kept.append(not find_duplicates({"original": path, "copy": copy}).groups)
-        print(f"recoloured {name}, and kept apart: {np.mean(kept):.2f} of {len(kept)}")
+def augmented(folder):
+    """Its copies are named NAME_aug1.jpg and so on."""
+    files = {Path(name).stem: path for name, path in files_in(folder).items()}
+    joined, false_pairs = score(find_duplicates(files), lambda name: name.partition("_aug")[0])
+    print(f"{folder}: {len(joined)} of {sum('_aug' in name for name in files)} copies, {false_pairs} false pairs")
 
 
-def search_speed(images):
-    """On hashes of smooth random pictures, whose bits are as uneven as those of photos."""
+def pages(number, scratch):
+    """They differ in one line, and every tenth has a copy."""
+    kinds = {"screenshots": lambda line, _: inbox(line), "scans": lambda line, seed: scanned(form(line), seed)}
+    for kind, draw in kinds.items():
+        random, paths = np.random.default_rng(number), {}
+        for page in range(number):
+            name = " ".join("".join(random.choice(list("aeioulmnrstkb"), random.integers(3, 9))).title() for _ in "ab")
+            image = draw(name, page)
+            for key, suffix in [(f"{page}", "png"), (f"{page}|copy", "jpg")][: 2 - bool(page % 10)]:
+                paths[key] = scratch / f"{kind}-{number}-{len(paths)}.{suffix}"
+                image.save(paths[key])
+        found, seconds = timed(paths)
+        joined, false_pairs = score(found, lambda name: name.partition("|")[0])
+        copies = f"{len(joined)} of {len(paths) - number} copies"
+        print(f"{number} {kind}: {copies}, {false_pairs} false pairs, {seconds:.0f} s")
+
+
+def search_speed(pairs, sizes):
+    """Real photos and their crops, among simulated ones: the photos' codes with a quarter of the bits flipped."""
     random = np.random.default_rng(0)
-    falloff = 1 / (1 + np.add.outer(np.arange(8), np.arange(8))) ** 1.5
-    signs = (-1.0) ** np.arange(8)
+    files = [ImageFile(path, read_bytes(path)[1]) for pair in pairs for path in pair]
+    with open_cache() as cache:
+        landmarks, _ = read_landmarks(files, cache)
+    real = [landmarks[file.sha256] for file in files]
 
-    def hashes(spectra):
-        flat = spectra.reshape(images, 64)
-        return np.packbits(flat > np.median(flat, axis=1, keepdims=True), axis=1).view(">u8")[:, 0].astype(np.uint64)
+    def flipped(codes):
+        return codes ^ np.bitwise_and(*random.integers(2**64, size=(2, len(codes)), dtype=np.uint64))
 
-    spectra = random.laplace(size=(images, 8, 8)) * falloff
-    spectra[:, 0, 0] = 100
-    flips = [np.outer(rows, columns) for rows in (signs**2, signs) for columns in (signs**2, signs)]
-    turned = np.column_stack([hashes(s * flip) for s in (spectra, spectra.transpose(0, 2, 1)) for flip in flips])
-    cropped = np.column_stack([hashes(spectra + 0.4 * falloff * random.normal(size=spectra.shape)) for _ in CROPS])
-    prints = [
-        Fingerprint((1, 1), True, 0, [WHOLE], [t.tolist()], [c.tolist()], 0)
-        for t, c in zip(turned, cropped, strict=True)
-    ]
-    started = time.perf_counter()
-    candidates = find_candidates(prints)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if os.uname().sysname == "Darwin" else 1e6)
-    print(
-        f"searching {images:,} images: {time.perf_counter() - started:.0f} s, {peak:.2f} GB, "
-        f"{len(candidates):,} candidates"
-    )
+    def simulated(one):
+        keypoints = one.keypoints.copy()
+        for name in ("even", "odd"):
+            keypoints[name] = flipped(keypoints[name])
+        return replace(one, keypoints=keypoints, hashes=flipped(one.hashes))
+
+    for size in sizes:
+        pictures = real + [simulated(real[number % len(real)]) for number in range(size - len(real))]
+        started = time.perf_counter()
+        candidates = find_candidates(pictures)
+        seconds, originals = time.perf_counter() - started, np.arange(0, len(real), 2)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if os.uname().sysname == "Darwin" else 1e6)
+        proposed = (candidates[originals, originals + 1] > 0).mean()
+        print(f"searching {size:,} images: {seconds:.0f} s, {peak:.1f} GB, {proposed:.2f} of the crops proposed")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", help="a folder of different photos")
+    parser.add_argument("--augmented", help="a folder of photos with copies that were made for training")
     parser.add_argument("--distinct", nargs="*", default=[], help="folders whose groups to print")
-    parser.add_argument("--search", type=int, default=100_000, help="images in the timed search")
+    parser.add_argument("--pages", type=int, nargs="*", default=[50, 400], help="pages of one form")
+    parser.add_argument("--search", type=int, nargs="*", default=[10_000, 80_000], help="images in the timed search")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PRIVLABEL_CACHE"] = scratch
-        recall(files_in(arguments.photos), Path(scratch))
-        recoloured(files_in(arguments.photos), Path(scratch))
+        crops = recall(files_in(arguments.photos), Path(scratch))
+        if arguments.augmented:
+            augmented(arguments.augmented)
         for folder in arguments.distinct:
-            print(f"groups in {folder}: {find_duplicates(files_in(folder)).groups}")
-    if arguments.search:
-        search_speed(arguments.search)
+            found, seconds = timed(files_in(folder))
+            print(f"{len(found.images)} images in {folder} took {seconds:.0f} s: {found.groups}")
+        for number in arguments.pages:
+            pages(number, Path(scratch))
+        search_speed(crops, arguments.search)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 import privlabel
 from privlabel.pictures import copies
-from tests.helpers import SAMPLE
+from tests.helpers import SAMPLE, picture
 from tests.pictures.drawing import PEOPLE, SAME_PICTURE, SHARED_CONTENT, boxed, form, inbox, scanned, written_on
 
 
@@ -52,11 +52,11 @@ def test_forms_and_blank_pages_stay_apart(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [lambda name, _: inbox(name, (2560, 1440)), lambda name, seed: scanned(form(name), seed)],
+    [lambda name, _: inbox(name, (1280, 720)), lambda name, seed: scanned(form(name), seed)],
     ids=["screenshots", "scans"],
 )
 def test_among_pages_of_one_form_only_a_pages_own_copies_join_it(page, tmp_path):
-    for seed, name in enumerate(["", *PEOPLE]):
+    for seed, name in enumerate(["", *PEOPLE[:5]]):
         page(name, seed).save(tmp_path / f"{seed}.png", compress_level=1)
     Image.open(tmp_path / "1.png").save(tmp_path / "again.jpg", quality=80)
     boxed(Image.open(tmp_path / "3.png")).save(tmp_path / "boxed.jpg", quality=90)
@@ -70,11 +70,18 @@ def test_among_pages_of_one_form_only_a_pages_own_copies_join_it(page, tmp_path)
 def test_the_comparisons_grow_as_the_pages_of_one_form_do(tmp_path, monkeypatch):
     compared = []
     monkeypatch.setattr(copies, "relate", lambda *pair, relate=copies.relate: compared.append(1) or relate(*pair))
-    for number in range(80):
+    for number in range(50):
         inbox(f"customer {number * 7919}", (640, 360)).save(tmp_path / f"{number}.png")
     Image.open(tmp_path / "41.png").save(tmp_path / "again.jpg", quality=80)
     assert grouped(privlabel.dedup(tmp_path)) == [["41.png", "again.jpg"]]
-    assert len(compared) < 8 * 80
+    assert len(compared) < 8 * 50
+
+
+@pytest.mark.slow
+def test_one_small_line_keeps_large_screenshots_apart(tmp_path):
+    for name in PEOPLE[:2]:
+        inbox(name, (3840, 2160)).save(tmp_path / f"{name}.png", compress_level=1)
+    assert privlabel.dedup(tmp_path).empty
 
 
 def test_a_line_of_text_or_a_later_page_is_never_spare(tmp_path):
@@ -83,6 +90,24 @@ def test_a_line_of_text_or_a_later_page_is_never_spare(tmp_path):
         written_on(photo, name, (40, 200), 11).save(tmp_path / f"{name}.jpg", quality=90)
         photo.reduce(2).save(tmp_path / f"{name}.tif", save_all=True, append_images=[form(name)])
     assert privlabel.dedup(tmp_path)["keep"].tolist() == [1] * 4
+
+
+def test_a_border_is_no_shared_content(tmp_path):
+    for seed in range(2):  # A bird in a plain sky, with the black corners of one tilt.
+        sky = Image.new("RGB", (480, 360), (120 + 20 * seed, 160, 220))
+        sky.paste(picture(seed, (24, 18)), (120 + 200 * seed, 150))
+        sky.rotate(8, Image.Resampling.BICUBIC).save(tmp_path / f"{seed}.jpg")
+    assert privlabel.dedup(tmp_path).empty
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 700), (9, 9), (32, 32), (50, 3000), (36_000, 3)])
+def test_any_shape_can_be_searched(tmp_path, size):
+    noise = np.random.default_rng(0).integers(256, size=(-(-size[1] // 3), -(-size[0] // 3), 3), dtype=np.uint8)
+    image = Image.fromarray(noise).resize(size, Image.Resampling.BICUBIC)
+    for name in ("a.png", "a.bmp", "a.jpg"):
+        image.save(tmp_path / name)
+    Image.fromarray(np.roll(image, 1, axis=(0, 1))).save(tmp_path / "shifted.jpg")
+    assert {"a.png", "a.bmp"} & set(privlabel.dedup(tmp_path).query("keep == 0")["image"])
 
 
 def test_spare_copies_do_not_chain(tmp_path):

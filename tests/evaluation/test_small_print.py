@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -102,6 +103,15 @@ def test_notes_in_four_turns_are_each_read_in_order_with_their_boxes(first):
     assert [line.text for line in lines] == [text for note in upright_first for text in note]
     assert [line.box for line in lines] == [pytest.approx(places[line.text], abs=0.02) for line in lines]
     assert found_in(*(line.text for line in lines)) >= {Detail.BIRTH_DATE, Detail.ADDRESS, Detail.PHONE, Detail.EMAIL}
+
+
+@pytest.mark.slow
+def test_a_large_line_in_a_small_busy_photo_is_read():
+    noise = np.random.default_rng(4).integers(256, size=(48, 48, 3), dtype=np.uint8)
+    photo = Image.fromarray(noise).resize((640, 480), Image.Resampling.BICUBIC)
+    photo.paste("white", (40, 200, 600, 280))
+    ImageDraw.Draw(photo).text((60, 215), "Ring us: +44 20 7946 0123", "black", ImageFont.load_default(40))
+    assert any("7946" in line.text for line in TextReader().read(photo))
 
 
 def test_a_run_that_missed_turned_text_is_not_resumed(study, photos, monkeypatch):

@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ def photos_in(*places):
 class History(RuleBasedStateMachine):
     """It keeps its own account of the photos, by their numbers."""
 
-    seen = Counter()
+    seen: ClassVar = Counter()
 
     def __init__(self):
         super().__init__()
