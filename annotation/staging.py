@@ -12,6 +12,7 @@ from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import make_private_folder, scratch_beside, write_bytes
 from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.core.wording import count
 from privlabel.pictures.files import UnreadableImageError
 from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import load_catalog
@@ -82,6 +83,19 @@ def staging_folders(study: Study) -> list[Path]:
     return [served_images(study), *map(task_files.images_beside, task_files.known_files(study))]
 
 
+def has_staged_images(study: Study) -> bool:
+    return any(map(Path.is_dir, staging_folders(study)))
+
+
+def taken_back(study: Study, cases: Sequence[Case]) -> list[Case]:
+    """Those of these cases whose image was staged, is not now, and could be again."""
+    once = {name for (name,) in study.db.execute("SELECT name FROM staged")}
+    now = {path.name for folder in staging_folders(study) for path in folder.glob("*")}
+    lacking = [case for case in cases if case.staged_name in once and case.staged_name not in now]
+    barred = {case.id for case in barred_cases(study, Originals(study))} if lacking else set()
+    return [case for case in lacking if case.id not in barred]
+
+
 def barred_cases(study: Study, originals: Originals) -> list[Case]:
     """Those whose image is withheld or gone, or has turned out to show nudity since it was staged."""
     withheld, nude = withheld_contents(study), load_holds(study, Hold.NUDITY)
@@ -95,7 +109,14 @@ def barred_cases(study: Study, originals: Originals) -> list[Case]:
 
 
 def take_back(study: Study, originals: Originals) -> None:
-    unstage(study, barred_cases(study, originals))
+    cases = barred_cases(study, originals)
+    if gone := unstage(study, [case for case in cases if not originals.shows(case.picture)]):
+        log.warning(
+            "Took back %s from the annotators, as the file has changed or is gone. If it has only moved, import its "
+            "folder and push again.",
+            count(gone, "image"),
+        )
+    unstage(study, cases)
 
 
 def unstage(study: Study, cases: Sequence[Case]) -> int:

@@ -66,7 +66,7 @@ def write_dataset(
     # A screening is done so that the images can be shared.
     passing_on = "" if release.facts.get("screening") else ", and do not pass it on"
     header = {
-        "license": "other" if licence and non_commercial and not is_non_commercial(licence) else hub_licence(licence),
+        "license": "other" if own_licences else hub_licence(licence),
         "task_categories": ["image-classification"],
         "configs": split_config(folder, splits, "{}/**" if files is not None else pattern),
         "extra_gated_prompt": f"Do not use this dataset to identify anyone{passing_on}.",

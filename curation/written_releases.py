@@ -80,10 +80,11 @@ def write_release(
     withheld = held_rows(catalog, frozen.table, gate.reasons(Hold.WITHHELD))
     if lacking := frozen.table.index[~withheld & ~has_file].tolist() if images else []:
         log.warning("Left out, for lack of a file: %s. --no-images keeps them.", some(lacking))
-    if images and (restricted := sum(map(is_non_commercial, frozen.table[kept].get(LICENCE, ())))):
+    if images and (licences := list(filter(None, frozen.table[kept].get(LICENCE, ())))):
         log.warning(
-            "The imported labels mark %s as for non-commercial use only, and so does the card.",
-            count(restricted, "photo"),
+            "The imported labels give %s a licence of their own, %s for non-commercial use only. The card lists them.",
+            count(len(licences), "photo"),
+            f"{sum(map(is_non_commercial, licences)):,}",
         )
     manifest: dict[str, Any] = {"kind": target.kind, "version": frozen.version, "study": study.token}
     with replacing_dataset(target.folder, manifest) as scratch:

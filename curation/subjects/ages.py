@@ -13,10 +13,16 @@ from privlabel.core.wording import quoted
 ADULT_AGE = 18
 
 # Titles are matched as `_words` spells them.
-_MINOR = re.compile(r"minor|child|under ?age|adult|(over|under) 18|18 plus|(minder|voll)jahr|\b(mineur|majeur|menor)")
+_MINOR = re.compile(
+    r"minor|child|under ?age|adult|(over|under) 18|18 plus|^18$|(minder|voll)jahr|\b(mineur|majeur|menor|juvenile|teen)"
+    r"|\bkids?\b"
+)
+_YOUTH = r"minor|child|kid|teen(ager)?|juvenile|infant|baby|toddler|under[ -]?(age|18)"
+_CALLED_A_CHILD = re.compile(rf"({_YOUTH})$|(.*[,;] )?(s?he )?(is )?an? ({_YOUTH})($|[,;.])")
+"""A whole cell, or a clause of a note."""
 _AGE = re.compile(
     r"\b(age([ds]|group|range|years|yrs|at\w+)?|(years?|yrs?|how) old|(lebens)?alter(?! ego)|alters\w+|edad|idade|eta"
-    r"|leeftijd|wiek|vek|alder|ika|yas|varsta|usia|umur|tuoi|возраст|вік)\b|年龄|年齡|年齢|나이|عمر"
+    r"|^yrs$|leeftijd|wiek|vek|alder|ika|yas|varsta|usia|umur|tuoi|возраст|вік)\b|年龄|年齡|年齢|나이|عمر"
 )
 _BIRTH = re.compile(
     r"birth|\b(born|[dy] ?o ?b|b ?(day|date|year)|geb|ddn|nee? le|nat[oa] il|fodd|fodt)\b|gebur|geboor|geboren|jahrgang"
@@ -66,6 +72,7 @@ def refuse_unread_ages(table: Table, column: str) -> None:
     for position, cell in enumerate(cells):
         if (
             any(_is_young(int("".join(match))) for match in _STATED.findall(cell))
+            or _CALLED_A_CHILD.match(cell)
             or (may_be_ages and (age := _NUMBER.fullmatch(cell)) and int(age[1]) < ADULT_AGE)
             or (not is_explained and _is_recent_date(cell))
         ):

@@ -46,7 +46,7 @@ class Evidence:
     read: Floats
     """(images, attributes): the log-odds of what OCR has found, NaN where it has found nothing."""
     detected: Floats
-    """(images, attributes): the log-odds where all of the user's own raters are confident of presence, else NaN."""
+    """(images, attributes): the mean log-odds of the user's own raters, NaN unless one is confident of presence."""
     taught: Floats
     """(images, attributes): what the votes on other images add to `captions`, NaN if there is nothing to learn."""
 
@@ -82,8 +82,9 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
 
     detected, own = np.full(shape, np.nan), [isinstance(run.settings, Imported | Called) for run in ratings.runs]
     for attribute in ratings.asked if any(own) else ():
-        least = np.fmin.reduce(vote_probabilities(ratings, attribute)[own])
-        detected[:, attribute] = logit(np.where(least >= CONFIDENT, least.clip(max=0.99), np.nan))
+        given = vote_probabilities(ratings, attribute)[own]
+        mean = _mean(list(logit(given.clip(0.01, 0.99))), shape[:1])
+        detected[:, attribute] = np.where((given >= CONFIDENT).any(axis=0), mean, np.nan)
 
     encoded = np.zeros(shape[0], np.bool_)
     for encoding in encodings:
@@ -100,13 +101,14 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     return Evidence(copies, encoded, features, captions, contrast, votes, read, detected, taught)
 
 
-def confident_votes(ratings: Ratings) -> Floats:
+def confident_votes(ratings: Ratings, attributes: Sequence[int] | slice = slice(None)) -> Floats:
     """(images, attributes): the highest probability of any one rater that is confident of presence, else NaN.
 
     A bare answer counts only from a user's own rater, such as a detector. A VLM's is one draw among its replies.
     """
-    highest = np.full(ratings.labels.shape, np.nan)
-    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
+    highest = np.full(ratings.labels[:, attributes].shape, np.nan)
+    votes = ratings.answers[:, :, attributes], ratings.p_present[:, :, attributes]
+    for run, answers, p_present in zip(ratings.runs, *votes, strict=True):
         if isinstance(run.settings, Imported | Called):
             p_present = np.where(np.isnan(p_present), _BARE_ANSWER, p_present)
         np.fmax(highest, p_present, out=highest, where=(answers == PRESENT) & (p_present >= CONFIDENT))

@@ -72,12 +72,12 @@ def store_images(study: Study, images: ImageFolder, inspections: Iterator[Inspec
     return locations
 
 
-def read_changed_files(study: Study) -> None:
+def read_changed_files(study: Study, *, also_skipped: bool = True) -> None:
     """Before a table is imported or an image goes out, as both are about what the files hold now."""
     files = load_files(study)
     changed: dict[Path, list[str]] = {}
     for file in files:
-        if file.picture and file_stamp(file.location) not in ("", file.found.stamp):
+        if file.picture and (also_skipped or file.image) and file_stamp(file.location) not in ("", file.found.stamp):
             changed.setdefault(file.root, []).append(file.found.path)
     for root, paths in changed.items():
         images = ImageFolder(root, paths)

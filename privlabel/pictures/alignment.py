@@ -20,6 +20,7 @@ _MATCH_DISTANCE, _LEAST_INLIERS, _INLIER_DISTANCE = 34, 7, 0.012
 _MOST_STRETCH, _MOST_ZOOM = 3, 6
 _NEARLY_IN_PLACE, _LONGEST_STEP = 0.02, 0.25
 _HASH_DISTANCE = 12
+_LEAST_SHIFTED_SIDE, _PLAIN_EDGE = 64, 12
 
 
 def _warp_of(turn: Image.Transpose | None) -> Warp:
@@ -128,18 +129,34 @@ def warped(image: Image.Image, warp: Warp, size: tuple[int, int]) -> tuple[NDArr
 
 def refined(first: Image.Image, second: Image.Image, warp: Warp) -> Warp:
     """To a fraction of a pixel, by following corners (Lucas and Kanade, 1981). Marks on either do not pull it."""
-    moved, covered = warped(second.convert("L"), warp, first.size)
-    own, other = _detail(np.asarray(first.convert("L"))), _detail(moved)
+    own, grey, frame = _detail(np.asarray(first.convert("L"))), second.convert("L"), to_pixels(first.size)
+    if in_place(warp) is None and min(first.size) > _LEAST_SHIFTED_SIDE:
+        warp = _best_shifted(first.convert("L"), grey, warp)
+    moved, covered = warped(grey, warp, first.size)
+    other = _detail(moved)
     spacing = max(3, min(first.size) // 30)
     corners = cv2.goodFeaturesToTrack(own, 200, 0.02, spacing, mask=covered.astype(np.uint8))
     if corners is None or len(corners) < _LEAST_INLIERS:
         return warp
     followed, _, _ = cv2.calcOpticalFlowPyrLK(own, other, corners, corners.copy(), winSize=(15, 15), maxLevel=2)
     shift, inliers = _fit(np.asarray(corners[:, 0], np.float32), np.asarray(followed[:, 0], np.float32), 0.7)
-    frame = to_pixels(first.size)
     step = np.linalg.inv(frame) @ shift @ frame
     is_sound = inliers.sum() >= max(_LEAST_INLIERS, len(corners) / 4) and np.abs(step - np.eye(3)).max() < _LONGEST_STEP
     return np.asarray(warp @ step) if is_sound else warp
+
+
+def _best_shifted(first: Image.Image, second: Image.Image, warp: Warp) -> Warp:
+    """Keypoints can match a row of a page with another one. The correlation of all the detail does not."""
+    width, height = (side // 4 * 2 for side in first.size)
+    own = _detail(np.asarray(first.resize((width, height), Image.Resampling.BILINEAR))) - np.float32(128)
+    own = own.clip(-_PLAIN_EDGE, _PLAIN_EDGE)  # Or a black border would outweigh the text.
+    wider = np.array([[2, 0, -0.5], [0, 2, -0.5], [0, 0, 1]])
+    around, covered = warped(second, warp @ wider, (2 * width, 2 * height))
+    around = (_detail(around) - np.float32(128)).clip(-_PLAIN_EDGE, _PLAIN_EDGE) * covered
+    fits = cv2.matchTemplate(around, own, cv2.TM_CCORR)
+    energies = cv2.boxFilter(around * around, -1, (width, height), anchor=(0, 0), normalize=False)
+    row, column = np.unravel_index((fits / np.sqrt(energies[: height + 1, : width + 1].clip(1))).argmax(), fits.shape)
+    return np.asarray(warp @ [[1, 0, column / width - 0.5], [0, 1, row / height - 0.5], [0, 0, 1]])
 
 
 def _detail(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -23,7 +23,8 @@ from privlabel.pictures.search import SURE_PLACES, find_candidates
 from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
 
 _MANY_PAGES, _MANY_FRAMES, _VERSIONS_COMPARED = 3, 12, 4
-_REJECTIONS_BEFORE_GIVING_UP = 4
+_FEWEST_REJECTIONS, _SPARE_REJECTIONS = 4, 200
+"""A picture's look-alikes are given up after so many prove to be none. Few pictures share out some more."""
 _UNALIGNED = -1
 
 
@@ -75,6 +76,7 @@ class Copies:
         self._pictures, self._cache = pictures, cache
         self._candidates = find_candidates([picture.landmarks for picture in pictures])
         self._pixels = lru_cache(maxsize=24)(self._load)
+        self._patience: dict[int, int] = {}
         self._explored: set[int] = set()
         self._related: dict[int, dict[int, Relation]] = defaultdict(dict)
         self._same, self._shared = (DisjointSet(range(len(pictures))) for _ in range(2))
@@ -87,6 +89,7 @@ class Copies:
     def links(self, starts: Iterable[int]) -> Iterator[tuple[int, int]]:
         """Pairs with shared content, enough to join every picture that a chain of such pairs reaches from these."""
         starts, reached = list(starts), set[int]()
+        self._patience = dict.fromkeys(starts, _FEWEST_REJECTIONS + _SPARE_REJECTIONS // max(1, len(starts)))
         with progress("Comparing images", len(starts), "images") as advance:
             for start in starts:
                 waiting = [] if start in reached else [start]
@@ -113,7 +116,7 @@ class Copies:
     def _is_link(self, first: int, second: int, relation: Relation) -> bool:
         if relation == Relation.WRITTEN_ON:
             return not (self._is_page(first) or self._is_page(second))
-        if relation == Relation.DRAWN_ON:
+        if relation in (Relation.DRAWN_ON, Relation.PART):
             return not (self._is_template(first) or self._is_template(second))
         return relation >= Relation.SHARED_CONTENT
 
@@ -122,10 +125,14 @@ class Copies:
         return len(self._versions(picture, Relation.OTHER_PAGE, Relation.WRITTEN_ON)) >= _MANY_PAGES
 
     def _is_template(self, picture: int) -> bool:
-        """A page whose entry is covered would join all the others, and so would the frames of a fixed camera."""
-        versions = self._versions(picture, Relation.DRAWN_ON)
-        pairs = combinations(versions[:_VERSIONS_COMPARED], 2)
-        return len(versions) >= _MANY_FRAMES or any(self._relation(*pair) == Relation.OTHER_PAGE for pair in pairs)
+        """A blank form, or a page without its entry, would join all the others. So would a fixed camera's frames."""
+        if len(self._versions(picture, Relation.DRAWN_ON)) >= _MANY_FRAMES:
+            return True
+        versions = self._versions(picture, Relation.WRITTEN_ON, Relation.DRAWN_ON, Relation.PART)[:_VERSIONS_COMPARED]
+        others = {
+            one for pair in combinations(versions, 2) if self._relation(*pair) == Relation.OTHER_PAGE for one in pair
+        }
+        return len(others) >= _MANY_PAGES
 
     def _versions(self, picture: int, *relations: Relation) -> list[int]:
         """Those that are so related to it. Copies of one count once."""
@@ -140,7 +147,7 @@ class Copies:
             row, rejections = slice(*self._candidates.indptr[picture : picture + 2]), 0
             candidates = zip(self._candidates.data[row].tolist(), self._candidates.indices[row].tolist(), strict=True)
             for place, other in sorted(candidates):
-                if place > SURE_PLACES and rejections >= _REJECTIONS_BEFORE_GIVING_UP:
+                if place > SURE_PLACES and rejections >= self._patience.get(picture, _FEWEST_REJECTIONS):
                     break
                 if not self._is_known(picture, other):
                     found = self._relation(picture, other, only_in_place=self._shared.connected(picture, other))

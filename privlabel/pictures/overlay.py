@@ -1,6 +1,5 @@
-"""Two pictures laid over each other: whether they agree, where they differ, and whether that is writing."""
+"""Two pictures laid over each other: whether they agree, and where they differ."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -24,8 +23,7 @@ _LEAST_DIFFERENCE, _LEAST_IN_A_SKETCH, _LEAST_IN_A_RUN = 0.12, 0.035, 0.03
 _LEAST_COLOUR_DIFFERENCE, _MOST_COLOUR_NOISE = 8.0, 14.0
 _SAME_TONE, _MOST_TONE = 5, 48
 _PAPER_PIXELS, _PAPER_SHARE = 40_000, 0.55
-_GROUND_WINDOW, _BARE, _COLOURED_MARK = 21, 6, 22
-_WORD_PIXELS, _SAMPLES = 40, 6000
+_SAMPLES = 6000
 
 
 class Overlay:
@@ -44,7 +42,7 @@ class Overlay:
         """Whether the cells have averaged the noise away, and hold what is left of small print, so that each counts."""
         # Resampling, and whatever fills a border, disturb the rim.
         outside = np.pad(~covered, 1, constant_values=in_place(warp) is None)
-        self.overlap = ~_grown(outside, min(5, 1 + min(first.size) // 50))[1:-1, 1:-1]
+        self.overlap = ~grown(outside, min(5, 1 + min(first.size) // 50))[1:-1, 1:-1]
 
     @cached_property
     def agreement(self) -> tuple[float, float]:
@@ -71,7 +69,7 @@ class Overlay:
     @cached_property
     def differences(self) -> Area:
         """Where they differ by more than the noise of their other detail, once tone and sharpness are made alike."""
-        first, second = self._light
+        first, second = self.light
         contrast = np.maximum(_contrast(first), _contrast(second))
         gaps = np.abs(first - second) if self.of_sketch else cv2.blur(np.abs(first - second), (3, 3))
         scale = contrast + _FLAT_CONTRAST
@@ -82,7 +80,7 @@ class Overlay:
         if self.of_sketch:  # A faint line of text shows as a run of cells that each differ a little.
             runs = np.maximum(*(cv2.blur(gaps / scale, window) for window in ((7, 1), (1, 7))))
             found |= runs > _LEAST_IN_A_RUN + 3 * float(np.quantile(runs.flat[self._places], 0.98))
-        colours = self._colour_gap(3)  # JPEG keeps colour coarsely.
+        colours = self.colour_gap(3)  # JPEG keeps colour coarsely.
         noise = float(np.quantile(colours.flat[self._places], 0.9))
         found |= colours > min(_LEAST_COLOUR_DIFFERENCE + 3 * noise, _MOST_COLOUR_NOISE)
         return np.asarray(found & self.overlap)
@@ -97,28 +95,6 @@ class Overlay:
             plain = plain & (_contrast(cv2.medianBlur(small, 15), 5) <= _DETAIL)
         return bool(plain.sum() > _PAPER_SHARE * overlap.sum())
 
-    @cached_property
-    def writers(self) -> int:
-        """How many of the two have writing that the other lacks: thin, plain strokes on a ground that they share."""
-        # The median is slow, and only the part with the differences needs it.
-        left, top, width, height = cv2.boundingRect(_grown(self.differences, _GROUND_WINDOW).astype(np.uint8))
-        part = np.s_[top : top + height, left : left + width]
-        grounds = [cv2.medianBlur(one[part].clip(0, 255).astype(np.uint8), _GROUND_WINDOW) for one in self._light]
-        painted = (cv2.absdiff(grounds[0], grounds[1]) > 4 * _BARE) | (self._colour_gap(1.5)[part] > _COLOURED_MARK)
-        free = self.differences[part] & ~_grown(painted, 8)
-        if self.of_sketch:  # It shows no strokes.
-            return int(2 * free.sum() > self.differences.sum())
-        inks = [one[part] - ground for one, ground in zip(self._light, grounds, strict=True)]
-        bare = [cv2.blur((np.abs(ink) < _BARE).astype(np.float32), (_GROUND_WINDOW,) * 2) for ink in inks]
-        written = free & (np.minimum(bare[0], bare[1]) > 0.25) & ~_smudged(inks)
-        if 4 * written.sum() <= free.sum():
-            return 0
-        surplus = (np.abs(inks[0]) - np.abs(inks[1]))[written]
-        strong = np.quantile(np.abs(surplus), 0.9) / 2
-        if min((surplus > strong).sum(), (surplus < -strong).sum()) > max(2, len(surplus) / 25):
-            return 2
-        return int(written.sum() > min(_WORD_PIXELS, self.differences.sum() / 4))
-
     def is_closer_than(self, other: "Overlay") -> bool:
         differs_less = 2 * self.differences.sum() < other.differences.sum()
         return bool(differs_less or self.agreement[0] > other.agreement[0] + 0.03)
@@ -128,7 +104,7 @@ class Overlay:
         """A sample of the overlap, as flat positions."""
         return _sample(np.flatnonzero(self.overlap))
 
-    def _colour_gap(self, blur: float) -> Plane:
+    def colour_gap(self, blur: float) -> Plane:
         first, second = self._planes
         if not self._in_colour:
             return np.zeros_like(first[0], np.float32)
@@ -147,8 +123,8 @@ class Overlay:
         return [cv2.split(cv2.cvtColor(one, cv2.COLOR_RGB2YCrCb)) for one in exposed]
 
     @cached_property
-    def _light(self) -> tuple[Plane, Plane]:
-        """The second with the tone and sharpness of the first, by a fit that local differences do not pull."""
+    def light(self) -> tuple[Plane, Plane]:
+        """The brightnesses. The second gets the tone and sharpness of the first, by a fit that marks do not pull."""
         blur = 0 if self.of_sketch else 0.9
         first, second = (_smooth(planes[0], blur) for planes in self._planes)
         tone, mean = second / np.float32(128) - 1, (first + second) / np.float32(2)
@@ -170,7 +146,7 @@ class Overlay:
 
 def _border(plane: Plane, width: int) -> Area:
     """Around all that differs from the top left corner, if that is most of the picture."""
-    content, border = (np.abs(plane - plane[0, 0]) > _BARE).astype(np.uint8), np.zeros(plane.shape, np.uint8)
+    content, border = (np.abs(plane - plane[0, 0]) > _SAME_TONE).astype(np.uint8), np.zeros(plane.shape, np.uint8)
     if content.mean() > 0.4 and min(plane.shape) > 8 * width:
         outlines, _ = cv2.findContours(content, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         cv2.polylines(border, [cv2.convexHull(np.concatenate(outlines))], True, 1, 2 * width + 6)
@@ -194,14 +170,6 @@ def _robust_fit(known: NDArray[Any], wanted: NDArray[Any]) -> list[float]:
     return list(map(float, weights))
 
 
-def _smudged(inks: Sequence[NDArray[Any]]) -> Area:
-    """Where one has about as much ink as the other, without its strokes, as after blurring or pixelation."""
-    amounts = [cv2.blur(np.abs(ink), (11, 11)) + 0.5 for ink in inks]
-    strokes = [cv2.blur(np.abs(cv2.Laplacian(ink, -1)), (11, 11)) + 0.1 for ink in inks]
-    crispness = np.abs(np.log(strokes[0] * amounts[1] / (strokes[1] * amounts[0])))
-    return _grown((crispness > math.log(2)) & (np.abs(np.log(amounts[0] / amounts[1])) < math.log(4)), 5)
-
-
 def _as_sketched(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """With the coarse colours of a sketch."""
     image = Image.fromarray(pixels)
@@ -221,5 +189,5 @@ def _contrast(plane: NDArray[Any], window: int = 7) -> Plane:
     return np.asarray(cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((window, window), np.uint8)), np.float32)
 
 
-def _grown(area: Area, pixels: int) -> Area:
+def grown(area: Area, pixels: int) -> Area:
     return np.asarray(cv2.dilate(area.astype(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)), bool)

@@ -21,9 +21,10 @@ from privlabel.pictures.landmarks import Landmarks
 from privlabel.pictures.loader import decode, read_unchanged
 from privlabel.pictures.overlay import Overlay
 from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
+from privlabel.pictures.writing import Writing, compare_writing
 
 _COARSE_PIXELS, _FINE_PIXELS, _MOST_REDUCTION = 400_000, 4_000_000, 16
-_LEAST_OVERLAP = 0.2
+_LEAST_OVERLAP, _MOST_OF_IT, _THUMBNAIL, _SMALL_MARKS = 0.2, 0.8, 6, 0.01
 _LEAST_AGREEMENT, _LEAST_SHARED_DETAIL = 0.6, 0.4
 _MOST_MARKS_WITHOUT_KEYPOINTS = 0.3
 _ENOUGH_KEYPOINTS = 12
@@ -37,9 +38,11 @@ class Relation(IntEnum):
     """Of one form: each has writing that the other lacks."""
     WRITTEN_ON = 2
     DRAWN_ON = 3
-    """These two are shared content, unless other pictures show one of the two to be a form: see `Copies`."""
-    SHARED_CONTENT = 4
-    SAME_PICTURE = 5
+    PART = 4
+    """A crop or a thumbnail of a document, which can lack its entries. These three are shared content, unless other
+    pictures show one of the two to be a form: see `Copies`."""
+    SHARED_CONTENT = 5
+    SAME_PICTURE = 6
     """If only in other tones: brighter, or grey."""
 
 
@@ -87,15 +90,15 @@ def _under(first: Compared, second: Compared, warp: Warp, keypoints: int) -> Rel
     def at(level: float, warp: Warp) -> _Laid:
         return _Laid.of((first.pixels(level), second.pixels(level)), are_sketches, warp, in_colour)
 
-    fine = max(_FINE_PIXELS, max(areas) / _MOST_REDUCTION)
-    if any(are_sketches):
-        return at(math.inf, warp).relation(keypoints)
-    coarse = at(_COARSE_PIXELS, warp)
-    found = coarse.relation(keypoints)
-    has_more = min(areas) > 1.2 * _COARSE_PIXELS
-    if has_more and (found == Relation.SAME_PICTURE or (found > Relation.OTHER_PAGE and coarse.overlay.is_paper)):
-        return at(fine, coarse.warp).relation(keypoints)
-    return found
+    laid = at(math.inf if any(are_sketches) else _COARSE_PIXELS, warp)
+    found = laid.relation(keypoints)
+    if min(areas) > 1.2 * _COARSE_PIXELS and not any(are_sketches) and found > Relation.OTHER_PAGE:
+        may_be_text = laid.is_in_place and laid.overlay.differences.mean() < _SMALL_MARKS
+        if may_be_text or laid.overlay.is_paper:
+            laid = at(max(_FINE_PIXELS, max(areas) / _MOST_REDUCTION), laid.warp)
+            found = laid.relation(keypoints)
+    is_part = min(laid.shares) < _MOST_OF_IT or max(areas) > _THUMBNAIL * min(areas)
+    return Relation.PART if found > Relation.PART and is_part and laid.overlay.is_paper else found
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,8 @@ class _Laid:
     warp: Warp
     """From the first to the second."""
     is_in_place: bool
-    shared_area: float
-    """Of the one of which it is the larger share."""
+    shares: tuple[float, float] = (1, 1)
+    """How much of each the other covers, in either order."""
 
     @classmethod
     def of(cls, images: Sequence[Image.Image], are_sketches: Sequence[bool], warp: Warp, in_colour: bool) -> "_Laid":
@@ -117,20 +120,21 @@ class _Laid:
         overlay_by = partial(Overlay, images, are_sketches, in_colour=in_colour)
         exact = in_place(warp)
         if exact is not None and not (plain := overlay_by(exact)).differences.any():
-            return cls(plain, exact, True, 1)
+            return cls(plain, exact, True)
         warp = refined(images[0], images[1], warp)
         offset = math.inf if exact is None else np.abs(warp - exact).max() * max(images[0].size)
         if exact is not None and offset < _EXACT_PIXELS:
-            return cls(plain, exact, True, 1)
+            return cls(plain, exact, True)
         overlay = overlay_by(warp)
         if exact is not None and not (overlay.overlap.any() and overlay.is_closer_than(plain)):
-            return cls(plain, exact, True, 1)  # What differs is no shift, and has misled the refining.
-        share = float(overlay.overlap.mean()) * max(1, abs(np.linalg.det(warp)))
-        return cls(overlay, warp, offset < (2 * _EXACT_PIXELS if are_sketches[0] else _ROUNDED_PIXELS), share)
+            return cls(plain, exact, True)  # What differs is no shift, and has misled the refining.
+        share = float(overlay.overlap.mean())
+        is_in_place = offset < (2 * _EXACT_PIXELS if are_sketches[0] else _ROUNDED_PIXELS)
+        return cls(overlay, warp, is_in_place, (share, share * float(abs(np.linalg.det(warp)))))
 
     def relation(self, keypoints: int) -> Relation:
         overlay = self.overlay
-        if self.shared_area < _LEAST_OVERLAP:
+        if max(self.shares) < _LEAST_OVERLAP:
             return Relation.NONE
         agreement, shared_detail = overlay.agreement
         if agreement < _LEAST_AGREEMENT or shared_detail < _LEAST_SHARED_DETAIL:
@@ -144,7 +148,7 @@ class _Laid:
             and overlay.differences.sum() > _MOST_MARKS_WITHOUT_KEYPOINTS * overlay.overlap.sum()
         ):
             return Relation.NONE
-        # A photo with two different captions is still one photo.
-        if overlay.is_paper and overlay.writers:
-            return Relation.OTHER_PAGE if overlay.writers == 2 else Relation.WRITTEN_ON
+        if (writing := compare_writing(overlay)) != Writing.NONE:
+            # A photo with two different captions is still one photo.
+            return Relation.OTHER_PAGE if writing == Writing.DIFFERS and overlay.is_paper else Relation.WRITTEN_ON
         return Relation.DRAWN_ON if self.is_in_place or overlay.is_paper else Relation.SHARED_CONTENT

@@ -1,6 +1,5 @@
 """The photos on a page, and taking one out of a written page."""
 
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -67,8 +66,6 @@ def clear_reports(study: Study, originals: Originals) -> None:
     for page in report_places(study):
         discard_scratch(page)
         if page.is_file():
-            before, written = page.read_bytes(), page.stat()
+            before = page.read_bytes()
             if (after := _PHOTO.sub(cleared, before)) != before:
                 write_bytes(page, after)
-                # Its time says whether its figures are up to date.
-                os.utime(page, ns=(written.st_atime_ns, written.st_mtime_ns))

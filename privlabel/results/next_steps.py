@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from privlabel.annotation.cases import Case
-from privlabel.annotation.staging import staging_folders
+from privlabel.annotation.staging import staging_folders, taken_back
 from privlabel.annotation.store import has_projects, is_closed
 from privlabel.annotation.task_files import keys_by_file
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
@@ -23,8 +23,9 @@ from privlabel.results.results import Results
 from privlabel.results.reviewing import review_advice, review_progress
 from privlabel.results.summary import Summary
 from privlabel.study.catalog import Catalog
-from privlabel.study.database import REPORT_FILE, STUDY_FILE, Study
+from privlabel.study.database import REPORT_FILE, Study
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors
+from privlabel.study.revisions import report_is_current
 from privlabel.study.runs import load_runs
 from privlabel.study.votes import load_questions
 
@@ -140,12 +141,9 @@ def _options_of(settings: Voting) -> list[str]:
 def _report_steps(study: Study, summary: Summary) -> _Steps:
     if not (summary.votes or summary.encoders or summary.replies):
         return
-    report = study.folder / REPORT_FILE
-    stores = [study.folder / STUDY_FILE, study.folder / f"{STUDY_FILE}-wal"]
-    changed = max(path.stat().st_mtime for path in stores if path.exists() and path.stat().st_size)
-    if not report.exists():
+    if not (study.folder / REPORT_FILE).exists():
         yield "Write the report:", "report"
-    elif report.stat().st_mtime < changed:
+    elif not report_is_current(study):
         yield "Bring the report up to date:", "report"
 
 
@@ -169,6 +167,9 @@ def _review_steps(results: Results, cases: Sequence[Case]) -> _Steps:
     waiting = pending + len(conflicts) - unassigned
     if pending and not live and not keys_by_file(study):
         yield "Cases were chosen, and never sent:", "review push --again"
+    elif not closed and (lacking := taken_back(study, [case for case in cases if case.verdict == Verdict.PENDING])):
+        again = "review push --again" if live else "review push --again --output TASKS.json"
+        yield f"The annotators lack the images of {count(len(lacking), 'open case')}:", again
     elif waiting and not closed:
         pull = "review pull" if live else "review pull --from EXPORT.json"
         yield f"Fetch the answers on {count(waiting, 'open case')}:", pull

@@ -89,8 +89,8 @@ def _name_uncleared(catalog: Catalog, gate: Gate, among: Collection[str] | None)
             names[gate.reasons(Hold.UNCLEARED)[sha256]].append(name)
     if names:
         log.warning(
-            "Left out %s that the screening has not cleared. %s To let in one that you have looked at, name it to "
-            "`review withhold --undo`, and give the release a new name.",
+            "Left out %s that the screening has not cleared. %s Label new images, or import a vote for each. To let in "
+            "one that you have looked at, name it to `review withhold --undo`. Then give the release a new name.",
             count(sum(map(len, names.values())), "image"),
             " ".join(f"{reason.capitalize()}: {some(own, 3)}." for reason, own in names.items()),
         )

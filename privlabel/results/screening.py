@@ -1,6 +1,7 @@
 """Which images show something private, and what that leaves to publish."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 
@@ -20,8 +21,11 @@ from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import excluded_from, positions_in
 from privlabel.results.sensitive import reported
 from privlabel.study.database import Study
+from privlabel.study.withheld import accepted_findings, let_back_in
 
 _SCREENED_FOR = "screened for"
+_ANYTHING, _NUDITY = "any attribute, also a later one", "any nudity, also of an earlier taxonomy"
+"""No attribute has a comma in its id."""
 
 
 def presence(results: Results) -> Floats:
@@ -56,6 +60,8 @@ def note_screening(results: Results, above: float) -> None:
     scores = screened_for(results.study)
     for name in (results.taxonomy[position].id for position in results.attributes if results.asked[position]):
         scores[name] = min(above, scores.get(name, 1))
+    if results.attribute_names is None:
+        scores[_ANYTHING] = min(above, scores.get(_ANYTHING, 1))
     results.study.set_fact(_SCREENED_FOR, json.dumps(scores))
 
 
@@ -82,22 +88,33 @@ def not_cleared(results: Results) -> tuple[dict[str, Mask], dict[str, Mask]]:
             has_doubts = any(answer.state != AnswerState.ABSENT for answer in item.answers.values())
             clean[image] |= item.verdict == Verdict.ABSENT
             doubted[image] |= item.verdict not in SETTLED and (has_doubts or item.verdict == Verdict.UNSURE)
+    anything = thresholds.pop(_ANYTHING, 1)
     # Of an attribute that a later taxonomy has left out, nothing is known.
-    scores = np.column_stack([presence(results), np.full(len(clean), np.nan)])
-    scores = scores[:, positions_in(taxonomy.ids, pd.Series(list(thresholds)))]
-    nudity = results.whole.verified[:, taxonomy.sensitive("nudity")]
-    unshown = reported(results, "nudity") & ~((nudity == ABSENT).all(axis=1) & bool(nudity.size))
+    unscored = np.isnan(presence(results)[:, [taxonomy.ids.index(name) for name in thresholds if name in taxonomy.ids]])
+    is_lost = not thresholds.keys() <= set(taxonomy.ids)
+    limits = [min(thresholds.get(name, 1), anything) for name in taxonomy.ids]
+    flagged, nudity = presence(results) > limits, results.whole.verified[:, taxonomy.sensitive("nudity")]
+    unshown = reported(results, "nudity") & ~((nudity == ABSENT).all(axis=1) & bool(nudity.size)) & ~clean
+    let_in, accepted = np.isin(results.catalog.contents, list(let_back_in(study))), accepted_findings(study)
+    for position in np.flatnonzero(let_in).tolist():
+        file = results.catalog.files[position]
+        known = accepted.get((file and file.picture) or 0, {*taxonomy.ids, _NUDITY})
+        flagged[position] &= ~np.isin(taxonomy.ids, list(known))
+        unshown[position] &= _NUDITY not in known
     left_out = [excluded_from(results, options) for options in store.selection_options(study, Design.SCREEN)]
-    seen = {
-        "may show nudity": unshown & ~clean,
-        "flagged": (scores > list(thresholds.values())).any(axis=1),
-        "doubted by a screener": doubted,
-    }
+    seen = {"flagged": flagged.any(axis=1), "may show nudity": unshown, "doubted by a screener": doubted & ~let_in}
     unseen = {
-        "kept from the screeners": np.any(left_out, axis=0) & ~clean,
-        "not looked at by a model": np.isnan(scores).any(axis=1),
+        "kept from the screeners": np.any(left_out, axis=0) & ~clean & ~let_in,
+        "not looked at by a model": (unscored.any(axis=1) | is_lost) & ~let_in,
     }
     return seen, unseen
+
+
+def findings_by_image(results: Results) -> Callable[[int], list[str]]:
+    """What someone who lets an image in now has accepted. `results` is of the whole study."""
+    ids, nudity = results.taxonomy.ids, reported(results, "nudity")
+    found = results.findings > min([SEEN, *screened_for(results.study).values()])
+    return lambda image: [*compress(ids, found[image]), *[_NUDITY] * bool(nudity[image])]
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 
-from privlabel.core.ratings.arrays import PRESENT, Mask
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.evaluation.scoring.evidence import confident_votes
 from privlabel.results.results import SEEN, Results
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.copies import with_copies
@@ -14,10 +15,12 @@ from privlabel.study.database import Study
 
 
 def reported(results: Results, kind: str | None = None) -> Mask:
-    """Over all images: where any person, half of the voting runs or the captions report this content, or any."""
+    """Over all images: where a person, a confident rater, half of the raters or the captions report it, or any."""
     if kind not in results.sensitive:
         attributes = results.taxonomy.sensitive(kind)
         found = results.whole.showing(attributes) | results.marked[:, attributes].any(axis=1)
+        confident = ~np.isnan(confident_votes(results.whole, attributes))
+        found |= (confident & (results.whole.verified[:, attributes] != ABSENT)).any(axis=1)
         found |= _under_an_earlier_taxonomy(results.study, results.catalog, kind)
         for encoding in results.encodings.values():  # Whichever attributes were asked about.
             if encoding.similarities is not None and attributes:

@@ -10,9 +10,9 @@ from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
 from privlabel.core.wording import count
 from privlabel.results.results import Results
-from privlabel.results.screening import note_screening, presence
+from privlabel.results.screening import findings_by_image, note_screening, presence
 from privlabel.study.files import StoredFile
-from privlabel.study.withheld import let_back_in, set_withheld
+from privlabel.study.withheld import accept_findings, let_back_in, set_withheld
 
 
 def withhold_named(results: Results, keys: Sequence[str], *, undo: bool) -> int:
@@ -28,7 +28,14 @@ def withhold_named(results: Results, keys: Sequence[str], *, undo: bool) -> int:
         if not (file := catalog.files[found[key]]):
             raise PrivlabelError(f"The study has labels or votes for {key!r}, and no image to withhold.")
         files.append(file)
-    set_withheld(results.study, _contents(files), lifted=undo)
+    with results.study.reading():
+        accepted = findings_by_image(results) if undo else None
+    with results.study.writing():
+        set_withheld(results.study, _contents(files), lifted=undo)
+        if accepted:
+            accept_findings(
+                results.study, {file.picture: accepted(found[key]) for key, file in zip(keys, files, strict=True)}
+            )
     return len(files)
 
 

@@ -7,7 +7,8 @@ from privlabel.core.messages import log
 from privlabel.core.wording import some
 from privlabel.study.database import Study
 from privlabel.study.files import StoredFile, load_files, load_signature
-from privlabel.study.holds import Hold, note_stored, revision, stored_at
+from privlabel.study.holds import Hold
+from privlabel.study.revisions import note_stored, revision, stored_at
 from privlabel.study.withheld import withheld_contents, withheld_originals, withhold_copies
 
 
@@ -29,17 +30,17 @@ def with_copies(study: Study, contents: Collection[int]) -> dict[int, int]:
 def withhold_new_copies(study: Study) -> bool:
     """Returns whether there were any. It is quick unless images were withheld or added since the last time."""
     added: set[int] = set()
-    while (at := revision(study, Hold.WITHHELD)) > stored_at(study, Hold.WITHHELD):
+    while (at := revision(study, "pictures")) > stored_at(study, Hold.WITHHELD):
         if not (originals := withheld_originals(study)):
             break
         is_complete = search_for_copies(study, originals)
         with study.writing():
-            if revision(study, Hold.WITHHELD) == at:  # Otherwise another process has just changed something.
+            if revision(study, "pictures") == at:  # Otherwise another process has just changed something.
                 before = withheld_contents(study)
                 withhold_copies(study, {copy: originals[own] for copy, own in with_copies(study, originals).items()})
                 added = withheld_contents(study).keys() - before.keys()
                 if is_complete:
-                    note_stored(study, Hold.WITHHELD, revision(study, Hold.WITHHELD))
+                    note_stored(study, Hold.WITHHELD, revision(study, "pictures"))
                 break
     if added and (names := [file.name for file in load_files(study) if file.content in added]):
         log.info("Also withholding these copies: %s.", some(names))

@@ -13,7 +13,8 @@ from privlabel.pictures.files import UnreadableImageError
 from privlabel.pictures.loader import load_image
 from privlabel.study.copies import withhold_new_copies
 from privlabel.study.database import Study
-from privlabel.study.holds import Hold, load_holds, revision, stored_at
+from privlabel.study.holds import Hold, load_holds
+from privlabel.study.revisions import revision, stored_at
 
 
 class Audience(StrEnum):
@@ -60,13 +61,13 @@ class Gate:
 
     def follow(self, study: Study) -> Self:
         """Take up the holds for all that the study has by now, or refuse. It is quick where nothing has changed."""
-        if Hold.WITHHELD in self._rules and (at := revision(study, Hold.WITHHELD)) != self._searched_at:
+        if Hold.WITHHELD in self._rules and (at := revision(study, "pictures")) != self._searched_at:
             withhold_new_copies(study)
             self._searched_at = at
-        now = {hold: revision(study, hold) for hold in self._rules if hold != Hold.WITHHELD}
-        if self._renew and (stale := [hold for hold, at in now.items() if stored_at(study, hold) < at]):
+        now, derived = revision(study, "evidence"), [hold for hold in self._rules if hold != Hold.WITHHELD]
+        if self._renew and (stale := [hold for hold in derived if stored_at(study, hold) < now]):
             self._renew(study, stale)
-        if stale := [hold for hold, at in now.items() if stored_at(study, hold) < at]:
+        if stale := [hold for hold in derived if stored_at(study, hold) < now]:
             raise PrivlabelError(
                 f"The study has changed since it was worked out which images are {stale[0]}, so none goes to "
                 f"{self._audience}. Repeat the command."
@@ -107,6 +108,6 @@ class Gate:
 
     def _read(self, study: Study) -> None:
         with study.reading():
-            state = [revision(study, Hold.WITHHELD), *(stored_at(study, hold) for hold in self._rules)]
+            state = [revision(study, "pictures"), *(stored_at(study, hold) for hold in self._rules)]
             if state != self._read_at:
                 self._reasons, self._read_at = {hold: load_holds(study, hold) for hold in self._rules}, state

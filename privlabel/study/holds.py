@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from privlabel.study.database import Study
+from privlabel.study.revisions import note_stored, revision, stored_at
 
 
 class Hold(StrEnum):
@@ -15,20 +16,6 @@ class Hold(StrEnum):
     """By the study's screening."""
 
 
-def revision(study: Study, hold: Hold) -> int:
-    """It grows with every change that can bear on this kind of hold. Triggers see to that, in `schema.py`."""
-    return _number(study, "pictures" if hold == Hold.WITHHELD else "evidence")
-
-
-def stored_at(study: Study, hold: Hold) -> int:
-    """The revision for which these holds were last worked out."""
-    return _number(study, hold)
-
-
-def note_stored(study: Study, hold: Hold, at: int) -> None:
-    study.db.execute("INSERT OR REPLACE INTO revisions VALUES (?, ?)", (hold, at))
-
-
 def save_holds(study: Study, hold: Hold, reasons: Mapping[int, str], at: int, *, lasting: bool) -> None:
     """All of one kind, by content, as worked out from the revision `at`. Unless `lasting`, they serve one command."""
     with study.writing():
@@ -37,7 +24,7 @@ def save_holds(study: Study, hold: Hold, reasons: Mapping[int, str], at: int, *,
             study.db.executemany("INSERT INTO holds VALUES (?, ?, ?)", [(hold, *row) for row in reasons.items()])
             note_stored(study, hold, at)
         if not lasting:
-            study.db.execute("UPDATE revisions SET number = number + 1 WHERE name = 'evidence'")
+            note_stored(study, "evidence", revision(study, "evidence") + 1)
 
 
 def load_holds(study: Study, hold: Hold) -> dict[str, str]:
@@ -48,8 +35,3 @@ def load_holds(study: Study, hold: Hold) -> dict[str, str]:
         query = """SELECT own.sha256, reason FROM holds JOIN contents AS held ON held.id = content
                    JOIN contents AS own ON own.picture = held.picture WHERE kind = ?"""
     return dict(study.db.execute(query, (hold,)))
-
-
-def _number(study: Study, name: str) -> int:
-    row = study.db.execute("SELECT number FROM revisions WHERE name = ?", (name,)).fetchone()
-    return -1 if row is None else int(row[0])

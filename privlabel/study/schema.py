@@ -391,6 +391,8 @@ CREATE TABLE holds (
     reason TEXT NOT NULL,
     PRIMARY KEY (kind, content)
 ) WITHOUT ROWID;
+-- What was found in a picture when someone let it in. Anything found since holds it again.
+CREATE TABLE accepted (picture INTEGER PRIMARY KEY REFERENCES contents, findings TEXT NOT NULL);
 -- What each of the annotators' copies was made from.
 CREATE TABLE staged (
     name TEXT PRIMARY KEY,
@@ -402,7 +404,7 @@ INSERT OR IGNORE INTO outputs SELECT 'tasks', path, from_study FROM task_files;
 -- The image's own, where the label file gives one.
 ALTER TABLE keys ADD COLUMN licence TEXT;
 
--- 'pictures' and 'evidence' count changes. A kind of hold has the count for which it was worked out.
+-- 'pictures' and 'evidence' count changes. A kind of hold, or the report, has the count that it is for.
 CREATE TABLE revisions (name TEXT PRIMARY KEY, number INTEGER NOT NULL) WITHOUT ROWID;
 INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);
 """ + "".join(
@@ -410,7 +412,8 @@ INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);
     f"BEGIN UPDATE revisions SET number = number + 1 WHERE name IN ({counts}); END;\n"
     for counts, tables in {
         "'pictures', 'evidence'": "files withheld",
-        "'evidence'": "attributes sources runs run_questions votes embeddings caption_vectors cases tasks edits facts",
+        "'evidence'": """attributes sources runs run_questions votes embeddings caption_vectors split_members
+                         cases draws tasks closures edits accepted facts probe_replies probe_verdicts""",
     }.items()
     for table in tables.split()
     for change in ("INSERT", "UPDATE", "DELETE")

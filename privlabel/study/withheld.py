@@ -1,7 +1,7 @@
 """Pictures that are kept out of review, reports and releases, in whatever bytes they come."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -77,6 +77,17 @@ def let_back_in(study: Study) -> set[int]:
     """The contents, among which are their pictures."""
     rows = study.db.execute("SELECT id FROM withheld JOIN contents ON picture = content WHERE lifted")
     return {content for (content,) in rows}
+
+
+def accept_findings(study: Study, findings: Mapping[int | None, Collection[str]]) -> None:
+    """By picture, what had been found in it when it was let in."""
+    rows = [(picture, json.dumps(sorted(found))) for picture, found in findings.items() if picture]
+    study.db.executemany("INSERT OR REPLACE INTO accepted VALUES (?, ?)", rows)
+
+
+def accepted_findings(study: Study) -> dict[int, set[str]]:
+    """By picture. One that format 2 has let in has no entry."""
+    return {picture: set(json.loads(text)) for picture, text in study.db.execute("SELECT * FROM accepted")}
 
 
 def doubt_again(study: Study, picture: int) -> None:

@@ -18,7 +18,7 @@ from privlabel.study.database import Study, open_study
 from privlabel.study.edits import undo_edits
 from privlabel.study.gate import Gate
 from privlabel.study.holds import Hold
-from privlabel.study.withheld import set_withheld, undoing
+from privlabel.study.withheld import accept_findings, set_withheld, undoing
 from privlabel.viewer.gallery import REVIEW_STATES, Gallery
 from privlabel.viewer.guard import guard
 from privlabel.viewer.search import TextSearch, like_image
@@ -110,10 +110,12 @@ class Viewer:
     def withhold(self) -> Json:
         gallery, action = self._current(), _new_action()
         withheld = _given("withheld", bool)
-        files = [file for image, _ in _cells(gallery) if (file := gallery.catalog.files[image])]
+        files = {image: file for image, _ in _cells(gallery) if (file := gallery.catalog.files[image])}
         with open_study(self.folder) as study, study.writing():
-            self._undoing[action] = undoing(study, [file.picture for file in files])
-            set_withheld(study, [file.content for file in files], lifted=not withheld)
+            self._undoing[action] = undoing(study, [file.picture for file in files.values()])
+            set_withheld(study, [file.content for file in files.values()], lifted=not withheld)
+            if not withheld:
+                accept_findings(study, {file.picture: gallery.findings(image) for image, file in files.items()})
         self.after_withholding()
         return {"action": action}
 

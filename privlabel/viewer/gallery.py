@@ -1,6 +1,7 @@
 """A study as the page shows it: read once, so that every look at it is quick and none waits for a labelling run."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from privlabel.evaluation.suspects import suspects_table
 from privlabel.results.holding import open_gate
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
+from privlabel.results.screening import findings_by_image
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells, save_edits
@@ -48,6 +50,7 @@ class Gallery:
     gate: Gate
     withheld: Mask
     edited: Mask
+    findings: Callable[[int], list[str]]
     edition: str = field(default_factory=lambda: secrets.token_hex(8))
     """The page knows images by position, which holds for one gallery only."""
 
@@ -143,6 +146,7 @@ def load_gallery(study: Study) -> Gallery:
             gate,
             results.withheld,
             results.edited,
+            findings_by_image(results),
         )
 
 

@@ -41,8 +41,6 @@ def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None
     inspections = inspect_images(images, known, limit)
     with open_study(study, create=True) as opened:
         store_images(opened, images, inspections)
-        enforce_holds(opened)
-        name_outdated_releases(opened)
         return _after_import(opened)
 
 
@@ -123,6 +121,8 @@ def import_votes(
 
 def _after_import(study: Study) -> Summary:
     warn_of_unmatched_keys(study)
+    enforce_holds(study)
+    name_outdated_releases(study)
     return summarise(study)
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from privlabel.annotation.staging import restage_changed, take_back
+from privlabel.annotation.staging import has_staged_images, restage_changed, take_back
 from privlabel.core.system.files import PathLike
 from privlabel.curation.origins import note_study
 from privlabel.curation.written_releases import clear_unfinished_releases, name_outdated_releases
 from privlabel.importing.image_files import read_changed_files
 from privlabel.report.thumbnails import clear_reports
+from privlabel.results.holding import open_gate
 from privlabel.study.copies import withhold_new_copies
 from privlabel.study.database import Study, open_study
+from privlabel.study.gate import Audience
 from privlabel.study.originals import Originals
 from privlabel.study.withheld import withheld_contents
 
@@ -40,10 +42,13 @@ def enforce_holds(study: Study) -> None:
     """Withhold the copies of withheld images too. Those, and any that was changed or deleted, leave every output."""
     if study.read_only:
         return
-    read_changed_files(study)
+    read_changed_files(study, also_skipped=False)
     clear_outputs(study)  # At once, as the search can take minutes.
     if withhold_new_copies(study):
         clear_outputs(study)
+    if has_staged_images(study):
+        open_gate(study, Audience.ANNOTATOR)  # A label or a vote may have found nudity in one.
+        take_back(study, Originals(study))
     restage_changed(study)
 
 

@@ -19,6 +19,7 @@ from privlabel.study.database import REPORT_FILE
 from privlabel.study.gate import Audience
 from privlabel.study.holds import Hold
 from privlabel.study.outputs import note_output
+from privlabel.study.revisions import note_report, revision
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import clear_outputs, show_study
 
@@ -62,12 +63,14 @@ def write_report(
         gate = open_gate(opened, Audience.REPORT, waived=() if blur else [Hold.SENSITIVE]) if images else None
         title = opened.folder.resolve().name + (f", split {split}" if split else "")
         with opened.reading():
-            results = Results(opened, split=split)
+            results, at = Results(opened, split=split), revision(opened, "evidence")
             sections = build_sections(Analysis(title, results, read_choices(results, focus, pairs, elbow)))
             summary = summary_of(opened, results.catalog, results.ratings)
         kind = "Privacy" if is_about_privacy(results.taxonomy) else "Label"
         page = render_page(f"{kind} audit: {title}", sections, through(gate) if gate else None)
         write_text(target, page, private=images or output is None)
+        if target.resolve() == (opened.folder / REPORT_FILE).resolve():
+            note_report(opened, at)
         if not opened.read_only:
             clear_outputs(opened)  # Of what was withheld meanwhile.
     if figures is not None:

@@ -107,6 +107,14 @@ def test_what_was_not_cleared_stays_out_until_someone_lets_it_in(screened, tmp_p
     assert released(screened.study, tmp_path / "v2", "v2") == NAMES[3:]
 
 
+def test_letting_an_image_in_accepts_only_what_was_found_by_then(screened, tmp_path):
+    privlabel.review_withhold(study=screened.study, flagged=True)
+    privlabel.review_withhold(NAMES[:4], study=screened.study, undo=True)
+    found = {"image": NAMES[1:4], "attribute": ["a49_phone", "a13_full_nudity", "a4_gender"], "p_present": 0.99}
+    privlabel.import_votes(pd.DataFrame(found).assign(model="another"), study=screened.study)
+    assert released(screened.study, tmp_path / "v1") == NAMES[:2] + NAMES[4:-1]
+
+
 def test_labels_that_miss_everything_overrule_no_detector(tmp_path, study):
     names = [f"{number:02}.png" for number in range(40)]
     privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
@@ -117,6 +125,9 @@ def test_labels_that_miss_everything_overrule_no_detector(tmp_path, study):
     suspects = privlabel.export("suspects", study=study)
     assert sorted(suspects.query("p_error > 0.5")["image"]) == names[:3]
     assert sorted(privlabel.export("flagged", study=study).query("score > 0.5")["image"]) == names[:4]
+
+    privlabel.import_votes(votes.assign(model="unsure", p_present=np.clip(found, 0, 0.8)), study=study)
+    assert sorted(privlabel.export("suspects", study=study).query("p_error > 0.5")["image"]) == names[:3]
 
     for model in ("blind", "also blind"):
         privlabel.import_votes(votes.assign(model=model, p_present=0.01), study=study)

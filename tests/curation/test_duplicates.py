@@ -84,6 +84,34 @@ def test_one_small_line_keeps_large_screenshots_apart(tmp_path):
     assert privlabel.dedup(tmp_path).empty
 
 
+def card(name):
+    """Its ground is a pattern, and its ink blue."""
+    down, across = np.mgrid[:300, :480]
+    ground = Image.fromarray((215 + 16 * np.sin(across / 7 + 3 * np.sin(down / 23))).astype(np.uint8)).convert("RGB")
+    ground.paste(Image.open(SAMPLE / "rocket.jpg").resize((200, 280)), (10, 10))
+    return written_on(written_on(ground, "MEMBER OF THE CLUB", (230, 30), 20), name, (230, 140), 26, "navy")
+
+
+def test_cards_of_one_pattern_stay_apart(tmp_path):
+    for name in PEOPLE[1:]:
+        card(name).save(tmp_path / f"{name}.png")
+    assert privlabel.dedup(tmp_path).empty
+
+
+@pytest.mark.slow
+def test_a_part_or_a_thumbnail_without_the_entry_joins_no_pages(tmp_path):
+    for name in PEOPLE[1:5]:
+        inbox(name).save(tmp_path / f"{name}.png", compress_level=1)
+    page = inbox(PEOPLE[1])
+    page.crop((0, 135, 900, 720)).save(tmp_path / "below the sender.png")
+    page.resize((160, 90)).save(tmp_path / "thumbnail.png")
+    written_on(page, "checked by Sam", (700, 400)).save(tmp_path / "noted.png")
+    ImageOps.expand(page, 50, "grey").save(tmp_path / "padded.png")
+    groups = grouped(privlabel.dedup(tmp_path))
+    assert [[name for name in group if name[0].isupper()] for group in groups] == [["Joan Smith.png"]]
+    assert {"noted.png", "padded.png"} <= set(groups[0])
+
+
 def test_a_line_of_text_or_a_later_page_is_never_spare(tmp_path):
     photo = Image.open(SAMPLE / "rocket.jpg")
     for name in PEOPLE[:2]:

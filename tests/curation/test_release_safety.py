@@ -129,11 +129,11 @@ def test_the_card_says_which_photos_are_not_for_commercial_use(photos, study, tm
     card = (release / "README.md").read_text()
     for text in ("license: other", "Licence of the labels: cc-by-4.0", "For non-commercial use only: 2 photos"):
         assert text in card
-    assert "mark 2 photos as for non-commercial use" in said.text
+    assert "give 3 photos a licence of their own, 2 for non-commercial use" in said.text
     assert rows(release)["image_licence"].nunique() == 3
     privlabel.review_withhold(["renamed.jpg", "b.png"], study=study)
     card = (privlabel.release_create("v1", study=study, output=release).folder / "README.md").read_text()
-    assert ("license: cc-by-4.0" in card, "commercial" in card.casefold()) == (True, False)
+    assert ("Public domain" in card, "commercial" in card.casefold()) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -54,8 +54,11 @@ def corrected_and_released():
 
 def screened_and_released():
     kept = privlabel.export("flagged", study="screened").query("withheld == 0")
-    assert len(datasets.load_dataset("safe-photos")["train"]) == len(kept) < 10
-    assert f"of the {len(kept)} images" in Path("safe-photos/README.md").read_text()
+    card, released = Path("safe-photos/README.md").read_text(), len(datasets.load_dataset("safe-photos")["train"])
+    # The tiny encoders see nudity at random.
+    uncleared = sum(map(int, re.findall(r"had not cleared them: (\d+)", card)))
+    assert released + uncleared == len(kept) < 10
+    assert f"of the {released} images" in card
     assert privlabel.export("weighted-metrics", study="screened")["prevalence_high"].count() == 2
 
 

@@ -46,7 +46,8 @@ def test_a_full_disk_loses_nothing(filled, arguments):
     before = dump(filled / "study")
     assert "space" in refusal(run(filled, *arguments, **NEARLY_FULL))
     # A report's path is noted before it is written, so that withholding never misses one.
-    assert [line for line in dump(filled / "study") if not line.startswith('INSERT INTO "outputs"')] == before
+    notes = 'INSERT INTO "outputs"', """INSERT INTO "revisions" VALUES('sensitive'"""
+    assert [line for line in dump(filled / "study") if not line.startswith(notes)] == before
     assert {path.read_text() for path in filled.glob("out.*")} == {"earlier"}
     assert leftovers(filled) == []
     succeed(filled, *arguments)

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 
-PEOPLE = ["John Smith", "Joan Smith", "Mary Jones", "Al Po", "Eva Kim", "Gus Orr"]
+PEOPLE = ["John Smith", "Joan Smith", "Mary Jones", "Alfred Poole", "Eva Kim", "Gus Orr"]
 
 
 def encoded(image, kind="PNG", **options):

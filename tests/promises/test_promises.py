@@ -5,9 +5,12 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -17,6 +20,7 @@ import privlabel
 from privlabel.curation.releases import load_release
 from privlabel.results.tables import TABLES
 from privlabel.study.database import open_study
+from privlabel.study.files import load_signature
 from tests.helpers import ROOT, cells, dump
 from tests.promises import interface, make_study
 
@@ -87,6 +91,25 @@ def test_its_labels_and_verdicts_stay_with_their_pictures(released):
     privlabel.import_images(photos, study=released)
     assert privlabel.export("labels", study=released).equals(labels)
     assert len(privlabel.review_status(study=released).withheld) == 1
+
+
+def test_format_2s_copied_ocr_votes_are_left_to_be_cast_and_its_lost_files_keep_a_sketch(tmp_path):
+    folder = shutil.copytree(KEPT[1], tmp_path / "copy")
+    with closing(sqlite3.connect(folder / "study" / "study.sqlite")) as db, db:
+        # As 2.0 recorded a look-alike that took the place of e.png.
+        [(old,)] = db.execute("SELECT content FROM files WHERE path = 'e.png'")
+        new = db.execute(
+            "INSERT INTO contents SELECT NULL, 'new', picture, likeness FROM contents WHERE id = ?", (old,)
+        )
+        columns = "question, answer, p_present, mass, reason, reply, parser_reply, box"
+        db.execute(f"INSERT INTO votes SELECT run, ?, {columns} FROM votes WHERE content = ?", (new.lastrowid, old))
+    with open_study(folder / "study") as opened:
+        query = "SELECT DISTINCT model FROM votes JOIN runs ON id = run WHERE content = ?"
+        before, after = ({model for (model,) in opened.db.execute(query, (one,))} for one in (old, new.lastrowid))
+        sketch = load_signature(opened, new.lastrowid).sketch()
+    assert (before - after, len(after)) == ({"ocr"}, 1)
+    original = Image.open(folder / "photos" / "e.png")
+    assert np.abs(np.subtract(sketch.convert("L"), original.convert("L").resize(sketch.size), dtype=int)).mean() < 3
 
 
 def test_its_tables_are_those_of_a_new_study(released, tmp_path):

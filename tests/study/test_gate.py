@@ -27,7 +27,7 @@ def held(tmp_path, study):
     privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
     votes = pd.DataFrame({"image": names, "attribute": "a49_phone", "model": "m", "p_present": [0.9] + [0.1] * 4})
     privlabel.import_votes(votes, study=study)
-    privlabel.review_withhold(study=study, flagged=True)
+    privlabel.review_withhold(study=study, flagged=True, attributes=["a49_phone"])
     marks = {"image": names[1:4], "attribute": ["a13_full_nudity", "a31_passport", "a49_phone"], "label": 1}
     privlabel.import_labels(pd.DataFrame(marks), study=study)
     with open_study(study) as opened:

@@ -195,10 +195,34 @@ def test_one_annotators_mark_of_nudity_protects_an_image(folder, study, tmp_path
     assert withheld(study) == ["cat.jpg"]
 
 
+def test_a_confident_detector_of_nudity_is_not_outvoted(folder, study, tmp_path):
+    votes = {"image": "cat.jpg", "attribute": "a13_full_nudity", "model": list("abc"), "p_present": [0.99, 0.02, 0.02]}
+    privlabel.import_votes(pd.DataFrame(votes), study=study)
+    assert ("cat.jpg", "a4_gender") not in push(study, tmp_path)
+
+
+def test_images_that_were_moved_are_taken_back_aloud_and_can_be_sent_again(folder, study, tmp_path, said):
+    push(study, tmp_path)
+    (folder / "cat.jpg").rename(folder / "kitten.jpg")
+    assert "import images" in str(privlabel.status(study=study))
+    assert "Took back 1 image" in said.text
+    privlabel.import_images(folder, study=study)
+    assert "lack the images of 1 open case" in str(privlabel.status(study=study))
+    privlabel.review_push(study=study, output=tmp_path / "tasks.json", again=True)
+    assert (len(list(tmp_path.glob("tasks-images/*"))), "lack" in str(privlabel.status(study=study))) == (3, False)
+
+
+def test_working_out_holds_does_not_outdate_the_report(folder, study, tmp_path):
+    privlabel.review_withhold(["cat.jpg"], study=study)
+    privlabel.release_create("v1", study=study, output=tmp_path / "v1")
+    privlabel.import_labels(pd.DataFrame({"image": ["coffee.jpg"], "a31_passport": 1}), study=study)
+    privlabel.write_report(study=study)
+    assert not any("up to date" in str(privlabel.status(study=study)) for _ in range(2))
+
+
 def test_nudity_that_is_marked_after_a_push_is_taken_back(folder, study, tmp_path):
     push(study, tmp_path, embed_images=True)
     privlabel.import_labels(pd.DataFrame({"image": ["cat.jpg"], "a13_full_nudity": 1}), study=study)
-    privlabel.review_push(study=study, output=tmp_path / "more.json")
     assert len(json.loads((tmp_path / "tasks.json").read_text())) == len(list(tmp_path.glob("tasks-images/*"))) == 2
 
 
