@@ -1,7 +1,7 @@
 """Which images show something private, and what that leaves to publish."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import compress
 
@@ -11,8 +11,9 @@ import pandas as pd
 from privlabel.annotation import store
 from privlabel.annotation.cases import image_of
 from privlabel.annotation.exports import AnswerState
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, Floats, Mask, is_decided, raters_of
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Floats, Mask, is_decided, raters_of
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing, Verdict
+from privlabel.core.ratings.run_settings import Called, Read
 from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import Design
 from privlabel.evaluation.designs.screening import Check, check_of
@@ -89,9 +90,6 @@ def not_cleared(results: Results) -> tuple[dict[str, Mask], dict[str, Mask]]:
             clean[image] |= item.verdict == Verdict.ABSENT
             doubted[image] |= item.verdict not in SETTLED and (has_doubts or item.verdict == Verdict.UNSURE)
     anything = thresholds.pop(_ANYTHING, 1)
-    # Of an attribute that a later taxonomy has left out, nothing is known.
-    unscored = np.isnan(presence(results)[:, [taxonomy.ids.index(name) for name in thresholds if name in taxonomy.ids]])
-    is_lost = not thresholds.keys() <= set(taxonomy.ids)
     limits = [min(thresholds.get(name, 1), anything) for name in taxonomy.ids]
     flagged, nudity = presence(results) > limits, results.whole.verified[:, taxonomy.sensitive("nudity")]
     unshown = reported(results, "nudity") & ~((nudity == ABSENT).all(axis=1) & bool(nudity.size)) & ~clean
@@ -105,9 +103,20 @@ def not_cleared(results: Results) -> tuple[dict[str, Mask], dict[str, Mask]]:
     seen = {"flagged": flagged.any(axis=1), "may show nudity": unshown, "doubted by a screener": doubted & ~let_in}
     unseen = {
         "kept from the screeners": np.any(left_out, axis=0) & ~clean & ~let_in,
-        "not looked at by a model": (unscored.any(axis=1) | is_lost) & ~let_in,
+        "not looked at by a model": _unscored(results, thresholds) & ~let_in,
     }
     return seen, unseen
+
+
+def _unscored(results: Results, screened: Collection[str]) -> Mask:
+    """Nothing is known of an attribute that a later taxonomy has left out. No other model reads what OCR does."""
+    ratings = results.whole
+    columns = [position for position, name in enumerate(results.taxonomy.ids) if name in screened]
+    unscored = np.isnan(presence(results)[:, columns])
+    for run, answers, is_asked in zip(ratings.runs, ratings.answers, raters_of(ratings.answers), strict=True):
+        if isinstance(run.settings, Read | Called):
+            unscored |= (is_asked & (answers == UNKNOWN) & ~is_decided(ratings.verified))[:, columns]
+    return np.asarray(unscored.any(axis=1) | (len(columns) < len(screened)))
 
 
 def findings_by_image(results: Results) -> Callable[[int], list[str]]:

@@ -107,6 +107,13 @@ def test_what_was_not_cleared_stays_out_until_someone_lets_it_in(screened, tmp_p
     assert released(screened.study, tmp_path / "v2", "v2") == NAMES[3:]
 
 
+def test_another_model_does_not_clear_what_the_detector_has_not_seen(screened, tmp_path):
+    options = {"study": screened.study, "models": [], "attributes": ["a49_phone"]}
+    privlabel.label(**options, raters=[lambda images: [0.01] * len(images)], limit=5)
+    privlabel.review_withhold(study=screened.study, flagged=True, above=0.3)
+    assert released(screened.study, tmp_path / "v1") == NAMES[2:5]
+
+
 def test_letting_an_image_in_accepts_only_what_was_found_by_then(screened, tmp_path):
     privlabel.review_withhold(study=screened.study, flagged=True)
     privlabel.review_withhold(NAMES[:4], study=screened.study, undo=True)
