@@ -156,12 +156,12 @@ class Copies:
         return self._related[picture]
 
     def _is_known(self, first: int, second: int) -> bool:
-        """What holds for one file of a picture holds for the others."""
-        return self._same.connected(first, second) or any(
-            self._same.connected(known, other)
-            for own, other in ((first, second), (second, first))
-            for known in self._related[own]
-        )
+        """What holds for one file of a picture holds for the others. Only their best ones, the first, may tell more."""
+        if self._same.connected(first, second):
+            return True
+        pairs = (first, second), (second, first)
+        is_related = any(self._same.connected(known, other) for own, other in pairs for known in self._related[own])
+        return is_related and any(one != min(self._same.subset(one)) for one in (first, second))
 
     def _note(self, first: int, second: int, found: int) -> None:
         if found > Relation.NONE:
