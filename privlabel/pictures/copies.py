@@ -58,7 +58,8 @@ def landmarks_of_sketch(signature: Signature) -> Landmarks:
 def _landmarks_of(file: ImageFile) -> bytes | str:
     try:
         data = read_unchanged(file)
-        decoded = decode(data, math.isqrt(SEARCHED_PIXELS), digests=True)
+        # A JPEG that is decoded smaller looks more like other JPEGs of its form than like its own original.
+        decoded = decode(data, 2 * math.isqrt(SEARCHED_PIXELS), digests=True)
 
         def pixels(most: float) -> Image.Image:
             size = scaled_to(decoded.size, most)
