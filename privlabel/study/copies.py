@@ -95,7 +95,7 @@ def _search(
 
     def is_settled(first: int, second: int) -> bool:
         """By the pixels of both, which a sketch must not overrule."""
-        return searched.get(first, 0) >= joined.get(second, number + 1)
+        return first not in readable and searched.get(first, 0) >= joined.get(second, number + 1)
 
     with study.writing():
         new = [sorted(pair) for pair in links if not (is_settled(*pair) or is_settled(*pair[::-1]))]
