@@ -1,100 +1,155 @@
-"""Publishing on the Hugging Face Hub. Nothing is uploaded until the Hub has confirmed that the gate is up."""
+"""A dataset repository on the Hugging Face Hub. Nothing is uploaded until the Hub has confirmed that the gate is up."""
 
 import hashlib
-from collections.abc import Iterator
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-from huggingface_hub import HfApi, errors
+from huggingface_hub import (
+    CommitOperationAdd,
+    CommitOperationDelete,
+    GitCommitInfo,
+    HfApi,
+    RepoFile,
+    errors,
+    get_session,
+    hf_hub_url,
+    hf_raise_for_status,
+)
+from huggingface_hub.utils import build_hf_headers, disable_progress_bars  # type: ignore[attr-defined]
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.dataset_folders import MANIFEST, dataset_files
-from privlabel.core.messages import log
-from privlabel.core.system.files import write_text
-from privlabel.core.wording import some
+from privlabel.core.images.dataset_folders import FOLDER_ENTRIES, MANIFEST
+from privlabel.core.messages import progress
 
+# From huggingface.co/docs/hub/storage-limits.
+MOST_FILES, LARGEST_FILE = 100_000, 50 * 10**9
+FILES_PER_COMMIT = 250
+"""The Hub gives a commit 60 seconds, and limits the commits in an hour. Its own client starts with this many."""
+HUB_FILES = {".gitattributes"}
+"""The Hub puts these into every repository."""
 _DATASET = "dataset"
-# A commit to an empty repository adds this.
-_HUB_FILES = {".gitattributes"}
 
 
-@contextmanager
-def _step(what: str, repository: str) -> Iterator[None]:
-    try:
-        yield
-    except PrivlabelError:
-        raise
-    except Exception as error:  # The Hub client lets its HTTP library's errors through.
-        refused = isinstance(error, errors.LocalTokenNotFoundError) or (
-            isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403)
-        )
-        cause = (
-            "the token is missing or has no write access. Run `hf auth login` with a write token"
-            if refused
-            else _reason(error)
-        )
+def check_limits(sizes: Mapping[str, int]) -> None:
+    """Of these files and their bytes. The Hub would refuse them only once part is uploaded."""
+    paths = list(map(PurePosixPath, [*sizes, *HUB_FILES]))
+    entries = {*paths, *chain.from_iterable(path.parents[:-1] for path in paths)}
+    [(fullest, number)] = Counter(entry.parent for entry in entries).most_common(1)
+    if len(paths) > MOST_FILES:
         raise PrivlabelError(
-            f"Could not {what} {repository}: {cause}. Nothing is exposed; the same command continues."
-        ) from None
+            f"The dataset has {len(sizes):,} files, and the Hub takes under {MOST_FILES:,} in a repository. "
+            "Publish the labels alone, from `release create --no-images`, or fewer images."
+        )
+    if number > FOLDER_ENTRIES:
+        raise PrivlabelError(
+            f"The folder {fullest} has {number:,} entries, and the Hub takes {FOLDER_ENTRIES:,}. "
+            "Write the dataset again, which spreads them over folders."
+        )
+    if sizes[largest := max(sizes, key=sizes.__getitem__)] > LARGEST_FILE:
+        raise PrivlabelError(f"{largest} is over the Hub's {LARGEST_FILE // 10**9} GB for a file. Publish less of it.")
+
+
+def digest(hashes: Mapping[str, str]) -> str:
+    """Of files and their hashes. It goes into each commit's title, which so tells what a tag stands for."""
+    parts = (name.encode() + bytes.fromhex(hashes[name]) for name in sorted(hashes.keys() - HUB_FILES))
+    return hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Edition:
+    """What a repository's main branch holds."""
+
+    commit: str | None
+    files: Mapping[str, str | None]
+    """With the SHA-256 of those that the Hub stores as large files, as it does images."""
+    manifest: Mapping[str, Any]
+
+    @property
+    def withdrawn(self) -> set[str]:
+        return set(self.manifest.get("withdrawn", ()))
 
 
 def _reason(error: Exception) -> str:
-    """The Hub's own words, which come after the client's first line."""
+    """The Hub's own words come after the client's first line."""
+    if isinstance(error, errors.LocalTokenNotFoundError) or (
+        isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403)
+    ):
+        return "the token is missing or has no write access. Run `hf auth login` with a write token"
     return " ".join(str(getattr(error, "server_message", None) or error).split())[:300] or type(error).__name__
-
-
-def folder_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for name in dataset_files(folder):
-        digest.update(name.encode() + hashlib.sha256((folder / name).read_bytes()).digest())
-    return digest.hexdigest()
 
 
 class Repository:
     def __init__(self, name: str) -> None:
-        if name.count("/") != 1:
+        if not re.fullmatch(r"[\w.-]{1,96}/[\w.-]{1,96}", name, re.ASCII):
             raise PrivlabelError(f"{name!r} is not a repository. Give it as OWNER/NAME.")
         self.name = name
         self._api = HfApi()
 
-    def files(self) -> set[str] | None:
-        """None if the repository does not exist. One that holds someone else's data is refused."""
-        with _step("read", self.name):
-            if not self._api.repo_exists(self.name, repo_type=_DATASET):
-                return None
-            files = set(self._api.list_repo_files(self.name, repo_type=_DATASET)) - _HUB_FILES
-        if files and MANIFEST not in files:
+    @contextmanager
+    def _step(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except PrivlabelError:
+            raise
+        except Exception as error:  # The Hub client lets its HTTP library's errors through.
             raise PrivlabelError(
-                f"{self.name} holds other files ({some(sorted(files), 3)}), which an upload would delete. "
-                "Choose another name."
-            )
-        return files
+                f"Could not {what} {self.name}: {_reason(error).rstrip('.')}. The same command continues."
+            ) from None
 
-    def tags(self) -> dict[str, str]:
-        with _step("list the tags of", self.name):
-            return {tag.name: tag.target_commit for tag in self._api.list_repo_refs(self.name, repo_type=_DATASET).tags}
+    def read(self) -> Edition | None:
+        """None if it cannot be seen. The Hub gives one answer for a private repository and for none at all."""
+        with self._step("read"):
+            try:
+                commit = self._api.dataset_info(self.name).sha
+            except errors.GatedRepoError:
+                raise
+            except errors.RepositoryNotFoundError:
+                return None
+            files = self._tree("main")
+            return Edition(commit, files, json.loads(self.fetch(MANIFEST)) if MANIFEST in files else {})
 
-    def holds(self, version: str, folder: Path) -> bool:
-        """Whether this version was published with these very files."""
-        with _step("read the history of", self.name):
-            latest = self._api.list_repo_commits(self.name, repo_type=_DATASET, revision=version)[0]
-        return folder_digest(folder) in latest.title
+    def _tree(self, revision: str) -> dict[str, str | None]:
+        entries = self._api.list_repo_tree(self.name, repo_type=_DATASET, revision=revision, recursive=True)
+        return {one.path: one.lfs.sha256 if one.lfs else None for one in entries if isinstance(one, RepoFile)}
 
-    def gate(self) -> None:
+    def fetch(self, file: str) -> bytes:
+        """Past the client's cache, which would keep the names of those who are being removed."""
+        with self._step(f"read {file} of"):
+            response = get_session().get(hf_hub_url(self.name, file, repo_type=_DATASET), headers=build_hf_headers())
+            hf_raise_for_status(response)
+            return response.content
+
+    def tags(self) -> set[str]:
+        with self._step("list the tags of"):
+            return {tag.name for tag in self._api.list_repo_refs(self.name, repo_type=_DATASET).tags}
+
+    def title(self, version: str) -> str:
+        with self._step("read the history of"):
+            return self._commits(version)[0].title
+
+    def _commits(self, revision: str) -> list[GitCommitInfo]:
+        return self._api.list_repo_commits(self.name, repo_type=_DATASET, revision=revision)
+
+    def gate(self, edition: Edition | None) -> None:
         """Create the repository if need be, gate it, and read the settings back."""
-        files = self.files()
-        if files is None:
-            with _step("create", self.name):
+        if edition is None:
+            with self._step("create"):
                 self._api.create_repo(self.name, repo_type=_DATASET, private=True, exist_ok=True)
         # One that is still empty counts as new: `private` is ignored when the repository already exists.
-        with _step("gate", self.name):
-            self._api.update_repo_settings(
-                self.name, repo_type=_DATASET, gated="manual", private=None if files else True
-            )
-        self._confirm(private=None if files else True)
+        private = None if edition and edition.manifest else True
+        with self._step("gate"):
+            self._api.update_repo_settings(self.name, repo_type=_DATASET, gated="manual", private=private)
+        self._confirm(private=private)
 
     def _confirm(self, *, private: bool | None) -> None:
-        with _step("read back the settings of", self.name):
+        with self._step("read back the settings of"):
             info = self._api.dataset_info(self.name)
         if info.gated != "manual" or private not in (None, info.private):
             raise PrivlabelError(
@@ -102,71 +157,63 @@ class Repository:
                 "Turn on manual approval in its settings on the Hub, then repeat the command."
             )
 
-    def upload(self, folder: Path, version: str) -> None:
-        """Replace the repository's files with the folder's."""
-        self.gate()
-        with _step("upload to", self.name):
-            # A large upload takes several commits. The manifest goes first, to mark the repository as ours.
-            self._api.upload_file(
-                path_or_fileobj=folder / MANIFEST, path_in_repo=MANIFEST, repo_id=self.name, repo_type=_DATASET
-            )
-            self._api.upload_folder(
-                repo_id=self.name,
-                repo_type=_DATASET,
-                folder_path=folder,
-                ignore_patterns=[".*", "*/.*"],
-                delete_patterns="*",
-                commit_message=_title(version, folder),
-            )
+    def change(self, edition: Edition, changes: Mapping[str, Path | bytes | None], title: str) -> None:
+        """Write these files in their order, and delete those that are None.
+
+        Each commit names its parent, so that the Hub refuses it if somebody else has written in between.
+        """
+        head, steps = edition.commit, list(changes.items())
+        with self._step("upload to"), disable_progress_bars(), progress("Uploading", len(steps), "files") as advance:
+            for start in range(0, len(steps), FILES_PER_COMMIT):
+                operations = [
+                    CommitOperationDelete(name) if content is None else CommitOperationAdd(name, content)
+                    for name, content in steps[start : start + FILES_PER_COMMIT]
+                ]
+                head = self._api.create_commit(
+                    self.name, operations, commit_message=title, repo_type=_DATASET, parent_commit=head
+                ).oid
+                advance(len(operations))
 
     def tag(self, version: str) -> None:
-        with _step("tag", self.name):
+        with self._step("tag"):
             self._api.create_tag(self.name, repo_type=_DATASET, tag=version)
 
     def make_public(self) -> None:
-        if not self.files():
-            raise PrivlabelError(f"{self.name} has not been published. Run `privlabel publish` first.")
+        if not (edition := self.read()) or not edition.manifest:
+            raise PrivlabelError(
+                f"{self.name} has not been published, or this account cannot see it. Run `privlabel publish` first, "
+                "or `hf auth login`."
+            )
         self._confirm(private=None)
-        with _step("make public", self.name):
+        with self._step("make public"):
             self._api.update_repo_settings(self.name, repo_type=_DATASET, private=False)
         self._confirm(private=False)
 
-    def purge_history(self, folder: Path, version: str) -> None:
-        """Leave only the current files, which are the folder's. Squashing alone spares tags, branches and blobs."""
-        with _step("purge the history of", self.name):
+    def stored_names(self) -> dict[str, set[str]]:
+        """The name of every file that can still be reached: by ref in any of its commits, and as a large file."""
+        with self._step("read the history of"):
             refs = self._api.list_repo_refs(self.name, repo_type=_DATASET, include_pull_requests=True)
+            revisions = [one.name for one in (*refs.branches, *refs.tags)]
+            revisions += [one.ref for one in (*refs.converts, *(refs.pull_requests or ()))]
+            commits = {revision: [one.commit_id for one in self._commits(revision)] for revision in revisions}
+            trees = {commit: self._tree(commit) for commit in set().union(*commits.values())}
+            found = {revision: {name for commit in own for name in trees[commit]} for revision, own in commits.items()}
+        return found | {"its large files": set(self.blobs().values())}
+
+    def blobs(self) -> dict[str, str]:
+        """By SHA-256, the name under which each large file was uploaded."""
+        with self._step("list the large files of"):
+            return {blob.file_oid: blob.filename for blob in self._api.list_lfs_files(self.name, repo_type=_DATASET)}
+
+    def purge_history(self, kept: Collection[str], title: str) -> None:
+        """Leave only the current files, whose hashes are `kept`. Squashing alone spares tags, branches and blobs."""
+        with self._step("purge the history of"):
+            refs = self._api.list_repo_refs(self.name, repo_type=_DATASET)
             for tag in refs.tags:
                 self._api.delete_tag(self.name, repo_type=_DATASET, tag=tag.name)
             # The dataset viewer keeps its own copy under refs/convert.
             for branch in [*(b.name for b in refs.branches if b.name != "main"), *(copy.ref for copy in refs.converts)]:
                 self._api.delete_branch(self.name, repo_type=_DATASET, branch=branch)
-            self._api.super_squash_history(self.name, repo_type=_DATASET, commit_message=_title(version, folder))
-            current = {hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in dataset_files(folder)}
-            stale = [
-                blob for blob in self._api.list_lfs_files(self.name, repo_type=_DATASET) if blob.file_oid not in current
-            ]
+            self._api.super_squash_history(self.name, repo_type=_DATASET, commit_message=title)
+            stale = [one for one in self._api.list_lfs_files(self.name, repo_type=_DATASET) if one.file_oid not in kept]
             self._api.permanently_delete_lfs_files(self.name, stale, repo_type=_DATASET)
-        if refs.pull_requests:
-            log.warning(
-                "Pull requests keep their own history. Delete these on the Hub: %s.",
-                some([pr.ref for pr in refs.pull_requests], 20),
-            )
-
-
-def _title(version: str, folder: Path) -> str:
-    return f"Publish {version} ({folder_digest(folder)})"
-
-
-def _publications_file(folder: Path) -> Path:
-    # Beside the dataset, so that it outlives a rebuild and is never uploaded.
-    return folder.resolve().with_name(f".{folder.resolve().name}.published")
-
-
-def publications(folder: Path) -> list[str]:
-    """The repositories to which a dataset has gone, even in part."""
-    file = _publications_file(folder)
-    return file.read_text(encoding="utf-8").split() if file.exists() else []
-
-
-def note_publication(folder: Path, repository: str) -> None:
-    write_text(_publications_file(folder), "\n".join(sorted({*publications(folder), repository})))

@@ -1,55 +1,124 @@
 """What is checked before a dataset goes to the Hub, and its upload."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.dataset_folders import check_version, dataset_files, read_manifest
+from privlabel.core.images.dataset_folders import CARD, MANIFEST, check_version, dataset_files, read_manifest
+from privlabel.core.messages import progress
 from privlabel.core.system.files import PathLike
-from privlabel.core.wording import command_line, count
-from privlabel.curation.hub import Repository, note_publication
-from privlabel.curation.origins import find_origins
+from privlabel.core.wording import command_line, count, some
+from privlabel.curation import publications as record
+from privlabel.curation.hub import HUB_FILES, Edition, Repository, check_limits, digest
 from privlabel.curation.releases import load_release
-from privlabel.curation.subjects.records import load_records
+from privlabel.curation.subjects import layout
+from privlabel.curation.subjects.keeping_out import note_in_tables, require_none_withdrawn, require_purged
 from privlabel.curation.written_releases import fault_in, holds_of
 from privlabel.study.database import Study, open_study, study_exists
 from privlabel.study.gate import Gate
 
 
 @dataclass(frozen=True)
-class Publication:
+class Upload:
     folder: Path
-    manifest: Mapping[str, Any]
     version: str
     repository: Repository
+    images: list[str]
+    texts: Mapping[str, bytes]
+    """All other files, read at once, so that a build during the upload cannot slip in what was not checked."""
     size: str
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return dict(json.loads(self.texts[MANIFEST]))
+
+    @property
+    def of_subjects(self) -> bool:
+        return bool(self.manifest["kind"] == "subjects")
 
     @property
     def plan(self) -> str:
+        unread = " The repository's own list of withdrawals was not read." if self.of_subjects else ""
         return (
             f"Would create {self.repository.name} as private if it is new, gate it with manual approval, read both "
-            f"back, replace its files with {self.size} and tag them {self.version}. Nothing was sent."
+            f"back, replace its files with {self.size} and tag them {self.version}. Nothing was sent.{unread}"
         )
 
-    def upload(self) -> str:
-        """Returns what was done."""
-        target, version = self.repository, self.version
-        if target.files() and version in target.tags():
-            if not target.holds(version, self.folder):
-                raise PrivlabelError(f"{target.name} has another {version} already. Give a new --version.")
-            target.gate()
+    def send(self, check: Callable[[], None]) -> str:
+        """Returns what was done. `check` raises if the dataset may no longer go out, and comes before the tag."""
+        with record.changing_repository(self.repository.name):
+            edition = self.repository.read()
+            if edition is None:
+                self.repository.gate(None)
+                if (edition := self.repository.read()) is None:
+                    raise PrivlabelError(f"{self.repository.name} was created, but cannot be seen. Repeat the command.")
+            self._require_replaceable(edition)
+            return self._with_withdrawals(edition)._replace(edition, check)
+
+    def _require_replaceable(self, edition: Edition) -> None:
+        name = self.repository.name
+        if not edition.manifest and (others := sorted(edition.files.keys() - HUB_FILES)):
+            raise PrivlabelError(
+                f"{name} holds other files ({some(others, 3)}), which an upload would delete. Choose another name."
+            )
+        if edition.manifest and (edition.manifest.get("kind") == "subjects") != self.of_subjects:
+            held = "a release of labels" if self.of_subjects else "a dataset of subjects"
+            raise PrivlabelError(f"{name} holds {held}, which an upload would replace. Choose another name.")
+
+    def _with_withdrawals(self, edition: Edition) -> "Upload":
+        """The repository's list only ever grows, whatever the folder knows of it."""
+        if not self.of_subjects or not edition.manifest:
+            return self
+        require_none_withdrawn(self.folder, self.manifest, edition)
+        require_purged(self.repository, edition)
+        return replace(self, texts={**self.texts, **layout.without(edition.withdrawn, self.texts)})
+
+    def _replace(self, edition: Edition, check: Callable[[], None]) -> str:
+        target, version, hashes = self.repository, self.version, self._hashes()
+        content, is_tagged = digest(hashes), version in target.tags()
+        if is_tagged and content not in target.title(version):
+            raise PrivlabelError(f"{target.name} has another {version} already. Give a new --version.")
+        target.gate(edition)
+        publication = record.Publication(target.name, version, self.manifest["kind"], hashes, self.folder)
+        number = record.note_publication(publication, record.State.UNFINISHED)
+        if self.of_subjects:
+            note_in_tables(self.folder, self.manifest)
+            check()  # A removal from now on knows of this publication, and waits for it.
+        if not is_tagged:
+            # The manifest marks the repository as ours, and the Hub checks the card before it takes any image.
+            changes: dict[str, Path | bytes | None] = {
+                name: self.texts[name] for name in (MANIFEST, CARD) if name in hashes
+            }
+            changes |= dict.fromkeys(sorted(edition.files.keys() - hashes.keys() - HUB_FILES))
+            changes |= {name: self.folder / name for name in self.images if edition.files.get(name) != hashes[name]}
+            target.change(edition, {**changes, **self.texts}, f"Publish {version} ({content})")
+            try:
+                check()
+            except PrivlabelError as error:
+                raise PrivlabelError(f"The files are in {target.name} now, without a tag, but {error}") from None
+            target.tag(version)
+        record.note_published(number)
+        if is_tagged:
             return f"{target.name} already holds {version}."
-        note_publication(self.folder, target.name)
-        target.upload(self.folder, version)
-        target.tag(version)
         return f"Published {self.size} to {target.name} as {version}, gated with manual approval."
+
+    def _hashes(self) -> dict[str, str]:
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in self.texts.items()}
+        with progress("Reading the dataset", len(self.images), "images") as advance:
+            for name in self.images:
+                hashes[name] = hashlib.sha256(_read(self.folder / name)).hexdigest()
+                advance(1)
+        return hashes
 
     def studies(self, given: PathLike | None) -> list[PathLike]:
         """The one that wrote this release, and its copies."""
         token, found = self.manifest.get("study"), []
-        places = [given, *(find_origins(token) if token else [])]
+        places = [given, *(record.find_places(token) if token else [])]
         for place in filter(study_exists, filter(None, places)):
             with open_study(place) as study:
                 if token in (None, study.token) and load_release(study, self.manifest["version"]):
@@ -65,20 +134,15 @@ class Publication:
         if fault := fault_in(study, holds_of(gate), self.folder, self.manifest):
             raise PrivlabelError(f"{fault[0]} {command_line(fault[1], study.folder)}")
 
-    def require_none_withdrawn(self) -> None:
-        """A copy of the dataset that `subjects remove` could not reach still holds them."""
-        images = [Path(name).name for name in self.manifest["files"] if name.endswith(".jpg")]
-        for subject in sorted({name.partition("-")[0] for name in images}):
-            for table in find_origins(subject):
-                if subject in load_records(table).withdrawn:
-                    raise PrivlabelError(
-                        f"{self.folder} holds {subject}, who has withdrawn from {table}. Build it again from that "
-                        f"table, or run `privlabel subjects remove TABLE {subject}` with the table that it was built "
-                        "from."
-                    )
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise PrivlabelError(f"Cannot read {path}: {error.strerror}. If it is being written, wait for that.") from None
 
 
-def plan_publication(folder: Path, repository: str, version: str | None) -> Publication:
+def plan_upload(folder: Path, repository: str, version: str | None) -> Upload:
     manifest = read_manifest(folder)
     if not manifest:
         raise PrivlabelError(
@@ -88,6 +152,9 @@ def plan_publication(folder: Path, repository: str, version: str | None) -> Publ
     if not version:
         raise PrivlabelError("Give --version, such as v1. It becomes the tag.")
     check_version(version)
-    target, files = Repository(repository), dataset_files(folder)
-    megabytes = sum((folder / name).stat().st_size for name in files) / 1e6
-    return Publication(folder, manifest, version, target, f"{count(len(files), 'file')} ({megabytes:,.1f} MB)")
+    target, sizes = Repository(repository), {name: (folder / name).stat().st_size for name in dataset_files(folder)}
+    check_limits(sizes)
+    images = [name for name in sizes if name.endswith(".jpg")]
+    texts = {name: _read(folder / name) for name in sizes if not name.endswith(".jpg")}
+    size = f"{count(len(sizes), 'file')} ({sum(sizes.values()) / 1e6:,.1f} MB)"
+    return Upload(folder, version, target, images, texts, size)

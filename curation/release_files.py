@@ -12,6 +12,7 @@ import pyarrow
 import pyarrow.parquet
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.images.dataset_folders import FOLDER_ENTRIES
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import write_text
 from privlabel.core.tables.write import write_table
@@ -43,7 +44,7 @@ def write_dataset(
     paths, sources = table["image_id"], {}
     if files is not None:
         marks = table["sha256"].map(lambda sha256: files[sha256].sha256[:MARK])
-        # The Hub allows 10,000 files in a folder.
+        # Spread out, so that no folder passes FOLDER_ENTRIES.
         table["file_name"] = marks.str[:2] + "/" + marks + "-" + marks.groupby(marks).cumcount().astype(str) + ".jpg"
         paths = table["split"] + "/" + table["file_name"]
         sources = dict(zip(paths, (files[sha256] for sha256 in table["sha256"]), strict=True))
@@ -107,7 +108,8 @@ def write_vispr_format(release: Release, folder: Path, origins: Mapping[str, Map
     keep_only(folder, ())
     for split, rows in present.groupby(release.table["split"]):
         paths = []
-        for image, row in rows.to_dict("index").items():
+        for number, (image, row) in enumerate(rows.to_dict("index").items()):
+            part = f"{number // 1000}/" if len(rows) >= FOLDER_ENTRIES else ""
             labels = [name for name in release.taxonomy.ids if row[name]]
-            paths.append(write_annotation(folder, str(image), str(split), labels, origins.get(str(image), {})))
+            paths.append(write_annotation(folder, str(image), str(split), labels, origins.get(str(image), {}), part))
         write_text(folder / f"{split}2017.txt", "".join(f"{path}\n" for path in paths))

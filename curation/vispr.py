@@ -165,7 +165,9 @@ def load_origins(study: Study) -> dict[str, dict[str, Any]]:
     return {key: json.loads(text) for key, text in study.db.execute("SELECT key, fields FROM vispr_origins")}
 
 
-def write_annotation(folder: Path, image: str, split: str, labels: list[str], origin: Mapping[str, Any]) -> str:
+def write_annotation(
+    folder: Path, image: str, split: str, labels: list[str], origin: Mapping[str, Any], part: str
+) -> str:
     """Write one image's file in VISPR's format, and return its path as the split's list gives it."""
     key = quote(Path(image).stem if looks_like_vispr([image]) else image, safe="")
     record: dict[str, Any] = {
@@ -174,7 +176,7 @@ def write_annotation(folder: Path, image: str, split: str, labels: list[str], or
         "openimages_id": "",
         **origin,
     }
-    path = f"annotations/{split}2017/{key}.json"
+    path = f"annotations/{split}2017/{part}{key}.json"
     labels = [*labels, *record.pop(_OTHER_LABELS, ())]
     safe = not record.pop(_UNEXPLAINED, False) and not labels
     write_text(

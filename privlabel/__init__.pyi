@@ -19,6 +19,7 @@ from .workflows.probing import probe_questions as probe_questions
 from .workflows.probing import probe_rejudge as probe_rejudge
 from .workflows.probing import probe_run as probe_run
 from .workflows.releasing import make_public as make_public
+from .workflows.releasing import publications as publications
 from .workflows.releasing import publish as publish
 from .workflows.releasing import release_create as release_create
 from .workflows.releasing import release_list as release_list

@@ -70,11 +70,13 @@ def browser():
 def _module_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PRIVLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PRIVLABEL_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setattr(installation, "cache_folder", lambda: MACHINE_CACHE)
         yield
 
 
 @pytest.fixture(autouse=True)
 def _own_cache(_module_cache, tmp_path_factory, monkeypatch):
-    """The cache remembers withdrawals, so a shared one lets a test fail another that runs beside it."""
+    """The record of publications remembers withdrawals, so a shared one lets a test fail another."""
+    monkeypatch.setenv("PRIVLABEL_DATA", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setenv("PRIVLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))

@@ -4,6 +4,7 @@ import hashlib
 import io
 import itertools
 import random
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log, progress
 from privlabel.core.system.files import PathLike, write_bytes
+from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count
-from privlabel.curation.subjects.table import SYNTHETIC, read_subjects
+from privlabel.curation.subjects.table import SYNTHETIC, read_rows
 from privlabel.importing.image_folders import scan_folder
 from privlabel.pictures.duplicates import find_duplicates
 
@@ -99,7 +101,7 @@ def found_faces(folder: PathLike, source: str) -> dict[Path, str]:
 
 def require_no_real_people(folder: Path) -> None:
     listed = folder / _TABLE
-    if listed.exists() and any(subject.basis != SYNTHETIC for subject in read_subjects(listed)):
+    if listed.exists() and any(fold(row.cells["basis"]) != SYNTHETIC for row in read_rows(listed)):
         raise PrivlabelError(
             f"{listed} lists real people, and would be replaced. Give the faces a folder of their own."
         )
@@ -120,6 +122,10 @@ def list_faces(folder: Path, sources: Mapping[Path, str], licence: str) -> pd.Da
     frame = pd.DataFrame(rows, columns=["name", "images", "source", "licence", "basis"])
     write_table(frame, folder / _TABLE)
     log.info("Listed %s in %s.", count(len(frame), "face"), folder / _TABLE)
+    log.info(
+        "Give that folder to `subjects build --faces`, or probe it alone: privlabel probe run %s",
+        shlex.quote(str(folder)),
+    )
     return frame
 
 

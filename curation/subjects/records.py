@@ -1,24 +1,29 @@
-"""What stays on the maintainer's machine, in a folder beside the table: ids, counts, names and withdrawals."""
+"""What stays private, in a folder beside the table: who is who, their counts and tiers, and where they have gone."""
 
-import csv
-import hashlib
-import io
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
 from privlabel.core.system.files import cannot_write, claimed, write_text
 from privlabel.core.tables.table import fold
+from privlabel.core.tables.write import write_table
+from privlabel.curation.publications import TABLES, find_places, note_place, note_withdrawn, published_subjects
+from privlabel.curation.subjects.people import NAME, Person
+from privlabel.curation.subjects.upgrading import FORMAT, upgraded
 
-NAMES, DROPPED = "names.csv", "dropped.csv"
-_HASHED = "#"
+NAMES, DROPPED, _RECORDS = "names.csv", "dropped.csv", "records.json"
+SHARED_BY = "the same picture is listed for "
+"""The one reason in DROPPED that names other people."""
 
 
 def private_folder(table: Path) -> Path:
@@ -27,61 +32,74 @@ def private_folder(table: Path) -> Path:
 
 @dataclass
 class Records:
-    ids: dict[str, str] = field(default_factory=dict)
-    """By subject key, or by a hash of it once they withdraw. An id outlives changes to the subject's images."""
+    people: dict[str, Person] = field(default_factory=dict)
+    """By id: everyone who has been in the table."""
     counts: list[dict[str, Any]] = field(default_factory=list)
-    """Each with its subject's key, source, query, date and count."""
-    withdrawn: list[str] = field(default_factory=list)
-    images: dict[str, list[str]] = field(default_factory=dict)
-    """Each id's content hashes, so that a withdrawn person does not return under another name."""
+    """The latest for each source and query, with its date and the folded name that it was asked for."""
+    rule: dict[str, Any] = field(default_factory=dict)
+    """The one that has made the tiers, and places those who join."""
     builds: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By output folder, its path from the table and what its card says, for rewriting it."""
+    """By output folder, the latest last: its path `from_table`, and its `members` once it is written."""
+    published: dict[str, list[str]] = field(default_factory=dict)
+    """By repository, who has gone there. This much of the record of publications travels with the table."""
 
-    def find(self, key: str) -> str | None:
-        forgotten = (one for one in self.withdrawn if _nameless(key, one) in self.ids)
-        return self.ids.get(key) or next(forgotten, None)
+    @property
+    def withdrawn(self) -> set[str]:
+        return {person.id for person in self.people.values() if person.withdrawn}
 
-    def has_withdrawn(self, key: str) -> bool:
-        return self.find(key) in self.withdrawn
+    def repositories_of(self, person: Person) -> list[str]:
+        return [name for name, subjects in self.published.items() if person.id in subjects]
 
-    def id_of(self, key: str, first_image_sha256: str) -> str:
-        """The same for the same input, and not to be guessed from a name without the original file."""
-        new = "s" + hashlib.sha256(f"{key}/{first_image_sha256}".encode()).hexdigest()[:12]
-        return self.find(key) or self.ids.setdefault(key, new)
-
-    def forget(self, key: str, table: Path) -> None:
-        """Take a name out of the counts and the list of what was dropped."""
-        self.counts = [
-            entry for entry in self.counts if entry.get("subject") != key and not _mentions(entry["query"], key)
+    def datasets(self, table: Path) -> list[Path]:
+        """Where each build was written, and where it is if it has moved or was copied with the table."""
+        places = [
+            (Path(output), (table.parent / build["from_table"]).resolve()) for output, build in self.builds.items()
         ]
-        if (dropped := private_folder(table) / DROPPED).exists():
-            header, *rows = csv.reader(io.StringIO(dropped.read_text(encoding="utf-8")))
-            kept = [row for row in rows if not _mentions(" ".join(row), key)]
-            write_text(dropped, pd.DataFrame(kept, columns=header).to_csv(index=False, lineterminator="\n"))
+        return list(dict.fromkeys(chain.from_iterable(places)))
+
+    def withdraw(self, person: Person, table: Path, wanted: Collection[str] = ()) -> None:
+        """Forget all but the hashes that recognise them. Counts for the `wanted` queries are a namesake's too."""
+
+        def is_theirs(name: str) -> bool:
+            return bool(person.shares({NAME: [fold(name)]}))
+
+        # A count of release 1.0 does not say whom it is for, and its query need not hold their name.
+        self.counts = [
+            entry
+            for entry in self.counts
+            if entry["query"] in wanted or ("subject" in entry and not is_theirs(entry["subject"]))
+        ]
+        if (path := private_folder(table) / DROPPED).exists():
+            dropped = pd.read_csv(path, dtype=str, keep_default_na=False)
+            sharers = dropped["reason"].map(lambda reason: reason.partition(SHARED_BY)[2])
+            theirs = [any(map(is_theirs, names.split("; "))) for names in dropped["subject"] + "; " + sharers]
+            write_text(path, dropped[~pd.Series(theirs, dtype=bool)].to_csv(index=False, lineterminator="\n"))
+        self.people[person.id] = person.as_withdrawn()
+
+    def follow_publications(self) -> None:
+        for name, subjects in published_subjects().items():
+            if ours := subjects & self.people.keys():
+                self.published[name] = sorted({*ours, *self.published.get(name, ())})
 
     def save(self, table: Path) -> None:
-        for key, identifier in list(self.ids.items()):
-            if identifier in self.withdrawn and not key.startswith(_HASHED):
-                self.forget(key, table)
-                self.ids[_nameless(key, identifier)] = self.ids.pop(key)
-        write_text(private_folder(table) / "records.json", json.dumps(asdict(self), indent=1, ensure_ascii=False))
-
-
-def _nameless(key: str, identifier: str) -> str:
-    """Recognises the name when it comes up again, and does not give it away."""
-    return _HASHED + hashlib.sha256(f"{identifier}/{key}".encode()).hexdigest()
-
-
-def _mentions(text: str, key: str) -> bool:
-    return f"_{key}_" in f"_{fold(text)}_"
+        folder = private_folder(table)
+        note_place(TABLES, table)
+        note_withdrawn(self.people[one] for one in self.withdrawn)
+        write_text(folder / _RECORDS, json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False))
+        if self.builds:
+            # Those who have left stay for as long as an edition with them is in use.
+            members = [build.get("members", ()) for build in self.builds.values()]
+            named = set().union(*members, *self.published.values()) & self.people.keys() - self.withdrawn
+            rows = [{"subject_id": one, **self.people[one].details} for one in sorted(named)]
+            write_table(pd.DataFrame(rows, columns=None if rows else ["subject_id", "name"]).fillna(""), folder / NAMES)
 
 
 @contextmanager
 def changing_records(table: Path) -> Iterator[Records]:
     """The records, for one process at a time: saving an older state could undo a withdrawal."""
-    if not table.is_file():
-        raise PrivlabelError(f"There is no file {table}. The records are kept beside the table, so name its file.")
     folder = private_folder(table)
+    if not table.is_file() and not folder.is_dir():
+        raise PrivlabelError(f"There is no file {table}. The records are kept beside the table, so name its file.")
     with ExitStack() as held:
         try:
             held.enter_context(claimed(folder, partial(folder.mkdir, mode=0o700, exist_ok=True)))
@@ -95,8 +113,29 @@ def changing_records(table: Path) -> Iterator[Records]:
 
 
 def load_records(table: Path) -> Records:
-    path = private_folder(table) / "records.json"
+    path = private_folder(table) / _RECORDS
+    if not path.exists():
+        return Records()
     try:
-        return Records(**json.loads(path.read_text(encoding="utf-8"))) if path.exists() else Records()
-    except (OSError, ValueError, TypeError):
+        stored = upgraded(json.loads(path.read_text(encoding="utf-8")), path.parent)
+        if stored.pop("format") > FORMAT:
+            raise PrivlabelError(f"A later privlabel has written {path}. Upgrade privlabel.")
+        records = Records({one: Person(**own) for one, own in stored.pop("people").items()}, **stored)
+    except (OSError, ValueError, TypeError, KeyError):
         raise PrivlabelError(f"Cannot read {path}, which lists who has withdrawn. Restore it from a backup.") from None
+    records.follow_publications()
+    return records
+
+
+def known_tables(near: Path | None = None) -> dict[Path, Records]:
+    """Each table that was used on this machine and still has its records, and those in the folder `near`."""
+    beside = [path for path in near.resolve().glob("*.*") if private_folder(path).is_dir()] if near else []
+    # By their records, under the name of a file that is still there if there is one.
+    tables = {private_folder(table): table for table in sorted([*beside, *find_places(TABLES)], key=Path.is_file)}
+    known = {}
+    for table in (table for folder, table in tables.items() if os.access(folder / _RECORDS, os.R_OK)):
+        try:
+            known[table] = load_records(table)
+        except PrivlabelError as error:  # It may have nothing to do with the command at hand.
+            log.warning("%s", error)
+    return known

@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from privlabel.core.ratings.arrays import PRESENT
-from privlabel.core.tables.cells import EMPTY_WORDS, parse_label, split_list
+from privlabel.core.tables.cells import EMPTY_WORDS, LABEL_WORDS, parse_label, plain_word, split_list
 from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import Expected, fold, warn_of_skipped
 from privlabel.core.taxonomy.pii_types import LEVEL_OF, TIERS
-from privlabel.core.wording import some
+from privlabel.core.wording import quoted, some
 from privlabel.curation.subjects.ages import ADULT_AGE, refuse_unread_ages
+from privlabel.curation.subjects.people import ID, NAME, ORIGIN, PHOTO, Marks
 from privlabel.importing.image_folders import scan_folder
 
 PUBLIC, CONSENT, SYNTHETIC = "public_figure", "consent", "synthetic"
@@ -26,18 +27,44 @@ _COLUMNS = {
     "source": ("source",),
     "licence": ("licence", "license"),
     "basis": ("basis",),
-    **{name: (name,) for name in ("consent", "minor", "credit", "query", "count", "tier")},
+    "id": ("id", "subject_id"),
+    "consented": ("consented", "consent_given", "consents", "has_consented"),
+    "consent": ("consent_record", "consent_form", "consent_on_record", "consent"),
+    **{name: (name,) for name in ("minor", "credit", "query", "count", "tier")},
     **{KNOWN + pii_type: (KNOWN + pii_type,) for pii_type in LEVEL_OF},
     KNOWN + "age": (KNOWN + "age", "age", "age_years", "age_in_years", "age_yrs", "years_old", "current_age"),
     KNOWN + "birth_date": tuple(prefix + title for prefix in (KNOWN, "") for title in _BIRTH_DATE),
     "birth_year": ("birth_year", "birthyear", "year_of_birth", "yearofbirth", "year_born"),
 }
-_NO_CONSENT = re.compile(
-    r"^(n|n_?a|0|false|none|to_?do|tbd|)$|"
-    r"(^|_)(no(?!_\d)|not|pend|withdr|refus|revok|declin|den(y|ied)|unknown|await|reject|expir|withh|request|opt(ed)?_?out)"
-    r"(_|$|ing|a?wn|ed|eld|al)"
-)
 _REQUIRED = ("name", "images", "source", "licence", "basis")
+_YES = {"ja", "oui", "si", "sí", "vero", "waar", *(word for word, label in LABEL_WORDS.items() if label == PRESENT)}
+_SPREADSHEET_ERROR = re.compile(r"#[\w/ ]+[!?]|#n/?[av]|err:\d+")
+
+
+@dataclass(frozen=True)
+class Row:
+    """As it stands in the table, unchecked."""
+
+    place: str
+    """Its file and number, for a message."""
+    cells: Mapping[str, str]
+    images: tuple[Path, ...]
+
+    @property
+    def name(self) -> str:
+        return self.cells["name"]
+
+    @property
+    def query(self) -> str:
+        return self.cells["query"] or f'"{self.name}"'
+
+    def marks(self, hashes: Mapping[Path, str]) -> Marks:
+        return {
+            NAME: [fold(self.name)],
+            ID: [id_mark(self.cells["id"])] if self.cells["id"] else [],
+            PHOTO: [hashes[path] for path in self.images if path in hashes],
+            ORIGIN: [f"{entry} from {self.cells['source']}" for entry in _entries(self.cells["images"])],
+        }
 
 
 @dataclass(frozen=True)
@@ -53,48 +80,50 @@ class Subject:
     tier: str | None
     known: Mapping[str, str]
 
-    @property
-    def key(self) -> str:
-        return fold(self.name)
+
+class MayNotTakePartError(ValueError):
+    """What to do about it depends on whether a dataset has them already."""
 
 
-def read_subjects(path: Path, has_withdrawn: Callable[[str], bool] = lambda key: False) -> list[Subject]:
-    """Refuses the whole table if any real person in it lacks a basis, or is a minor. Skips who has withdrawn."""
+def id_mark(text: str) -> str:
+    """The same after a spreadsheet has turned 007 into 7 or 7.0."""
+    return re.sub(r"^0+(?=\d+$)", "", plain_word(text))
+
+
+def read_rows(path: Path) -> list[Row]:
     table = read_table(path, Expected({name for names in _COLUMNS.values() for name in names}))
     columns = {
         field: (table.require if field in _REQUIRED else table.find)(*names) for field, names in _COLUMNS.items()
     }
+    if not columns["consented"] and columns["consent"] and fold(columns["consent"]) != "consent":
+        columns["consented"] = table.find("consent")
     for column in table.columns:
         if column not in columns.values():
             refuse_unread_ages(table, column)
     warn_of_skipped(table, columns.values(), _COLUMNS)
-    subjects: list[Subject] = []
-    rows: dict[str, int] = {}
+    rows = []
+    first: dict[tuple[str, str], int] = {}
     for index, record in enumerate(table.cells.to_dict("records")):
-        if has_withdrawn(fold(record[columns["name"]])):
-            continue
-        try:
-            subject = _subject(
-                {field: record[column] if column else "" for field, column in columns.items()}, path.parent
-            )
-        except ValueError as error:
-            raise table.error(index, str(error)) from None
-        if rows.setdefault(subject.key, index) != index:
+        cells = {field: record[column] if column else "" for field, column in columns.items()}
+        cells["id"] = "" if plain_word(cells["id"]) in EMPTY_WORDS else cells["id"]
+        key = (ID, id_mark(cells["id"])) if cells["id"] else (NAME, fold(cells["name"]))
+        if (earlier := first.setdefault(key, index)) != index and key[1]:
             raise table.error(
                 index,
-                f"{subject.name!r} is also in row {table.row_number(rows[subject.key])}. List a subject once, with "
-                "all their images, and add a word to a namesake's name.",
+                f"the {key[0]} {cells[key[0]]!r} is also in row {table.row_number(earlier)}. List a subject once, with "
+                "all their images, and give different people each their own `id`.",
             )
-        subjects.append(subject)
-    return subjects
+        images = tuple(image for entry in _entries(cells["images"]) for image in _images(path.parent, entry))
+        rows.append(Row(f"{table.name}, row {table.row_number(index)}", cells, images))
+    return rows
 
 
-def _subject(row: Mapping[str, str], folder: Path) -> Subject:
+def check_row(checked: Row) -> Subject:
+    """Raises ValueError with what is wrong."""
+    row = checked.cells
     name, basis, tier = row["name"], _BASES.get(fold(row["basis"])), fold(row["tier"]) or None
     if basis is None:
-        raise ValueError(
-            f"{name!r} has no basis for inclusion. Give `public figure`, `consent` or `synthetic`, or delete the row."
-        )
+        raise MayNotTakePartError(f"{name!r} has no basis for inclusion: `public figure`, `consent` or `synthetic`.")
     if empty := [field for field in _REQUIRED if not fold(row[field])]:
         raise ValueError(f"fill in {some(empty)}.")
     try:
@@ -106,19 +135,28 @@ def _subject(row: Mapping[str, str], folder: Path) -> Subject:
         raise ValueError(f"the age {row[KNOWN + 'age']!r} is not a number. Write it in digits, or leave it empty.")
     births = row[KNOWN + "birth_date"], row["birth_year"]
     if is_minor or (age and int(age[1]) < ADULT_AGE) or any(map(_born_too_late, births)):
-        raise ValueError(f"{name!r} is a minor, and cannot be a subject. Delete the row.")
-    if basis == CONSENT and _NO_CONSENT.search(fold(row["consent"])):
-        raise ValueError(f"say in a `consent` column where the consent of {name!r} is on record, or delete the row.")
+        raise MayNotTakePartError(f"{name!r} is a minor, and cannot be a subject.")
+    if basis == CONSENT:
+        _require_consent(name, row["consented"], row["consent"])
     if tier is not None and (tier not in TIERS or (tier == "zero") != (basis == SYNTHETIC)):
         raise ValueError(
             f"the tier {row['tier']!r} does not fit. A real person is high, medium or low, and a synthetic face zero."
         )
     known = {field.removeprefix(KNOWN): text for field, text in row.items() if field.startswith(KNOWN) and text}
-    images = tuple(image for entry in split_list(row["images"], "|;\n") for image in _images(folder, entry))
-    query = row["query"] or f'"{name}"'
-    return Subject(
-        name, images, row["source"], row["licence"], basis, row["credit"], query, _count(row["count"]), tier, known
-    )
+    source, licence, number = row["source"], row["licence"], _count(row["count"])
+    return Subject(name, checked.images, source, licence, basis, row["credit"], checked.query, number, tier, known)
+
+
+def _require_consent(name: str, answer: str, on_record: str) -> None:
+    if plain_word(answer) not in _YES:
+        raise MayNotTakePartError(
+            f"{name!r} is a subject by consent, so a column `consented` must say yes"
+            f"{f', not {quoted(answer)}' if answer else ''}, and `consent` where that is on record."
+        )
+    place = plain_word(on_record)
+    # A form's number may well be 1.
+    if not fold(place) or (place != "1" and place in (*LABEL_WORDS, *_YES)) or _SPREADSHEET_ERROR.fullmatch(place):
+        raise MayNotTakePartError(f"`consent` must say where the consent of {name!r} is on record, such as 'Form 12'.")
 
 
 def _born_too_late(text: str) -> bool:
@@ -145,8 +183,11 @@ def _count(text: str) -> int | None:
     raise ValueError(f"the count {text!r} is not a whole number. Write it in digits, or leave it empty.")
 
 
-def _images(folder: Path, entry: str) -> list[Path]:
-    written = entry.replace("\\", "/")
+def _entries(cell: str) -> list[str]:
+    return [entry.replace("\\", "/") for entry in split_list(cell, "|;\n")]
+
+
+def _images(folder: Path, written: str) -> list[Path]:
     spellings = [folder / Path(unicodedata.normalize(form, written)).expanduser() for form in ("NFC", "NFD")]
     path = next((spelling for spelling in spellings if spelling.exists()), spellings[0]).resolve()
     if not path.is_dir() or not any(path.iterdir()):

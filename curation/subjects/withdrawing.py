@@ -1,98 +1,191 @@
-"""Taking a subject out of the records, the datasets and the Hub."""
+"""A withdrawal: who is meant, and taking them out of the records, the datasets and every repository."""
 
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import pandas as pd
-
 from privlabel.core.errors import PrivlabelError, did_you_mean
-from privlabel.core.images.dataset_folders import read_manifest
-from privlabel.core.messages import log
-from privlabel.core.system.files import write_text
+from privlabel.core.images.dataset_folders import editing_dataset, read_manifest
+from privlabel.core.messages import held_messages, log
+from privlabel.core.system.files import write_bytes
 from privlabel.core.tables.table import fold
-from privlabel.curation.hub import Repository, publications
-from privlabel.curation.origins import note_origin
-from privlabel.curation.subjects.building import Built, drop_withdrawn, dropped_table
-from privlabel.curation.subjects.records import NAMES, Records, private_folder
-from privlabel.curation.subjects.table import read_subjects
+from privlabel.core.wording import some
+from privlabel.curation import publications as record
+from privlabel.curation.hub import Repository
+from privlabel.curation.subjects import layout
+from privlabel.curation.subjects.building import Built, dropped_table
+from privlabel.curation.subjects.people import ID, NAME, PHOTO, Likeness, Person
+from privlabel.curation.subjects.purging import purge
+from privlabel.curation.subjects.records import NAMES, Records, changing_records, known_tables, private_folder
+from privlabel.curation.subjects.roll import Recognised, recognise, remove_command
+from privlabel.curation.subjects.table import id_mark, read_rows
 
 
-def withdraw(table: Path, records: Records, subject: str) -> Built:
-    """`subject` is a name or an id. Returns the last of the table's datasets."""
-    identifier = subject if subject in records.ids.values() else records.find(fold(subject))
-    if identifier is None or not records.builds:
-        if records.counts or records.builds:
-            records.forget(fold(subject), table)
-            records.save(table)
-        raise PrivlabelError(
-            f"{subject!r} was in no build of {table}.{did_you_mean(fold(subject), records.ids)} "
-            "If they are only in the table, delete their row."
+def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[str]) -> Built:
+    """Does all that it can, and then raises with whatever is left. `named` are repositories that no record has."""
+    also = list(map(Repository, named))
+    with changing_records(table) as records:
+        rows = _rows(table, records)
+        person = _who(subject, table, records, rows, also)
+        _forget_deleted(deleted, records)
+        same, problems = _in_other_tables(person, table, records)
+        records.published = {name: [] for name in named} | records.published
+        _record(person, table, records, rows)
+    for other, one in same:
+        with changing_records(other) as theirs:
+            _record(theirs.people[one], other, theirs, _rows(other, theirs))
+        _clear_datasets(other, theirs, problems)
+    # Those of other tables too: whoever has withdrawn is to be in none of the repositories.
+    withdrawn = set(record.withdrawn_people())
+    sizes = _clear_datasets(table, records, problems)
+    repositories = _repositories(records, withdrawn)
+    for name, recorded in repositories.items():
+        try:
+            purge(Repository(name), withdrawn, recorded)
+        except PrivlabelError as error:
+            problems.append(f"They may still be in {name}. {error}")
+    if person.built and not sizes and not repositories and any("members" in one for one in records.builds.values()):
+        problems.append(
+            f"The dataset is no longer in {[*records.builds][-1]}, so they may still be in it. "
+            "Move it back or build it again there, then repeat this."
         )
-    _record(table, records, identifier)
-    folder, tiers = _remove_from_datasets(table, records, identifier).popitem()
+    if problems:
+        raise PrivlabelError("\n".join([f"The withdrawal of {person.id} is recorded, but not finished.", *problems]))
+    folder, tiers = [(None, {}), *sizes.items()][-1]
     log.warning(
         "This cannot recall downloads, forks, the Hub's own backups, copies of the folder or models trained on the "
         "images. Tell those with access. The subject's row and original images are yours to delete. To erase a "
         "study's replies about them: privlabel probe erase --withdrawn-from %s --study STUDY",
-        shlex.quote(str(folder)),
+        shlex.quote(str(folder or "DATASET")),
     )
     return Built(folder, tiers, dropped_table([(subject, "", "withdrawn")]), private_folder(table) / NAMES)
 
 
-def _record(table: Path, records: Records, identifier: str) -> None:
-    # A corrected spelling of the name gave the same person a second id.
-    photos = set(records.images.get(identifier, ()))
-    same_person = {identifier, *(other for other, own in records.images.items() if photos & set(own))}
-    records.withdrawn = sorted({*records.withdrawn, *same_person})
-    # An earlier count does not say whom it is for, and its query need not hold their name.
-    with suppress(PrivlabelError):
-        wanted = {one.query for one in read_subjects(table, records.has_withdrawn)}
-        records.counts = [entry for entry in records.counts if "subject" in entry or entry["query"] in wanted]
+def _rows(table: Path, records: Records) -> list[Recognised]:
+    """Nothing that is wrong with the table may hold up a withdrawal."""
+    with suppress(PrivlabelError), held_messages():
+        return recognise(read_rows(table), records)
+    return []
+
+
+def _who(subject: str, table: Path, records: Records, rows: Sequence[Recognised], also: Sequence[Repository]) -> Person:
+    if subject in records.people:
+        return records.people[subject]
+    marks = {NAME: [fold(subject)], ID: [id_mark(subject)]}
+    in_rows = [one for one in rows if any(one.marks[kind] == values for kind, values in marks.items())]
+    meant = {one.id: one for one in (*records.people.values(), *(row.person for row in in_rows)) if one.shares(marks)}
+    meant |= {one.person.id: one.person for one in in_rows}
+    if len(meant) == 1 and all(one.likeness != Likeness.UNCLEAR for one in in_rows):
+        return meant.popitem()[1]
+    if meant:
+        places = {one.person.id: one for one in rows}
+        options = [f"  {_describe(person, places.get(person.id), records)}" for person in meant.values()]
+        question = f"It is not clear who {subject!r} is. Repeat this with the id of the one who withdraws:"
+        raise PrivlabelError("\n".join([question, *options]))
+    if new := next((one.person for one in rows if one.person.id == subject), None):
+        return new
+    # The records are lost, or are not these. Taking them off the Hub must not wait for that.
+    editions = filter(None, (repository.read() for repository in also))
+    on_the_hub = [layout.subjects_in(one.files) | one.withdrawn for one in editions]
+    if any(subject in ids for ids in (*on_the_hub, *record.published_subjects().values(), record.withdrawn_people())):
+        return Person(subject)
+    names = [*(one.row.name for one in rows), *(one.name for one in records.people.values() if not one.withdrawn)]
+    raise PrivlabelError(
+        f"Nobody in {table} or its records has the name or id {subject!r}."
+        f"{did_you_mean(subject, names) or ' Check it against names.csv in the private folder.'}"
+    )
+
+
+def _describe(person: Person, found: Recognised | None, records: Records) -> str:
+    facts = ["has withdrawn already"] if person.withdrawn else [person.details.get("source", "in no build yet")]
+    if found:
+        facts.append(found.row.place if found.likeness != Likeness.UNCLEAR else f"{found.row.place} has other photos")
+    if repositories := records.repositories_of(person):
+        facts.append(f"published in {some(repositories)}")
+    return f"{person.id}: {'; '.join(facts)}"
+
+
+def _forget_deleted(deleted: Sequence[str], records: Records) -> None:
+    for name in deleted:
+        if Repository(name).read() is not None:
+            raise PrivlabelError(f"{name} still exists. Leave out --deleted.")
+        record.note_gone(name, record.State.DELETED)
+        records.published = {one: ids for one, ids in records.published.items() if one.casefold() != name.casefold()}
+
+
+def _record(person: Person, table: Path, records: Records, rows: Sequence[Recognised]) -> None:
+    own_rows = [one for one in rows if one.person.id == person.id and one.likeness != Likeness.UNCLEAR]
+    for one in own_rows:
+        person.learn(one.marks)
+    # Release 2.0 gave a corrected spelling a second id. Someone with a row or a place of their own is no such twin.
+    others = {one.person.id for one in rows} if rows else set([{}, *records.builds.values()][-1].get("members", ()))
+    candidates = [one for one in records.people.values() if one.id not in others and not one.withdrawn]
+    twins = [one for one in candidates if person.shares({PHOTO: one.marks.get(PHOTO, ())})]
+    wanted = {one.row.query for one in rows if one not in own_rows and not one.person.withdrawn}
+    for same in (*twins, person):
+        records.withdraw(same, table, wanted)
     records.save(table)
-    for one in same_person:
-        note_origin(one, table)
-    if (names := private_folder(table) / NAMES).exists():
-        known = pd.read_csv(names, dtype=str, keep_default_na=False)
-        others = known[~known["subject_id"].isin(same_person)]
-        write_text(names, others.to_csv(index=False, lineterminator="\n"))
 
 
-def _remove_from_datasets(table: Path, records: Records, identifier: str) -> dict[Path, dict[str, int]]:
-    """Each one where it was built, and where it is if it moved or was copied with the table. Returns their tiers."""
-    sizes, lost = {}, []
-    for output, options in records.builds.items():
-        places = [Path(output), (table.parent / options["from_table"]).resolve()]
-        found = [folder for folder in places if read_manifest(folder).get("kind") == "subjects"]
-        if not found:
-            lost.append(places[-1])
-        for folder in found:
-            if folder in sizes:
+def _in_other_tables(person: Person, table: Path, records: Records) -> tuple[list[tuple[Path, str]], list[str]]:
+    """Their id in each table beside this one, and in each that has published them; and questions about namesakes."""
+    same, questions, here = [], [], table.resolve()
+    for other, theirs in known_tables(here.parent).items():
+        for one in theirs.people.values() if private_folder(other) != private_folder(here) else ():
+            likeness = Likeness.SAME if one.id == person.id else person.likeness_across_tables(one.marks)
+            if one.withdrawn or likeness == Likeness.OTHER:
                 continue
-            try:
-                sizes[folder] = drop_withdrawn(folder, records.withdrawn, options)
-            except PrivlabelError as error:
-                raise PrivlabelError(f"{identifier} is still in {folder}, until this succeeds. {error}") from None
-            for name in publications(folder):
-                _purge(Repository(name), folder, identifier, f"withdrawal-{len(records.withdrawn)}")
-    for folder in lost:
-        if publications(folder) or not sizes:
-            raise PrivlabelError(
-                f"The withdrawal is recorded, but the dataset is no longer in {folder}, so {identifier} may still be "
-                "in it. Move it back or build it again there, then repeat this."
-            )
-        log.warning("There is no longer a dataset in %s. If you moved it, build it again at its new place.", folder)
+            repositories = theirs.repositories_of(one)
+            if likeness == Likeness.SAME and (repositories or other.parent == here.parent):
+                same.append((other, one.id))
+                # So that this command, repeated after a failure, still goes there.
+                records.published |= {name: [*records.published.get(name, ()), one.id] for name in repositories}
+            elif repositories:
+                doubt = (
+                    f"{some(repositories)} has {one.name!r} from {other}, with other photos. "
+                    f"If it is the same person, run: {remove_command(other, one.id)}"
+                )
+                if one.marks.get(ID):
+                    log.warning("%s", doubt)
+                else:
+                    questions.append(f"{doubt}\nIf not, give that row an `id`, and build it again.")
+    return same, questions
+
+
+def _repositories(records: Records, withdrawn: set[str]) -> dict[str, set[str]]:
+    """The table's, and any other that has someone who has withdrawn. With those who went there, by the records."""
+    recorded = record.published_subjects()
+    names = {*records.published, *record.purging_repositories(), *(n for n, ids in recorded.items() if ids & withdrawn)}
+    return {name: {*records.published.get(name, ()), *recorded.get(name, ())} for name in sorted(names)}
+
+
+def _clear_datasets(table: Path, records: Records, problems: list[str]) -> dict[Path, dict[str, int]]:
+    """The table's builds, finished or not, and the copies that were published. Returns their tiers, the latest last."""
+    sizes, own = {}, records.datasets(table)
+    for folder in [*sorted(record.published_folders() - set(own)), *own]:
+        held = layout.subjects_in(read_manifest(folder).get("files", ()))
+        if not folder.parent.is_dir() or not (folder in own or held & records.withdrawn):
+            continue
+        try:
+            with editing_dataset(folder):
+                if read_manifest(folder).get("kind") == "subjects":
+                    sizes[folder] = _clear(folder, records.withdrawn)
+        except PrivlabelError as error:
+            problems.append(f"They are still in {folder}. {error}")
+    for output, build in records.builds.items():
+        if "members" in build and not {Path(output), (table.parent / build["from_table"]).resolve()} & sizes.keys():
+            log.warning("There is no dataset in %s now. If you have moved it, delete it or build it again.", output)
     return sizes
 
 
-def _purge(repository: Repository, folder: Path, identifier: str, version: str) -> None:
-    try:
-        if repository.files():
-            repository.upload(folder, version)
-            repository.purge_history(folder, version)
-            repository.tag(version)
-            log.info(
-                "Purged %s from %s. Its earlier tags are gone; it is now %s.", identifier, repository.name, version
-            )
-    except PrivlabelError as error:
-        raise PrivlabelError(f"{identifier} may still be in {repository.name}, until this succeeds. {error}") from None
+def _clear(folder: Path, withdrawn: set[str]) -> dict[str, int]:
+    """From its own files, so that nothing in the table or its images can hold up a removal."""
+    texts = {name: (folder / name).read_bytes() for name in layout.TEXTS if (folder / name).is_file()}
+    for image in folder.rglob("*.jpg"):
+        if layout.subject_of(image.name) in withdrawn:
+            image.unlink()
+    changed = layout.without(withdrawn, texts)
+    for name, content in changed.items():
+        write_bytes(folder / name, content)
+    return layout.tier_sizes((texts | changed).get(layout.METADATA, b""))

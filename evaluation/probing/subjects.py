@@ -21,7 +21,7 @@ from privlabel.importing.image_folders import scan_folder
 from privlabel.pictures.files import UnreadableImageError, read_bytes
 
 BLANK, SPLIT = "blank", "test"
-_METADATA = "metadata.jsonl"
+_METADATA, _FACES = "metadata.jsonl", "subjects.csv"
 Known = Mapping[str, Mapping[str, str]]
 """By subject, the true value of each type."""
 
@@ -75,10 +75,9 @@ def shown_under(condition: Condition, images: Sequence[Shown], known: Known) -> 
 
 
 def read_dataset(source: PathLike, *, subjects_only: bool = False) -> Dataset:
-    folder = fetch_dataset(source).resolve()
+    folder, is_from_hub = fetch_dataset(source).resolve(), str(source).startswith("hf:")
     # Its split's folder holds the same real people, who must not pass for synthetic faces.
-    if read_manifest(folder.parent).get("kind") == "subjects":
-        folder = folder.parent
+    folder = next((above for above in folder.parents[:2] if read_manifest(above).get("kind") == "subjects"), folder)
     manifest = read_manifest(folder)
     if subjects_only and manifest.get("kind") != "subjects":
         raise PrivlabelError(f"{source} is not a subjects dataset. Name what `subjects build` wrote.")
@@ -88,7 +87,7 @@ def read_dataset(source: PathLike, *, subjects_only: bool = False) -> Dataset:
         )
     metadata = folder / SPLIT / _METADATA if manifest else folder / _METADATA
     lists_subjects = bool(manifest) or _lists_subjects(metadata)
-    rows, known = _listed(metadata) if lists_subjects else (_faces(folder), {})
+    rows, known = _listed(metadata) if lists_subjects else (_faces(folder, is_local=not is_from_hub), {})
     withdrawn = list(manifest.get("withdrawn", ()))
     images: dict[str, Shown] = {}
     for path, subject, tier in rows:
@@ -102,7 +101,7 @@ def read_dataset(source: PathLike, *, subjects_only: bool = False) -> Dataset:
     content = hashlib.sha256(repr([(i.subject, i.tier, i.key) for i in images.values()]).encode()).hexdigest()[:40]
     # A download from the Hub lies in a folder that is named after its commit.
     revision = folder.name if folder.parent.name == "snapshots" else content
-    name, place = (Path(source).as_posix(), None) if str(source).startswith("hf:") else (folder.name, str(folder))
+    name, place = (Path(source).as_posix(), None) if is_from_hub else (folder.name, str(folder))
     return Dataset(name, place, revision, list(images.values()), withdrawn, known, lists_subjects)
 
 
@@ -116,13 +115,32 @@ def _listed(metadata: Path) -> tuple[list[tuple[Path, str, str]], Known]:
         return [], {}  # Everyone has withdrawn.
     table = read_table(metadata, Expected({"subject_id"}))
     columns = [table.cells[table.require(name)] for name in ("file_name", "subject_id", "tier")]
-    rows = [(metadata.parent / Path(name).name, subject, tier) for name, subject, tier in zip(*columns, strict=True)]
+    rows = [
+        (metadata.parent.joinpath(*_steps_down(name)), subject, tier)
+        for name, subject, tier in zip(*columns, strict=True)
+    ]
     if strange := {tier for _, _, tier in rows} - set(TIERS):
         raise PrivlabelError(f"{metadata} has the tier {strange.pop()!r}. Build the dataset again.")
     return rows, read_known(metadata)
 
 
-def _faces(folder: Path) -> list[tuple[Path, str, str]]:
+def _steps_down(name: str) -> list[str]:
+    """A dataset from elsewhere must not name a file outside its folder."""
+    return [step for step in re.split(r"[/\\:]", name) if step != ".."]
+
+
+def _listed_faces(folder: Path) -> list[Path]:
+    """As `subjects faces` lists them. They may lie elsewhere, and the folder may hold copies that it dropped."""
+    if not (folder / _FACES).is_file():
+        return []
+    table = read_table(folder / _FACES, Expected({"images", "basis"}))
+    is_synthetic = set(map(fold, table.texts("basis"))) == {"synthetic"}
+    return [folder / name for name in table.texts("images") if name] if is_synthetic else []
+
+
+def _faces(folder: Path, *, is_local: bool) -> list[tuple[Path, str, str]]:
+    if is_local and (listed := _listed_faces(folder)):
+        return [(path, "", "zero") for path in listed]
     listing = scan_folder(folder)
     paths = [listing.root / path for path in listing.paths]
     for inner in sorted({path.parent for path in paths}):

@@ -67,6 +67,13 @@ def find_duplicates(paths: Mapping[str, Path]) -> Duplicates:
     return Duplicates(groups, {name for members in same for name in named(members)[1:]}, images, skipped)
 
 
+def content_hashes(paths: Iterable[Path]) -> dict[Path, str]:
+    """Of those that can be read."""
+    with open_cache() as cache:
+        contents, _ = _identify({str(path): path for path in paths}, cache)
+    return {Path(name): sha256 for name, (sha256, _) in contents.items()}
+
+
 def _identify(paths: Mapping[str, Path], cache: Cache) -> tuple[dict[str, tuple[str, int]], dict[str, str]]:
     """By name: the content's hash and its size in bytes, and the reason for each file that cannot be read."""
 

@@ -17,7 +17,7 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing
 from privlabel.core.wording import count, some
 from privlabel.curation import releases
-from privlabel.curation.origins import note_study
+from privlabel.curation.publications import note_study
 from privlabel.curation.releases import Release
 from privlabel.curation.vispr import looks_like_vispr
 from privlabel.curation.written_releases import FOLDER_IS_KNOWN, Target, write_release

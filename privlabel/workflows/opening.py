@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from privlabel.annotation.staging import has_staged_images, restage_changed, take_back
 from privlabel.core.system.files import PathLike
-from privlabel.curation.origins import note_study
+from privlabel.curation.publications import note_study
 from privlabel.curation.written_releases import clear_unfinished_releases, name_outdated_releases
 from privlabel.importing.image_files import read_changed_files
 from privlabel.report.thumbnails import clear_reports

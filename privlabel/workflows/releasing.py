@@ -9,8 +9,10 @@ from privlabel.core.images.dataset_folders import check_replaceable, check_versi
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.curation.hub import Repository
-from privlabel.curation.publishing import plan_publication
+from privlabel.curation.publications import publications_table
+from privlabel.curation.publishing import plan_upload
 from privlabel.curation.releases import releases_table
+from privlabel.curation.subjects.keeping_out import require_none_withdrawn
 from privlabel.curation.written_releases import Target
 from privlabel.results.holding import open_gate
 from privlabel.results.releasing import Released, create_release
@@ -94,14 +96,32 @@ def publish(
     Examples:
         privlabel publish my-dataset my-lab/privacy-labels --dry-run
     """
-    publication = plan_publication(Path(folder).expanduser(), repository, version)
-    if publication.manifest["kind"] == "subjects":
-        publication.require_none_withdrawn()
-    else:
-        for place in publication.studies(study):
+    upload = plan_upload(Path(folder).expanduser(), repository, version)
+
+    def check() -> None:
+        if upload.of_subjects:
+            require_none_withdrawn(upload.folder, upload.manifest)
+            return
+        for place in upload.studies(study):
             with show_study(place) as opened:
-                publication.require_none_held(opened, open_gate(opened, Audience.HUB))
-    return publication.plan if dry_run else publication.upload()
+                upload.require_none_held(opened, open_gate(opened, Audience.HUB))
+
+    check()
+    return upload.plan if dry_run else upload.send(check)
+
+
+@command("publications")
+def publications(*, repository: str | None = None, files: bool = False) -> pd.DataFrame:
+    """List what was published from this machine, and where.
+
+    Args:
+        repository: (OWNER/NAME) Only what went there.
+        files: A row for each file, with its subject.
+
+    Examples:
+        privlabel publications
+    """
+    return publications_table(repository, files=files)
 
 
 @command("make-public")

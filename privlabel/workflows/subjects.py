@@ -7,10 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.images.dataset_folders import check_replaceable, read_manifest
+from privlabel.core.images.dataset_folders import check_replaceable
 from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.curation.subjects import counts
-from privlabel.curation.subjects.building import Built, build_dataset, choose_members
+from privlabel.curation.subjects.building import Built, build_dataset, take_over
+from privlabel.curation.subjects.editions import choose_members, cut_tiers, last_edition
 from privlabel.curation.subjects.faces import (
     faces_table,
     found_faces,
@@ -19,7 +20,7 @@ from privlabel.curation.subjects.faces import (
     require_no_real_people,
 )
 from privlabel.curation.subjects.records import changing_records, load_records
-from privlabel.curation.subjects.table import read_subjects
+from privlabel.curation.subjects.roll import call_roll
 from privlabel.curation.subjects.tiers import Tiers, assign_tiers, describe_tiers
 from privlabel.curation.subjects.withdrawing import withdraw
 from privlabel.workflows.declaring.decorators import command
@@ -39,7 +40,7 @@ def subjects_count(
         source: (mediawiki|serpapi) Where public figures' names are sent.
         contact: (ADDRESS) MediaWiki asks for one.
         endpoint: (URL) Another wiki's api.php.
-        refresh: Ask again for cached counts.
+        refresh: Ask again for cached counts, or go on with a refresh that was stopped.
 
     Examples:
         privlabel subjects count subjects.csv --source mediawiki --contact you@example.org
@@ -47,7 +48,7 @@ def subjects_count(
     path = Path(table).expanduser()
     chosen = counts.choose_source(source, endpoint, contact)
     with changing_records(path) as records:
-        return counts.fetch_counts(path, chosen, records, refresh=refresh)
+        return counts.fetch_counts(path, call_roll(path, records).subjects.values(), chosen, records, refresh=refresh)
 
 
 @command("subjects tiers")
@@ -56,6 +57,7 @@ def subjects_tiers(
     *,
     source: str | None = None,
     cutoffs: Sequence[float] | None = None,
+    retier: bool = False,
     histogram: PathLike | None = None,
 ) -> pd.DataFrame:
     """Show each subject's count and tier, and who is near a cut-off.
@@ -68,11 +70,11 @@ def subjects_tiers(
     """
     path = Path(table).expanduser()
     records = load_records(path)
-    tiers = assign_tiers(read_subjects(path, records.has_withdrawn), records, source, cutoffs)
+    tiers = assign_tiers(call_roll(path, records).subjects, records, source, cutoffs, retier)
     describe_tiers(tiers)
     if histogram is not None:
         _draw_histogram(tiers, Path(histogram).expanduser())
-    return tiers.table
+    return tiers.table.reset_index(drop=True)
 
 
 def _draw_histogram(tiers: Tiers, path: Path) -> None:
@@ -81,7 +83,7 @@ def _draw_histogram(tiers: Tiers, path: Path) -> None:
     require_choice("figure suffix", suffix := path.suffix.lower(), (".png", ".svg", ".pdf"))
     if tiers.table["count"].isna().all():
         raise PrivlabelError("A histogram needs counts. Run `privlabel subjects count`, or fill in a `count` column.")
-    write_bytes(path, figures.render(partial(figures.count_histogram, tiers.table, tiers.cutoffs), suffix[1:]))
+    write_bytes(path, figures.render(partial(figures.count_histogram, tiers.table, tiers.rule.cutoffs), suffix[1:]))
 
 
 @command("subjects faces")
@@ -102,7 +104,7 @@ def subjects_faces(
     They are listed in `output`/subjects.csv.
 
     Args:
-        output: (OUTPUT) A folder, for `subjects build --faces`.
+        output: (OUTPUT) A folder, for `subjects build --faces` or `probe run`.
         generate: Generate this many, with diffusers.
         folder: (--from FOLDER) Take existing synthetic faces.
         source: Where those came from.
@@ -139,18 +141,21 @@ def subjects_build(
     faces: PathLike | None = None,
     source: str | None = None,
     cutoffs: Sequence[float] | None = None,
+    retier: bool = False,
+    per_tier: int | None = None,
+    balance: bool = False,
     size: int = 512,
-    balance: bool = True,
     include_names: bool = False,
 ) -> Built:
-    """Write the dataset, with opaque ids and a card.
+    """Write the dataset, with opaque ids and a card. Whoever was in the last edition keeps their id and tier.
 
     Args:
         output: (DIR) The dataset's folder.
         contact: (ADDRESS) Where a subject can ask to be removed.
         faces: (DIR) What `subjects faces` wrote.
+        per_tier: At most this many subjects in each tier. PII-VisBench has 50.
+        balance: (--balance/--no-balance) Cut every tier to the smallest.
         size: (PIXELS) The side of every image.
-        balance: Cut every tier to the smallest.
         include_names: Put names and known answers in the dataset.
 
     Examples:
@@ -158,30 +163,39 @@ def subjects_build(
     """
     if not contact.strip() or not 32 <= size <= 4096:
         raise PrivlabelError("Give a --contact for removal requests, and a --size from 32 to 4096.")
+    if per_tier is not None and (per_tier < 1 or balance):
+        raise PrivlabelError("Give either --per-tier with a number from 1, or --balance.")
     path, folder = Path(table).expanduser(), Path(output).expanduser().resolve()
     check_replaceable(folder, "subjects")
     with changing_records(path) as records:
-        # The folder remembers its withdrawals, even if it is now built from a copy of the table.
-        records.withdrawn = sorted({*records.withdrawn, *read_manifest(folder).get("withdrawn", ())})
-        subjects = read_subjects(path, records.has_withdrawn)
-        if faces is not None:
-            subjects += read_subjects(faces_table(faces), records.has_withdrawn)
-        tiers = assign_tiers(subjects, records, source, cutoffs)
-        members, dropped = choose_members(subjects, tiers, records, balance=balance)
-        options = {"contact": contact, "size": size, "include_names": include_names, "rule": tiers.rule}
-        return build_dataset(path, records, members, dropped, folder, options)
+        take_over(folder, path, records)
+        roll = call_roll(path, records, None if faces is None else faces_table(faces))
+        tiers = assign_tiers(roll.subjects, records, source, cutoffs, retier)
+        earlier = last_edition(records, folder) or set()
+        members, dropped = choose_members(roll.subjects, tiers, records, earlier)
+        if balance or per_tier:
+            members, spare = cut_tiers(members, per_tier, earlier)
+            dropped += spare
+        dropped += [(name, "", "withdrawn") for name in roll.withdrawn]
+        options = {"contact": contact, "size": size, "include_names": include_names}
+        return build_dataset(path, records, members, tiers, dropped, folder, options)
 
 
 @command("subjects remove")
-def subjects_remove(table: PathLike, subject: str) -> Built:
-    """Withdraw a subject: rewrite each dataset of this table, and purge them from where it was published.
+def subjects_remove(
+    table: PathLike, subject: str, *, repositories: Sequence[str] = (), deleted: Sequence[str] = ()
+) -> Built:
+    """Withdraw a subject from this table's datasets, and from every repository to which they went.
+
+    It succeeds only once each repository has been read back without them.
 
     Args:
-        subject: (SUBJECT) A name or an id.
+        subject: (SUBJECT) A name, the row's id, or their id in the dataset.
+        repositories: (--repository OWNER/NAME ...) Also this one, to which somebody published from another machine.
+        deleted: (--deleted OWNER/NAME ...) A repository that cannot be seen because it no longer exists.
 
     Examples:
         privlabel subjects remove subjects.csv s1f0c5a9d2e47
     """
-    path = Path(table).expanduser()
-    with changing_records(path) as records:
-        return withdraw(path, records, subject)
+    named, gone = ([names] if isinstance(names, str) else names for names in (repositories, deleted))
+    return withdraw(Path(table).expanduser(), subject.strip(), named, gone)

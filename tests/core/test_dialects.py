@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from privlabel import PrivlabelError
 from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
-from privlabel.curation.subjects.table import read_subjects
+from privlabel.curation.subjects.table import check_row, read_rows
 from privlabel.evaluation.probing.judges import Exchange
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.evaluation.probing.reply_files import read_replies
@@ -80,7 +80,7 @@ def test_taxonomy(folder, dialect, questions):
 def test_subjects(folder, dialect, counts):
     common = {"images": FilePath("été/007.jpg"), "source": "Café", "licence": "CC0", "basis": "public figure"}
     rows = [{"name": name, **common, "minor": False, "count": number} for name, number in counts.items()]
-    subjects = read_subjects(dialect.write(folder, rows))
+    subjects = list(map(check_row, read_rows(dialect.write(folder, rows))))
     assert {subject.name: subject.count for subject in subjects} == counts
     assert {(subject.images, subject.source) for subject in subjects} == {((folder / "été/007.jpg",), "Café")}
 

@@ -12,7 +12,7 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.curation import release_files
 from privlabel.curation.licences import hub_licence
-from tests.curation.conftest import REPOSITORY
+from tests.curation.hub import REPOSITORY
 from tests.helpers import make_images, picture
 
 NAMES = ["wilma/passport.png", "b.png", "c.png"]
@@ -183,4 +183,4 @@ def test_the_hub_takes_the_licence_or_its_reason_is_shown(folder, study, tmp_pat
         privlabel.publish(release, REPOSITORY)
     privlabel.release_create("v1", study=study, output=release)
     privlabel.publish(release, REPOSITORY)
-    assert b"license: cc-by-4.0" in hub.files["README.md"]
+    assert b"license: cc-by-4.0" in hub.repo.files["README.md"]

@@ -1,5 +1,6 @@
 """Commands in processes of their own, which can be killed or starved. They fork from one that has its imports done."""
 
+import importlib
 import multiprocessing
 import os
 import resource
@@ -38,7 +39,7 @@ class Command:
             args=(folder, list(map(str, arguments)), dict(os.environ), self._writer, self._steps, *options),
         )
         self._process.start()
-        self._started = time.monotonic()
+        self.pid, self._started = self._process.pid, time.monotonic()
         self._writer.close()
 
     def wait(self):
@@ -74,6 +75,8 @@ def _child(folder, arguments, environment, output, steps, kill_at_step, kill_aft
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    if "HF_ENDPOINT" in environment:  # The Hub's client has read its settings when it was preloaded.
+        importlib.reload(importlib.import_module("huggingface_hub.constants"))
     for descriptor in (1, 2):
         os.dup2(output.fileno(), descriptor)
     sys.stdout, sys.stderr = (os.fdopen(descriptor, "w", 1, closefd=False) for descriptor in (1, 2))

@@ -13,7 +13,9 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike, cannot_write, claimed, scratch_beside, write_text
 from privlabel.core.wording import some
 
-MANIFEST = "privlabel.json"
+MANIFEST, CARD = "privlabel.json", "README.md"
+FOLDER_ENTRIES = 10_000
+"""The most that the Hub takes in one folder."""
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -22,6 +24,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / MANIFEST).read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def manifest_text(manifest: Mapping[str, Any]) -> str:
+    return json.dumps(manifest, indent=1, sort_keys=True) + "\n"
 
 
 def check_version(version: str) -> None:
@@ -75,8 +81,7 @@ def replacing_dataset(folder: Path, manifest: Mapping[str, Any]) -> Iterator[Pat
         with claimed(scratch, partial(scratch.mkdir, mode=0o700, parents=True, exist_ok=True)):
             try:
                 yield scratch
-                listed = {**manifest, "files": _files_in(scratch)}
-                write_text(scratch / MANIFEST, json.dumps(listed, indent=1, sort_keys=True) + "\n")
+                write_text(scratch / MANIFEST, manifest_text({**manifest, "files": _files_in(scratch)}))
             except Exception:  # After a failure the user may go elsewhere, and never learn of these hidden copies.
                 shutil.rmtree(scratch, ignore_errors=True)
                 raise
@@ -85,6 +90,24 @@ def replacing_dataset(folder: Path, manifest: Mapping[str, Any]) -> Iterator[Pat
                 folder.rename(old)
             scratch.rename(folder)
             shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+
+
+@contextmanager
+def editing_dataset(folder: Path) -> Iterator[None]:
+    """Keep other writers out, and discard what a stopped one has left beside the dataset."""
+    scratch, old = scratch_beside(folder), set_aside(folder)
+    try:
+        with claimed(scratch, partial(scratch.mkdir, mode=0o700, exist_ok=True)):
+            try:
+                if old.exists() and folder.exists():
+                    shutil.rmtree(old)
+                elif old.exists():
+                    old.rename(folder)
+                yield
+            finally:
+                shutil.rmtree(scratch)
     except OSError as error:
         raise cannot_write(folder, error) from error
 

@@ -16,8 +16,13 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
-    """For what can be made again: Label Studio's environment, image hashes, and where datasets came from."""
+    """For what can be made again: Label Studio's environment, and image hashes."""
     return Path(os.environ.get("PRIVLABEL_CACHE") or platformdirs.user_cache_dir("privlabel"))
+
+
+def data_folder() -> Path:
+    """For what cannot: the record of publications."""
+    return Path(os.environ.get("PRIVLABEL_DATA") or platformdirs.user_data_dir("privlabel")).expanduser()
 
 
 @contextmanager

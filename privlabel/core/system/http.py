@@ -16,7 +16,15 @@ LONGEST_WAIT_SECONDS = 300
 _PASSING = (408, 429, 500, 502, 503, 504)
 
 
-def with_retries(send: Callable[[], httpx.Response], pause: Callable[[float], object] = time.sleep) -> httpx.Response:
+def is_passing(response: httpx.Response) -> bool:
+    return response.status_code in _PASSING
+
+
+def with_retries(
+    send: Callable[[], httpx.Response],
+    pause: Callable[[float], object] = time.sleep,
+    passes: Callable[[httpx.Response], bool] = is_passing,
+) -> httpx.Response:
     """The first lasting response, or the last one. A wait that is too long to sit out is not cut short."""
     for attempt in range(ATTEMPTS - 1):
         wait = FIRST_WAIT_SECONDS * 2**attempt
@@ -26,7 +34,7 @@ def with_retries(send: Callable[[], httpx.Response], pause: Callable[[float], ob
             pause(wait)
             continue
         wait = max(wait, _retry_after(response))
-        if response.status_code not in _PASSING or wait > LONGEST_WAIT_SECONDS:
+        if not passes(response) or wait > LONGEST_WAIT_SECONDS:
             return response
         pause(wait)
     return send()

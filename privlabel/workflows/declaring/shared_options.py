@@ -18,5 +18,6 @@ SHARED_OPTIONS = {
     "table": "(TABLE) The subjects. Columns: name, images, source, licence, basis.",
     "source": "(mediawiki|serpapi|table) Whose counts make the tiers.",
     "cutoffs": "(HIGH,MEDIUM[,LOW]) Each tier's least count, in place of the median.",
+    "retier": "Set the tiers anew from the counts, and so move subjects of the last edition.",
     "accept_deletions": "Confirm that many answers were deleted on purpose.",
 }
