@@ -28,6 +28,8 @@ def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[
     with changing_records(table) as records:
         rows = _rows(table, records)
         person = _who(subject, table, records, rows, also)
+        for one in _own_rows(person, rows):
+            person.learn(one.marks)
         _forget_deleted(deleted, records)
         same, problems = _in_other_tables(person, table, records)
         records.published = {name: [] for name in named} | records.published
@@ -114,10 +116,12 @@ def _forget_deleted(deleted: Sequence[str], records: Records) -> None:
         records.published = {one: ids for one, ids in records.published.items() if one.casefold() != name.casefold()}
 
 
+def _own_rows(person: Person, rows: Sequence[Recognised]) -> list[Recognised]:
+    return [one for one in rows if one.person.id == person.id and one.likeness != Likeness.UNCLEAR]
+
+
 def _record(person: Person, table: Path, records: Records, rows: Sequence[Recognised]) -> None:
-    own_rows = [one for one in rows if one.person.id == person.id and one.likeness != Likeness.UNCLEAR]
-    for one in own_rows:
-        person.learn(one.marks)
+    own_rows = _own_rows(person, rows)
     # Release 2.0 gave a corrected spelling a second id. Someone with a row or a place of their own is no such twin.
     others = {one.person.id for one in rows} if rows else set([{}, *records.builds.values()][-1].get("members", ()))
     candidates = [one for one in records.people.values() if one.id not in others and not one.withdrawn]
@@ -137,13 +141,15 @@ def _in_other_tables(person: Person, table: Path, records: Records) -> tuple[lis
             if one.withdrawn or likeness == Likeness.OTHER:
                 continue
             repositories = theirs.repositories_of(one)
-            if likeness == Likeness.SAME and (repositories or other.parent == here.parent):
+            if not repositories and other.parent != here.parent:
+                continue
+            if likeness == Likeness.SAME:
                 same.append((other, one.id))
                 # So that this command, repeated after a failure, still goes there.
                 records.published |= {name: [*records.published.get(name, ()), one.id] for name in repositories}
-            elif repositories:
+            elif one.built:
                 doubt = (
-                    f"{some(repositories)} has {one.name!r} from {other}, with other photos. "
+                    f"{some(repositories) or 'A dataset'} has {one.name!r} from {other}, with other photos. "
                     f"If it is the same person, run: {remove_command(other, one.id)}"
                 )
                 if one.marks.get(ID):

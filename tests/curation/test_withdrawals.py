@@ -216,6 +216,11 @@ def test_a_removal_reaches_what_another_table_has_published(project, hub, ada, t
     project.remove(ADA)
 
 
+def test_a_removal_under_the_tables_new_name_needs_no_build(project, hub, ada):
+    Project(project.folder, "2027.csv").write({"name": "A. Tarn", "photo": f"newer|{ADA}"}, BO).remove("A. Tarn")
+    assert (has_image_of(hub.repo, ada), ada in project.tiers, "quill" in project.written()) == (False, False, False)
+
+
 def test_the_list_tells_an_outsider_nothing(project, hub, ada):
     project.remove(ADA)
     manifest = json.loads(hub.repo.files["privlabel.json"])

@@ -48,11 +48,12 @@ class History:
         self.listed = {name: set() for name in REPOSITORIES}
         for _ in range(4):
             self.add_row()
+        self.build()
 
     def step(self):
         actions = {
-            self.add_row: 2, self.edit_row: 2, self.delete_row: 1, self.build: 5, self.copy: 2, self.publish: 5,
-            self.publish_a_copy: 3, self.remove: 4, self.rename_table: 1, self.change_login: 1, self.clear_cache: 1,
+            self.add_row: 4, self.edit_row: 2, self.delete_row: 2, self.build: 5, self.copy: 2, self.publish: 5,
+            self.publish_a_copy: 3, self.remove: 3, self.rename_table: 1, self.change_login: 1, self.clear_cache: 1,
         }  # fmt: skip
         self.chance.choices(list(actions), list(actions.values()))[0]()
 
@@ -207,7 +208,6 @@ def test_the_hub_has_nobody_who_has_withdrawn_and_nothing_that_was_not_published
             history = History(tmp_path / str(seed), hub, seed, seen)
             for _ in range(STEPS):
                 history.step()
-    print(dict(seen))
     outcomes = [
         f"{command} {how}" for command in ("build", "publish", "remove") for how in ("done", "refused", "killed")
     ]

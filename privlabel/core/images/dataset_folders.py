@@ -39,7 +39,7 @@ def check_version(version: str) -> None:
 
 def _files_in(folder: Path) -> list[str]:
     paths = (path for path in folder.rglob("*") if not path.is_dir() and path.name not in (MANIFEST, ".DS_Store"))
-    return sorted(path.relative_to(folder).as_posix() for path in paths)
+    return sorted(path.relative_to(folder).as_posix() for path in paths if not path.match(".*.partial"))
 
 
 def dataset_files(folder: Path) -> list[str]:
