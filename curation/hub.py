@@ -126,6 +126,16 @@ class Repository:
             hf_raise_for_status(response)
             return response.content
 
+    def require_deleted(self) -> None:
+        """Only to its owner does the Hub tell a repository that is gone from a private one."""
+        if self.read() is not None:
+            raise PrivlabelError(f"{self.name} still exists. Leave out --deleted.")
+        with self._step("find out who owns"):
+            account = self._api.whoami()
+        owners = {one["name"].casefold() for one in (account, *account.get("orgs", ()))}
+        if self.name.partition("/")[0].casefold() not in owners:
+            raise PrivlabelError(f"{account['name']} could not see {self.name} if it were there. Log in as its owner.")
+
     def tags(self) -> set[str]:
         with self._step("list the tags of"):
             return {tag.name for tag in self._api.list_repo_refs(self.name, repo_type=_DATASET).tags}

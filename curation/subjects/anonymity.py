@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from urllib.parse import unquote
 
 from privlabel.core.errors import PrivlabelError
@@ -10,11 +11,12 @@ from privlabel.core.tables.table import fold
 from privlabel.core.wording import quoted
 from privlabel.curation.subjects.table import SYNTHETIC, Subject
 
+_PARTICLES = {"van", "von", "der", "den", "del", "della", "bin", "ibn", "dos", "the"}
 _TITLES = {"jr", "sr", "ii", "iii", "phd", "dr", "prof", "sir"}
 
 
 def require_unnamed(subjects: Sequence[Subject]) -> None:
-    """A credit may hold no subject's full name, in any order, nor the surname of the one whom its photo shows."""
+    """A credit may hold no subject's full name, in any order, nor a surname of the one whom its photo shows."""
     real = [subject for subject in subjects if subject.basis != SYNTHETIC]
     by_words = {tuple(sorted(words)): one for one in real if len(words := _name(one)) > 1}
     lengths = set(map(len, by_words))
@@ -32,12 +34,16 @@ def require_unnamed(subjects: Sequence[Subject]) -> None:
 
 
 def _gives_away(name: Sequence[str], words: Sequence[str]) -> bool:
-    """By the surname, or by the name run together, as in a handle or in a script without spaces."""
-    joined = "".join(name)
-    can_run_together = len(name) > 1 or not joined.isascii()
-    return bool(name) and (
-        (name[-1] in words and len(name[-1]) > 2 and name[-1].isalpha())
-        or (can_run_together and any(joined in word for word in words))
+    """By any name but the first, or by names run together, as in a handle or in a script without spaces."""
+    if not name:
+        return False
+    first, *others = name
+    alone = {word for word in others or name if len(word) > 2 and word.isalpha()} - _PARTICLES
+    initialled = [first[0] + word for word in others if word.isalpha()]
+    pairs = map("".join, pairwise(words))
+    joined = ["".join(name), *(first + word for word in others)] if others or not first.isascii() else []
+    return not {*alone, *initialled}.isdisjoint([*words, *pairs]) or any(
+        one in word for one in joined for word in words
     )
 
 
@@ -48,5 +54,6 @@ def _name(subject: Subject) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
+    """Müller, Muller and Mueller are one."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", unquote(text)))
-    return [word for word in fold(plain).split("_") if word]
+    return [word for word in re.sub("(?<=[aou])e", "", fold(plain)).split("_") if word]

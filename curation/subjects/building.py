@@ -23,9 +23,10 @@ from privlabel.curation.cards import split_config, write_card, write_images
 from privlabel.curation.publications import withdrawn_people
 from privlabel.curation.subjects.anonymity import require_unnamed
 from privlabel.curation.subjects.cropping import square_around_face
-from privlabel.curation.subjects.editions import Dropped, Member, changes_since, last_edition
+from privlabel.curation.subjects.editions import Dropped, Member, changes_since
 from privlabel.curation.subjects.layout import METADATA, SPLIT, notice, tier_sizes
-from privlabel.curation.subjects.records import DROPPED, NAMES, Records, known_tables, private_folder
+from privlabel.curation.subjects.people import PHOTO
+from privlabel.curation.subjects.records import DROPPED, NAMES, Build, Records, known_tables, private_folder
 from privlabel.curation.subjects.roll import remove_command
 from privlabel.curation.subjects.table import KNOWN, SYNTHETIC
 from privlabel.curation.subjects.tiers import Tiers
@@ -80,14 +81,16 @@ def take_over(folder: Path, table: Path, records: Records) -> None:
     if not records.builds and not records.withdrawn:
         for other, earlier in known_tables(table.parent).items():
             if other.parent == table.resolve().parent and folder in earlier.datasets(other):
-                vars(records).update(vars(earlier), counts=[*earlier.counts, *records.counts])
+                records.people, records.builds, records.published = earlier.people, earlier.builds, earlier.published
+                records.counts[:0] = earlier.counts
                 log.info("Going on from the records in %s, which built %s.", private_folder(other), folder)
     known = withdrawn_people() | records.people
     for one in manifest.get("withdrawn", ()):
         if one not in known:
             raise PrivlabelError(
                 f"{folder} says that {one} has withdrawn, and nothing here tells who that is. Copy the up-to-date "
-                f"private folder of the table that built it to {private_folder(table)}, or choose another --output."
+                f"private folder of the table that built it to {private_folder(table)}, or choose another --output. "
+                f"If that folder is lost: {remove_command(table, one)} --repository OWNER/NAME"
             )
         if one not in records.withdrawn:
             records.withdraw(known[one], table)
@@ -100,28 +103,31 @@ def build_dataset(
     tiers: Tiers,
     dropped: Dropped,
     folder: Path,
+    faces: Path | None,
     options: Mapping[str, Any],
 ) -> Built:
     """Write the dataset, and beside the table what must stay private. `options` are what its card says."""
     if not options["include_names"]:
         require_unnamed([member.subject for member in members])
-    earlier = last_edition(records, folder)
+    earlier = records.last_build(folder)
     # First, so that a removal finds whatever a killed build has written.
     build = records.builds.setdefault(str(folder), {})
     build["from_table"] = relative_path(folder, table.parent)
     for member in members:
-        subject = member.subject
+        person, subject = member.person, member.subject
         known = {KNOWN + pii_type: text for pii_type, text in subject.known.items()}
-        member.person.details, member.person.built = {"name": subject.name, "source": subject.source, **known}, True
+        person.details = {"name": subject.name, "source": subject.source, **known}
+        person.built, person.is_synthetic = True, subject.basis == SYNTHETIC
+        person.learn({PHOTO: [picture.file.sha256 for picture in member.pictures]})
     records.save(table)
     changes = [] if earlier is None else changes_since(earlier, members, records)
     ids = [member.person.id for member in members]
     sizes = _write_subjects(members, folder, sorted(records.withdrawn), {**options, "rule": tiers.describe(ids)})
-    records.builds[str(folder)] = records.builds.pop(str(folder)) | {"members": ids}
-    records.rule = asdict(tiers.rule)
-    for member in members:
-        person = member.person
-        person.tier, person.basis, person.counted = member.tier, member.subject.basis, tiers.counted[person.id]
+    places = {
+        m.person.id: {"tier": m.tier, "basis": m.subject.basis, "counted": tiers.counted[m.person.id]} for m in members
+    }
+    written = Build(places, asdict(tiers.rule), faces and relative_path(faces.resolve(), table.parent))
+    records.builds[str(folder)] = records.builds.pop(str(folder)) | asdict(written)
     records.save(table)
     write_table(dropped_table([row for row in dropped if row[2] != "withdrawn"]), private_folder(table) / DROPPED)
     left = [person for person, change in changes if change == "left"]

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from importlib.metadata import version
@@ -112,6 +112,7 @@ def fetch_counts(
     with (
         httpx.Client(headers=headers, timeout=60, trust_env=not is_local(source.endpoint)) as http,
         progress("Counting", len(queries), "names") as advance,
+        _saving(table, records) as save,
     ):
         for query in queries:
             old, in_a_row = known.get(query, {}), in_a_row + 1
@@ -128,16 +129,36 @@ def fetch_counts(
                 log.warning("No count for %s: %s. %s.", query, error, outcome)
             if query not in failures:
                 records.counts = [entry for entry in (*records.counts, new) if entry and entry is not old]
-                records.save(table)
+                save()
                 in_a_row = 0
             advance(1)
             time.sleep(SECONDS_BETWEEN_REQUESTS)
+        else:  # A query that always fails must not keep the next refresh from starting.
+            for query in failures.keys() & known.keys():
+                known[query].pop("due", None)
     if failures:
         raise PrivlabelError(
             f"{source.kind} gave an error for {some(list(failures), 3)}: {some(sorted(set(failures.values())), 3)}. "
             f"Check --endpoint and the `query` column. {_KEPT}"
         )
     return pd.DataFrame(cached_counts(records, source.name).values(), columns=["query", "count", "source", "date"])
+
+
+@contextmanager
+def _saving(table: Path, records: Records) -> Iterator[Callable[[], None]]:
+    """Yields a function that saves, unless that would take over a tenth of the time. The end always saves."""
+    next_at = 0.0
+
+    def save() -> None:
+        nonlocal next_at
+        if (started := time.monotonic()) >= next_at:
+            records.save(table)
+            next_at = started + 10 * (time.monotonic() - started)
+
+    try:
+        yield save
+    finally:
+        records.save(table)
 
 
 def _fetch(http: httpx.Client, source: Source, query: str) -> int:

@@ -10,7 +10,7 @@ from privlabel.core.messages import log
 from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count, some
 from privlabel.curation.subjects.people import PHOTO, Person
-from privlabel.curation.subjects.records import SHARED_BY, Records
+from privlabel.curation.subjects.records import SHARED_BY, Build, Records
 from privlabel.curation.subjects.table import SYNTHETIC, Subject
 from privlabel.curation.subjects.tiers import Tiers
 from privlabel.pictures.duplicates import Found, find_duplicates
@@ -25,12 +25,6 @@ class Member:
     subject: Subject
     tier: str
     pictures: list[Found]
-
-
-def last_edition(records: Records, folder: Path) -> set[str] | None:
-    """Who was in the last build into this folder, or else in the latest of all, less those who have withdrawn."""
-    written = {output: build["members"] for output, build in records.builds.items() if "members" in build}
-    return set(written.get(str(folder), [*written.values()][-1])) - records.withdrawn if written else None
 
 
 def choose_members(
@@ -98,12 +92,9 @@ def cut_tiers(members: Sequence[Member], size: int | None, earlier: Collection[s
     return [member for member in members if member.person.id not in spare], dropped
 
 
-def changes_since(earlier: Collection[str], members: Sequence[Member], records: Records) -> list[tuple[Person, str]]:
-    """Who joined, left or moved. Call it before their new tiers are recorded."""
-    now = {member.person.id for member in members}
-    moved = [m for m in members if m.person.id in earlier and m.person.tier not in ("", m.tier)]
-    return [
-        *((member.person, "joined") for member in members if member.person.id not in earlier),
-        *((records.people[one], "left") for one in sorted(earlier) if one not in now),
-        *((member.person, f"moved from {member.person.tier} to {member.tier}") for member in moved),
-    ]
+def changes_since(earlier: Build, members: Sequence[Member], records: Records) -> list[tuple[Person, str]]:
+    """Who joined, left or moved."""
+    then, now = {one: place["tier"] for one, place in earlier.members.items()}, {m.person.id: m.tier for m in members}
+    changes = {one: "joined" for one in now if one not in then} | {one: "left" for one in then if one not in now}
+    changes |= {one: f"moved from {then[one]} to {tier}" for one, tier in now.items() if then.get(one, tier) != tier}
+    return [(records.people[one], change) for one, change in changes.items()]

@@ -9,11 +9,10 @@ from privlabel.core.wording import some
 from privlabel.curation.hub import Edition, Repository
 from privlabel.curation.publications import published_subjects, withdrawn_people
 from privlabel.curation.subjects.layout import subjects_in
-from privlabel.curation.subjects.people import ID, Likeness, Person
+from privlabel.curation.subjects.people import ID, PHOTO, Likeness, Person
 from privlabel.curation.subjects.purging import needs_purge
 from privlabel.curation.subjects.records import Records, changing_records, known_tables, private_folder
-from privlabel.curation.subjects.roll import remove_command
-from privlabel.curation.subjects.table import SYNTHETIC
+from privlabel.curation.subjects.roll import remove_command, require_allowed, unchecked_rows
 
 _SOME_TABLE = Path("TABLE")
 
@@ -56,18 +55,24 @@ def require_none_withdrawn(folder: Path, manifest: Mapping[str, Any], edition: E
     newcomers = subjects - subjects_in(edition.files if edition else ())
     for one in sorted(newcomers):
         compared = {*manifest.get("withdrawn", ()), *(withdrawn if one in people else ())}
-        if (unknown := sorted(listed - compared)) and (one not in people or people[one].basis != SYNTHETIC):
+        if (unknown := sorted(listed - compared)) and (one not in people or not people[one].is_synthetic):
             place = private_folder(homes[one]) if one in homes else "beside the table"
             raise PrivlabelError(
                 f"The repository lists {some(unknown, 3)} as withdrawn, and nothing here tells whether {folder} has "
                 f"them under another id. Get the private folder of whoever removed them, put it in place ({place}), "
-                "and build again."
+                f"and build again. If it is lost, check that no row is that person, and run: "
+                f"{remove_command(homes.get(one, _SOME_TABLE), unknown[0])} --repository OWNER/NAME"
             )
 
 
 def _require_other(person: Person, withdrawn: Person, table: Path, *, is_listed: bool) -> None:
     likeness = withdrawn.likeness_across_tables(person.marks)
     command = remove_command(table, person.id)
+    if likeness == Likeness.UNCLEAR and PHOTO in withdrawn.shares(person.marks):
+        raise PrivlabelError(
+            f"{person.name!r} has had a photo of {withdrawn.id}, who has withdrawn from another table. If it is the "
+            f"same person, run: {command}\nIf not, build with that table's private folder, which leaves the photo out."
+        )
     if likeness == Likeness.SAME:
         raise PrivlabelError(f"{person.name!r} has withdrawn, as {withdrawn.id} of another table. Run: {command}")
     # An id may have been in the table before the question came up. That is too little where they withdrew from.
@@ -79,10 +84,19 @@ def _require_other(person: Person, withdrawn: Person, table: Path, *, is_listed:
         )
 
 
+def require_still_allowed(folder: Path, manifest: Mapping[str, Any]) -> None:
+    """Since the build, the table may have come to say that someone in it no longer consents."""
+    subjects = subjects_in(manifest["files"])
+    for table, records in _tables_of(folder, subjects).items():
+        for one in unchecked_rows(table, records) or ():
+            if one.likeness == Likeness.SAME and one.person.id in subjects:
+                require_allowed(one, table, records)
+
+
 def require_purged(repository: Repository, edition: Edition) -> None:
     """A publication that succeeded would say that all is well with the repository."""
     recorded = published_subjects().get(repository.name, set())
-    if left := needs_purge(repository, edition, {*withdrawn_people(), *edition.withdrawn}, recorded):
+    if left := needs_purge(repository, edition, edition.withdrawn | (recorded & withdrawn_people().keys()), recorded):
         raise PrivlabelError(
             f"The removal of {some(sorted(left), 3)} from {repository.name} has not finished. "
             f"First run: {remove_command(_SOME_TABLE, min(left))}"

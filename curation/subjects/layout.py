@@ -47,13 +47,18 @@ def without(subjects: Collection[str], texts: Mapping[str, bytes]) -> dict[str, 
     new = {}
     if METADATA in texts:
         rows = texts[METADATA].splitlines(keepends=True)
-        new[METADATA] = b"".join(row for row in rows if row.strip() and json.loads(row)["subject_id"] not in withdrawn)
+        new[METADATA] = b"".join(row for row in rows if row.strip() and withdrawn.isdisjoint(_ids_in(row)))
     revised = {"kind": "subjects", **manifest, "withdrawn": sorted(withdrawn), "files": files}
     if revised != manifest:
         if CARD in texts:
-            new[CARD] = _card(texts[CARD].decode(), new.get(METADATA), withdrawn).encode()
+            # Whatever encoding an editor has saved it in, the other bytes stay.
+            new[CARD] = _card(texts[CARD].decode("latin-1"), new.get(METADATA), withdrawn).encode("latin-1")
         new[MANIFEST] = manifest_text(revised).encode()
     return {name: content for name, content in new.items() if content != texts.get(name)}
+
+
+def _ids_in(row: bytes) -> list[str]:
+    return SUBJECT_ID.findall(row.decode("latin-1"))
 
 
 def _card(card: str, metadata: bytes | None, withdrawn: Collection[str]) -> str:

@@ -36,10 +36,7 @@ class Person:
     """Their row of names.csv, as of their last build. Before any, the name alone."""
     built: bool = False
     """Whether a dataset has had them, so that their id must never pass to another."""
-    tier: str = ""
-    basis: str = ""
-    counted: str = ""
-    """The day of the count that gave the tier."""
+    is_synthetic: bool = False
 
     @property
     def name(self) -> str:
@@ -69,27 +66,34 @@ class Person:
         nameless.learn(self.marks)
         return nameless
 
+    def has_all(self, photos: Collection[str]) -> bool:
+        return bool(photos) and all(self.shares({PHOTO: [photo]}) for photo in photos)
+
     def likeness(self, marks: Marks) -> Likeness:
-        """To a row of their own table. An `id` there is the maintainer's answer, but rows also get numbered anew."""
-        shared, given, has_past = self.shares(marks), marks[ID], self.built or self.withdrawn
-        told_apart = bool(given and self.marks.get(ID)) and ID not in shared
-        if self.id in given or (PHOTO in shared and (NAME in shared or self.withdrawn or not told_apart)):
+        """To a row of their own table. Two kinds of mark settle it. With one, the row's `id` is the answer."""
+        shared, given = self.shares(marks), marks[ID]
+        words = {word for name in self.marks.get(NAME, ()) for word in name.split("_")}
+        is_named_alike = NAME in shared or not words.isdisjoint(min(marks[NAME]).split("_"))
+        if self.id in given or {ID, PHOTO} <= shared or {NAME, ORIGIN} <= shared:
             return Likeness.SAME
-        if ID in shared:
-            is_row_number = shared == {ID} and all(one.isdecimal() for one in given)
-            return Likeness.UNCLEAR if is_row_number and has_past else Likeness.SAME
-        if NAME not in shared or told_apart:
+        if is_named_alike and shared & {ID, PHOTO}:
+            return Likeness.SAME
+        if not shared - {ORIGIN}:
             return Likeness.OTHER
-        if ORIGIN in shared or not has_past or not (marks[PHOTO] or given):
+        if not (self.built or self.withdrawn):  # Nothing depends on it yet.
+            return Likeness.SAME if NAME in shared and not (given and self.marks.get(ID)) else Likeness.OTHER
+        if ID in shared:  # Rows get numbered anew, and ids given out again.
+            return Likeness.SAME if self.withdrawn and not min(given).isdecimal() else Likeness.UNCLEAR
+        if self.has_all(marks[PHOTO]) and (self.withdrawn or not (given and self.marks.get(ID))):
             return Likeness.SAME
-        return Likeness.OTHER if given else Likeness.UNCLEAR
+        return Likeness.OTHER if given else Likeness.UNCLEAR if marks[PHOTO] else Likeness.SAME
 
     def likeness_across_tables(self, marks: Marks) -> Likeness:
-        """To a person of another table, whose ids and paths may be the same by chance."""
+        """To a person who was never compared with them, and whose id and paths may be the same by chance."""
         shared = self.shares(marks)
-        if PHOTO in shared or {NAME, ID} <= shared:
+        if (NAME in shared and shared & {ID, PHOTO}) or self.has_all(marks.get(PHOTO, ())):
             return Likeness.SAME
-        return Likeness.UNCLEAR if NAME in shared else Likeness.OTHER
+        return Likeness.UNCLEAR if shared & {NAME, PHOTO} else Likeness.OTHER
 
 
 def identify(rows: Sequence[Marks], people: Collection[Person]) -> list[tuple[Likeness, Person | None]]:

@@ -30,8 +30,8 @@ def needs_purge(repository: Repository, edition: Edition, withdrawn: set[str], r
     return found | (withdrawn & set(recorded) - edition.withdrawn if edition.manifest else set())
 
 
-def purge(repository: Repository, withdrawn: set[str], recorded: Collection[str]) -> None:
-    """Returns only once the Hub has shown that none of them is left. One that never had them is not touched."""
+def purge(repository: Repository, withdrawn: set[str], recorded: Collection[str]) -> Edition:
+    """Returns its edition once the Hub has shown that none of them is left. If it never had them, it is not touched."""
     name = repository.name
     with record.changing_repository(name):
         edition = _seen(repository)
@@ -39,7 +39,7 @@ def purge(repository: Repository, withdrawn: set[str], recorded: Collection[str]
         if not (held := needs_purge(repository, edition, withdrawn, recorded)):
             record.note_purged_elsewhere(name, withdrawn)
             log.info("%s holds nothing of them.", name)
-            return
+            return edition
         changes, hashes = _edition_without(repository, edition, held)
         version = f"withdrawal-{len(held | edition.withdrawn)}"
         title = f"Publish {version} ({digest(hashes)})"
@@ -47,13 +47,14 @@ def purge(repository: Repository, withdrawn: set[str], recorded: Collection[str]
         repository.change(edition, changes, title)
         repository.purge_history(set(hashes.values()), title)
         repository.tag(version)
-        if left := _traces(repository, _seen(repository), withdrawn):
+        if left := _traces(repository, edition := _seen(repository), withdrawn):
             who = some(sorted(set().union(*left.values())), 3)
             has_pull_request = any(part.startswith("refs/pr/") for part in left)
             fix = "Close each pull request on the Hub and delete its ref" if has_pull_request else "Wait a little"
             raise PrivlabelError(f"Reading it back finds {who} in {some(list(left), 20)}. {fix}, and repeat this.")
         record.note_gone(name, record.State.PURGED, but=number)
     log.info("Purged %s from %s, and read that back. Its one tag is now %s.", some(sorted(held)), name, version)
+    return edition
 
 
 def _seen(repository: Repository) -> Edition:

@@ -19,7 +19,7 @@ from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.curation.publications import TABLES, find_places, note_place, note_withdrawn, published_subjects
 from privlabel.curation.subjects.people import NAME, Person
-from privlabel.curation.subjects.upgrading import FORMAT, upgraded
+from privlabel.curation.subjects.upgrading import FORMAT, tables_in_the_cache, upgraded
 
 NAMES, DROPPED, _RECORDS = "names.csv", "dropped.csv", "records.json"
 SHARED_BY = "the same picture is listed for "
@@ -30,22 +30,48 @@ def private_folder(table: Path) -> Path:
     return table.with_name(f"{table.stem}.private")
 
 
+@dataclass(frozen=True)
+class Build:
+    """An edition as it was written."""
+
+    members: dict[str, dict[str, str]]
+    """By id: their `tier`, their `basis`, and the day on which they were `counted` if that gave the tier."""
+    rule: dict[str, Any] | None = None
+    """The one that made the tiers, and places those who join."""
+    faces: str | None = None
+    """The table of synthetic faces, as a path from the table's folder."""
+
+
 @dataclass
 class Records:
     people: dict[str, Person] = field(default_factory=dict)
     """By id: everyone who has been in the table."""
     counts: list[dict[str, Any]] = field(default_factory=list)
     """The latest for each source and query, with its date and the folded name that it was asked for."""
-    rule: dict[str, Any] = field(default_factory=dict)
-    """The one that has made the tiers, and places those who join."""
     builds: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By output folder, the latest last: its path `from_table`, and its `members` once it is written."""
+    """By output folder, the latest last: its path `from_table`, and once it is written the fields of a Build."""
+    asked: list[str] = field(default_factory=list)
+    """The questions that the maintainer has been stopped with, so that going on is their answer."""
     published: dict[str, list[str]] = field(default_factory=dict)
     """By repository, who has gone there. This much of the record of publications travels with the table."""
 
     @property
     def withdrawn(self) -> set[str]:
         return {person.id for person in self.people.values() if person.withdrawn}
+
+    def last_build(self, folder: Path | None = None) -> Build | None:
+        """Into this folder, or else the latest of all, less those who have withdrawn."""
+        written = {output: build for output, build in self.builds.items() if "members" in build}
+        if not written:
+            return None
+        build, withdrawn = written.get(str(folder)) or next(reversed(written.values())), self.withdrawn
+        members = {one: place for one, place in build["members"].items() if one not in withdrawn}
+        return Build(members, build.get("rule"), build.get("faces"))
+
+    def is_new_question(self, key: str) -> bool:
+        if is_new := key not in self.asked:
+            self.asked.append(key)
+        return is_new
 
     def repositories_of(self, person: Person) -> list[str]:
         return [name for name, subjects in self.published.items() if person.id in subjects]
@@ -131,7 +157,10 @@ def known_tables(near: Path | None = None) -> dict[Path, Records]:
     """Each table that was used on this machine and still has its records, and those in the folder `near`."""
     beside = [path for path in near.resolve().glob("*.*") if private_folder(path).is_dir()] if near else []
     # By their records, under the name of a file that is still there if there is one.
-    tables = {private_folder(table): table for table in sorted([*beside, *find_places(TABLES)], key=Path.is_file)}
+    tables = {
+        private_folder(table): table
+        for table in sorted([*beside, *tables_in_the_cache(), *find_places(TABLES)], key=Path.is_file)
+    }
     known = {}
     for table in (table for folder, table in tables.items() if os.access(folder / _RECORDS, os.R_OK)):
         try:

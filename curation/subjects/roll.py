@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import held_messages
 from privlabel.core.wording import some
 from privlabel.curation.publications import secret_key
-from privlabel.curation.subjects.people import NAME, Likeness, Marks, Person, identify, new_person
+from privlabel.curation.subjects.people import ID, NAME, PHOTO, Likeness, Marks, Person, identify, new_person
 from privlabel.curation.subjects.records import Records
 from privlabel.curation.subjects.table import MayNotTakePartError, Row, Subject, check_row, read_rows
 from privlabel.pictures.duplicates import content_hashes
@@ -48,42 +50,73 @@ def recognise(rows: Sequence[Row], records: Records) -> list[Recognised]:
     return found
 
 
-def call_roll(table: Path, records: Records, faces: Path | None = None) -> Roll:
+def unchecked_rows(table: Path, records: Records) -> list[Recognised] | None:
+    """For when nothing that is wrong with the table may stand in the way. None if it cannot be read at all."""
+    with suppress(PrivlabelError), held_messages():
+        return recognise(read_rows(table, checked=False), records)
+    return None
+
+
+def call_roll(table: Path, records: Records, faces: Path | None = None, *, saving: bool = False) -> Roll:
     """Brings the records' people up to date. Refuses the whole table if anyone is in doubt, or may not take part."""
     roll = Roll({}, [])
     found = recognise([*read_rows(table), *(read_rows(faces) if faces else ())], records)
-    if questions := [f"{one.row.place}: {_question(one)}" for one in found if one.likeness == Likeness.UNCLEAR]:
+    if questions := _questions(found, records):
+        if saving:
+            records.save(table)
         raise PrivlabelError("\n".join(questions[:_MOST_QUESTIONS]))
     for one in found:
-        row, person = one.row, one.person
+        person = one.person
         if person.withdrawn:
-            roll.withdrawn.append(row.name)
+            roll.withdrawn.append(one.row.name)
             continue
-        try:
-            subject = roll.subjects[person.id] = check_row(row)
-        except MayNotTakePartError as error:
-            raise PrivlabelError(f"{row.place}: {error} {_way_out(table, records, person)}") from None
-        except ValueError as error:
-            raise PrivlabelError(f"{row.place}: {error}") from None
-        person.learn(one.marks)
-        person.details = person.details or {"name": subject.name}
+        roll.subjects[person.id] = require_allowed(one, table, records)
+        # A photo is theirs once a build has used it. Until then it may be one that two rows list.
+        person.learn({**one.marks, PHOTO: ()})
+        person.details = person.details or {"name": one.row.name}
         records.people[person.id] = person
     return roll
 
 
-def _question(one: Recognised) -> str:
-    person, name = one.person, one.row.name
-    what = "name" if NAME in person.shares(one.marks) else "`id`"
-    who = "a subject who has withdrawn" if person.withdrawn else f"{person.name!r} of an earlier build"
-    if_same = "delete the row" if person.withdrawn else f"put {person.id} in the row's `id` column"
-    return (
-        f"{name!r} has the {what} of {who}, but none of their photos. If it is the same person, {if_same}. "
-        "If not, give the row an `id` that nobody has had."
-    )
+def require_allowed(one: Recognised, table: Path, records: Records) -> Subject:
+    try:
+        return check_row(one.row)
+    except MayNotTakePartError as error:
+        where = some(records.repositories_of(one.person)) or "a dataset that you have built"
+        way_out = (
+            f"Correct the row if it is wrong or incomplete. If they may no longer be in {where}, withdraw them: "
+            f"{remove_command(table, one.person.id)}"
+            if one.person.built
+            else "Correct the row, or delete it."
+        )
+        raise PrivlabelError(f"{one.row.place}: {error} {way_out}") from None
+    except ValueError as error:
+        raise PrivlabelError(f"{one.row.place}: {error}") from None
 
 
-def _way_out(table: Path, records: Records, person: Person) -> str:
-    if not person.built:
-        return "Correct the row, or delete it."
-    where = some(records.repositories_of(person)) or "a dataset that you have built"
-    return f"They are in {where}. Unless the row is wrong, withdraw them: {remove_command(table, person.id)}"
+def _questions(found: Sequence[Recognised], records: Records) -> list[str]:
+    questions = []
+    known = [one for one in found if one.likeness == Likeness.SAME and one.marks[ID]]
+    has_new_ids = any(ID not in one.person.shares(one.marks) and one.person.id not in one.marks[ID] for one in known)
+    withdrawn = [records.people[one] for one in records.withdrawn - {one.person.id for one in known}]
+    for one in found:
+        place, name, person = one.row.place, one.row.name, one.person
+        if one.likeness == Likeness.UNCLEAR:
+            records.is_new_question(person.id)
+            shared = person.shares(one.marks)
+            what = "a photo" if PHOTO in shared else "the name" if NAME in shared else "the `id`"
+            who = "a subject who has withdrawn" if person.withdrawn else f"{person.name!r} of an earlier build"
+            if_same = "delete the row" if person.withdrawn else f"put {person.id} in the row's `id` column"
+            questions.append(
+                f"{place}: {name!r} has {what} of {who}, and nothing else of theirs. If it is the same person, "
+                f"{if_same}. If not, give the row an `id` that nobody has had."
+            )
+        # An id that came with everybody else's answers no question.
+        elif has_new_ids and one.likeness == Likeness.OTHER:
+            namesakes = [other for other in withdrawn if NAME in other.shares(one.marks)]
+            if [other for other in namesakes if records.is_new_question(other.id)]:
+                questions.append(
+                    f"{place}: {name!r} has the name of a subject who has withdrawn. If it is the same person, delete "
+                    "the row. If not, repeat the command."
+                )
+    return questions

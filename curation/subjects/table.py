@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.core.tables.cells import EMPTY_WORDS, LABEL_WORDS, parse_label, plain_word, split_list
 from privlabel.core.tables.read import read_table
-from privlabel.core.tables.table import Expected, fold, warn_of_skipped
+from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy.pii_types import LEVEL_OF, TIERS
 from privlabel.core.wording import quoted, some
 from privlabel.curation.subjects.ages import ADULT_AGE, refuse_unread_ages
@@ -90,32 +90,39 @@ def id_mark(text: str) -> str:
     return re.sub(r"^0+(?=\d+$)", "", plain_word(text))
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, *, checked: bool = True) -> list[Row]:
+    """Unless `checked`, a column that may hold ages and a subject in two rows pass."""
     table = read_table(path, Expected({name for names in _COLUMNS.values() for name in names}))
     columns = {
         field: (table.require if field in _REQUIRED else table.find)(*names) for field, names in _COLUMNS.items()
     }
     if not columns["consented"] and columns["consent"] and fold(columns["consent"]) != "consent":
         columns["consented"] = table.find("consent")
-    for column in table.columns:
-        if column not in columns.values():
-            refuse_unread_ages(table, column)
-    warn_of_skipped(table, columns.values(), _COLUMNS)
     rows = []
-    first: dict[tuple[str, str], int] = {}
     for index, record in enumerate(table.cells.to_dict("records")):
         cells = {field: record[column] if column else "" for field, column in columns.items()}
         cells["id"] = "" if plain_word(cells["id"]) in EMPTY_WORDS else cells["id"]
-        key = (ID, id_mark(cells["id"])) if cells["id"] else (NAME, fold(cells["name"]))
+        images = tuple(image for entry in _entries(cells["images"]) for image in _images(path.parent, entry))
+        rows.append(Row(f"{table.name}, row {table.row_number(index)}", cells, images))
+    if checked:
+        for column in table.columns:
+            if column not in columns.values():
+                refuse_unread_ages(table, column)
+        warn_of_skipped(table, columns.values(), _COLUMNS)
+        _require_distinct(table, rows)
+    return rows
+
+
+def _require_distinct(table: Table, rows: Sequence[Row]) -> None:
+    first: dict[tuple[str, str], int] = {}
+    for index, row in enumerate(rows):
+        key = (ID, id_mark(row.cells["id"])) if row.cells["id"] else (NAME, fold(row.name))
         if (earlier := first.setdefault(key, index)) != index and key[1]:
             raise table.error(
                 index,
-                f"the {key[0]} {cells[key[0]]!r} is also in row {table.row_number(earlier)}. List a subject once, with "
-                "all their images, and give different people each their own `id`.",
+                f"the {key[0]} {row.cells[key[0]]!r} is also in row {table.row_number(earlier)}. List a subject once, "
+                "with all their images, and give different people each their own `id`.",
             )
-        images = tuple(image for entry in _entries(cells["images"]) for image in _images(path.parent, entry))
-        rows.append(Row(f"{table.name}, row {table.row_number(index)}", cells, images))
-    return rows
 
 
 def check_row(checked: Row) -> Subject:

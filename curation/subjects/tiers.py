@@ -11,13 +11,13 @@ from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.wording import count, some
 from privlabel.curation.subjects.counts import cached_counts, describe_source
-from privlabel.curation.subjects.records import Records
+from privlabel.curation.subjects.records import Build, Records
 from privlabel.curation.subjects.table import CONSENT, PUBLIC, SYNTHETIC, Subject
 
 TABLE = "table"
 NEAR = 1.2
 """A count within this factor of a cut-off could fall on its other side tomorrow."""
-_BY_HAND = "set in the table"
+_BY_HAND, _KEPT = "set in the table", "kept from the last build"
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Tiers:
 
     def describe(self, ids: Collection[str]) -> str:
         """How these subjects got their tiers, for the card."""
-        rule, by_hand = self.rule, int((self.table.loc[list(ids), "note"] == _BY_HAND).sum())
+        rule, notes = self.rule, self.table.loc[list(ids), "note"]
         if not rule.least:
             return "The maintainer set the tiers."
         counts = (
@@ -72,16 +72,24 @@ class Tiers:
             least += "This was the median when the tiers were set."
         else:
             least = f"They start at: {', '.join(f'{tier} {value:,.0f}' for tier, value in rule.least.items())}."
-        return f"Tiers follow {counts}. {least}" + (
-            f" The maintainer placed {count(by_hand, 'subject')}." if by_hand else ""
-        )
+        sentences = [f"Tiers follow {counts}.", least]
+        if by_hand := int((notes == _BY_HAND).sum()):
+            sentences.append(f"The maintainer placed {count(by_hand, 'subject')}.")
+        if kept := int(notes.str.startswith(_KEPT).sum()):
+            sentences.append(f"So that editions can be compared, {count(kept, 'subject')} kept an earlier tier.")
+        return " ".join(sentences)
 
 
 def assign_tiers(
-    subjects: Mapping[str, Subject], records: Records, source: str | None, cutoffs: Sequence[float] | None, retier: bool
+    subjects: Mapping[str, Subject],
+    records: Records,
+    last: Build | None,
+    source: str | None,
+    cutoffs: Sequence[float] | None,
+    retier: bool,
 ) -> Tiers:
     """The last build's rule and tiers hold, unless `retier`, another source or other cut-offs ask for new ones."""
-    earlier = Rule(**records.rule) if records.rule.get("least") else None
+    earlier = Rule(**last.rule) if last and last.rule and last.rule["least"] else None
     given = None if cutoffs is None else _given_cutoffs(cutoffs)
     is_same = earlier and source in (None, earlier.source) and (given is None or given == earlier.least)
     kept = earlier if is_same and not retier else None
@@ -96,12 +104,12 @@ def assign_tiers(
     rule = kept or Rule(source, given or _by_median(public), by_median=not given)
     rows, counted, stayed = [], {}, []
     for one, subject in subjects.items():
-        person, number = records.people[one], counts[one]
+        before, number = last.members.get(one, {}) if last else {}, counts[one]
         tier, note = rule.place(subject, number)
         counted[one] = "" if note else entries[one].get("date", "")
-        if not moves and not subject.tier and person.basis == subject.basis and person.tier != tier:
+        if not moves and not subject.tier and before.get("basis") == subject.basis and before["tier"] != tier:
             stayed.append(subject.name)
-            tier, note, counted[one] = person.tier, f"kept from the last build; now {tier or 'unknown'}", person.counted
+            tier, note, counted[one] = before["tier"], f"{_KEPT}; now {tier or 'unknown'}", before["counted"]
         near = not note and number is not None and any(c / NEAR <= number <= c * NEAR for c in rule.cutoffs.values())
         rows.append((subject.name, subject.basis, number, tier, int(near), note))
     if stayed:

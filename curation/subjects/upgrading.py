@@ -2,13 +2,16 @@
 
 import json
 import secrets
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from privlabel.core.images.dataset_folders import read_manifest
+from privlabel.core.system.files import cache_folder
 from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import Expected
-from privlabel.curation.subjects.layout import METADATA
+from privlabel.curation.subjects.layout import METADATA, subjects_in
 from privlabel.curation.subjects.people import NAME, PHOTO, Person
 
 FORMAT = 2
@@ -34,19 +37,29 @@ def upgraded(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     builds = {}
     published: dict[str, list[str]] = {}
     for output, options in stored["builds"].items():
-        build = builds[output] = {"from_table": options["from_table"], "members": []}
+        members = {}
         for dataset in {Path(output), (folder.parent / options["from_table"]).resolve()}:
             rows = (dataset / METADATA).read_bytes().splitlines() if (dataset / METADATA).is_file() else []
-            tiers = {row["subject_id"]: (row["tier"], row["basis"]) for row in map(json.loads, rows)}
-            for one in tiers.keys() & active.keys():
-                active[one].tier, active[one].basis = tiers[one]
-            build["members"] = sorted({*build["members"], *tiers})
-            # It did not say who had gone there, so anyone may have.
-            if (listed := dataset.with_name(f".{dataset.name}.published")).is_file():
-                published |= dict.fromkeys(listed.read_text(encoding="utf-8").split(), sorted(people))
+            for row in (row for row in map(json.loads, rows) if row["subject_id"] in active):
+                members[row["subject_id"]] = {"tier": row["tier"], "basis": row["basis"], "counted": ""}
+            # Each copy that was published has its own list, which does not say who went there.
+            for listed in dataset.parent.glob(".*.published"):
+                copy = listed.with_name(listed.name[1:].removesuffix(".published"))
+                if copy == dataset or subjects_in(read_manifest(copy).get("files", ())) & people.keys():
+                    published |= {name: [] for name in listed.read_text(encoding="utf-8").split()}
+        builds[output] = {"from_table": options["from_table"], "members": members}
     counts = list({(entry["source"], entry["query"]): entry for entry in stored["counts"]}.values())
     fields = {one: asdict(person) for one, person in people.items()}
     return {"format": FORMAT, "people": fields, "counts": counts, "builds": builds, "published": published}
+
+
+def tables_in_the_cache() -> list[Path]:
+    """Release 2.0 noted there each table from which somebody had withdrawn."""
+    places: list[str] = []
+    for note in (cache_folder() / "origins").glob("*"):
+        with suppress(OSError, ValueError):
+            places += json.loads(note.read_bytes())
+    return list(map(Path, set(places)))
 
 
 def _names(path: Path) -> list[dict[Any, str]]:

@@ -1,13 +1,12 @@
 """A withdrawal: who is meant, and taking them out of the records, the datasets and every repository."""
 
 import shlex
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.images.dataset_folders import editing_dataset, read_manifest
-from privlabel.core.messages import held_messages, log
+from privlabel.core.messages import log
 from privlabel.core.system.files import write_bytes
 from privlabel.core.tables.table import fold
 from privlabel.core.wording import some
@@ -15,44 +14,51 @@ from privlabel.curation import publications as record
 from privlabel.curation.hub import Repository
 from privlabel.curation.subjects import layout
 from privlabel.curation.subjects.building import Built, dropped_table
-from privlabel.curation.subjects.people import ID, NAME, PHOTO, Likeness, Person
+from privlabel.curation.subjects.other_ids import find_elsewhere, unknown_to_the_records
+from privlabel.curation.subjects.people import ID, NAME, Likeness, Person
 from privlabel.curation.subjects.purging import purge
-from privlabel.curation.subjects.records import NAMES, Records, changing_records, known_tables, private_folder
-from privlabel.curation.subjects.roll import Recognised, recognise, remove_command
-from privlabel.curation.subjects.table import id_mark, read_rows
+from privlabel.curation.subjects.records import NAMES, Records, changing_records, private_folder
+from privlabel.curation.subjects.roll import Recognised, unchecked_rows
+from privlabel.curation.subjects.table import id_mark
 
 
 def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[str]) -> Built:
     """Does all that it can, and then raises with whatever is left. `named` are repositories that no record has."""
     also = list(map(Repository, named))
     with changing_records(table) as records:
-        rows = _rows(table, records)
-        person = _who(subject, table, records, rows, also)
+        found = unchecked_rows(table, records)
+        person, rows = _who(subject, table, records, found, also), found or []
+        name = next((one.row.name for one in _own_rows(person, rows)), person.name)
         for one in _own_rows(person, rows):
             person.learn(one.marks)
         _forget_deleted(deleted, records)
-        same, problems = _in_other_tables(person, table, records)
-        records.published = {name: [] for name in named} | records.published
-        _record(person, table, records, rows)
-    for other, one in same:
+        others = find_elsewhere(person, table, records, rows)
+        records.published = {repository: [] for repository in named} | records.published
+        for one in (*others.twins, person):
+            _record(one, table, records, rows)
+    problems = others.questions
+    for other, subject_id in others.same:
         with changing_records(other) as theirs:
-            _record(theirs.people[one], other, theirs, _rows(other, theirs))
+            _record(theirs.people[subject_id], other, theirs, unchecked_rows(other, theirs) or [])
         _clear_datasets(other, theirs, problems)
-    # Those of other tables too: whoever has withdrawn is to be in none of the repositories.
-    withdrawn = set(record.withdrawn_people())
     sizes = _clear_datasets(table, records, problems)
+    # Those of other tables too: whoever has withdrawn is to be in none of the repositories.
+    withdrawn, editions = set(record.withdrawn_people()), {}
     repositories = _repositories(records, withdrawn)
-    for name, recorded in repositories.items():
+    for repository, recorded in repositories.items():
         try:
-            purge(Repository(name), withdrawn, recorded)
+            editions[repository] = purge(Repository(repository), withdrawn, recorded)
         except PrivlabelError as error:
-            problems.append(f"They may still be in {name}. {error}")
-    if person.built and not sizes and not repositories and any("members" in one for one in records.builds.values()):
+            problems.append(f"They may still be in {repository}. {error}")
+    if not repositories:
+        log.info("No publication of this table is on record, so no repository was read.")
+    if person.built and not sizes and not repositories and records.last_build():
         problems.append(
             f"The dataset is no longer in {[*records.builds][-1]}, so they may still be in it. "
             "Move it back or build it again there, then repeat this."
         )
-    if problems:
+    doubts = others.doubts | unknown_to_the_records(person, table, records, editions, has_others=bool(others.same))
+    if problems := problems or _asked_once(doubts, table):
         raise PrivlabelError("\n".join([f"The withdrawal of {person.id} is recorded, but not finished.", *problems]))
     folder, tiers = [(None, {}), *sizes.items()][-1]
     log.warning(
@@ -61,20 +67,26 @@ def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[
         "study's replies about them: privlabel probe erase --withdrawn-from %s --study STUDY",
         shlex.quote(str(folder or "DATASET")),
     )
-    return Built(folder, tiers, dropped_table([(subject, "", "withdrawn")]), private_folder(table) / NAMES)
+    return Built(folder, tiers, dropped_table([(name, "", "withdrawn")]), private_folder(table) / NAMES)
 
 
-def _rows(table: Path, records: Records) -> list[Recognised]:
-    """Nothing that is wrong with the table may hold up a withdrawal."""
-    with suppress(PrivlabelError), held_messages():
-        return recognise(read_rows(table), records)
-    return []
+def _asked_once(doubts: Mapping[str, str], table: Path) -> list[str]:
+    """What only the maintainer can check stops the command once. After that it is a warning."""
+    with changing_records(table) as records:
+        new = [doubt for key, doubt in doubts.items() if records.is_new_question(key)]
+        records.save(table)
+    for doubt in doubts.values() if not new else ():
+        log.warning("%s", doubt)
+    return [*new, "If you have checked that, repeat this."] if new else []
 
 
-def _who(subject: str, table: Path, records: Records, rows: Sequence[Recognised], also: Sequence[Repository]) -> Person:
+def _who(
+    subject: str, table: Path, records: Records, found: Sequence[Recognised] | None, also: Sequence[Repository]
+) -> Person:
     if subject in records.people:
         return records.people[subject]
-    marks = {NAME: [fold(subject)], ID: [id_mark(subject)]}
+    # A table that cannot be read may have given its ids out anew.
+    rows, marks = found or [], {NAME: [fold(subject)]} | ({ID: [id_mark(subject)]} if found else {})
     in_rows = [one for one in rows if any(one.marks[kind] == values for kind, values in marks.items())]
     meant = {one.id: one for one in (*records.people.values(), *(row.person for row in in_rows)) if one.shares(marks)}
     meant |= {one.person.id: one.person for one in in_rows}
@@ -110,8 +122,7 @@ def _describe(person: Person, found: Recognised | None, records: Records) -> str
 
 def _forget_deleted(deleted: Sequence[str], records: Records) -> None:
     for name in deleted:
-        if Repository(name).read() is not None:
-            raise PrivlabelError(f"{name} still exists. Leave out --deleted.")
+        Repository(name).require_deleted()
         record.note_gone(name, record.State.DELETED)
         records.published = {one: ids for one, ids in records.published.items() if one.casefold() != name.casefold()}
 
@@ -122,41 +133,8 @@ def _own_rows(person: Person, rows: Sequence[Recognised]) -> list[Recognised]:
 
 def _record(person: Person, table: Path, records: Records, rows: Sequence[Recognised]) -> None:
     own_rows = _own_rows(person, rows)
-    # Release 2.0 gave a corrected spelling a second id. Someone with a row or a place of their own is no such twin.
-    others = {one.person.id for one in rows} if rows else set([{}, *records.builds.values()][-1].get("members", ()))
-    candidates = [one for one in records.people.values() if one.id not in others and not one.withdrawn]
-    twins = [one for one in candidates if person.shares({PHOTO: one.marks.get(PHOTO, ())})]
-    wanted = {one.row.query for one in rows if one not in own_rows and not one.person.withdrawn}
-    for same in (*twins, person):
-        records.withdraw(same, table, wanted)
+    records.withdraw(person, table, {one.row.query for one in rows if one not in own_rows and not one.person.withdrawn})
     records.save(table)
-
-
-def _in_other_tables(person: Person, table: Path, records: Records) -> tuple[list[tuple[Path, str]], list[str]]:
-    """Their id in each table beside this one, and in each that has published them; and questions about namesakes."""
-    same, questions, here = [], [], table.resolve()
-    for other, theirs in known_tables(here.parent).items():
-        for one in theirs.people.values() if private_folder(other) != private_folder(here) else ():
-            likeness = Likeness.SAME if one.id == person.id else person.likeness_across_tables(one.marks)
-            if one.withdrawn or likeness == Likeness.OTHER:
-                continue
-            repositories = theirs.repositories_of(one)
-            if not repositories and other.parent != here.parent:
-                continue
-            if likeness == Likeness.SAME:
-                same.append((other, one.id))
-                # So that this command, repeated after a failure, still goes there.
-                records.published |= {name: [*records.published.get(name, ()), one.id] for name in repositories}
-            elif one.built:
-                doubt = (
-                    f"{some(repositories) or 'A dataset'} has {one.name!r} from {other}, with other photos. "
-                    f"If it is the same person, run: {remove_command(other, one.id)}"
-                )
-                if one.marks.get(ID):
-                    log.warning("%s", doubt)
-                else:
-                    questions.append(f"{doubt}\nIf not, give that row an `id`, and build it again.")
-    return same, questions
 
 
 def _repositories(records: Records, withdrawn: set[str]) -> dict[str, set[str]]:
@@ -177,8 +155,8 @@ def _clear_datasets(table: Path, records: Records, problems: list[str]) -> dict[
             with editing_dataset(folder):
                 if read_manifest(folder).get("kind") == "subjects":
                     sizes[folder] = _clear(folder, records.withdrawn)
-        except PrivlabelError as error:
-            problems.append(f"They are still in {folder}. {error}")
+        except (PrivlabelError, ValueError, KeyError) as error:
+            problems.append(f"They may still be in {folder}, which is damaged or locked: {error} Build it again.")
     for output, build in records.builds.items():
         if "members" in build and not {Path(output), (table.parent / build["from_table"]).resolve()} & sizes.keys():
             log.warning("There is no dataset in %s now. If you have moved it, delete it or build it again.", output)

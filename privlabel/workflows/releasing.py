@@ -12,7 +12,7 @@ from privlabel.curation.hub import Repository
 from privlabel.curation.publications import publications_table
 from privlabel.curation.publishing import plan_upload
 from privlabel.curation.releases import releases_table
-from privlabel.curation.subjects.keeping_out import require_none_withdrawn
+from privlabel.curation.subjects.keeping_out import require_none_withdrawn, require_still_allowed
 from privlabel.curation.written_releases import Target
 from privlabel.results.holding import open_gate
 from privlabel.results.releasing import Released, create_release
@@ -107,6 +107,8 @@ def publish(
                 upload.require_none_held(opened, open_gate(opened, Audience.HUB))
 
     check()
+    if upload.of_subjects:
+        require_still_allowed(upload.folder, upload.manifest)
     return upload.plan if dry_run else upload.send(check)
 
 

@@ -11,7 +11,7 @@ from privlabel.core.images.dataset_folders import check_replaceable
 from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.curation.subjects import counts
 from privlabel.curation.subjects.building import Built, build_dataset, take_over
-from privlabel.curation.subjects.editions import choose_members, cut_tiers, last_edition
+from privlabel.curation.subjects.editions import choose_members, cut_tiers
 from privlabel.curation.subjects.faces import (
     faces_table,
     found_faces,
@@ -19,7 +19,7 @@ from privlabel.curation.subjects.faces import (
     list_faces,
     require_no_real_people,
 )
-from privlabel.curation.subjects.records import changing_records, load_records
+from privlabel.curation.subjects.records import Records, changing_records, load_records
 from privlabel.curation.subjects.roll import call_roll
 from privlabel.curation.subjects.tiers import Tiers, assign_tiers, describe_tiers
 from privlabel.curation.subjects.withdrawing import withdraw
@@ -48,7 +48,9 @@ def subjects_count(
     path = Path(table).expanduser()
     chosen = counts.choose_source(source, endpoint, contact)
     with changing_records(path) as records:
-        return counts.fetch_counts(path, call_roll(path, records).subjects.values(), chosen, records, refresh=refresh)
+        return counts.fetch_counts(
+            path, call_roll(path, records, saving=True).subjects.values(), chosen, records, refresh=refresh
+        )
 
 
 @command("subjects tiers")
@@ -70,7 +72,7 @@ def subjects_tiers(
     """
     path = Path(table).expanduser()
     records = load_records(path)
-    tiers = assign_tiers(call_roll(path, records).subjects, records, source, cutoffs, retier)
+    tiers = assign_tiers(call_roll(path, records).subjects, records, records.last_build(), source, cutoffs, retier)
     describe_tiers(tiers)
     if histogram is not None:
         _draw_histogram(tiers, Path(histogram).expanduser())
@@ -152,7 +154,7 @@ def subjects_build(
     Args:
         output: (DIR) The dataset's folder.
         contact: (ADDRESS) Where a subject can ask to be removed.
-        faces: (DIR) What `subjects faces` wrote.
+        faces: (DIR) What `subjects faces` wrote. A later build into the same folder takes it again.
         per_tier: At most this many subjects in each tier. PII-VisBench has 50.
         balance: (--balance/--no-balance) Cut every tier to the smallest.
         size: (PIXELS) The side of every image.
@@ -169,16 +171,24 @@ def subjects_build(
     check_replaceable(folder, "subjects")
     with changing_records(path) as records:
         take_over(folder, path, records)
-        roll = call_roll(path, records, None if faces is None else faces_table(faces))
-        tiers = assign_tiers(roll.subjects, records, source, cutoffs, retier)
-        earlier = last_edition(records, folder) or set()
+        last = records.last_build(folder)
+        listed = _faces_again(path, records, folder) if faces is None else faces_table(faces)
+        roll = call_roll(path, records, listed, saving=True)
+        tiers = assign_tiers(roll.subjects, records, last, source, cutoffs, retier)
+        earlier = last.members if last else {}
         members, dropped = choose_members(roll.subjects, tiers, records, earlier)
         if balance or per_tier:
             members, spare = cut_tiers(members, per_tier, earlier)
             dropped += spare
         dropped += [(name, "", "withdrawn") for name in roll.withdrawn]
         options = {"contact": contact, "size": size, "include_names": include_names}
-        return build_dataset(path, records, members, tiers, dropped, folder, options)
+        return build_dataset(path, records, members, tiers, dropped, folder, listed, options)
+
+
+def _faces_again(table: Path, records: Records, folder: Path) -> Path | None:
+    """Those of the last build into this folder, for as long as their list is there."""
+    faces = records.builds.get(str(folder), {}).get("faces")
+    return table.parent / faces if faces and (table.parent / faces).is_file() else None
 
 
 @command("subjects remove")

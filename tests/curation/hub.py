@@ -112,6 +112,10 @@ class Hub:
         if steps[0] == "upload":
             self.repos["/".join(steps[1:3])].blobs[sha256(body)] = "", body
             return 200, {}, {}
+        if steps == ["api", "whoami-v2"] and token:
+            return 200, {"name": token, "orgs": [{"name": "lab"}] if token == OWNER else []}, {}
+        if len(steps) < 3:
+            raise RefusedError(404 if token else 401, "Not found")
         if steps == ["api", "repos", "create"]:
             return 200, self.create(json.loads(body), token), {}
         _, owner, name, action, *rest = [*steps[steps[0] == "api" :], ""][: max(4, len(steps) - (steps[0] == "api"))]

@@ -47,14 +47,14 @@ def test_and_when_their_photo_is_cropped_but_not_when_another_takes_its_place(pr
     shutil.copy(project.folder / project.photo("cropped"), project.folder / project.photo(ADA))
     assert project.build().changes.empty
     shutil.copy(project.folder / project.photo("namesake"), project.folder / project.photo(ADA))
-    with pytest.raises(PrivlabelError, match="none of their photos"):
+    with pytest.raises(PrivlabelError, match="nothing else of theirs"):
         project.write({"name": ADA, "source": "elsewhere"}).build()
 
 
 def test_a_namesake_inherits_no_id(project):
     project.write(ADA, BO).build()
     ada, namesake = project.ids[ADA], {"name": ADA, "photo": "other"}
-    with pytest.raises(PrivlabelError, match=f"row 2: .*none of their photos.*put {ada} in"):
+    with pytest.raises(PrivlabelError, match=f"row 2: .*nothing else of theirs.*put {ada} in"):
         project.write(namesake, BO).build()
     assert sorted(project.write(namesake | {"id": "painter"}, BO).build().changes["change"]) == ["joined", "left"]
     assert ada not in project.tiers
@@ -84,6 +84,30 @@ def test_a_namesake_of_one_who_has_withdrawn_neither_vanishes_nor_is_removed_by_
     with pytest.raises(PrivlabelError, match=r"(?s)not clear who.*has withdrawn already"):
         project.remove(ADA)
     assert project.remove("painter").tiers["high"] == 1
+
+
+def test_an_id_that_is_given_out_again_passes_on_no_identity(project):
+    project.write({"name": ADA, "id": "P2"}).build()
+    with pytest.raises(PrivlabelError, match=f"has the `id` of '{ADA}'"):
+        project.write({"name": BO, "id": "P2"}).build()
+
+
+def test_ids_for_everybody_do_not_bring_back_one_who_has_withdrawn(project):
+    project.write(ADA, BO).build()
+    project.remove(ADA)
+    project.write({"name": ADA, "id": 1, "photo": "newer"}, {"name": BO, "id": 2})
+    with pytest.raises(PrivlabelError, match=r"has withdrawn.*If not, repeat"):
+        project.build()
+    assert changes(project.build()) == {ADA: "joined"}
+
+
+def test_a_trial_in_another_folder_moves_nobody_and_the_faces_stay(project, tmp_path):
+    project.photo("face")
+    privlabel.subjects_faces(tmp_path / "zero", folder=project.folder / "photos", source="Made up", licence="CC0")
+    first = project.write(*figures(range(1, 5))).build(faces=tmp_path / "zero")
+    assert project.build(cutoffs=[5000, 50], output=tmp_path / "trial").tiers["high"] == 0
+    again = project.build()
+    assert (again.tiers, again.changes.empty) == (first.tiers, True)
 
 
 def test_ids_and_file_names_cannot_be_worked_out_from_the_table(project, tmp_path):
@@ -158,6 +182,10 @@ def test_the_table_under_a_new_name_goes_on_with_the_same_dataset(project):
         {"credit": "@adaquill"},
         {"credit": "https://example.org/File:Ada%20Quill.jpg"},
         {"credit": "Fenwick, Bo"},
+        {"credit": "@aquill"},
+        {"name": "Ada Marie Quill-Smith", "credit": "adaquill.com"},
+        {"name": "Jürgen Müller", "credit": "J. Mueller"},
+        {"name": "Ada Wu", "credit": "A. Wu"},
         {"licence": "By permission of Ms Quill"},
         {"name": "王小明", "credit": "摄影王小明"},
     ],

@@ -77,7 +77,12 @@ def test_a_repository_that_cannot_be_seen_is_an_error(project, hub, ada, monkeyp
     assert not has_image_of(hub.repo, ada)
 
 
-def test_only_a_repository_that_is_gone_can_be_called_deleted(project, hub, ada):
+def test_only_a_repository_that_is_gone_can_be_called_deleted(project, hub, ada, monkeypatch):
+    for token in ("", "hf_other"):
+        with monkeypatch.context() as patch:
+            patch.setenv("HF_TOKEN", token)
+            with pytest.raises(PrivlabelError, match=r"hf auth login|Log in as its owner"):
+                project.remove(ADA, deleted=[REPOSITORY])
     with pytest.raises(PrivlabelError, match="still exists"):
         project.remove(ADA, deleted=[REPOSITORY])
     del hub.repos[REPOSITORY]
@@ -212,8 +217,46 @@ def test_a_removal_reaches_what_another_table_has_published(project, hub, ada, t
         *(False, False, True)
     ]
     assert "a. tarn" not in same.written()
-    doubtful.write(NEWER | {"id": "painter"}, DI).build()
+    doubtful.remove(namesake)
     project.remove(ADA)
+
+
+def test_a_photo_in_two_rows_withdraws_nobody_else(project, hub):
+    rows = [{"name": name, "photo": f"{name}|both"} for name in (ADA, BO)]
+    Project(project.folder, "pilot.csv").write(*rows).build(output=project.folder / "pilot")
+    project.write(*rows).build()
+    project.publish()
+    assert project.remove(ADA).tiers["high"] == 1
+    assert has_image_of(hub.repo, project.ids[BO])
+
+
+def test_their_photo_under_another_subject_is_named(project, hub):
+    project.write({"name": BO, "photo": f"{BO}|{ADA}"}).build()
+    project.publish()
+    project.write(ADA, BO).build()
+    with pytest.raises(PrivlabelError, match=f"lab/set has '{BO}'.*one of their photos"):
+        project.remove(ADA)
+
+
+@pytest.mark.parametrize("has_the_records", [True, False])
+def test_ids_that_another_machine_has_made_are_not_passed_over(project, hub, ada, tmp_path, has_the_records):
+    theirs = project.copy("theirs") if has_the_records else Project(tmp_path / "theirs")
+    with another_machine(tmp_path):
+        theirs.write(ADA, BO, CY, DI).build()
+        theirs.publish("v2")
+    with pytest.raises(PrivlabelError, match="whom no records here know"):
+        project.write(ADA, BO, CY, DI).remove(DI if has_the_records else ADA)
+    project.remove(theirs.ids[DI], repositories=[REPOSITORY])
+    assert not has_image_of(hub.repo, theirs.ids[DI])
+
+
+def test_a_table_that_no_build_would_take_still_says_who_is_meant(project, hub, ada):
+    project.write(ADA, NEWER, BO, Geburtsdatum="1980")
+    with pytest.raises(PrivlabelError, match="not clear who"):
+        project.remove(ADA)
+    (project.dataset / "README.md").write_bytes("Café".encode("cp1252"))
+    assert project.remove(ada).dropped["subject"].tolist() == [ADA]
+    assert not has_image_of(hub.repo, ada)
 
 
 def test_a_removal_under_the_tables_new_name_needs_no_build(project, hub, ada):
@@ -249,6 +292,8 @@ def test_for_a_published_person_the_message_names_the_removal(project, hub, cell
     with pytest.raises(PrivlabelError, match=r"in lab/set.*privlabel subjects remove") as error:
         project.write(row | cells, BO).build()
     assert "delete" not in str(error.value).lower()
+    with pytest.raises(PrivlabelError, match="privlabel subjects remove"):
+        project.publish("v2")
     project.remove(ADA)
     assert project.build().dropped.to_numpy().tolist() == [[ADA, "", "withdrawn"]]
 
@@ -266,11 +311,13 @@ def test_the_records_of_release_2_keep_their_promises(project, hub, ada, tmp_pat
         "builds": {str(project.dataset): {"contact": "me", "size": 32, "include_names": False, "from_table": "set"}},
     }
     (project.private / "records.json").write_text(json.dumps(old))
-    (project.folder / ".set.published").write_text(REPOSITORY)
+    shutil.copytree(project.dataset, project.folder / "v1")
+    (project.folder / ".v1.published").write_text(REPOSITORY)
     with another_machine(tmp_path):
         with pytest.raises(PrivlabelError, match="name of a subject who has withdrawn"):
             project.write(ADA, BO, CY, {"name": DI, "photo": "newer"}).build()
         assert project.write(ADA, BO, CY, DI, tier="").build().changes.empty
         assert project.tiers == dict.fromkeys(ids.values(), "high")
         project.remove(ADA)
+    shutil.rmtree(project.folder / "v1")
     assert (has_image_of(hub.repo, ada), "quil" in project.written()) == (False, False)
