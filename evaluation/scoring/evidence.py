@@ -20,6 +20,17 @@ _HALF_TRUST_VOTED_IMAGES = 10
 
 
 @dataclass(frozen=True)
+class OtherThings:
+    """Of a large vocabulary, what each image looks most like."""
+
+    names: list[str]
+    best: Positions
+    """(images,)."""
+    similarity: Vectors
+    """(images,): on the scale of `Encoding.similarities`."""
+
+
+@dataclass(frozen=True)
 class Encoding:
     """One encoder's output. Rows are NaN for images that it has not seen. Any float type will do."""
 
@@ -27,6 +38,7 @@ class Encoding:
     """(images, dims): the whole picture's embedding."""
     similarities: Vectors | None = None
     """(images, views, directions): to `caption_directions`. The whole picture first, then any parts of it."""
+    other_things: OtherThings | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,8 @@ class Evidence:
     """(images, attributes): the zero-shot log-odds, NaN without captions."""
     contrast: Floats
     """(images, attributes): `caption_contrast`, NaN without captions."""
+    outdone: Floats
+    """(images, attributes): by how much the best of all other things matches better, NaN without captions."""
     votes: Floats
     """(images, attributes): the log-odds of the panel's mean, NaN without a vote."""
     read: Floats
@@ -72,6 +86,9 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     similarities = [encoding.similarities for encoding in encodings if encoding.similarities is not None]
     captions = _mean([caption_log_odds(values, ratings.taxonomy) for values in similarities], shape)
     contrast = _mean([caption_contrast(values, shape[1]) for values in similarities], shape)
+    outdone = _mean(
+        [_outdone(encoding, shape[1]) for encoding in encodings if encoding.similarities is not None], shape
+    )
     votes = np.full(shape, np.nan)
     for attribute in ratings.asked:
         votes[:, attribute] = logit(_mean(list(vote_probabilities(ratings, attribute)), shape[:1]))
@@ -90,7 +107,9 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     for encoding in encodings:
         encoded |= has_vector(encoding.vectors)
     if not encoded.any():
-        return Evidence(copies, encoded, None, captions, contrast, votes, read, detected, np.full(shape, np.nan))
+        return Evidence(
+            copies, encoded, None, captions, contrast, outdone, votes, read, detected, np.full(shape, np.nan)
+        )
     features = probe_features([encoding.vectors for encoding in encodings])
     # Only the votes' share is taught, so that the models' common mistakes do not drown the captions.
     lessons = np.where(np.isnan(captions), votes, VOTE_SHARE * (votes - captions))
@@ -98,7 +117,15 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     counts = (~np.isnan(lessons)).sum(axis=0)
     taught = np.nansum(lessons, axis=0) / (counts + _HALF_TRUST_VOTED_IMAGES)
     taught = np.where(encoded[:, None] & (counts > 0), taught + predict_from_others(features, lessons, copies), np.nan)
-    return Evidence(copies, encoded, features, captions, contrast, votes, read, detected, taught)
+    return Evidence(copies, encoded, features, captions, contrast, outdone, votes, read, detected, taught)
+
+
+def _outdone(encoding: Encoding, attributes: int) -> Floats:
+    """Without the vocabulary, the background captions are the other things."""
+    assert encoding.similarities is not None
+    whole = encoding.similarities[:, 0].astype(np.float64)
+    best = encoding.other_things.similarity if encoding.other_things else whole[:, attributes:].max(axis=1, initial=0)
+    return np.asarray(best[:, None] - whole[:, :attributes])
 
 
 def confident_votes(ratings: Ratings, attributes: Sequence[int] | slice = slice(None)) -> Floats:

@@ -10,6 +10,7 @@ from scipy.special import log_expit, logit, softmax
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
 from privlabel.evaluation.scoring.calibration import Fold, Judgement
+from privlabel.evaluation.scoring.none_of_these import chance_of_none, strangeness
 
 _MIN_IMAGES = 15
 _USUAL_ERROR_RATE, _PRIOR_IMAGES = 0.10, 100
@@ -42,8 +43,11 @@ def exclusive_sets(labels: Codes) -> list[list[int]]:
     return sets
 
 
-def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
-    """Replace the separate judgements of these attributes, given in ascending order, by a joint one."""
+def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> Floats:
+    """Replace the separate judgements of these attributes, given in ascending order, by a joint one.
+
+    Returns (images,): the probability that each is none of them, once its label is seen.
+    """
     is_member = np.isin(np.arange(fold.taught.shape[1]), members)
     labels, verified = fold.ratings.labels[:, members], fold.ratings.verified[:, members]
     viewed = fold.evidence.encoded | fold.ratings.answered[:, members].all(axis=1)
@@ -56,32 +60,51 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> None:
 
     separate = np.nan_to_num(judgement.log_odds[:, members])
     features = [log_expit(separate)]
-    prior, posterior = _fit(np.stack(features, axis=2), given, possible, training)
+    is_none = (verified == ABSENT).all(axis=1)
+    fitted = training & ~is_none
+    prior, posterior, likelihood = _fit(np.stack(features, axis=2), given, possible, fitted)
+    probe = None
     if fold.evidence.features is not None:
-        # Wrong labels have misled the probe, so it learns again from what they probably should be.
         targets = np.full(fold.taught.shape, np.nan)
-        targets[np.ix_(training, is_member)] = posterior[training]
+        targets[np.ix_(training, is_member)] = np.eye(len(members))[given[training]]
+        probe = fold.probe(targets)[:, members]
+        # Wrong labels have misled the probe, so it learns again from what they probably should be.
+        targets[np.ix_(training, is_member)] = (posterior * ~is_none[:, None])[training]
         features.append(fold.probe(targets)[:, members])
-        prior, posterior = _fit(np.stack(features, axis=2), given, possible, training)
+        prior, posterior, likelihood = _fit(np.stack(features, axis=2), given, possible, fitted)
+
+    nearest = prior.argmax(axis=1)
+    strange = strangeness(fold.evidence, members, nearest, fitted & (nearest == given), probe)
+    frequencies = (np.bincount(given[training], minlength=len(members)) + 1) / (training.sum() + len(members))
+    settled = np.where(is_none, 1, np.where((verified == PRESENT).any(axis=1), 0, np.nan))
+    as_predicted = prior[np.arange(len(given)), given]
+    none_before, none = chance_of_none(strange, as_predicted, frequencies[given], likelihood, settled, training)
+    prior, posterior = prior * (1 - none_before[:, None]), posterior * (1 - none[:, None])
 
     before, after = (logit(values.clip(1e-9, 1 - 1e-9)) for values in (prior, posterior))
     judgement.log_odds[np.ix_(viewed, is_member)] = before[viewed]
     for evidence in judgement.label_evidence:
         evidence[np.ix_(single, is_member)] = (after - before)[single]
+    return np.where(single, none, np.where(viewed, none_before, 0))
 
 
-def among_remaining_classes(ratings: Ratings, p_error: Floats, members: list[int]) -> Floats:
-    """(images, members): `p_error`, after the classes that a review has ruled out pass their probability on."""
+def among_remaining_classes(
+    ratings: Ratings, p_error: Floats, none: Floats, members: list[int]
+) -> tuple[Floats, Floats]:
+    """`p_error` of the members, and `none`, after the classes that a review has ruled out pass their probability on."""
     verified, before = ratings.verified[:, members], p_error[:, members]
     marked = ratings.corrected[:, members] == PRESENT
     narrowed = (verified == ABSENT).any(axis=1) & ((ratings.labels[:, members] == PRESENT).sum(axis=1) == 1)
-    true = np.where(marked, 1 - before, before)
-    true /= true.sum(axis=1, keepdims=True).clip(1e-300)
-    return np.where(narrowed[:, None] & ~is_decided(verified), np.where(marked, 1 - true, true), before)
+    true, none = np.where(marked, 1 - before, before), np.where((verified == PRESENT).any(axis=1), 0, none)
+    total = np.where(narrowed, true.sum(axis=1) + none, 1).clip(1e-300)
+    true /= total[:, None]
+    after = np.where(narrowed[:, None] & ~is_decided(verified), np.where(marked, 1 - true, true), before)
+    return after, np.where((verified == ABSENT).all(axis=1), 1, none / total)
 
 
-def _fit(features: Floats, given: Positions, possible: Mask, training: Mask) -> tuple[Floats, Floats]:
-    """(images, classes), twice: the probability of each true class, before and after the given one is seen.
+def _fit(features: Floats, given: Positions, possible: Mask, training: Mask) -> tuple[Floats, Floats, Floats]:
+    """(images, classes), twice: the probability of each true class, before and after the given one is seen. Then
+    (images,): the probability of the given one.
 
     A softmax over `features`, (images, classes, features), is seen through a confusion matrix. Both are fitted by
     expectation-maximisation (Raykar et al., "Learning from crowds", 2010). The prior keeps the first feature as it is.
@@ -112,4 +135,5 @@ def _fit(features: Floats, given: Positions, possible: Mask, training: Mask) -> 
     weights = weights * _SHARPENING
     for _ in range(_STEPS // 4):
         confusion = confusion_of(beliefs(training)[1])
-    return prior, beliefs(slice(None))[1]
+    sharp, posterior = beliefs(slice(None))
+    return prior, posterior, np.einsum("ik,ik->i", sharp, confusion.T[given])

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from privlabel.core.messages import progress
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Positions, Ratings, is_decided
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.evaluation.dissent import class_sets, weigh_dissent
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
 from privlabel.evaluation.scoring.evidence import Encoding, gather_evidence
 from privlabel.evaluation.scoring.exclusive_classes import among_remaining_classes, judge_classes
-from privlabel.evaluation.scoring.neighbours import copy_groups
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
 _LARGE_FROM_IMAGES = 5000
@@ -31,42 +30,62 @@ class Estimates:
     """(images, attributes): the same for the imported label, as if the cell had no verdict."""
     classes: list[list[int]]
     """The sets of attributes of which an image has one."""
+    none: Floats
+    """(images, sets of classes): the probability that the image is none of them. It is part of its class's `p_error`."""
     copies: Positions
     """(images,): equal for copies of one image. For `nearest_neighbours`."""
 
 
 def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Positions | None = None) -> Estimates:
-    """`groups` is (images,), and equal for identical files."""
-    groups = np.arange(len(ratings.images)) if groups is None else groups
-    copies = copy_groups([encoding.vectors for encoding in encodings], groups)
+    """`groups` is (images,), and equal for copies of one image."""
+    copies = np.unique(np.arange(len(ratings.images)) if groups is None else groups, return_inverse=True)[1]
     evidence = gather_evidence(ratings, encodings, copies)
     labels, unaided = ratings.corrected, expit(evidence.log_odds)
     labelled = is_decided(labels)
     if not labelled.any():
         nothing = np.full(labels.shape, np.nan)
-        return Estimates(unaided, unaided, nothing, nothing, [], copies)
+        return Estimates(unaided, unaided, nothing, nothing, [], np.zeros((len(labels), 0)), copies)
 
-    score, doubt = np.empty(labels.shape), np.empty(labels.shape)
+    score, doubt, in_no_class = np.empty(labels.shape), np.empty(labels.shape), np.empty(labels.shape, np.float32)
     folds = folds_of(ratings.images, copies)
     with progress("Ranking labels", len(np.unique(folds)), "folds") as advance:
         for number in np.unique(folds):
             held_out = folds == number
-            judgement = _judge_fold(Fold(ratings, evidence, labelled & ~held_out[:, None], ratings.verified))
+            judgement, outside = _judge_fold(Fold(ratings, evidence, labelled & ~held_out[:, None], ratings.verified))
+            in_no_class[held_out] = outside[held_out]
             log_odds, (if_absent, if_present) = judgement.log_odds[held_out], judgement.label_evidence[:, held_out]
             score[held_out] = expit(log_odds)
             marked = ratings.labels[held_out] == PRESENT
             doubt[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
             advance(1)
+    classes, alone = class_sets(ratings), doubt
     doubt = weigh_dissent(replace(ratings, verified=np.full_like(ratings.verified, UNKNOWN)), doubt)
-    classes = class_sets(ratings)
+    none = np.zeros((len(labels), len(classes)))
+    for number, members in enumerate(classes):
+        marked = ratings.labels[:, members] == PRESENT
+        none[:, number] = in_no_class[:, members[0]]
+        if ratings.annotations:
+            doubt[:, members], none[:, number] = _with_none(
+                marked, alone[:, members], doubt[:, members], none[:, number]
+            )
     seen = ratings.answered | evidence.encoded[:, None]
     # A label that two people have settled is not in doubt.
     p_error = np.where(is_decided(ratings.verified), 0, doubt)
-    for members in classes:
-        p_error[:, members] = among_remaining_classes(ratings, p_error, members)
+    for number, members in enumerate(classes):
+        p_error[:, members], none[:, number] = among_remaining_classes(ratings, p_error, none[:, number], members)
     p_error[~(labelled & seen)] = np.nan
     doubt[~(is_decided(ratings.labels) & seen)] = np.nan
-    return Estimates(score, unaided, p_error, doubt, classes, copies)
+    return Estimates(score, unaided, p_error, doubt, classes, none, copies)
+
+
+def _with_none(marked: Mask, before: Floats, after: Floats, none: Floats) -> tuple[Floats, Floats]:
+    """Dissent shares all doubt about an image's class out among the others. None of them keeps its share of it."""
+    is_single = marked.sum(axis=1) == 1
+    wrong_before, wrong = (np.nan_to_num(doubt).sum(axis=1, where=marked) for doubt in (before, after))
+    share = np.where(is_single, none / wrong_before.clip(1e-12), 0).clip(max=1)
+    rivals = np.nan_to_num(after).sum(axis=1, where=~marked).clip(1e-12)
+    scale = np.where(is_single, wrong * (1 - share) / rivals, 1)
+    return np.where(marked, after, after * scale[:, None]), np.where(is_single, wrong * share, none)
 
 
 def folds_of(images: Sequence[str], copies: Positions) -> Positions:
@@ -76,12 +95,14 @@ def folds_of(images: Sequence[str], copies: Positions) -> Positions:
     return np.asarray(lowest[copies] % (FOLDS if len(images) < _LARGE_FROM_IMAGES else FOLDS_IF_LARGE), np.intp)
 
 
-def _judge_fold(fold: Fold) -> Judgement:
+def _judge_fold(fold: Fold) -> tuple[Judgement, Floats]:
+    """With (images, attributes): the probability that the image is of no class in that attribute's set."""
     sets = class_sets(fold.ratings, np.asarray(fold.taught.any(axis=1)))
     independent = np.ones((len(fold.ratings.taxonomy),) * 2, np.bool_)
     for members in sets:
         independent[np.ix_(members, members)] = False
     judgement = judge(fold, independent)
+    none = np.zeros(fold.taught.shape)
     for members in sets:
-        judge_classes(fold, judgement, members)
-    return judgement
+        none[:, members] = judge_classes(fold, judgement, members)[:, None]
+    return judgement, none

@@ -6,41 +6,50 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from privlabel.core.ratings.arrays import Positions
+from privlabel.core.ratings.arrays import Mask, Positions
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.scoring.probes import principal_axes, side_by_side
 
-COPY_SIMILARITY = 0.93
-"""A small, heavily compressed copy scores about this. So may two receipts of one shop, which costs little."""
+ALIKE = 0.85
+"""Above this, two images may be copies. So are any two forms or X-rays, which only their pixels can tell apart."""
 _SKETCH_DIMENSIONS = 64
 _BLOCK = 256
+_MOST_COPIES, _LARGEST_SHARE = 20, 0.1
 
 
-def copy_groups(embeddings: Sequence[Vectors], groups: Positions) -> Positions:
-    """(images,): `groups`, merged wherever two images' embeddings are nearly the same, and numbered from zero."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    if not embeddings:
-        return groups
+def look_alikes(embeddings: Sequence[Vectors], groups: Positions) -> Mask:
+    """(images,): those that look much like an image of another group. No other has a copy that would give it away."""
+    found = np.zeros(len(groups), np.bool_)
     vectors = side_by_side(embeddings, centred=False)
-    seen = np.flatnonzero(vectors.any(axis=1))
-    if not seen.size:
-        return groups
+    if not (seen := np.flatnonzero(vectors.any(axis=1))).size:
+        return found
     # A projection never lengthens a distance, so a short sketch rules out nearly all pairs and loses none.
     sketch = (vectors @ principal_axes(vectors, _SKETCH_DIMENSIONS))[seen]
     halves = np.square(sketch).sum(axis=1, keepdims=True) / 2
     left, right = np.hstack([sketch, -np.ones_like(halves)]), np.hstack([sketch, halves])
-    limits = halves - np.float32(1 - COPY_SIMILARITY + 1e-4)
+    limits = halves - np.float32(1 - ALIKE + 1e-4)
     for start in range(0, len(seen), _BLOCK):
         close = left[start : start + _BLOCK] @ right[start:].T > limits[start : start + _BLOCK]
         np.fill_diagonal(close, False)
         rows, columns = seen[start + np.flatnonzero(close.any(axis=1))], seen[start + np.flatnonzero(close.any(axis=0))]
-        copies = (vectors[rows] @ vectors[columns].T > COPY_SIMILARITY) & (groups[rows, None] != groups[columns])
-        if copies.any():
-            first, second = np.nonzero(copies)
-            links = np.ones(len(first), np.bool_), (groups[rows[first]], groups[columns[second]])
-            graph = sparse.coo_array(links, shape=(groups.max() + 1,) * 2)
-            groups = connected_components(graph, directed=False)[1].astype(np.intp)[groups]
-    return groups
+        alike = (vectors[rows] @ vectors[columns].T > ALIKE) & (groups[rows, None] != groups[columns])
+        found[rows[alike.any(axis=1)]] = found[columns[alike.any(axis=0)]] = True
+    return found
+
+
+def copy_groups(groups: Positions, links: Sequence[tuple[int, int]]) -> Positions:
+    """(images,): `groups`, merged along these pairs of images, and numbered from zero.
+
+    A chain through much of the dataset, as a camera's frames can make, is its kind of image and nobody's copies. In one
+    fold it would leave nothing to learn from, so it is not followed.
+    """
+    groups = np.unique(groups, return_inverse=True)[1]
+    first, second = groups[np.array(links, np.intp).reshape(-1, 2).T]
+    size = groups.max(initial=0) + 1
+    graph = sparse.coo_array((np.ones(len(first), np.bool_), (first, second)), shape=(size, size))
+    merged = connected_components(graph, directed=False)[1][groups]
+    is_a_kind = np.bincount(merged)[merged] > max(_MOST_COPIES, _LARGEST_SHARE * len(groups))
+    return np.unique(np.where(is_a_kind, size + groups, merged), return_inverse=True)[1]
 
 
 def nearest_neighbours(embeddings: Sequence[Vectors], copies: Positions, images: Positions, count: int) -> Positions:

@@ -60,15 +60,20 @@ def as_table(data: Data, what: str, images: Iterable[object] | None, classes: Se
     return frame
 
 
+def plain_rows(data: Iterable[Any]) -> list[Any]:
+    """As Python's own values, from NumPy, torch or pandas. Empty for a single number."""
+    rows = (
+        data.tolist() if hasattr(data, "tolist") else [one.tolist() if hasattr(one, "tolist") else one for one in data]
+    )
+    return rows if isinstance(rows, list) else []
+
+
 def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.DataFrame:
     """A column for each class, or one `label`, or one of `labels`."""
     if isinstance(data, pd.DataFrame):
         unnamed = isinstance(data.columns, pd.RangeIndex)
         return array_frame(data.to_numpy(), what, classes) if unnamed else data.reset_index(drop=True)
-    rows = (
-        data.tolist() if hasattr(data, "tolist") else [one.tolist() if hasattr(one, "tolist") else one for one in data]
-    )
-    if not isinstance(rows, list) or not rows:
+    if not (rows := plain_rows(data)):
         raise PrivlabelError(f"{what} are empty. Give a row for each image.")
     if all(isinstance(row, Mapping) for row in rows):
         return pd.DataFrame(rows)
@@ -80,7 +85,7 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
         frame = pd.DataFrame({"label": [_class_name(row, what, classes) for row in rows]})
     elif not all(isinstance(row, list | tuple | set) and all(map(pd.api.types.is_scalar, row)) for row in rows):
         raise PrivlabelError(f"{what} need one or two dimensions: a class, a list or a row of numbers for each image.")
-    elif _is_matrix(data, rows, classes):
+    elif is_matrix(data, rows, classes):
         titles = [str(number) for number in range(len(rows[0]))] if classes is None else list(classes)
         if len(titles) != len(rows[0]):
             raise PrivlabelError(
@@ -93,7 +98,7 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
     return frame
 
 
-def _is_matrix(data: Data, rows: list[Any], classes: Sequence[str] | None) -> bool:
+def is_matrix(data: Data, rows: list[Any], classes: Sequence[str] | None) -> bool:
     """Otherwise each row lists an image's classes."""
     widths = {len(row) for row in rows}
     if len(widths) > 1 or any(isinstance(item, str) for row in rows for item in row) or widths == {0}:

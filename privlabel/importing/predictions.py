@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,16 +18,28 @@ from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
 from privlabel.core.wording import count, some
-from privlabel.importing.arrays import Data, array_frame, as_table, is_array
+from privlabel.importing.array_classes import by_column_numbers, stand_ins
+from privlabel.importing.arrays import Data, array_frame, as_table, is_array, plain_rows
 from privlabel.importing.labels.reading import read_labels
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.storing import matched_rows
 from privlabel.importing.vote_files import read_votes
 
 
-def read_predictions(labels: Data, probabilities: Data, classes: Sequence[str] | None) -> Ratings:
+def read_predictions(labels: Data, probabilities: Data, classes: Sequence[Any] | None) -> tuple[Ratings, list[Any]]:
+    """With what the caller calls each attribute."""
+    texts = [] if classes is None else as_list(classes, ",")
+    given = texts if classes is None or isinstance(classes, str) else plain_rows(classes)
+    if numbered := by_column_numbers(labels, probabilities, given):
+        labels, probabilities, names = numbered
+        return _read_tables(labels, probabilities, stand_ins(len(names))), names
+    ratings = _read_tables(labels, probabilities, texts)
+    is_numbered = all(map(str.isdigit, ratings.taxonomy.ids))
+    return ratings, [int(one.name) if is_numbered else one.name for one in ratings.taxonomy]
+
+
+def _read_tables(labels: Data, probabilities: Data, names: list[str]) -> Ratings:
     rows = _row_names(labels, probabilities)
-    names = as_list(classes, ",") if classes is not None else []
     if not names and is_array(probabilities):
         names = _column_names(labels, probabilities, rows)
     setting = Setting(read_taxonomy(names)) if names else Setting(vispr_taxonomy(), is_open=True)
@@ -60,8 +73,6 @@ def _column_names(labels: Data, probabilities: Data, rows: Sequence[object] | No
     names = list(map(str, array_frame(probabilities, "Probabilities", None).columns))
     if isinstance(probabilities, pd.DataFrame) and not isinstance(probabilities.columns, pd.RangeIndex):
         return names
-    if isinstance(labels, pd.Series) and isinstance(labels.dtype, pd.CategoricalDtype):
-        return list(map(str, labels.cat.categories))
     numbered = Setting(read_taxonomy(names), is_open=True)
     taxonomy = read_labels(as_table(labels, "Labels", rows, None), numbered).taxonomy
     added = [attribute.name for attribute in taxonomy][len(names) :]

@@ -87,6 +87,23 @@ class Copies:
             if first != position and picture.landmarks.pixels != NO_DIGEST:
                 self._note(first, position, self._relation(first, position))
 
+    def likeliest_links(self) -> list[tuple[int, int]]:
+        """Pairs that plainly share content, for about one comparison a picture. Where a miss costs little."""
+        with progress("Comparing look-alikes", len(self._pictures), "images") as advance:
+            for picture in range(len(self._pictures)):
+                for _, other in self._proposed(picture):
+                    if not self._shared.connected(picture, other):
+                        self._note(picture, other, self._relation(picture, other))
+                    if not self._shared.connected(picture, other):
+                        break
+                advance(1)
+        return [(position, self._shared[position]) for position in range(len(self._pictures))]
+
+    def _proposed(self, picture: int) -> list[tuple[int, int]]:
+        """The search's candidates with their places, the best first."""
+        row = slice(*self._candidates.indptr[picture : picture + 2])
+        return sorted(zip(self._candidates.data[row].tolist(), self._candidates.indices[row].tolist(), strict=True))
+
     def links(self, starts: Iterable[int]) -> Iterator[tuple[int, int]]:
         """Pairs with shared content, enough to join every picture that a chain of such pairs reaches from these."""
         starts, reached = list(starts), set[int]()
@@ -145,9 +162,8 @@ class Copies:
     def _explore(self, picture: int) -> Mapping[int, Relation]:
         if picture not in self._explored:
             self._explored.add(picture)
-            row, rejections = slice(*self._candidates.indptr[picture : picture + 2]), 0
-            candidates = zip(self._candidates.data[row].tolist(), self._candidates.indices[row].tolist(), strict=True)
-            for place, other in sorted(candidates):
+            rejections = 0
+            for place, other in self._proposed(picture):
                 if place > SURE_PLACES and rejections >= self._patience.get(picture, _FEWEST_REJECTIONS):
                     break
                 if not self._is_known(picture, other):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +65,16 @@ def find_duplicates(paths: Mapping[str, Path]) -> Duplicates:
     }
     groups = sorted(group for group in map(named, joined.subsets()) if len(group) > 1)
     return Duplicates(groups, {name for members in same for name in named(members)[1:]}, images, skipped)
+
+
+def likely_copies(files: Sequence[ImageFile]) -> list[tuple[str, str]]:
+    """Pairs of content hashes, by `Copies.likeliest_links`. A file that cannot be read is in none."""
+    with open_cache() as cache:
+        distinct = {file.sha256: file for file in files}
+        landmarks, _ = read_landmarks(list(distinct.values()), cache)
+        pictures = [Picture(sha256, landmarks[sha256], distinct[sha256]) for sha256 in sorted(landmarks)]
+        links = Copies(pictures, cache).likeliest_links() if pictures else []
+    return [(pictures[first].sha256, pictures[second].sha256) for first, second in links]
 
 
 def content_hashes(paths: Iterable[Path]) -> dict[Path, str]:

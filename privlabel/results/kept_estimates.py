@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,38 +12,49 @@ import joblib
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import Positions, Ratings
+from privlabel.core.ratings.arrays import Positions, Ratings, is_decided
 from privlabel.core.system.files import replacing
 from privlabel.core.taxonomy import one_class
 from privlabel.evaluation import dissent, scoring
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.label_errors import Estimates, estimate
+from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes
 from privlabel.study.database import SCORES_FILE, Study
 
+_ARRAYS = ("score", "unaided", "p_error", "doubt", "none", "copies")
 
-def kept_estimates(study: Study, ratings: Ratings, encodings: Sequence[Encoding], groups: Positions) -> Estimates:
-    """`estimate`, unless the same code has just been given the same input."""
+
+def kept_estimates(study: Study, ratings: Ratings, encodings: Sequence[Encoding], contents: Positions) -> Estimates:
+    """`estimate`, unless the same code has just been given the same input. `contents` is equal for identical files."""
     sources = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__), Path(one_class.__file__)]
-    arrays = [
-        ratings.labels,
-        ratings.verified,
-        ratings.answers,
-        ratings.p_present,
-        ratings.annotations,
-        encodings,
-        groups,
-    ]
+    learns_from_pixels = bool(encodings and is_decided(ratings.corrected).any())
+    pixels_key = joblib.hash([[source.read_bytes() for source in sources], encodings, contents, learns_from_pixels])
+    arrays = [ratings.labels, ratings.verified, ratings.answers, ratings.p_present, ratings.annotations]
     # Equal objects can pickle differently, so those without arrays go by their text.
     texts = repr([ratings.taxonomy, ratings.images, ratings.class_sets, [run.settings for run in ratings.runs]])
-    key = joblib.hash([[source.read_bytes() for source in sources], texts, arrays])
-    path = study.folder / SCORES_FILE
+    key, path, copies = joblib.hash([pixels_key, texts, arrays]), study.folder / SCORES_FILE, None
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as kept:
         if kept["key"] == key:
-            classes = json.loads(str(kept["classes"]))
-            return Estimates(kept["score"], kept["unaided"], kept["p_error"], kept["doubt"], classes, kept["copies"])
-    estimates = estimate(ratings, encodings, groups)
-    stored: dict[str, Any] = vars(estimates) | {"classes": json.dumps(estimates.classes), "key": key}
+            return Estimates(classes=json.loads(str(kept["classes"])), **{name: kept[name] for name in _ARRAYS})
+        if kept["pixels_key"] == pixels_key:  # Only labels or votes have changed.
+            copies = kept["copies"]
+    if copies is None:
+        copies = _copies(ratings, encodings, contents) if learns_from_pixels else contents
+    estimates = estimate(ratings, encodings, copies)
+    stored: dict[str, Any] = {name: getattr(estimates, name) for name in _ARRAYS}
+    stored |= {"classes": json.dumps(estimates.classes), "key": key, "pixels_key": pixels_key}
     # A full or read-only disk only costs the time.
     with suppress(PrivlabelError), replacing(path, private=True) as scratch, scratch.open("wb") as file:
         np.savez(file, **stored)
     return estimates
+
+
+def _copies(ratings: Ratings, encodings: Sequence[Encoding], contents: Positions) -> Positions:
+    """The embeddings say which images are worth comparing, and their pixels which are copies."""
+    alike = look_alikes([encoding.vectors for encoding in encodings], contents)
+    if not (files := list(filter(None, compress(ratings.files, alike)))):
+        return contents
+    from privlabel.pictures.duplicates import likely_copies  # It takes a second to import.
+
+    positions = {file.sha256: position for position, file in enumerate(ratings.files) if file}
+    return copy_groups(contents, [(positions[first], positions[second]) for first, second in likely_copies(files)])

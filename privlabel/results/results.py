@@ -12,7 +12,7 @@ from privlabel.annotation.cases import image_of
 from privlabel.annotation.exports import AnswerState
 from privlabel.annotation.tables import draws_table
 from privlabel.annotation.verdicts import Judged, judge_cases
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, Run, is_decided, raters_of
 from privlabel.core.ratings.reviews import Kind
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.agreement import agreement_table
@@ -36,6 +36,7 @@ from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells
 from privlabel.study.loading import load_ratings
 from privlabel.study.runs import find_runs
+from privlabel.study.scope import set_aside
 from privlabel.study.splits import in_split
 from privlabel.study.votes import load_questions
 from privlabel.study.withheld import withheld_images
@@ -103,12 +104,23 @@ class Results:
 
     @cached_property
     def whole(self) -> Ratings:
-        """Of all images, whatever the split."""
+        """Of all images, whatever the split, and with the votes that an audit has set aside."""
         return load_ratings(self.study, self.runs, self.catalog)
 
     @cached_property
     def ratings(self) -> Ratings:
-        return self.whole.with_images(self.in_split)
+        ratings = self.whole.with_images(self.in_split)
+        if not any(self._set_aside[run].any() for run in ratings.runs):
+            return ratings
+        aside = np.array([self._set_aside[run] for run in ratings.runs])[:, None]
+        answers = np.where(aside, UNKNOWN, ratings.answers).astype(np.int8)
+        return replace(ratings, answers=answers, p_present=np.where(aside, np.nan, ratings.p_present))
+
+    @cached_property
+    def _set_aside(self) -> dict[Run, Mask]:
+        """(attributes,) by run: what the latest audit has left out, unless it is asked for by name."""
+        named = self.taxonomy.mask([] if self.attribute_names is None else self.attributes)
+        return {run: np.isin(self.taxonomy.ids, list(set_aside(self.study, run))) & ~named for run in self.runs}
 
     def narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A table's rows about the chosen images and attributes."""
@@ -133,7 +145,7 @@ class Results:
         for run, encoding in self.encodings.items():
             if encoding.similarities is not None:
                 of_all = caption_scores(encoding.similarities[self.in_split], self.taxonomy)
-                scores[run] = np.where(self._asked_of([run]), of_all, np.nan)
+                scores[run] = np.where(self._asked_of(run), of_all, np.nan)
         return scores
 
     @cached_property
@@ -259,8 +271,9 @@ class Results:
     @cached_property
     def asked(self) -> Mask:
         """(attributes,): those that the user wanted from some run."""
-        return self._asked_of(list(self.encodings)) | self.taxonomy.mask(self.whole.asked)
+        voters = zip(self.whole.runs, raters_of(self.whole.answers), strict=True)
+        of_runs = [*map(self._asked_of, self.encodings), *(own & ~self._set_aside[run] for run, own in voters)]
+        return np.asarray(np.any([self.taxonomy.mask([]), *of_runs], axis=0))
 
-    def _asked_of(self, runs: Sequence[Run]) -> Mask:
-        positions = [position for run in runs for position in load_questions(self.study, run)]
-        return self.taxonomy.mask(positions)
+    def _asked_of(self, encoder: Run) -> Mask:
+        return np.asarray(self.taxonomy.mask(list(load_questions(self.study, encoder))) & ~self._set_aside[encoder])

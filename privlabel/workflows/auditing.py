@@ -14,6 +14,7 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
+from privlabel.evaluation.column_order import check_column_order
 from privlabel.evaluation.raters.labelling import label_runs
 from privlabel.evaluation.raters.planning import LabelOptions, Plan, planned_runs
 from privlabel.importing.arrays import Data
@@ -25,7 +26,9 @@ from privlabel.results.summary import Summary
 from privlabel.study.attributes import save_taxonomy
 from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
 from privlabel.study.files import load_files
+from privlabel.study.loading import load_ratings
 from privlabel.study.runs import set_panel
+from privlabel.study.scope import note_asked
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.reporting import write_report
 
@@ -77,6 +80,9 @@ def audit(
             source = votes if isinstance(votes, str | os.PathLike) else pd.DataFrame()
             imported = store_votes(opened, source, given.votes) if given.votes else []
         warn_of_unmatched_keys(opened)
+        if imported:
+            ratings = load_ratings(opened, imported)
+            check_column_order(ratings, ratings.taxonomy.ids, may_refuse=False)
         files = [one for one in load_files(opened) if one.location in locations]
 
         def report_so_far() -> None:
@@ -84,6 +90,7 @@ def audit(
 
         def seat(study: Study, runs: Sequence[Run]) -> None:
             set_panel(study, [*runs, *imported])
+            note_asked(study, runs, given.attributes, only=True)
 
         label_runs(opened, plan, files, given.attributes, seat, started=started, report=report_so_far)
     return write_report(study=study, split=split)

@@ -1,18 +1,21 @@
 """Asking models about a study's images."""
 
 import time
+from collections.abc import Sequence
 from typing import Unpack
 
 from privlabel.core.arguments import check_limit
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
 from privlabel.evaluation.raters.labelling import label_runs, reparse, usable_files
 from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
 from privlabel.importing.context import read_context
 from privlabel.results.summary import Summary, summarise
 from privlabel.study.attributes import save_taxonomy
-from privlabel.study.database import labelling_lock
+from privlabel.study.database import Study, labelling_lock
 from privlabel.study.runs import join_panel
+from privlabel.study.scope import note_asked
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
 
@@ -38,7 +41,12 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
             )
         with planned_runs(options) as plan:
             save_taxonomy(opened, context.taxonomy)
-            label_runs(opened, plan, files, chosen, join_panel, started=time.monotonic())
+
+            def seat(study: Study, runs: Sequence[Run]) -> None:
+                join_panel(study, runs)
+                note_asked(study, runs, chosen, only=False)
+
+            label_runs(opened, plan, files, chosen, seat, started=time.monotonic())
         return summarise(opened)
 
 

@@ -1,10 +1,12 @@
 """Suspects from labels and the predictions that someone already has, with no study."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from privlabel.core.ratings.arrays import Ratings
+from privlabel.evaluation.column_order import check_column_order
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.importing.arrays import Data, is_array
@@ -13,7 +15,7 @@ from privlabel.workflows.declaring.decorators import public
 
 
 @public
-def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[str] | None = None) -> pd.DataFrame:
+def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[Any] | None = None) -> pd.DataFrame:
     """Rank labels by how likely they are to be wrong, given a model's out-of-sample probabilities.
 
     Returns `image, attribute, label, suggested, p_error, likely_error`, likeliest error first. `image` is the row's
@@ -22,17 +24,19 @@ def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[st
     Args:
         labels: A class, a list of classes or a row of 0 and 1 for each image; or a table that names its images.
         probabilities: A row for each image, with a column for each class; or a table that names its images.
-        classes: The names of an array's columns.
+        classes: The names of an array's columns; by default the labels' own values in sorted order.
     """
-    ratings = read_predictions(labels, probabilities, classes)
+    ratings, names = read_predictions(labels, probabilities, classes)
+    check_column_order(ratings, list(map(repr, names)), may_refuse=True)
     estimates = estimate(ratings)
     suspects = suspects_table(ratings, estimates.score, estimates.p_error)
-    return _in_the_callers_terms(suspects, ratings, by_position=is_array(labels) and is_array(probabilities))
+    return _in_the_callers_terms(suspects, ratings, names, by_position=is_array(labels) and is_array(probabilities))
 
 
-def _in_the_callers_terms(suspects: pd.DataFrame, ratings: Ratings, *, by_position: bool) -> pd.DataFrame:
-    is_numbered = all(map(str.isdigit, ratings.taxonomy.ids))
-    names = {one.id: int(one.name) if is_numbered else one.name for one in ratings.taxonomy}
+def _in_the_callers_terms(
+    suspects: pd.DataFrame, ratings: Ratings, classes: Sequence[Any], *, by_position: bool
+) -> pd.DataFrame:
+    names = dict(zip(ratings.taxonomy.ids, classes, strict=True))
     attribute = suspects["attribute"].astype("str").map(names)
     frame = pd.DataFrame({"image": suspects["image"].astype("str").astype(int if by_position else "str")})
     has_one_class = [len(members) for members in ratings.class_sets] == [len(names)]

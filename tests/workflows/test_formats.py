@@ -222,7 +222,7 @@ def test_errors_from_predictions_alone():
         lambda photos, study: privlabel.export(["labels"], study=study),
         lambda photos, study: privlabel.find_label_errors([0, 1], None),
         lambda photos, study: privlabel.find_label_errors([0, 1], [[0.5, 0.5]]),
-        lambda photos, study: privlabel.find_label_errors([0, 2], [[0.5, 0.5]] * 2),
+        lambda photos, study: privlabel.find_label_errors([0, 1, 2], [[0.5, 0.5]] * 3),
         lambda photos, study: privlabel.find_label_errors([0, 1], [[2.5, -1.0]] * 2),
     ],
 )

@@ -1,0 +1,91 @@
+"""An array is what its caller says it is."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+import privlabel
+from privlabel import PrivlabelError
+
+CONTAINERS = {
+    "array": np.array,
+    "list": list,
+    "series": pd.Series,
+    "category": lambda values: pd.Series(values, dtype="category"),
+    "column": lambda values: pd.DataFrame({"y": values}),
+}
+
+
+def predicted(classes, images=60):
+    """Labels of which the first is wrong, and probabilities."""
+    truth = np.arange(images) % classes
+    return np.r_[1, truth[1:]], 0.9 * np.eye(classes)[truth] + 0.1 / classes
+
+
+@pytest.mark.parametrize(
+    ("names", "container"),
+    [
+        *((["no", "yes"], container) for container in CONTAINERS),
+        *((names, "array") for names in ([-1, 1], [-1, 0, 1], [1, 2, 3], [False, True], [0.5, 2.5])),
+        *((names, "list") for names in (["none", "some"], ["NA", "nan", "unknown"], ["a|b", "c, d"], ["A", "a"])),
+    ],
+)
+def test_no_value_is_special(names, container):
+    labels, probabilities = predicted(len(names))
+    found = privlabel.find_label_errors(CONTAINERS[container]([names[one] for one in labels]), probabilities)
+    assert (len(found), found["likely_error"].sum()) == (60, 1)
+    assert found.loc[0, ["image", "label", "suggested"]].tolist() == [0, names[1], names[0]]
+
+
+def test_nor_where_the_rows_and_columns_have_names():
+    labels, probabilities = predicted(2)
+    images = [f"{number}.jpg" for number in range(60)]
+    given = pd.Series(np.array(["yes", "no"])[labels], images)
+    for named in (given[::-1], given.to_dict()):
+        found = privlabel.find_label_errors(named, pd.DataFrame(probabilities, images, ["yes", "no"]))
+        assert found.loc[0, ["image", "label", "suggested"]].tolist() == ["0.jpg", "no", "yes"]
+
+
+def test_minus_one_beside_all_classes_is_a_missing_label():
+    labels, probabilities = predicted(2)
+    labels[5:9] = -1
+    assert len(privlabel.find_label_errors(labels, probabilities)) == 56
+
+
+def test_names_may_repeat_as_imagenets_do():
+    classes, (labels, probabilities) = ["crane", "Cardigan", "crane", "cardigan"], predicted(4)
+    found = privlabel.find_label_errors(labels, probabilities, classes=classes)
+    assert found.loc[0, ["image", "label", "suggested"]].tolist() == [0, "Cardigan", "crane"]
+    with pytest.raises(PrivlabelError, match="2 classes are called 'crane'"):
+        privlabel.find_label_errors(np.array(classes)[labels], probabilities, classes=classes)
+
+
+def test_a_models_classes_are_names_even_if_they_are_numbers():
+    labels, probabilities = predicted(3)
+    classes = np.array([2, 0, 1])
+    found = privlabel.find_label_errors(classes[labels], probabilities, classes=classes)
+    assert found.query("likely_error")[["image", "label", "suggested"]].to_numpy().tolist() == [[0, 0, 2]]
+
+
+def noisy(classes, skill, seed=0):
+    random = np.random.default_rng(seed)
+    labels = random.integers(classes, size=400)
+    return labels, softmax(skill * np.eye(classes)[labels] + random.normal(size=(400, classes)), axis=1)
+
+
+@pytest.mark.parametrize("order", [[1, 0], [1, 2, 3, 4, 0]])
+def test_columns_in_another_order_are_refused(order):
+    labels, probabilities = noisy(len(order), 3)
+    for given in (labels, np.eye(len(order), dtype=int)[labels]):
+        with pytest.raises(PrivlabelError, match=r"0 goes with the column of .*another order"):
+            privlabel.find_label_errors(given, probabilities[:, order])
+
+
+def test_two_swapped_among_many_are_named_and_a_weak_model_is_not_blamed(said):
+    for seed in range(3):
+        privlabel.find_label_errors(*noisy(6, 0, seed))
+    assert "contradict" not in said.text
+    labels, probabilities = noisy(6, 3)
+    privlabel.find_label_errors(labels, probabilities[:, [1, 0, 2, 3, 4, 5]])
+    assert "0 goes with the column of 1, 1 goes with the column of 0." in said.text
