@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
@@ -169,7 +169,7 @@ def _choose(
 
     from privlabel.models.encoders import input_side
     from privlabel.models.hardware import check_quantization, choose_device, formats_of, require_room
-    from privlabel.models.sampling import has_greedy_settings
+    from privlabel.models.sampling import departures
 
     device, asked = choose_device(options.get("device") or "auto"), options.get("dtype")
     (workers or formats_of(device)).choose(asked)  # A wrong one is refused before any download.
@@ -188,21 +188,23 @@ def _choose(
         family = family_of(checkpoint.model_type)
         resolution = family.default_resolution if (given := options.get("resolution")) is None else given
         family.check(resolution if name in seeing else family.default_resolution, dtype)
+        sampling = None
         if name in seeing:
-            resolution = _resolution_seen(checkpoint, resolution)
+            processor = _image_text_processor(checkpoint)
+            resolution = family.view(processor, resolution).resolution
+            sampling = None if scoring else departures(checkpoint, processor)
             is_measured = 0 < checkpoint.parameters <= family.int8_up_to
             dtype = formats.choose(asked, tolerates_int8=scoring and is_measured and not quantize)
         if runs_here:
             require_room(checkpoint, str(device), float_dtype, quantize)
-        sampling = "not greedy" if has_greedy_settings(checkpoint) else None
         models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize, sampling)
     return models
 
 
-def _resolution_seen(checkpoint: Checkpoint, asked: int) -> int:
+def _image_text_processor(checkpoint: Checkpoint) -> Any:
     from privlabel.models.in_process import load_processor
 
     processor = load_processor(checkpoint)
     if not hasattr(processor, "tokenizer"):  # It is itself the tokenizer, which is all that was found.
         raise PrivlabelError(f"{checkpoint.model} has no processor for images. Save one there with save_pretrained.")
-    return family_of(checkpoint.model_type).view(processor, asked).resolution
+    return processor

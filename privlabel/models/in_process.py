@@ -31,7 +31,7 @@ from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import Choices, Reply, Request, Score
 from privlabel.models.reusing import ReusingEngine
-from privlabel.models.sampling import Sampler, is_greedy, require_finite
+from privlabel.models.sampling import add_end_tokens, end_tokens, is_greedy, require_finite
 from privlabel.models.token_tree import plant_trees
 
 Item = TypeVar("Item")
@@ -55,7 +55,8 @@ class TransformersBackend:
             self._engine = PackedEngine(model, self._chat, family) if family.packs else ReusingEngine(model, self._chat)
         self._name = short_name(model.name_or_path) or "This model"
         self._greedy_unsaid = is_greedy(model.generation_config)
-        self._end_tokens = Sampler(model.generation_config).end_tokens
+        add_end_tokens(model.generation_config, processor)  # Every path reads them from there.
+        self._end_tokens = end_tokens(model.generation_config)
         # int8 picks its outliers per batch, so it rounds as coarsely as bfloat16 whatever the dtype.
         self._tolerance = TOLERANCES[torch.bfloat16 if getattr(model, "is_quantized", False) else model.dtype]
         self._checked: set[bool] = set()
@@ -103,7 +104,11 @@ class TransformersBackend:
         replies, self._replies_at_once = self._within_memory(
             lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
         )
-        return [Reply(self._chat.decode(tokens), tokens[-1] not in self._end_tokens) for tokens in replies]
+        return list(map(self._reply, replies))
+
+    def _reply(self, tokens: Sequence[int]) -> Reply:
+        has_ended = tokens[-1] in self._end_tokens  # Decoding keeps one that is not marked as special.
+        return Reply(self._chat.decode(tokens[:-1] if has_ended else tokens), truncated=not has_ended)
 
     @torch.inference_mode()
     def use_int8(self) -> None:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import GenerationConfig
+from transformers import AutoConfig, GenerationConfig
 from transformers.generation import logits_process
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.hardware import loading
+from privlabel.models.templates import end_of_turn
 
 
 def require_finite(logits: torch.Tensor) -> None:
@@ -25,11 +26,26 @@ def is_greedy(config: Any) -> bool:
     return config.top_k == 1 or any(value is not None and value <= 0.1 for value in (config.temperature, config.top_p))
 
 
-def has_greedy_settings(checkpoint: Checkpoint) -> bool:
-    if not (checkpoint.folder / "generation_config.json").is_file():
-        return False
+def end_tokens(config: Any) -> frozenset[int]:
+    ends = config.eos_token_id
+    return frozenset([] if ends is None else [ends] if isinstance(ends, int) else ends)
+
+
+def add_end_tokens(config: Any, processor: Any) -> None:
+    """Some models name only the end of a text, as Qwen 3.5's small ones do, and would go on with the user's turn."""
+    more = {end_of_turn(processor), getattr(processor, "tokenizer", processor).eos_token_id}
+    config.eos_token_id = sorted(end_tokens(config) | {token for token in more if token is not None}) or None
+
+
+def departures(checkpoint: Checkpoint, processor: Any) -> str | None:
+    """How its replies differ from those of its own settings. A run records that."""
     with loading(checkpoint):
-        return is_greedy(GenerationConfig.from_pretrained(checkpoint.folder))
+        if (checkpoint.folder / "generation_config.json").is_file():
+            config = GenerationConfig.from_pretrained(checkpoint.folder)
+        else:
+            config = GenerationConfig.from_model_config(AutoConfig.from_pretrained(checkpoint.folder))
+    overruns = end_of_turn(processor) not in {None, *end_tokens(config)}
+    return ", ".join(["not greedy"] * is_greedy(config) + ["one turn"] * overruns) or None
 
 
 class Sampler:
@@ -51,11 +67,10 @@ class Sampler:
             self._steps.append(logits_process.TopKLogitsWarper(top_k or 50))  # The default of `generate`.
         if top_p not in (None, 1):
             self._steps.append(logits_process.TopPLogitsWarper(top_p))
-        ends = config.eos_token_id
-        self.end_tokens = frozenset([] if ends is None else [ends] if isinstance(ends, int) else ends)
+        self._end_tokens = end_tokens(config)
 
     def ends(self, reply: Sequence[int], max_tokens: int) -> bool:
-        return len(reply) >= max_tokens or not self.end_tokens.isdisjoint(reply[-1:])
+        return len(reply) >= max_tokens or not self._end_tokens.isdisjoint(reply[-1:])
 
     def draw(
         self, logits: torch.Tensor, histories: Sequence[Sequence[int]], randoms: Sequence[np.random.Generator]

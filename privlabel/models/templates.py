@@ -13,6 +13,7 @@ _DAY = date(2024, 7, 26)
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OPEN_THOUGHT = re.compile(r"<([\w:]*think\w*)>(\s*)$")
 _TRIAL = "Trial words"
+_EXCHANGE = ("user", "?"), ("assistant", _TRIAL)
 
 
 class Template:
@@ -38,6 +39,16 @@ class Template:
             return f"{prompt}[THINK][/THINK]"
         return prompt
 
+    def after_a_reply(self) -> str:
+        """What it writes once the model has spoken, or nothing if it takes no earlier replies."""
+        for form in ("parts", "string") if self._takes_parts else ("string",):
+            turns = [{"role": role, "content": self._content(text, form)} for role, text in _EXCHANGE]
+            with suppress(TemplateError, TypeError):
+                written = self._write(turns, add_generation_prompt=False)
+                if _TRIAL in written and repr(_TRIAL) not in written:
+                    return written.rpartition(_TRIAL)[2].strip()
+        return ""
+
     def _find_system_form(self, has_image: bool) -> str | None:
         """Given the wrong form, a template drops the message or prints a Python list. Some take none in any form."""
         for form in ("string", "parts"):
@@ -56,13 +67,25 @@ class Template:
         messages = [{"role": "system", "content": system}] if system else []
         form = "parts" if self._takes_parts else "string"
         messages.append({"role": "user", "content": self._content(text, form, has_image)})
+        return self._write(messages, add_generation_prompt=True)
+
+    def _write(self, messages: list[dict[str, Any]], *, add_generation_prompt: bool) -> str:
         return str(
             self._tokenizer.apply_chat_template(
                 messages,
                 chat_template=self._source,
-                add_generation_prompt=True,
+                add_generation_prompt=add_generation_prompt,
                 tokenize=False,
                 enable_thinking=False,
                 thinking=False,
             )
         )
+
+
+def end_of_turn(processor: Any) -> int | None:
+    """The mark with which the template closes a reply, or else the tokenizer's last token."""
+    tokenizer = getattr(processor, "tokenizer", processor)
+    closing = Template(processor).after_a_reply() if getattr(processor, "chat_template", None) else ""
+    marks = {mark: token for mark, token in tokenizer.get_added_vocab().items() if closing.startswith(mark)}
+    token: int | None = marks[max(marks, key=len)] if marks else tokenizer.eos_token_id
+    return token

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -8,11 +10,13 @@ from privlabel import PrivlabelError
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.choosing import choose_models
+from privlabel.models.families import SmolVLM
 from privlabel.models.in_process import TransformersBackend, load_model
-from privlabel.models.protocol import Request
+from privlabel.models.protocol import Reply, Request
 from privlabel.models.sampling import Sampler
 from tests import tiny_models
-from tests.helpers import SAMPLE, SMOLVLM
+from tests.helpers import SAMPLE, SMOLVLM, picture
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +119,40 @@ def test_the_spellings_hold_nearly_all_of_the_reply_to_the_papers_prompt(real):
         [sample("astronaut")], wordings("paper")[:5], PROMPTS["paper"].choices
     )
     assert all(0.9 < score.yes + score.no <= 1 for score in scores)
+
+
+def saying(*words):
+    """A model that says these tokens after its prompt, whatever it is asked. Its settings end only at the last."""
+    model, processor = tiny_models.smolvlm()
+    tokens = [processor.tokenizer.encode(word, add_special_tokens=False)[0] for word in (":", *words)]
+    with torch.no_grad():
+        for layer in model.get_decoder().layers:
+            layer.self_attn.o_proj.weight.zero_(), layer.mlp.down_proj.weight.zero_()
+        head = model.get_output_embeddings().weight.zero_()
+        for place, (token, following) in enumerate(pairwise(tokens)):
+            model.get_input_embeddings().weight[token] = torch.eye(32)[place]
+            head[following, place] = 20
+    model.generation_config.eos_token_id = model.config.text_config.eos_token_id = tokens[-1]
+    return model, processor
+
+
+@pytest.mark.parametrize("path", ["packed", "reusing", "plain"])
+@pytest.mark.parametrize("known_to", ["tokenizer", "template"])
+def test_a_reply_ends_with_the_models_turn(path, known_to, monkeypatch, said):
+    model, processor = saying(" No", "<end_of_utterance>", " Yes", "<pad>")
+    if known_to == "template":
+        processor.tokenizer.eos_token = "<pad>"
+    else:
+        processor.chat_template = tiny_models.TEMPLATE.replace("<end_of_utterance>", "")
+    monkeypatch.setattr(SmolVLM, "packs", path == "packed")
+    backend = TransformersBackend(model, processor, 512, packed=path != "plain")
+    for image in (picture(0), None):
+        assert backend.generate(image, [Request("Is it?", 0)], 8) == [Reply("No", truncated=False)]
+    assert "plain path" not in said.text
+
+
+def test_replies_that_ran_past_their_turn_are_of_another_run(tiny_model, tmp_path):
+    overrunning = tiny_models.save(saying(" No", "<pad>"), tmp_path)
+    (tmp_path / "generation_config.json").unlink()
+    models = choose_models({"models": [tiny_model, overrunning]}).seeing
+    assert [model.engine.sampling for model in models] == [None, "one turn"]
