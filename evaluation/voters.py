@@ -9,11 +9,12 @@ from typing import Protocol
 from PIL import Image
 from scipy.special import expit
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 from privlabel.core.ratings.run_settings import Scored, Voting
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.reply_rules import read_reply
-from privlabel.models.protocol import BLOCKED, Backend, Choices, Request, Score
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Backend, Choices, NotFiniteError, Request, Score
 from privlabel.study.votes import Vote
 
 MIN_MASS = 0.01
@@ -48,6 +49,8 @@ class ScoringVoter:
     def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
         if self.calibrate and (new := [question for question in questions if question not in self._leanings]):
             [scores] = self.backend.score([Image.new("RGB", (self.backend.resolution,) * 2, GREY)], new, self.choices)
+            if any(score.obstacle == NOT_FINITE for score in scores):
+                raise PrivlabelError("The model computes NaN on a grey image. Leave out --calibrate.")
             self._leanings |= zip(new, map(_log_odds, scores), strict=True)
         return [
             list(map(self._vote, questions, scores))
@@ -83,7 +86,10 @@ class ReplyParser:
                 )
                 for question, reply in zip(questions, replies, strict=True)
             ]
-            mapped = [reply.text for reply in self.backend.generate(None, requests, PARSER_TOKENS)]
+            try:
+                mapped = [reply.text for reply in self.backend.generate(None, requests, PARSER_TOKENS)]
+            except NotFiniteError:
+                return [Vote(NONE, reason=NOT_FINITE, reply=reply) for reply in replies]
         votes = []
         for reply, parser_reply in zip(replies, mapped, strict=True):
             # A parser that is given nothing invents an answer.
@@ -105,7 +111,10 @@ class SamplingVoter:
 
     def _votes(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
         requests = [Request(question, cell_seed(self.seed, "reply", sha256, question)) for question in questions]
-        replies = self.backend.generate(image, requests, REPLY_TOKENS)
+        try:
+            replies = self.backend.generate(image, requests, REPLY_TOKENS)
+        except NotFiniteError:
+            return [Vote(NONE, reason=NOT_FINITE)] * len(questions)
         texts = [reply.text for reply in replies]
         votes = self.parser(sha256, questions, texts) if self.parser else [Vote(None, reply=text) for text in texts]
         blocked = Vote(NONE, reason=BLOCKED)

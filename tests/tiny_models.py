@@ -80,7 +80,7 @@ def save(built, folder):
 
 
 def encoder(kind):
-    """'siglip' or 'clip', which have a text side, or 'dinov2' or 'resnet'."""
+    """'siglip' or 'clip', which have a text side, or 'dinov2', 'mae' or 'resnet'."""
     torch.manual_seed(0)
     words, vision = tokenizer(), {**VISION, "image_size": 48, "patch_size": 8}
     text = {**VISION, "vocab_size": len(words), "max_position_embeddings": 16, "bos_token_id": 1, "eos_token_id": 2}
@@ -90,6 +90,7 @@ def encoder(kind):
         "siglip": (transformers.SiglipConfig(text_config=text, vision_config=vision), square, words),
         "clip": (transformers.CLIPConfig(text_config=text, vision_config=vision, projection_dim=16), cropping, words),
         "dinov2": (transformers.Dinov2Config(**vision), cropping),
+        "mae": (transformers.ViTMAEConfig(**vision, initializer_range=0.3), square),
         "resnet": (transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1]), square),
     }[kind]
     return transformers.AutoModel.from_config(config).eval(), *processors

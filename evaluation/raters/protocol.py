@@ -61,6 +61,10 @@ def readable(
             yield file, image
 
 
+def warn_of_nan(run: Run, file: StoredFile) -> None:
+    log.warning("%s computed NaN on %s, and goes on without it. Another dtype may avoid that.", run.name, file.name)
+
+
 def gate_for_models(study: Study, *, remote: bool) -> Gate:
     """A `remote` one is on a server or a Ray cluster."""
     return Gate(Audience.SERVER if remote else Audience.OWN_MODEL).follow(study)

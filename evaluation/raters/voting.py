@@ -8,15 +8,15 @@ from itertools import groupby, islice
 from typing import Any
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.messages import progress
+from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Sampled, Voting
 from privlabel.core.system.parallel import WORKERS
-from privlabel.evaluation.raters.protocol import readable
+from privlabel.evaluation.raters.protocol import readable, warn_of_nan
 from privlabel.evaluation.voters import UNCLEAR, UNLIKELY, ReplyParser, make_voter
 from privlabel.models.choosing import LocalModel, Model
 from privlabel.models.cluster import Cluster, map_on_cluster
-from privlabel.models.protocol import Backend
+from privlabel.models.protocol import NOT_FINITE, Backend
 from privlabel.study.database import Study
 from privlabel.study.files import StoredFile
 from privlabel.study.votes import (
@@ -67,6 +67,8 @@ class VotingRater:
                 results = self._if_it_answers(results)
             for (file, questions), votes in results:
                 save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
+                if any(vote.reason == NOT_FINITE for vote in votes):
+                    warn_of_nan(self.run, file)
                 yield 1
 
     def complete(self) -> None:

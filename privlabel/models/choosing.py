@@ -167,7 +167,7 @@ def _choose(
 
         return server_models(server, seeing, text_only, options.get("resolution"), options.get("concurrency"))
 
-    from privlabel.models.encoders import input_side
+    from privlabel.models.encoders import input_side, masks_at_random
     from privlabel.models.hardware import check_quantization, choose_device, formats_of, require_room
     from privlabel.models.sampling import departures
 
@@ -183,7 +183,8 @@ def _choose(
         formats = workers if workers and not runs_here else formats_of(device)
         dtype = float_dtype = formats.choose_float(asked)
         if checkpoint.is_encoder:  # It is small, and knows one size.
-            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint))
+            sampling = "unmasked" if masks_at_random(checkpoint) else None
+            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint), sampling=sampling)
             continue
         family = family_of(checkpoint.model_type)
         resolution = family.default_resolution if (given := options.get("resolution")) is None else given

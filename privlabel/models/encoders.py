@@ -1,7 +1,7 @@
 """Image encoders, with a text side or without, run by transformers."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
@@ -16,10 +16,12 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.hardware import free_memory, is_lack_of_memory, keep_freed_memory, loading, naming_lack_of_memory
-from privlabel.models.views import fitted, resized
+from privlabel.models.views import fitted, resized, trial_picture
 
 _USUAL_SIDE = 224
 _GRID = 3
+_SAME = {torch.float32: 1e-4, torch.float16: 0.003, torch.bfloat16: 0.02}
+"""How far apart two passes may put a picture, at unit length. A GPU's sums can come in any order."""
 
 
 def input_side(checkpoint: Checkpoint) -> int:
@@ -31,28 +33,59 @@ def input_side(checkpoint: Checkpoint) -> int:
     return int(next(filter(None, sides), _USUAL_SIDE))
 
 
+def masks_at_random(checkpoint: Checkpoint) -> bool:
+    """ViT-MAE hides three quarters of the patches and shuffles the rest, also in eval mode."""
+    return checkpoint.model_type == "vit_mae"
+
+
 class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, side: int) -> None:
         self._checkpoint, self._side = checkpoint, side
         with loading(checkpoint):
             self._processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
-            model = transformers.AutoModel.from_pretrained(
-                checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True
+            model, report = transformers.AutoModel.from_pretrained(
+                checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True, output_loading_info=True
             )
             if checkpoint.reads_text:
                 self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)
+        if masks_at_random(checkpoint):
+            model.config.mask_ratio = 0.0
         self._model = model.to(device).eval()
         self._lanes = lanes_for(self._model, side)
+        self._require_repeatable(report["missing_keys"])
 
     def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
-        return np.concatenate(in_lanes(partial(self._in_batches, self._views), images, self._lanes))
+        vectors = np.concatenate(in_lanes(partial(self._in_batches, self._views), images, self._lanes))
+        vectors[~np.isfinite(vectors).all(axis=(1, 2))] = np.nan
+        return vectors
 
     def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._in_batches(self._text_vectors, texts)
+        return self._finite(self._in_batches(self._text_vectors, texts))
 
     def close(self) -> None:
         del self._model
         free_memory()
+
+    def _require_repeatable(self, missing: Collection[str]) -> None:
+        """One picture must have one embedding, in this pass and the next, and after the next loading."""
+        first, second = (self._finite(self.embed_images([trial_picture()])) for _ in range(2))
+        name, tolerance = self._checkpoint.model, _SAME[self._model.dtype]
+        if np.linalg.norm(first - second, axis=-1).max() > tolerance:
+            raise PrivlabelError(f"{name} embeds one picture differently in each pass. Choose another --model.")
+        # transformers draws the weights that the files lack. Many are never used, as a pooler's.
+        drawn = {key: one for key, one in self._model.named_parameters() if key in missing and one.min() < one.max()}
+        for weights in drawn.values():
+            weights.data.fill_(torch.nan)
+        if drawn and np.isnan(self.embed_images([trial_picture()])).any():
+            raise PrivlabelError(
+                f"{name} lacks weights, such as {min(drawn)}, so it would embed a picture differently each time it is "
+                "loaded. Save the whole model with save_pretrained, or choose another --model."
+            )
+
+    def _finite(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+        if not np.isfinite(vectors).all():
+            raise PrivlabelError(f"{self._checkpoint.model} gives no finite embedding. Try --dtype float32.")
+        return vectors
 
     def _in_batches(self, embed: Callable[[Any], torch.Tensor], items: Sequence[Any]) -> NDArray[np.float32]:
         try:
@@ -66,8 +99,6 @@ class TransformersEncoder:
                 f"{self._checkpoint.model} fails as an image encoder: {first_line(error)} Choose another --model."
             ) from error
         else:
-            if not vectors.isfinite().all():
-                raise PrivlabelError(f"{self._checkpoint.model} gives no finite embedding. Try --dtype float32.")
             return np.asarray(vectors.cpu())
         free_memory()  # Only here has the exception let go of the failed batch's tensors.
         half = len(items) // 2
@@ -82,6 +113,9 @@ class TransformersEncoder:
             squares = [resized(image, (self._side,) * 2, int(self._processor.resample)) for image in images]
             inputs = self._processor(images=squares, do_resize=False, do_center_crop=False, return_tensors="pt")
         inputs = inputs.to(model.device, model.dtype)
+        if masks_at_random(self._checkpoint):  # It sorts the patches by this.
+            patches = torch.arange(model.embeddings.patch_embeddings.num_patches, device=model.device)
+            inputs["noise"] = patches.expand(len(images), -1)
         if model.config.model_type == "siglip":
             return _pool_views(model.vision_model.head, model.vision_model(**inputs).last_hidden_state)
         if self._checkpoint.reads_text:

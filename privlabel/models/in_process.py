@@ -12,7 +12,7 @@ from transformers.models.auto import modeling_auto
 from transformers.pytorch_utils import Conv1D
 from transformers.quantizers.base import get_keys_to_not_convert
 
-from privlabel.core.errors import first_line
+from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
@@ -29,10 +29,11 @@ from privlabel.models.hardware import (
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
-from privlabel.models.protocol import Choices, Reply, Request, Score
+from privlabel.models.protocol import NOT_FINITE, Choices, NotFiniteError, Reply, Request, Score
 from privlabel.models.reusing import ReusingEngine
-from privlabel.models.sampling import add_end_tokens, end_tokens, is_greedy, require_finite
+from privlabel.models.sampling import add_end_tokens, end_tokens, is_finite, is_greedy
 from privlabel.models.token_tree import plant_trees
+from privlabel.models.views import trial_picture
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,6 +42,7 @@ TOLERANCES = {torch.float32: 0.01, torch.float16: 0.3, torch.bfloat16: 1.0}
 """How far a likely token's log-probability may differ between a fast path and the plain one."""
 INT8_TOLERANCE = 3.0
 _MOST_IMAGES, _MOST_REPLIES = 16, 256
+_TRIAL_QUESTIONS = ["Is it day?", "Is it night?"]
 
 
 class TransformersBackend:
@@ -81,7 +83,9 @@ class TransformersBackend:
         def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Score]]:
             shares = in_lanes(lambda share: self._engine.next_logits(share, questions, stems), batch, self._lanes)
             logits = torch.cat(shares)
-            require_finite(logits)
+            finite = is_finite(logits).all(dim=-1)
+            if not finite.all():
+                self._require_sound(batch[0])
             log_p = logits.log_softmax(dim=-1, dtype=torch.float32)
             paths = [
                 torch.stack([log_p[..., stems.index(tokens[:n]), token] for n, token in enumerate(tokens)]).sum(dim=0)
@@ -89,7 +93,10 @@ class TransformersBackend:
             ]
             p, means_yes = torch.stack(paths).cpu().double().exp(), torch.tensor(list(spellings.values()))
             totals = torch.stack([p[means_yes].sum(dim=0), p[~means_yes].sum(dim=0)], dim=-1)
-            return [[Score(*pair) for pair in image] for image in totals.tolist()]
+            return [
+                [Score(*pair) if is_sound else Score(0, 0, NOT_FINITE) for pair, is_sound in zip(*image, strict=True)]
+                for image in zip(totals.tolist(), finite.tolist(), strict=True)
+            ]
 
         results, self.batch_size = self._within_memory(score_batch, images, self.batch_size)
         return results
@@ -101,9 +108,13 @@ class TransformersBackend:
         if self._greedy_unsaid and requests[0].temperature is None:
             log.info("%s's own settings give one reply whatever the seed, so it samples at temperature 1.", self._name)
             self._greedy_unsaid = False
-        replies, self._replies_at_once = self._within_memory(
-            lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
-        )
+        try:
+            replies, self._replies_at_once = self._within_memory(
+                lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
+            )
+        except NotFiniteError:
+            self._require_sound(image)
+            raise
         return list(map(self._reply, replies))
 
     def _reply(self, tokens: Sequence[int]) -> Reply:
@@ -145,8 +156,11 @@ class TransformersBackend:
         if self._engine is self._plain or has_image in self._checked:
             return
         few = list(dict.fromkeys([questions[0], questions[-1]]))
-        plain = self._plain.next_logits([image], few, [()]).float().log_softmax(dim=-1)
-        require_finite(plain)
+        plain = self._plain.next_logits([image], few, [()])
+        if not is_finite(plain).all():
+            image, few = _stand_in(image), _TRIAL_QUESTIONS
+            plain = self._require_sound(image, self._plain)
+        plain = plain.float().log_softmax(dim=-1)
         likely = plain.topk(3)
         try:
             fast = self._engine.next_logits([image], few, [()]).float().log_softmax(dim=-1)
@@ -158,6 +172,16 @@ class TransformersBackend:
         if problem:
             log.warning("For %s the fast path %s, so the plain path runs.", self._name, problem)
             self._engine, self.batch_size, self._lanes = self._plain, 1, 1
+
+    def _require_sound(self, image: Image.Image | None, engine: PlainEngine | None = None) -> torch.Tensor:
+        """After a NaN, the logits of a trial. If the fault is not that input's, going on would store no answer."""
+        logits = (engine or self._engine).next_logits([_stand_in(image)], _TRIAL_QUESTIONS, [()])
+        if not is_finite(logits).all():
+            raise PrivlabelError(
+                f"{self._name} computes NaN even on a trial of privlabel's own. Run it with --dtype float32, "
+                "or choose another --model. Finished answers are kept."
+            )
+        return logits
 
     def _state_cost(self, image: Image.Image | None, questions: Sequence[str]) -> None:
         if image is None or self.is_packed or not self._cost_unsaid:
@@ -180,6 +204,10 @@ class TransformersBackend:
         """Free the weights now, since two models may not fit in memory together."""
         del self._model, self._engine, self._plain
         free_memory()
+
+
+def _stand_in(image: Image.Image | None) -> Image.Image | None:
+    return None if image is None else trial_picture()
 
 
 def _images_that_fit(model: Any) -> int:

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from privlabel.core.errors import PrivlabelError
+
 BLOCKED = "the provider's filter blocked it"
+NOT_FINITE = "the model computed NaN"
+
+
+class NotFiniteError(PrivlabelError):
+    """The model computed NaN on one input, and works on others. A caller notes that, and goes on."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,16 @@ class Backend(Protocol):
     ) -> list[list[Score]]:
         """Every question about every image. A single None asks the questions as text alone."""
 
-    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]: ...
+    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+        """Can raise `NotFiniteError`."""
 
 
 class Encoder(Protocol):
     def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
-        """(images, views, dims), at unit length. The first view is the whole picture, and any others are parts."""
+        """(images, views, dims), at unit length. The first view is the whole picture, and any others are parts.
+
+        An image on which it overflows is NaN throughout.
+        """
 
     def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """(texts, dims), at unit length. Only for an encoder with a text side."""

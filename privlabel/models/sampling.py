@@ -8,17 +8,15 @@ import torch
 from transformers import AutoConfig, GenerationConfig
 from transformers.generation import logits_process
 
-from privlabel.core.errors import PrivlabelError
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.hardware import loading
+from privlabel.models.protocol import NotFiniteError
 from privlabel.models.templates import end_of_turn
 
 
-def require_finite(logits: torch.Tensor) -> None:
-    if not torch.isfinite(logits.amax(dim=-1)).all():
-        raise PrivlabelError(
-            "The model computed NaN, so no answer is stored for this image. Run it with --dtype float32."
-        )
+def is_finite(logits: torch.Tensor) -> torch.Tensor:
+    """For each distribution. A token that is ruled out has minus infinity, which is no fault."""
+    return logits.amax(dim=-1).isfinite()
 
 
 def is_greedy(config: Any) -> bool:
@@ -77,7 +75,8 @@ class Sampler:
     ) -> list[int]:
         """One token for each row of logits."""
         scores = logits.float()
-        require_finite(scores)
+        if not is_finite(scores).all():
+            raise NotFiniteError("The model computed NaN. Run it with --dtype float32.")
         if self._looks_back:
             # Padding a history with its own first token penalises nothing more.
             longest = max(map(len, histories))

@@ -33,6 +33,12 @@ def fitted(image: Image.Image, longest_side: int = _LONGEST_SIDE) -> Image.Image
     return resized(image, (max(least, round(scale * image.width)), max(least, round(scale * image.height))))
 
 
+def trial_picture() -> Image.Image:
+    """To tell a model's fault from an image's. It is not flat, since a flat picture can itself give NaN."""
+    slope, bowl = Image.linear_gradient("L"), Image.radial_gradient("L")
+    return Image.merge("RGB", (slope, slope.rotate(90), bowl)).point(lambda value: 64 + value // 2)
+
+
 def resized(image: Image.Image, size: tuple[int, int], resample: int = Image.Resampling.LANCZOS) -> Image.Image:
     # Without the gap, the filter for a side of millions of pixels takes gigabytes.
     return image.resize(size, resample, reducing_gap=32)

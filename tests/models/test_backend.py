@@ -6,7 +6,6 @@ import torch
 from PIL import Image
 from transformers import GenerationConfig
 
-from privlabel import PrivlabelError
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
@@ -104,13 +103,6 @@ def test_scores_are_the_models_own_next_token_probabilities():
     )
     expected = [sum(p[token].item() for token, text in enumerate(spelt) if text == word) for word in ("yes", "no")]
     assert [score.yes, score.no] == pytest.approx(expected, rel=1e-4)
-
-
-def test_nan_is_an_error_not_an_answer():
-    model, processor = tiny_models.smolvlm()
-    model.get_output_embeddings().weight.data[5] = torch.nan
-    with pytest.raises(PrivlabelError, match="NaN"):
-        TransformersBackend(model, processor, 512).score([sample("cat")], ["Is it?"], PROMPTS["question"].choices)
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 import privlabel
 from privlabel.models.choosing import choose_models
@@ -14,7 +16,7 @@ def opened(model):
     return encoder.open()
 
 
-@pytest.mark.parametrize("kind", ["siglip", "clip", "dinov2", "resnet"])
+@pytest.mark.parametrize("kind", ["siglip", "clip", "dinov2", "mae", "resnet"])
 def test_each_kind_embeds_the_whole_picture_whatever_is_beside_it(kind, tmp_path):
     edged = picture(0, (200, 48))
     edged.paste("white", (0, 0, 30, 48))
@@ -37,6 +39,47 @@ def test_siglips_first_view_is_its_own_embedding(tiny_encoders):
         [views] = encoder.embed_images([image])
     np.testing.assert_allclose(views[0], own / own.norm(), atol=1e-5)
     assert len(np.unique(views.round(5), axis=0)) == 10
+
+
+def test_vit_mae_sees_every_patch_and_starts_a_run_of_its_own(tmp_path):
+    model, processor = tiny_models.encoder("mae")
+    folder, image = tiny_models.save((model, processor), tmp_path), picture(0, (48, 48))
+    model.config.mask_ratio = 0.0
+    whole = model(**processor(image, return_tensors="pt")).last_hidden_state.detach()[0, 0]
+    [chosen] = choose_models({"models": [folder], "dtype": "float32"}, encoders=True).encoders
+    with chosen.open() as encoder:
+        first, second = (encoder.embed_images([image])[0, 0] for _ in range(2))
+    assert (first == second).all()
+    np.testing.assert_allclose(first, whole / whole.norm(), atol=1e-5)
+    assert chosen.engine.sampling == "unmasked"
+
+
+def test_any_other_encoder_that_draws_at_random_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("privlabel.models.encoders.masks_at_random", lambda _: False)
+    folder = tiny_models.save(tiny_models.encoder("mae"), tmp_path)
+    with pytest.raises(privlabel.PrivlabelError, match="differently in each pass"), opened(folder):
+        pass
+
+
+def test_missing_weights_are_refused_only_if_they_are_used(tmp_path):
+    config = transformers.ViTConfig(**tiny_models.VISION, image_size=48, patch_size=8)
+    without_pooler = transformers.ViTModel(config, add_pooling_layer=False)
+    folder = tiny_models.save((without_pooler, tiny_models.encoder("mae")[1]), tmp_path)
+    with opened(folder) as encoder:
+        assert np.isfinite(encoder.embed_images([picture(0)])).all()
+    weights = load_file(file := tmp_path / "model.safetensors")
+    save_file({name: one for name, one in weights.items() if "projection.weight" not in name}, tmp_path / "fewer")
+    (tmp_path / "fewer").replace(file)
+    with pytest.raises(privlabel.PrivlabelError, match="lacks weights"), opened(folder):
+        pass
+
+
+def test_an_encoder_that_always_gives_nan_is_refused(tmp_path):
+    model, processor = tiny_models.encoder("dinov2")
+    model.layernorm.weight.data[0] = torch.nan
+    folder = tiny_models.save((model, processor), tmp_path)
+    with pytest.raises(privlabel.PrivlabelError, match="no finite embedding"), opened(folder):
+        pass
 
 
 def test_a_batch_that_does_not_fit_is_halved(tiny_encoders, monkeypatch):

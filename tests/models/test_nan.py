@@ -1,0 +1,88 @@
+"""A model that overflows on some images, and works on the others."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import privlabel
+from privlabel.core.ratings.arrays import NONE
+from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.voters import ReplyParser, ScoringVoter
+from privlabel.models.families import SmolVLM
+from privlabel.models.in_process import TransformersBackend
+from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Request, Score
+from tests import tiny_models
+from tests.helpers import picture
+
+BLACK = Image.new("RGB", (64, 64))
+QUESTIONS, CHOICES = ["Is it?", "Is it a dog?"], PROMPTS["question"].choices
+
+
+@pytest.fixture
+def overflowing():
+    """Every model gives NaN for a flat picture, from its first layer on."""
+
+    def spoil(layer, inputs, output):
+        if isinstance(layer, torch.nn.Conv2d) and layer.in_channels == 3:
+            is_flat = inputs[0].float().std(dim=(2, 3)).amax(dim=1) < 1e-3
+            return output.masked_fill(is_flat[:, None, None, None], torch.nan)
+        return output
+
+    with torch.nn.modules.module.register_module_forward_hook(spoil):
+        yield
+
+
+@pytest.mark.parametrize("path", ["packed", "reusing", "plain"])
+def test_the_first_image_of_a_batch_spoils_no_other(path, overflowing, monkeypatch, said):
+    monkeypatch.setattr(SmolVLM, "packs", path == "packed")
+    backend = TransformersBackend(*tiny_models.smolvlm(), 512, packed=path != "plain")
+    backend.batch_size = 2
+    spoilt, beside = backend.score([BLACK, picture(0)], QUESTIONS, CHOICES)
+    [alone] = backend.score([picture(0)], QUESTIONS, CHOICES)
+    assert spoilt == [Score(0, 0, NOT_FINITE)] * 2
+    assert [score.yes for score in beside] == pytest.approx([score.yes for score in alone], rel=1e-3)
+    with pytest.raises(NotFiniteError):
+        backend.generate(BLACK, [Request("Is it?", 0)], 2)
+    assert "plain path" not in said.text
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_model_that_always_gives_nan_is_stopped(packed):
+    model, processor = tiny_models.smolvlm()
+    model.get_output_embeddings().weight.data[5] = torch.nan
+    backend = TransformersBackend(model, processor, 512, packed=packed)
+    with pytest.raises(privlabel.PrivlabelError, match="NaN even on a trial"):
+        backend.score([picture(0)], QUESTIONS, CHOICES)
+    with pytest.raises(privlabel.PrivlabelError, match="NaN even on a trial"):
+        backend.generate(None, [Request("Is it?", 0)], 2)
+
+
+def test_nan_on_the_grey_image_is_no_calibration(overflowing):
+    voter = ScoringVoter(TransformersBackend(*tiny_models.smolvlm(), 512), CHOICES, calibrate=True)
+    with pytest.raises(privlabel.PrivlabelError, match="Leave out --calibrate"):
+        voter({"": picture(0)}, QUESTIONS)
+
+
+def test_a_reply_on_which_the_parser_overflows_is_kept():
+    model, processor = tiny_models.smolvlm()
+    model.get_input_embeddings().weight.data[processor.tokenizer.encode("~", add_special_tokens=False)] = torch.nan
+    [vote] = ReplyParser(TransformersBackend(model, processor, 512), 0)("", ["Is it?"], ["~"])
+    assert (vote.answer, vote.reason, vote.reply) == (NONE, NOT_FINITE, "~")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"preset": "paper"}])
+def test_an_audit_records_the_image_and_finishes(overflowing, photos, study, tiny_model, tiny_encoders, said, options):
+    BLACK.save(photos / "black.png")
+    options = options | {"study": study, "attributes": ["Gender", "Sports"], "dtype": "float32"}
+    privlabel.audit(photos, models=[*tiny_encoders, tiny_model], **options)
+    spoilt = privlabel.export("replies", study=study).query("reason == @NOT_FINITE and model == @tiny_model")
+    assert spoilt[["image", "answer"]].to_numpy().tolist() == [["black.png", "none"]] * 2
+    assert "computed NaN on black.png" in said.text
+    scores = privlabel.export("scores", study=study)
+    assert set(scores["image"]) == {"a.jpg", "b.png", "trip/c.jpg"}
+    assert np.isfinite(scores["score"]).all()
+    said.clear()
+    privlabel.audit(photos, models=[*tiny_encoders, tiny_model], **options)
+    assert said.text.count("nothing left to label") == 3
