@@ -179,6 +179,7 @@ def _of_voter(job: Job, name: str, plan: VotingPlan, options: LabelOptions) -> C
     with model.open() as backend:  # Only a trial shows a server's speed. Its first answer includes the image's time.
         voter = make_voter(backend, plan.settings)
         trial = {"": Image.new("RGB", (backend.resolution, backend.resolution * 3 // 4), GREY)}  # No photo leaves.
+        voter({"": Image.new("RGB", (64, 64), GREY)}, wordings[:1])  # The first use makes trials of its own.
         first = _seconds(voter, trial, wordings[:1])
         others = wordings[1 : 1 + _TRIAL_QUESTIONS]
         each_other = _seconds(voter, trial, others) / len(others) if others else 0

@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.messages import log, progress
+from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Sampled, Voting
 from privlabel.core.system.parallel import WORKERS

@@ -20,9 +20,10 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Engine
 from privlabel.core.system.http import check_address, is_local, with_retries
+from privlabel.models.dialects import LARGEST_SEED, TRIAL_QUESTION, Call, Dialect, RefusedError, Trials
 from privlabel.models.families import Family
-from privlabel.models.protocol import BLOCKED, Choices, Reply, Request, Score
-from privlabel.models.views import fitted
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Choices, Reply, Request, Score
+from privlabel.models.views import fitted, trial_picture
 from privlabel.pictures.encoding import jpeg_bytes
 
 Item = TypeVar("Item")
@@ -30,15 +31,11 @@ Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 300.0
 _KEPT = "Finished answers are kept, and the same command resumes."
-_LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}
-# Each server ignores or refuses the others' way to turn thinking off. Of each group, the first that it takes is sent.
-_NO_THINKING: Sequence[Sequence[Mapping[str, Any]]] = (
-    ({"chat_template_kwargs": {"enable_thinking": False}},),  # vLLM, SGLang, llama.cpp
-    ({"reasoning_effort": "none"}, {"reasoning_effort": "minimal"}),  # OpenAI, Ollama
-)
-_TRIAL_QUESTION = "Is this grey? Answer yes or no."
-_GREY = Image.new("RGB", (256, 256), "grey")
-_TRIAL_TOKENS = 16  # OpenAI's reasoning models refuse fewer.
+_GREY_SIDE = 256
+_SPARE_CHARACTERS = 256
+_ROUNDING = 1e-6
+# vLLM and SGLang cannot write a NaN as JSON, and answer with Python's error.
+_UNWRITABLE = "Out of range float values"
 # Providers have no common code for a block.
 _BLOCKED_REPLY = re.compile(r"filter|safety|prohibited|block|guardrail|refusal|spii|recitation", re.IGNORECASE)
 _BLOCKED_REQUEST = re.compile(
@@ -49,32 +46,20 @@ _BLOCKED_REQUEST = re.compile(
 )
 
 
-class _RefusedError(PrivlabelError):
-    """The server understood the request, and will not take it."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """What one server wants in a request."""
-
-    limit: str = "max_tokens"
-    """Ollama knows no other name for it, and OpenAI's newer models refuse this one."""
-    no_thinking: Mapping[str, Any] = field(default_factory=dict)
-    fewest_tokens: int = 1
-    logprobs: bool = True
-
-
 @dataclass(frozen=True)
 class ServerModel:
     name: str
     url: str
     resolution: int
     concurrency: int
-    dialect: Dialect = Dialect()
+    dialect: Dialect = field(default_factory=Dialect)
+    reply_dialects: dict[Call, Dialect] = field(default_factory=dict, compare=False)
+    """By the trial that found each. A model is opened again for each block of images."""
 
     @property
     def engine(self) -> Engine:
-        return Engine("server", self.resolution, server=self.url, logprobs=self.dialect.logprobs, sampling="own")
+        logprobs = self.dialect.top_logprobs > 0
+        return Engine("server", self.resolution, server=self.url, logprobs=logprobs, sampling="own")
 
     @property
     def place(self) -> str:
@@ -128,29 +113,14 @@ class ServerBackend:
         self.resolution = model.resolution
         self.stopped = threading.Event()
         self._model, self._http, self._pool = model, http, pool
-        self._dialect = model.dialect
+        self._trials = Trials(self._ask)
 
     def try_out(self, *, with_image: bool) -> Dialect:
         """Learn what the server takes, with no image of the user's."""
-        try:
-            text_only = self._ask(None, _TRIAL_QUESTION, None, _TRIAL_TOKENS)
-        except _RefusedError as error:
-            if "max_tokens" not in str(error):
-                raise
-            self._dialect = Dialect(limit="max_completion_tokens")
-            text_only = self._ask(None, _TRIAL_QUESTION, None, _TRIAL_TOKENS)
+        dialect, text_only = self._trials.for_text()
         if _is_blocked(text_only["choices"][0]):
             raise PrivlabelError(f"The server at {self._model.url} blocks even a harmless question. Check its filter.")
-        for ways in _NO_THINKING:
-            taken = next(filter(self._takes, ways), {})
-            self._dialect = replace(self._dialect, no_thinking={**self._dialect.no_thinking, **taken})
-        if not self._takes({}, max_tokens=1):
-            self._dialect = replace(self._dialect, fewest_tokens=_TRIAL_TOKENS)
-        picture = self._picture(_GREY if with_image else None)
-        try:
-            reply = self._ask(picture, _TRIAL_QUESTION, None, _TRIAL_TOKENS, **_LOGPROBS)
-        except _RefusedError:
-            reply = self._ask(picture, _TRIAL_QUESTION, None, _TRIAL_TOKENS)
+        dialect, reply = self._trials.for_scores(dialect, self._grey(_GREY_SIDE) if with_image else None)
         sizes = [(one.get("usage") or {}).get("prompt_tokens") or 0 for one in (text_only, reply)]
         if with_image and not all(sizes):
             log.warning("The server reports no token counts, so it cannot be checked that it looks at the images.")
@@ -159,20 +129,14 @@ class ServerBackend:
                 f"The server at {self._model.url} drops the image: the prompt is no longer with it. "
                 "Serve a vision model, with its projector (llama.cpp: --mmproj)."
             )
-        return replace(self._dialect, logprobs=bool(_steps(reply)))
-
-    def _takes(self, options: Mapping[str, Any], max_tokens: int = _TRIAL_TOKENS) -> bool:
-        try:
-            self._ask(None, _TRIAL_QUESTION, None, max_tokens, **options)
-        except _RefusedError:
-            return False
-        return True
+        return dialect if _steps(reply) else replace(dialect, top_logprobs=0)
 
     def score(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
     ) -> list[list[Score]]:
         def score_one(picture: str | None, question: str) -> Score:
-            reply = self._ask(picture, question, None, 3 if choices.bracketed else 1, **_LOGPROBS)
+            call = Call(question, 3 if choices.bracketed else 1, picture, temperature=0, scores=True)
+            reply = self._ask(self._model.dialect, call)
             if _is_blocked(reply["choices"][0]):
                 return Score(0, 0, BLOCKED)
             if not _steps(reply) and reply["choices"][0]["message"].get("content"):
@@ -181,25 +145,59 @@ class ServerBackend:
                 )
             return _read_score(_steps(reply), choices)
 
-        refused = Score(0, 0, "the server refused the image")
-        return [self._about(image, score_one, questions, refused) for image in images]
+        def score_image(image: Image.Image | None) -> list[Score]:
+            scores = self._about(image, score_one, questions, partial(Score, 0, 0))
+            if any(score.obstacle == NOT_FINITE for score in scores):
+                trial = score_one(self._picture(None if image is None else trial_picture()), TRIAL_QUESTION)
+                if trial.obstacle == NOT_FINITE:
+                    raise PrivlabelError(
+                        f"The server computes NaN even on a trial of privlabel's own. Run it in another dtype. {_KEPT}"
+                    )
+            return scores
+
+        return list(map(score_image, images))
 
     def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+        dialect = self._dialect_for(requests, max_tokens, has_image=image is not None)
+
         def generate_one(picture: str | None, request: Request) -> Reply:
-            heat = {} if request.temperature is None else {"temperature": request.temperature}
-            reply = self._ask(picture, request.text, request.system, max_tokens, seed=request.seed, **heat)
-            choice = reply["choices"][0]
+            call = Call(request.text, max_tokens, picture, request.system, request.seed, request.temperature)
+            choice = self._ask(dialect, call)["choices"][0]
             text = choice["message"].get("content") or choice["message"].get("refusal") or ""
             return Reply(text.strip(), choice.get("finish_reason") == "length", _is_blocked(choice))
 
-        return self._about(image, generate_one, requests, Reply("", truncated=False))
+        return self._about(image, generate_one, requests, lambda _: Reply("", truncated=False))
+
+    def _dialect_for(self, requests: Sequence[Request], max_tokens: int, *, has_image: bool) -> Dialect:
+        """Tried once for each kind of request, with no image or text of the user's."""
+        # A cap on tokens is often what the prompt leaves of the context, so the trial's prompt is the longer one.
+        longest = max(len(f"{one.system or ''} {one.text}") for one in requests)
+        length = _SPARE_CHARACTERS * (2 + longest // _SPARE_CHARACTERS)
+        text = " ".join([TRIAL_QUESTION] * (length // len(TRIAL_QUESTION)))
+        system = "Be brief." if any(one.system for one in requests) else None
+        trial = Call(text, max_tokens, "grey" if has_image else None, system, LARGEST_SEED, requests[0].temperature)
+        known = self._model.reply_dialects
+        if trial not in known:
+            try:
+                found = self._try_replies(trial, self.resolution)
+            except RefusedError:  # It may refuse only the largest pictures.
+                found = self._try_replies(trial, _GREY_SIDE)
+            told = {loss for dialect in known.values() for loss in dialect.losses()}
+            for loss in found.losses():
+                if loss not in told:
+                    log.warning("The server %s.", loss)
+            known[trial] = found
+        return known[trial]
+
+    def _try_replies(self, trial: Call, side: int) -> Dialect:
+        return self._trials.for_replies(self._model.dialect, replace(trial, picture=trial.picture and self._grey(side)))
 
     def _about(
         self,
         image: Image.Image | None,
         ask: Callable[[str | None, Item], Result],
         items: Sequence[Item],
-        refused: Result,
+        refused: Callable[[str], Result],
     ) -> list[Result]:
         """An image that the server refuses, though it takes another, must not stop the run on every resume."""
         ask_one = partial(ask, self._picture(image))
@@ -207,31 +205,25 @@ class ServerBackend:
             try:
                 # The first request fills the server's cache with the image, and the rest find it there.
                 return [ask_one(items[0]), *self._pool.map(ask_one, items[1:])]
-            except _RefusedError as error:
+            except RefusedError as error:
                 if image is None:
                     raise
                 reason = str(error).removesuffix(_KEPT)
                 for item in items:  # Any fault that is not the image's shows here too.
-                    ask(self._picture(_GREY), item)
+                    ask(self._grey(_GREY_SIDE), item)
         log.warning("One image has no answers. %s", reason)
-        return [refused] * len(items)
+        return [refused(NOT_FINITE if _UNWRITABLE in reason else "the server refused the image")] * len(items)
+
+    def _grey(self, side: int) -> str | None:
+        return self._picture(Image.new("RGB", (side, side), "grey"))
 
     def _picture(self, image: Image.Image | None) -> str | None:
         if image is None:
             return None
         return data_address("image/jpeg", jpeg_bytes(fitted(image, self.resolution), self.resolution, 95))
 
-    def _ask(self, picture: str | None, text: str, system: str | None, max_tokens: int, **options: Any) -> Any:
-        content = (
-            [{"type": "image_url", "image_url": {"url": picture}}, {"type": "text", "text": text}] if picture else text
-        )
-        messages = [*[{"role": "system", "content": system}] * bool(system), {"role": "user", "content": content}]
-        settings = {
-            self._dialect.limit: max(max_tokens, self._dialect.fewest_tokens),
-            **self._dialect.no_thinking,
-            **options,
-        }
-        url, body = self._model.url, {"model": self._model.name, "messages": messages, **settings}
+    def _ask(self, dialect: Dialect, call: Call) -> Any:
+        url, body = self._model.url, {"model": self._model.name, **dialect.body(call)}
 
         def pause(seconds: float) -> None:
             if self.stopped.wait(seconds):
@@ -243,7 +235,7 @@ class ServerBackend:
             stalled = isinstance(error, httpx.ReadTimeout)
             cause = "stalls. Lower --concurrency, or restart it" if stalled else "cannot be reached. Check that it runs"
             raise PrivlabelError(f"The server at {url} {cause}. {_KEPT}") from None
-        if _blocks_request(response, (text, system or "", self._model.name)):
+        if _blocks_request(response, (call.text, call.system or "", self._model.name)):
             return {"choices": [{"message": {}, "finish_reason": "content_filter"}]}
         return self._parsed(response)
 
@@ -259,7 +251,7 @@ class ServerBackend:
             # A server can echo the request, and with it the image.
             detail = re.sub(r"[\w+/=-]{40,}", "...", " ".join(response.text[:2000].split()))[:200]
             advice = "Check that the key in OPENAI_API_KEY may use this model. " if status == 403 else ""
-            raise (_RefusedError if status in (400, 403, 413, 422, 500) else PrivlabelError)(
+            raise (RefusedError if status in (400, 403, 413, 422, 500) else PrivlabelError)(
                 f"The server at {url} answered HTTP {status}: {detail}. {advice}{_KEPT}"
             )
         try:
@@ -299,19 +291,23 @@ def _read_score(steps: Sequence[Mapping[str, Any]], choices: Choices) -> Score:
     """Sum the likeliest first tokens by meaning, and look behind an opening bracket."""
     totals, weight, least = {True: 0.0, False: 0.0}, 1.0, 1.0
     for step in steps:
-        for entry in step["top_logprobs"]:
-            if entry["logprob"] is not None and math.isnan(entry["logprob"]):
-                raise PrivlabelError(f"The server computed NaN. Run it in another dtype. {_KEPT}")
-            p = weight * math.exp(-math.inf if entry["logprob"] is None else entry["logprob"])
-            least = min(least, p)
+        # llama.cpp writes null for NaN and for minus infinity alike, but some token must be possible.
+        drawn, *logs = (
+            -math.inf if one.get("logprob") is None else float(one["logprob"]) for one in (step, *step["top_logprobs"])
+        )
+        if any(map(math.isnan, (drawn, *logs))) or not math.isfinite(max(logs)):
+            return Score(0, 0, NOT_FINITE)
+        listed = [math.exp(value) for value in logs]
+        least = min(least, weight * min(*listed, max(1 - sum(listed), _ROUNDING)))
+        for entry, p in zip(step["top_logprobs"], listed, strict=True):
             start = entry["token"].strip(" \n[*\u0120\u2581").casefold()
             for means_yes, words in ((True, choices.yes), (False, choices.no)):
-                totals[means_yes] += p * any(
-                    word == start or (len(start) >= 3 and word.startswith(start)) for word in words
+                totals[means_yes] += (
+                    weight * p * any(word == start or (len(start) >= 3 and word.startswith(start)) for word in words)
                 )
         if step["token"].strip(" \n[*"):
             break
-        weight *= math.exp(step["logprob"])
-    # An answer that is not among the likeliest is less likely than the last of them, but not impossible.
+        weight *= math.exp(drawn)
+    # An answer that is not listed is less likely than the last that is, and than all the rest, but not impossible.
     floor = least / 2 if any(totals.values()) else 0
     return Score(totals[True] or floor, totals[False] or floor)

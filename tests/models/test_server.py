@@ -23,8 +23,11 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.arrays import NONE
 from privlabel.core.system import http
+from privlabel.evaluation.prompts import PROMPTS
 from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.choosing import choose_models
+from privlabel.models.protocol import NOT_FINITE, Request
 from privlabel.study.database import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import SAMPLE, SMOLVLM, picture, running
@@ -48,6 +51,7 @@ def mock(monkeypatch):
     state = SimpleNamespace(bodies=[], keys=set(), flying=0, most=0, sees=True, fault=lambda _: None)
     state.refusal, state.thinks = lambda body: None, lambda body: False
     state.steps = [step(" Yes", **{" Yes": 0.5, "yes": 0.1, " No": 0.2, "The": 0.1})]
+    state.other_steps = lambda body: None
     lock = threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
@@ -60,6 +64,8 @@ def mock(monkeypatch):
             state.keys.add(self.headers["Authorization"])
             time.sleep(0.01)
             choice = {"message": {"content": "Yes."}, "logprobs": {"content": state.steps}}
+            if steps := state.other_steps(body):
+                choice["logprobs"] = {"content": steps}
             if state.thinks(body):
                 choice = {"message": {"content": ""}, "logprobs": {"content": [step("Okay", Okay=0.999)]}}
             size = 20 + 64 * (state.sees and "image_url" in json.dumps(body))
@@ -218,6 +224,120 @@ def test_images_that_the_server_refuses_do_not_stop_the_run(mock, audit, photos,
     for number in range(5):
         picture(10 + number, (500, 100)).save(photos / f"wide-{number}.png")
     assert audit(**options)["answer"].value_counts().to_dict() == {"none": 10, "present": 6}
+
+
+def refusing(is_refused, status=400):
+    return lambda body: (status, "Invalid request.") if is_refused(body) else None
+
+
+def shows_a_photo(body):
+    return isinstance(body["messages"][-1]["content"], list) and sent_image(body).getcolors(1) is None
+
+
+def replies_to(mock, request, max_tokens=1024):
+    [model] = choose_models({"server": mock.url, "models": ["m"], "resolution": 64}).seeing
+    for _ in range(2):
+        with model.open() as backend:
+            assert [reply.text for reply in backend.generate(picture(0), [request], max_tokens)] == ["Yes."]
+    first, second = filter(shows_a_photo, mock.bodies)  # So none was refused, and the trials were made once.
+    assert mock.bodies[-2:] == [first, second]
+    return first
+
+
+@pytest.mark.parametrize(
+    ("is_refused", "sent"),
+    [
+        (lambda body: body.get("top_logprobs", 0) > 5, {"top_logprobs": 5, "temperature": 0}),
+        (lambda body: body.get("top_logprobs", 0) > 1, {"top_logprobs": 1, "temperature": 0}),
+        (lambda body: body.get("temperature") == 0, {"top_logprobs": 20, "temperature": None}),
+        (lambda body: "temperature" in body or body.get("top_logprobs", 0) > 8, {"top_logprobs": 8}),
+        (lambda body: "max_tokens" in body, {"max_completion_tokens": 1}),
+        (lambda body: any(name.startswith("max_") for name in body), {"top_logprobs": 20}),
+    ],
+)
+def test_scores_are_read_within_what_the_server_takes(mock, is_refused, sent):
+    mock.refusal = refusing(is_refused, 422)
+    [model] = choose_models({"server": mock.url, "models": ["m"]}).seeing
+    with model.open() as backend:
+        [[score]] = backend.score([picture(0)], ["Is it?"], PROMPTS["question"].choices)
+    [body] = filter(shows_a_photo, mock.bodies)
+    assert model.engine.logprobs
+    assert (score.yes, score.no) == pytest.approx((0.6, 0.2))
+    assert {name: body.get(name) for name in sent} == sent
+
+
+def test_one_listed_token_still_ranks():
+    scores = [server_module._read_score([step("Yes", Yes=p)], PROMPTS["question"].choices) for p in (0.6, 0.99)]
+    assert [score.no for score in scores] == pytest.approx([0.2, 0.005])
+
+
+@pytest.mark.parametrize(
+    ("is_refused", "temperature", "sent", "warning"),
+    [
+        (lambda body: False, 0.7, {"seed": 2**30, "temperature": 0.7, "max_tokens": 1024}, None),
+        (lambda body: "seed" in body, None, {"seed": None, "max_tokens": 1024}, "takes no seed"),
+        (lambda body: body.get("seed", 0) > 10_000, None, {"seed": None}, "takes no seed"),
+        (lambda body: body["max_tokens"] > 1000, None, {"seed": 2**30, "max_tokens": 1000}, "at most 1000 tokens"),
+        (lambda body: body.get("temperature") == 0, 0, {"temperature": 0.01}, None),
+        (lambda body: "temperature" in body, 0, {"temperature": None}, "no temperature of 0"),
+        (lambda body: "seed" in body or body["max_tokens"] > 512, 1, {"temperature": 1, "max_tokens": 512}, "no seed"),
+    ],
+)
+def test_replies_are_asked_for_within_what_the_server_takes(mock, said, is_refused, temperature, sent, warning):
+    mock.refusal = refusing(is_refused)
+    body = replies_to(mock, Request("Who?", 2**30, "Be kind.", temperature))
+    assert {name: body.get(name) for name in sent} == sent
+    assert body["messages"][0] == {"role": "system", "content": "Be kind."}
+    assert said.text.count(warning or "The server") == bool(warning)
+
+
+def test_a_refused_system_message_opens_the_users(mock):
+    mock.refusal = refusing(lambda body: body["messages"][0]["role"] == "system")
+    [message] = replies_to(mock, Request("Who?", 0, "Be kind."))["messages"]
+    assert message["content"][1]["text"] == "Be kind.\n\nWho?"
+
+
+def test_a_reply_gets_what_its_prompt_leaves_of_the_context(mock):
+    def length(body):
+        content = body["messages"][-1]["content"]
+        return len(content) // 4 if isinstance(content, str) else len(content[1]["text"]) // 4 + 300
+
+    mock.refusal = refusing(lambda body: length(body) + body["max_tokens"] > 1024)
+    assert 480 < replies_to(mock, Request("Who? " * 80, 0))["max_tokens"] <= 624
+
+
+def test_a_users_temperature_is_never_replaced(mock):
+    mock.refusal = refusing(lambda body: body.get("temperature", 0) > 1)
+    with pytest.raises(PrivlabelError, match=r"refuses a temperature of 1\.5"):
+        replies_to(mock, Request("Who?", 0, temperature=1.5))
+    assert not any(map(shows_a_photo, mock.bodies))
+
+
+def nan_steps(value):
+    return [{"token": "!", "logprob": value, "top_logprobs": [{"token": "!", "logprob": value}]}]
+
+
+@pytest.mark.parametrize("form", [math.nan, None, math.inf, "error"])
+def test_nan_on_some_images_is_stored_with_its_reason(mock, audit, photos, study, form):
+    def overflows(body):
+        return shows_a_photo(body) and sent_image(body).size == (500, 100)
+
+    if form == "error":
+        mock.refusal = lambda body: overflows(body) and (400, "Out of range float values are not JSON compliant: nan")
+    else:
+        mock.other_steps = lambda body: overflows(body) and nan_steps(form)
+    picture(10, (500, 100)).save(photos / "wide.png")
+    assert audit()["answer"].value_counts().to_dict() == {"present": 6, "none": 2}
+    stored = privlabel.export("replies", study=study)
+    assert stored[["image", "reason"]].to_numpy().tolist() == [["wide.png", NOT_FINITE]] * 2
+
+
+def test_a_server_that_turns_to_nan_on_everything_is_stopped(mock, audit, study):
+    mock.other_steps = lambda body: len(mock.bodies) > TRIALS + 2 and nan_steps(math.nan)
+    with pytest.raises(PrivlabelError, match="NaN even on a trial"):
+        audit()
+    mock.other_steps = lambda body: None
+    assert audit()["answer"].tolist() == ["present"] * 6
 
 
 def test_a_stored_run_that_never_answered_is_asked_again(mock, audit, study):
