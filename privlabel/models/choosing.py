@@ -168,13 +168,14 @@ def _choose(
         return server_models(server, seeing, text_only, options.get("resolution"), options.get("concurrency"))
 
     from privlabel.models.encoders import input_side, masks_at_random
-    from privlabel.models.hardware import check_quantization, choose_device, formats_of, require_room
+    from privlabel.models.hardware import choose_device, formats_of, require_room
+    from privlabel.models.quantizing import published_method, require_bitsandbytes
     from privlabel.models.sampling import departures
 
     device, asked = choose_device(options.get("device") or "auto"), options.get("dtype")
     (workers or formats_of(device)).choose(asked)  # A wrong one is refused before any download.
     if quantize := options.get("quantize"):
-        check_quantization()
+        require_bitsandbytes()
     if device.type != "cpu" and set(seeing) - set(ENCODERS) == set(PANELS["small"]):
         log.info("This machine has a GPU. A larger panel would do better: try --panel paper, or --model.")
     models: dict[str, Model | LocalEncoder] = {}
@@ -186,6 +187,7 @@ def _choose(
             sampling = "unmasked" if masks_at_random(checkpoint) else None
             models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint), sampling=sampling)
             continue
+        published_method(checkpoint, quantize)  # One that cannot be loaded is refused before any model runs.
         family = family_of(checkpoint.model_type)
         resolution = family.default_resolution if (given := options.get("resolution")) is None else given
         family.check(resolution if name in seeing else family.default_resolution, dtype)

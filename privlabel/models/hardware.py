@@ -2,13 +2,15 @@
 
 import ctypes
 import gc
+import json
 import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 
 from privlabel.core.errors import PrivlabelError, first_line, require_choice
 from privlabel.models.checkpoints import Checkpoint
@@ -27,11 +29,6 @@ def choose_device(name: str) -> torch.device:
     if not (index or "0").isdigit() or int(index or 0) >= available.get(kind, 0):
         raise PrivlabelError(f"torch finds no device {name!r} on this machine. Leave --device out, or use cpu.")
     return torch.device(name)
-
-
-def check_quantization() -> None:
-    if not (find_spec("bitsandbytes") and find_spec("accelerate")):
-        raise PrivlabelError("Quantised loading needs bitsandbytes. Install it with: pip install 'privlabel[quantize]'")
 
 
 def keep_freed_memory() -> None:
@@ -79,12 +76,22 @@ def loading(checkpoint: Checkpoint) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each of transformers, tokenizers and safetensors has errors of its own.
-        if is_lack_of_memory(error):
+        if isinstance(error, PrivlabelError) or is_lack_of_memory(error):
             raise
         raise PrivlabelError(
-            f"Cannot load {checkpoint.model}: {first_line(error)} "
-            f"If its files are damaged, delete {checkpoint.folder} and fetch the model again."
+            f"Cannot load {checkpoint.model}: {first_line(error).rstrip('.:')}. {_remedy(checkpoint, error)}"
         ) from error
+
+
+def _remedy(checkpoint: Checkpoint, error: BaseException) -> str:
+    """A folder may be the only copy of a model, and a download takes long, so neither is given up lightly."""
+    if isinstance(error, ImportError):
+        return "Its files are sound. Install the package that it needs."
+    if not isinstance(error, SafetensorError | OSError | json.JSONDecodeError | UnicodeDecodeError):
+        return "Upgrade transformers, or choose another --model."
+    if Path(checkpoint.model).is_absolute():
+        return "A file is missing or damaged. Save or copy the model there again."
+    return f"If a file is damaged, run `hf cache rm model/{checkpoint.model}`, and the next run fetches it again."
 
 
 def formats_of(device: torch.device) -> Formats:

@@ -1,6 +1,5 @@
 """The back end that runs a model in this process, with transformers."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
@@ -9,8 +8,6 @@ import torch
 import transformers
 from PIL import Image
 from transformers.models.auto import modeling_auto
-from transformers.pytorch_utils import Conv1D
-from transformers.quantizers.base import get_keys_to_not_convert
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
@@ -30,6 +27,7 @@ from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
 from privlabel.models.protocol import NOT_FINITE, Choices, NotFiniteError, Reply, Request, Score
+from privlabel.models.quantizing import quantization_options
 from privlabel.models.reusing import ReusingEngine
 from privlabel.models.sampling import add_end_tokens, end_tokens, is_finite, is_greedy
 from privlabel.models.token_tree import plant_trees
@@ -232,40 +230,11 @@ def load_model(
     keep_freed_memory()
     sees = checkpoint.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     model_class: Any = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
-    options: dict[str, Any] = {"dtype": getattr(torch, dtype), "local_files_only": True}
+    floats = getattr(torch, dtype)
     with loading(checkpoint):
-        if quantize:
-            options["device_map"] = device
-            options["quantization_config"] = transformers.BitsAndBytesConfig(
-                load_in_8bit=quantize == "8bit",
-                load_in_4bit=quantize == "4bit",
-                bnb_4bit_quant_type="nf4",
-                bnb_4bit_compute_dtype=options["dtype"],
-                llm_int8_skip_modules=_left_unquantised(model_class, checkpoint, quantize, sees=sees),
-            )
-        model = model_class.from_pretrained(checkpoint.folder, **options)
-    return (model if quantize else model.to(device)).eval(), load_processor(checkpoint)
-
-
-def _left_unquantised(model_class: Any, checkpoint: Checkpoint, quantize: str, *, sees: bool) -> list[str]:
-    """Patterns for layers. Those outside a VLM's decoder are few, and some get inputs that bitsandbytes cannot take."""
-    with torch.device("meta"):
-        model = model_class.from_config(transformers.AutoConfig.from_pretrained(checkpoint.folder))
-    inside = set((model.get_decoder() if sees else model).modules()) - {model.get_output_embeddings()}
-    # transformers takes each as a regular expression, and also as the end of a name.
-    patterns = [
-        re.escape(name) + "$"
-        for name, part in model.named_modules()
-        if isinstance(part, torch.nn.Linear | Conv1D)
-        and (part not in inside or (quantize == "4bit" and not _fits_4bit(part)))
-    ]
-    return patterns if sees else patterns + get_keys_to_not_convert(model)  # Any list replaces that default.
-
-
-def _fits_4bit(layer: torch.nn.Linear | Conv1D) -> bool:
-    """bitsandbytes needs this shape on a CPU with AVX-512 bfloat16. It is asked everywhere, for the same results."""
-    outputs, inputs = layer.weight.shape[:: -1 if isinstance(layer, Conv1D) else 1]
-    return outputs % 32 == 0 and inputs % 64 == 0
+        options = quantization_options(model_class, checkpoint, device, floats, quantize)
+        model = model_class.from_pretrained(checkpoint.folder, dtype=floats, local_files_only=True, **options)
+    return (model if "device_map" in options else model.to(device)).eval(), load_processor(checkpoint)
 
 
 @contextmanager
