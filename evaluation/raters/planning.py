@@ -93,7 +93,7 @@ def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
     for name in named:
         method_of(name).settings()  # A missing extra is named before anything is downloaded.
     plan = Plan((), (), named, functions_of(options), budget_seconds(options.get("budget")), cluster)
-    if plan.functions or named:
+    if plan.functions or named or (options.get("models") is not None and not models):
         options = options | {"models": [model for model in models if not callable(model) and model not in named]}
         if not (options["models"] or options.get("panel")):
             return plan

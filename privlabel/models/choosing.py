@@ -100,8 +100,9 @@ class Chosen:
 def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
     require_choice("panel", panel := options.get("panel") or "small", PANELS)
     named = [*ENCODERS, *PANELS[panel]] if encoders else PANELS[panel]
-    given = as_list(options.get("models") or ())
-    return list(dict.fromkeys([*(named if options.get("panel") or not given else ()), *given]))
+    if (given := options.get("models")) is None:
+        return list(named)
+    return list(dict.fromkeys([*(named if options.get("panel") else ()), *as_list(given)]))
 
 
 def check_model_options(options: ModelOptions) -> None:
@@ -141,6 +142,8 @@ def choose_models(
         [model for model in by_model.values() if isinstance(model, LocalEncoder)],
         _answering(opened[name] for name in text_only),
     )
+    if not encoders and not (names or options.get("panel")):
+        raise PrivlabelError("The list of models is empty. Name one, or leave `models` out for the default panel.")
     if not encoders and (chosen.encoders or not names):
         raise PrivlabelError("An image encoder gives no replies. Choose another --panel or --model.")
     return chosen

@@ -6,8 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import privlabel
 from privlabel import PrivlabelError
 from privlabel.models.checkpoints import fetch_checkpoints
+from privlabel.models.choosing import model_names
+from privlabel.models.panels import ENCODERS
 from tests import tiny_models
 from tests.helpers import cli
 
@@ -85,3 +88,18 @@ def test_a_gated_dataset_says_how_to_get_access(hub, study):
     [line] = result.stderr.splitlines()
     assert "lab/gemma-subjects is gated. Ask for access" in line
     assert not study.exists()
+
+
+def test_an_empty_list_of_models_is_not_the_default_panel(photos, study, monkeypatch):
+    def fetch_nothing(*names):
+        assert not any(names)
+        return {}
+
+    monkeypatch.setattr("privlabel.models.choosing.fetch_checkpoints", fetch_nothing)
+    assert privlabel.estimate(photos, study=study, models=[]).table.empty
+    summary = privlabel.audit(photos, study=study, models=[])
+    assert (summary.images, summary.panel) == (3, [])
+    assert privlabel.label(study=study, models=()).panel == []
+    with pytest.raises(PrivlabelError, match="list of models is empty"):
+        privlabel.probe_run(photos, study=study, models=[])
+    assert model_names({"models": [], "panel": "quick"}, encoders=True) == list(ENCODERS)
