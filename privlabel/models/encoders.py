@@ -68,7 +68,8 @@ class TransformersEncoder:
 
     def _require_repeatable(self, missing: Collection[str]) -> None:
         """One picture must have one embedding, in this pass and the next, and after the next loading."""
-        first, second = (self._finite(self.embed_images([trial_picture()])) for _ in range(2))
+        embed = partial(self._in_batches, self._views, [trial_picture()])
+        first, second = self._finite(embed()), self._finite(embed())
         name, tolerance = self._checkpoint.model, _SAME[self._model.dtype]
         if np.linalg.norm(first - second, axis=-1).max() > tolerance:
             raise PrivlabelError(f"{name} embeds one picture differently in each pass. Choose another --model.")
@@ -76,7 +77,7 @@ class TransformersEncoder:
         drawn = {key: one for key, one in self._model.named_parameters() if key in missing and one.min() < one.max()}
         for weights in drawn.values():
             weights.data.fill_(torch.nan)
-        if drawn and np.isnan(self.embed_images([trial_picture()])).any():
+        if drawn and np.isnan(embed()).any():
             raise PrivlabelError(
                 f"{name} lacks weights, such as {min(drawn)}, so it would embed a picture differently each time it is "
                 "loaded. Save the whole model with save_pretrained, or choose another --model."
