@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
@@ -100,8 +100,9 @@ class Chosen:
 def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
     require_choice("panel", panel := options.get("panel") or "small", PANELS)
     named = [*ENCODERS, *PANELS[panel]] if encoders else PANELS[panel]
-    given = as_list(options.get("models") or ())
-    return list(dict.fromkeys([*(named if options.get("panel") or not given else ()), *given]))
+    if (given := options.get("models")) is None:
+        return list(named)
+    return list(dict.fromkeys([*(named if options.get("panel") else ()), *as_list(given)]))
 
 
 def check_model_options(options: ModelOptions) -> None:
@@ -141,6 +142,8 @@ def choose_models(
         [model for model in by_model.values() if isinstance(model, LocalEncoder)],
         _answering(opened[name] for name in text_only),
     )
+    if not encoders and not (names or options.get("panel")):
+        raise PrivlabelError("The list of models is empty. Name one, or leave `models` out for the default panel.")
     if not encoders and (chosen.encoders or not names):
         raise PrivlabelError("An image encoder gives no replies. Choose another --panel or --model.")
     return chosen
@@ -167,14 +170,15 @@ def _choose(
 
         return server_models(server, seeing, text_only, options.get("resolution"), options.get("concurrency"))
 
-    from privlabel.models.encoders import input_side
-    from privlabel.models.hardware import check_quantization, choose_device, formats_of, require_room
-    from privlabel.models.sampling import has_greedy_settings
+    from privlabel.models.encoders import input_side, masks_at_random
+    from privlabel.models.hardware import choose_device, formats_of, require_room
+    from privlabel.models.quantizing import published_method, require_bitsandbytes
+    from privlabel.models.sampling import departures
 
     device, asked = choose_device(options.get("device") or "auto"), options.get("dtype")
     (workers or formats_of(device)).choose(asked)  # A wrong one is refused before any download.
     if quantize := options.get("quantize"):
-        check_quantization()
+        require_bitsandbytes()
     if device.type != "cpu" and set(seeing) - set(ENCODERS) == set(PANELS["small"]):
         log.info("This machine has a GPU. A larger panel would do better: try --panel paper, or --model.")
     models: dict[str, Model | LocalEncoder] = {}
@@ -183,26 +187,30 @@ def _choose(
         formats = workers if workers and not runs_here else formats_of(device)
         dtype = float_dtype = formats.choose_float(asked)
         if checkpoint.is_encoder:  # It is small, and knows one size.
-            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint))
+            sampling = "unmasked" if masks_at_random(checkpoint) else None
+            models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint), sampling=sampling)
             continue
+        published_method(checkpoint, quantize)  # One that cannot be loaded is refused before any model runs.
         family = family_of(checkpoint.model_type)
         resolution = family.default_resolution if (given := options.get("resolution")) is None else given
         family.check(resolution if name in seeing else family.default_resolution, dtype)
+        sampling = None
         if name in seeing:
-            resolution = _resolution_seen(checkpoint, resolution)
+            processor = _image_text_processor(checkpoint)
+            resolution = family.view(processor, resolution).resolution
+            sampling = None if scoring else departures(checkpoint, processor)
             is_measured = 0 < checkpoint.parameters <= family.int8_up_to
             dtype = formats.choose(asked, tolerates_int8=scoring and is_measured and not quantize)
         if runs_here:
             require_room(checkpoint, str(device), float_dtype, quantize)
-        sampling = "not greedy" if has_greedy_settings(checkpoint) else None
         models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize, sampling)
     return models
 
 
-def _resolution_seen(checkpoint: Checkpoint, asked: int) -> int:
+def _image_text_processor(checkpoint: Checkpoint) -> Any:
     from privlabel.models.in_process import load_processor
 
     processor = load_processor(checkpoint)
     if not hasattr(processor, "tokenizer"):  # It is itself the tokenizer, which is all that was found.
         raise PrivlabelError(f"{checkpoint.model} has no processor for images. Save one there with save_pretrained.")
-    return family_of(checkpoint.model_type).view(processor, asked).resolution
+    return processor

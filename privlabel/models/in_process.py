@@ -1,6 +1,5 @@
 """The back end that runs a model in this process, with transformers."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
@@ -9,10 +8,8 @@ import torch
 import transformers
 from PIL import Image
 from transformers.models.auto import modeling_auto
-from transformers.pytorch_utils import Conv1D
-from transformers.quantizers.base import get_keys_to_not_convert
 
-from privlabel.core.errors import first_line
+from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
@@ -29,10 +26,12 @@ from privlabel.models.hardware import (
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
-from privlabel.models.protocol import Choices, Reply, Request, Score
+from privlabel.models.protocol import NOT_FINITE, Choices, NotFiniteError, Reply, Request, Score
+from privlabel.models.quantizing import quantization_options
 from privlabel.models.reusing import ReusingEngine
-from privlabel.models.sampling import Sampler, is_greedy, require_finite
+from privlabel.models.sampling import add_end_tokens, end_tokens, is_finite, is_greedy
 from privlabel.models.token_tree import plant_trees
+from privlabel.models.views import trial_picture
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,6 +40,7 @@ TOLERANCES = {torch.float32: 0.01, torch.float16: 0.3, torch.bfloat16: 1.0}
 """How far a likely token's log-probability may differ between a fast path and the plain one."""
 INT8_TOLERANCE = 3.0
 _MOST_IMAGES, _MOST_REPLIES = 16, 256
+_TRIAL_QUESTIONS = ["Is it day?", "Is it night?"]
 
 
 class TransformersBackend:
@@ -55,7 +55,8 @@ class TransformersBackend:
             self._engine = PackedEngine(model, self._chat, family) if family.packs else ReusingEngine(model, self._chat)
         self._name = short_name(model.name_or_path) or "This model"
         self._greedy_unsaid = is_greedy(model.generation_config)
-        self._end_tokens = Sampler(model.generation_config).end_tokens
+        add_end_tokens(model.generation_config, processor)  # Every path reads them from there.
+        self._end_tokens = end_tokens(model.generation_config)
         # int8 picks its outliers per batch, so it rounds as coarsely as bfloat16 whatever the dtype.
         self._tolerance = TOLERANCES[torch.bfloat16 if getattr(model, "is_quantized", False) else model.dtype]
         self._checked: set[bool] = set()
@@ -80,7 +81,9 @@ class TransformersBackend:
         def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Score]]:
             shares = in_lanes(lambda share: self._engine.next_logits(share, questions, stems), batch, self._lanes)
             logits = torch.cat(shares)
-            require_finite(logits)
+            finite = is_finite(logits).all(dim=-1)
+            if not finite.all():
+                self._require_sound(batch[0])
             log_p = logits.log_softmax(dim=-1, dtype=torch.float32)
             paths = [
                 torch.stack([log_p[..., stems.index(tokens[:n]), token] for n, token in enumerate(tokens)]).sum(dim=0)
@@ -88,7 +91,10 @@ class TransformersBackend:
             ]
             p, means_yes = torch.stack(paths).cpu().double().exp(), torch.tensor(list(spellings.values()))
             totals = torch.stack([p[means_yes].sum(dim=0), p[~means_yes].sum(dim=0)], dim=-1)
-            return [[Score(*pair) for pair in image] for image in totals.tolist()]
+            return [
+                [Score(*pair) if is_sound else Score(0, 0, NOT_FINITE) for pair, is_sound in zip(*image, strict=True)]
+                for image in zip(totals.tolist(), finite.tolist(), strict=True)
+            ]
 
         results, self.batch_size = self._within_memory(score_batch, images, self.batch_size)
         return results
@@ -100,10 +106,18 @@ class TransformersBackend:
         if self._greedy_unsaid and requests[0].temperature is None:
             log.info("%s's own settings give one reply whatever the seed, so it samples at temperature 1.", self._name)
             self._greedy_unsaid = False
-        replies, self._replies_at_once = self._within_memory(
-            lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
-        )
-        return [Reply(self._chat.decode(tokens), tokens[-1] not in self._end_tokens) for tokens in replies]
+        try:
+            replies, self._replies_at_once = self._within_memory(
+                lambda batch: self._engine.sample(image, batch, max_tokens), requests, self._replies_at_once
+            )
+        except NotFiniteError:
+            self._require_sound(image)
+            raise
+        return list(map(self._reply, replies))
+
+    def _reply(self, tokens: Sequence[int]) -> Reply:
+        has_ended = tokens[-1] in self._end_tokens  # Decoding keeps one that is not marked as special.
+        return Reply(self._chat.decode(tokens[:-1] if has_ended else tokens), truncated=not has_ended)
 
     @torch.inference_mode()
     def use_int8(self) -> None:
@@ -140,8 +154,11 @@ class TransformersBackend:
         if self._engine is self._plain or has_image in self._checked:
             return
         few = list(dict.fromkeys([questions[0], questions[-1]]))
-        plain = self._plain.next_logits([image], few, [()]).float().log_softmax(dim=-1)
-        require_finite(plain)
+        plain = self._plain.next_logits([image], few, [()])
+        if not is_finite(plain).all():
+            image, few = _stand_in(image), _TRIAL_QUESTIONS
+            plain = self._require_sound(image, self._plain)
+        plain = plain.float().log_softmax(dim=-1)
         likely = plain.topk(3)
         try:
             fast = self._engine.next_logits([image], few, [()]).float().log_softmax(dim=-1)
@@ -153,6 +170,16 @@ class TransformersBackend:
         if problem:
             log.warning("For %s the fast path %s, so the plain path runs.", self._name, problem)
             self._engine, self.batch_size, self._lanes = self._plain, 1, 1
+
+    def _require_sound(self, image: Image.Image | None, engine: PlainEngine | None = None) -> torch.Tensor:
+        """After a NaN, the logits of a trial. If the fault is not that input's, going on would store no answer."""
+        logits = (engine or self._engine).next_logits([_stand_in(image)], _TRIAL_QUESTIONS, [()])
+        if not is_finite(logits).all():
+            raise PrivlabelError(
+                f"{self._name} computes NaN even on a trial of privlabel's own. Run it with --dtype float32, "
+                "or choose another --model. Finished answers are kept."
+            )
+        return logits
 
     def _state_cost(self, image: Image.Image | None, questions: Sequence[str]) -> None:
         if image is None or self.is_packed or not self._cost_unsaid:
@@ -177,6 +204,10 @@ class TransformersBackend:
         free_memory()
 
 
+def _stand_in(image: Image.Image | None) -> Image.Image | None:
+    return None if image is None else trial_picture()
+
+
 def _images_that_fit(model: Any) -> int:
     """A first guess, which running out of memory corrects."""
     if model.device.type != "cuda":
@@ -199,40 +230,11 @@ def load_model(
     keep_freed_memory()
     sees = checkpoint.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     model_class: Any = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
-    options: dict[str, Any] = {"dtype": getattr(torch, dtype), "local_files_only": True}
+    floats = getattr(torch, dtype)
     with loading(checkpoint):
-        if quantize:
-            options["device_map"] = device
-            options["quantization_config"] = transformers.BitsAndBytesConfig(
-                load_in_8bit=quantize == "8bit",
-                load_in_4bit=quantize == "4bit",
-                bnb_4bit_quant_type="nf4",
-                bnb_4bit_compute_dtype=options["dtype"],
-                llm_int8_skip_modules=_left_unquantised(model_class, checkpoint, quantize, sees=sees),
-            )
-        model = model_class.from_pretrained(checkpoint.folder, **options)
-    return (model if quantize else model.to(device)).eval(), load_processor(checkpoint)
-
-
-def _left_unquantised(model_class: Any, checkpoint: Checkpoint, quantize: str, *, sees: bool) -> list[str]:
-    """Patterns for layers. Those outside a VLM's decoder are few, and some get inputs that bitsandbytes cannot take."""
-    with torch.device("meta"):
-        model = model_class.from_config(transformers.AutoConfig.from_pretrained(checkpoint.folder))
-    inside = set((model.get_decoder() if sees else model).modules()) - {model.get_output_embeddings()}
-    # transformers takes each as a regular expression, and also as the end of a name.
-    patterns = [
-        re.escape(name) + "$"
-        for name, part in model.named_modules()
-        if isinstance(part, torch.nn.Linear | Conv1D)
-        and (part not in inside or (quantize == "4bit" and not _fits_4bit(part)))
-    ]
-    return patterns if sees else patterns + get_keys_to_not_convert(model)  # Any list replaces that default.
-
-
-def _fits_4bit(layer: torch.nn.Linear | Conv1D) -> bool:
-    """bitsandbytes needs this shape on a CPU with AVX-512 bfloat16. It is asked everywhere, for the same results."""
-    outputs, inputs = layer.weight.shape[:: -1 if isinstance(layer, Conv1D) else 1]
-    return outputs % 32 == 0 and inputs % 64 == 0
+        options = quantization_options(model_class, checkpoint, device, floats, quantize)
+        model = model_class.from_pretrained(checkpoint.folder, dtype=floats, local_files_only=True, **options)
+    return (model if "device_map" in options else model.to(device)).eval(), load_processor(checkpoint)
 
 
 @contextmanager
