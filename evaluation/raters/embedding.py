@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, TypeVar
+
+import numpy as np
 
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.parallel import WORKERS
-from privlabel.evaluation.raters.protocol import readable
+from privlabel.evaluation.raters.protocol import readable, warn_of_nan
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import Encoder
@@ -49,9 +51,11 @@ class EmbeddingRater:
 
     def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
         loaded = readable(self.study, files, self.model.resolution, WORKERS, remote=self.is_remote)
-        for contents, vectors in self._embed((file.content, image) for file, image in loaded):
-            save_embeddings(self.study, self.run, zip(contents, vectors, strict=True))
-            yield len(contents)
+        for done, vectors in self._embed(loaded):
+            save_embeddings(self.study, self.run, zip([file.content for file in done], vectors, strict=True))
+            for file in compress(done, np.isnan(vectors[:, 0, 0])):
+                warn_of_nan(self.run, file)
+            yield len(done)
 
     def complete(self) -> None:
         known = load_caption_vectors(self.study, self.run)

@@ -79,7 +79,7 @@ def test_an_audit_records_the_image_and_finishes(overflowing, photos, study, tin
     privlabel.audit(photos, models=[*tiny_encoders, tiny_model], **options)
     spoilt = privlabel.export("replies", study=study).query("reason == @NOT_FINITE and model == @tiny_model")
     assert spoilt[["image", "answer"]].to_numpy().tolist() == [["black.png", "none"]] * 2
-    assert "computed NaN on black.png" in said.text
+    assert said.text.count("computed NaN on black.png") == 3
     scores = privlabel.export("scores", study=study)
     assert set(scores["image"]) == {"a.jpg", "b.png", "trip/c.jpg"}
     assert np.isfinite(scores["score"]).all()
