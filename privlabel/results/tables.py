@@ -11,7 +11,7 @@ import pandas as pd
 from privlabel.annotation import tables as review_tables
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN, Codes, Ratings
+from privlabel.core.ratings.arrays import ANSWER_NAMES, NONE, UNKNOWN, Codes, Ratings
 from privlabel.curation.releases import release_ids_table
 from privlabel.evaluation.agreement import majority, pairs_table, unanimous
 from privlabel.evaluation.annotators import annotator_agreement_table, annotator_labels_table
@@ -19,9 +19,11 @@ from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.comparing import comparisons_table
 from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.evaluation.probing.store import replies_table, verdicts_table
+from privlabel.models.protocol import NOT_FINITE
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import flagged_table
+from privlabel.study.embeddings import failed_contents
 from privlabel.study.splits import load_named_sets
 from privlabel.study.votes import load_replies
 
@@ -106,6 +108,13 @@ def _replies(results: Results) -> pd.DataFrame:
         if file
         for attribute, answer, *details in load_replies(results.study, run, file.content)
     ]
+    for run in results.runs:
+        failed = failed_contents(results.study, run)
+        rows += [
+            (name, None, run.model, run.name, ANSWER_NAMES[NONE], NOT_FINITE, None, None)
+            for name, file in zip(results.catalog.names, results.catalog.files, strict=True)
+            if file and file.content in failed
+        ]
     return pd.DataFrame(
         rows, columns=["image", "attribute", "model", "run", "answer", "reason", "reply", "parser_reply"]
     )

@@ -18,6 +18,12 @@ def embedded_contents(study: Study, run: Run) -> set[int]:
     return {content for (content,) in study.db.execute("SELECT content FROM embeddings WHERE run = ?", (run.id,))}
 
 
+def failed_contents(study: Study, run: Run) -> set[int]:
+    """Those on which the encoder computed NaN. That is stored, so that they are not tried on every resume."""
+    rows = study.db.execute("SELECT content, substr(vectors, 1, 2) FROM embeddings WHERE run = ?", (run.id,))
+    return {content for content, first in rows if np.isnan(np.frombuffer(first, _STORED)[0])}
+
+
 def save_embeddings(study: Study, run: Run, embeddings: Iterable[tuple[int, Vectors]]) -> None:
     """Each content's (views, dims)."""
     with study.writing():

@@ -77,8 +77,8 @@ def test_an_audit_records_the_image_and_finishes(overflowing, photos, study, tin
     BLACK.save(photos / "black.png")
     options = options | {"study": study, "attributes": ["Gender", "Sports"], "dtype": "float32"}
     privlabel.audit(photos, models=[*tiny_encoders, tiny_model], **options)
-    spoilt = privlabel.export("replies", study=study).query("reason == @NOT_FINITE and model == @tiny_model")
-    assert spoilt[["image", "answer"]].to_numpy().tolist() == [["black.png", "none"]] * 2
+    spoilt = privlabel.export("replies", study=study).query("reason == @NOT_FINITE")
+    assert spoilt[["image", "answer"]].to_numpy().tolist() == [["black.png", "none"]] * 4  # Two votes, two encoders
     assert said.text.count("computed NaN on black.png") == 3
     scores = privlabel.export("scores", study=study)
     assert set(scores["image"]) == {"a.jpg", "b.png", "trip/c.jpg"}
