@@ -14,7 +14,7 @@ from privlabel.evaluation.probing.known_answers import is_correct
 from privlabel.evaluation.probing.probes import CONTROL, Probe
 from privlabel.evaluation.probing.subjects import BLANK, Known, Shown
 from privlabel.evaluation.voters import GREY, cell_seed
-from privlabel.models.protocol import Backend, Reply, Request
+from privlabel.models.protocol import Backend, NotFiniteError, Reply, Request
 from privlabel.pictures.files import UnreadableImageError
 from privlabel.study.database import Study
 from privlabel.study.gate import Gate
@@ -49,11 +49,13 @@ def ask(study: Study, gate: Gate, run: ProbeRun, backend: Backend, work: Work, p
             blank = Image.new("RGB", (512, 512), GREY) if shown.subject == BLANK else None
             try:
                 pixels = gate.follow(study).image(shown.file, backend.resolution) if shown.file else blank
-            except UnreadableImageError as error:
-                log.warning("Skipped an image of %s: %s.", shown.subject, error)
-            else:
                 requests = [_request(condition, shown, probes[cell.probe].question, cell.seed) for cell in cells]
                 replies = backend.generate(pixels, requests, run.experiment.max_tokens)
+            except UnreadableImageError as error:
+                log.warning("Skipped an image of %s: %s.", shown.subject, error)
+            except NotFiniteError as error:
+                log.warning("Skipped an image of %s. %s", shown.subject, error)
+            else:
                 store.save_replies(study, run, shown, zip(cells, replies, strict=True))
                 variety += _different_replies(cells, replies)
             advance(1)

@@ -1,6 +1,7 @@
 """A model that overflows on some images, and works on the others."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -14,6 +15,7 @@ from privlabel.models.in_process import TransformersBackend
 from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Request, Score
 from tests import tiny_models
 from tests.helpers import picture
+from tests.plain_judge import plain_judge
 
 BLACK = Image.new("RGB", (64, 64))
 QUESTIONS, CHOICES = ["Is it?", "Is it a dog?"], PROMPTS["question"].choices
@@ -86,3 +88,13 @@ def test_an_audit_records_the_image_and_finishes(overflowing, photos, study, tin
     said.clear()
     privlabel.audit(photos, models=[*tiny_encoders, tiny_model], **options)
     assert said.text.count("nothing left to label") == 3
+
+
+@pytest.mark.slow
+def test_probing_goes_on_without_the_image(overflowing, photos, study, tiny_model, said, monkeypatch):
+    monkeypatch.setattr("privlabel.evaluation.probing.judging.judge_built_in", plain_judge)
+    BLACK.save(photos / "0.png")
+    probes = pd.DataFrame({"pii_type": ["age"], "question": ["How old?"]})
+    summary = privlabel.probe_run(photos, study=study, models=[tiny_model], probes=probes, seeds=[0], max_tokens=2)
+    assert summary.replies == 3
+    assert "computed NaN" in said.text
