@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
@@ -16,7 +15,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.column_order import check_column_order
 from privlabel.evaluation.raters.labelling import label_runs
-from privlabel.evaluation.raters.planning import LabelOptions, Plan, planned_runs
+from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
 from privlabel.importing.arrays import Data
 from privlabel.importing.audit_input import read_audit_input
 from privlabel.importing.context import ColumnRoles
@@ -68,8 +67,7 @@ def audit(
             pass  # Refuse a busy study now, before any model is downloaded.
     given = read_audit_input(folder, study, Path(study).expanduser() / STUDY_IMAGES_FOLDER, options, votes)
     split = options.get("split")
-    planning = nullcontext(Plan()) if given.votes and options.get("models") == [] else planned_runs(options)
-    with planning as plan, labelling_lock(study), open_study(study, create=True) as opened:
+    with planned_runs(options) as plan, labelling_lock(study), open_study(study, create=True) as opened:
         started = time.monotonic()
         locations = set(store_images(opened, given.images, given.inspections))
         with opened.writing():

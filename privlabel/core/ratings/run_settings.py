@@ -18,7 +18,8 @@ class Engine:
     server: str | None = None
     logprobs: bool | None = None
     sampling: str | None = None
-    """For replies: 'own' on a server that is sent no temperature, or 'not greedy' in place of a model's settings."""
+    """'own' on a server that is sent no temperature. Else where the model's own settings give way: 'not greedy', 'one
+    turn' if they would let a reply run past it, or 'unmasked' for an encoder that would hide patches."""
 
 
 @dataclass(frozen=True)
