@@ -1,4 +1,4 @@
-"""What the annotators who were outvoted say about a label."""
+"""Where annotators disagree: their ties, and what those who were outvoted say about a label."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,23 @@ def dissent_of(ratings: Ratings) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         return nobody, nobody
     present, people = ratings.annotations.tally(len(ratings.images))
     return np.where(ratings.corrected == PRESENT, people - present, present), people
+
+
+def tied(ratings: Ratings) -> Mask:
+    """(images, attributes): where the annotators' answers have no majority, and nothing has settled the label since.
+
+    Of classes that exclude each other, those that someone chose. Once these are all ruled out, the remaining ones.
+    """
+    if not ratings.annotations:
+        return np.zeros(ratings.labels.shape, bool)
+    split = (ratings.annotations.tally(len(ratings.images))[0] > 0) & ~is_decided(ratings.labels)
+    unsettled = ~is_decided(ratings.corrected)
+    ties = split & unsettled
+    for members in class_sets(ratings) if split.any() else ():
+        classless = split[:, members].any(axis=1) & ~(ratings.corrected[:, members] == PRESENT).any(axis=1)
+        left = np.where(ties[:, members].any(axis=1, keepdims=True), ties[:, members], unsettled[:, members])
+        ties[:, members] = left & classless[:, None]
+    return np.asarray(ties)
 
 
 def weigh_dissent(ratings: Ratings, p_error: Floats) -> Floats:

@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 from privlabel.core.ratings.annotators import majority_of
 from privlabel.core.ratings.arrays import Annotations
 from privlabel.evaluation.annotators import annotator_agreement_table
-from privlabel.evaluation.dissent import weigh_dissent
+from privlabel.evaluation.dissent import tied, weigh_dissent
 from tests.helpers import make_ratings
 
 
@@ -38,3 +38,24 @@ def test_the_interval_holds_with_unequal_numbers_of_annotators():
     table, true_kappa = annotator_agreement_table(ratings), 0.8**2
     assert ((table["kappa_low"] <= true_kappa) & (true_kappa <= table["kappa_high"])).mean() >= 0.95
     assert abs(table["fleiss_kappa"].mean() - true_kappa) < 0.04
+
+
+def of_two_people(first, second, sets=()):
+    images = np.tile(np.arange(len(first)), 2)
+    given = Annotations(["a", "b"], images, np.arange(2).repeat(len(first)), np.array([*first, *second], np.int8))
+    labels = majority_of(given, len(first), sets)
+    return replace(make_ratings(labels, np.empty((0, *labels.shape))), annotations=given, class_sets=sets)
+
+
+def test_a_tie_is_open_until_something_settles_it():
+    ratings = of_two_people([[1, 1], [1, -1], [0, -1]], [[0, 1], [0, -1], [0, 1]])
+    assert np.argwhere(tied(ratings)).tolist() == [[0, 0], [1, 0]]
+    verified = np.array([[0, -1], [-1, -1], [-1, -1]], np.int8)
+    assert np.argwhere(tied(replace(ratings, verified=verified))).tolist() == [[1, 0]]
+    assert not tied(replace(ratings, annotations=None)).any()
+
+
+def test_a_tie_of_classes_is_open_until_the_image_has_one_or_is_none():
+    ratings = of_two_people([[1, 0, 0]] * 5, [[0, 1, 0]] * 5, sets=[[0, 1, 2]])
+    verified = np.array([[-1, -1, -1], [0, -1, -1], [0, 0, -1], [0, 0, 0], [0, 1, 0]], np.int8)
+    assert np.argwhere(tied(replace(ratings, verified=verified))).tolist() == [[0, 0], [0, 1], [1, 1], [2, 2]]
