@@ -9,9 +9,10 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import TaxonomySource, read_taxonomy, vispr_taxonomy
 from privlabel.importing.labels.source import Setting
 from privlabel.study.attributes import load_taxonomy
+from privlabel.study.class_sets import load_class_sets
 from privlabel.study.database import open_study, study_exists
 from privlabel.study.files import StoredFile, load_files
-from privlabel.study.sources import has_imports
+from privlabel.study.sources import has_imports, load_sources
 
 ColumnRoles = Mapping[str, str | Sequence[str]]
 
@@ -24,6 +25,8 @@ class Context:
     files: list[StoredFile]
     is_open: bool
     """Whether labels may make the taxonomy, or add to it: the user has given none, and no label is under VISPR's."""
+    class_sets: Sequence[Sequence[str]] = ()
+    """The ids of the study's classes that exclude each other."""
 
     @property
     def class_names(self) -> list[str] | None:
@@ -35,7 +38,7 @@ class Context:
         require_type(columns or {}, Mapping, 'Columns are given by role, as in {"image": "Scan"}')
         named = {role: as_list(titles) for role, titles in (columns or {}).items()}
         places = {file.name: file.location for file in self.files}
-        return Setting(self.taxonomy, self.is_open, places, named, minus_one)
+        return Setting(self.taxonomy, self.is_open, places, named, minus_one, self.class_sets)
 
 
 def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> Context:
@@ -45,4 +48,5 @@ def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> Context:
     with open_study(study) as opened:
         own = load_taxonomy(opened)
         is_open = own.is_made_from_names or (own == vispr_taxonomy() and not has_imports(opened))
-        return Context(given or own, load_files(opened), given is None and is_open)
+        sets = [[own[position].id for position in members] for members in load_class_sets(opened, load_sources(opened))]
+        return Context(given or own, load_files(opened), given is None and is_open, sets)

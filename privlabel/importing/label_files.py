@@ -1,6 +1,6 @@
 """A file's labels under a taxonomy: one value for each image and attribute, whatever the layout was."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +15,19 @@ from privlabel.core.ratings.annotators import majority_of
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Annotations, Codes, Mask, Positions, is_decided
 from privlabel.core.tables.cell_tables import SAFE, attribute_position, first_of_each_cell, key_identities
 from privlabel.core.tables.limits import check_shape
+from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import vispr_taxonomy
-from privlabel.core.taxonomy.one_class import ClassSets, joined, with_several
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE, ClassSets, joined, with_several
 from privlabel.core.wording import some
-from privlabel.importing.labels.statements import NotLabelsError, Question, Statements
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.statements import NotLabelsError, Question, Statements, is_none_of_these
 
-_SKIPPED = -2
+_SKIPPED, _NO_CLASS = -2, -3
 _IMAGES_TO_SHOW_ONE_CLASS = 15
 """With fewer, it may be chance that lists or columns give each image one class."""
+_FEW_WITHOUT_A_CLASS = 0.1
+"""The share of their images that may have none, as in an export after some were found to be none of the classes."""
 
 
 class UnknownClassError(PrivlabelError):
@@ -50,9 +54,9 @@ class LabelFile:
     """By key: the image's own."""
 
 
-def label_file(statements: Statements, taxonomy: Taxonomy, images: Sequence[str] = ()) -> LabelFile:
+def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> LabelFile:
     check_shape(statements.name, rows=len(statements.keys), columns=len(taxonomy))
-    sheet = _Sheet(statements, taxonomy, images)
+    sheet = _Sheet(statements, taxonomy, setting)
     sets = joined(filter(None, map(sheet.fill, statements.questions)))
     if not is_decided(sheet.codes).any():
         raise NotLabelsError(
@@ -76,9 +80,11 @@ def label_file(statements: Statements, taxonomy: Taxonomy, images: Sequence[str]
 class _Sheet:
     """A line of labels for each unit: an image, as one annotator saw it."""
 
-    def __init__(self, statements: Statements, taxonomy: Taxonomy, images: Sequence[str]) -> None:
-        self._file, self._taxonomy = statements, taxonomy
-        identities = key_identities(statements.keys, match_keys(statements.keys, images).found)
+    def __init__(self, statements: Statements, taxonomy: Taxonomy, setting: Setting) -> None:
+        self._file, self._taxonomy, self._corrects = statements, taxonomy, setting.corrects
+        positions = {name: position for position, name in enumerate(taxonomy.ids)}
+        self._known_sets = joined([positions[name] for name in own if name in positions] for own in setting.class_sets)
+        identities = key_identities(statements.keys, match_keys(statements.keys, list(setting.images)).found)
         _, first, inverse = np.unique(identities, return_index=True, return_inverse=True)
         self.spelling = first[inverse]
         """(keys,): the first key that means the same image."""
@@ -96,19 +102,25 @@ class _Sheet:
     def fill(self, question: Question) -> list[int]:
         """Returns the question's attributes if they exclude each other."""
         positions = self._positions(question)
-        used = positions[question.chosen] != _SKIPPED
+        used = ~np.isin(positions[question.chosen], (_SKIPPED, _NO_CLASS))
         entries = replace(question, rows=question.rows[used], values=question.values[used])
         attributes = positions[question.chosen[used]]
         members = sorted(set(positions[positions >= 0].tolist()))
         if question.kind == "cells":
             self._fill_cells(entries, attributes)
+            self._fill_none(question, positions, members)
+        elif question.kind == "class" and (self._corrects or len(members) == 1):
+            self._fill_choices(entries, attributes, self._scope(question, members) if members else [])
+            self._fill_none(question, positions, members)
+            members = self._with_rivals(members) or members
         else:
             self._fill_choices(entries, attributes, self._scope(question, members))
         own = self.codes[:, members]
         if question.kind == "boxes" or len(with_several(self.codes, members)):
             return []
         labelled = own[is_decided(own).any(axis=1)]
-        has_one_each = len(labelled) >= _IMAGES_TO_SHOW_ONE_CLASS and (labelled == PRESENT).any(axis=1).all()
+        with_class = (labelled == PRESENT).any(axis=1).sum()
+        has_one_each = with_class >= max(_IMAGES_TO_SHOW_ONE_CLASS, (1 - _FEW_WITHOUT_A_CLASS) * len(labelled))
         return members if question.kind == "class" or (has_one_each and is_decided(labelled).all()) else []
 
     def _positions(self, question: Question) -> Positions:
@@ -117,6 +129,9 @@ class _Sheet:
             return np.array(list(map(int, question.classes)), np.intp)
         positions, skipped = np.full(len(question.classes), _SKIPPED, np.intp), []
         for number, name in enumerate(question.classes):
+            if self._corrects and is_none_of_these(name, self._taxonomy):
+                positions[number] = _NO_CLASS
+                continue
             try:
                 positions[number] = attribute_position(self._taxonomy, name)
             except ValueError as error:
@@ -146,6 +161,43 @@ class _Sheet:
         # Nobody who set up a tool for a few of VISPR's attributes has looked for all the others.
         is_full_list = self._file.is_table and question.kind != "boxes"
         return everything if is_full_list or taxonomy.ids != vispr_taxonomy().ids else members
+
+    def _with_rivals(self, classes: list[int]) -> list[int]:
+        """The study's sets that have any of these classes. New classes join the only set in their group, if any."""
+        sets = [members for members in self._known_sets if not set(classes).isdisjoint(members)]
+        if not sets:
+            groups = {self._taxonomy[position].group for position in classes}
+            sets = [members for members in self._known_sets if {self._taxonomy[members[0]].group} == groups]
+            sets = sets if len(sets) == 1 else []
+        return sorted(set(classes).union(*sets)) if sets else []
+
+    def _fill_none(self, question: Question, positions: Positions, members: list[int]) -> None:
+        """A correction that says "none of these" is about all the classes of a set, whichever the table names."""
+        if not self._corrects:
+            return
+        marked = question.rows[(positions[question.chosen] == _NO_CLASS) & (question.values == PRESENT)]
+        groups = [(np.union1d(marked, np.setdiff1d(question.answered, question.rows)), members)]
+        for name in set(question.none_rows.values()):
+            rows = np.array([row for row, own in question.none_rows.items() if own == name], np.intp)
+            groups.append((rows, [int(positions[question.classes.index(name)])]))
+        for rows, classes in (group for group in groups if len(group[0])):
+            scope = self._classes_meant(question, [position for position in classes if position >= 0], rows[0])
+            self.codes[np.ix_(self._units[rows], np.array(scope, np.intp))] = ABSENT
+
+    def _classes_meant(self, question: Question, classes: list[int], row: int) -> list[int]:
+        taxonomy, sets = self._taxonomy, self._known_sets
+        if not sets:
+            groups = {taxonomy[position].group for position in classes}
+            return [position for position, one in enumerate(taxonomy) if not groups or one.group in groups]
+        named = [members for members in sets if not set(classes).isdisjoint(members)]
+        titled = [members for members in sets if fold(taxonomy[members[0]].group) == fold(question.title)]
+        if len(meant := named or titled or sets) > 1:
+            raise PrivlabelError(
+                f"{self._file.name}, row {self._file.row_numbers[row]}: the study has several sets of classes, and "
+                "this does not say of which the image has none. Use the columns `image, attribute, label`, with one of "
+                f"those classes as the attribute and {NONE_OF_THESE!r} as the label."
+            )
+        return meant[0] if question.kind == "cells" else sorted({*meant[0], *classes})
 
     def _fill_cells(self, question: Question, attributes: Positions) -> None:
         rows, attributes, values = self._expand_safe(question.rows, attributes, question.values)

@@ -3,27 +3,30 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import converted_id_hint
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Ratings, Run
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.tables.read import TableSource, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, with_several
+from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, joined, with_several
 from privlabel.core.wording import count, some
 from privlabel.importing.label_files import LabelFile
 from privlabel.importing.vote_files import ImportedRun, Votes
 from privlabel.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.study.catalog import GONE, load_catalog
+from privlabel.study.corrections import repeated_cells
 from privlabel.study.database import Study, labelling_lock
-from privlabel.study.editions import Import, retire_other_models, store_import
-from privlabel.study.loading import load_ratings
+from privlabel.study.editions import Import, retire_other_models, store_import, take_back_as_labels
+from privlabel.study.loading import load_imported, load_ratings
+from privlabel.study.precedence import stronger_than
 from privlabel.study.runs import add_run, runs_with
-from privlabel.study.sources import Cells, Kind
+from privlabel.study.sources import REPEATED, Cells, Kind, retire_all
 
 
 @contextmanager
@@ -34,20 +37,53 @@ def writing_under(study: Study, taxonomy: Taxonomy) -> Iterator[None]:
         yield
 
 
-def store_labels(study: Study, file: LabelFile, kind: Kind = "labels", *, resuming: bool = False) -> None:
-    cells = Cells(file.keys, file.labels, splits=file.splits)
-    if kind == "labels":
-        cells = replace(cells, annotations=file.annotations, class_sets=file.class_sets)
+def store_labels(study: Study, file: LabelFile, *, resuming: bool = False) -> None:
+    cells = Cells(file.keys, file.labels, splits=file.splits, annotations=file.annotations, class_sets=file.class_sets)
     with study.writing():
-        before = load_ratings(study, [])
-        _require_one_class(file, kind, before)
-        new = Import(kind, file.name, file.path, cells, file.long_rows, file.credit, licences=file.licences)
-        is_edition = store_import(study, new, resuming=resuming)
-        after = load_ratings(study, [])
+        _store(study, file, _as_import(file, "labels", cells), resuming=resuming)
+
+
+def store_corrections(study: Study, files: Sequence[LabelFile], *, replacing: bool = False) -> None:
+    """Each file is read against the labels that its author saw, so before any is stored or set aside."""
+    with study.writing():
+        imports = [_as_import(file, "corrections", Cells(file.keys, file.labels, splits=file.splits)) for file in files]
+        were_labels = [take_back_as_labels(study, new) for new in imports]
+        now = load_ratings(study, [], catalog := load_catalog(study))
+        replaced = load_imported(study, catalog, "corrections")[0] if replacing else None
+        for number, (file, new) in enumerate(zip(files, imports, strict=True)):
+            repeated = repeated_cells(study, new, now, was_labels=were_labels[number])
+            if replaced is not None:  # The table shows these corrections, so it keeps them.
+                rows, images = matched_rows(file.keys, now.find(file.keys))
+                repeated[rows] &= file.labels[rows] != replaced[images]
+            since = np.where(repeated, REPEATED, 0).astype(np.int32)
+            cells = replace(new.cells, since=since, class_sets=joined([*now.class_sets, *_joining(file, now)]))
+            imports[number] = replace(new, cells=cells)
+        if replacing:
+            retire_all(study, "corrections")
+        for file, new in zip(files, imports, strict=True):
+            _store(study, file, new)
+
+
+def _joining(file: LabelFile, now: Ratings) -> list[Sequence[int]]:
+    """Corrections can add a class to a set, but make no set and merge none."""
+    return [own for own in file.class_sets if sum(not set(own).isdisjoint(known) for known in now.class_sets) == 1]
+
+
+def _as_import(file: LabelFile, kind: Kind, cells: Cells) -> Import:
+    return Import(kind, file.name, file.path, cells, file.long_rows, file.credit, licences=file.licences)
+
+
+def _store(study: Study, file: LabelFile, new: Import, *, resuming: bool = False) -> None:
+    before, stated = load_ratings(study, []), replace(file, labels=new.cells.stated)
+    _require_one_class(stated, new.kind, before)
+    is_edition = store_import(study, new, resuming=resuming)
+    after = load_ratings(study, [])
     if is_edition:
         log.info("%s replaces its earlier import.", file.name)
     _describe_changes(file.name, before, after)
-    _describe_unused(file, kind, after)
+    _describe_unused(stated, new.kind, after)
+    if new.kind == "corrections":
+        _describe_repeated(file, stated.labels == UNKNOWN, after)
 
 
 def matched_rows(keys: Sequence[str], found: Mapping[str, int]) -> tuple[list[int], list[int]]:
@@ -88,13 +124,28 @@ def _describe_unused(file: LabelFile, kind: Kind, after: Ratings) -> None:
     rows, images = matched_rows(file.keys, after.find(file.keys))
     best = after.corrected[images]
     if outranked := int(((best != UNKNOWN) & (file.labels[rows] == 1 - best)).sum()):
-        stronger = "a verdict" if kind == "corrections" else "a verdict, a correction or a later import"
+        stronger = f"{', '.join(stronger_than(kind))} or a later import"
         log.info("For %s, %s outranks %s.", count(outranked, "label"), stronger, file.name)
     if file.annotations and len(people := file.annotations.names) > 1:
         _, answers = file.annotations.tally(len(file.keys))
         tied = (answers[rows] > 0) & (after.labels[images] == UNKNOWN)
         ties = f" A tie leaves a label unknown for {count(int(tied.any(axis=1).sum()), 'image')}." if tied.any() else ""
         log.info("%s: kept the labels of each of %s.%s", file.name, count(len(people), "annotator"), ties)
+
+
+def _describe_repeated(file: LabelFile, repeated: Mask, after: Ratings) -> None:
+    """Whether a row was left as it was, or set back to that, cannot always be told."""
+    rows, images = matched_rows(file.keys, after.find(file.keys))
+    outdated = repeated[rows] & (file.labels[rows] != UNKNOWN) & (file.labels[rows] != after.corrected[images])
+    for members in after.class_sets:  # An old class gives way to the one that the table itself sets.
+        outdated[:, members] &= repeated[rows][:, members].all(axis=1, keepdims=True)
+    if names := [file.keys[row] for row in compress(rows, outdated.any(axis=1))]:
+        log.warning(
+            "%s repeats earlier labels of %s, which have changed since and stay as they are now. To set them back, "
+            "import a table with only those rows.",
+            file.name,
+            some(names),
+        )
 
 
 def store_votes(study: Study, source: TableSource, votes: Votes) -> list[Run]:

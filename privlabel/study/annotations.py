@@ -1,9 +1,9 @@
 """Kept with an import beside its labels: each annotator's own answers, and the classes that exclude each other."""
 
 import json
-from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations
 from privlabel.core.taxonomy.one_class import ClassSets
@@ -11,30 +11,37 @@ from privlabel.study.attributes import attribute_ids
 from privlabel.study.database import Study
 
 
-def save_annotations(study: Study, source: int, annotations: Annotations) -> None:
-    """The source's columns must exist."""
+def save_annotations(study: Study, source: int, annotations: Annotations, since: NDArray[np.int32] | None) -> None:
+    """The source's columns must exist. `since` is as in `Cells`, for the annotators' lines."""
     lines = [annotations.names, annotations.images.tolist(), annotations.annotators.tolist()]
     study.db.execute("UPDATE sources SET annotators = ? WHERE id = ?", (json.dumps(lines), source))
+    since = None if since is None else np.where(since, since, source).astype("<i4")
     study.db.executemany(
-        "UPDATE source_columns SET answers = ? WHERE source = ? AND attribute = ?",
-        ((annotations.codes[:, at].tobytes(), source, attribute) for at, attribute in enumerate(attribute_ids(study))),
+        "UPDATE source_columns SET answers = ?, answers_since = ? WHERE source = ? AND attribute = ?",
+        (
+            (annotations.codes[:, at].tobytes(), None if since is None else since[:, at].tobytes(), source, attribute)
+            for at, attribute in enumerate(attribute_ids(study))
+        ),
     )
 
 
-def load_annotations(study: Study, source: int) -> Annotations | None:
-    """Its images are positions among the source's keys."""
+def load_annotations(study: Study, source: int) -> tuple[Annotations, NDArray[np.int32]] | None:
+    """Its images are positions among the source's keys. With the id of the edition that first gave each answer."""
     (text,) = study.db.execute("SELECT annotators FROM sources WHERE id = ?", (source,)).fetchone()
     if text is None:
         return None
     names, keys, annotators = json.loads(text)
     codes = np.full((len(keys), len(attribute_ids(study))), UNKNOWN, np.int8)
-    for position, answers in study.db.execute(
-        """SELECT position, answers FROM source_columns JOIN attributes ON attributes.id = attribute
+    since = np.full(codes.shape, source, np.int32)
+    for position, answers, since_bytes in study.db.execute(
+        """SELECT position, answers, answers_since FROM source_columns JOIN attributes ON attributes.id = attribute
            WHERE source = ? AND position NOT NULL""",
         (source,),
     ):
         codes[:, position] = np.frombuffer(answers, np.int8)
-    return Annotations(names, np.array(keys, np.intp), np.array(annotators, np.intp), codes)
+        if since_bytes:
+            since[:, position] = np.frombuffer(since_bytes, "<i4")
+    return Annotations(names, np.array(keys, np.intp), np.array(annotators, np.intp), codes), since
 
 
 def sources_with_annotators(study: Study) -> list[int]:
@@ -48,8 +55,7 @@ def save_class_sets(study: Study, source: int, sets: ClassSets) -> None:
     study.db.execute("UPDATE sources SET class_sets = ? WHERE id = ?", (text, source))
 
 
-def declared_class_sets(study: Study) -> list[Sequence[int]]:
-    """Those of the label files in force."""
+def stored_class_sets(study: Study, source: int) -> list[list[int]]:
     positions = {attribute: position for position, attribute in enumerate(attribute_ids(study))}
-    rows = study.db.execute("SELECT class_sets FROM sources WHERE kind = 'labels' AND NOT retired")
-    return [[positions[one] for one in members if one in positions] for (text,) in rows for members in json.loads(text)]
+    (text,) = study.db.execute("SELECT class_sets FROM sources WHERE id = ?", (source,)).fetchone()
+    return [[positions[one] for one in members if one in positions] for members in json.loads(text)]

@@ -58,6 +58,15 @@ class Study:
             yield
 
     @contextmanager
+    def waiting_at_most(self, seconds: int) -> Iterator[None]:
+        """For another writer, within the block."""
+        self.db.execute(f"PRAGMA busy_timeout = {1000 * seconds}")
+        try:
+            yield
+        finally:
+            self.db.execute(f"PRAGMA busy_timeout = {1000 * _WRITER_PATIENCE_SECONDS}")
+
+    @contextmanager
     def passing_copy(self) -> Iterator["Study"]:
         """Takes the writes that a read-only study cannot, and forgets them."""
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:

@@ -10,15 +10,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.core.images.keys import match_keys
-from privlabel.core.ratings.arrays import UNKNOWN, Mask, Positions
+from privlabel.core.ratings.annotators import person_of
+from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Mask, Positions
 from privlabel.core.system.files import found_again, relative_path
-from privlabel.study.annotations import save_class_sets
+from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, joined
+from privlabel.study.annotations import load_annotations, save_class_sets
 from privlabel.study.database import Study
 from privlabel.study.files import load_files
 from privlabel.study.licences import save_licences
-from privlabel.study.sources import Cells, Kind, add_source, digest_of, load_cells, load_source
+from privlabel.study.sources import REPEATED, Cells, Kind, add_source, digest_of, load_cells, load_source
 from privlabel.study.splits import remove_official, save_splits
 
 
@@ -65,10 +68,12 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
                 _renew_splits(study, known.id, new.cells)
             return False
 
-        if new.kind == "corrections":
-            _take_back_as_labels(study, digest, here, earlier)
         repeated = [one for one in alike if one.digest == digest and (one.same_place or not one.has_place)]
-        study.db.executemany("DELETE FROM sources WHERE id = ?", [(one.id,) for one in repeated])
+        cells, splits = new.cells, dict(new.cells.splits)
+        # A retired one stays, as later editions date their values by it.
+        for one in (one for one in repeated if not one.retired):
+            cells = _stated_again(load_cells(study, load_source(study, one.id)), cells)
+            study.db.execute("DELETE FROM sources WHERE id = ?", (one.id,))
         editions = {}
         for one in here:
             if one.kind == new.kind and one not in repeated and (resuming or not one.retired):
@@ -77,12 +82,11 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
                     editions[one.id] = old, rows
                     if one.retired:  # All before it were replaced in their turn.
                         break
-        cells, splits = new.cells, dict(new.cells.splits)
         if editions:
-            old, rows = next(iter(editions.values()))
+            edition, (old, rows) = next(iter(editions.items()))
             remove_official(study, {key: name for key, name in old.splits.items() if key not in splits})
             if not any(one.same_place and not one.retired for one in repeated):
-                cells = _carried_over(old, cells, rows)
+                cells = _answers_carried_over(study, edition, old, _carried_over(old, cells, rows), rows)
                 splits = {key: name for key, name in splits.items() if old.splits.get(key) != name}
         study.db.executemany("UPDATE sources SET retired = 1 WHERE id = ?", [(source,) for source in editions])
         _set_place(
@@ -99,6 +103,16 @@ def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
         path for (path,) in study.db.execute("SELECT path FROM folders WHERE id NOT IN (SELECT folder FROM files)")
     }
 
+    def moved_with_images(old: Path) -> bool:
+        """Whether a folder of images that is gone lies beside the new file as it did beside the old."""
+        assert new.path is not None
+        gone = (Path(path) for (path,) in study.db.execute("SELECT path FROM folders") if not Path(path).is_dir())
+        places = [new.path.parent / relative_path(folder, old.parent) for folder in gone if old.name == new.path.name]
+        samples = (
+            study.db.execute("SELECT min(path), max(path) FROM files GROUP BY folder").fetchall() if places else []
+        )
+        return any((place / sample).is_file() for place in places for pair in samples for sample in pair)
+
     def same_place(name: str, path: str | None, from_study: str) -> bool:
         if new.path is None or path == "":
             return False
@@ -108,7 +122,7 @@ def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
         # An audit's label file moves with its folder of images.
         left_behind = not places or str(Path(path).parent) in abandoned
         moved = resuming and left_behind and Path(path).name == new.path.name
-        return Path(path) == new.path or new.path in places or moved
+        return Path(path) == new.path or new.path in places or moved or (not places and moved_with_images(Path(path)))
 
     rows = study.db.execute(
         "SELECT id, kind, digest, retired, name, path, from_study FROM sources WHERE run IS ? ORDER BY id DESC",
@@ -120,15 +134,26 @@ def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
     ]
 
 
-def _take_back_as_labels(study: Study, digest: str, here: list[_Earlier], earlier: list[_Earlier]) -> None:
-    """Corrections that were first imported as plain labels stop standing in for the originals."""
-    versions = [one for one in here if one.kind == "labels"]
-    if not versions or versions[0].retired or versions[0].digest != digest:
-        return
+def last_edition(study: Study, new: Import) -> Cells | None:
+    """The import in force that came from the same place."""
+    editions = [
+        one for one in _earlier(study, new, False) if one.same_place and one.kind == new.kind and not one.retired
+    ]
+    return load_cells(study, load_source(study, editions[0].id)) if editions else None
+
+
+def take_back_as_labels(study: Study, new: Import) -> bool:
+    """Corrections that were first imported as plain labels stop standing in for the originals. Returns whether so."""
+    earlier = _earlier(study, new, False)
+    versions = [one for one in earlier if one.same_place and one.kind == "labels"]
+    if not versions or versions[0].retired or versions[0].digest != digest_of(study, new.cells):
+        return False
     mistaken, *editions = versions
     if editions or any(one.kind == "labels" and not one.retired and one != mistaken for one in earlier):
         study.db.execute("DELETE FROM sources WHERE id = ?", (mistaken.id,))
         study.db.executemany("UPDATE sources SET retired = 0 WHERE id = ?", [(one.id,) for one in editions[:1]])
+        return True
+    return False
 
 
 def retire_other_models(study: Study, path: Path, models: Collection[str]) -> None:
@@ -186,9 +211,10 @@ def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions])
 def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions]) -> Cells:
     assert old.since is not None
     before, after = rows
+    since = np.zeros(new.codes.shape, np.int32) if new.since is None else new.since.copy()
+    kept = _first_given(old.stated[before], old.since[before], new.codes[after], old.class_sets, new.class_sets)
+    since[after] = np.where(kept, kept, since[after])
     unchanged = old.codes[before] == new.codes[after]
-    since = np.zeros(new.codes.shape, np.int32)
-    since[after] = np.where(unchanged, old.since[before], 0)
     # A column that was added or deleted says nothing of whether someone has looked at a new picture.
     in_both = (old.codes != UNKNOWN).any(axis=0) & (new.codes != UNKNOWN).any(axis=0)
     untouched = unchanged[:, in_both].all(axis=1)
@@ -198,3 +224,44 @@ def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions]) -> 
         if old.keys[old_row] in old.pictures
     }
     return replace(new, since=since, pictures=pictures)
+
+
+def _answers_carried_over(
+    study: Study, edition: int, old: Cells, new: Cells, rows: tuple[Positions, Positions]
+) -> Cells:
+    """Each annotator's answers keep their rank too, among those that the same person gave in other files."""
+    if not (new.annotations and (loaded := load_annotations(study, edition))):
+        return new
+
+    def lines_of(given: Annotations, keys: Mapping[int, int]) -> dict[tuple[int, str], int]:
+        people = list(map(person_of, given.names))
+        pairs = enumerate(zip(given.images.tolist(), given.annotators.tolist(), strict=True))
+        return {(keys[key], people[person]): line for line, (key, person) in pairs if key in keys}
+
+    (earlier, earlier_since), (before, after) = loaded, (part.tolist() for part in rows)
+    then = lines_of(earlier, {row: row for row in before})
+    now = lines_of(new.annotations, dict(zip(after, before, strict=True)))
+    old_lines, new_lines = ([lines[pair] for pair in now if pair in then] for lines in (then, now))
+    since, answers = np.zeros(new.annotations.codes.shape, np.int32), new.annotations.codes[new_lines]
+    since[new_lines] = _first_given(
+        earlier.codes[old_lines], earlier_since[old_lines], answers, old.class_sets, new.class_sets
+    )
+    return replace(new, answers_since=since)
+
+
+def _first_given(
+    old: Codes, since: NDArray[np.int32], new: Codes, old_sets: ClassSets, new_sets: ClassSets
+) -> NDArray[np.int32]:
+    """For matching rows: `since` where the value is the same, else 0. An image's classes are one value."""
+    kept = np.where((old == new) & (old != UNKNOWN), since, 0)
+    for members in joined([*old_sets, *new_sets]):
+        then, now = answers_in(old, members, old_sets), answers_in(new, members, new_sets)
+        given = np.where(old[:, members] == UNKNOWN, 0, since[:, members]).max(axis=1)
+        whole = np.where(then == now, given, 0)
+        kept[:, members] = np.where((now == OPEN)[:, None], kept[:, members], whole[:, None])
+    return kept
+
+
+def _stated_again(old: Cells, new: Cells) -> Cells:
+    """For the same table: what it stated is now among the labels, and yet is not merely repeated."""
+    return new if new.since is None else replace(new, since=np.where(old.since == REPEATED, new.since, 0))

@@ -1,32 +1,44 @@
 """Labels that someone set while they could see the scores. These outrank verdicts, and enter no estimate."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
 
 from privlabel.core.ratings.arrays import UNKNOWN, Codes, Mask, Ratings, is_decided
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import ClassSets, give_labels
 from privlabel.study.catalog import Catalog
+from privlabel.study.class_sets import load_class_sets
 from privlabel.study.database import Study
 
 NOT_BLIND = "edit, not blind"
 
 
 def save_edits(
-    study: Study, catalog: Catalog, ratings: Ratings, labels: Mapping[tuple[int, int], int], action: int
+    study: Study,
+    catalog: Catalog,
+    ratings: Ratings,
+    labels: Mapping[tuple[int, int], int],
+    action: int,
+    *,
+    names_all: bool = False,
 ) -> None:
-    """By image and attribute position. They can be undone by the `action`'s number."""
+    """By image and attribute position. They can be undone by the `action`'s number.
+
+    With `names_all`, any other class that excludes these is absent, even one that is added later.
+    """
     rows = []
     for (image, attribute), new in labels.items():
         file = catalog.files[image]
         assert file is not None
         old = int(ratings.corrected[image, attribute])
-        rows.append(
-            (action, file.id, file.picture, ratings.taxonomy[attribute].id, None if old == UNKNOWN else old, new)
-        )
+        change = ratings.taxonomy[attribute].id, None if old == UNKNOWN else old, new
+        rows.append((action, file.id, file.picture, *change, names_all))
     with study.writing():
         study.db.executemany(
-            "INSERT INTO edits (action, file, picture, attribute, old, new) VALUES (?, ?, ?, ?, ?, ?)", rows
+            "INSERT INTO edits (action, file, picture, attribute, old, new, names_all) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            rows,
         )
 
 
@@ -46,12 +58,18 @@ def load_edits(study: Study, catalog: Catalog) -> list[tuple[int, str, int | Non
 
 def edited_cells(study: Study, catalog: Catalog, taxonomy: Taxonomy) -> Mask:
     edits = np.full((len(catalog.names), len(taxonomy)), UNKNOWN, np.int8)
-    fill_edits(study, catalog, taxonomy, edits)
+    if study.db.execute("SELECT 1 FROM edits").fetchone():
+        fill_edits(study, catalog, taxonomy, edits, load_class_sets(study, catalog.sources))
     return is_decided(edits)
 
 
-def fill_edits(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:
+def fill_edits(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets) -> None:
     positions = {name: position for position, name in enumerate(taxonomy.ids)}
-    for image, attribute, _, new, _ in load_edits(study, catalog):
+    actions: dict[tuple[int, int, int, int], dict[int, int]] = defaultdict(dict)
+    query = "SELECT action, picture, file, names_all, attribute, new FROM edits ORDER BY rowid"
+    for action, picture, file, names_all, attribute, new in study.db.execute(query):
         if attribute in positions:
-            verified[image, positions[attribute]] = new
+            actions[action, picture, file, names_all][positions[attribute]] = new
+    for (_, picture, file, names_all), labels in actions.items():
+        if (image := catalog.find_picture(picture, file)) is not None:
+            give_labels(verified[image], labels, sets, names_all=bool(names_all))

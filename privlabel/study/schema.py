@@ -404,6 +404,22 @@ INSERT OR IGNORE INTO outputs SELECT 'tasks', path, from_study FROM task_files;
 -- The image's own, where the label file gives one.
 ALTER TABLE keys ADD COLUMN licence TEXT;
 
+-- `since` is now -1 for a value that a table of corrections only repeats. This is `since` for the `answers`.
+ALTER TABLE source_columns ADD COLUMN answers_since BLOB;
+-- An earlier edition's sets now count for a class that someone has given. Those of corrections are the study's then.
+UPDATE sources SET class_sets = '[]' WHERE retired;
+-- Set where the action is about all the classes that exclude the attribute, also any that are added later.
+ALTER TABLE edits ADD COLUMN names_all INTEGER NOT NULL DEFAULT 0;
+-- The labels as they stood at the latest exports.
+CREATE TABLE exports (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest TEXT NOT NULL,
+    path TEXT NOT NULL,         -- empty where no file was written
+    names BLOB NOT NULL,        -- zlib-compressed JSON: the images, and the attributes' ids
+    codes BLOB NOT NULL,        -- zlib-compressed int8, a row for each image
+    UNIQUE (digest, path)
+);
+
 -- 'pictures' and 'evidence' count changes. A kind of hold, or the report, has the count that it is for.
 CREATE TABLE revisions (name TEXT PRIMARY KEY, number INTEGER NOT NULL) WITHOUT ROWID;
 INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Floats
 from privlabel.core.taxonomy.one_class import ClassSets
-from privlabel.study.annotations import save_annotations, save_class_sets
+from privlabel.study.annotations import save_annotations, save_class_sets, stored_class_sets
 from privlabel.study.attributes import attribute_ids
 from privlabel.study.database import Study
 
 Kind = Literal["labels", "corrections", "votes"]
+REPEATED = -1
+"""In `Cells.since`: a table of corrections has the value only because it was copied from the labels."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Cells:
     splits: Mapping[str, str] = field(default_factory=dict)
     annotations: Annotations | None = None
     class_sets: ClassSets = ()
+    answers_since: NDArray[np.int32] | None = None
+    """As `since`, for the lines of `annotations`."""
+
+    @property
+    def stated(self) -> Codes:
+        """A copy of `codes`, without those that are only repeated."""
+        return self.codes.copy() if self.since is None else np.where(self.since == REPEATED, UNKNOWN, self.codes)
 
 
 def load_sources(study: Study) -> list[Source]:
@@ -90,7 +99,8 @@ def load_cells(study: Study, source: Source) -> Cells:
             p_present[:, position] = np.frombuffer(p_bytes, "<f8")
         if since_bytes:
             since[:, position] = np.frombuffer(since_bytes, "<i4")
-    return Cells(source.keys, codes, p_present, since, source.pictures, source.splits)
+    sets = stored_class_sets(study, source.id)
+    return Cells(source.keys, codes, p_present, since, source.pictures, source.splits, class_sets=sets)
 
 
 def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | None, credit: str) -> int:
@@ -105,14 +115,14 @@ def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | 
     )
     since = None if cells.since is None else np.where(cells.since, cells.since, source).astype("<i4")
     study.db.executemany(
-        "INSERT INTO source_columns VALUES (?, ?, ?, ?, ?, NULL)",
+        "INSERT INTO source_columns (source, attribute, codes, p_present, since) VALUES (?, ?, ?, ?, ?)",
         (
             (source, *column, None if since is None else since[:, position].tobytes())
             for position, column in _columns(study, cells).items()
         ),
     )
     if cells.annotations:
-        save_annotations(study, source, cells.annotations)
+        save_annotations(study, source, cells.annotations, cells.answers_since)
     save_class_sets(study, source, cells.class_sets)
     return source
 
@@ -143,6 +153,6 @@ def _columns(study: Study, cells: Cells) -> dict[int, tuple[int, bytes, bytes | 
 
 def retire_all(study: Study, kind: Kind) -> None:
     """Stop using every import of this kind so far, and for labels their splits. The values stay in the study."""
-    study.db.execute("UPDATE sources SET retired = 1 WHERE kind = ?", (kind,))
+    study.db.execute("UPDATE sources SET retired = 1, class_sets = '[]' WHERE kind = ?", (kind,))
     if kind == "labels":
         study.db.execute("DELETE FROM split_members WHERE kind = 'official'")

@@ -5,11 +5,12 @@ import json
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes
 from privlabel.core.ratings.reviews import SETTLED, Verdict
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import ClassSets, give_labels
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 
 
-def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes) -> None:
+def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets = ()) -> None:
     """A class that is found rules out its rivals, so an image never has two.
 
     Where none of several attributes is visible, each is absent.
@@ -29,5 +30,5 @@ def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: 
             labels, found = dict.fromkeys([name, *json.loads(covers)], ABSENT), instead
         if found:
             labels |= dict.fromkeys(json.loads(rivals), ABSENT) | {found: PRESENT}
-        for attribute in labels.keys() & positions.keys():
-            verified[image, positions[attribute]] = labels[attribute]
+        known = {positions[attribute]: label for attribute, label in labels.items() if attribute in positions}
+        give_labels(verified[image], known, sets, names_all=bool(found))

@@ -56,6 +56,7 @@ class Viewer:
             group_prefix=GROUP,
             states=REVIEW_STATES,
             splits=gallery.splits,
+            has_classes=bool(gallery.classes),
             study={"edition": gallery.edition, "attributes": [item.name for item in gallery.ratings.taxonomy]},
         )
 
@@ -107,6 +108,13 @@ class Viewer:
         self._undoing[action] = partial(undo_edits, action=action)
         return {"action": action}
 
+    def no_class(self) -> Json:
+        gallery, action = self._current(), _new_action()
+        with open_study(self.folder) as study:
+            gallery.set_no_class(study, _cells(gallery), action)
+        self._undoing[action] = partial(undo_edits, action=action)
+        return {"action": action}
+
     def withhold(self) -> Json:
         gallery, action = self._current(), _new_action()
         withheld = _given("withheld", bool)
@@ -154,7 +162,15 @@ def make_app(viewer: Viewer, token: str) -> Flask:
     app.get("/view")(viewer.view)
     app.get("/find")(viewer.find)
     app.get("/photo/<int:image>")(viewer.photo)
-    for method in (viewer.tiles, viewer.details, viewer.label, viewer.undo, viewer.withhold, viewer.reload):
+    for method in (
+        viewer.tiles,
+        viewer.details,
+        viewer.label,
+        viewer.no_class,
+        viewer.undo,
+        viewer.withhold,
+        viewer.reload,
+    ):
         app.post(f"/{method.__name__}")(method)
     app.register_error_handler(PrivlabelError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, Run, is_decided
 from privlabel.core.ratings.reviews import Standing, Verdict
-from privlabel.core.taxonomy.one_class import set_of
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.results.holding import open_gate
@@ -76,6 +77,16 @@ class Gallery:
         save_edits(study, self.catalog, self.ratings, labels, action)
         self.reread_labels(study)
 
+    def set_no_class(self, study: Study, cells: list[tuple[int, int]], action: int) -> None:
+        """Each image is none of the classes of its cell's set, or else of the study's only set."""
+        labels: dict[tuple[int, int], int] = {}
+        for image, attribute in cells:
+            if not (members := set_of(attribute, self.classes)) and len(self.classes) != 1:
+                raise PrivlabelError(f"{self.ratings.taxonomy[attribute].name} is not a class. Choose one first.")
+            labels |= {(image, other): ABSENT for other in members or self.classes[0]}
+        save_edits(study, self.catalog, self.ratings, labels, action, names_all=True)
+        self.reread_labels(study)
+
     def doubt(self, columns: list[int]) -> Floats:
         """(images, columns): `p_error`, which an edit settles."""
         p_error = self.p_error[:, columns]
@@ -87,9 +98,11 @@ class Gallery:
     def details(self, study: Study, image: int, chosen: int) -> dict[str, Any]:
         """The chosen attribute, and every other that has a score or a label, the likeliest first."""
         ratings = self.ratings
-        alone = ratings.with_images(np.arange(len(ratings.images)) == image)
+        # One image cannot show which classes exclude each other.
+        alone = replace(ratings.with_images(np.arange(len(ratings.images)) == image), class_sets=self.classes)
         suspects = suspects_table(alone, self.score[[image]], self.p_error[[image]])
         reasons = dict(zip(suspects["attribute"], suspects["why"], strict=True))
+        suggested = dict(zip(suspects["attribute"], suspects["suggested"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
         known[chosen] = True
         boxes = load_boxes(study, ratings.runs, int(self.catalog.contents[image]))
@@ -99,10 +112,17 @@ class Gallery:
         for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
             name = ratings.taxonomy[attribute].id
             said = {rater: float(own[attribute]) for rater, own in raters.items() if not np.isnan(own[attribute])}
-            rows.append(
-                self._cell(image, attribute) | {"raters": said, "why": reasons.get(name, ""), "box": boxes.get(name)}
-            )
+            facts = {"raters": said, "why": reasons.get(name, ""), "box": boxes.get(name)}
+            facts["suggested"] = self._suggestion(image, attribute, suggested.get(name))
+            rows.append(self._cell(image, attribute) | facts)
         return {"name": ratings.images[image], **self._marks(image), "attributes": rows}
+
+    def _suggestion(self, image: int, attribute: int, name: object) -> int | str | None:
+        """A class's position, or the text for none of them. An edit has settled the question."""
+        ids = self.ratings.taxonomy.ids
+        if not isinstance(name, str) or self.edited[image, attribute]:
+            return None
+        return ids.index(name) if name in ids else NONE_OF_THESE
 
     def _marks(self, image: int) -> dict[str, Any]:
         seen = int((self.score[image] > SEEN).sum())
@@ -111,8 +131,9 @@ class Gallery:
         return {"sensitive": is_sensitive, "withheld": bool(self.withheld[image]), "seen": seen}
 
     def _cell(self, image: int, attribute: int) -> dict[str, Any]:
-        cell = image, attribute
+        cell, members = (image, attribute), set_of(attribute, self.classes)
         return {
+            "no_class": bool(members and (self.ratings.corrected[image, members] == ABSENT).all()),
             "attribute": attribute,
             "score": _number(self.score[cell]),
             "p_error": None if self.edited[cell] else _number(self.p_error[cell]),

@@ -14,9 +14,13 @@ from privlabel.results.results import Results
 from privlabel.results.tables import TABLES, exported_table
 from privlabel.study.attributes import load_taxonomy
 from privlabel.study.database import Study
+from privlabel.study.exports import note_export
 from privlabel.study.sources import source_paths
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
+
+_TABLES_OF_LABELS = ("labels", "original-labels", "suspects")
+"""Those that may come back as corrections."""
 
 
 @command("export", always={"compact": True}, choices=TABLES)
@@ -46,14 +50,19 @@ def export(
         privlabel export suspects --study my-study --output suspects.xlsx
     """
     require_choice("table", table, TABLES)
-    with use_study(study) as opened, opened.reading():
-        if output is not None:
-            _check_output(opened, Path(output).expanduser())
-        frame = exported_table(table, Results(opened, runs, attributes, split), reveal=reveal)
+    path = None if output is None else Path(output).expanduser()
+    with use_study(study) as opened:
+        with opened.reading():
+            if path is not None:
+                _check_output(opened, path)
+            frame = exported_table(table, results := Results(opened, runs, attributes, split), reveal=reveal)
+            ratings = results.whole if table in _TABLES_OF_LABELS else None
+        if ratings is not None:
+            note_export(opened, ratings, ratings.labels if table == "original-labels" else ratings.corrected, path)
     if frame.empty:
         log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
-    if output is not None:
-        write_table(frame, Path(output).expanduser(), private=reveal or TABLES[table].private)
+    if path is not None:
+        write_table(frame, path, private=reveal or TABLES[table].private)
     return frame if compact else frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
 
 

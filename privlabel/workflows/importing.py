@@ -14,12 +14,18 @@ from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.context import ColumnRoles, read_context
 from privlabel.importing.image_files import gather_images, inspect_images, read_changed_files, store_images
 from privlabel.importing.labels.reading import read_labels
-from privlabel.importing.storing import store_labels, store_votes, warn_of_unmatched_keys, writing_under
+from privlabel.importing.storing import (
+    store_corrections,
+    store_labels,
+    store_votes,
+    warn_of_unmatched_keys,
+    writing_under,
+)
 from privlabel.importing.vote_files import read_votes
 from privlabel.results.summary import Summary, summarise
 from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, open_study
 from privlabel.study.runs import join_panel
-from privlabel.study.sources import Kind, retire_all
+from privlabel.study.sources import retire_all
 from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import enforce_holds
 
@@ -64,7 +70,8 @@ def import_labels(
     Args:
         labels: A table, a labelling tool's export or a dataset's folder; - for stdin.
         replace: Set all earlier labels, or corrections, aside.
-        corrections: Record these as changes, which outrank all labels, and keep the originals.
+        corrections: Record these as changes, which outrank all labels, and keep the originals. Of an exported table,
+            only what you changed counts.
         images: (Python only) The names of an array's rows.
 
     Examples:
@@ -73,18 +80,22 @@ def import_labels(
     context = read_context(study, taxonomy)
     setting = context.setting(columns, minus_one)
     if corrections:
-        setting = dataclasses.replace(setting, is_open=False)
-    elif setting.is_open and replace:
-        setting = dataclasses.replace(setting, taxonomy=vispr_taxonomy())
+        setting = dataclasses.replace(setting, is_open=False, corrects=True)
+    elif replace:
+        setting = dataclasses.replace(
+            setting, taxonomy=vispr_taxonomy() if setting.is_open else setting.taxonomy, class_sets=()
+        )
     read = read_labels(as_table(labels, "Labels", images, context.class_names), setting)
-    kind: Kind = "corrections" if corrections else "labels"
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
         with writing_under(opened, read.taxonomy):
-            if replace:
-                retire_all(opened, kind)
-            for file in read.files:
-                store_labels(opened, file, kind)
+            if corrections:
+                store_corrections(opened, read.files, replacing=replace)
+            else:
+                if replace:
+                    retire_all(opened, "labels")
+                for file in read.files:
+                    store_labels(opened, file)
         return _after_import(opened)
 
 

@@ -1,9 +1,17 @@
-"""The majority of several annotators."""
+"""Who is who among several annotators, and their majority."""
 
 import numpy as np
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Annotations, Codes, is_decided
+from privlabel.core.tables.cells import plain_word
+from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.one_class import ClassSets
+
+
+def person_of(name: str) -> str:
+    """Equal for two spellings of one name, such as "Ann Lee" and "ann_lee". In an address, every sign counts."""
+    word = plain_word(name.strip())
+    return word if "@" in word else fold(word) or word
 
 
 def majority_of(annotations: Annotations, images: int, sets: ClassSets) -> Codes:

@@ -1,17 +1,21 @@
 """Sets of classes of which an image has at most one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Positions
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Mask, Positions
 
 ClassSets = Sequence[Sequence[int]]
 """Each set's positions in the taxonomy."""
 FEW_WITH_TWO_CLASSES = 0.03
 """The share of images that may have none or several of a set's classes. So few are mistakes, and it is still a set."""
+NONE_OF_THESE = "none of these"
+"""Stands where a class would, for an image in which every class of the set is absent."""
+NO_CLASS, OPEN = -1, -2
+"""Stand where a class's position would: for none of them, and for labels that do not say which."""
 
 
 def joined(sets: Iterable[Sequence[int]]) -> list[list[int]]:
@@ -33,13 +37,48 @@ def with_several(codes: Codes, members: Sequence[int]) -> Positions:
     return np.flatnonzero((codes[:, members] == PRESENT).sum(axis=1) > 1)
 
 
-def keep_one_class(codes: Codes, rank: NDArray[Any], sets: ClassSets) -> None:
+def answers_in(codes: Codes, members: Sequence[int], offered: ClassSets = ()) -> Positions:
+    """(rows,): the position of each row's one class, or NO_CLASS, or OPEN.
+
+    A row has no class if all are absent, or all of one of the sets that were `offered` when it was written.
+    """
+    present = codes[:, members] == PRESENT
+    classes = present.sum(axis=1)
+    has_none = _all_absent(codes, members, [members, *offered])
+    return np.select(
+        [classes == 1, (classes == 0) & has_none], [np.take(members, present.argmax(axis=1)), NO_CLASS], OPEN
+    )
+
+
+def keep_one_class(codes: Codes, rank: NDArray[Any], sets: ClassSets, offered: ClassSets = ()) -> None:
     """Where an image has a class, make its others absent, in place. Of several, that of the highest `rank` stays.
 
-    Both are (images, attributes). What is made absent takes the rank of what stays.
+    Both are (images, attributes). All of an image's classes take the rank of the one that stays. Where all of a set
+    that was `offered` are absent, so are the classes that have joined it since.
     """
     for members in sets:
         own, ranks = codes[:, members], rank[:, members]
-        best = np.where(own == PRESENT, ranks, -1).max(axis=1, keepdims=True)
-        beaten = (best >= 0) & (own != ABSENT) & ((own != PRESENT) | (ranks < best))
-        codes[:, members], rank[:, members] = np.where(beaten, ABSENT, own), np.where(beaten, best, ranks)
+        present = own == PRESENT
+        has_class = present.any(axis=1)
+        deciding = np.where(np.where(has_class[:, None], present, own == ABSENT), ranks, -1)
+        answered = (has_class | _all_absent(codes, members, offered))[:, None]
+        stays = present & (np.arange(len(members)) == deciding.argmax(axis=1, keepdims=True))
+        codes[:, members] = np.where(answered, stays, own)
+        rank[:, members] = np.where(answered, deciding.max(axis=1, keepdims=True), ranks)
+
+
+def give_labels(row: Codes, labels: Mapping[int, int], sets: ClassSets, *, names_all: bool) -> None:
+    """Set one image's labels, in place. A class rules out its rivals, and with `names_all` so does any label."""
+    deciding = {attribute for attribute, label in labels.items() if names_all or label == PRESENT}
+    for members in sets:
+        if not deciding.isdisjoint(members):
+            row[list(members)] = ABSENT
+    row[list(labels)] = list(labels.values())
+
+
+def _all_absent(codes: Codes, members: Sequence[int], offered: ClassSets) -> Mask:
+    rows = np.zeros(len(codes), bool)
+    for own in offered:
+        if shared := sorted(set(own) & set(members)):
+            rows |= (codes[:, shared] == ABSENT).all(axis=1)
+    return rows

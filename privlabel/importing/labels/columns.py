@@ -17,7 +17,7 @@ from privlabel.core.taxonomy.attributes import SAFE_NAMES
 from privlabel.core.wording import some
 from privlabel.importing.labels.image_column import named_columns
 from privlabel.importing.labels.source import Setting
-from privlabel.importing.labels.statements import NotLabelsError
+from privlabel.importing.labels.statements import NotLabelsError, is_none_of_these
 from privlabel.importing.labels.values import is_label, is_ticked
 
 _PERSON = "annotator|worker|rater|labell?er|coder|reviewer|reader|grader|judge|user|rad|turker|expert|ann"
@@ -111,7 +111,8 @@ class Columns:
         }
 
     def _is_attribute(self, name: str) -> bool:
-        return self.setting.taxonomy.find(name) is not None or fold(name) in SAFE_NAMES
+        is_none = self.setting.corrects and is_none_of_these(name, self.setting.taxonomy)
+        return self.setting.taxonomy.find(name) is not None or fold(name) in SAFE_NAMES or is_none
 
     def holds_labels(self, column: str) -> bool:
         """A stray word among ones and zeros is a fault to name. A 2 makes it a column of something else."""

@@ -65,9 +65,9 @@ def _labels(parts: list[Statements], beside: list[Statements], setting: Setting)
     taxonomy = taxonomy_for(parts[0].name, questions, setting, apart=len(parts[0].questions) > 1)
     if len(parts) > 1:
         parts = _with_shared_classes(parts)
-    files = [label_file(part, taxonomy, list(setting.images)) for part in parts]
+    files = [label_file(part, taxonomy, setting) for part in parts]
     for part in beside:  # The answers behind a file of labels inform the ranking, and leave its labels as they are.
-        answers = label_file(part, taxonomy, list(setting.images))
+        answers = label_file(part, taxonomy, setting)
         files.append(replace(answers, labels=np.full_like(answers.labels, UNKNOWN)))
     for number, file in enumerate(files):
         kept = [own for own in file.class_sets if not any(len(with_several(one.labels, own)) for one in files)]

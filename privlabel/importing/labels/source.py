@@ -36,6 +36,9 @@ class Setting:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The columns that the user has named, by role."""
     minus_one: str | None = None
+    class_sets: Sequence[Sequence[str]] = ()
+    """The ids of the classes that exclude each other so far."""
+    corrects: bool = False
 
     def __post_init__(self) -> None:
         for role in self.columns:

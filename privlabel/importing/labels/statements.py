@@ -11,11 +11,13 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
+from privlabel.core.ratings.annotators import person_of
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Codes, Positions
 from privlabel.core.tables.cell_tables import check_split_name
 from privlabel.core.tables.cells import LABEL_WORDS, plain_word
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.core.wording import count, some
 
 Kind = Literal["cells", "class", "list", "boxes"]
@@ -48,6 +50,8 @@ class Question:
     """The rows for which every class that they do not name is absent."""
     declared: bool = False
     """Whether the file names all the classes that were looked for, and so says nothing of any other."""
+    none_rows: Mapping[int, str] = field(default_factory=dict)
+    """For a row per cell: the rows that give "none of these" in place of a class, with that class."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def from_records(
     if waiting := sorted({record.image for record in listed} - {image for image, _ in labelled}):
         log.warning("%s has no labels for %s: %s.", name, count(len(waiting), "image"), some(waiting, 3))
     row_keys, keys = pd.factorize(pd.Series([image for image, _ in labelled]))
-    row_annotators, annotators = pd.factorize(pd.Series([annotator for _, annotator in labelled]))
+    row_annotators, annotators = number_people(pd.Series([annotator for _, annotator in labelled]))
     declared = classes or {}
     titles = dict.fromkeys([*declared, *(title for answers in labelled.values() for title in answers)])
     questions = [
@@ -115,19 +119,27 @@ def from_records(
         row_keys,
         np.arange(1, len(labelled) + 1),
         [question for question in questions if question.classes],
-        list(annotators),
+        annotators,
         row_annotators if any(annotators) else None,
         splits={record.image: check_split_name(record.split) for record in listed if record.split},
         licences={record.image: record.licence for record in listed if record.licence},
     )
 
 
+def number_people(names: "pd.Series[str]") -> tuple[Positions, list[str]]:
+    """Each row's position among the people, and the first spelling of each one's name."""
+    codes, spellings = pd.factorize(names)
+    people, _ = pd.factorize(pd.Series(list(map(person_of, spellings)), dtype=object))
+    return people[codes], [spellings[first] for first in np.unique(people, return_index=True)[1]]
+
+
 def _latest(name: str, records: list[Record]) -> dict[tuple[str, str], dict[str, Sequence[str]]]:
     """Tools keep every submission. A person's later answer to a question replaces the earlier."""
     merged: dict[tuple[str, str], dict[str, Sequence[str]]] = defaultdict(dict)
     revised: dict[str, None] = {}
-    for record in records:
-        answers = merged[record.image, record.annotator]
+    people, names = number_people(pd.Series([record.annotator for record in records], dtype=object))
+    for record, person in zip(records, people.tolist(), strict=True):
+        answers = merged[record.image, names[person]]
         for title, answer in (record.answers or {}).items():
             if set(answers.get(title, answer)) != set(answer):
                 revised[record.image] = None
@@ -186,6 +198,11 @@ def choice_question(
     rows, chosen = entries.index.to_numpy(np.intp), np.asarray(entries, np.intp)
     present = np.full(len(rows), PRESENT, np.int8)
     return Question(title, kind, list(positions), rows, chosen, present, answered, bool(declared))
+
+
+def is_none_of_these(name: str, taxonomy: Taxonomy) -> bool:
+    """Unless a class has that very name."""
+    return fold(name) == fold(NONE_OF_THESE) and taxonomy.find(name) is None
 
 
 def none_words(names: Collection[str], taxonomy: Taxonomy) -> set[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import Positions
+from privlabel.core.ratings.arrays import UNKNOWN, Positions
 from privlabel.core.tables.cell_tables import check_split_name, first_of_each_cell, read_keys
 from privlabel.core.tables.table import Table, fold, is_row_counter
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
@@ -23,7 +23,9 @@ from privlabel.importing.labels.statements import (
     Statements,
     cells_question,
     choice_question,
+    is_none_of_these,
     none_words,
+    number_people,
 )
 from privlabel.importing.labels.values import is_label, label_matrix, listed_classes
 
@@ -93,16 +95,37 @@ def _row_per_annotator(table: Table, roles: Roles) -> tuple[Table, Roles]:
 def _annotators(table: Table, column: str | None) -> tuple[list[str], Positions | None]:
     if column is None:
         return [], None
-    codes, names = pd.factorize(table.cells[column])
-    return list(names), codes if any(names) else None
+    codes, names = number_people(table.cells[column])
+    return names, codes if any(names) else None
 
 
 def _long(table: Table, attribute: str, value: str, setting: Setting) -> Question:
     chosen, classes = pd.factorize(table.cells[attribute])
     if "" in classes:
         raise table.error(int(np.argmax(chosen == classes.get_loc(""))), f"{attribute!r} is empty. Name the attribute.")
-    values = label_matrix(table, [value], setting)[:, 0]
-    return Question("", "cells", list(classes), np.arange(len(values)), chosen, values, np.empty(0, np.intp))
+    texts = table.cells[value]
+    named = _classes_in_place_of_labels(texts, setting) if setting.corrects else []
+    instead = np.flatnonzero(texts.isin(named))
+    if named:
+        table = replace(table, cells=table.cells.assign(**{value: texts.astype("str").mask(texts.isin(named), "1")}))
+    values, names = label_matrix(table, [value], setting)[:, 0], list(classes)
+    none_rows: dict[int, str] = {}
+    for name in named:
+        rows = instead[texts.iloc[instead] == name]
+        if is_none_of_these(name, setting.taxonomy):
+            none_rows |= {row: names[chosen[row]] for row in rows.tolist()}
+            values[rows] = UNKNOWN
+        else:
+            chosen[rows] = len(names)
+            names.append(name)
+    return Question("", "cells", names, np.arange(len(values)), chosen, values, np.empty(0, np.intp), False, none_rows)
+
+
+def _classes_in_place_of_labels(texts: "pd.Series[str]", setting: Setting) -> list[str]:
+    """A correction may name the right class in the row of the wrong one, as `suggested` does among the suspects."""
+    taxonomy, are_all_classes = setting.taxonomy, fold(str(texts.name)) == "suggested"
+    candidates = (text for text in texts.unique() if text and (are_all_classes or not is_label(text)))
+    return [text for text in candidates if is_none_of_these(text, taxonomy) or taxonomy.find(text) is not None]
 
 
 def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> Question:

@@ -15,6 +15,7 @@ from privlabel.core.tables.table import Table, fold
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
 from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.statements import is_none_of_these
 
 _TICKS = frozenset("x\N{CHECK MARK}\N{HEAVY CHECK MARK}\N{WHITE HEAVY CHECK MARK}")
 _MINUS_ONE = -2
@@ -82,7 +83,7 @@ def listed_classes(texts: Sequence[str], taxonomy: Taxonomy, *, several: bool | 
 
 
 def _words(item: str, taxonomy: Taxonomy) -> list[str]:
-    return item.split() if taxonomy.find(item) is None else [item]
+    return item.split() if taxonomy.find(item) is None and not is_none_of_these(item, taxonomy) else [item]
 
 
 def _is_multi_hot(items: list[str]) -> bool:

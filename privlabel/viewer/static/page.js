@@ -71,12 +71,23 @@ async function changed(text) {
   say(text);
 }
 
-async function label(present) {
-  const cells = targets();
+async function label(present, cells = targets()) {
   undoing.push(await ask("/label", { body: { cells, present } }));
   const attributes = new Set(cells.map(([, attribute]) => study.attributes[attribute]));
   const what = attributes.size === 1 ? [...attributes][0] : "The attribute shown";
   await changed(`${what} is ${present ? "present" : "absent"} in ${count(cells.length, "image")}.`);
+}
+
+async function noClass(cells = targets()) {
+  undoing.push(await ask("/no_class", { body: { cells } }));
+  await changed(`None of the classes is in ${count(cells.length, "image")}.`);
+}
+
+function acceptSuggestion() {
+  const cell = viewer.suspect;
+  if (!cell) return say("Nothing is suggested for this image.");
+  if (typeof cell.suggested === "number") return label(true, [[viewer.image, cell.suggested]]);
+  return noClass([[viewer.image, cell.attribute]]);
 }
 
 async function withhold() {
@@ -117,6 +128,7 @@ const PAN = 120;
 const everywhere = {
   1: () => label(true),
   2: () => label(false),
+  3: () => noClass(),
   w: withhold,
   u: undo,
   r: reveal,
@@ -143,6 +155,7 @@ const inViewer = {
   ArrowRight: ({ shiftKey }) => (shiftKey ? viewer.pan(PAN, 0) : openAt(grid.cursor + 1)),
   ArrowUp: ({ shiftKey }) => (shiftKey ? viewer.pan(0, -PAN) : viewer.step(-1)),
   ArrowDown: ({ shiftKey }) => (shiftKey ? viewer.pan(0, PAN) : viewer.step(1)),
+  s: acceptSuggestion,
   "+": () => viewer.setZoom(viewer.zoom * 1.5),
   "=": () => viewer.setZoom(viewer.zoom * 1.5),
   "-": () => viewer.setZoom(viewer.zoom / 1.5),

@@ -48,9 +48,11 @@ function labelText(cell) {
   if (!cell.label) return cell.review === "none" ? "no label" : `no label, ${cell.review}`;
   const was = cell.imported && cell.imported !== cell.label ? `, was ${cell.imported}` : "";
   const how = { none: "", present: ", reviewed", absent: ", reviewed" }[cell.review] ?? `, ${cell.review}`;
-  return `label ${cell.label}${how}${was}`;
+  return `${cell.no_class ? "none of these" : `label ${cell.label}`}${how}${was}`;
 }
 
+const DOUBTED = 0.05;
+
 function suspicion(cell) {
-  return cell.p_error >= 0.05 && element("span", "doubt", `p_error ${figure(cell.p_error)}`);
+  return cell.p_error >= DOUBTED && element("span", "doubt", `p_error ${figure(cell.p_error)}`);
 }

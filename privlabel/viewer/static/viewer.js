@@ -9,6 +9,12 @@ const viewer = {
     return byId("viewer").open;
   },
 
+  /** The cell with a suggestion: the chosen one if it has any, else the most doubted. */
+  get suspect() {
+    const cells = this.facts.attributes.filter((cell) => cell.suggested !== null && cell.p_error >= DOUBTED);
+    return cells.find((cell) => cell.attribute === this.attribute) ?? cells.sort((a, b) => b.p_error - a.p_error)[0];
+  },
+
   async open([image, attribute]) {
     if (image !== this.image) {
       byId("photo").removeAttribute("src");
@@ -29,6 +35,9 @@ const viewer = {
     byId("name").textContent = facts.name;
     const sensitive = isBlurred(image, facts) ? "Sensitive. Click the photo, or press R, to see it." : "";
     byId("marks").textContent = facts.withheld ? "Withheld. Press W to let it back in and see it." : sensitive;
+    const suggested = this.suspect?.suggested;
+    byId("suggestion").hidden = suggested === undefined;
+    byId("suggested").textContent = typeof suggested === "number" ? study.attributes[suggested] : suggested;
     byId("attributes").replaceChildren(...facts.attributes.map((cell) => this.row(cell)));
     byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
     byId("boxes").replaceChildren(...facts.attributes.filter((cell) => cell.box).map((cell) => this.box(cell)));

@@ -1,0 +1,48 @@
+"""Which of a study's attributes are classes that exclude each other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from privlabel.core.ratings.arrays import PRESENT
+from privlabel.core.ratings.reviews import Verdict
+from privlabel.core.taxonomy.one_class import joined, with_several
+from privlabel.study.annotations import stored_class_sets
+from privlabel.study.database import Study
+from privlabel.study.sources import Source, load_cells
+
+
+def load_class_sets(study: Study, sources: Sequence[Source]) -> list[list[int]]:
+    """Classes exclude each other where some label file says so, and none gives an image two of them.
+
+    A class that no label file has, or has any more, is among them while a correction, a verdict or an edit gives it.
+    """
+    sets = _declared(study, "kind = 'labels' AND NOT retired")
+    taken = {position for members in sets for position in members}
+    ever = _declared(study, "TRUE")
+    if outside := {position for members in ever for position in members} - taken:
+        outside &= _given(study, sources)
+        for members in sets:
+            rivals = outside & {position for own in ever if set(own) & set(members) for position in own}
+            members[:], outside = sorted({*members, *rivals}), outside - rivals
+    for source in (source for source in sources if sets and source.kind == "labels"):
+        codes = load_cells(study, source).codes
+        sets = [members for members in sets if not len(with_several(codes, members))]
+    return sets
+
+
+def _declared(study: Study, condition: str) -> list[list[int]]:
+    rows = study.db.execute(f"SELECT min(id) FROM sources WHERE {condition} GROUP BY class_sets").fetchall()
+    return joined(members for (source,) in rows for members in stored_class_sets(study, source))
+
+
+def _given(study: Study, sources: Sequence[Source]) -> set[int]:
+    rows = study.db.execute(
+        """SELECT position FROM attributes WHERE name IN (SELECT attribute FROM edits WHERE new = ?)
+           OR name IN (SELECT instead FROM cases) OR id IN (SELECT attribute FROM cases WHERE verdict = ?)""",
+        (PRESENT, Verdict.PRESENT),
+    )
+    given = {position for (position,) in rows}
+    for source in (source for source in sources if source.kind == "corrections"):
+        given.update(np.flatnonzero((load_cells(study, source).stated == PRESENT).any(axis=0)).tolist())
+    return given
