@@ -7,9 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import (
+    ABSENT,
+    ANSWER_NAMES,
+    PRESENT,
+    UNKNOWN,
+    Codes,
+    Floats,
+    Mask,
+    Ratings,
+    Run,
+    is_decided,
+)
 from privlabel.core.ratings.reviews import Standing, Verdict
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.scoring.captions import Vectors
@@ -18,12 +30,13 @@ from privlabel.results.holding import open_gate
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
 from privlabel.results.screening import findings_by_image
-from privlabel.study.catalog import Catalog
+from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells, save_edits
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.loading import load_ratings
+from privlabel.study.sources import load_sources
 from privlabel.study.splits import load_named_sets
 from privlabel.study.votes import load_boxes
 from privlabel.study.withheld import withheld_images
@@ -56,11 +69,19 @@ class Gallery:
     """The page knows images by position, which holds for one gallery only."""
 
     def reread_labels(self, study: Study) -> None:
+        """Labels may have been imported since, with other images or classes. The page keeps its positions."""
         with study.reading():
-            now = load_ratings(study, [], self.catalog)
-            if now.taxonomy.ids == self.ratings.taxonomy.ids:
-                self.ratings = replace(self.ratings, verified=now.verified)
-            self.edited = edited_cells(study, self.catalog, self.ratings.taxonomy)
+            catalog = self.catalog if load_sources(study) == self.catalog.sources else load_catalog(study)
+            now = load_ratings(study, [], catalog)
+            edited = edited_cells(study, catalog, now.taxonomy)
+        rows = pd.Index(now.images).get_indexer(pd.Index(self.ratings.images))
+        cells = np.ix_(rows, pd.Index(now.taxonomy.ids).get_indexer(pd.Index(self.ratings.taxonomy.ids)))
+
+        def placed(values: NDArray[Any], gone: int) -> NDArray[Any]:
+            return np.pad(values, (0, 1), constant_values=gone)[cells]
+
+        self.ratings = replace(self.ratings, labels=placed(now.labels, UNKNOWN), verified=placed(now.verified, UNKNOWN))
+        self.edited = placed(edited, False)
 
     def reread_withheld(self, study: Study) -> None:
         self.gate.glance(study)

@@ -20,7 +20,7 @@ SPELLINGS = {"ann": ["Ann Lee", "ann lee", "ANN_LEE"], "bo": ["Bo", "bo"], "cy":
 
 
 class Model:
-    """It shares no code with the product. A statement is (image, CLASS, a class or NONE), or (image, attribute, 0 or 1)."""
+    """Shares no code with the product. A statement is (image, CLASS, a class or NONE) or (image, attribute, 0/1)."""
 
     def __init__(self):
         self.clock = count()

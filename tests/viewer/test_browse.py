@@ -12,7 +12,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import privlabel
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.database import labelling_lock
+from privlabel.viewer import gallery
 from privlabel.workflows import browsing
 from tests.annotation.conftest import ByFile
 from tests.helpers import COMMAND, HOSTILE, cells, make_images, simulated_tables
@@ -151,6 +153,45 @@ def test_an_image_that_gets_a_class_loses_its_other(study, tmp_path):
     with privlabel.browse(study=study) as served:
         Client(served.url).post("/label", cells=[[0, 1]], present=True)
     assert cells(privlabel.export("labels", study=study)[:2]) == {("00.jpg", "cat"): 0, ("00.jpg", "dog"): 1}
+
+
+@pytest.mark.slow
+def test_a_suggestion_is_shown_and_accepted(study, tmp_path, browser, monkeypatch):
+    names, pets = [f"{n:02}.jpg" for n in range(30)], ["cat", "dog"] * 15
+    privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": names, "label": pets}), study=study)
+    cat = np.array([0.02, 0.98, *[0.9, 0.1] * 14])
+    privlabel.import_votes(pd.DataFrame({"image": names, "cat": cat, "dog": 1 - cat}), study=study, model="m")
+    ranking = gallery.suspects_table
+
+    def suggesting(*arguments, **options):
+        table = ranking(*arguments, **options)
+        return table.assign(suggested=np.where(table["image"] == "00.jpg", NONE_OF_THESE, "cat"))
+
+    def present():
+        return privlabel.export("labels", study=study)["label"].tolist()[:6]
+
+    monkeypatch.setattr(gallery, "suspects_table", suggesting)
+    with privlabel.browse(study=study) as served:
+        page = browser.new_page()
+        page.goto(f"{served.url}&sort=name&open=00.jpg")
+        expect(page.locator("#suggested")).to_have_text(NONE_OF_THESE)
+        page.get_by_role("button", name="Accept").click()
+        expect(page.locator("#attributes")).to_contain_text("none of these, edited")
+        expect(page.locator("#suggestion")).to_be_hidden()
+        for key in ("ArrowRight", "s", "ArrowRight", "3"):
+            page.keyboard.press(key)
+        expect(page.locator("#tile-2")).to_contain_text("none of these")
+        assert present() == [0, 0, 1, 0, 0, 0]
+        page.keyboard.press("u")
+        expect(page.locator("#viewer .said")).to_have_text("Undone.")
+        assert present() == [0, 0, 1, 0, 1, 0]
+        page.close()
+
+
+def test_only_a_study_with_classes_has_none_of_these(client):
+    assert "None of these" not in client.get("/").text
+    assert "is not a class" in client.post("/no_class", cells=[[1, 0]]).json()["error"]
 
 
 @pytest.mark.slow

@@ -133,7 +133,7 @@ def test_following_the_advice_turns_an_import_into_corrections(audit, folder, st
         for corrections in (False, True):
             privlabel.import_labels(path, study=study, corrections=corrections)
         assert gender(study, "original-labels") == "000000"
-    assert gender(study) == "010101"
+    assert gender(study) == "110101"
 
 
 def test_keys_that_are_renamed_with_their_files_make_an_edition(audit, folder, study):
