@@ -52,6 +52,8 @@ class LabelFile:
     class_sets: ClassSets = ()
     licences: Mapping[str, str] = field(default_factory=dict)
     """By key: the image's own."""
+    own_rows: Mask | None = None
+    """As `long_rows`, without the cells that "none of these" has filled."""
 
 
 def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> LabelFile:
@@ -74,7 +76,8 @@ def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> 
         labels = majority_of(annotations, len(keys), sets)
     stated = sheet.stated if statements.is_long else None
     described = statements.credit, statements.splits, statements.path
-    return LabelFile(statements.name, keys, labels, *described, stated, annotations, sets, statements.licences)
+    file = LabelFile(statements.name, keys, labels, *described, stated, annotations, sets, statements.licences)
+    return file if stated is None else replace(file, own_rows=stated & ~sheet.ruled_out)
 
 
 class _Sheet:
@@ -98,6 +101,10 @@ class _Sheet:
     @cached_property
     def stated(self) -> Mask:
         return np.zeros((len(self._file.keys), len(self._taxonomy)), np.bool_)
+
+    @cached_property
+    def ruled_out(self) -> Mask:
+        return np.zeros_like(self.stated)
 
     def fill(self, question: Question) -> list[int]:
         """Returns the question's attributes if they exclude each other."""
@@ -183,6 +190,7 @@ class _Sheet:
         for rows, classes in (group for group in groups if len(group[0])):
             scope = self._classes_meant(question, [position for position in classes if position >= 0], rows[0])
             self.codes[np.ix_(self._units[rows], np.array(scope, np.intp))] = ABSENT
+            self.ruled_out[np.ix_(self._file.row_keys[rows], np.array(scope, np.intp))] = True
 
     def _classes_meant(self, question: Question, classes: list[int], row: int) -> list[int]:
         taxonomy, sets = self._taxonomy, self._known_sets

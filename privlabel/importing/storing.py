@@ -51,7 +51,7 @@ def store_corrections(study: Study, files: Sequence[LabelFile], *, replacing: bo
         now = load_ratings(study, [], catalog := load_catalog(study))
         replaced = load_imported(study, catalog, "corrections")[0] if replacing else None
         for number, (file, new) in enumerate(zip(files, imports, strict=True)):
-            repeated = repeated_cells(study, new, now, was_labels=were_labels[number])
+            repeated = repeated_cells(study, new, now, file.own_rows, was_labels=were_labels[number])
             if replaced is not None:  # The table shows these corrections, so it keeps them.
                 rows, images = matched_rows(file.keys, now.find(file.keys))
                 repeated[rows] &= file.labels[rows] != replaced[images]

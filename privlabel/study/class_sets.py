@@ -17,14 +17,10 @@ def load_class_sets(study: Study, sources: Sequence[Source]) -> list[list[int]]:
 
     A class that no label file has, or has any more, is among them while a correction, a verdict or an edit gives it.
     """
-    sets = _declared(study, "kind = 'labels' AND NOT retired")
-    taken = {position for members in sets for position in members}
-    ever = _declared(study, "TRUE")
-    if outside := {position for members in ever for position in members} - taken:
-        outside &= _given(study, sources)
-        for members in sets:
-            rivals = outside & {position for own in ever if set(own) & set(members) for position in own}
-            members[:], outside = sorted({*members, *rivals}), outside - rivals
+    labelled = {position for members in _declared(study, "kind = 'labels' AND NOT retired") for position in members}
+    ever = [set(members) for members in _declared(study, "TRUE") if not labelled.isdisjoint(members)]
+    in_use = labelled if all(members <= labelled for members in ever) else labelled | _given(study, sources)
+    sets = joined(sorted(members & in_use) for members in ever)
     for source in (source for source in sources if sets and source.kind == "labels"):
         codes = load_cells(study, source).codes
         sets = [members for members in sets if not len(with_several(codes, members))]

@@ -27,8 +27,11 @@ class _Original:
     """Whether it lay where the table lies."""
 
 
-def repeated_cells(study: Study, new: Import, now: Ratings, *, was_labels: bool = False) -> Mask:
-    """(keys, attributes). `was_labels` says that the table stood in for the labels until a moment ago."""
+def repeated_cells(study: Study, new: Import, now: Ratings, own_rows: Mask | None, *, was_labels: bool) -> Mask:
+    """(keys, attributes), as is `own_rows`: the cells that have their value from a row of their own.
+
+    `was_labels` says that the table stood in for the labels until a moment ago.
+    """
     table, sets = new.cells.codes, now.class_sets
     given = table != UNKNOWN
     current = _in_rows_of(new, now.find(new.cells.keys), now.corrected)
@@ -50,7 +53,7 @@ def repeated_cells(study: Study, new: Import, now: Ratings, *, was_labels: bool 
     files = [] if exports and new.long_rows is not None else [original(*one) for one in _label_files(study)]
     editions = [original(old.keys, old.codes, True)] if (old := last_edition(study, new)) else []
     source = _nearest(files, _Original(current, changes), exports, editions).codes
-    return np.asarray(given & ~_stated(table, source, current, sets, by_cell=new.long_rows is not None))
+    return np.asarray(given & ~_stated(table, source, current, sets, own_rows))
 
 
 def _nearest(
@@ -69,7 +72,7 @@ def _nearest(
     return next((one for one in reversed(later) if one.changes == 1), best)
 
 
-def _stated(table: Codes, source: Codes, current: Codes, sets: ClassSets, *, by_cell: bool) -> Mask:
+def _stated(table: Codes, source: Codes, current: Codes, sets: ClassSets, own_rows: Mask | None) -> Mask:
     """An image's classes are one answer, so a change to one of them states the others too."""
     changed: Mask = (table != UNKNOWN) & (table != source)
     stated = changed.copy()
@@ -78,7 +81,8 @@ def _stated(table: Codes, source: Codes, current: Codes, sets: ClassSets, *, by_
         stated[:, members] = own.any(axis=1, keepdims=True)
         # Not the old class beside a new one, nor an untouched row against a class that the image has got since.
         rivalled = np.isin(np.arange(len(table)), with_several(table, members))[:, None]
-        overtaken = by_cell & (table[:, members] == ABSENT) & (current[:, members] == PRESENT)
+        by_row = False if own_rows is None else own_rows[:, members]
+        overtaken = by_row & (table[:, members] == ABSENT) & (current[:, members] == PRESENT)
         stated[:, members] &= own | ~(rivalled | overtaken)
     return stated
 

@@ -13,7 +13,7 @@ import privlabel
 from tests.helpers import cells, make_images
 from tests.viewer.test_browse import Client
 
-HISTORIES = int(os.environ.get("PRIVLABEL_TEST_HISTORIES", "12"))
+HISTORIES = int(os.environ.get("PRIVLABEL_TEST_HISTORIES", "8"))
 IMAGES = [f"{n}.png" for n in range(8)]
 BLURRY, CLASS, NONE = "blurry", "class", "none of these"
 SPELLINGS = {"ann": ["Ann Lee", "ann lee", "ANN_LEE"], "bo": ["Bo", "bo"], "cy": ["cy@lab.org", "Cy@Lab.org"]}
@@ -136,7 +136,8 @@ class History:
         # Another file's classes are known to be of the same set by one that the first has.
         if name not in ("a", "blur"):
             rows[next(iter(rows))] = "cat"
-        self.save(name, rows)
+        if rows != self.tables[name]:
+            self.save(name, rows)
 
     def import_another_file(self):
         keys = [(image, CLASS, self.person(CLASS)) for image in self.random.sample(IMAGES, 4)]

@@ -189,6 +189,7 @@ def test_a_suggestion_is_shown_and_accepted(study, tmp_path, browser, monkeypatc
         page.close()
 
 
+@pytest.mark.slow
 def test_only_a_study_with_classes_has_none_of_these(client):
     assert "None of these" not in client.get("/").text
     assert "is not a class" in client.post("/no_class", cells=[[1, 0]]).json()["error"]

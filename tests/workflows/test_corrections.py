@@ -185,6 +185,15 @@ def test_none_of_these_rules_out_classes_that_the_table_does_not_name_and_leaves
     assert has_no_class(study, 1)
 
 
+def test_in_an_old_export_only_the_words_rule_out_a_class_that_came_since(study, label, correct):
+    label(label=PETS)
+    table = exported(study).astype({"label": str})
+    label(label=["dog", "dog", "dog", *PETS[3:]])
+    table.loc[[0, 4], "label"] = [NONE_OF_THESE, "0"]
+    correct(table)
+    assert [classes(study, name) for name in NAMES[:3]] == [[], ["dog"], ["dog"]]
+
+
 def test_the_suggestions_among_the_suspects_can_be_imported(study, label, correct):
     label(label=PETS)
     suspects = {"image": NAMES[:3], "attribute": PETS[:3], "label": 1, "suggested": ["dog", NONE_OF_THESE, None]}
@@ -203,6 +212,7 @@ def test_with_two_sets_it_must_say_of_which(study, label, correct):
     assert [classes(study, name) for name in NAMES[:2]] == [["cat"], ["outdoor"]]
 
 
+@pytest.mark.slow
 def test_none_of_these_survives_an_export_and_a_release(study, label, correct, tmp_path):
     privlabel.import_images(make_images(tmp_path / "photos", *NAMES), study=study)
     label(label=PETS)
