@@ -7,12 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.core.wording import count
 from privlabel.evaluation.agreement import highest_kappa, unanimous
 from privlabel.evaluation.disagreements import other_present
-from privlabel.evaluation.dissent import class_sets, dissent_of
+from privlabel.evaluation.dissent import class_sets, dissent_of, tied
 
 MOST_ALIKE = " Most alike: "
+TIED = "The annotators are tied, so there is no label yet."
 
 
 def paper_rule(ratings: Ratings) -> Mask:
@@ -21,12 +23,13 @@ def paper_rule(ratings: Ratings) -> Mask:
     return np.asarray(chosen & (unanimous(ratings.answers) == PRESENT) & (ratings.corrected == ABSENT))
 
 
-def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataFrame:
+def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Floats) -> pd.DataFrame:
     """Every labelled cell that a model has seen, likeliest error first.
 
-    Of classes that exclude each other, an image has one row: that of its class, with the likeliest other `suggested`.
+    Of classes that exclude each other, an image has one row: that of its class, with the likeliest other `suggested`,
+    or NONE_OF_THESE. `none` is (images, attributes): the probability of that, and NaN for an attribute that is no class.
     """
-    shown, suggested = _one_row_per_class_set(ratings, p_error)
+    shown, suggested = _one_row_per_class_set(ratings, p_error, none)
     images, attributes = np.nonzero(shown)
     order = np.argsort(-p_error[images, attributes], kind="stable")
     cells = images[order], attributes[order]
@@ -54,12 +57,39 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats) -> pd.DataF
         paper_rule=paper_rule(ratings)[cells].astype(np.int8),
         why=reasons.take(kinds),
         score=score[cells],
-        suggested=pd.Categorical.from_codes(suggested[cells], pd.Index(ratings.taxonomy.ids)),
+        suggested=pd.Categorical.from_codes(suggested[cells], pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
+        p_none=none[cells],
     )
 
 
-def _one_row_per_class_set(ratings: Ratings, p_error: Floats) -> tuple[Mask, NDArray[np.int16]]:
-    """(images, attributes), twice: the cells that get a row, and the position of the class to suggest, or -1."""
+def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
+    """The open ties, in the columns of `suspects_table` that apply to a cell without a label. A class set has one row."""
+    shown, suggested = tied(ratings), np.full(score.shape, -1)
+    for members in map(np.array, class_sets(ratings)):
+        rows = np.flatnonzero(shown[:, members].any(axis=1))
+        likeliest = members[np.where(shown[:, members], np.nan_to_num(score[:, members]), -1).argmax(axis=1)][rows]
+        shown[np.ix_(rows, members)] = False
+        shown[rows, likeliest], suggested[rows, likeliest] = (
+            True,
+            np.where(np.isnan(score[rows, likeliest]), -1, likeliest),
+        )
+    cells = np.nonzero(shown)
+    return ratings.cell_names(cells[0], cells[1]).assign(
+        mean_p_present=ratings.mean_score[cells],
+        votes_present=(ratings.answers[:, *cells] == PRESENT).sum(axis=0, dtype=np.int16),
+        votes=is_decided(ratings.answers[:, *cells]).sum(axis=0, dtype=np.int16),
+        paper_rule=np.int8(0),
+        why=TIED,
+        score=score[cells],
+        suggested=pd.Categorical.from_codes(suggested[cells], pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
+    )
+
+
+def _one_row_per_class_set(ratings: Ratings, p_error: Floats, none: Floats) -> tuple[Mask, NDArray[np.int16]]:
+    """(images, attributes), twice: the cells that get a row, and the position of the class to suggest, or -1.
+
+    The position past the last attribute stands for none of them.
+    """
     shown, suggested = ~np.isnan(p_error), np.full(p_error.shape, -1, np.int16)
     for members in map(np.array, class_sets(ratings)):
         marked = ratings.corrected[:, members] == PRESENT
@@ -69,7 +99,9 @@ def _one_row_per_class_set(ratings: Ratings, p_error: Floats) -> tuple[Mask, NDA
         rows = np.flatnonzero((marked.sum(axis=1) <= 1) & shown[np.arange(len(own)), own])
         shown[np.ix_(rows, members)] = False
         shown[rows, own[rows]] = True
-        suggested[rows, own[rows]] = np.where(np.nan_to_num(doubt[rows]).max(axis=1, initial=0) > 0, rival[rows], -1)
+        best, outside = np.nan_to_num(doubt[rows]).max(axis=1, initial=0), none[rows, members[0]]
+        is_outside = (outside > best) & marked[rows].any(axis=1)
+        suggested[rows, own[rows]] = np.select([is_outside, best > 0], [p_error.shape[1], rival[rows]], -1)
     return shown, suggested
 
 

@@ -1,16 +1,23 @@
 """An image encoder. It sees each image once, whatever the attributes are then or later."""
 
+import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Run
+from privlabel.core.system.files import cache_folder, replacing
 from privlabel.core.system.parallel import WORKERS
+from privlabel.core.taxonomy.files import is_about_privacy
+from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.raters.protocol import readable, warn_of_nan
+from privlabel.evaluation.scoring.vocabulary import OTHER, vocabulary
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import Encoder
@@ -23,6 +30,7 @@ from privlabel.study.embeddings import (
     save_embeddings,
 )
 from privlabel.study.files import StoredFile
+from privlabel.study.loading import load_ratings
 
 Key = TypeVar("Key")
 
@@ -64,12 +72,40 @@ class EmbeddingRater:
                 for texts, vectors in self._embed((text, text) for text in new):
                     save_caption_vectors(self.study, self.run, zip(texts, vectors, strict=True))
                     advance(len(texts))
+        if self.model.checkpoint.reads_text and not any(text.startswith(OTHER) for text in known) and self._has_classes:
+            things = vocabulary()
+            save_caption_vectors(
+                self.study, self.run, zip(things, self._kept_or_new(list(things.values())), strict=True)
+            )
 
-    def _embed(self, items: Iterator[tuple[Key, Any]]) -> Iterable[tuple[Sequence[Key], Vectors]]:
+    @property
+    def _has_classes(self) -> bool:
+        """Or may get some, as labels can be imported later."""
+        ratings = load_ratings(self.study, [])
+        may_get_some = len(ratings.taxonomy) > 1 and not (ratings.labelled.any() or is_about_privacy(ratings.taxonomy))
+        return may_get_some or bool(class_sets(ratings))
+
+    def _kept_or_new(self, texts: Sequence[str]) -> Vectors:
+        """They take a minute, and are the same in every study, so the machine keeps them."""
+        key = hashlib.sha256(repr((self.run.model, self.run.settings, texts)).encode()).hexdigest()[:32]
+        path, parts = cache_folder() / "vocabulary" / f"{key}.npy", []
+        with suppress(OSError, ValueError, EOFError):
+            return np.asarray(np.load(path))
+        with progress(f"{self.run.name}, once on this machine", len(texts), "names of things") as advance:
+            for done, vectors in self._embed(((text, text) for text in texts), _GPU_BATCH):
+                parts.append(vectors)
+                advance(len(done))
+        with suppress(PrivlabelError), replacing(path) as scratch, scratch.open("wb") as file:
+            np.save(file, np.concatenate(parts))
+        return np.concatenate(parts)
+
+    def _embed(
+        self, items: Iterator[tuple[Key, Any]], size: int = _CPU_BATCH
+    ) -> Iterable[tuple[Sequence[Key], Vectors]]:
         on_gpu = self.cluster.has_gpus if self.cluster else self.model.device != "cpu"
 
         def batches() -> Iterator[tuple[Sequence[Key], Sequence[Any]]]:
-            while batch := list(islice(items, _GPU_BATCH if on_gpu else _CPU_BATCH)):
+            while batch := list(islice(items, _GPU_BATCH if on_gpu else size)):
                 yield [key for key, _ in batch], [item for _, item in batch]
 
         if self.cluster:

@@ -28,14 +28,17 @@ def background_captions() -> list[str]:
     return Path(__file__).with_name("background.txt").read_text(encoding="utf-8").splitlines()
 
 
+def photo_of(name: str) -> str:
+    return f"a photo of {'an' if name.startswith(tuple('aeiou')) else 'a'} {name}"
+
+
 def captions_of(attribute: Attribute) -> list[str]:
     """Its own captions, else the built-in attribute's of that id, else some made from its name and question."""
     built_in = next((one.captions for one in vispr_taxonomy() if one.id == attribute.id), ())
     if captions := attribute.captions or built_in:
         return list(captions)
     name = attribute.name.replace("_", " ").lower()
-    article = "an" if name.startswith(tuple("aeiou")) else "a"
-    wordings = [name, f"a photo of {article} {name}", f"a photo with {name} in it"]
+    wordings = [name, photo_of(name), f"a photo with {name} in it"]
     return list(dict.fromkeys([*wordings, attribute.question.lower(), attribute.definition.lower()]))
 
 

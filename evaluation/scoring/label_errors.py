@@ -31,9 +31,17 @@ class Estimates:
     classes: list[list[int]]
     """The sets of attributes of which an image has one."""
     none: Floats
-    """(images, sets of classes): the probability that the image is none of them. It is part of its class's `p_error`."""
+    """(images, sets of classes): the probability that the image is none of them, a part of its class's `p_error`."""
     copies: Positions
     """(images,): equal for copies of one image. For `nearest_neighbours`."""
+
+    @property
+    def none_by_attribute(self) -> Floats:
+        """(images, attributes): `none` of the attribute's set, NaN for one that is no class."""
+        spread = np.full(self.score.shape, np.nan)
+        for members, own in zip(self.classes, self.none.T, strict=True):
+            spread[:, members] = own[:, None]
+        return spread
 
 
 def estimate(ratings: Ratings, encodings: Sequence[Encoding] = (), groups: Positions | None = None) -> Estimates:

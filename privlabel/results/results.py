@@ -15,6 +15,7 @@ from privlabel.annotation.verdicts import Judged, judge_cases
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, Run, is_decided, raters_of
 from privlabel.core.ratings.reviews import Kind
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.designs.missed import missing_labels_table
@@ -27,7 +28,7 @@ from privlabel.evaluation.scoring.evidence import Encoding, confident_votes
 from privlabel.evaluation.scoring.label_errors import Estimates
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.probes import has_vector
-from privlabel.evaluation.suspects import neighbours_sentence, suspects_table
+from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, ties_table
 from privlabel.results.encodings import load_encoding
 from privlabel.results.kept_estimates import kept_estimates
 from privlabel.study.attributes import load_taxonomy
@@ -197,7 +198,29 @@ class Results:
 
     @cached_property
     def suspects(self) -> pd.DataFrame:
-        table = self.narrowed(suspects_table(self.ratings, self.score, self.p_error))
+        """Ties between annotators come first, with an empty label."""
+        table = self._with_neighbours(self.narrowed(suspects_table(self.ratings, self.score, self.p_error, self.none)))
+        table["may_show"] = self._other_things(table)
+        if (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
+            return table
+        kinds = {"label": "Int8", "why": "category", "may_show": "category"}
+        return pd.concat([ties, table], ignore_index=True)[table.columns].astype(kinds)
+
+    @cached_property
+    def none(self) -> Floats:
+        """(images, attributes): that the image is none of the classes of which this is one."""
+        return self.estimates.none_by_attribute[self.in_split]
+
+    def _other_things(self, suspects: pd.DataFrame) -> pd.Categorical:
+        """What each image for which no class is suggested looks most like."""
+        things = next(filter(None, (encoding.other_things for encoding in self.encodings.values())), None)
+        codes, rows = np.full(len(suspects), -1), np.flatnonzero(suspects["suggested"] == NONE_OF_THESE)
+        if things:
+            images = pd.Index(self.catalog.names).get_indexer(pd.Index(suspects["image"].iloc[rows].astype("str")))
+            codes[rows] = np.where(np.isnan(things.similarity[images]), -1, things.best[images])
+        return pd.Categorical.from_codes(codes, pd.Index(things.names if things else [], dtype="str"))
+
+    def _with_neighbours(self, table: pd.DataFrame) -> pd.DataFrame:
         if not self.encodings or table.empty:
             return table
         # Finding every image's neighbours would take longer than all the rest.

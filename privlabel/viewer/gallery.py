@@ -53,6 +53,7 @@ class Gallery:
     ratings: Ratings
     score: Floats
     p_error: Floats
+    none: Floats
     captions: dict[str, Floats]
     """Each encoder's scores, by its run's name."""
     vectors: dict[Run, Vectors]
@@ -121,7 +122,7 @@ class Gallery:
         ratings = self.ratings
         # One image cannot show which classes exclude each other.
         alone = replace(ratings.with_images(np.arange(len(ratings.images)) == image), class_sets=self.classes)
-        suspects = suspects_table(alone, self.score[[image]], self.p_error[[image]])
+        suspects = suspects_table(alone, self.score[[image]], self.p_error[[image]], self.none[[image]])
         reasons = dict(zip(suspects["attribute"], suspects["why"], strict=True))
         suggested = dict(zip(suspects["attribute"], suspects["suggested"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
@@ -179,6 +180,7 @@ def load_gallery(study: Study) -> Gallery:
             ratings,
             results.observed_score,
             results.p_error,
+            results.none,
             {run.name: scores for run, scores in results.caption_scores.items()},
             {run: encoding.vectors for run, encoding in results.encodings.items()},
             results.estimates.classes,

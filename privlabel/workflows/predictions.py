@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from privlabel.core.ratings.arrays import Ratings
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.column_order import check_column_order
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.suspects import suspects_table
@@ -29,17 +30,17 @@ def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[An
     ratings, names = read_predictions(labels, probabilities, classes)
     check_column_order(ratings, list(map(repr, names)), may_refuse=True)
     estimates = estimate(ratings)
-    suspects = suspects_table(ratings, estimates.score, estimates.p_error)
+    suspects = suspects_table(ratings, estimates.score, estimates.p_error, estimates.none_by_attribute)
     return _in_the_callers_terms(suspects, ratings, names, by_position=is_array(labels) and is_array(probabilities))
 
 
 def _in_the_callers_terms(
     suspects: pd.DataFrame, ratings: Ratings, classes: Sequence[Any], *, by_position: bool
 ) -> pd.DataFrame:
-    names = dict(zip(ratings.taxonomy.ids, classes, strict=True))
+    names = dict(zip(ratings.taxonomy.ids, classes, strict=True)) | {NONE_OF_THESE: NONE_OF_THESE}
     attribute = suspects["attribute"].astype("str").map(names)
     frame = pd.DataFrame({"image": suspects["image"].astype("str").astype(int if by_position else "str")})
-    has_one_class = [len(members) for members in ratings.class_sets] == [len(names)]
+    has_one_class = [len(members) for members in ratings.class_sets] == [len(classes)]
     if has_one_class and suspects["label"].all():
         frame = frame.assign(label=attribute, suggested=suspects["suggested"].astype("str").map(names))
     else:

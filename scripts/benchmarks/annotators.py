@@ -20,8 +20,10 @@ truth = pd.read_csv(arguments.truth, index_col="image")["label"]
 with open_study(arguments.study) as study:
     results = Results(study)
     for name, ratings in (("Labels alone", replace(results.whole, annotations=None)), ("With dissent", results.whole)):
-        estimates = estimate(ratings, list(results.encodings.values()), results.catalog.contents)
-        suspects = suspects_table(ratings, estimates.score, estimates.p_error).astype({"image": str, "attribute": str})
+        estimates = estimate(ratings, list(results.encodings.values()), results.estimates.copies)
+        suspects = suspects_table(ratings, estimates.score, estimates.p_error, estimates.none_by_attribute).astype(
+            {"image": str, "attribute": str}
+        )
         wrong = suspects["attribute"] != suspects["image"].map(truth)
         print(
             f"{name}: {wrong.sum()} errors, precision among as many suspects {wrong[: wrong.sum()].mean():.2f}, "

@@ -190,5 +190,5 @@ def test_an_image_that_no_model_has_seen_has_a_score_but_is_no_suspect():
 def test_neighbours_leave_out_copies_and_images_without_pixels():
     angles = np.array([0, 0.01, 0.5, 0.51, 1.2, np.nan, 2])
     embeddings = [np.c_[np.cos(angles), np.sin(angles)]]
-    copies = copy_groups(embeddings, np.array([7, 1, 2, 3, 4, 5, 7]))
+    copies = copy_groups(np.array([7, 1, 2, 3, 4, 5, 7]), [(0, 1), (3, 2)])
     assert nearest_neighbours(embeddings, copies, np.array([0, 5]), 3).tolist() == [[2, 4, -1], [-1, -1, -1]]

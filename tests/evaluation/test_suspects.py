@@ -8,7 +8,7 @@ from tests.helpers import make_ratings, simulate
 
 def suspects_of(ratings):
     estimates = estimate(ratings)
-    return suspects_table(ratings, estimates.score, estimates.p_error)
+    return suspects_table(ratings, estimates.score, estimates.p_error, estimates.none_by_attribute)
 
 
 def precision(doubt, wrong):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings.arrays import ANSWER_NAMES, PRESENT, Ratings, is_decided
-from privlabel.core.taxonomy.one_class import set_of
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
 from privlabel.evaluation.suspects import MOST_ALIKE, paper_rule
@@ -27,11 +27,18 @@ def likely_errors(analysis: Analysis) -> Section:
     if lack := analysis.lack_for_ranking:
         return section.lacking(lack)
     results = analysis.results
-    suspects = results.suspects
+    is_tied = results.suspects["label"].isna()
+    suspects = results.suspects[~is_tied].astype({"label": np.int8})
+    if is_tied.any():
+        section.findings.append(
+            f"The annotators are tied on {count(int(is_tied.sum()), 'label')}. A review asks about those first."
+        )
     top = analysis.named(suspects.head(_ROWS))
     top = top.assign(labelled=top["label"].map(ANSWER_NAMES), rule=top["paper_rule"].map({0: "", 1: "yes"}))
     classes = {attribute.id: attribute.name for attribute in analysis.panel.taxonomy}
-    top = top.assign(instead=top["suggested"].astype("str").map(classes).where(top["label"] == PRESENT).fillna(""))
+    outside = NONE_OF_THESE + (": " + top["may_show"].astype("str") + "?").fillna("")
+    instead = top["suggested"].astype("str").map(classes).mask(top["suggested"] == NONE_OF_THESE, outside)
+    top = top.assign(instead=instead.where(top["label"] == PRESENT).fillna(""))
     doubted = top[((top["score"] - top["label"]).abs() > SEEN) & (top["p_error"] > 0)].head(_NAMED)
     errors = [_described(row) for row in doubted.to_dict("records")]
     if errors:
