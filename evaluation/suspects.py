@@ -27,7 +27,7 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Float
     """Every labelled cell that a model has seen, likeliest error first.
 
     Of classes that exclude each other, an image has one row: that of its class, with the likeliest other `suggested`,
-    or NONE_OF_THESE. `none` is (images, attributes): the probability of that, and NaN for an attribute that is no class.
+    or NONE_OF_THESE. `none` is (images, attributes): the probability of that, NaN for an attribute that is no class.
     """
     shown, suggested = _one_row_per_class_set(ratings, p_error, none)
     images, attributes = np.nonzero(shown)
@@ -63,7 +63,7 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Float
 
 
 def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
-    """The open ties, in the columns of `suspects_table` that apply to a cell without a label. A class set has one row."""
+    """The open ties, in those columns of `suspects_table` that need no label. A set of classes has one row."""
     shown, suggested = tied(ratings), np.full(score.shape, -1)
     for members in map(np.array, class_sets(ratings)):
         rows = np.flatnonzero(shown[:, members].any(axis=1))
@@ -73,11 +73,11 @@ def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
             True,
             np.where(np.isnan(score[rows, likeliest]), -1, likeliest),
         )
-    cells = np.nonzero(shown)
+    cells, answers = np.nonzero(shown), ratings.answers[:, shown]
     return ratings.cell_names(cells[0], cells[1]).assign(
         mean_p_present=ratings.mean_score[cells],
-        votes_present=(ratings.answers[:, *cells] == PRESENT).sum(axis=0, dtype=np.int16),
-        votes=is_decided(ratings.answers[:, *cells]).sum(axis=0, dtype=np.int16),
+        votes_present=(answers == PRESENT).sum(axis=0, dtype=np.int16),
+        votes=is_decided(answers).sum(axis=0, dtype=np.int16),
         paper_rule=np.int8(0),
         why=TIED,
         score=score[cells],

@@ -126,7 +126,7 @@ def build_dataset(
     places = {
         m.person.id: {"tier": m.tier, "basis": m.subject.basis, "counted": tiers.counted[m.person.id]} for m in members
     }
-    written = Build(places, asdict(tiers.rule), faces and relative_path(faces.resolve(), table.parent))
+    written = Build(places, asdict(tiers.rule), relative_path(faces.resolve(), table.parent) if faces else None)
     records.builds[str(folder)] = records.builds.pop(str(folder)) | asdict(written)
     records.save(table)
     write_table(dropped_table([row for row in dropped if row[2] != "withdrawn"]), private_folder(table) / DROPPED)

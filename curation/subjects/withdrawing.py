@@ -34,8 +34,8 @@ def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[
         _forget_deleted(deleted, records)
         others = find_elsewhere(person, table, records, rows)
         records.published = {repository: [] for repository in named} | records.published
-        for one in (*others.twins, person):
-            _record(one, table, records, rows)
+        for same in (*others.twins, person):
+            _record(same, table, records, rows)
     problems = others.questions
     for other, subject_id in others.same:
         with changing_records(other) as theirs:

@@ -17,6 +17,7 @@ from privlabel.core.system.parallel import WORKERS
 from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.raters.protocol import readable, warn_of_nan
+from privlabel.evaluation.scoring.none_of_these import FEWEST_IMAGES
 from privlabel.evaluation.scoring.vocabulary import OTHER, vocabulary
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.cluster import Cluster, map_on_cluster
@@ -80,10 +81,10 @@ class EmbeddingRater:
 
     @property
     def _has_classes(self) -> bool:
-        """Or may get some, as labels can be imported later."""
+        """Or may get some, as labels can be imported later; and enough images to tell one that is none of them."""
         ratings = load_ratings(self.study, [])
         may_get_some = len(ratings.taxonomy) > 1 and not (ratings.labelled.any() or is_about_privacy(ratings.taxonomy))
-        return may_get_some or bool(class_sets(ratings))
+        return len(ratings.images) >= FEWEST_IMAGES and (may_get_some or bool(class_sets(ratings)))
 
     def _kept_or_new(self, texts: Sequence[str]) -> Vectors:
         """They take a minute, and are the same in every study, so the machine keeps them."""

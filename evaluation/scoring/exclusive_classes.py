@@ -10,7 +10,7 @@ from scipy.special import log_expit, logit, softmax
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
 from privlabel.evaluation.scoring.calibration import Fold, Judgement
-from privlabel.evaluation.scoring.none_of_these import chance_of_none, strangeness
+from privlabel.evaluation.scoring.none_of_these import Classified, chance_of_none
 
 _MIN_IMAGES = 15
 _USUAL_ERROR_RATE, _PRIOR_IMAGES = 0.10, 100
@@ -73,12 +73,9 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> Float
         features.append(fold.probe(targets)[:, members])
         prior, posterior, likelihood = _fit(np.stack(features, axis=2), given, possible, fitted)
 
-    nearest = prior.argmax(axis=1)
-    strange = strangeness(fold.evidence, members, nearest, fitted & (nearest == given), probe)
-    frequencies = (np.bincount(given[training], minlength=len(members)) + 1) / (training.sum() + len(members))
     settled = np.where(is_none, 1, np.where((verified == PRESENT).any(axis=1), 0, np.nan))
-    as_predicted = prior[np.arange(len(given)), given]
-    none_before, none = chance_of_none(strange, as_predicted, frequencies[given], likelihood, settled, training)
+    classified = Classified(prior, given, likelihood, training, settled)
+    none_before, none = chance_of_none(fold.evidence, members, probe, classified)
     prior, posterior = prior * (1 - none_before[:, None]), posterior * (1 - none[:, None])
 
     before, after = (logit(values.clip(1e-9, 1 - 1e-9)) for values in (prior, posterior))

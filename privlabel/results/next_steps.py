@@ -27,7 +27,6 @@ from privlabel.study.database import REPORT_FILE, Study
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors
 from privlabel.study.revisions import report_is_current
 from privlabel.study.runs import load_runs
-from privlabel.study.votes import load_questions
 
 _Steps = Iterator[tuple[str, str]]
 """Each a reason, and a command without `privlabel` and `--study`."""
@@ -82,7 +81,7 @@ def _encoding_steps(results: Results) -> _Steps:
     for run in results.runs:
         if not isinstance(run.settings, Embedded):
             continue
-        asked, vectors = list(load_questions(study, run)), load_caption_vectors(study, run)
+        asked, vectors = list(results.questions(run)), load_caption_vectors(study, run)
         captions = {caption for position in asked for caption in captions_of(taxonomy[position])}
         is_reworded = vectors and captions - vectors.keys()
         if is_reworded or contents - embedded_contents(study, run):
@@ -94,7 +93,7 @@ def _encoding_steps(results: Results) -> _Steps:
 def _voting_steps(results: Results) -> _Steps:
     """Runs that the same options continue share a command."""
     panel, taxonomy = results.whole, results.taxonomy
-    questions = {run.id: load_questions(results.study, run) for run in panel.runs if not run.imported}
+    questions = {run.id: results.questions(run) for run in panel.runs if not run.imported}
     asked_of_any = sorted({position for positions in questions.values() for position in positions})
     unfinished: dict[str, list[tuple[Run, int]]] = {}
     for run, answers in zip(panel.runs, panel.answers, strict=True):

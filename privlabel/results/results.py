@@ -299,4 +299,8 @@ class Results:
         return np.asarray(np.any([self.taxonomy.mask([]), *of_runs], axis=0))
 
     def _asked_of(self, encoder: Run) -> Mask:
-        return np.asarray(self.taxonomy.mask(list(load_questions(self.study, encoder))) & ~self._set_aside[encoder])
+        return self.taxonomy.mask(list(self.questions(encoder)))
+
+    def questions(self, run: Run) -> dict[int, str]:
+        """What it was last asked, by attribute position, less what is set aside."""
+        return {at: text for at, text in load_questions(self.study, run).items() if not self._set_aside[run][at]}

@@ -57,6 +57,11 @@ def screened_for(study: Study) -> dict[str, float]:
     return dict(json.loads(study.fact(_SCREENED_FOR) or "{}"))
 
 
+def screened_attributes(study: Study) -> set[str]:
+    """Those, and the ones that people were asked to look for."""
+    return {*screened_for(study), *(name for case in store.load_cases(study) for name in case.covers)}
+
+
 def note_screening(results: Results, above: float) -> None:
     scores = screened_for(results.study)
     for name in (results.taxonomy[position].id for position in results.attributes if results.asked[position]):

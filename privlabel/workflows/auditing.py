@@ -21,6 +21,7 @@ from privlabel.importing.audit_input import read_audit_input
 from privlabel.importing.context import ColumnRoles
 from privlabel.importing.image_files import store_images
 from privlabel.importing.storing import store_labels, store_votes, warn_of_unmatched_keys
+from privlabel.results.screening import screened_attributes
 from privlabel.results.summary import Summary
 from privlabel.study.attributes import save_taxonomy
 from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
@@ -88,7 +89,9 @@ def audit(
 
         def seat(study: Study, runs: Sequence[Run]) -> None:
             set_panel(study, [*runs, *imported])
-            note_asked(study, runs, given.attributes, only=True)
+            # What a screening was for goes on deciding what may be released.
+            screened = [given.taxonomy.ids.index(one) for one in screened_attributes(study) & set(given.taxonomy.ids)]
+            note_asked(study, runs, [*given.attributes, *screened], only=True)
 
         label_runs(opened, plan, files, given.attributes, seat, started=started, report=report_so_far)
     return write_report(study=study, split=split)

@@ -85,15 +85,13 @@ def main():
         print(f"{name:38}" + "".join(f"{share:10.2f}{area:6.2f}" for share, area in figures))
     first = suspects.nlargest(kinds["wrong labels"].sum(), "p_error")
     named = first[first["suggested"] == NONE_OF_THESE]
-    print(f"Among the first K suspects, none of these is suggested for {len(named)}: ", end="")
+    rightly, total = truth[named.index].isin(arguments.hide).mean(), suspects["p_none"].sum()
     print(
-        f"{truth[named.index].isin(arguments.hide).mean():.2f} rightly. The sum of p_none is {suspects['p_none'].sum():.0f}."
+        f"Of the first K suspects, {len(named)} get none of these, {rightly:.2f} rightly. p_none sums to {total:.0f}."
     )
     for hidden in arguments.hide:
-        print(
-            f"  {hidden} may show:",
-            dict(named["may_show"][truth[named.index] == hidden].astype(str).value_counts().head(4).items()),
-        )
+        things = named["may_show"][truth[named.index] == hidden].astype(str).value_counts()
+        print(f"  {hidden} may show:", things.head(4).to_dict())
 
 
 if __name__ == "__main__":

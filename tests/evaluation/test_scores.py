@@ -18,10 +18,10 @@ from privlabel.evaluation.scoring.captions import (
     texts_to_embed,
     unit_length,
 )
-from privlabel.evaluation.scoring.evidence import Encoding
+from privlabel.evaluation.scoring.evidence import Encoding, OtherThings
 from privlabel.evaluation.scoring.exclusive_classes import exclusive_sets
 from privlabel.evaluation.scoring.label_errors import estimate
-from privlabel.evaluation.scoring.neighbours import copy_groups, nearest_neighbours
+from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes, nearest_neighbours
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models, negative_log_likelihood
 from privlabel.evaluation.scoring.probes import predict_from_others
 from tests.helpers import make_ratings
@@ -106,7 +106,7 @@ def test_the_derivatives_match_finite_differences():
 def test_a_score_ignores_the_label_and_verdict_of_its_cell_and_of_its_copies(exclusive, field):
     truth, votes, encoding = world(150, exclusive=exclusive)
     encoding.vectors[1] = encoding.vectors[0] + 0.01
-    groups = np.r_[0, 1, 0, 3:150]
+    groups = np.r_[0, 0, 0, 3:150]
     ratings = ratings_of(truth, votes)
     changed = getattr(ratings, field).copy()
     changed[:3, 0] = ~truth[:3, 0]
@@ -157,7 +157,7 @@ def test_a_wrong_class_is_found_although_the_other_labels_agree_with_it():
     result = estimate(ratings_of(labels), [encoding])
     assert precision(result.p_error, labels != truth) > 0.85
     assert result.p_error.sum() == pytest.approx(120, rel=0.25)
-    np.testing.assert_allclose(result.score.sum(axis=1), 1, atol=1e-6)
+    assert 0.98 < result.score.sum(axis=1).mean() <= result.score.sum(axis=1).max() <= 1
 
 
 def test_classes_are_found_among_other_attributes():
@@ -192,3 +192,55 @@ def test_neighbours_leave_out_copies_and_images_without_pixels():
     embeddings = [np.c_[np.cos(angles), np.sin(angles)]]
     copies = copy_groups(np.array([7, 1, 2, 3, 4, 5, 7]), [(0, 1), (3, 2)])
     assert nearest_neighbours(embeddings, copies, np.array([0, 5]), 3).tolist() == [[2, 4, -1], [-1, -1, -1]]
+
+
+def test_images_as_alike_as_forms_are_still_learnt_from():
+    truth, _, encoding = world(120, 2, exclusive=True)
+    vectors = unit_length(encoding.vectors + 1.5 * np.ones(48))
+    assert (vectors @ vectors.T).min() > 0.97
+    assert look_alikes([vectors], np.arange(120)).all()
+    wrong = np.arange(120) < 10
+    result = estimate(ratings_of(truth ^ wrong[:, None]), [Encoding(vectors)])
+    assert precision(result.p_error[:, 0], wrong) >= 0.8
+
+
+def test_only_look_alikes_are_compared_and_a_chain_through_everything_is_no_copy():
+    vectors = unit_length(np.random.default_rng(0).normal(size=(600, 128)))
+    vectors[[300, 599]], vectors[5] = vectors[[2, 3]], np.nan
+    groups = np.r_[np.arange(599), 3]
+    assert np.flatnonzero(look_alikes([vectors], groups)).tolist() == [2, 300]
+    frames = [(number, number + 1) for number in range(100, 200)]
+    copies = copy_groups(groups, [(2, 300), *frames])
+    assert (copies[2] == copies[300], copies[3] == copies[599], len(set(copies))) == (True, True, 598)
+
+
+def with_outsiders(share):
+    """Four classes. Images of a fifth get any label, and match another thing's caption better than any class's."""
+    truth, _, encoding = world(400, 5, exclusive=True)
+    random = np.random.default_rng(1)
+    kept = ~truth[:, 4] | (random.random(400) < share)
+    outside, similarities = truth[kept, 4], encoding.similarities[kept]
+    labels = np.where(outside[:, None], np.eye(4, dtype=bool)[random.integers(4, size=kept.sum())], truth[kept, :4])
+    things = OtherThings(["fifth"], np.zeros(kept.sum(), int), similarities[:, 0, 4])
+    return ratings_of(labels), Encoding(encoding.vectors[kept], np.delete(similarities, 4, axis=2), things), outside
+
+
+def test_an_image_may_be_none_of_the_classes():
+    ratings, encoding, outside = with_outsiders(1)
+    result = estimate(ratings, [encoding])
+    assert precision(result.none[:, 0], outside) > 0.7
+    marked = ratings.labels == 1
+    np.testing.assert_allclose(
+        result.p_error[marked], result.p_error.sum(1, where=~marked) + result.none[:, 0], 0, 1e-4
+    )
+    ratings, encoding, _ = with_outsiders(0)
+    assert estimate(ratings, [encoding]).none.mean() < 0.02
+
+
+def test_verdicts_settle_whether_it_is_none_of_them():
+    ratings, encoding, outside = with_outsiders(1)
+    verified, (first, second, third) = ratings.verified.copy(), np.flatnonzero(outside)[:3]
+    verified[first], verified[second] = 0, ratings.labels[second]
+    verified[third, ratings.labels[third].argmax()] = 0
+    before, after = (estimate(one, [encoding]).none[:, 0] for one in (ratings, replace(ratings, verified=verified)))
+    assert (after[first], after[second], after[third] > before[third]) == (1, 0, True)

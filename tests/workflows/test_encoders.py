@@ -9,8 +9,12 @@ import pytest
 from PIL import Image
 
 import privlabel
+from privlabel.evaluation.scoring import neighbours
+from privlabel.evaluation.scoring.vocabulary import OTHER, vocabulary
 from privlabel.models.encoders import TransformersEncoder
-from tests.helpers import dump, make_images, simulated_tables
+from privlabel.results.results import Results
+from privlabel.study.database import open_study
+from tests.helpers import SAMPLE, dump, make_images, simulated_tables
 
 TWO = ["a4_gender", "a17_color"]
 
@@ -97,3 +101,52 @@ def test_encoders_have_an_order_and_no_part_in_the_papers_tables(quick, tmp_path
     rows = privlabel.export("metrics", study=study).query("run == 'siglip:embeddings'")
     assert rows[["roc_auc", "average_precision"]].count().tolist() == [2, 2]
     assert rows[["balanced_accuracy", "f1_macro", "precision_present"]].isna().all(axis=None)
+
+
+@pytest.mark.slow
+def test_an_audit_of_fewer_attributes_reports_as_a_new_study_would(photos, tmp_path, tiny_encoders, tiny_model):
+    def tables(study):
+        return [privlabel.export(name, study=study) for name in ("flagged", "scores", "agreement")]
+
+    options = {"models": [tiny_encoders[0], tiny_model], "labels": False}
+    wide = [*TWO, "a49_phone", "a31_passport"]
+    privlabel.audit(photos, study=tmp_path / "old", attributes=wide, **options)
+    everything = tables(tmp_path / "old")
+    old, new = (privlabel.audit(photos, study=tmp_path / name, attributes=TWO, **options) for name in ("old", "new"))
+    assert (old.findings, old.votes) == (new.findings, new.votes)
+    for narrowed, fresh in zip(tables(old.study), tables(new.study), strict=True):
+        pd.testing.assert_frame_equal(narrowed, fresh, atol=0.02)
+    privlabel.label(study=old.study, attributes=wide[2:], models=options["models"])
+    pd.testing.assert_frame_equal(tables(old.study)[1], everything[1])
+
+
+@pytest.mark.slow
+def test_other_things_are_embedded_once_on_a_machine_and_named_in_the_suspects(tmp_path, tiny_encoders, embedded):
+    names = [f"{number:02}.png" for number in range(24)]
+    folder, labels = (
+        make_images(tmp_path / "pets", *names),
+        pd.DataFrame({"image": names, "label": ["cat", "dog"] * 12}),
+    )
+    costs = []
+    for study in (tmp_path / "one", tmp_path / "two"):
+        embedded["embed_texts"] = 0
+        privlabel.audit(folder, study=study, labels=labels, models=tiny_encoders[:1])
+        costs.append(embedded["embed_texts"])
+    assert costs[0] - costs[1] == len(vocabulary())
+    with open_study(study) as opened, opened.reading():
+        results = Results(opened)
+        vars(results)["none"] = np.ones(results.none.shape)
+        things = set(results.suspects["may_show"])
+    assert things <= {text.removeprefix(OTHER) for text in vocabulary()} - {"cat", "dog"}
+
+
+@pytest.mark.slow
+def test_copies_share_a_fold_and_mere_look_alikes_do_not(study, tmp_path, tiny_encoders, monkeypatch):
+    monkeypatch.setattr(neighbours, "ALIKE", -1)
+    folder = shutil.copytree(SAMPLE, tmp_path / "photos")
+    Image.open(folder / "cat.jpg").rotate(5).save(folder / "tilted.jpg")
+    privlabel.audit(folder, study=study, models=tiny_encoders[1:])
+    with open_study(study) as opened, opened.reading():
+        results = Results(opened)
+        groups = pd.Series(results.catalog.names).groupby(results.estimates.copies).agg(sorted)
+    assert [[name[:3] for name in group] for group in groups if group[1:]] == [["cat", "til"]]

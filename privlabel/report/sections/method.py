@@ -18,7 +18,6 @@ from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS
 from privlabel.models.panels import PANELS, short_name
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text
-from privlabel.study.votes import load_questions
 
 
 def method(analysis: Analysis) -> Section:
@@ -158,7 +157,7 @@ def _add_coverage(section: Section, analysis: Analysis) -> None:
     seen = {run.name: has_vector(e.vectors)[results.in_split] | ~usable for run, e in results.encodings.items()}
     seen |= {run.name: ~usable for run in results.runs if run.is_encoder and run not in results.encodings}
     for run, own in zip(panel.runs, asked, strict=True):
-        attributes = list(load_questions(results.study, run)) or np.flatnonzero(own.any(axis=0)).tolist()
+        attributes = list(results.questions(run)) or np.flatnonzero(own.any(axis=0)).tolist()
         # A model that runs here cannot see an image without a file.
         seen[run.name] = own[:, attributes].all(axis=1) | ~(usable | run.imported)
     if behind := [analysis.display_names[name] for name, done in seen.items() if (wanted & ~done).any()]:
@@ -207,7 +206,7 @@ def _add_prompts(section: Section, analysis: Analysis) -> None:
         section.add(Text("The parser's prompt:"), Text(f"System: {PARSER_SYSTEM}\nUser: {PARSER_TEMPLATE}", "verbatim"))
     askers: dict[tuple[int, str], list[str]] = defaultdict(list)
     for run in runs:
-        for wording in load_questions(analysis.results.study, run).items():
+        for wording in analysis.results.questions(run).items():
             askers[wording].append(run.name)
     taxonomy = analysis.panel.taxonomy
     rows = [(taxonomy[position].name, text, _which(names, runs)) for (position, text), names in sorted(askers.items())]
