@@ -23,5 +23,14 @@ def hub_licence(written: str | None) -> str:
     return name if name in _ON_THE_HUB.split() else _OTHER_NAMES.get(name, "other")
 
 
+def added_terms(*, is_licensed: bool, about_privacy: bool, screened: bool) -> str:
+    """What a release asks of its users. A licence is whole as it is, so beside one that is only a request."""
+    if is_licensed:
+        request = " The maintainer asks, though not as a condition, that you do not use it to identify anyone."
+        return f"You may use and share this dataset as far as the licences on its card allow.{request * about_privacy}"
+    # A screening is done so that the images can be shared.
+    return f"Do not use this dataset to identify anyone{'' if screened else ', and do not pass it on'}."
+
+
 def is_non_commercial(licence: str) -> bool:
     return bool(re.search(r"no[nt]?[\W_]*(for\W)?commercial|(?<![a-z])nc(?![a-z])", licence.casefold()))

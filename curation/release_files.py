@@ -16,10 +16,10 @@ from privlabel.core.images.dataset_folders import FOLDER_ENTRIES
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import write_text
 from privlabel.core.tables.write import write_table
-from privlabel.core.taxonomy.files import taxonomy_frame, vispr_taxonomy
+from privlabel.core.taxonomy.files import is_about_privacy, taxonomy_frame, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import keep_only, split_config, write_card, write_images
-from privlabel.curation.licences import hub_licence, is_non_commercial
+from privlabel.curation.licences import added_terms, hub_licence, is_non_commercial
 from privlabel.curation.releases import LICENCE, Release, describe_changes
 from privlabel.curation.vispr import is_unexplained, write_annotation
 from privlabel.study.gate import Gate
@@ -64,17 +64,20 @@ def write_dataset(
     licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
     own_licences = Counter(filter(None, table.get(LICENCE, ()))) if files is not None else Counter()
     non_commercial = sum(number for name, number in own_licences.items() if is_non_commercial(name))
-    # A screening is done so that the images can be shared.
-    passing_on = "" if release.facts.get("screening") else ", and do not pass it on"
+    terms = added_terms(
+        is_licensed=bool(own_licences) or hub_licence(licence) != "unknown",
+        about_privacy=is_about_privacy(release.taxonomy),
+        screened=bool(release.facts.get("screening")),
+    )
     header = {
         "license": "other" if own_licences else hub_licence(licence),
         "task_categories": ["image-classification"],
         "configs": split_config(folder, splits, "{}/**" if files is not None else pattern),
-        "extra_gated_prompt": f"Do not use this dataset to identify anyone{passing_on}.",
+        "extra_gated_prompt": terms,
     }
     sizes = table["split"].value_counts().sort_index().to_dict()
     values = {**vars(release), "licence": licence, "contact": release.facts.get("contact"), "sizes": sizes}
-    values |= {"with_images": files is not None, **left_out}
+    values |= {"with_images": files is not None, "terms": terms, **left_out}
     values |= {"own_licences": own_licences.most_common(), "non_commercial": non_commercial}
     values["unlabelled"] = int(table[release.taxonomy.ids].isna().all(axis="columns").sum())
     write_card(folder, "release.md", header, **values, describe_changes=describe_changes)

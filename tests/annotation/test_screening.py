@@ -161,7 +161,7 @@ def test_a_release_that_was_not_screened_is_not_to_be_passed_on(screened, tmp_pa
     privlabel.release_create("v1", study=screened.study, output=tmp_path / "v1")
     _, gate, card = (tmp_path / "v1" / "README.md").read_text().split("---\n", 2)
     assert "do not pass it on" in " ".join(gate.split())
-    assert "do not pass them on" in card
+    assert "do not pass it on" in card
 
 
 def test_a_sample_of_the_folder_still_has_its_withheld_images(screened):

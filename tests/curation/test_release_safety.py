@@ -174,6 +174,14 @@ def test_a_licence_as_people_write_it(written, listed):
     assert hub_licence(written) == listed
 
 
+@pytest.mark.parametrize(("licence", "bans"), [("cc0-1.0", False), ("Our own", False), ("unknown", True), (None, True)])
+def test_a_card_bans_nothing_beside_a_licence(folder, study, tmp_path, licence, bans):
+    release = privlabel.release_create("v1", study=study, output=tmp_path / "v1", licence=licence).folder
+    _, *gate_and_text = " ".join((release / "README.md").read_text().split()).split("--- ", 2)
+    for part in gate_and_text:
+        assert ("Do not use" in part, "do not pass" in part, "not as a condition" in part) == (bans, bans, not bans)
+
+
 def test_the_hub_takes_the_licence_or_its_reason_is_shown(folder, study, tmp_path, hub):
     release = privlabel.release_create("v1", study=study, output=tmp_path / "v1", licence="CC-BY-4.0").folder
     card = (release / "README.md").read_text()
