@@ -6,11 +6,12 @@ from enum import StrEnum
 
 from privlabel.core.ratings.reviews import Question, Verdict
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import Catalog
 
 _MOST_CLASSES = 9
 """Offered beside the one that is asked about: as many as there are keys for."""
-_MOST_DEFINITIONS = 8
+_MOST_DEFINITIONS, _MOST_NAMES = 8, 100
 
 
 class Role(StrEnum):
@@ -29,7 +30,7 @@ class Wording:
     guidance: str
     reasons: Sequence[str]
     classes: Mapping[str, str] = field(default_factory=dict)
-    """Where the reasons are other classes, the id of each."""
+    """Where the reasons are other classes, the id of each, or NONE_OF_THESE."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ class Case:
     annotators: int
     adjudicator: str | None
     adjudication_key: str | None
-    decision: Verdict | None
+    decision: str | None
+    """A verdict, or NONE_OF_THESE."""
     decided_by: str | None
     verdict: Verdict
     instead: str | None
-    """The id of the class that annotators named in its place."""
+    """The id of the class that people named in its place, or NONE_OF_THESE."""
 
     def task_key(self, role: Role) -> str | None:
         return self.key if role == Role.REVIEW else self.adjudication_key
@@ -82,9 +84,23 @@ def wording_of(taxonomy: Taxonomy, question: Question) -> Wording:
         explained = len(attributes) <= _MOST_DEFINITIONS
         lines = [f"{item.name}: {item.definition}" if explained else item.name for item in attributes]
         return Wording("Is any of these visible?", ("\n" if explained else "; ").join(lines), "", ())
-    # After Absent, a class offers its likeliest rivals. Their order is the taxonomy's, which tells nothing.
+    if question.rivals:
+        return _wording_of_class(taxonomy, question)
+    attribute = taxonomy[question.draw.attribute]
+    return Wording(attribute.question, attribute.definition, attribute.guidance, list(attribute.reasons))
+
+
+def _wording_of_class(taxonomy: Taxonomy, question: Question) -> Wording:
+    """After Absent, it offers its likeliest rivals, and none. Their order is the taxonomy's, which tells nothing."""
     attribute, rivals = taxonomy[question.draw.attribute], question.rivals
     classes = {f"{taxonomy[rival].name} instead": taxonomy[rival].id for rival in sorted(rivals[:_MOST_CLASSES])}
-    reasons = list(classes or attribute.reasons)
-    guidance = f"{attribute.guidance} If not, also pick what it is.".strip() if classes else attribute.guidance
-    return Wording(attribute.question, attribute.definition, guidance, reasons, classes)
+    reasons, none = list(classes), NONE_OF_THESE.capitalize()
+    guidance = f"{attribute.guidance} If not, also pick what it is, or that it is none of the classes.".strip()
+    if len(rivals) > _MOST_CLASSES:  # That answer rules out the classes that are not offered too.
+        members = sorted([question.draw.attribute, *rivals])
+        reasons, none = [*reasons, "Another class"], f"None of all {len(members):,} classes"
+        if len(members) <= _MOST_NAMES:
+            guidance += f" The classes: {'; '.join(taxonomy[member].name for member in members)}."
+    return Wording(
+        attribute.question, attribute.definition, guidance, [*reasons, none], classes | {none: NONE_OF_THESE}
+    )

@@ -1,5 +1,6 @@
 """Decisions that people reached in discussion, read from a table."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,17 +20,19 @@ from privlabel.core.tables.cell_tables import (
 )
 from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
-from privlabel.core.tables.table import Expected
+from privlabel.core.tables.table import Expected, fold
 from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import Catalog
 
 _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
+_CHOICES = f"present, absent, unsure or {NONE_OF_THESE!r}"
+
+_Decision = tuple[Case, str, str]
 
 
-def read_decisions(
-    source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]
-) -> list[tuple[Case, Verdict, str]]:
-    """Each decided case, with its verdict and who decided. The verdict `pending` takes a decision back."""
+def read_decisions(source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]) -> list[_Decision]:
+    """Each decided case, with its verdict or NONE_OF_THESE, and who decided. `pending` takes a decision back."""
     table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS}))
     keys, row_keys = read_keys(table, image_column(table))
     whole_images = {case.attribute_id for case in cases if case.covers}
@@ -43,29 +46,57 @@ def read_decisions(
     verdicts = table.parse(table.require(*names), _parse_decision, np.object_)
     people = table.texts("by")
     found = match_keys(keys, catalog.names).found
-    by_cell = {(image_of(case, catalog), case.attribute_id): case for case in cases}
+    by_image: dict[int | None, list[Case]] = defaultdict(list)
+    for asked in cases:
+        by_image[image_of(asked, catalog)].append(asked)
     rows = np.flatnonzero(verdicts != "")
     if not len(rows):
-        raise PrivlabelError(f"{table.name} decides nothing. Write present, absent or unsure in a `decision` column.")
+        raise PrivlabelError(f"{table.name} decides nothing. Write {_CHOICES} in a `decision` column.")
     decided = []
     for row in rows.tolist():
-        case = by_cell.get((found.get(keys[row_keys[row]], -1), attributes[row]))
+        case = _case_meant(by_image[found.get(keys[row_keys[row]], -1)], attributes[row], verdicts[row])
         if case is None:
             raise table.error(
                 row,
                 f"this attribute of {keys[row_keys[row]]!r} was not sent to review. To label it directly, use "
                 "`import labels`.",
             )
-        decided.append((case, Verdict(verdicts[row]), people[row] or "discussion"))
+        if verdicts[row] == NONE_OF_THESE and not case.rivals:
+            raise table.error(
+                row, f"{NONE_OF_THESE!r} is for one class per image, and {attributes[row]} is no class. Write absent."
+            )
+        decided.append((case, verdicts[row], people[row] or "discussion"))
     ids = np.array([case.id for case, _, _ in decided])
     kept = first_of_each_cell(table, rows, ids, [verdicts[rows]], lambda entry: repr(keys[row_keys[rows[entry]]]))
-    return [decided[entry] for entry in kept]
+    written = [decided[entry] for entry in kept]
+    implied = [
+        (other, decision if decision == NONE_OF_THESE else Verdict.PENDING, by)
+        for case, decision, by in written
+        for other in by_image[image_of(case, catalog)]
+        if other.attribute_id in case.rivals and other.id not in ids and _is_about_all_classes(other, decision)
+    ]
+    return [*implied, *written]
+
+
+def _case_meant(of_image: Sequence[Case], attribute: str, decision: str) -> Case | None:
+    """A wrong class is often asked under a rival, so what is said of all the classes may name any of them."""
+    meant = [case for case in of_image if case.attribute_id == attribute]
+    if not meant and decision in (NONE_OF_THESE, Verdict.PENDING):
+        meant = [case for case in of_image if attribute in case.rivals and _is_about_all_classes(case, decision)]
+    return meant[-1] if meant else None
+
+
+def _is_about_all_classes(case: Case, decision: str) -> bool:
+    """None of these decides an image's cases on every class, and any later decision takes that back for all."""
+    return NONE_OF_THESE in (decision, case.decision)
 
 
 def _parse_decision(text: str) -> str:
+    if fold(text) == fold(NONE_OF_THESE):
+        return NONE_OF_THESE
     if text.casefold() in (Verdict.UNSURE, Verdict.PENDING):
         return text.casefold()
     try:
         return ANSWER_NAMES.get(parse_label(text), "")
     except ValueError:
-        raise ValueError("is not a decision. Write present, absent or unsure, or leave it empty.") from None
+        raise ValueError(f"is not a decision. Write {_CHOICES}, or leave it empty.") from None

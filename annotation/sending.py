@@ -22,10 +22,11 @@ from privlabel.annotation.projects import (
 )
 from privlabel.annotation.staging import Shown, embedded, images_of, stage
 from privlabel.annotation.tasks import build_task
-from privlabel.annotation.verdicts import update_verdicts
+from privlabel.annotation.verdicts import judge_cases, update_verdicts
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
+from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.system.http import is_local
 from privlabel.core.wording import count
 from privlabel.study.database import Study
@@ -79,8 +80,16 @@ def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
         raise PrivlabelError(
             "An export knows people by number. Give the adjudicator's `completed_by` number, such as 3."
         )
+    email = emails.get(account, account).casefold()
+    conflicts = [item for item in judge_cases(study) if item.case.verdict == Verdict.CONFLICT]
+    impartial = [item.case for item in conflicts if not item.was_answered_by(email)]
+    if own := len(conflicts) - len(impartial):
+        cause = f"Account {account} is one of those who disagreed on {count(own, 'conflict')}"
+        if not impartial:
+            raise PrivlabelError(f"{cause}. Name a third person, or record a joint decision with `review decide`.")
+        log.warning("%s, and gets only the others. Name a third person for those.", cause)
     # A server with a new database can give this number to someone else.
-    store.assign_conflicts(study, emails.get(account, account).casefold() if live else account)
+    store.assign_conflicts(study, impartial, email if live else account)
     update_verdicts(study)  # They may have answered already.
 
 

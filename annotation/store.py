@@ -35,7 +35,7 @@ def load_cases(study: Study) -> list[Case]:
         values = dict(zip(Case.__annotations__, row, strict=True))
         values["wording"] = Wording(**json.loads(values["wording"]))
         values |= {name: json.loads(values[name]) for name in ("rivals", "covers")}
-        values |= {name: Verdict(values[name]) for name in ("decision", "verdict") if values[name]}
+        values["verdict"] = Verdict(values["verdict"])
         cases.append(Case(**values))
     return cases
 
@@ -45,18 +45,18 @@ def set_annotators(study: Study, annotators: int) -> None:
     study.db.execute("UPDATE cases SET annotators = ? WHERE verdict = ?", (annotators, Verdict.PENDING))
 
 
-def assign_conflicts(study: Study, account: str) -> None:
+def assign_conflicts(study: Study, cases: Sequence[Case], account: str) -> None:
     with study.writing():
         study.db.executemany(
             "UPDATE cases SET adjudicator = ?, adjudication_key = coalesce(adjudication_key, ?) WHERE id = ?",
-            [(account, _opaque(), case.id) for case in load_cases(study) if case.verdict == Verdict.CONFLICT],
+            [(account, _opaque(), case.id) for case in cases],
         )
 
 
-def save_decision(study: Study, case: Case, verdict: Verdict, people: str) -> None:
-    """The verdict `pending` takes a decision back."""
-    decision = (None, None) if verdict == Verdict.PENDING else (verdict, people)
-    study.db.execute("UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?", (*decision, case.id))
+def save_decision(study: Study, case: Case, decision: str, people: str) -> None:
+    """`pending` takes a decision back."""
+    values = (None, None) if decision == Verdict.PENDING else (decision, people)
+    study.db.execute("UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?", (*values, case.id))
 
 
 def save_verdict(study: Study, case: Case, verdict: Verdict, instead: str | None) -> None:

@@ -4,24 +4,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from privlabel.annotation.cases import Case, Role
+from privlabel.annotation.cases import Case, Role, Wording
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 
 LABEL_CONFIG = (Path(__file__).parent / "label_config.xml").read_text(encoding="utf-8")
 NOTICE = (Path(__file__).parent / "notice.html").read_text(encoding="utf-8")
 KEY_FIELD, WITHDRAWN_FIELD = "case_id", "withdrawn"
 PLAIN_DOLLAR = "$\u2060"
 """In a choice, Label Studio takes `$word` for a field of the task. The invisible character stops that."""
-_REASON_KEYS = "456789qwet"
+_REASON_KEYS, _NONE_KEY = "456789qwet", "n"
 _GREY = "iVBORw0KGgoAAAANSUhEUgAAAAQAAAADCAAAAACRn/EaAAAAEElEQVR42mNsYGBgYGKAEQAHPACG9o1HSgAAAABJRU5ErkJggg=="
 
 
 def build_task(case: Case, role: Role, address: Callable[[str], str]) -> dict[str, Any]:
     """Every field shows in Label Studio's Data Manager, so none may depend on the votes or the label."""
     wording = case.wording
-    texts = dict.fromkeys([*wording.reasons, "Something else"])
-    reasons = [{"value": text.replace("$", PLAIN_DOLLAR)} for text in texts]
-    for reason, key in zip(reasons, _REASON_KEYS, strict=False):
-        reason["hotkey"] = key
     # An attribute without a definition has its question as one.
     explanations = [text for text in (wording.definition, wording.guidance) if text != wording.question]
     return {
@@ -30,9 +27,19 @@ def build_task(case: Case, role: Role, address: Callable[[str], str]) -> dict[st
             "image": address(case.staged_name),
             "question": wording.question,
             "definition": "\n\n".join(filter(None, explanations)),
-            "reasons": reasons,
+            "reasons": _reasons(wording),
         }
     }
+
+
+def _reasons(wording: Wording) -> list[dict[str, str]]:
+    """None of the classes has the same key in every task."""
+    none = {text: _NONE_KEY for text, meaning in wording.classes.items() if meaning == NONE_OF_THESE}
+    texts = dict.fromkeys(wording.reasons if none else [*wording.reasons, "Something else"])
+    keys = dict(zip(texts, _REASON_KEYS, strict=False)) | none
+    return [
+        {"value": text.replace("$", PLAIN_DOLLAR)} | ({"hotkey": keys[text]} if text in keys else {}) for text in texts
+    ]
 
 
 def withdrawn_data(key: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from privlabel.annotation.cases import Case
 from privlabel.annotation.exports import ANSWERS, Answer
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.ratings.reviews import SETTLED, Verdict
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
 from privlabel.study.loading import load_ratings
@@ -30,7 +31,7 @@ class Judged:
     @property
     def verdict(self) -> Verdict:
         if self.case.decision:
-            return self.case.decision
+            return Verdict.ABSENT if self.case.decision == NONE_OF_THESE else Verdict(self.case.decision)
         states = {answer.state for answer in (self.ruling or self.answers).values()}
         if not self.ruling and len(self.answers) < self.case.annotators:
             return Verdict.PENDING
@@ -38,9 +39,14 @@ class Judged:
 
     @property
     def instead(self) -> str | None:
-        """The other class that everyone has named."""
+        """The other class that everyone has named, or NONE_OF_THESE."""
+        if self.case.decision == NONE_OF_THESE:
+            return NONE_OF_THESE
         named = {self.case.wording.classes.get(answer.reason) for answer in (self.ruling or self.answers).values()}
         return named.pop() if self.verdict == Verdict.ABSENT and len(named) == 1 else None
+
+    def was_answered_by(self, account: str) -> bool:
+        return bool(_given_by(account, self.answers))
 
     @property
     def how(self) -> str:
@@ -52,6 +58,8 @@ class Judged:
 
     @property
     def reasons(self) -> list[str]:
+        if self.case.decision == NONE_OF_THESE:
+            return [NONE_OF_THESE.capitalize()]
         return sorted({answer.reason for answer in (*self.answers.values(), *self.ruling.values())} - {""})
 
 
@@ -69,10 +77,14 @@ def judge_cases(study: Study) -> list[Judged]:
 
     judged = []
     for case in cases:
-        rulings = latest(case.adjudication_key).items()
-        ruling = {name: answer for name, answer in rulings if case.adjudicator in (name.casefold(), answer.account)}
+        ruling = _given_by(case.adjudicator, latest(case.adjudication_key))
         judged.append(Judged(case, latest(case.key), ruling, said[case.key] + said[case.adjudication_key]))
     return judged
+
+
+def _given_by(account: str | None, answers: Mapping[str, Answer]) -> dict[str, Answer]:
+    """`account` is a number, or an email in lower case."""
+    return {name: answer for name, answer in answers.items() if account in (name.casefold(), answer.account)}
 
 
 def update_verdicts(study: Study) -> None:

@@ -54,7 +54,7 @@ def review_push(
     Args:
         output: (TASKS.json) Write files, in place of a server.
         annotators: (1|2) People per case: 2 by default, or 1 for a maintainer alone.
-        adjudicate: (ACCOUNT) Send the conflicts to this email or user number.
+        adjudicate: (ACCOUNT) Send the conflicts to a third person's email or user number.
         image_base_url: (URL) Where you host the staged images.
         embed_images: Put small copies of the images in the tasks.
         again: Send the open cases anew, after a project or file was lost.
@@ -121,7 +121,7 @@ def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
     """Import decisions that were reached in discussion. They outrank answers.
 
     Args:
-        decisions: Columns: image, attribute, decision, and optionally by.
+        decisions: Columns: image, attribute, decision, and optionally by. A class may be 'none of these'.
 
     Examples:
         privlabel review decide decisions.csv --study my-study

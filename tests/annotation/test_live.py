@@ -34,7 +34,7 @@ from tests.annotation.label_studio import (
     wait_for,
 )
 from tests.faults.processes import run, succeed
-from tests.helpers import HOSTILE, cells, cli, running
+from tests.helpers import HOSTILE, cells, cli, make_images, running
 
 pytestmark = pytest.mark.slow
 
@@ -92,6 +92,22 @@ def test_two_people_answer_by_keyboard_and_a_third_adjudicates(live, browser):
     assert not list((study / "review").rglob("*.jpg"))
     corrected = {image for (image, _), label in cells(privlabel.export("labels", study=study)).items() if label}
     assert corrected == set(cases.loc[[missed, disputed], "image"])
+
+
+def test_an_image_is_called_none_of_the_classes_by_keyboard(live, guest, browser, tmp_path):
+    study, names = tmp_path / "classes", [f"{n}.png" for n in range(12)]
+    privlabel.import_images(make_images(tmp_path / "animals", *names), study=study)
+    privlabel.import_labels(pd.DataFrame({"image": names, "label": [f"kind{n}" for n in range(12)]}), study=study)
+    privlabel.import_votes(pd.DataFrame({"image": names[:2], "kind0": 0.1, "kind1": 0.1}), study=study, model="m")
+    pushed = privlabel.review_push(study=study, embed_images=True, annotators=1)
+    person = Annotator(browser, live.invite, "sorter@example.org")
+    person.open(address(pushed))
+    for _ in names[:2]:
+        person.answer("2n" if reviews(study).loc[person.key, "image"] == names[0] else "2t")
+    person.page.close()
+    privlabel.review_pull(study=study)
+    assert reviews(study)["reasons"].tolist() == ["None of all 12 classes", "Another class"]
+    assert privlabel.export("labels", study=study).query("image == '0.png'")["label"].tolist() == [0] * 12
 
 
 def image_of(live, pushed, key):

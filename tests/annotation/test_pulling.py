@@ -145,6 +145,23 @@ def test_only_the_named_adjudicator_settles_a_conflict(review, keys):
     assert review.reviews.loc[keys[0], ["verdict", "settled_by"]].tolist() == ["present", "adjudication"]
 
 
+@pytest.mark.parametrize("account", ["2", " 3", "Bo@example.org"])
+def test_nobody_adjudicates_their_own_conflict(review, keys, account):
+    review.pull({keys[0]: CONFLICT})
+    with open_study(review.study) as study, study.writing():
+        store.save_emails(study, {"3": "bo@example.org"})
+    with pytest.raises(PrivlabelError, match=r"one of those who disagreed on 1 conflict\. Name a third"):
+        review.push("conflicts.json", adjudicate=account)
+
+
+def test_an_annotator_adjudicates_only_the_conflicts_of_others(review, keys, said):
+    review.pull({keys[0]: CONFLICT, keys[1]: [said_by(2, "present"), said_by(4, "absent")]})
+    [task] = review.push("conflicts.json", adjudicate=4)
+    assert "gets only the others" in said.text
+    review.pull({task: [said_by(4, "present")]})
+    assert [review.verdict(key) for key in keys[:2]] == ["present", "conflict"]
+
+
 def test_decisions_come_from_a_table(review, keys):
     review.pull({keys[0]: CONFLICT, keys[1]: PRESENT})
     table = review.reviews.assign(by="Ann and Bo")

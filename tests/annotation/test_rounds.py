@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 
 import privlabel
+from privlabel import PrivlabelError
+from privlabel.annotation.cases import wording_of
 from privlabel.annotation.sending import push_to_file
+from privlabel.core.ratings.reviews import Draw, Kind, Question
+from privlabel.core.taxonomy.files import read_taxonomy
 from privlabel.results import kept_estimates, refilling
 from privlabel.study.database import open_study
 from tests.annotation.conftest import ByFile, annotation
@@ -171,7 +175,7 @@ def test_a_wrong_class_is_one_task_and_one_correction(classes, selection, tmp_pa
     cases = classes.reviews.sort_values("image")
     assert cases[["image", "attribute"]].to_numpy().tolist() == [["0.jpg", "dog"], ["1.jpg", "dog"]]
     offered = json.loads((tmp_path / "tasks.json").read_text())[0]["data"]["reasons"]
-    assert [reason["value"] for reason in offered] == ["cat instead", "fox instead", "Something else"]
+    assert [reason["value"] for reason in offered] == ["cat instead", "fox instead", "None of these"]
     dog, fox = cases.index
     classes.pull({dog: both("present"), fox: both("absent", "fox instead")})
     assert [classes_of(classes, image) for image in cases["image"]] == [["dog"], ["fox"]]
@@ -180,6 +184,64 @@ def test_a_wrong_class_is_one_task_and_one_correction(classes, selection, tmp_pa
     assert cells(changes, "new") == {("1.jpg", "cat"): 0, ("1.jpg", "fox"): 1}
     classes.pull({dog: [annotation(2, "present")]})
     assert classes_of(classes, "0.jpg") == ["cat"]
+
+
+def decide(review, image, attribute, decision):
+    table = pd.DataFrame({"image": [image], "attribute": attribute, "decision": decision})
+    privlabel.review_decide(table, study=review.study)
+
+
+def labels_of(review, image):
+    return review.export("labels").query("image == @image")["label"].tolist()
+
+
+@pytest.mark.slow
+def test_annotators_who_agree_on_none_of_the_classes_rule_out_all_at_once(classes):
+    classes.push(budget=2)
+    first, second = classes.reviews.sort_values("image").index
+    one_names_a_class = [annotation(2, "absent", reason="None of these"), annotation(3, "absent", reason="fox instead")]
+    classes.pull({first: both("absent", "None of these"), second: one_names_a_class})
+    assert [labels_of(classes, image) for image in ("0.jpg", "1.jpg")] == [[0, 0, 0], [1, 0, 0]]
+    assert total(classes)["found"] == 1
+    asked_next = classes.push(budget=5)
+    assert {"0.jpg", "1.jpg"} & set(classes.reviews.loc[asked_next, "image"]) == {"1.jpg"}
+
+
+@pytest.mark.slow
+def test_none_of_the_classes_can_be_decided_under_any_class_and_taken_back(classes):
+    classes.push(budget=2)
+    decide(classes, "0.jpg", "cat", "None of these")  # It was asked as a dog.
+    assert labels_of(classes, "0.jpg") == [0, 0, 0]
+    assert cells(classes.export("changes"), "new") == {("0.jpg", "cat"): 0}
+    decide(classes, "0.jpg", "cat", "pending")
+    assert classes_of(classes, "0.jpg") == ["cat"]
+
+
+@pytest.mark.slow
+def test_none_of_the_classes_outranks_the_answers_on_another_class_until_one_is_decided(classes):
+    classes.pull({key: both("absent") for key in classes.push(budget=2)})
+    classes.pull({key: both("present") for key in classes.push(budget=2)})
+    assert classes_of(classes, "0.jpg") != []
+    decide(classes, "0.jpg", "dog", "none of these")
+    assert labels_of(classes, "0.jpg") == [0, 0, 0]
+    classes.pull({key: [] for key in classes.reviews.index}, accept_deletions=True)
+    decide(classes, "0.jpg", "dog", "present")
+    assert classes_of(classes, "0.jpg") == ["dog"]
+
+
+def test_only_a_class_can_be_none_of_these(tmp_path):
+    review = ByFile(small_study(tmp_path), tmp_path)
+    review.push()
+    with pytest.raises(PrivlabelError, match="is no class"):
+        decide(review, "telling name 0.png", FACE, "none of these")
+
+
+def test_among_many_classes_none_is_told_apart_from_one_that_is_not_offered():
+    taxonomy = read_taxonomy([f"kind {n}" for n in range(12)])
+    wording = wording_of(taxonomy, Question(Draw(0, 0, Kind.RANKED, 1, "", 1), 1, 0, 0.5, rivals=range(1, 12)))
+    assert wording.reasons[-3:] == ["kind 9 instead", "Another class", "None of all 12 classes"]
+    assert [wording.classes.get(reason) for reason in wording.reasons[-2:]] == [None, "none of these"]
+    assert "kind 11" in wording.guidance
 
 
 def test_an_image_is_asked_again_until_it_has_a_class(classes):

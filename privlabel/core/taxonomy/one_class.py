@@ -12,6 +12,8 @@ ClassSets = Sequence[Sequence[int]]
 """Each set's positions in the taxonomy."""
 FEW_WITH_TWO_CLASSES = 0.03
 """The share of images that may have none or several of a set's classes. So few are mistakes, and it is still a set."""
+NONE_OF_THESE = "none of these"
+"""Stands where a class would, for an image in which every class of the set is absent."""
 
 
 def joined(sets: Iterable[Sequence[int]]) -> list[list[int]]:
