@@ -98,14 +98,19 @@ def taken_back(study: Study, cases: Sequence[Case]) -> list[Case]:
 
 def barred_cases(study: Study, originals: Originals) -> list[Case]:
     """Those whose image is withheld or gone, or has turned out to show nudity since it was staged."""
-    withheld, nude = withheld_contents(study), load_holds(study, Hold.NUDITY)
-    query = "SELECT name, sha256 FROM staged JOIN contents ON id = content WHERE NOT may_be_nude"
-    unfit = {name for name, sha256 in study.db.execute(query) if sha256 in nude}
+    withheld, unfit = withheld_contents(study), held_as_nude(study)
     return [
         case
         for case in store.load_cases(study)
         if case.picture in withheld or case.staged_name in unfit or not originals.shows(case.picture)
     ]
+
+
+def held_as_nude(study: Study) -> set[str]:
+    """The staged names of the images that went out under other questions, and may show nudity after all."""
+    nude = load_holds(study, Hold.NUDITY)
+    query = "SELECT name, sha256 FROM staged JOIN contents ON id = content WHERE NOT may_be_nude"
+    return {name for name, sha256 in study.db.execute(query) if sha256 in nude}
 
 
 def take_back(study: Study, originals: Originals) -> None:

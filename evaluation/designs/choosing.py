@@ -158,6 +158,8 @@ def _attributes(ratings: Ratings, design: Design, options: SelectionOptions) -> 
 
 def _require_cases(pool: Pool, design: Design) -> None:
     ratings = pool.ratings
+    if design in (Design.ROUND, Design.RANKED) and pool.ties.any():
+        return
     ranked = bool((~np.isnan(pool.estimates.p_error)).any())
     if not ratings.answered.any() and not (ranked and design in (Design.ROUND, Design.RANKED)):
         other_way = ", or leave out --selection" if ranked else ""

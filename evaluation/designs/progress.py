@@ -21,9 +21,11 @@ _PROJECTED_ROUNDS = 3
 
 @dataclass(frozen=True)
 class Progress:
+    """A tie between annotators counts as an error: the label is missing, and one of their answers is wrong."""
+
     pool: Pool
     covered: Mask
-    """The labels that the figures are about: those that a round can ask."""
+    """The labels that a round can ask. The figures are about these, and about the ties."""
     round_size: int
     random_share: float
     closed: bool = False
@@ -32,7 +34,7 @@ class Progress:
     def table(self) -> pd.DataFrame:
         """`export progress`."""
         ids = self.pool.ratings.taxonomy.ids
-        shown = np.flatnonzero(self.covered.any(axis=0) | (self._reviewed_by_attribute > 0)).tolist()
+        shown = np.flatnonzero((self.covered | self._ties).any(axis=0) | (self._reviewed_by_attribute > 0)).tolist()
         rows = [(ALL, *self._row(slice(None))), *((ids[a], *self._row(slice(a, a + 1))) for a in shown)]
         columns = ["attribute", "reviewed", "found", "left", "left_low", "left_high", "next_yield"]
         return pd.DataFrame(rows if shown else [], columns=columns)
@@ -42,9 +44,21 @@ class Progress:
         return round(float(self._next_round.sum()))
 
     @property
+    def labels(self) -> int:
+        return int(self.covered.sum()) + self.ties
+
+    @property
+    def ties(self) -> int:
+        return int(self._ties.sum())
+
+    @property
+    def open_ties(self) -> int:
+        return int(self._open_ties.sum())
+
+    @property
     def corrected(self) -> int:
-        """The covered labels that a review or an imported correction has changed."""
-        return int((self.covered & self._wrong).sum())
+        """The covered labels that a review or an imported correction has changed, and the ties that are settled."""
+        return int((self.covered & self._wrong).sum()) + self.ties - self.open_ties
 
     @property
     def edits(self) -> int:
@@ -107,12 +121,12 @@ class Progress:
 
     def _row(self, columns: slice) -> tuple[int, int, float, float, float, float]:
         reviewed, found = int(self._reviewed_by_attribute[columns].sum()), int(self._found[:, columns].sum())
+        tasks, risk = self._next_round[:, columns], self._risk[:, columns]
+        next_yield = (tasks * risk).sum() / tasks.sum() if tasks.any() else np.nan
         if not self.covered[:, columns].any():
-            return reviewed, found, np.nan, np.nan, np.nan, np.nan
+            return reviewed, found, np.nan, np.nan, np.nan, next_yield
         low, high = self._bounds(columns, self._coverage.chance)
-        left = np.clip(self._risk[:, columns][self.covered[:, columns]].sum(), low, high)
-        tasks = self._next_round[:, columns]
-        next_yield = (tasks * self._risk[:, columns]).sum() / tasks.sum() if tasks.any() else np.nan
+        left = np.clip(risk[self.covered[:, columns] | self._ties[:, columns]].sum(), low, high)
         return reviewed, found, round(float(left), 1), low, high, next_yield
 
     def _bounds(self, columns: slice, chance: Floats) -> tuple[int, int]:
@@ -123,7 +137,17 @@ class Progress:
         low, high = bounds_on_errors(own(chance), *map(own, marks))
         # An import or an edit may have mended the very errors that the random cases stand for.
         changed = own(self._coverage.relabelled) | own(self.pool.edited & ~self._settled)
-        return max(0, low - int(changed.sum())), high
+        ties = int(self._open_ties[:, columns].sum())
+        return max(0, low - int(changed.sum())) + ties, high + ties
+
+    @cached_property
+    def _ties(self) -> Mask:
+        """Also those that no round can ask, since it takes no sample to count them."""
+        return np.asarray(self.pool.ties & ~self.pool.withheld[:, None])
+
+    @cached_property
+    def _open_ties(self) -> Mask:
+        return np.asarray(self._ties & self.pool.open_ties)
 
     @cached_property
     def _confirmed(self) -> Mask:
@@ -143,7 +167,7 @@ class Progress:
         """That each label is an error which nobody has found."""
         estimates = self.pool.estimates
         scored = self.pool.is_label & ~np.isnan(estimates.p_error)
-        risk = np.zeros(scored.shape)
+        risk = self._open_ties.astype(np.float64)
         if scored.any():
             # A label that was imported again after its verdict is no longer the one that was found wrong.
             as_drawn = self._wrong == (self.pool.verdicts != self.pool.ratings.labels)
@@ -188,4 +212,4 @@ class Progress:
 
     @cached_property
     def _found(self) -> Mask:
-        return np.asarray(self._wrong & self.pool.labels_of(self._reviewed))
+        return np.asarray((self._wrong | (self._ties & ~self._open_ties)) & self.pool.labels_of(self._reviewed))

@@ -18,12 +18,12 @@ _QUEUES = (Kind.AGREEMENT, Kind.RANKED)
 
 
 def draw_queue(pool: Pool, cells: Mask, kind: Kind, size: int | None) -> list[Draw]:
-    """This many of the open labels among the cells, the likeliest errors first, or all of them.
+    """This many of the open labels among the cells, the most urgent first, or all of them.
 
     Pending cases are drawn again beside them, so that the queue's record is whole.
     """
-    new = cells & (pool.unasked | pool.unfinished_classes)
-    chosen = np.transpose(highest(pool.estimates.p_error, new, new.size if size is None else size)).tolist()
+    new = cells & pool.candidates
+    chosen = np.transpose(highest(pool.urgency, new, new.size if size is None else size)).tolist()
     questions = [(image, pool.to_ask(image, attribute)) for image, attribute in chosen]
     pending = np.argwhere(cells & pool.cells_of(pool.waiting)).tolist()
     stratum = _ALL if len(chosen) == new.sum() else LIKELIEST

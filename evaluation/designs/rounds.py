@@ -11,9 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from privlabel.core.ratings.arrays import Codes, Floats, Mask, Positions, is_decided
+from privlabel.core.ratings.arrays import Codes, Floats, Mask, Positions
 from privlabel.core.ratings.reviews import Draw, Frame, Kind, Verdict
-from privlabel.evaluation.designs.pool import Pool, highest
+from privlabel.evaluation.designs.pool import LOST_CLASS, Pool, highest
 from privlabel.evaluation.designs.queues import LIKELIEST
 from privlabel.evaluation.designs.samples import MAX_UNSETTLED
 from privlabel.evaluation.intervals import SEED, TAIL, interval_of_draws, random_weights
@@ -29,7 +29,7 @@ _OUTSIDE, _HEAD, _FIRST_BAND = range(3)
 class Plan:
     frame: Frame
     head: tuple[Positions, Positions]
-    """The likeliest errors that are still to be asked."""
+    """The most urgent of what is still to be asked."""
     rest: Mask
     """The labels from which the random part is drawn."""
 
@@ -42,12 +42,12 @@ class Plan:
 
 
 def plan_round(pool: Pool, size: int, random_share: float) -> Plan:
-    candidates = pool.unasked | pool.unfinished_classes
+    candidates, urgency = pool.candidates, pool.urgency
+    # Ties and doubts about nudity come before the random part too.
+    shared = max(0, size - int((urgency > LOST_CLASS).sum()))
     # What rounding takes from a small round is made up in a later one.
-    before, after = (math.floor(tasks * random_share + 0.5) for tasks in (len(pool.draws), len(pool.draws) + size))
+    before, after = (math.floor(tasks * random_share + 0.5) for tasks in (len(pool.draws), len(pool.draws) + shared))
     random_size = after - before if candidates.sum() > size else 0
-    # An image that has lost its class needs another before anything else.
-    urgency = np.where(is_decided(pool.ratings.verified), 1, pool.estimates.p_error)
     head = highest(urgency, candidates, size - random_size)
     rest = pool.unasked.copy()
     rest[head] = False
@@ -59,7 +59,7 @@ def plan_round(pool: Pool, size: int, random_share: float) -> Plan:
     strata = np.where(labels, bands + _FIRST_BAND, _OUTSIDE).astype(np.int8)
     strata[labels & ~rest & (doubt > urgency[head].min(initial=1))] = _HEAD
     strata[head] = _HEAD
-    for members in pool.estimates.classes:  # A later import may give the image another class.
+    for members in pool.classes:  # A later import may give the image another class.
         strata[:, members] = strata[:, members].max(axis=1, keepdims=True)
     chances = [0, 1, *_band_chances(bands[rest], doubt[rest], random_size)]
     return Plan(Frame(strata, chances, pool.ratings.labels), head, rest)
@@ -158,6 +158,10 @@ def bounds_on_errors(
     highest weight. For one chance that is the exact negative binomial bound; several are melded as in Fay and Feuer
     (1997). A case that was asked and not settled can be either. So can an error that is not `confirmed` by a second
     person: among many right labels, one annotator's slips outnumber the errors.
+
+    Among few labels, a case that was drawn against the odds would stand for more than there are. So for the lower
+    bound the random cases together stand for the undrawn labels at most, as in Hajek's (1971) estimator. One
+    error alone may have been the only one, so it takes two to raise that bound.
     """
     undrawn = ~settled & ~asked
     in_doubt = int((~settled & asked).sum())
@@ -176,12 +180,16 @@ def bounds_on_errors(
         levels, counts = np.unique(chance[cases], return_counts=True)
         return np.asarray((1 / levels - 1) @ random_weights(counts, random))
 
-    seen = errors_like(sampled & wrong & confirmed)
+    hits = sampled & wrong & confirmed
+    seen = errors_like(hits)
     unconfirmed = errors_like(sampled & (~settled | (wrong & ~confirmed)))
     possible = unconfirmed + unseen_weights[best] * random_weights([1], random)[0]
-    at_least, at_most = random.poisson([seen, seen + possible]).astype(float)
+    stood_for, drawable = (1 / chance[sampled] - 1).sum(), (undrawn & (chance > 0)).sum()
+    scale = drawable / max(1, drawable, stood_for) if hits.sum() > 1 else 0
+    at_least, at_most = random.poisson([scale * seen, seen + possible]).astype(float)
     low, high = interval_of_draws(np.nan, at_least, at_most)
     # Another selection, or a correction, may have found the very errors that the random cases stand for.
     found_otherwise = int((wrong & ~drawn & (chance > 0) & (chance < 1)).sum())
-    most = min(int(high) + int(given_up[best]), int(undrawn.sum()))
-    return min(max(0, int(low) - found_otherwise), most), most + in_doubt
+    # Only a review of every label leaves no doubt.
+    most = min(max(1, int(high) + int(given_up[best])), int(undrawn.sum()))
+    return min(max(0, int(low) - found_otherwise), most - 1), most + in_doubt

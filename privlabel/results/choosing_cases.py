@@ -25,7 +25,7 @@ from privlabel.evaluation.designs.pool import Pool
 from privlabel.evaluation.designs.rounds import ROUND_SIZE
 from privlabel.evaluation.designs.samples import is_waiting
 from privlabel.results.results import Results
-from privlabel.results.reviewing import excluded_images, review_pool, unasked_nudity
+from privlabel.results.reviewing import excluded_images, review_pool
 from privlabel.results.screening import screened_for
 from privlabel.study.database import Study
 from privlabel.study.gate import Gate
@@ -90,9 +90,10 @@ def _pool(results: Results, exclude: Sequence[str], include_nudity: bool) -> Poo
     if exclude:
         images = count(int(excluded.sum()), "image")
         log.info("Left out %s. Labels and models both miss things, so some may remain.", images)
-    if not include_nudity and (nude := (unasked_nudity(results) & results.asked).any(axis=1)).any():
-        log.info("Kept %s with nudity out of the questions on other attributes.", count(int(nude.sum()), "image"))
-    return review_pool(results, excluded, include_nudity=include_nudity)
+    pool = review_pool(results, excluded, include_nudity=include_nudity)
+    if nude := int(pool.behind_nudity.any(axis=1).sum()):
+        log.info("Kept %s with known or likely nudity out of the questions on other attributes.", count(nude, "image"))
+    return pool
 
 
 def _screening_sample(results: Results, pool: Pool, options: SelectionOptions) -> Selection:

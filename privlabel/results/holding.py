@@ -6,7 +6,7 @@ from itertools import compress
 from privlabel.core.ratings.arrays import Mask
 from privlabel.results.results import Results
 from privlabel.results.screening import not_cleared
-from privlabel.results.sensitive import reported, to_blur
+from privlabel.results.sensitive import kept_from_annotators, to_blur
 from privlabel.study.copies import search_for_copies, with_copies
 from privlabel.study.database import Study
 from privlabel.study.gate import Audience, Gate
@@ -27,7 +27,7 @@ def renew_holds(study: Study, holds: Collection[Hold]) -> None:
             if hold == Hold.UNCLEARED:
                 (seen, unseen), let_in = not_cleared(results), let_back_in(study)
             else:
-                images = to_blur(results) if hold == Hold.SENSITIVE else reported(results, "nudity")
+                images = to_blur(results) if hold == Hold.SENSITIVE else kept_from_annotators(results)
                 seen, unseen, let_in = {hold.value: images}, {}, set()
         own, others = (_by_content(results, masks) for masks in (seen, unseen))
         is_complete = search_for_copies(study, own)

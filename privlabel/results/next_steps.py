@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from privlabel.annotation.cases import Case
-from privlabel.annotation.staging import staging_folders, taken_back
+from privlabel.annotation.staging import held_as_nude, staging_folders, taken_back
 from privlabel.annotation.store import has_projects, is_closed
 from privlabel.annotation.task_files import keys_by_file
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
@@ -16,6 +16,7 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
 from privlabel.curation.releases import has_unreleased_changes
 from privlabel.curation.written_releases import NEW_RELEASE, Holds, releases_to_rewrite
+from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.runs import count_replies
 from privlabel.evaluation.prompts import PROMPTS
 from privlabel.evaluation.scoring.captions import captions_of
@@ -148,7 +149,7 @@ def _report_steps(study: Study, summary: Summary) -> _Steps:
 
 
 def _first_review_steps(panel: Ratings, summary: Summary) -> _Steps:
-    disputable = (is_decided(panel.labels) & (panel.answered | bool(summary.encoders))).any()
+    disputable = (is_decided(panel.labels) & (panel.answered | bool(summary.encoders))).any() or tied(panel).any()
     if not (any(panel.files) and (disputable or panel.answered.any())):
         return
     yield "To start a review, run Label Studio in a terminal of its own:", "review serve"
@@ -160,8 +161,8 @@ def _first_review_steps(panel: Ratings, summary: Summary) -> _Steps:
 
 def _review_steps(results: Results, cases: Sequence[Case]) -> _Steps:
     study = results.study
-    live, closed = has_projects(study), is_closed(study)
-    pending = sum(case.verdict == Verdict.PENDING for case in cases)
+    live, closed, held = has_projects(study), is_closed(study), held_as_nude(study)
+    pending = sum(case.verdict == Verdict.PENDING and case.staged_name not in held for case in cases)
     conflicts = [case for case in cases if case.verdict == Verdict.CONFLICT]
     unassigned = sum(not case.adjudicator for case in conflicts)
     waiting = pending + len(conflicts) - unassigned

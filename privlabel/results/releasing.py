@@ -21,6 +21,7 @@ from privlabel.curation.publications import note_study
 from privlabel.curation.releases import Release
 from privlabel.curation.vispr import looks_like_vispr
 from privlabel.curation.written_releases import FOLDER_IS_KNOWN, Target, write_release
+from privlabel.evaluation.dissent import tied
 from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
@@ -119,6 +120,7 @@ def _freeze(results: Results, gate: Gate, version: str, measured: Mapping[str, A
     unresolved = (reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)
     facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
         "unresolved": int(unresolved.sum()),
+        "tied": int(table.index.isin(np.array(ratings.images)[tied(ratings).any(axis=1)]).sum()),
         "uncleared": int(uncleared.sum()),
         **measured,
         "credits": sorted({source.credit for source in catalog.sources} - {""}),
@@ -139,12 +141,13 @@ def _error_rates(results: Results) -> dict[str, Any] | None:
     progress = review_progress(results)
     if not (progress.covered.any() and progress.is_measured):
         return None
-    labels, total = int(progress.covered.sum()), progress.table.iloc[0]
+    labels, total = progress.labels, progress.table.iloc[0]
     left = [float(total[column]) for column in ("left", "left_low", "left_high")]
     return {
         "labels": labels,
         "outside": progress.outside,
         "edits": progress.edits,
+        "ties": progress.ties,
         "reviewed": int(total["reviewed"]),
         "decided": progress.decided,
         "random": progress.random_cases,

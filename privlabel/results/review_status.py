@@ -60,6 +60,8 @@ class ReviewStatus(Displayed):
     def _errors(self) -> list[str]:
         if not self._advice:
             return []
+        if self.progress.empty:
+            return [self._advice.decision]
         table = self.progress[["attribute", "reviewed", "found"]].copy()
         lefts = self.progress[["left", "left_low", "left_high"]].to_numpy()
         table["left [95%]"] = ["" if pd.isna(n) else f"{n:,.0f} [{low:,.0f}, {high:,.0f}]" for n, low, high in lefts]

@@ -11,15 +11,15 @@ from privlabel.annotation.people import seconds_per_case
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, Positions, is_decided
-from privlabel.core.ratings.reviews import Kind, Standing
+from privlabel.core.ratings.reviews import Kind, Standing, Verdict
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.designs.advice import Advice, advise
 from privlabel.evaluation.designs.choosing import Design
-from privlabel.evaluation.designs.pool import Pool
+from privlabel.evaluation.designs.pool import Pool, tied_on_import
 from privlabel.evaluation.designs.progress import Progress
 from privlabel.evaluation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
 from privlabel.results.results import SEEN, Results
-from privlabel.results.sensitive import with_nudity
+from privlabel.results.sensitive import nudity_in_doubt, with_nudity
 from privlabel.study.verdicts import fill_verdicts
 
 
@@ -27,20 +27,34 @@ def review_pool(results: Results, excluded: Mask, *, include_nudity: bool) -> Po
     """Of all images and attributes, whatever `results` is narrowed to."""
     catalog = results.catalog
     showable = results.usable & ~results.withheld
-    allowed = np.outer(showable & ~excluded, results.asked)
-    if not include_nudity:
-        allowed &= ~unasked_nudity(results)
+    nothing = np.zeros(results.whole.labels.shape, bool)
+    hidden, doubted = (nothing, nothing) if include_nudity else (_unasked_nudity(results), nudity_in_doubt(results))
+    wanted = (showable & ~excluded)[:, None] & (results.asked | tied_on_import(results.whole) | doubted)
     draws = results.all_draws
     draws = draws[(draws["state"] == Standing.CURRENT) & (draws["kind"] != Kind.SCREEN)]
     placed = draws.assign(
         image=positions_in(catalog.names, draws["image"]),
         attribute=positions_in(results.taxonomy.ids, draws["attribute"]),
     )
+    # Such a case is held back, so nobody can be waited for.
+    is_held = hidden[placed["image"].to_numpy(), placed["attribute"].to_numpy()]
+    placed = placed[~(is_held & (placed["verdict"] == Verdict.PENDING))]
     frames = store.load_frames(results.study, catalog, Design.ROUND)
-    verdicts = np.full(allowed.shape, UNKNOWN, np.int8)
+    verdicts = np.full(wanted.shape, UNKNOWN, np.int8)
     fill_verdicts(results.study, catalog, results.taxonomy, verdicts)
     withheld = results.withheld & results.usable
-    return Pool(results.whole, results.estimates, allowed, placed, frames, verdicts, results.edited, withheld)
+    return Pool(
+        results.whole,
+        results.estimates,
+        wanted & ~hidden,
+        placed,
+        frames,
+        verdicts,
+        results.edited,
+        withheld,
+        behind_nudity=wanted & hidden,
+        nudity_in_doubt=doubted,
+    )
 
 
 def positions_in(names: Sequence[str], column: "pd.Series[str]") -> Positions:
@@ -60,7 +74,7 @@ def review_advice(results: Results, progress: Progress) -> Advice | None:
     return advise(progress, seconds_per_case(results.judged))
 
 
-def unasked_nudity(results: Results) -> Mask:
+def _unasked_nudity(results: Results) -> Mask:
     """(images, attributes): the cells that would show an annotator nudity under a question about something else."""
     asks_about_nudity = results.taxonomy.mask(results.taxonomy.sensitive("nudity"))
     return np.outer(with_nudity(results), ~asks_about_nudity)

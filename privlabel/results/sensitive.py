@@ -1,10 +1,15 @@
-"""Which images show sensitive content, such as nudity. In doubt they do."""
+"""Which images show sensitive content, such as nudity. In doubt they do.
+
+Blurring costs nothing, so any report is enough for it. Keeping an image from the annotators leaves its errors in the
+dataset, so that goes by people and by the calibrated score.
+"""
 
 import json
 
 import numpy as np
 
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask, is_decided
+from privlabel.core.ratings.run_settings import Called, Imported
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.scoring.captions import caption_scores
 from privlabel.evaluation.scoring.evidence import confident_votes
@@ -12,6 +17,10 @@ from privlabel.results.results import SEEN, Results
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.copies import with_copies
 from privlabel.study.database import Study
+
+_DOUBT = 0.2
+"""Above this calibrated probability of nudity, an image is checked for it before any other question."""
+_LABELS_TO_CALIBRATE = 20
 
 
 def reported(results: Results, kind: str | None = None) -> Mask:
@@ -29,10 +38,45 @@ def reported(results: Results, kind: str | None = None) -> Mask:
     return results.sensitive[kind]
 
 
+def kept_from_annotators(results: Results) -> Mask:
+    """Over all images: those with nudity by their label, or in which it is in doubt."""
+    return np.asarray(_labelled_nude(results) | nudity_in_doubt(results).any(axis=1))
+
+
+def nudity_in_doubt(results: Results) -> Mask:
+    """(all images, attributes): where no label has nudity, but one person or the score does and nothing is settled."""
+    ratings, attributes = results.whole, results.taxonomy.sensitive("nudity")
+    doubted = np.zeros(ratings.labels.shape, bool)
+    doubted[:, attributes] = results.marked[:, attributes]
+    # The fit can take minutes.
+    if attributes and (results.encodings or ratings.answered[:, attributes].any()):
+        doubted[:, attributes] |= _doubted_by_models(results, attributes)
+    return np.asarray(doubted & ~_labelled_nude(results)[:, None])
+
+
+def _doubted_by_models(results: Results, attributes: list[int]) -> Mask:
+    """(all images, these attributes). Until labels can calibrate the score, a user's own detector is believed too."""
+    ratings, estimates = results.whole, results.estimates
+    is_labelled = is_decided(ratings.corrected[:, attributes])
+    is_calibrated = is_labelled.sum(axis=0) >= _LABELS_TO_CALIBRATE
+    # Without a model's view, the score is little more than the base rate.
+    score = np.where(np.isnan(estimates.unaided[:, attributes]), np.nan, estimates.score[:, attributes])
+    seen = score > np.where(is_calibrated, _DOUBT, SEEN)
+    if not is_calibrated.all():
+        own = [at for at, run in enumerate(ratings.runs) if isinstance(run.settings, Imported | Called)]
+        seen |= ~is_calibrated & ~np.isnan(confident_votes(ratings.with_runs(own), attributes))
+    return np.where(is_labelled, estimates.p_error[:, attributes] > _DOUBT, seen)
+
+
+def _labelled_nude(results: Results) -> Mask:
+    labelled = (results.whole.corrected[:, results.taxonomy.sensitive("nudity")] == PRESENT).any(axis=1)
+    return np.asarray(labelled | _under_an_earlier_taxonomy(results.study, results.catalog, "nudity"))
+
+
 def with_nudity(results: Results) -> Mask:
-    """Over all images, with the copies that are known."""
+    """`kept_from_annotators`, with the copies that are known."""
     contents = results.catalog.contents
-    return np.isin(contents, list(with_copies(results.study, contents[reported(results, "nudity")].tolist())))
+    return np.isin(contents, list(with_copies(results.study, contents[kept_from_annotators(results)].tolist())))
 
 
 def to_blur(results: Results) -> Mask:

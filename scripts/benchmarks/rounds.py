@@ -1,6 +1,7 @@
 """Review in rounds: the errors found, whether the interval holds those left, and the forecast of the next round.
 
 scripts/benchmark rounds LABELS               spoil a wide label file, and simulate a panel
+scripts/benchmark rounds LABELS --defaults    the same through a study, with pushes that take no option
 scripts/benchmark rounds FOLDER --truth FILE  find its real errors with the encoders, with one class per image
 """
 
@@ -8,11 +9,13 @@ import argparse
 import logging
 import tempfile
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from folders import audit_folder, read_labels
+from PIL import Image
 from scipy.special import expit, logit
 from simulated_review import SimulatedReview
 from simulation import simulate_votes
@@ -23,11 +26,13 @@ from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.designs.choosing import Design
+from privlabel.evaluation.designs.rounds import ROUND_SIZE
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.results.results import Results
+from privlabel.results.reviewing import review_progress
 from privlabel.study.database import open_study
 
-ROUNDS = 5
+ROUNDS, DEFAULT_ROUNDS = 5, 3
 RUNS = [Run(number, name, name, Imported(name), True) for number, name in enumerate("abc")]
 SLIP = 0.05
 # Two who both slip, or one who slips and an adjudicator who does too.
@@ -94,6 +99,52 @@ def show_planted(all_labels, arguments):
         show(f"{name}: {arguments.seeds} trials, K = {np.mean(errors):.0f}, {ROUNDS} rounds of 0.3 K", rows)
 
 
+def study_of(folder, labels, votes, random):
+    (folder / "photos").mkdir()
+    for name in labels.index:
+        Image.fromarray(random.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(folder / "photos" / f"{name}.png")
+    study = folder / "study"
+    privlabel.import_images(folder / "photos", study=study)
+    privlabel.import_labels(labels.reset_index(), study=study)
+    privlabel.import_votes(votes, study=study)
+    return study
+
+
+def run_default_rounds(folder, truth, random, unlabelled):
+    """A row for the state after each round. Only a study knows which images are kept from the annotators."""
+    labels = truth.where(random.random(truth.shape) >= 0.1, 0).drop(columns=unlabelled)
+    study, rows = study_of(folder, labels, simulate_votes(truth, random), random), []
+    nudity = [vispr_taxonomy()[position].id for position in vispr_taxonomy().sensitive("nudity")]
+    is_nude, wrong = truth.filter(nudity).any(axis="columns"), labels != truth[labels.columns]
+    for number in range(1, DEFAULT_ROUNDS + 1):
+        privlabel.review_push(study=study, output=folder / f"{number}.json", seed=int(random.integers(2**31)))
+        cases = privlabel.export("reviews", study=study)[["image", "attribute"]]
+        cells = list(zip(cases["image"].str.removesuffix(".png"), cases["attribute"], strict=True))
+        privlabel.review_decide(cases.assign(decision=[truth.at[cell] for cell in cells]), study=study)
+        with open_study(study) as opened, opened.reading():
+            progress = review_progress(Results(opened))
+        column = progress.pool.ratings.taxonomy.ids.index(labels.columns.difference(nudity)[0])
+        kept_out = [Path(name).stem for name in compress(progress.pool.ratings.images, ~progress.covered[:, column])]
+        found = sum(wrong.at[cell] for cell in cells if cell[1] in wrong)
+        rows.append({
+            "round": number, "errors": wrong.sum().sum(), "found": found / wrong.sum().sum(),
+            "nude": is_nude.sum(), "kept out": len(kept_out),
+            "errors kept out": wrong.loc[kept_out].drop(columns=nudity, errors="ignore").sum().sum(),
+            "asked about nudity": sum(attribute in nudity for _, attribute in cells),
+            "nude and shown": len({image for image, attribute in cells if is_nude[image] and attribute not in nudity}),
+        })  # fmt: skip
+    return rows
+
+
+def show_defaults(all_labels, arguments):
+    rows = []
+    for seed in range(arguments.seeds):
+        truth, random = all_labels.sample(arguments.images, random_state=seed), np.random.default_rng(seed)
+        with tempfile.TemporaryDirectory() as scratch:
+            rows += run_default_rounds(Path(scratch), truth, random, arguments.unlabelled)
+    show(f"Default settings: {arguments.seeds} trials, {DEFAULT_ROUNDS} rounds of {ROUND_SIZE}", rows)
+
+
 def show_real(study, labels, arguments):
     privlabel.import_labels(labels, study=study)
     with open_study(study) as opened, opened.reading():
@@ -133,10 +184,12 @@ def main():
     parser.add_argument("--images", type=int, default=2500, help="of the label file, drawn anew for each trial")
     parser.add_argument("--seeds", type=int, default=30)
     parser.add_argument("--scenario", action="append", choices=SCENARIOS)
+    parser.add_argument("--defaults", action="store_true")
+    parser.add_argument("--unlabelled", action="append", default=[], help="with --defaults: has only votes")
     arguments = parser.parse_args()
     logging.getLogger("privlabel").setLevel(logging.ERROR)
     if arguments.source.is_file():
-        return show_planted(read_labels(arguments.source), arguments)
+        return (show_defaults if arguments.defaults else show_planted)(read_labels(arguments.source), arguments)
     with tempfile.TemporaryDirectory() as scratch:
         study = arguments.study or scratch
         return show_real(study, audit_folder(arguments.source, study, "quick"), arguments)

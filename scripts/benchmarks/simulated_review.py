@@ -68,7 +68,7 @@ class SimulatedReview:
 
     def _refit(self):
         draws = pd.DataFrame(self.rows, columns=COLUMNS).assign(settled_by="annotators", answers=self.annotators)
-        allowed, withheld = np.ones(self.truth.shape, bool), np.zeros(len(self.truth), bool)
+        ratings, none = self.ratings, np.zeros(self.truth.shape, bool)
         return Pool(
-            self.ratings, self.fit(self.ratings), allowed, draws, self.frames, self.ratings.verified, ~allowed, withheld
+            ratings, self.fit(ratings), ~none, draws, self.frames, ratings.verified, none, none[:, 0], none, none
         )

@@ -101,7 +101,7 @@ def unlabelled_study(images, prevalence, skill, blind=0.0, runs=2):
 def unlabelled_draws(ratings, truth, size, seed):
     """The product's own sample, answered truly."""
     everything = np.ones_like(ratings.labels, bool)
-    drawn = stratified_by_score(Pool(ratings, None, everything, None, {}, None, None, None, seed), [0], size)
+    drawn = stratified_by_score(Pool(ratings, None, everything, None, {}, *[None] * 5, seed), [0], size)
     draws = pd.DataFrame(map(asdict, drawn))
     return draws.assign(
         verdict=np.where(truth[draws["image"]], "present", "absent"),

@@ -50,6 +50,30 @@ def test_for_one_chance_the_bounds_are_the_negative_binomials(hits):
     assert bounds_on_errors(np.full(20_000, 0.02), drawn, drawn, drawn, wrong, ~wrong)[0] == 0
 
 
+@pytest.mark.parametrize(("labels", "hits", "chance"), [(3, 1, 0.008), (2000, 1, 0.001), (6, 3, 0.01), (50, 0, 0.9999)])
+def test_luck_gives_no_interval_without_width(labels, hits, chance):
+    drawn, wrong = np.arange(labels) < max(1, hits), np.arange(labels) < hits
+    low, high = bounds_on_errors(np.full(labels, chance), drawn, drawn, drawn, wrong, wrong)
+    assert low == 0 < high <= labels - drawn.sum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("labels", "errors", "chance", "widest"),
+    [(3, 1, 0.008, 2), (12, 3, 0.02, 11), (400, 1, 0.005, 399), (400, 40, 0.1, 100), (3000, 600, 0.05, 500)],
+)
+def test_the_interval_holds_among_the_samples_that_hit_an_error(labels, errors, chance, widest):
+    """Those are the only ones in which a lower bound can fail, and among few labels they are rare."""
+    random, wrong, held, widths = np.random.default_rng(0), np.arange(labels) < errors, [], []
+    while len(held) < 200:
+        if ((drawn := random.random(labels) < chance) & wrong).any():
+            low, high = bounds_on_errors(np.full(labels, chance), drawn, drawn, drawn, drawn & wrong, drawn)
+            held.append(low <= (wrong & ~drawn).sum() <= high)
+            widths.append(high - low)
+    assert np.mean(held) >= 0.94
+    assert 0 < min(widths) <= np.median(widths) <= widest
+
+
 def test_a_label_is_drawn_as_often_as_its_chance_says():
     pool = review_with_a_drifting_ranking(np.random.default_rng(0)).pool
     plan, times = plan_round(pool, 10, 0.3), np.zeros(pool.allowed.shape)

@@ -190,7 +190,7 @@ def test_one_annotators_mark_of_nudity_protects_an_image(folder, study, tmp_path
     marks.loc[0, "a13_full_nudity"] = 1
     privlabel.import_labels(marks, study=study)
     assert sharpness(privlabel.write_report(study=study).report)["cat.jpg"] <= 12
-    assert [image for image, _ in push(study, tmp_path)] == ["astronaut.jpg", "coffee.jpg"]
+    assert [attribute for image, attribute in push(study, tmp_path) if image == "cat.jpg"] == ["a13_full_nudity"]
     privlabel.review_withhold(study=study, flagged=True, attributes=["a13_full_nudity"])
     assert withheld(study) == ["cat.jpg"]
 

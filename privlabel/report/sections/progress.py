@@ -18,6 +18,8 @@ def add_progress(section: Section, analysis: Analysis) -> None:
         return
     section.findings.append(f"{advice.figures[0]} {advice.decision}")
     section.add(Text(" ".join(advice.figures)), Text(advice.decision))
+    if not progress.covered.any():
+        return
     overall = progress.table.iloc[0]
     found, left, low, high = overall[["found", "left", "left_low", "left_high"]]
     total = (found + left, found + low, found + high) if progress.is_measured else None
