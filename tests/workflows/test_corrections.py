@@ -202,6 +202,20 @@ def test_the_suggestions_among_the_suspects_can_be_imported(study, label, correc
     assert has_no_class(study, 1)
 
 
+@pytest.mark.slow
+def test_the_exported_suspects_can_be_corrected_in_place(study, label, correct, tmp_path):
+    label(label=PETS)
+    privlabel.import_votes(pd.DataFrame({"image": NAMES, "cat": 0.6, "dog": 0.4}), study=study, model="m")
+    privlabel.export("suspects", study=study, output=(path := tmp_path / "suspects.csv"))
+    label(label=["dog", *PETS[1:]])
+    table = pd.read_csv(path, dtype=str).set_index("image")
+    table.loc[NAMES[1:3], "label"] = [NONE_OF_THESE, "dog"]
+    table.to_csv(path)
+    correct(path)
+    assert [classes(study, name) for name in NAMES[:4]] == [["dog"], [], ["dog"], ["dog"]]
+    assert set(privlabel.export("changes", study=study)["image"]) == set(NAMES[1:3])
+
+
 def test_with_two_sets_it_must_say_of_which(study, label, correct):
     label(label=PETS)
     privlabel.import_labels(pd.DataFrame({"image": NAMES, "scene": ["indoor", "outdoor"] * 10}), study=study)

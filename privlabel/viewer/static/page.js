@@ -80,7 +80,7 @@ async function label(present, cells = targets()) {
 
 async function noClass(cells = targets()) {
   undoing.push(await ask("/no_class", { body: { cells } }));
-  await changed(`None of the classes is in ${count(cells.length, "image")}.`);
+  await changed(`${count(cells.length, "image")} marked as none of these.`);
 }
 
 function acceptSuggestion() {

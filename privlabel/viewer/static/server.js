@@ -48,7 +48,7 @@ function labelText(cell) {
   if (!cell.label) return cell.review === "none" ? "no label" : `no label, ${cell.review}`;
   const was = cell.imported && cell.imported !== cell.label ? `, was ${cell.imported}` : "";
   const how = { none: "", present: ", reviewed", absent: ", reviewed" }[cell.review] ?? `, ${cell.review}`;
-  return `${cell.no_class ? "none of these" : `label ${cell.label}`}${how}${was}`;
+  return cell.no_class ? `none of these${how}` : `label ${cell.label}${how}${was}`;
 }
 
 const DOUBTED = 0.05;
