@@ -41,7 +41,7 @@ def review_pool(results: Results, excluded: Mask, *, include_nudity: bool) -> Po
     placed = placed[~(is_held & (placed["verdict"] == Verdict.PENDING))]
     frames = store.load_frames(results.study, catalog, Design.ROUND)
     verdicts = np.full(wanted.shape, UNKNOWN, np.int8)
-    fill_verdicts(results.study, catalog, results.taxonomy, verdicts)
+    fill_verdicts(results.study, catalog, results.taxonomy, verdicts, results.whole.class_sets)
     withheld = results.withheld & results.usable
     return Pool(
         results.whole,

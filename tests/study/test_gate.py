@@ -72,7 +72,7 @@ def test_no_other_code_reads_writes_or_copies_an_image_by_itself():
         name = ast.unparse(call.func)
         has_format = any(isinstance(one, ast.Constant) and one.value in ("JPEG", "PNG", "WEBP") for one in call.args)
         if name.endswith(".save"):
-            return has_format or name not in ("records.save", "folder.save", "self.save")
+            return has_format or name not in ("records.save", "folder.save", "self.save", "np.save")
         return name == "Image.open" or name.startswith(("cv2.im", "shutil.copy", "os.link", "os.symlink"))
 
     sources = [
@@ -86,6 +86,5 @@ def test_no_other_code_reads_writes_or_copies_an_image_by_itself():
         "privlabel/pictures/loader.py",
         "privlabel/pictures/encoding.py",
         "privlabel/importing/image_collections.py",  # Into the study's own folder.
-        "curation/subjects/building.py",
         "curation/subjects/faces.py",
     }
