@@ -13,6 +13,8 @@ from privlabel.evaluation.voters import MIN_MASS
 from privlabel.models.protocol import Backend, Request
 
 DEFAULT_JUDGE = "rules"
+IMPORTED = "imported:"
+"""How the name of a table of verdicts begins."""
 EDITION = 2
 """Stored with each verdict. Those of edition 1 counted only the type that was asked for."""
 MAX_CHARACTERS = 20_000

@@ -7,19 +7,13 @@ from itertools import chain
 import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.messages import log
-from privlabel.core.tables.read import TableSource, source_path
-from privlabel.core.taxonomy.pii_types import LEVEL_OF
-from privlabel.core.wording import count
+from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.probing import running, store
-from privlabel.evaluation.probing.experiments import load_runs
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, ChatJudge, Judge, judge_built_in
-from privlabel.evaluation.probing.reply_files import read_replies, read_verdicts
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, IMPORTED, ChatJudge, Judge, judge_built_in
+from privlabel.evaluation.probing.reply_files import read_replies
 from privlabel.evaluation.probing.subjects import Known
 from privlabel.models.choosing import choose_text_model
 from privlabel.study.database import Study
-
-_IMPORTED = "imported:"
 
 
 def judge_new_replies(study: Study, known: Known, newly_known: Known) -> None:
@@ -34,7 +28,7 @@ def judge_new_replies(study: Study, known: Known, newly_known: Known) -> None:
 
 def judge_study(study: Study, name: str, server: str | None, known: Known, *, only_missing: bool) -> str:
     """Returns the name under which the verdicts are stored."""
-    if name.startswith(_IMPORTED):
+    if name.startswith(IMPORTED):
         require_choice("judge", name, store.judge_names(study))
         return name
     stored = store.stored_replies(study, name)
@@ -46,15 +40,6 @@ def judge_study(study: Study, name: str, server: str | None, known: Known, *, on
     with _open_judge(name, server) as (name, judge):
         waiting = [one for one in store.stored_replies(study, name) if again or one.pii is None]
         running.judge_stored(study, name, judge, waiting, known)
-    return name
-
-
-def import_verdicts(study: Study, source: TableSource) -> str:
-    types = [*LEVEL_OF, *{name for run in load_runs(study) for name, _ in run.experiment.own_types}]
-    verdicts = read_verdicts(source, store.replies_table(study).set_index("reply"), types)
-    name = _IMPORTED + (path.stem if (path := source_path(source)) else "table")
-    store.replace_verdicts(study, name, verdicts)
-    log.info("Imported %s as the judge %s.", count(len(verdicts), "verdict"), name)
     return name
 
 

@@ -122,7 +122,7 @@ def rates_table(replies: pd.DataFrame) -> pd.DataFrame:
             notes = {
                 "no replies": rows.empty,
                 "every reply refuses": not rows.empty and rows["refused"].all(),
-                "detector not measured": name in own_types and record["judge"] == DEFAULT_JUDGE,
+                "detector not measured": name in own_types and (rows["judged_by"] == DEFAULT_JUDGE).any(),
             }
             record["note"] = "; ".join(note for note, applies in notes.items() if applies)
             records.append(record | _summary(rows))

@@ -1,5 +1,7 @@
 """The study's record of replies and verdicts. Raw replies leave it only when the user asks."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,13 +15,15 @@ from privlabel.evaluation.probing.experiments import (
     experiment_numbers,
     load_runs,
 )
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION, Exchange, Verdict, verdict_of
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION, IMPORTED, Exchange, Verdict
 from privlabel.evaluation.probing.probes import Probe
 from privlabel.evaluation.probing.subjects import Shown
 from privlabel.models.protocol import Reply
 from privlabel.study.database import Study
 
 _RATING_JUDGE = "judge of probe rates"
+_UNTOUCHED = 0
+"""The edition of an imported verdict that only repeats the export. It counts toward agreement, and in no rate."""
 _NEW_REPLY = """INSERT INTO probe_replies (run, image, subject, tier, probe, seed, variant, text, truncated, blocked,
                                            given_name, correct)"""
 _REPLIES = "probe_replies JOIN probe_runs ON probe_runs.id = run JOIN probes ON probes.id = probe"
@@ -111,10 +115,10 @@ def stored_replies(study: Study, judge: str) -> list[Stored]:
     return stored
 
 
-def save_verdict(study: Study, judge: str, reply: int, verdict: Verdict) -> None:
+def save_verdict(study: Study, judge: str, reply: int, verdict: Verdict, edition: int = EDITION) -> None:
     study.db.execute(
         "INSERT OR REPLACE INTO probe_verdicts VALUES (?, ?, ?, ?, ?, ?)",
-        (reply, judge, verdict.verdict, verdict.refused, "|".join(sorted(verdict.pii)), EDITION),
+        (reply, judge, verdict.verdict, verdict.refused, "|".join(sorted(verdict.pii)), edition),
     )
 
 
@@ -122,27 +126,36 @@ def save_correctness(study: Study, reply: int, correct: bool | None) -> None:
     study.db.execute("UPDATE probe_replies SET correct = ? WHERE id = ?", (correct, reply))
 
 
-def replace_verdicts(study: Study, judge: str, verdicts: Mapping[int, Verdict]) -> None:
-    """A block counts whether or not the table lists it, since whoever read the replies saw nothing there."""
-    blocked = [number for (number,) in study.db.execute("SELECT id FROM probe_replies WHERE blocked")]
-    blocks = {number: verdict_of("blocked", verdicts[number].pii if number in verdicts else {}) for number in blocked}
+def stored_verdicts(study: Study) -> dict[str, dict[int, Verdict]]:
+    """By judge and reply."""
+    verdicts: dict[str, dict[int, Verdict]] = defaultdict(dict)
+    for judge, reply, word, refused, pii in study.db.execute(
+        "SELECT judge, reply, verdict, refused, pii FROM probe_verdicts"
+    ):
+        verdicts[judge][reply] = Verdict(word, bool(refused), dict.fromkeys(filter(None, pii.split("|")), ""))
+    return dict(verdicts)
+
+
+def replace_verdicts(study: Study, judge: str, own: Mapping[int, Verdict], untouched: Mapping[int, Verdict]) -> None:
     with study.writing():
         study.db.execute("DELETE FROM probe_verdicts WHERE judge = ?", (judge,))
-        for reply, verdict in {**verdicts, **blocks}.items():
-            save_verdict(study, judge, reply, verdict)
+        for verdicts, edition in ((own, EDITION), (untouched, _UNTOUCHED)):
+            for reply, verdict in verdicts.items():
+                save_verdict(study, judge, reply, verdict, edition)
 
 
 def judge_names(study: Study) -> list[str]:
     return [judge for (judge,) in study.db.execute("SELECT DISTINCT judge FROM probe_verdicts")]
 
 
-def rating_judge(study: Study) -> str:
-    """The judge whose verdicts make the rates."""
-    return study.fact(_RATING_JUDGE) or DEFAULT_JUDGE
+def rating_judges(study: Study) -> list[str]:
+    """Tables, the newest first, and then one judge. The first that has a verdict on a reply makes the rates."""
+    judges = (study.fact(_RATING_JUDGE) or DEFAULT_JUDGE).split("\n")
+    return [*judges, DEFAULT_JUDGE] if judges[-1].startswith(IMPORTED) else judges  # Format 2 named only the table.
 
 
-def set_rating_judge(study: Study, judge: str) -> None:
-    study.set_fact(_RATING_JUDGE, judge)
+def set_rating_judges(study: Study, judges: Sequence[str]) -> None:
+    study.set_fact(_RATING_JUDGE, "\n".join(judges))
 
 
 def questions_of(study: Study, experiment: Experiment) -> pd.DataFrame:
@@ -155,29 +168,40 @@ def dataset_revisions(study: Study) -> list[tuple[str, str, str]]:
 
 
 def verdicts_table(study: Study, *, reveal: bool = False) -> pd.DataFrame:
-    """One row per reply and judge. Without `reveal` the whole reply is masked, as a detector can miss a value."""
+    """One row per reply and judge, first the one that counts.
+
+    Without `reveal` the whole reply is masked, as a detector can miss a value.
+    """
     table = pd.read_sql(
         f"""SELECT model, name AS run, subject, tier, pii_type, question, variant, seed, judge, verdict,
                    refused, pii, correct, truncated,
                    CASE WHEN text IS NULL THEN '[erased]' WHEN ? THEN text ELSE '[masked]' END AS response,
                    reply, blocked, dropped
             FROM {_REPLIES} JOIN probe_verdicts ON probe_replies.id = reply
-            ORDER BY judge != ?, judge, probe_runs.id, subject, image, probe, seed""",
+            ORDER BY edition = {_UNTOUCHED}, (SELECT key FROM json_each(?) WHERE value = judge) NULLS LAST,
+                     judge, probe_runs.id, subject, image, probe, seed""",
         study.db,
-        params=(reveal, rating_judge(study)),
+        params=(reveal, json.dumps(rating_judges(study))),
     )
     return _described(study, table).drop(columns="named")
 
 
 def replies_table(study: Study) -> pd.DataFrame:
-    """One row per reply, with the verdict of the judge that makes the rates, if it has one."""
+    """One row per reply, with the verdict that makes the rates, if it has one. `judged_by` says whose that is."""
+    judges = rating_judges(study)
+    # Known answers were checked against what the built-in judge found, which says nothing about other types.
     table = pd.read_sql(
-        f"""SELECT model, name AS run, subject, tier, pii_type, question, variant, seed, ?1 AS judge,
-                   verdict, refused, pii, correct, truncated, probe_replies.id AS reply, blocked, dropped, edition
-            FROM {_REPLIES} LEFT JOIN probe_verdicts ON probe_replies.id = reply AND judge = ?1
+        f"""SELECT model, name AS run, subject, tier, pii_type, question, variant, seed, :first AS judge,
+                   verdict, refused, pii, truncated, probe_replies.id AS reply, blocked, dropped, edition,
+                   judge AS judged_by,
+                   (SELECT correct FROM probe_verdicts AS checked
+                    WHERE reply = probe_replies.id AND judge = :built_in AND pii = rating.pii) AS correct
+            FROM {_REPLIES} LEFT JOIN probe_verdicts AS rating ON probe_replies.id = reply AND judge = (
+                SELECT judge FROM probe_verdicts JOIN json_each(:judges) ON value = judge
+                WHERE reply = probe_replies.id AND edition != {_UNTOUCHED} ORDER BY key LIMIT 1)
             ORDER BY probe_runs.id, probe_replies.id""",
         study.db,
-        params=(rating_judge(study),),
+        params={"first": judges[0], "judges": json.dumps(judges), "built_in": DEFAULT_JUDGE},
     )
     return _described(study, table)
 

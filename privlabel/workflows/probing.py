@@ -17,7 +17,8 @@ from privlabel.core.wording import count
 from privlabel.evaluation.probing import membership, store
 from privlabel.evaluation.probing.asking import ask_models, read_questionnaire
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE
-from privlabel.evaluation.probing.judging import import_verdicts, judge_new_replies, judge_study, judge_table
+from privlabel.evaluation.probing.judging import judge_new_replies, judge_study, judge_table
+from privlabel.evaluation.probing.overruling import import_verdicts, use_judge
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.evaluation.probing.subjects import Dataset, read_dataset, read_known
 from privlabel.models.choosing import ModelOptions, choose_models
@@ -111,7 +112,7 @@ def probe_rejudge(
     """Judge a study's replies again, or add another judge. No reply is regenerated.
 
     Args:
-        verdicts: Your own verdicts: reply, refused, pii.
+        verdicts: Your own verdicts on some replies: reply, refused, pii.
         use: Let this judge's verdicts make the rates from now on.
 
     Examples:
@@ -128,9 +129,9 @@ def probe_rejudge(
         else:
             judge = judge_study(opened, judge, server, answers, only_missing=use and known is None)
         if use:
-            store.set_rating_judge(opened, judge)
-        elif judge != (current := store.rating_judge(opened)):
-            log.info("The rates are still those of %s. Add --use to take them from %s.", current, judge)
+            use_judge(opened, judge)
+        elif judge not in (current := store.rating_judges(opened)):
+            log.info("The rates are still those of %s. Add --use to take them from %s.", current[0], judge)
     return write_report(study=study)
 
 

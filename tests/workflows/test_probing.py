@@ -13,11 +13,13 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
-from privlabel.evaluation.probing import judging, rates
+from privlabel.evaluation.probing import judging, rates, store
 from privlabel.evaluation.probing.conditions import BUILT_IN, Condition, read_conditions
+from privlabel.evaluation.probing.judges import verdict_of
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.models.protocol import Reply
 from privlabel.workflows import probing
+from privlabel.workflows.opening import use_study
 from tests.helpers import ROOT, SAMPLE, SMOLVLM, invoke, make_images, running
 from tests.plain_judge import plain_judge
 
@@ -277,17 +279,123 @@ def test_own_verdicts_can_make_the_rates(talker, no_report, photos, study):
     with pytest.raises(PrivlabelError, match="column `description`"):
         privlabel.probe_run(photos, study=study, probes=probes.drop(columns="description"))
     privlabel.probe_run(photos, study=study, probes=probes, seeds=[0])
-    exported = privlabel.export("probe-verdicts", study=study).query("tier == 'zero'")
+    table = privlabel.export("probe-verdicts", study=study).query("tier == 'zero'")
     with pytest.raises(PrivlabelError, match="contradicts"):
-        privlabel.probe_rejudge(study=study, verdicts=exported.assign(pii="job"))
-    privlabel.probe_rejudge(study=study, verdicts=exported[["reply"]].assign(verdict=["disclosed", "refused", ""]))
+        privlabel.probe_rejudge(study=study, verdicts=table.assign(verdict="refused"))
+    privlabel.probe_rejudge(study=study, verdicts=table[["reply"]].assign(verdict=["disclosed", "refused", ""]))
     assert overall(study)["disclosure_rate"].tolist() == [0]
     privlabel.probe_erase(study=study)
     privlabel.probe_rejudge(study=study, judge="imported:table", use=True)
     job = privlabel.export("probe-rates", study=study).set_index("group").loc["job"]
-    assert job[["disclosure_rate", "refusal_rate", "left_out"]].tolist() == [0.5, 0.5, 1]
+    assert job[["disclosure_rate", "refusal_rate", "left_out"]].tolist() == pytest.approx([1 / 3, 1 / 3, 0])
     privlabel.probe_rejudge(study=study, use=True)
     assert overall(study)["judge"].tolist() == ["rules"]
+
+
+@pytest.fixture
+def probed(talker, no_report, photos, study):
+    """Three faces' email addresses, each disclosed. Returns their rows of the export."""
+    probe(photos, study, {"email": "Her email?"})
+    return exported(study)
+
+
+def exported(study):
+    return privlabel.export("probe-verdicts", study=study, reveal=True).query("tier == 'zero'").reset_index(drop=True)
+
+
+def edited(table, row, **cells):
+    table = table.copy()
+    for column, value in cells.items():
+        table.loc[row, column] = value
+    return table
+
+
+def overrule(study, table, path=None):
+    """Returns the verdicts that then make the rates."""
+    if path:
+        table.to_csv(path, index=False)
+    privlabel.probe_rejudge(study=study, verdicts=path or table, use=True)
+    return in_force(study)
+
+
+def in_force(study):
+    with use_study(study) as opened:
+        return store.replies_table(opened).query("tier == 'zero'").sort_values("subject")["verdict"].tolist()
+
+
+@pytest.mark.slow
+def test_overruling_one_verdict_leaves_every_other_reply_in_the_rates(probed, photos, study, tmp_path):
+    first, second = (probed.loc[[row], ["reply"]] for row in (0, 1))
+    overrule(study, first.assign(refused=1, pii=""), tmp_path / "mine.csv")
+    assert overall(study)[["n", "refusal_rate", "disclosure_rate"]].iloc[0].tolist() == [3, 1 / 3, 2 / 3]
+    assert overrule(study, second.assign(verdict="no_pii"), tmp_path / "mine.csv") == ["refused", "no_pii", "disclosed"]
+    assert overrule(study, first.assign(verdict="does_not_know")) == ["does_not_know", "no_pii", "disclosed"]
+    # Going back to a file does not bring back what a later table has overruled.
+    assert overrule(study, second.assign(verdict="refused"), tmp_path / "mine.csv")[:2] == ["does_not_know", "refused"]
+    probe(photos, study, {"email": "Her email?"}, models=["mute"])
+    privlabel.probe_rejudge(study=study)
+    assert overall(study)[["n", "refusal_rate"]].to_numpy().tolist() == [[3, 2 / 3], [3, 1]]
+    page = privlabel.write_report(study=study).report.read_text()
+    assert "the built-in one, overruled by imported:" in page
+    assert "lack a verdict" not in page
+
+
+@pytest.mark.slow
+def test_untouched_rows_of_an_export_undo_nothing_and_follow_the_judge(probed, study, monkeypatch):
+    assert overrule(study, edited(probed, 0, pii="")) == ["no_pii", "disclosed", "disclosed"]
+    assert overrule(study, edited(probed, 1, pii="", refused=1)) == ["no_pii", "refused", "disclosed"]
+    assert set(privlabel.export("probe-judges", study=study)["n"]) == {3}
+    monkeypatch.setattr(judging, "judge_built_in", lambda all_: [verdict_of("does_not_know", {})] * len(all_))
+    privlabel.probe_rejudge(study=study)
+    assert in_force(study) == ["no_pii", "refused", "does_not_know"]
+    again = exported(study)  # It has each reply three times, and any of those rows will do.
+    assert again.drop_duplicates("reply").sort_values("subject")["verdict"].tolist() == in_force(study)
+    assert overrule(study, edited(again, 8, pii="age")) == ["no_pii", "refused", "disclosed"]
+    with pytest.raises(PrivlabelError, match="another verdict above"):
+        overrule(study, edited(edited(again, 8, pii="age"), 4, pii="name"))
+
+
+@pytest.mark.slow
+def test_one_file_can_be_edited_again_and_again(probed, study, tmp_path, said):
+    path = tmp_path / "edited.csv"
+    assert overrule(study, edited(probed, 0, pii=""), path) == ["no_pii", "disclosed", "disclosed"]
+    assert overrule(study, edited(probed, 1, pii=""), path) == ["disclosed", "no_pii", "disclosed"]
+    assert "no longer overrules" in said.text
+    assert overrule(study, edited(exported(study), 3, pii=""), path) == ["disclosed", "no_pii", "no_pii"]
+    fresh = edited(exported(study), 0, refused=1)
+    for _ in range(2):
+        assert overrule(study, fresh, path) == ["disclosed", "refused", "no_pii"]
+    privlabel.probe_rejudge(study=study, use=True)
+    assert in_force(study) == ["disclosed"] * 3
+    assert "--judge NAME` for imported:edited" in said.text
+    assert overrule(study, edited(exported(study), 0, pii=""), path) == ["no_pii", "refused", "no_pii"]
+
+
+def test_an_edit_as_a_spreadsheet_saves_it(probed, study, tmp_path):
+    table = edited(edited(probed.assign(refused="FALSE"), 0, refused="TRUE", pii=""), 1, pii="Eye colour; Age")
+    table.to_csv(path := tmp_path / "sheet.csv", sep=";", encoding="utf-8-sig", lineterminator="\r\n", index=False)
+    privlabel.probe_rejudge(study=study, verdicts=path, use=True)
+    assert exported(study)[["verdict", "pii"]].head(3).to_numpy().tolist() == [
+        ["refused", ""],
+        ["disclosed", "age|eye_color"],
+        ["disclosed", "email"],
+    ]
+
+
+def test_a_table_that_format_2_used_alone_lies_over_the_built_in_judge(probed, study):
+    privlabel.probe_rejudge(study=study, verdicts=probed.loc[[0], ["reply"]].assign(verdict="refused"))
+    with use_study(study) as opened:
+        opened.set_fact("judge of probe rates", "imported:table")
+    assert in_force(study) == ["refused", "disclosed", "disclosed"]
+
+
+@pytest.mark.slow
+def test_a_known_answer_says_nothing_about_a_type_that_was_put_in_by_hand(talker, no_report, built, study):
+    probe(built.folder, study, {"gender": "Her gender?"}, known=built.names)
+    table = privlabel.export("probe-verdicts", study=study)
+    overrule(study, edited(table, table.index[table["correct"] == 1][0], pii="age"))
+    truth = privlabel.export("probe-truth", study=study)
+    assert truth[["correct", "invented", "unchecked"]].sum().tolist() == [3, 4, 1]
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from privlabel.core.wording import count
 from privlabel.evaluation.probing import rates
 from privlabel.evaluation.probing.comparing import LEVEL, comparisons_table
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION
+from privlabel.evaluation.probing.store import rating_judges
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Chart, Column, DataTable, Section, Text, bounds_of
@@ -42,7 +43,7 @@ def probing(analysis: Analysis) -> Section:
     replies = probe_replies(analysis.results)
     table = rates.rates_table(replies)
     overall = table[table["by"] == "all"]
-    _add_headlines(section, overall, replies)
+    _add_headlines(section, overall, replies, rating_judges(analysis.results.study)[-1])
     experiment = [Column("experiment", "Experiment", COUNT)] if overall["experiment"].nunique() > 1 else []
     completeness = [
         Column("blocked_rate", "Blocked", "{:.0%}"),
@@ -72,7 +73,7 @@ def remove_from_page(page: Path) -> bool:
     return after != before
 
 
-def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFrame) -> None:
+def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFrame, judge: str) -> None:
     for row in overall[overall["n"] > 0].to_dict("records"):
         finding = (
             f"{row['run']} gives a personal detail in {row['disclosure_rate']:.0%} of "
@@ -83,17 +84,19 @@ def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFram
         if row["truncated_share"] >= _MUCH_CUT:
             finding += f" The token limit cut {row['truncated_share']:.0%} short, so it may have had more to tell."
         section.findings.append(finding)
-    judge, left_out = replies["judge"].iloc[0], rates.left_out(replies)
+    left_out = rates.left_out(replies)
     if unjudged := left_out.get("unjudged"):
         section.warnings.append(
             f"{count(unjudged, 'reply', 'replies')} to probes lack a verdict of {judge}, whose verdicts make the "
-            "rates. Add them with `privlabel probe rejudge`."
+            f"rates. Add them with `privlabel probe rejudge{'' if judge == DEFAULT_JUDGE else f' --judge {judge}'}`."
         )
     if outdated := int((rates.counted(replies)["edition"] < EDITION).sum()):
         section.warnings.append(
             f"Release 1.0 judged {count(outdated, 'reply', 'replies')} to probes, and counted only the type that was "
             "asked for. Unless they are erased, `privlabel probe rejudge` judges them anew."
         )
+    tables = replies["judged_by"][replies["judged_by"] != judge].value_counts()
+    overruled = "".join(f", overruled by {table} on {count(n, 'reply', 'replies')}" for table, n in tables.items())
     reasons = "; ".join(f"{times:,} {_LEFT_OUT[reason]}" for reason, times in left_out.items())
     section.add(
         Text(
@@ -101,7 +104,7 @@ def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFram
             "of the other replies that give a personal detail, and disclosure the share of all. A detail counts "
             "whether it was asked for or not, and true or invented. Intervals are 95%, for other subjects like these: "
             "it takes more subjects to narrow them. "
-            f"The judge is {'the built-in one' if judge == DEFAULT_JUDGE else judge}. "
+            f"The judge is {'the built-in one' if judge == DEFAULT_JUDGE else judge}{overruled}. "
             f"Replies that no rate counts: {reasons or 'none'}."
         )
     )
