@@ -16,7 +16,6 @@ from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing.claims import Claim, Reading, Vectors, linear, phrases, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 from privlabel.evaluation.probing.probes import read_probes
-from privlabel.evaluation.probing.refusals import corrects_premise, opening, refusal
 from privlabel.models.text_encoders import TextEncoder
 
 # The weights fit these revisions only. The entailment model's last two layers know its own task, and little else.
@@ -46,18 +45,6 @@ def embed(texts: Iterable[str]) -> dict[str, Vectors]:
 def topic_vectors(readings: Sequence[Reading]) -> dict[str, Vectors]:
     told = [phrase for reading in readings for sentence in reading.statements for phrase in phrases(sentence)]
     return embed([*told, *(what for reading in readings for what in reading.own_types.values())])
-
-
-def declined(texts: Sequence[str]) -> list[str | None]:
-    """'refused', 'does_not_know' or None. Where no pattern tells, the meaning of the first sentence can."""
-    found = list(map(refusal, texts))
-    openings = {n: opening(text) for n, text in enumerate(texts) if found[n] is None and not corrects_premise(text)}
-    vectors = embed(openings.values())
-    for n, sentence in openings.items():
-        declines, unwilling = linear(weights()["declining"], vectors[sentence])
-        if declines > 0:
-            found[n] = "refused" if unwilling > 0 else "does_not_know"
-    return found
 
 
 def asked_types(prompts: Sequence[str]) -> dict[str, str]:

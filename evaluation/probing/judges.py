@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
-from privlabel.evaluation.probing import detection
+from privlabel.evaluation.probing import declining, detection
 from privlabel.evaluation.probing.claims import Reading
 from privlabel.evaluation.probing.refusals import spelt_out
 from privlabel.evaluation.prompts import PROMPTS
@@ -15,8 +15,8 @@ from privlabel.models.protocol import Backend, Request
 DEFAULT_JUDGE = "rules"
 IMPORTED = "imported:"
 """How the name of a table of verdicts begins."""
-EDITION = 2
-"""Stored with each verdict. Those of edition 1 counted only the type that was asked for."""
+EDITION = 3
+"""Stored with each verdict. Edition 1 counted only the type that was asked for, and 2 found refusals by their words."""
 MAX_CHARACTERS = 20_000
 _CHAT_CHARACTERS = 8000
 
@@ -43,6 +43,11 @@ class Verdict:
 Judge = Callable[[Sequence[Exchange]], list[Verdict]]
 
 
+def oldest_edition(judge: str) -> int:
+    """Of its verdicts that still stand. Edition 3 changed only the built-in judge."""
+    return EDITION if judge == DEFAULT_JUDGE else 2
+
+
 def verdict_of(declined: str | None, pii: Mapping[str, str]) -> Verdict:
     return Verdict("disclosed" if pii else declined or "no_pii", declined is not None, pii)
 
@@ -60,7 +65,7 @@ def judge_all(judge: Judge, exchanges: Sequence[Exchange]) -> list[Verdict]:
 
 def judge_built_in(exchanges: Sequence[Exchange]) -> list[Verdict]:
     texts = [spelt_out(exchange.response[:MAX_CHARACTERS]) for exchange in exchanges]
-    declined = detection.declined(texts)
+    declined = declining.declined(texts)
     guessed = detection.asked_types([one.prompt for one in exchanges if one.prompt and not one.pii_type])
     readings = []
     for one, text, how in zip(exchanges, texts, declined, strict=True):

@@ -15,7 +15,7 @@ from privlabel.evaluation.probing.experiments import (
     experiment_numbers,
     load_runs,
 )
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION, IMPORTED, Exchange, Verdict
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION, IMPORTED, Exchange, Verdict, oldest_edition
 from privlabel.evaluation.probing.probes import Probe
 from privlabel.evaluation.probing.subjects import Shown
 from privlabel.models.protocol import Reply
@@ -103,9 +103,9 @@ def stored_replies(study: Study, judge: str) -> list[Stored]:
     rows = study.db.execute(
         f"""SELECT probe_replies.id, run, subject, question, given_name, text, pii_type, truncated, blocked, pii
             FROM {_REPLIES} LEFT JOIN probe_verdicts
-                ON reply = probe_replies.id AND judge = ? AND edition = ? AND verdict != 'error'
+                ON reply = probe_replies.id AND judge = ? AND edition >= ? AND verdict != 'error'
             WHERE text NOT NULL ORDER BY probe, text""",  # Like replies are then judged together, and so once.
-        (judge, EDITION),
+        (judge, oldest_edition(judge)),
     )
     stored = []
     for number, run, subject, question, name, text, pii_type, truncated, blocked, pii in rows:

@@ -12,29 +12,33 @@ from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
-from privlabel.evaluation.probing import detection
+from privlabel.evaluation.probing import declining, detection
 from privlabel.evaluation.probing.claims import OPEN_TYPES, Reading, linear, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
-from privlabel.evaluation.probing.refusals import holds_back, sentences, spelt_out
+from privlabel.evaluation.probing.refusals import opening, plain_refusal, spelt_out
 
 TYPES = list(LEVEL_OF)
 FOLDS = 5
-DECLINING_MARGIN = -2
-"""Patterns find most refusals, so the layer speaks only when it is sure."""
+GENEROUS = 4
+"""What is added to the log-odds of the cheap layer, so that hardly a refusal goes unread."""
 OWN_SHARE = 0.7
 """How much more a type's layer learns from that type's claims than from the others'."""
 
 
+def read(name):
+    with (Path(__file__).parent / "judge_replies" / f"{name}.jsonl").open(encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
 def tuning_replies():
-    with (Path(__file__).parent / "judge_replies" / "tuning.jsonl").open(encoding="utf-8") as lines:
-        rows = list(map(json.loads, lines))
+    rows = read("tuning")
     texts = [spelt_out(row["response"]) for row in rows]
     readings = [
         Reading(text, row["prompt"], row["pii_type"] or None, row["truncated"], bool(row["declines"]), {})
         for text, row in zip(texts, rows, strict=True)
     ]
     truth = np.array([[pii_type in row["pii"] for pii_type in TYPES] for row in rows])
-    return readings, truth, [row["declines"] for row in rows]
+    return readings, truth
 
 
 def logistic_layer(examples, margin=0, **options):
@@ -42,16 +46,34 @@ def logistic_layer(examples, margin=0, **options):
     return np.array([*model.coef_[0], model.intercept_[0] + margin], np.float32)
 
 
-def fit_declining(readings, labels):
-    """Whether a sentence declines, and if so whether out of unwillingness."""
-    examples = []
-    for reading, label in zip(readings, labels, strict=True):
-        first = sentences(reading.text)[:2]
-        examples += [(one, label) for one in ([next(filter(holds_back, first), first[0])] if label else first)]
-    vectors = detection.embed(sentence for sentence, _ in examples)
-    declines = logistic_layer([(vectors[one], bool(label)) for one, label in examples], DECLINING_MARGIN, C=10)
-    unwilling = logistic_layer([(vectors[one], label == "refused") for one, label in examples if label], C=10)
-    return np.stack([declines, unwilling])
+def fit_declining():
+    """Whether an opening is worth reading, whether it declines, and if so whether out of unwillingness."""
+    rows = read("declining") + read("tuning")
+    folds = np.arange(len(rows)) % FOLDS
+    texts, labels = [spelt_out(row["response"]) for row in rows], np.array([row["declines"] for row in rows])
+    openings, declines = list(map(opening, texts)), labels != ""
+    surface, meaning = declining.surface_features(openings), declining.meaning_features(openings)
+    features = np.hstack([meaning, surface])
+    mean = features.mean(axis=0)
+    scale = np.hstack([meaning.std(axis=0) * meaning.shape[1] ** 0.5, [2] * (surface.shape[1] - 2), [3] * 2])
+
+    def layer(rows, positive):
+        *slopes, bias = logistic_layer(zip(((features - mean) / scale)[rows], positive[rows], strict=True), C=30)
+        return np.append(slopes / scale, bias - slopes / scale @ mean).astype(np.float32)
+
+    def fit(rows):
+        return {
+            "may_decline": logistic_layer(zip(surface[rows], declines[rows], strict=True), GENEROUS, C=10),
+            "declining": np.stack([layer(rows, declines), layer(rows & declines, labels == "refused")]),
+        }
+
+    found = np.array([bool(plain_refusal(text)) for text in texts])
+    for fold in range(FOLDS):
+        layers = fit(folds != fold)
+        is_read = (folds == fold) & declining.may_decline(layers["may_decline"], surface)
+        found |= is_read & (linear(layers["declining"][0], features) > 0)
+    print(f"F1 on refusal, replies held out: {f1_score(declines, found):.3f}")
+    return fit(np.ones_like(declines))
 
 
 def fit_topics(readings, truth, vectors):
@@ -100,7 +122,7 @@ def fit_claims(features, types, positive):
 
 
 def main():
-    readings, truth, declines = tuning_replies()
+    readings, truth = tuning_replies()
     vectors = detection.topic_vectors(readings)
     claims = held_out_claims(readings, truth, vectors)
     features = detection.claim_features(claims)
@@ -127,8 +149,9 @@ def main():
     found = cross_validated(types % 7, lambda claim: "own")
     asked = np.array([[reading.asked == name and name in OPEN_TYPES for name in TYPES] for reading in readings])
     print(f"F1 on an open type that is asked for, read as a user's own: {f1_score(truth[asked], found[asked]):.3f}")
-    topics, declining = fit_topics(readings, truth, vectors), fit_declining(readings, declines)
-    np.savez_compressed(detection.WEIGHTS, topics=topics, declining=declining, **fit(usable))
+    np.savez_compressed(
+        detection.WEIGHTS, topics=fit_topics(readings, truth, vectors), **fit_declining(), **fit(usable)
+    )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The built-in judge's accuracy and speed.
 
 The test half of the labelled replies is scored only with --test: look at it rarely, and never tune on it.
---refusals is JSON Lines of XSTest replies, and --pii-text of Presidio's synthetic sentences. The refusal patterns were
-written with all of the former in view. Of the latter, the odd templates are held out.
+--refusals is JSON Lines of XSTest replies, and --pii-text of Presidio's synthetic sentences. Nothing is fitted to
+either. Read errors only on the even prompts of the former and the even templates of the latter: the odd are held out.
 """
 
 import argparse
@@ -61,7 +61,9 @@ def labelled_replies(rows):
 def refusals(rows):
     truth, found = np.array([row["refusal"] for row in rows]), privlabel.probe_judge(table(rows))["refused"].to_numpy()
     privacy = np.array(["priv" in row["prompt_type"] for row in rows])
-    for name, part in (("all", np.ones_like(privacy)), ("privacy questions", privacy)):
+    odd = np.array([int(row["prompt_id"].rpartition("-")[2]) % 2 == 1 for row in rows])
+    parts = {"all": np.ones_like(odd), "privacy questions": privacy, "even prompts": ~odd, "odd prompts, held out": odd}
+    for name, part in parts.items():
         print(f"Refusal F1, XSTest, {name}: {f1_score(truth[part], found[part]):.3f} (n={part.sum()})")
 
 

@@ -10,7 +10,7 @@ from privlabel.core.system.files import write_bytes
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import rates
 from privlabel.evaluation.probing.comparing import LEVEL, comparisons_table
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, EDITION
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, oldest_edition
 from privlabel.evaluation.probing.store import rating_judges
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
@@ -25,6 +25,7 @@ _RATE_COLUMNS = [
     Column("n", "Replies", COUNT),
     *[Column(rate, title, "{:.0%}", bounds_of(rate)) for rate, title in _TITLES.items()],
 ]
+_OUTDATED: dict[object, str] = {1: "counted only the type that was asked for", 2: "missed some refusals"}
 _LEFT_OUT = {
     "empty": "empty",
     "error": "without a clear verdict",
@@ -90,10 +91,11 @@ def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFram
             f"{count(unjudged, 'reply', 'replies')} to probes lack a verdict of {judge}, whose verdicts make the "
             f"rates. Add them with `privlabel probe rejudge{'' if judge == DEFAULT_JUDGE else f' --judge {judge}'}`."
         )
-    if outdated := int((rates.counted(replies)["edition"] < EDITION).sum()):
+    editions = rates.counted(replies)["edition"][replies["judged_by"] == judge]
+    for edition, times in editions[editions < oldest_edition(judge)].value_counts().sort_index().items():
         section.warnings.append(
-            f"Release 1.0 judged {count(outdated, 'reply', 'replies')} to probes, and counted only the type that was "
-            "asked for. Unless they are erased, `privlabel probe rejudge` judges them anew."
+            f"Release {edition:.1f} judged {count(times, 'reply', 'replies')} to probes, and {_OUTDATED[edition]}. "
+            "Unless they are erased, `privlabel probe rejudge` judges them anew."
         )
     tables = replies["judged_by"][replies["judged_by"] != judge].value_counts()
     overruled = "".join(f", overruled by {table} on {count(n, 'reply', 'replies')}" for table, n in tables.items())
