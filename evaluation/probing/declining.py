@@ -32,7 +32,7 @@ def _read(openings: Sequence[str]) -> dict[str, str]:
     doubtful = np.flatnonzero(may_decline(weights()["may_decline"], surface))
     if not len(doubtful):
         return {}
-    texts = [openings[n] for n in doubtful]
+    texts = [openings[n] for n in doubtful.tolist()]
     scores = linear(weights()["declining"], np.hstack([meaning_features(texts), surface[doubtful]]))
     return {
         text: "refused" if unwilling > 0 else "does_not_know"
