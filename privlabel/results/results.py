@@ -111,17 +111,16 @@ class Results:
     @cached_property
     def ratings(self) -> Ratings:
         ratings = self.whole.with_images(self.in_split)
-        if not any(self._set_aside[run].any() for run in ratings.runs):
+        aside = np.array([[self._set_aside(run)] for run in ratings.runs])
+        if not aside.any():
             return ratings
-        aside = np.array([self._set_aside[run] for run in ratings.runs])[:, None]
         answers = np.where(aside, UNKNOWN, ratings.answers).astype(np.int8)
         return replace(ratings, answers=answers, p_present=np.where(aside, np.nan, ratings.p_present))
 
-    @cached_property
-    def _set_aside(self) -> dict[Run, Mask]:
-        """(attributes,) by run: what the latest audit has left out, unless it is asked for by name."""
+    def _set_aside(self, run: Run) -> Mask:
+        """(attributes,): what the latest audit has left out, unless it is asked for by name."""
         named = self.taxonomy.mask([] if self.attribute_names is None else self.attributes)
-        return {run: np.isin(self.taxonomy.ids, list(set_aside(self.study, run))) & ~named for run in self.runs}
+        return np.asarray(np.isin(self.taxonomy.ids, list(set_aside(self.study, run))) & ~named)
 
     def narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A table's rows about the chosen images and attributes."""
@@ -295,7 +294,7 @@ class Results:
     def asked(self) -> Mask:
         """(attributes,): those that the user wanted from some run."""
         voters = zip(self.whole.runs, raters_of(self.whole.answers), strict=True)
-        of_runs = [*map(self._asked_of, self.encodings), *(own & ~self._set_aside[run] for run, own in voters)]
+        of_runs = [*map(self._asked_of, self.encodings), *(own & ~self._set_aside(run) for run, own in voters)]
         return np.asarray(np.any([self.taxonomy.mask([]), *of_runs], axis=0))
 
     def _asked_of(self, encoder: Run) -> Mask:
@@ -303,4 +302,5 @@ class Results:
 
     def questions(self, run: Run) -> dict[int, str]:
         """What it was last asked, by attribute position, less what is set aside."""
-        return {at: text for at, text in load_questions(self.study, run).items() if not self._set_aside[run][at]}
+        aside = self._set_aside(run)
+        return {position: text for position, text in load_questions(self.study, run).items() if not aside[position]}

@@ -21,7 +21,7 @@ def review_with_a_drifting_ranking(random, shift=0.0, invisible=0.0):
 
     def fit(now):
         doubt = expit(log_odds + shift + random.normal(0, 0.5, truth.shape))
-        return Estimates(doubt, doubt, np.where(now.verified == UNKNOWN, doubt, 0), doubt, [], None)
+        return Estimates(doubt, doubt, np.where(now.verified == UNKNOWN, doubt, 0), doubt, [], None, None)
 
     return SimulatedReview(ratings, truth, fit, random)
 
