@@ -129,9 +129,9 @@ def check_row(checked: Row) -> Subject:
     """Raises ValueError with what is wrong."""
     row = checked.cells
     name, basis, tier = row["name"], _BASES.get(fold(row["basis"])), fold(row["tier"]) or None
-    if basis is None:
+    if basis is None and name:
         raise MayNotTakePartError(f"{name!r} has no basis for inclusion: `public figure`, `consent` or `synthetic`.")
-    if empty := [field for field in _REQUIRED if not fold(row[field])]:
+    if (empty := [field for field in _REQUIRED if not fold(row[field])]) or basis is None:
         raise ValueError(f"fill in {some(empty)}.")
     try:
         is_minor = parse_label(row["minor"]) == PRESENT
