@@ -128,8 +128,8 @@ def _marks(manifest: Mapping[str, Any]) -> list[str]:
 
 
 def _require_none_lost(study: Study, folder: Path) -> None:
-    originals, withheld = Originals(study), {sha256[:MARK] for sha256 in load_holds(study, Hold.WITHHELD)}
-    files = (originals.file_for(mark) for mark in set(_marks(read_manifest(folder))) - withheld)
+    originals = Originals(study)
+    files = (originals.file_for(mark) for mark in set(_marks(read_manifest(folder))) if not originals.is_withheld(mark))
     if lost := sum(not (file and file.path.exists()) for file in files):
         raise PrivlabelError(
             f"{folder} may hold the last copy of {count(lost, 'image')} whose original has changed or is gone, and "
@@ -139,18 +139,16 @@ def _require_none_lost(study: Study, folder: Path) -> None:
 
 def clear_unfinished_releases(study: Study, originals: Originals) -> None:
     """A killed release leaves its images in hidden folders, to go on from."""
-    withheld = {sha256[:MARK] for sha256 in load_holds(study, Hold.WITHHELD)}
     for folder in find_outputs(study, "release"):
         for image in (path for left in (scratch_beside(folder), set_aside(folder)) for path in left.glob("*/*/*.jpg*")):
-            if (mark := image.name.lstrip(".")[:MARK]) in withheld or originals.is_replaced(mark):
+            if originals.must_go(image.name.lstrip(".")):
                 image.unlink(missing_ok=True)
 
 
 def fault_in(study: Study, holds: Holds, folder: Path, manifest: Mapping[str, Any]) -> tuple[str, str] | None:
     """What a written release of this study holds that may not go out, and the command that mends it."""
     originals, version = Originals(study), manifest["version"]
-    withheld = {sha256[:MARK] for sha256 in holds[Hold.WITHHELD]}
-    replaced = [mark for mark in _marks(manifest) if mark not in withheld and originals.is_replaced(mark)]
+    replaced = [mark for mark in _marks(manifest) if not originals.is_withheld(mark) and originals.is_replaced(mark)]
     if lost := sum(not originals.file_for(mark) for mark in replaced):
         what = f"{count(lost, 'image')} that you have changed or deleted since"
         return f"{version} in {folder} still holds {what}. Delete it, and release under a new name:", NEW_RELEASE

@@ -11,7 +11,6 @@ from privlabel.core.system.files import discard_scratch, write_bytes
 from privlabel.pictures.files import UnreadableImageError
 from privlabel.study.database import REPORT_FILE, Study
 from privlabel.study.gate import Gate
-from privlabel.study.holds import Hold, load_holds
 from privlabel.study.originals import MARK, Originals
 from privlabel.study.outputs import find_outputs
 
@@ -57,11 +56,10 @@ def report_places(study: Study) -> set[Path]:
 
 def clear_reports(study: Study, originals: Originals) -> None:
     """Take out the photos that are withheld or replaced, and any that does not say which image it is."""
-    withheld = {sha256[:MARK] for sha256 in load_holds(study, Hold.WITHHELD)}
 
     def cleared(photo: re.Match[bytes]) -> bytes:
         mark = photo[1] and photo[1].decode()
-        return _TAKEN_OUT if not mark or mark in withheld or originals.is_replaced(mark) else photo[0]
+        return _TAKEN_OUT if not mark or originals.must_go(mark) else photo[0]
 
     for page in report_places(study):
         discard_scratch(page)

@@ -8,6 +8,7 @@ from privlabel.core.ratings.arrays import ImageFile
 from privlabel.pictures.files import UnreadableImageError, file_stamp, read_bytes
 from privlabel.study.database import Study
 from privlabel.study.files import StoredFile, load_files
+from privlabel.study.holds import Hold, load_holds
 
 MARK = 16
 """A written copy says what it was made from by this much of that content's hash. Any more of it will do too."""
@@ -27,12 +28,23 @@ class Originals:
         _, pixels = self._contents.get(mark[:MARK], (None, None))
         return not any(map(self._stands, self._by_pixels[pixels]))
 
+    def is_withheld(self, mark: str) -> bool:
+        return mark[:MARK] in self._withheld
+
+    def must_go(self, mark: str) -> bool:
+        """Whether a copy that was written of it is to be deleted."""
+        return self.is_withheld(mark) or self.is_replaced(mark)
+
     def file_for(self, mark: str) -> ImageFile | None:
         """One with these pixels, else one with the same picture."""
         picture, pixels = self._contents.get(mark[:MARK], (0, None))
         files = [*self._by_pixels[pixels], *self._by_picture[picture]]
         files.sort(key=lambda file: not file.found.sha256.startswith(mark))
         return next((file.image for file in files if self._stands(file)), None)
+
+    @cached_property
+    def _withheld(self) -> set[str]:
+        return {sha256[:MARK] for sha256 in load_holds(self._study, Hold.WITHHELD)}
 
     @cached_property
     def _contents(self) -> dict[str, tuple[int, object]]:
