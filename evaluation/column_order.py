@@ -25,9 +25,8 @@ def misplaced_columns(ratings: Ratings) -> tuple[dict[int, int], int]:
     rows, best = linear_sum_assignment(correlations, maximize=True)
     moved = judged & (np.minimum(correlations[rows, best], correlations[rows, best] - own) > least)
     reversed_ = judged & ~moved & (own < -least)
-    return {int(one): int(best[one] if moved[one] else one) for one in np.flatnonzero(moved | reversed_)}, int(
-        judged.sum()
-    )
+    columns = np.where(moved, best, rows)
+    return {int(one): int(columns[one]) for one in np.flatnonzero(moved | reversed_)}, int(judged.sum())
 
 
 def _standard(values: Floats, known: Mask) -> Floats:

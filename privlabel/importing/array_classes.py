@@ -1,4 +1,4 @@
-"""Which column of the probabilities each label of an array means. No word in it is special."""
+"""Which class each label of an array means. No word in it is special."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,11 +9,77 @@ import pandas as pd
 from pandas.api.types import is_scalar
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.wording import some
-from privlabel.importing.arrays import Data, array_frame, is_array, is_matrix, plain_rows
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import PRESENT
+from privlabel.core.tables.cell_tables import read_keys
+from privlabel.core.tables.read import read_table
+from privlabel.core.wording import count, some
+from privlabel.importing.arrays import (
+    AS_GIVEN,
+    Data,
+    array_frame,
+    as_table,
+    is_array,
+    is_list_of_scalars,
+    is_matrix,
+    plain_rows,
+)
+from privlabel.importing.labels.image_column import image_key
+from privlabel.importing.labels.reading import Labels, read_labels
+from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.statements import (
+    Question,
+    Statements,
+    choice_question,
+    is_none_of_these,
+    natural_order,
+)
 
 _MISSING = -1
 """As scikit-learn marks an unlabelled sample, unless it is a class."""
+
+
+def read_given_labels(
+    labels: Data, images: Iterable[object] | None, classes: Sequence[str] | None, setting: Setting
+) -> Labels:
+    """From a table of any kind, or from an array whose rows are these `images`."""
+    table = as_table(labels, "Labels", images, classes)
+    if not (isinstance(table, pd.DataFrame) and table.attrs.get(AS_GIVEN)):
+        return read_labels(table, setting)
+    keys, row_keys = read_keys(read_table(table[["image"]], setting.expected), "image", image_key)
+    question = _question(table["label"].tolist(), classes, setting)
+    numbers = np.arange(1, len(table) + 1)
+    return read_labels(Statements("The array", keys, row_keys, numbers, [question], is_table=True), setting)
+
+
+def _question(rows: list[Any], classes: Sequence[str] | None, setting: Setting) -> Question:
+    lists = [[row] if is_scalar(row) else list(row) for row in rows]
+    name_of = _namer({value for row in lists for value in row if not pd.isna(value)}, classes, setting)
+    answers = [[name for value in row if (name := name_of.get(value))] for row in lists]
+    if not is_scalar(rows[0]):
+        return choice_question("label", "list", np.arange(len(rows)), answers, setting.taxonomy, classes or ())
+    answered = np.flatnonzero(list(map(bool, answers)))
+    if missing := len(rows) - len(answered):
+        log.warning("The array: read %s without a label as not labelled.", count(missing, "row"))
+    names = pd.Index([*(classes or ()), *sorted(name_of.values(), key=natural_order)]).unique()
+    chosen, present = names.get_indexer(pd.Index([answers[row][0] for row in answered])), np.int8(PRESENT)
+    return Question("label", "class", list(names), answered, chosen, present.repeat(len(chosen)), answered, True)
+
+
+def _namer(values: set[Any], classes: Sequence[str] | None, setting: Setting) -> dict[Any, str]:
+    """The class of each value that has one."""
+    if not classes:
+        named = values if values == {-1, 1} else values - {_MISSING, ""}
+        return {value: _spelt(value) for value in named}
+    nothing = {one for one in values if setting.corrects and is_none_of_these(str(one), setting.taxonomy)}
+    # Corrections leave most rows open, so there -1 is never a class.
+    values = values - nothing - ({_MISSING} if setting.corrects else set())
+    find = _column_finder(classes, values)
+    return {one: one for one in nothing} | {one: classes[at] for one in values if (at := find(one)) is not None}
+
+
+def _spelt(value: Any) -> str:
+    return f"{value:.0f}" if isinstance(value, int | float) and value % 1 == 0 else str(value)
 
 
 def stand_ins(number: int) -> list[str]:
@@ -31,7 +97,7 @@ def by_column_numbers(labels: Data, probabilities: Data, classes: list[Any]) -> 
     if not is_array(probabilities.reset_index(drop=True) if is_frame else probabilities):
         return None
     rows = plain_rows(labels.values() if isinstance(labels, Mapping) else labels)
-    if not rows or not all(map(_is_flat, rows)):
+    if not rows or not all(is_scalar(row) or is_list_of_scalars(row) for row in rows):
         return None
     width = len(classes) or array_frame(probabilities, "Probabilities", None).shape[1]
     lists = [row for row in rows if not is_scalar(row)]
@@ -54,10 +120,6 @@ def by_column_numbers(labels: Data, probabilities: Data, classes: list[Any]) -> 
         index = labels.index if isinstance(labels, pd.Series) else None
         labels = dict(zip(labels, renamed, strict=True)) if isinstance(labels, Mapping) else pd.Series(renamed, index)
     return labels, probabilities, classes
-
-
-def _is_flat(row: Any) -> bool:
-    return is_scalar(row) or (isinstance(row, list | tuple | set) and all(map(is_scalar, row)))
 
 
 def _is_position(value: Any, columns: int) -> bool:
@@ -87,16 +149,17 @@ def _column_finder(classes: Sequence[Any], values: Iterable[Any]) -> Callable[[A
     exact, folded = defaultdict(list), defaultdict(list)
     for position, name in enumerate(classes):
         exact[name].append(position)
-        folded[str(name).casefold()].append(position)
+        folded[_spelt(name).casefold()].append(position)
     distinct = {value for value in values if not pd.isna(value)}
     numbers = {value for value in distinct if not isinstance(value, str)}
-    by_position = not numbers - {_MISSING} <= exact.keys() and all(_is_position(one, len(classes)) for one in numbers)
+    if numbers in ({-1, 1}, {-1, 0, 1}) and len(numbers) == len(classes) and not numbers <= exact.keys():
+        return {sign: position for position, sign in enumerate(sorted(numbers))}.get
+    by_position = not numbers - {_MISSING} <= exact.keys() and not all(_spelt(one) in folded for one in numbers)
 
     def find(value: Any) -> int | None:
-        if value in numbers and by_position:
+        if by_position and _is_position(value, len(classes)):
             return None if value == _MISSING else int(value)
-        spelt = f"{value:.0f}" if isinstance(value, float) and value.is_integer() else str(value).casefold()
-        found = exact.get(value) or folded.get(spelt, [])
+        found = exact.get(value) or folded.get(_spelt(value).casefold(), [])
         if len(found) > 1:
             raise PrivlabelError(f"{len(found)} classes are called {value!r}. Give the labels as column numbers.")
         if not found and value not in (_MISSING, ""):

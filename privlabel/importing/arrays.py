@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.tables.arrow_tables import CLASSES, arrow_frame, features_of
+from privlabel.core.tables.arrow_tables import arrow_frame, features_of
 from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.table import fold
 from privlabel.core.wording import count, some
 
 Data = Any
 """A path, a DataFrame, a `datasets.Dataset`, a mapping by image, or anything that NumPy takes for an array."""
+AS_GIVEN = "as given"
+"""In a frame's `attrs`: its column `label` has an array's own values, which are no text for a table's reader."""
 
 
 def is_array(data: Data) -> bool:
@@ -69,7 +72,7 @@ def plain_rows(data: Iterable[Any]) -> list[Any]:
 
 
 def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.DataFrame:
-    """A column for each class, or one `label`, or one of `labels`."""
+    """A column for each class, or one `label` with a class or a list of them."""
     if isinstance(data, pd.DataFrame):
         unnamed = isinstance(data.columns, pd.RangeIndex)
         return array_frame(data.to_numpy(), what, classes) if unnamed else data.reset_index(drop=True)
@@ -81,21 +84,25 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
         # One probability is that of the only class, or of the second of two.
         matrix = [[p] if classes and len(classes) == 1 else [1 - p, p] for p in rows]
         return array_frame(np.array(matrix), what, classes)
-    if all(map(pd.api.types.is_scalar, rows)):
-        frame = pd.DataFrame({"label": [_class_name(row, what, classes) for row in rows]})
-    elif not all(isinstance(row, list | tuple | set) and all(map(pd.api.types.is_scalar, row)) for row in rows):
+    are_scalars = all(map(is_scalar, rows))
+    if classes and len(classes) == 1 and are_scalars and set(rows) == {0, 1}:  # Whether it has the only class.
+        return pd.DataFrame({classes[0]: rows})
+    if not are_scalars and not all(map(is_list_of_scalars, rows)):
         raise PrivlabelError(f"{what} need one or two dimensions: a class, a list or a row of numbers for each image.")
-    elif is_matrix(data, rows, classes):
+    if not are_scalars and is_matrix(data, rows, classes):
         titles = [str(number) for number in range(len(rows[0]))] if classes is None else list(classes)
         if len(titles) != len(rows[0]):
             raise PrivlabelError(
                 f"{what} have {count(len(rows[0]), 'column')} for the classes {some(titles)}. Give one each."
             )
         return pd.DataFrame(rows, columns=titles)
-    else:
-        frame = pd.DataFrame({"labels": [[_class_name(item, what, classes) for item in row] for row in rows]})
-    frame.attrs[CLASSES] = {frame.columns[0]: list(classes)} if classes else {}
+    frame = pd.DataFrame({"label": pd.Series(rows, dtype=object)})
+    frame.attrs[AS_GIVEN] = True
     return frame
+
+
+def is_list_of_scalars(row: Any) -> bool:
+    return isinstance(row, list | tuple | set) and all(map(is_scalar, row))
 
 
 def is_matrix(data: Data, rows: list[Any], classes: Sequence[str] | None) -> bool:
@@ -107,18 +114,3 @@ def is_matrix(data: Data, rows: list[Any], classes: Sequence[str] | None) -> boo
         return True
     is_binary = bool(np.isin(np.array([list(row) for row in rows], float), (-1, 0, 1)).all())
     return is_binary and (widths == {len(classes)} if classes else widths != {1})
-
-
-def _class_name(value: Any, what: str, classes: Sequence[str] | None) -> str | None:
-    if pd.isna(value) or value == -1:
-        return None
-    if isinstance(value, str):
-        if classes and value.casefold() not in map(str.casefold, classes):
-            raise PrivlabelError(
-                f"{what} have the class {value!r}, which is not among the {len(classes)} that are named. Add it."
-            )
-        return value
-    if not isinstance(value, int | float) or value % 1 or value < 0 or (classes and value >= len(classes)):
-        top = f" up to {len(classes) - 1}" if classes else ""
-        raise PrivlabelError(f"{what} have the value {value!r}. A class is a name, or a whole number from 0{top}.")
-    return classes[int(value)] if classes else str(int(value))

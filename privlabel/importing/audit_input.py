@@ -20,6 +20,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.files import is_about_privacy, vispr_taxonomy
 from privlabel.core.wording import some
+from privlabel.importing.array_classes import read_given_labels
 from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.context import read_context
 from privlabel.importing.image_collections import Collection
@@ -73,7 +74,7 @@ def read_audit_input(
         is_resumed = context.taxonomy == vispr_taxonomy() and _has_taxonomy(study)
         read = _own_labels(folder, given, setting, attributes, keep_taxonomy=is_resumed)
     elif labels is not False:
-        read = read_labels(as_table(labels, "Labels", given.keys or None, context.class_names), setting)
+        read = read_given_labels(labels, given.keys or None, context.class_names, setting)
     files, chosen = (read.files, read.taxonomy) if read else ([], context.taxonomy)
     imported = None
     if votes is not None:

@@ -18,9 +18,8 @@ from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
 from privlabel.core.wording import count, some
-from privlabel.importing.array_classes import by_column_numbers, stand_ins
+from privlabel.importing.array_classes import by_column_numbers, read_given_labels, stand_ins
 from privlabel.importing.arrays import Data, array_frame, as_table, is_array, plain_rows
-from privlabel.importing.labels.reading import read_labels
 from privlabel.importing.labels.source import Setting
 from privlabel.importing.storing import matched_rows
 from privlabel.importing.vote_files import read_votes
@@ -45,7 +44,7 @@ def _read_tables(labels: Data, probabilities: Data, names: list[str]) -> Ratings
     setting = Setting(read_taxonomy(names)) if names else Setting(vispr_taxonomy(), is_open=True)
     votes = read_votes(as_table(probabilities, "Probabilities", rows, names or None), setting)
     names = names or [attribute.name for attribute in votes.taxonomy]
-    given = read_labels(as_table(labels, "Labels", rows, names), Setting(votes.taxonomy))
+    given = read_given_labels(labels, rows, names, Setting(votes.taxonomy))
     file = given.files[0]
 
     shape = len(votes.runs), *file.labels.shape
@@ -74,7 +73,7 @@ def _column_names(labels: Data, probabilities: Data, rows: Sequence[object] | No
     if isinstance(probabilities, pd.DataFrame) and not isinstance(probabilities.columns, pd.RangeIndex):
         return names
     numbered = Setting(read_taxonomy(names), is_open=True)
-    taxonomy = read_labels(as_table(labels, "Labels", rows, None), numbered).taxonomy
+    taxonomy = read_given_labels(labels, rows, None, numbered).taxonomy
     added = [attribute.name for attribute in taxonomy][len(names) :]
     if all(map(str.isdigit, added)):
         return names

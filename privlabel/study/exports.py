@@ -50,9 +50,8 @@ def load_exports(study: Study) -> Iterator[Exported]:
     ids = pd.Index(load_taxonomy(study).ids)
     for path, names, stored in study.db.execute("SELECT path, names, codes FROM exports ORDER BY id").fetchall():
         keys, attributes = json.loads(zlib.decompress(names))
-        codes = np.full(
-            (len(keys), len(ids) + 1), UNKNOWN, np.int8
-        )  # A last column takes the attributes that are gone.
+        # A last column takes the attributes that are gone.
+        codes = np.full((len(keys), len(ids) + 1), UNKNOWN, np.int8)
         then = np.frombuffer(zlib.decompress(stored), np.int8)
         codes[:, ids.get_indexer(attributes)] = then.reshape(len(keys), len(attributes))
         yield Exported(keys, codes[:, :-1], Path(path) if path else None)

@@ -10,10 +10,10 @@ from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.files import TaxonomySource, vispr_taxonomy
 from privlabel.curation.vispr import check_completeness, find_images, read_annotations, save_origins
 from privlabel.curation.written_releases import name_outdated_releases
+from privlabel.importing.array_classes import read_given_labels
 from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.context import ColumnRoles, read_context
 from privlabel.importing.image_files import gather_images, inspect_images, read_changed_files, store_images
-from privlabel.importing.labels.reading import read_labels
 from privlabel.importing.storing import (
     store_corrections,
     store_labels,
@@ -85,7 +85,7 @@ def import_labels(
         setting = dataclasses.replace(
             setting, taxonomy=vispr_taxonomy() if setting.is_open else setting.taxonomy, class_sets=()
         )
-    read = read_labels(as_table(labels, "Labels", images, context.class_names), setting)
+    read = read_given_labels(labels, images, context.class_names, setting)
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
         with writing_under(opened, read.taxonomy):

@@ -68,6 +68,50 @@ def test_a_models_classes_are_names_even_if_they_are_numbers():
     assert found.query("likely_error")[["image", "label", "suggested"]].to_numpy().tolist() == [[0, 0, 2]]
 
 
+def test_signs_are_two_named_classes():
+    labels, probabilities = predicted(2)
+    found = privlabel.find_label_errors(2 * labels - 1, probabilities, classes=["bad", "good"])
+    assert (len(found), *found.loc[0, ["image", "label", "suggested"]]) == (60, 0, "good", "bad")
+
+
+def classes_after(study, labels, **options):
+    """By row, None where it has no class."""
+    images = [f"{number}.jpg" for number in range(len(labels))]
+    privlabel.import_labels(labels, study=study, images=images, **options)
+    names = privlabel.taxonomy(study=study).set_index("id")["name"]
+    present = privlabel.export("labels", study=study).query("label == 1").astype({"image": str, "attribute": str})
+    return list(map(dict(zip(present["image"], names[present["attribute"]], strict=True)).get, images))
+
+
+@pytest.mark.parametrize(
+    ("labels", "taxonomy", "classes"),
+    [
+        (["no", "yes"], None, ["no", "yes"]),
+        (["no", "yes"], ["yes", "no"], ["no", "yes"]),
+        (["none", "NA", "a, b", None], None, ["none", "NA", "a, b", None]),
+        ([-1, 1], None, ["-1", "1"]),
+        ([-1, 1], ["bad", "good"], ["bad", "good"]),
+        ([-1, 0, 1], ["bad", "good"], [None, "bad", "good"]),
+        ([True, False], ["cat"], ["cat", None]),
+        ([20, 10], [10, 20], ["20", "10"]),
+        ([2, 1, 0], ["crane", "owl", "crane"], ["crane 2", "owl", "crane 0"]),
+    ],
+)
+def test_a_study_takes_an_array_as_it_is(tmp_path, labels, taxonomy, classes):
+    assert classes_after(tmp_path, labels, taxonomy=taxonomy) == classes
+
+
+def test_corrections_leave_a_row_open_with_minus_one_and_can_give_no_class(tmp_path):
+    classes_after(tmp_path, [0, 0, 0], taxonomy=["bad", "good"])
+    assert classes_after(tmp_path, [-1, 1, -1], corrections=True) == ["bad", "good", "bad"]
+    assert classes_after(tmp_path, ["none of these", None, None], corrections=True) == [None, "good", "bad"]
+
+
+def test_the_number_that_is_no_class_is_named(tmp_path):
+    with pytest.raises(PrivlabelError, match="the class 2, which is not among"):
+        classes_after(tmp_path, [1, 2], taxonomy=["bad", "good"])
+
+
 def noisy(classes, skill, seed=0):
     random = np.random.default_rng(seed)
     labels = random.integers(classes, size=400)

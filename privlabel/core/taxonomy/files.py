@@ -15,6 +15,7 @@ from privlabel.core.tables.cells import split_list
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.core.wording import some
 
 TaxonomySource = TableSource | Sequence[str]
 """A table, or the names of the classes."""
@@ -45,8 +46,7 @@ def is_about_privacy(taxonomy: Taxonomy) -> bool:
 def read_taxonomy(source: TaxonomySource) -> Taxonomy:
     """A table of VISPR's ids without a `name` column rewords them. Any other is a taxonomy of its own."""
     if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike | pd.DataFrame):
-        names = pd.Series(list(source), dtype="str")
-        source = pd.DataFrame({"id": [Attribute.named(name).id for name in names], "name": names})
+        source = _table_of_names(pd.Series(list(source), dtype="str"))
     table = read_table(source, _EXPECTED)
     rows = _rows(table)
     vispr = vispr_taxonomy()
@@ -70,6 +70,16 @@ def read_taxonomy(source: TaxonomySource) -> Taxonomy:
         row["id"] = vispr[position].id
         attributes[position] = replace(vispr[position], **row)
     return Taxonomy(tuple(attributes))
+
+
+def _table_of_names(names: "pd.Series[str]") -> pd.DataFrame:
+    """Names that repeat, as two of ImageNet's do, get their class's number."""
+    folded = names.map(fold)
+    repeats = folded.duplicated(keep=False) & (folded != "")
+    distinct = names.mask(repeats, names + " " + names.index.astype("str"))
+    if repeats.any():
+        log.info("Some names repeat, so these classes have their number too: %s.", some(distinct[repeats].tolist()))
+    return pd.DataFrame({"id": [Attribute.named(name).id for name in distinct], "name": distinct})
 
 
 def taxonomy_frame(taxonomy: Taxonomy) -> pd.DataFrame:

@@ -29,13 +29,13 @@ class Labels:
     files: list[LabelFile]
 
 
-def read_labels(source: TableSource, setting: Setting) -> Labels:
+def read_labels(source: TableSource | Statements, setting: Setting) -> Labels:
     """Where the setting has images, the labels must match at least one of them."""
-    name = source_name(source)
     if isinstance(source, pd.DataFrame):
-        statements = table_statements(read_table(source, setting.expected), setting)
-        return _labels([anchored(statements, setting.images, alone=True)], [], setting)
-    path = Path(source).expanduser()
+        source = table_statements(read_table(source, setting.expected), setting)
+    if isinstance(source, Statements):
+        return _labels([anchored(source, setting.images, alone=True)], [], setting)
+    name, path = source_name(source), Path(source).expanduser()
     # YOLO's data.yaml stands for its folder.
     folder = path.parent if path.suffix.lower() in (".yaml", ".yml") and path.is_file() else path
     if not folder.is_dir():
