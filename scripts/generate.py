@@ -1,11 +1,11 @@
 """Writes the files that follow from the public functions. Run it as `python -m scripts.generate`."""
 
+import ast
 from collections import Counter
 from pathlib import Path
 
-from privlabel.cli.app import GROUPS
+from privlabel.cli.app import GROUPS, commands
 from privlabel.cli.options import options_of
-from privlabel.workflows.declaring.reading import command_names, public_functions, read_command
 
 ROOT = Path(__file__).parent.parent
 NOTICE = "Written by `python -m scripts.generate`, from the functions' signatures and docstrings."
@@ -18,9 +18,20 @@ Each command is a function of the `privlabel` package, and each option a keyword
 HEADER = "| Argument or option | Meaning |\n|---|---|"
 
 
+def decorated():
+    """The module and name of each function with `@command` or `@public`."""
+    for folder in ("privlabel", "curation", "evaluation", "annotation"):
+        for path in (ROOT / folder).rglob("*.py"):
+            module = ".".join(path.relative_to(ROOT).with_suffix("").parts).removeprefix("privlabel.")
+            for node in ast.parse(path.read_bytes()).body:
+                first = next(iter(getattr(node, "decorator_list", ())), None)
+                if first and ast.unparse(getattr(first, "func", first)) in ("command", "public"):
+                    yield f"privlabel.{module}", node.name
+
+
 def stub():
-    lines = [f"from {one.module} import {one.name} as {one.name}\n" for one in public_functions()]
-    lines.append("from privlabel.core.errors import PrivlabelError as PrivlabelError\n")
+    lines = {f"from {module} import {name} as {name}\n" for module, name in decorated()}
+    lines.add("from privlabel.core.errors import PrivlabelError as PrivlabelError\n")
     return f"# {NOTICE}\n" + "".join(sorted(lines)).replace("from privlabel.", "from .")
 
 
@@ -69,7 +80,7 @@ def shared_rows(functions):
 
 
 def reference():
-    functions = [read_command(name) for name in command_names()]
+    functions = commands()
     shared = shared_rows(functions)
     parts = [INTRODUCTION, "## Shared options", "\n".join([HEADER, *shared])]
     for function in functions:
@@ -80,7 +91,8 @@ def reference():
     return "\n\n".join(parts) + "\n"
 
 
-FILES = {ROOT / "docs" / "commands.md": reference, ROOT / "privlabel" / "__init__.pyi": stub}
+# In this order: the reference goes by the stub.
+FILES = {ROOT / "privlabel" / "__init__.pyi": stub, ROOT / "docs" / "commands.md": reference}
 
 if __name__ == "__main__":
     for path, make in FILES.items():

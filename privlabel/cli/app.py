@@ -1,7 +1,7 @@
 """The tree of commands, built from the public functions."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from types import GenericAlias
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ import typer
 
 from privlabel.cli.options import STUDY, Option, options_of
 from privlabel.cli.running import load, run
-from privlabel.workflows.declaring.reading import Function, command_names, read_command
+from privlabel.core.declarations import Declaration, public_functions, read_function
 
 # Each group's help, and an example.
 GROUPS = {
@@ -24,14 +24,26 @@ GROUPS = {
 }
 
 
+def commands(groups: Collection[str] | None = None) -> list[Declaration]:
+    """Those of these groups, where "" is the top level, or all. Parsing the others' modules would slow --help down."""
+    wanted = {name: module for name, module in public_functions().items() if not groups or _group_of(name) in groups}
+    declared = (read_function(module, name) for name, module in wanted.items())
+    return sorted((one for one in declared if one.command), key=lambda one: one.command)
+
+
+def _group_of(function: str) -> str:
+    return word if (word := function.partition("_")[0]) in GROUPS else ""
+
+
 def make_app(words: Sequence[str] = ()) -> typer.Typer:
     """The part of the tree that these typed words can reach, or without any, all of it.
 
     A level that they have passed gets no --help or completion, for whose defaults typer would load pydantic.
     """
-    names = command_names()
-    begun = [name for name in names if words and name.split()[0] == words[0]]
-    listed = [name for name in names if not words or " " not in name or name.split()[0] in words]
+    first = words[0] if words else None
+    listed = commands([first] if first in GROUPS else [""] if words else None)
+    begun = [one for one in listed if one.command.split()[0] == first]
+    names = [one.command for one in begun]
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -46,7 +58,7 @@ def make_app(words: Sequence[str] = ()) -> typer.Typer:
     groups = {name: _group(name, passed=" ".join(words[:2]) in names) for name in GROUPS}
     for name, group in groups.items():
         app.add_typer(group, name=name)
-    for function in map(read_command, begun or listed):
+    for function in begun or listed:
         name, _, word = function.command.rpartition(" ")
         parent = groups[name] if name else app
         callback = _callback(list(options_of(function)), partial(_run, function), function)
@@ -67,10 +79,10 @@ def _runs(context: typer.Context, typed: dict[str, Any]) -> None:
     """`runs` alone is `runs list`, and so takes --study too."""
     context.obj = typed["study"]
     if context.invoked_subcommand is None:
-        run(read_command("runs list"), typed)
+        run(read_function(public_functions()["runs_list"], "runs_list"), typed)
 
 
-def _run(function: Function, context: typer.Context, typed: dict[str, Any]) -> None:
+def _run(function: Declaration, context: typer.Context, typed: dict[str, Any]) -> None:
     source = context.get_parameter_source("study")
     if context.obj and source and source.name != "COMMANDLINE":
         typed["study"] = context.obj  # The group's.
@@ -78,7 +90,7 @@ def _run(function: Function, context: typer.Context, typed: dict[str, Any]) -> N
 
 
 def _callback(
-    options: list[Option], act: Callable[[typer.Context, dict[str, Any]], None], function: Function | None = None
+    options: list[Option], act: Callable[[typer.Context, dict[str, Any]], None], function: Declaration | None = None
 ) -> Callable[..., None]:
     """A function with the signature from which typer makes these options."""
 
@@ -90,7 +102,7 @@ def _callback(
     return callback
 
 
-def _parameter(option: Option, function: Function | None) -> inspect.Parameter:
+def _parameter(option: Option, function: Declaration | None) -> inspect.Parameter:
     # The functions check the value, so that Python callers get the same message.
     choices = [word for word in option.metavar.split("|") if word.islower() and "." not in word]
     settings: dict[str, Any] = {"help": option.help, "metavar": option.metavar or None, "envvar": option.envvar}

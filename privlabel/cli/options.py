@@ -8,7 +8,7 @@ from typing import Any
 
 from typer import BadParameter
 
-from privlabel.workflows.declaring.reading import Function, Parameter
+from privlabel.core.declarations import Declaration, Parameter
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ STUDY = Option("study", ["--study"], "The study's folder.", Path, "DIR", "study"
 _DRY_RUN = Option("dry_run", ["--dry-run"], "Estimate the questions, downloads, memory and time, and stop.")
 
 
-def options_of(function: Function) -> Iterator[Option]:
+def options_of(function: Declaration) -> Iterator[Option]:
     for parameter in function.parameters:
         if parameter.name == "study" and parameter.required:
             yield STUDY

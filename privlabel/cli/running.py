@@ -10,14 +10,14 @@ from typer import BadParameter
 
 import privlabel
 from privlabel.cli.options import options_of
-from privlabel.workflows.declaring.reading import Function
+from privlabel.core.declarations import Declaration
 
 
-def load(declared: Function) -> Any:
+def load(declared: Declaration) -> Any:
     return getattr(import_module(declared.module), declared.name)
 
 
-def run(declared: Function, typed: dict[str, Any]) -> None:
+def run(declared: Declaration, typed: dict[str, Any]) -> None:
     arguments = _arguments(declared, typed)
     function = load(declared)
     command = function.command
@@ -29,7 +29,7 @@ def run(declared: Function, typed: dict[str, Any]) -> None:
     elif isinstance(result, AbstractContextManager) and not isinstance(result, Path):  # It is one until Python 3.13.
         _serve(result)
     elif hasattr(result, "to_csv"):
-        from privlabel.workflows.printing import print_table
+        from privlabel.core.tables.write import print_table
 
         if "output" not in arguments:
             print_table(result)
@@ -37,7 +37,7 @@ def run(declared: Function, typed: dict[str, Any]) -> None:
         print(result)
 
 
-def _arguments(declared: Function, typed: dict[str, Any]) -> dict[str, Any]:
+def _arguments(declared: Declaration, typed: dict[str, Any]) -> dict[str, Any]:
     """What was not given is left to the function's defaults."""
     arguments = {name: value for name, value in typed.items() if value is not None}
     for option in options_of(declared):

@@ -9,6 +9,7 @@ from typing import Literal, Unpack
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
@@ -29,7 +30,6 @@ from privlabel.study.files import load_files
 from privlabel.study.loading import load_ratings
 from privlabel.study.runs import set_panel
 from privlabel.study.scope import note_asked
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.reporting import write_report
 
 

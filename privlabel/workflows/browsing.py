@@ -12,6 +12,7 @@ from pathlib import Path
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from privlabel.core.commands import command
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
@@ -21,7 +22,6 @@ from privlabel.study.database import open_study
 from privlabel.viewer.app import Viewer, make_app
 from privlabel.viewer.gallery import Gallery, load_gallery
 from privlabel.viewer.search import TextSearch
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import clear_outputs, show_study
 
 _LOOPBACK = "127.0.0.1"

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.curation.duplicates import copies_table
-from privlabel.workflows.declaring.decorators import command
 
 
 @command("dedup")

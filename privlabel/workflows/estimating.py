@@ -10,6 +10,7 @@ from typing import Unpack
 import pandas as pd
 
 from privlabel.core.arguments import check_limit
+from privlabel.core.commands import public
 from privlabel.core.display import Displayed
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import PathLike
@@ -21,7 +22,6 @@ from privlabel.importing.audit_input import AuditInput, read_audit_input
 from privlabel.importing.context import read_context
 from privlabel.study.database import open_study, study_exists
 from privlabel.workflows.auditing import AuditOptions
-from privlabel.workflows.declaring.decorators import public
 
 _READING_SECONDS = 3
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
@@ -16,7 +17,6 @@ from privlabel.study.attributes import load_taxonomy
 from privlabel.study.database import Study
 from privlabel.study.exports import note_export
 from privlabel.study.sources import source_paths
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
 
 _TABLES_OF_LABELS = ("labels", "original-labels", "suspects")

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
@@ -26,7 +27,6 @@ from privlabel.results.summary import Summary, summarise
 from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, open_study
 from privlabel.study.runs import join_panel
 from privlabel.study.sources import retire_all
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import enforce_holds
 
 

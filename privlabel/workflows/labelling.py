@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from privlabel.core.arguments import check_limit
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
@@ -16,7 +17,6 @@ from privlabel.study.attributes import save_taxonomy
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.runs import join_panel
 from privlabel.study.scope import note_asked
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from privlabel.core.commands import public
 from privlabel.core.ratings.arrays import Ratings
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.column_order import check_column_order
@@ -12,7 +13,6 @@ from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.importing.arrays import Data, is_array
 from privlabel.importing.predictions import read_predictions
-from privlabel.workflows.declaring.decorators import public
 
 
 @public

@@ -8,6 +8,7 @@ from typing import Unpack
 import pandas as pd
 
 from privlabel.core.arguments import check_limit
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
@@ -26,7 +27,6 @@ from privlabel.report.sections.probing import remove_from_page
 from privlabel.report.thumbnails import report_places
 from privlabel.results.summary import Summary
 from privlabel.study.database import REPORT_FILE, Study, labelling_lock, study_exists
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
 from privlabel.workflows.reporting import write_report
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.images.dataset_folders import check_replaceable, check_version
 from privlabel.core.messages import log
@@ -18,7 +19,6 @@ from privlabel.results.holding import open_gate
 from privlabel.results.releasing import Released, create_release
 from privlabel.study.database import open_study
 from privlabel.study.gate import Audience
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import enforce_holds, show_study, use_study
 
 

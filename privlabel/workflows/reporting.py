@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike, require_html, write_text
@@ -20,7 +21,6 @@ from privlabel.study.gate import Audience
 from privlabel.study.holds import Hold
 from privlabel.study.outputs import note_output
 from privlabel.study.revisions import note_report, revision
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import clear_outputs, show_study
 
 

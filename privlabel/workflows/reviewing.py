@@ -13,6 +13,7 @@ from privlabel.annotation.pulling import close_review, pull_answers, pull_projec
 from privlabel.annotation.sending import Delivery, Pushed, assign_adjudicator, push_to_file, push_to_server
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.arguments import as_list
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import clean_key
 from privlabel.core.messages import log
@@ -32,7 +33,6 @@ from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, exclusively, open_study
 from privlabel.study.gate import Audience, Gate
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import enforce_holds, following_withholding, use_study
 
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import pandas as pd
 
 from privlabel.core.arguments import as_list
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
+from privlabel.core.tables.write import print_table
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
 from privlabel.results.run_sizes import run_sizes_table
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.runs import delete_runs, find_runs, set_panel
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
-from privlabel.workflows.printing import print_table
 
 
 def _print_runs(table: pd.DataFrame) -> None:

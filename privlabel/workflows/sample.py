@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.core.wording import some
-from privlabel.workflows.declaring.decorators import command
 
 _SAMPLE = Path(__file__).parent.parent / "sample"
 

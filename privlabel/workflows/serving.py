@@ -12,6 +12,7 @@ from privlabel.annotation.client import Server, connect
 from privlabel.annotation.own_server import OwnServer, run_server, secrets_file
 from privlabel.annotation.pulling import pull_projects
 from privlabel.annotation.sending import refresh_projects
+from privlabel.core.commands import command
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
@@ -19,7 +20,6 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.wording import command_line
 from privlabel.results.refilling import Refiller
 from privlabel.study.database import open_study
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import following_withholding, show_study
 
 

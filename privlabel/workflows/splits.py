@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
+from privlabel.core.tables.write import print_table
 from privlabel.curation.splits import make_splits, make_subset, read_shares, split_problems, splits_overview
 from privlabel.study.loading import load_ratings
 from privlabel.study.splits import load_members, load_partition, save_splits, split_names
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import use_study
-from privlabel.workflows.printing import print_table
 
 
 @command("splits list")

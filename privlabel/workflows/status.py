@@ -1,5 +1,6 @@
 """What a study holds, and what to do next."""
 
+from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike
 from privlabel.curation.written_releases import holds_of, written_releases
 from privlabel.results.holding import open_gate
@@ -7,7 +8,6 @@ from privlabel.results.results import Results
 from privlabel.results.status import Status, status_of
 from privlabel.study.gate import Audience
 from privlabel.study.holds import Hold, load_holds
-from privlabel.workflows.declaring.decorators import command
 from privlabel.workflows.opening import show_study
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.images.dataset_folders import check_replaceable
 from privlabel.core.system.files import PathLike, write_bytes
@@ -23,7 +24,6 @@ from privlabel.curation.subjects.records import Records, changing_records, load_
 from privlabel.curation.subjects.roll import call_roll
 from privlabel.curation.subjects.tiers import Tiers, assign_tiers, describe_tiers
 from privlabel.curation.subjects.withdrawing import withdraw
-from privlabel.workflows.declaring.decorators import command
 
 _GENERATOR = "black-forest-labs/FLUX.1-schnell"
 

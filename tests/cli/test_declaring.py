@@ -11,8 +11,10 @@ from typer.testing import CliRunner
 import privlabel
 from privlabel.cli import running
 from privlabel.cli.app import make_app
-from privlabel.workflows.declaring.reading import public_functions
+from privlabel.core.declarations import public_functions, read_function
 from scripts.generate import FILES
+
+DECLARED = [read_function(module, name) for name, module in public_functions().items()]
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
@@ -20,8 +22,13 @@ def test_generated_files_are_current(path):
     assert path.read_text(encoding="utf-8") == FILES[path](), "Run `python -m scripts.generate`."
 
 
+def test_every_command_is_found_from_its_words():
+    for words in (declared.command.split() for declared in DECLARED if declared.command):
+        assert CliRunner().invoke(make_app(words), [*words, "--help"]).exit_code == 0, words
+
+
 def test_the_source_is_read_as_python_reads_it():
-    for declared in public_functions():
+    for declared in DECLARED:
         defaults = {}
         for one in inspect.signature(getattr(privlabel, declared.name)).parameters.values():
             if one.kind == one.VAR_KEYWORD:
@@ -33,7 +40,7 @@ def test_the_source_is_read_as_python_reads_it():
 
 
 def test_python_shows_help_for_every_parameter_and_no_other():
-    for declared in public_functions():
+    for declared in DECLARED:
         function = getattr(privlabel, declared.name)
         for one in declared.parameters:
             assert one.text.endswith("."), (declared.name, one.name)

@@ -16,7 +16,8 @@ Its signature and docstring are all that is declared. The docstring has these pa
         privlabel review push --size 200
 
 What can be given by position is an argument of the command, and the rest are options. The fields of a TypedDict in
-`**options` count too, and their help is their own docstring. After a change, run `python -m scripts.generate`.
+`**options` count too, and their help is their own docstring. A function is named after its words, so that of
+`review push` begins with `review_`. After a change, run `python -m scripts.generate`.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -24,8 +25,8 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from privlabel.core.declarations import read_function
 from privlabel.core.errors import PrivlabelError, did_you_mean
-from privlabel.workflows.declaring.reading import read_function
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -8,9 +8,29 @@ from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 
-from privlabel.workflows.declaring.shared_options import SHARED_OPTIONS
-
-_ROOT = Path(__file__).parents[3]
+SHARED_OPTIONS = {
+    "study": "(DIR) The study's folder.",
+    "attributes": "(ID,ID) Only these attributes or groups.",
+    "taxonomy": "(FILE) Your own attributes or wordings; see `taxonomy`.",
+    "split": "(NAME) Only the images of this split or subset.",
+    "limit": "Only the first N images.",
+    "columns": "(--column ROLE=NAME ...) Which column is the image, attribute, label, labels, annotator or split.",
+    "minus_one": "(absent|unknown) What a label of -1 means; by default unknown where the file also has 0.",
+    "output": "(FILE) Write the table as .csv, .tsv, .json, .jsonl, .parquet or .xlsx, in place of printing it.",
+    "seed": "The same seed gives the same result.",
+    "device": "(NAME) cpu, cuda, cuda:1 or mps; by default the best here.",
+    "server": "(URL) An OpenAI-compatible server that runs the models, such as http://localhost:8000/v1.",
+    "judge": "(rules|ID) The built-in judge, or a chat model.",
+    "known": "True answers: the names.csv that `subjects build` keeps.",
+    "subjects": "A table of image, subject: who must stay in one split.",
+    "table": "(TABLE) The subjects. Columns: name, images, source, licence, basis.",
+    "source": "(mediawiki|serpapi|table) Whose counts make the tiers.",
+    "cutoffs": "(HIGH,MEDIUM[,LOW]) Each tier's least count, in place of the median.",
+    "retier": "Set the tiers anew from the counts, and so move subjects of the last edition.",
+    "accept_deletions": "Confirm that many answers were deleted on purpose.",
+}
+"""The help of the options that mean the same in several functions. A function's own `Args` come first."""
+_PACKAGE = Path(__file__).parent.parent
 
 
 @dataclass(frozen=True)
@@ -26,7 +46,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Function:
+class Declaration:
     module: str
     name: str
     command: str
@@ -48,20 +68,14 @@ class Function:
         return "\n\n".join([self.description, *sections])
 
 
-def public_functions() -> Iterator[Function]:
-    for module, name, _ in _decorated():
-        yield read_function(module, name)
+def public_functions() -> dict[str, str]:
+    """The module of each, by its name, as the package's stub lists them."""
+    imports = (node for node in _parsed(_PACKAGE / "__init__.pyi") if isinstance(node, ast.ImportFrom))
+    modules = {node.names[0].name: f"privlabel.{node.module}" for node in imports}
+    return {name: module for name, module in modules.items() if name.islower()}
 
 
-def command_names() -> list[str]:
-    return sorted(words for _, _, words in _decorated() if words)
-
-
-def read_command(words: str) -> Function:
-    return next(read_function(module, name) for module, name, own in _decorated() if own == words)
-
-
-def read_function(module: str, name: str) -> Function:
+def read_function(module: str, name: str) -> Declaration:
     _, node = _definition(module, name)
     assert isinstance(node, ast.FunctionDef)
     description, *rest = re.split(r"\n\n(Args|Examples):\n", ast.get_docstring(node) or "")
@@ -72,21 +86,9 @@ def read_function(module: str, name: str) -> Function:
     parameters = list(_parameters(module, node.args, texts))
     decorator = node.decorator_list[0]
     if not isinstance(decorator, ast.Call):
-        return Function(module, name, "", [], description, parameters, examples)
+        return Declaration(module, name, "", [], description, parameters, examples)
     settings = [keyword.arg for keyword in decorator.keywords]
-    return Function(module, name, ast.literal_eval(decorator.args[0]), settings, description, parameters, examples)
-
-
-@cache
-def _decorated() -> list[tuple[str, str, str]]:
-    """The module, name and words of each. A search of the text saves parsing the modules that are not needed."""
-    found = []
-    for path in sorted((_ROOT / "privlabel" / "workflows").rglob("*.py")):
-        module = ".".join(path.relative_to(_ROOT).with_suffix("").parts)
-        pattern = r'^@(?:public$|command\(\s*"(.+?)").*?^def (\w+)'
-        for words, name in re.findall(pattern, path.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL):
-            found.append((module, name, words))
-    return found
+    return Declaration(module, name, ast.literal_eval(decorator.args[0]), settings, description, parameters, examples)
 
 
 def _parameters(module: str, signature: ast.arguments, texts: dict[str, str]) -> Iterator[Parameter]:
@@ -145,6 +147,10 @@ def _definition(module: str, name: str) -> tuple[str, ast.stmt]:
     raise LookupError(f"{module} does not define {name}.")
 
 
-@cache
 def _statements(module: str) -> list[ast.stmt]:
-    return ast.parse(_ROOT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()).body
+    return _parsed(_PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py"))
+
+
+@cache
+def _parsed(path: Path) -> list[ast.stmt]:
+    return ast.parse(path.read_bytes()).body
