@@ -8,8 +8,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from privlabel.annotation.tasks import KEY_FIELD, PLAIN_DOLLAR, WITHDRAWN_FIELD
+from privlabel.annotation.tasks import PLAIN_DOLLAR, WITHDRAWN_FIELD
 from privlabel.core.errors import PrivlabelError, first_line
+from privlabel.study.outputs.staged_images import KEY_FIELD
 
 MAX_EXPORT_BYTES = 2 << 30
 _USE_JSON = "In Label Studio choose Export, then JSON."

@@ -24,6 +24,7 @@ from privlabel.core.messages import log
 from privlabel.core.system.files import make_private_folder, replacing
 from privlabel.core.system.http import check_address
 from privlabel.study.database import STUDY_WORK_FOLDER, Study, exclusively
+from privlabel.study.outputs.staged_images import served_images
 
 _START_SECONDS = 600
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "TEMP", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA")
@@ -34,10 +35,6 @@ def make_work_folder(study: Study) -> Path:
     """Only its owner can look into it."""
     make_private_folder(folder := study.folder.resolve() / STUDY_WORK_FOLDER)
     return folder
-
-
-def served_images(study: Study) -> Path:
-    return study.folder.resolve() / STUDY_WORK_FOLDER / "served" / "images"
 
 
 def secrets_file(study: Study) -> Path:

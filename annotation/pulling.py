@@ -12,7 +12,6 @@ from privlabel.annotation.exports import TaskState, read_export_file
 from privlabel.annotation.own_server import find_server
 from privlabel.annotation.projects import find_project, withdraw_tasks
 from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapshot
-from privlabel.annotation.staging import barred_cases, unstage
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
@@ -20,6 +19,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
 from privlabel.study.database import Study, exclusively
 from privlabel.study.originals import Originals
+from privlabel.study.outputs.staged_images import barred_names, unstage
 
 Following = Callable[[Study], AbstractContextManager[None]]
 """Goes around the storing of answers, since a flag in one withholds an image and its copies."""
@@ -77,7 +77,7 @@ def pull_projects(study: Study, client: Client, following: Following, accept_del
 def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
     """`tasks` are those that a last pull has found on the server."""
     store.set_closed(study, closed=True)
-    removed = count(unstage(study, store.load_cases(study)), "staged image")
+    removed = count(len(unstage(study, {case.staged_name for case in store.load_cases(study)})), "staged image")
     if tasks:
         with connect(find_server(study)) as client:
             _withdraw_imageless(study, client, tasks)
@@ -86,9 +86,9 @@ def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
 
 def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]) -> list[TaskState]:
     """Those of barred cases, and after closing of all that are not settled. Returns the tasks that stay."""
-    gone = {case.task_key(role) for case in barred_cases(study, Originals(study)) for role in Role}
+    cases, barred = store.load_cases(study), barred_names(study, Originals(study))
+    gone = {case.task_key(role) for case in cases if case.staged_name in barred for role in Role}
     if store.is_closed(study):
-        cases = store.load_cases(study)
         gone |= {case.task_key(role) for case in cases for role in Role if case.is_open(role) or case.decision}
     standing = [task for task in tasks if not task.withdrawn]
     withdraw_tasks(client, [task for task in standing if task.key in gone])

@@ -8,10 +8,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from privlabel.annotation import image_hosting, store, task_files
-from privlabel.annotation.cases import Case, Role
+from privlabel.annotation.cases import Case, Role, image_of
 from privlabel.annotation.client import Client
 from privlabel.annotation.image_hosting import Address
-from privlabel.annotation.own_server import make_work_folder, served_images
+from privlabel.annotation.own_server import make_work_folder
 from privlabel.annotation.projects import (
     DeletedProjectError,
     delete_doubled_tasks,
@@ -20,7 +20,6 @@ from privlabel.annotation.projects import (
     refresh_page,
     stream_address,
 )
-from privlabel.annotation.staging import Shown, embedded, images_of, stage
 from privlabel.annotation.tasks import build_task
 from privlabel.annotation.verdicts import judge_cases, update_verdicts
 from privlabel.core.display import Displayed
@@ -29,9 +28,22 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.system.http import is_local
 from privlabel.core.wording import count
+from privlabel.study.attributes import load_taxonomy
+from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
 from privlabel.study.gate import Gate
-from privlabel.study.outputs import note_output
+from privlabel.study.holds import Hold
+from privlabel.study.originals import Originals
+from privlabel.study.outputs.register import note_output
+from privlabel.study.outputs.staged_images import (
+    CaseImage,
+    barred_names,
+    embedded,
+    images_beside,
+    served_images,
+    stage,
+    staging_folders,
+)
 from privlabel.study.withheld import withheld_contents
 
 
@@ -132,9 +144,9 @@ def push_to_file(study: Study, gate: Gate, path: Path, delivery: Delivery, waiti
     for file, keys in task_files.keys_by_file(study).items():
         if file != path and file.exists():
             held = [case for case in waiting if case.task_key(role) in keys]
-            _staged(study, gate, held, task_files.images_beside(file), delivery)
+            _staged(study, gate, held, images_beside(file), delivery)
     note_output(study, "tasks", path)
-    folder = task_files.images_beside(path)
+    folder = images_beside(path)
     cases, images = _staged(study, gate, cases, folder, delivery)
     if delivery.embed:
         address = _embedding(gate, images, str(path))
@@ -158,7 +170,7 @@ def push_to_file(study: Study, gate: Gate, path: Path, delivery: Delivery, waiti
 
 def _staged(
     study: Study, gate: Gate, cases: Sequence[Case], folder: Path, delivery: Delivery
-) -> tuple[list[Case], dict[str, Shown]]:
+) -> tuple[list[Case], dict[str, CaseImage]]:
     """Stage the cases' images. Returns the cases that then have one, and those images by name."""
     shown = images_of(study, cases, include_nudity=delivery.include_nudity)
     cases = [case for case in cases if case.id in shown]
@@ -168,7 +180,7 @@ def _staged(
     return [case for case in cases if case.staged_name in staged and case.picture not in withheld], images
 
 
-def _embedding(gate: Gate, images: Mapping[str, Shown], where: str) -> Address:
+def _embedding(gate: Gate, images: Mapping[str, CaseImage], where: str) -> Address:
     log.warning("Small copies of the images go into %s, and into every export of that project.", where)
     return lru_cache(maxsize=64)(lambda name: embedded(gate, images[name]))
 
@@ -180,3 +192,25 @@ def refresh_projects(study: Study, client: Client) -> None:
             if project := find_project(study, client, role):
                 image_hosting.grant_folder(client, project, served_images(study))
                 refresh_page(client, project)
+
+
+def images_of(study: Study, cases: Sequence[Case], *, include_nudity: bool) -> dict[int, CaseImage]:
+    """By case, of those that have one."""
+    catalog, taxonomy = load_catalog(study), load_taxonomy(study)
+    nudity = {taxonomy[position].id for position in taxonomy.sensitive("nudity")}
+    shown = {}
+    for case in cases:
+        position = image_of(case, catalog)
+        if position is not None and (file := catalog.files[position]) and file.image:
+            may_be_nude = include_nudity or not nudity.isdisjoint(case.covers or [case.attribute_id])
+            shown[case.id] = CaseImage(file.image, (Hold.NUDITY,) if may_be_nude else ())
+    return shown
+
+
+def taken_back(study: Study, cases: Sequence[Case]) -> list[Case]:
+    """Those of these cases whose image was staged, is not now, and could be again."""
+    once = {name for (name,) in study.db.execute("SELECT name FROM staged")}
+    now = {path.name for folder in staging_folders(study) for path in folder.glob("*")}
+    lacking = [case for case in cases if case.staged_name in once and case.staged_name not in now]
+    barred = barred_names(study, Originals(study)) if lacking else set()
+    return [case for case in lacking if case.staged_name not in barred]

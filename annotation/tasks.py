@@ -6,10 +6,11 @@ from typing import Any
 
 from privlabel.annotation.cases import Case, Role, Wording
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
+from privlabel.study.outputs.staged_images import KEY_FIELD
 
 LABEL_CONFIG = (Path(__file__).parent / "label_config.xml").read_text(encoding="utf-8")
 NOTICE = (Path(__file__).parent / "notice.html").read_text(encoding="utf-8")
-KEY_FIELD, WITHDRAWN_FIELD = "case_id", "withdrawn"
+WITHDRAWN_FIELD = "withdrawn"
 PLAIN_DOLLAR = "$\u2060"
 """In a choice, Label Studio takes `$word` for a field of the task. The invisible character stops that."""
 _REASON_KEYS, _NONE_KEY = "456789qwet", "n"

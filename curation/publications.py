@@ -1,13 +1,10 @@
-"""This user's record of what was published where, of who has withdrawn, and of where the studies and tables are.
-
-A dataset holds only opaque ids and tokens, so this is what leads from any copy of it back to its source.
-"""
+"""This user's record of what was published where, and of who has withdrawn."""
 
 import json
 import secrets
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -18,10 +15,6 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import claimed, data_folder
 from privlabel.curation.subjects.layout import subject_of
 from privlabel.curation.subjects.people import Person
-from privlabel.study.database import Study
-
-TABLES = "tables of subjects"
-"""The token under which their places are kept. A study's go under its own."""
 
 _SCHEMA = """
 PRAGMA secure_delete = ON;
@@ -33,7 +26,6 @@ CREATE TABLE IF NOT EXISTS files (
     publication INTEGER, file TEXT, subject TEXT, PRIMARY KEY (publication, file)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS withdrawn (subject TEXT, kind TEXT, mark TEXT, PRIMARY KEY (subject, kind, mark));
-CREATE TABLE IF NOT EXISTS places (token TEXT, path TEXT, PRIMARY KEY (token, path));
 CREATE TABLE IF NOT EXISTS secret (id INTEGER PRIMARY KEY, key BLOB);
 """
 
@@ -185,19 +177,3 @@ def secret_key() -> bytes:
     with _record() as db:
         db.execute("INSERT OR IGNORE INTO secret VALUES (1, ?)", (secrets.token_bytes(32),))
         return bytes(db.execute("SELECT key FROM secret").fetchone()[0])
-
-
-def note_place(token: str, place: Path) -> None:
-    with _record() as db:
-        db.execute("INSERT OR IGNORE INTO places VALUES (?, ?)", (token, str(place.resolve())))
-
-
-def note_study(study: Study) -> None:
-    with suppress(PrivlabelError):  # Without the note, `publish` asks.
-        note_place(study.token, study.folder)
-
-
-def find_places(token: str) -> list[Path]:
-    """A copy of a study has its token, and either may be the one in which an image was withheld."""
-    with _record() as db:
-        return [Path(path) for (path,) in db.execute("SELECT path FROM places WHERE token = ?", (token,))]

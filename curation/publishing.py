@@ -12,15 +12,17 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import CARD, MANIFEST, check_version, dataset_files, read_manifest
 from privlabel.core.messages import progress
 from privlabel.core.system.files import PathLike
+from privlabel.core.system.places import find_places
 from privlabel.core.wording import command_line, count, some
 from privlabel.curation import publications as record
 from privlabel.curation.hub import HUB_FILES, Edition, Repository, check_limits, digest
-from privlabel.curation.releases import load_release
 from privlabel.curation.subjects import layout
 from privlabel.curation.subjects.keeping_out import note_in_tables, require_none_withdrawn, require_purged
-from privlabel.curation.written_releases import fault_in, holds_of
-from privlabel.study.database import Study, open_study, study_exists
+from privlabel.study.database import Study, study_exists
 from privlabel.study.gate import Gate
+from privlabel.study.opening import open_study
+from privlabel.study.outputs.written_releases import fault_in, holds_of
+from privlabel.study.stored_releases import load_release
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Upload:
     def studies(self, given: PathLike | None) -> list[PathLike]:
         """The one that wrote this release, and its copies."""
         token, found = self.manifest.get("study"), []
-        places = [given, *(record.find_places(token) if token else [])]
+        places = [given, *(find_places(str(token)) if token else [])]
         for place in filter(study_exists, filter(None, places)):
             with open_study(place) as study:
                 if token in (None, study.token) and load_release(study, self.manifest["version"]):

@@ -20,10 +20,11 @@ from privlabel.core.taxonomy.files import is_about_privacy, taxonomy_frame, visp
 from privlabel.core.wording import count, some
 from privlabel.curation.cards import keep_only, split_config, write_card, write_images
 from privlabel.curation.licences import added_terms, hub_licence, is_non_commercial
-from privlabel.curation.releases import LICENCE, Release, describe_changes
+from privlabel.curation.releases import describe_changes
 from privlabel.curation.vispr import is_unexplained, write_annotation
 from privlabel.study.gate import Gate
 from privlabel.study.originals import MARK
+from privlabel.study.stored_releases import LICENCE, Release
 
 _FULL_SIZE = 65_000  # The most that JPEG can hold.
 _REVIEW = pyarrow.struct(dict.fromkeys(("attribute", "verdict", "annotator", "answer", "reason"), pyarrow.string()))

@@ -15,15 +15,18 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.system.files import cannot_write, claimed, write_text
+from privlabel.core.system.places import find_places, note_place
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
-from privlabel.curation.publications import TABLES, find_places, note_place, note_withdrawn, published_subjects
+from privlabel.curation.publications import note_withdrawn, published_subjects
 from privlabel.curation.subjects.people import NAME, Person
 from privlabel.curation.subjects.upgrading import FORMAT, tables_in_the_cache, upgraded
 
 NAMES, DROPPED, _RECORDS = "names.csv", "dropped.csv", "records.json"
 SHARED_BY = "the same picture is listed for "
 """The one reason in DROPPED that names other people."""
+_TABLES = "tables of subjects"
+"""The token under which their places are noted."""
 
 
 def private_folder(table: Path) -> Path:
@@ -109,7 +112,7 @@ class Records:
 
     def save(self, table: Path) -> None:
         folder = private_folder(table)
-        note_place(TABLES, table)
+        note_place(_TABLES, table)
         note_withdrawn(self.people[one] for one in self.withdrawn)
         write_text(folder / _RECORDS, json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False))
         if self.builds:
@@ -159,7 +162,7 @@ def known_tables(near: Path | None = None) -> dict[Path, Records]:
     # By their records, under the name of a file that is still there if there is one.
     tables = {
         private_folder(table): table
-        for table in sorted([*beside, *tables_in_the_cache(), *find_places(TABLES)], key=Path.is_file)
+        for table in sorted([*beside, *tables_in_the_cache(), *find_places(_TABLES)], key=Path.is_file)
     }
     known = {}
     for table in (table for folder, table in tables.items() if os.access(folder / _RECORDS, os.R_OK)):

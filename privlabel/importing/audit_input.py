@@ -33,8 +33,9 @@ from privlabel.importing.labels.statements import NotLabelsError
 from privlabel.importing.vote_files import Votes, read_votes
 from privlabel.pictures.files import UnreadableImageError, read_bytes
 from privlabel.study.attributes import attribute_ids
-from privlabel.study.database import open_study, study_exists
+from privlabel.study.database import study_exists
 from privlabel.study.files import Inspection, StoredFile
+from privlabel.study.opening import open_study
 from privlabel.study.splits import choose_split, load_named_sets, masks_by_name
 
 

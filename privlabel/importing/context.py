@@ -10,8 +10,9 @@ from privlabel.core.taxonomy.files import TaxonomySource, read_taxonomy, vispr_t
 from privlabel.importing.labels.source import Setting
 from privlabel.study.attributes import load_taxonomy
 from privlabel.study.class_sets import load_class_sets
-from privlabel.study.database import open_study, study_exists
+from privlabel.study.database import study_exists
 from privlabel.study.files import StoredFile, load_files
+from privlabel.study.opening import open_study
 from privlabel.study.sources import has_imports, load_sources
 
 ColumnRoles = Mapping[str, str | Sequence[str]]

@@ -5,8 +5,7 @@ from itertools import compress
 
 from privlabel.annotation import store
 from privlabel.annotation.cases import Case
-from privlabel.annotation.sending import Delivery
-from privlabel.annotation.staging import images_of
+from privlabel.annotation.sending import Delivery, images_of
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError

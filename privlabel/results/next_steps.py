@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from privlabel.annotation.cases import Case
-from privlabel.annotation.staging import held_as_nude, staging_folders, taken_back
+from privlabel.annotation.sending import taken_back
 from privlabel.annotation.store import has_projects, is_closed
 from privlabel.annotation.task_files import keys_by_file
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
@@ -14,8 +14,6 @@ from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
-from privlabel.curation.releases import has_unreleased_changes
-from privlabel.curation.written_releases import NEW_RELEASE, Holds, releases_to_rewrite
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.runs import count_replies
 from privlabel.evaluation.prompts import PROMPTS
@@ -26,8 +24,11 @@ from privlabel.results.summary import Summary
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import REPORT_FILE, Study
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors
+from privlabel.study.outputs.staged_images import held_as_nude, staging_folders
+from privlabel.study.outputs.written_releases import NEW_RELEASE, Holds, releases_to_rewrite
 from privlabel.study.revisions import report_is_current
 from privlabel.study.runs import load_runs
+from privlabel.study.stored_releases import has_unreleased_changes
 
 _Steps = Iterator[tuple[str, str]]
 """Each a reason, and a command without `privlabel` and `--study`."""

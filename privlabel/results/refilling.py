@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from privlabel.annotation import store
 from privlabel.annotation.cases import image_of
 from privlabel.annotation.client import Client
+from privlabel.annotation.holding import open_gate
 from privlabel.annotation.sending import Delivery, push_to_server
 from privlabel.annotation.verdicts import judge_cases
 from privlabel.core.messages import log
@@ -14,7 +15,6 @@ from privlabel.core.wording import count
 from privlabel.evaluation.designs.choosing import SelectionOptions
 from privlabel.evaluation.designs.rounds import ROUND_SIZE
 from privlabel.results.choosing_cases import cases_to_send
-from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.study.catalog import load_catalog

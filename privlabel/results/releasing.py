@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from privlabel.annotation import tables as review_tables
+from privlabel.annotation.holding import open_gate
 from privlabel.annotation.store import load_cases
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.reviews import SETTLED, Kind, Standing
 from privlabel.core.wording import count, some
-from privlabel.curation import releases
-from privlabel.curation.publications import note_study
-from privlabel.curation.releases import Release
+from privlabel.curation.releases import describe_changes, pseudonymous_reviews, release_table
 from privlabel.curation.vispr import looks_like_vispr
-from privlabel.curation.written_releases import FOLDER_IS_KNOWN, Target, write_release
+from privlabel.curation.written_releases import Target, write_release
 from privlabel.evaluation.dissent import tied
-from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
 from privlabel.results.screening import screened_for, screening_of
@@ -32,8 +30,18 @@ from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.licences import load_licences
 from privlabel.study.loading import load_ratings
-from privlabel.study.outputs import note_output
+from privlabel.study.outputs.register import note_output, note_study
+from privlabel.study.outputs.written_releases import FOLDER_IS_KNOWN
 from privlabel.study.splits import load_partition, split_names
+from privlabel.study.stored_releases import (
+    COUNTS,
+    Release,
+    count_changes,
+    delete_release,
+    held_rows,
+    load_release,
+    save_release,
+)
 from privlabel.study.withheld import withheld_contents
 
 
@@ -51,7 +59,7 @@ class Released(Displayed):
             f"corrected, {facts['added']:,} added, {count(facts['unresolved'], 'case')} unresolved."
         ]
         if facts["previous"]:
-            lines.append(releases.describe_changes(facts))
+            lines.append(describe_changes(facts))
         return "\n".join([*lines, str(self.folder)])
 
 
@@ -59,27 +67,27 @@ def create_release(study: Study, version: str, target: Target, terms: Mapping[st
     """`terms` are the licence and the contact, which can change after the freeze."""
     gate = open_gate(study, Audience.RELEASE)
     with study.reading():  # The fit can take minutes, for which no writer should wait.
-        measured = {} if releases.load_release(study, version) else _measured(Results(study))
+        measured = {} if load_release(study, version) else _measured(Results(study))
     with study.writing():
         results = Results(study)
-        if earlier := releases.load_release(study, version):
+        if earlier := load_release(study, version):
             log.info("%s is written as it was frozen. A new name takes the current labels.", version)
             target = target.as_written(version)
         frozen = earlier or _freeze(results, gate, version, measured)
         frozen = replace(frozen, facts={**frozen.facts, **terms, FOLDER_IS_KNOWN: True})
-        releases.save_release(study, frozen)
+        save_release(study, frozen)
         note_output(study, "release", target.folder)
     note_study(study)
     try:
         written = write_release(study, gate, frozen, target, partial(_with_screening, study))
     except PrivlabelError:
         if not earlier:  # Nothing went out under this name, so it is free again.
-            releases.delete_release(study, version)
+            delete_release(study, version)
         raise
     _name_uncleared(results.catalog, gate, set(frozen.table["sha256"]) if earlier else None)
     if "licence" in terms and frozen.facts["vispr"]:
         log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", terms["licence"])
-    return Released(version, target.folder, {name: written.facts.get(name) for name in ("previous", *releases.COUNTS)})
+    return Released(version, target.folder, {name: written.facts.get(name) for name in ("previous", *COUNTS)})
 
 
 def _name_uncleared(catalog: Catalog, gate: Gate, among: Collection[str] | None) -> None:
@@ -101,24 +109,24 @@ def _freeze(results: Results, gate: Gate, version: str, measured: Mapping[str, A
     study, catalog = results.study, results.catalog
     ratings = load_ratings(study, [], catalog)
     reviews = review_tables.reviews_table(results.all_draws)
-    answers = releases.pseudonymous_reviews(study, review_tables.answers_table(catalog, results.judged), reviews)
+    answers = pseudonymous_reviews(study, review_tables.answers_table(catalog, results.judged), reviews)
     partition = load_partition(study, ratings.images)
     unnamed = "unassigned" if partition else "train"
     splits = [name or unnamed for name in split_names(partition, len(ratings.images))]
     listed = np.zeros(len(ratings.images), bool)
     for images in (catalog.images_of[source.id] for source in catalog.sources if source.kind == "labels"):
         listed[images[images != GONE]] = True
-    table, taxonomy = releases.release_table(ratings, splits, answers, listed, load_licences(study, catalog))
-    table = table[~releases.held_rows(catalog, table, gate.reasons(Hold.WITHHELD))]
+    table, taxonomy = release_table(ratings, splits, answers, listed, load_licences(study, catalog))
+    table = table[~held_rows(catalog, table, gate.reasons(Hold.WITHHELD))]
     if table.empty or not (len(taxonomy) or measured.get("screened") or withheld_contents(study)):
         raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
-    uncleared = releases.held_rows(catalog, table, gate.reasons(Hold.UNCLEARED))
+    uncleared = held_rows(catalog, table, gate.reasons(Hold.UNCLEARED))
     if uncleared.all():
         _name_uncleared(catalog, gate, None)
         raise PrivlabelError("The screening has cleared no image, so there is nothing to release.")
     table = table[~uncleared]
     unresolved = (reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)
-    facts = releases.count_changes(table, taxonomy, releases.load_release(study, None)) | {
+    facts = count_changes(table, taxonomy, load_release(study, None)) | {
         "unresolved": int(unresolved.sum()),
         "tied": int(table.index.isin(np.array(ratings.images)[tied(ratings).any(axis=1)]).sum()),
         "uncleared": int(uncleared.sum()),

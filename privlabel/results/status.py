@@ -8,15 +8,15 @@ from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.store import load_cases
 from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.wording import count, some
-from privlabel.curation.releases import releases_table
-from privlabel.curation.written_releases import Holds
 from privlabel.evaluation.probing.runs import probe_run_names
 from privlabel.results.next_steps import next_steps
 from privlabel.results.results import Results
 from privlabel.results.summary import Summary, summary_of
 from privlabel.study.database import REPORT_FILE
+from privlabel.study.outputs.written_releases import Holds
 from privlabel.study.runs import load_runs
 from privlabel.study.splits import load_named_sets, load_partition, split_names
+from privlabel.study.stored_releases import releases_table
 from privlabel.study.withheld import withheld_contents
 
 

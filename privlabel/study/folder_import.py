@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -12,13 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privlabel.core.images.keys import clean_key, loosest_form, match_keys
-from privlabel.core.messages import log
+from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import relative_path
-from privlabel.pictures.files import UnreadableImageError, read_bytes
+from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.core.wording import count, some
+from privlabel.pictures.files import UnreadableImageError, file_stamp, read_bytes
 from privlabel.pictures.signature import Signature
 from privlabel.study.catalog import Catalog, load_catalog
-from privlabel.study.database import Study
+from privlabel.study.database import Study, exclusively
 from privlabel.study.embeddings import share_embeddings
 from privlabel.study.files import (
     MISSING,
@@ -38,6 +40,7 @@ _EVIDENCE = 50
 """How many of a vanished folder's files are looked for in a new one."""
 _LOOK_ALIKES, _LARGEST_GAP = 4, 8
 """How many vanished files a new one is compared with, and by how many levels their outlines may differ."""
+_FILES_PER_COMMIT = 200
 
 
 class FolderImport:
@@ -45,7 +48,7 @@ class FolderImport:
 
     def __init__(self, study: Study, root: Path) -> None:
         self._study = study
-        self._root = root
+        self.root = root
         self.repointed = self._adopt_moved_folders()
         self.replaced: list[str] = []
         """The paths that now hold another picture."""
@@ -62,7 +65,7 @@ class FolderImport:
         with self._study.writing():
             folder = self._folder_id()
             for found in inspections:
-                earlier = self._by_location.get(self._root / found.path)
+                earlier = self._by_location.get(self.root / found.path)
                 if earlier is None and (earlier := self._moved_from(found)):
                     self.repointed += 1
                 content, picture = self._identify(found, earlier)
@@ -76,12 +79,12 @@ class FolderImport:
 
     def mark_missing(self, paths: Iterable[str]) -> None:
         """Skip the known files of this folder that are not among these paths. Their votes stay."""
-        present = {self._root / path for path in paths}
+        present = {self.root / path for path in paths}
         with self._study.writing():
             gone = [
                 file
                 for location, file in self._by_location.items()
-                if file.id not in self._claimed and location not in present and location.is_relative_to(self._root)
+                if file.id not in self._claimed and location not in present and location.is_relative_to(self.root)
             ]
             for file in gone:
                 if file.found.problem != MISSING:
@@ -92,7 +95,7 @@ class FolderImport:
         """Record the files that were left out and share a name with a known one, which would get their labels."""
         files = load_files(self._study)
         known, names = {file.location for file in files}, {loosest_form(file.name) for file in files}
-        rivals = (path for path in paths if self._root / path not in known and loosest_form(clean_key(path)) in names)
+        rivals = (path for path in paths if self.root / path not in known and loosest_form(clean_key(path)) in names)
         self.save([Inspection(path, "unread", "", _UNREAD) for path in rivals])
 
     def _identify(self, found: Inspection, earlier: StoredFile | None) -> tuple[int, int | None]:
@@ -137,7 +140,7 @@ class FolderImport:
         if not (found.signature and (kept := self._signature_of(earlier))):
             return False
         try:
-            return is_same_picture(kept, found.signature, ImageFile(self._root / found.path, found.sha256))
+            return is_same_picture(kept, found.signature, ImageFile(self.root / found.path, found.sha256))
         except UnreadableImageError:
             return False
 
@@ -199,7 +202,7 @@ class FolderImport:
 
     def _holds(self, file: StoredFile) -> bool:
         try:
-            return read_bytes(self._root / file.found.path)[1] == file.found.sha256
+            return read_bytes(self.root / file.found.path)[1] == file.found.sha256
         except UnreadableImageError:
             return False
 
@@ -209,7 +212,7 @@ class FolderImport:
             return None
         identical = [file for file in self._by_content[found.sha256] if file.id not in self._claimed]
         same_path = [file for file in identical if clean_key(file.found.path) == clean_key(found.path)]
-        converted = self._by_stem[(self._root / found.path).with_suffix("")]
+        converted = self._by_stem[(self.root / found.path).with_suffix("")]
         vanished = (f for f in (*identical, *converted) if f.id not in self._claimed and not f.location.exists())
         return same_path[0] if same_path else next(vanished, None) or self._saved_elsewhere(found)
 
@@ -232,6 +235,55 @@ class FolderImport:
         [(folder,)] = self._study.db.execute(
             """INSERT INTO folders (path, from_study) VALUES (?, ?)
                ON CONFLICT (path) DO UPDATE SET from_study = excluded.from_study RETURNING id""",
-            (str(self._root), relative_path(self._root, self._study.folder)),
+            (str(self.root), relative_path(self.root, self._study.folder)),
         ).fetchall()
         return int(folder)
+
+
+def read_changed_files(study: Study, *, also_skipped: bool = True) -> None:
+    """Before a table is imported or an image goes out, as both are about what the files hold now."""
+    files = load_files(study)
+    changed: dict[Path, list[str]] = {}
+    for file in files:
+        if file.picture and (also_skipped or file.image) and file_stamp(file.location) not in ("", file.found.stamp):
+            changed.setdefault(file.root, []).append(file.found.path)
+    for root, paths in changed.items():
+        with exclusively(study.folder, "importing images into", wait=True):
+            record_files(FolderImport(study, root), len(paths), inspect_files(root, paths, files))
+
+
+def record_files(folder: FolderImport, number: int, inspections: Iterator[Inspection]) -> list[Path]:
+    """A few at a time, so that a stopped import resumes."""
+    locations = []
+    with progress("Reading images", number, "files") as advance:
+        while batch := list(islice(inspections, _FILES_PER_COMMIT)):
+            folder.save(batch)
+            locations += [folder.root / found.path for found in batch]
+            advance(len(batch))
+    if folder.repointed:
+        log.info("Re-pointed %s to %s.", count(folder.repointed, "known image"), folder.root)
+    if folder.replaced:
+        log.info(
+            "Another picture is now in %s. Labels, votes and verdicts stay with the old one.", some(folder.replaced)
+        )
+    return locations
+
+
+def inspect_files(root: Path, paths: Sequence[str], known: Sequence[StoredFile]) -> Iterator[Inspection]:
+    usable = {file.location: file.found for file in known if file.image and file.is_signed}
+    return map_ahead(lambda path: _inspect(root, path, usable), paths, WORKERS)
+
+
+def _inspect(root: Path, path: str, usable: Mapping[Path, Inspection]) -> Inspection:
+    location = root / path
+    stamp, sha256, earlier = file_stamp(location), "", usable.get(location)
+    if earlier and earlier.stamp == stamp:
+        return Inspection(path, stamp, earlier.sha256, None)
+    try:
+        data, sha256 = read_bytes(location)
+        # Only decoding shows that a file is cut short.
+        return Inspection(
+            path, stamp, sha256, None, None if earlier and earlier.sha256 == sha256 else Signature.of(data)
+        )
+    except UnreadableImageError as error:
+        return Inspection(path, stamp, sha256, str(error))

@@ -1,17 +1,55 @@
-"""The part of an upgrade that SQL cannot do."""
+"""Bringing a study's format up to date."""
 
 import struct
 
 from PIL import Image
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.pictures.files import UnreadableImageError, read_bytes
 from privlabel.pictures.signature import Signature
-from privlabel.study.database import UNSIGNED, Study
+from privlabel.study.database import STUDY_FILE, Study, exclusively
 from privlabel.study.files import StoredFile, load_files, save_signature
+from privlabel.study.schema import MIGRATIONS
 
+UNSIGNED = "images to sign"
+_APPLICATION_ID = 0x50524C42  # "PRLB"
 _SIZE, _LIGHT, _COLOUR = struct.Struct("<II"), (64, 64), (8, 8)
+
+
+def format_of(study: Study) -> int:
+    with study.reading():
+        (version,) = study.db.execute("PRAGMA user_version").fetchone()
+        (application,) = study.db.execute("PRAGMA application_id").fetchone()
+        has_tables = study.db.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if has_tables and application != _APPLICATION_ID:
+        raise PrivlabelError(f"{study.folder / STUDY_FILE} is not a privlabel study. Choose another --study.")
+    if version > len(MIGRATIONS):
+        raise PrivlabelError(
+            f"The study in {study.folder} has format {version}, and this privlabel reads up to "
+            f"{len(MIGRATIONS)}. Upgrade privlabel."
+        )
+    return int(version)
+
+
+def migrate(study: Study) -> None:
+    if format_of(study) == len(MIGRATIONS):
+        return
+    with exclusively(study.folder, "creating", wait=True):  # SQLite does not wait its turn for this one step.
+        study.db.execute("PRAGMA journal_mode = WAL")  # Readers then never wait for a writer.
+    apply_migrations(study)
+
+
+def apply_migrations(study: Study) -> None:
+    with study.writing():
+        # Read again under the write lock: another process may just have done it.
+        for script in MIGRATIONS[format_of(study) :]:
+            # executescript would commit, and so let a crash leave half a migration.
+            for statement in script.split(";\n"):
+                study.db.execute(statement)
+        study.db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        study.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 def sign_known_images(study: Study) -> None:

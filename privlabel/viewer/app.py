@@ -14,10 +14,11 @@ from werkzeug.exceptions import HTTPException
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, ImageFile, is_decided
 from privlabel.pictures.files import UnreadableImageError, file_stamp
-from privlabel.study.database import Study, open_study
+from privlabel.study.database import Study
 from privlabel.study.edits import undo_edits
 from privlabel.study.gate import Gate
 from privlabel.study.holds import Hold
+from privlabel.study.opening import open_study
 from privlabel.study.withheld import accept_findings, set_withheld, undoing
 from privlabel.viewer.gallery import REVIEW_STATES, Gallery
 from privlabel.viewer.guard import guard

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from privlabel.annotation.holding import open_gate
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import (
     ABSENT,
@@ -26,7 +27,6 @@ from privlabel.core.ratings.reviews import Standing, Verdict
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.evaluation.suspects import suspects_table
-from privlabel.results.holding import open_gate
 from privlabel.results.results import SEEN, Results
 from privlabel.results.reviewing import positions_in
 from privlabel.results.screening import findings_by_image

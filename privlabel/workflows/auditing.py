@@ -25,9 +25,10 @@ from privlabel.importing.storing import store_labels, store_votes, warn_of_unmat
 from privlabel.results.screening import screened_attributes
 from privlabel.results.summary import Summary
 from privlabel.study.attributes import save_taxonomy
-from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, open_study, study_exists
+from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, labelling_lock, study_exists
 from privlabel.study.files import load_files
 from privlabel.study.loading import load_ratings
+from privlabel.study.opening import open_study
 from privlabel.study.runs import set_panel
 from privlabel.study.scope import note_asked
 from privlabel.workflows.reporting import write_report

@@ -12,17 +12,17 @@ from pathlib import Path
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from privlabel.annotation.holding import show_study
 from privlabel.core.commands import command
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
-from privlabel.curation.written_releases import name_outdated_releases
-from privlabel.study.database import open_study
+from privlabel.study.opening import clear_outputs, open_study
+from privlabel.study.outputs.written_releases import name_outdated_releases
 from privlabel.viewer.app import Viewer, make_app
 from privlabel.viewer.gallery import Gallery, load_gallery
 from privlabel.viewer.search import TextSearch
-from privlabel.workflows.opening import clear_outputs, show_study
 
 _LOOPBACK = "127.0.0.1"
 

@@ -20,7 +20,8 @@ from privlabel.evaluation.raters.labelling import usable_files
 from privlabel.importing.arrays import Data
 from privlabel.importing.audit_input import AuditInput, read_audit_input
 from privlabel.importing.context import read_context
-from privlabel.study.database import open_study, study_exists
+from privlabel.study.database import study_exists
+from privlabel.study.opening import open_study
 from privlabel.workflows.auditing import AuditOptions
 
 _READING_SECONDS = 3

@@ -16,8 +16,8 @@ from privlabel.results.tables import TABLES, exported_table
 from privlabel.study.attributes import load_taxonomy
 from privlabel.study.database import Study
 from privlabel.study.exports import note_export
+from privlabel.study.opening import use_study
 from privlabel.study.sources import source_paths
-from privlabel.workflows.opening import use_study
 
 _TABLES_OF_LABELS = ("labels", "original-labels", "suspects")
 """Those that may come back as corrections."""

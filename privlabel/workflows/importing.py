@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from privlabel.annotation.holding import enforce_holds
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.core.taxonomy.files import TaxonomySource, vispr_taxonomy
 from privlabel.curation.vispr import check_completeness, find_images, read_annotations, save_origins
-from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.importing.array_classes import read_given_labels
 from privlabel.importing.arrays import Data, as_table
 from privlabel.importing.context import ColumnRoles, read_context
-from privlabel.importing.image_files import gather_images, inspect_images, read_changed_files, store_images
+from privlabel.importing.image_files import gather_images, inspect_images, store_images
 from privlabel.importing.storing import (
     store_corrections,
     store_labels,
@@ -24,10 +24,12 @@ from privlabel.importing.storing import (
 )
 from privlabel.importing.vote_files import read_votes
 from privlabel.results.summary import Summary, summarise
-from privlabel.study.database import STUDY_IMAGES_FOLDER, Study, open_study
+from privlabel.study.database import STUDY_IMAGES_FOLDER, Study
+from privlabel.study.folder_import import read_changed_files
+from privlabel.study.opening import open_study
+from privlabel.study.outputs.written_releases import name_outdated_releases
 from privlabel.study.runs import join_panel
 from privlabel.study.sources import retire_all
-from privlabel.workflows.opening import enforce_holds
 
 
 @command("import images")

@@ -15,9 +15,9 @@ from privlabel.importing.context import read_context
 from privlabel.results.summary import Summary, summarise
 from privlabel.study.attributes import save_taxonomy
 from privlabel.study.database import Study, labelling_lock
+from privlabel.study.opening import use_study
 from privlabel.study.runs import join_panel
 from privlabel.study.scope import note_asked
-from privlabel.workflows.opening import use_study
 
 
 @command("label", dry_run="estimate")

@@ -24,10 +24,10 @@ from privlabel.evaluation.probing.probes import read_probes
 from privlabel.evaluation.probing.subjects import Dataset, read_dataset, read_known
 from privlabel.models.choosing import ModelOptions, choose_models
 from privlabel.report.sections.probing import remove_from_page
-from privlabel.report.thumbnails import report_places
 from privlabel.results.summary import Summary
 from privlabel.study.database import REPORT_FILE, Study, labelling_lock, study_exists
-from privlabel.workflows.opening import use_study
+from privlabel.study.opening import use_study
+from privlabel.study.outputs.reports import report_places
 from privlabel.workflows.reporting import write_report
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.annotation.holding import enforce_holds, open_gate, show_study
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.images.dataset_folders import check_replaceable, check_version
@@ -12,14 +13,12 @@ from privlabel.core.system.files import PathLike
 from privlabel.curation.hub import Repository
 from privlabel.curation.publications import publications_table
 from privlabel.curation.publishing import plan_upload
-from privlabel.curation.releases import releases_table
 from privlabel.curation.subjects.keeping_out import require_none_withdrawn, require_still_allowed
 from privlabel.curation.written_releases import Target
-from privlabel.results.holding import open_gate
 from privlabel.results.releasing import Released, create_release
-from privlabel.study.database import open_study
 from privlabel.study.gate import Audience
-from privlabel.workflows.opening import enforce_holds, show_study, use_study
+from privlabel.study.opening import open_study, use_study
+from privlabel.study.stored_releases import releases_table
 
 
 @command("release create")

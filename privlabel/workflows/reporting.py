@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from privlabel.annotation.holding import open_gate, show_study
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
@@ -13,15 +14,14 @@ from privlabel.core.taxonomy.files import is_about_privacy
 from privlabel.report.analysis import Analysis, read_choices
 from privlabel.report.page import build_sections, render_page, write_figures_and_tables
 from privlabel.report.thumbnails import through
-from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.summary import Summary, summary_of
 from privlabel.study.database import REPORT_FILE
 from privlabel.study.gate import Audience
 from privlabel.study.holds import Hold
-from privlabel.study.outputs import note_output
+from privlabel.study.opening import clear_outputs
+from privlabel.study.outputs.register import note_output
 from privlabel.study.revisions import note_report, revision
-from privlabel.workflows.opening import clear_outputs, show_study
 
 
 @command("report")

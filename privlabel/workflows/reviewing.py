@@ -8,6 +8,7 @@ from privlabel.annotation import store, task_files
 from privlabel.annotation.cases import Case, Role
 from privlabel.annotation.client import connect
 from privlabel.annotation.decisions import read_decisions
+from privlabel.annotation.holding import enforce_holds, following_withholding, open_gate
 from privlabel.annotation.own_server import find_server
 from privlabel.annotation.pulling import close_review, pull_answers, pull_projects
 from privlabel.annotation.sending import Delivery, Pushed, assign_adjudicator, push_to_file, push_to_server
@@ -21,19 +22,18 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.system.http import check_address
 from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
-from privlabel.curation.written_releases import name_outdated_releases
 from privlabel.evaluation.designs.choosing import SelectionOptions
-from privlabel.importing.image_files import read_changed_files
 from privlabel.results.choosing_cases import cases_to_send
-from privlabel.results.holding import open_gate
 from privlabel.results.results import SEEN, Results
 from privlabel.results.review_status import ReviewStatus, review_status_of
 from privlabel.results.withholding import withhold_flagged, withhold_named
 from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import load_catalog
-from privlabel.study.database import Study, exclusively, open_study
+from privlabel.study.database import Study, exclusively
+from privlabel.study.folder_import import read_changed_files
 from privlabel.study.gate import Audience, Gate
-from privlabel.workflows.opening import enforce_holds, following_withholding, use_study
+from privlabel.study.opening import open_study, use_study
+from privlabel.study.outputs.written_releases import name_outdated_releases
 
 
 @command("review push")

@@ -15,8 +15,8 @@ from privlabel.core.tables.write import print_table
 from privlabel.evaluation.probing.runs import delete_probe_run, probe_run_names
 from privlabel.results.run_sizes import run_sizes_table
 from privlabel.study.database import Study, labelling_lock
+from privlabel.study.opening import use_study
 from privlabel.study.runs import delete_runs, find_runs, set_panel
-from privlabel.workflows.opening import use_study
 
 
 def _print_runs(table: pd.DataFrame) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from privlabel.annotation import store
 from privlabel.annotation.client import Server, connect
+from privlabel.annotation.holding import following_withholding, show_study
 from privlabel.annotation.own_server import OwnServer, run_server, secrets_file
 from privlabel.annotation.pulling import pull_projects
 from privlabel.annotation.sending import refresh_projects
@@ -19,8 +20,7 @@ from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import command_line
 from privlabel.results.refilling import Refiller
-from privlabel.study.database import open_study
-from privlabel.workflows.opening import following_withholding, show_study
+from privlabel.study.opening import open_study
 
 
 @dataclass(frozen=True)

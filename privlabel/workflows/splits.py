@@ -12,8 +12,8 @@ from privlabel.core.tables.read import TableSource
 from privlabel.core.tables.write import print_table
 from privlabel.curation.splits import make_splits, make_subset, read_shares, split_problems, splits_overview
 from privlabel.study.loading import load_ratings
+from privlabel.study.opening import use_study
 from privlabel.study.splits import load_members, load_partition, save_splits, split_names
-from privlabel.workflows.opening import use_study
 
 
 @command("splits list")

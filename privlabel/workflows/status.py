@@ -1,14 +1,13 @@
 """What a study holds, and what to do next."""
 
+from privlabel.annotation.holding import open_gate, show_study
 from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike
-from privlabel.curation.written_releases import holds_of, written_releases
-from privlabel.results.holding import open_gate
 from privlabel.results.results import Results
 from privlabel.results.status import Status, status_of
 from privlabel.study.gate import Audience
 from privlabel.study.holds import Hold, load_holds
-from privlabel.workflows.opening import show_study
+from privlabel.study.outputs.written_releases import holds_of, written_releases
 
 
 @command("status")

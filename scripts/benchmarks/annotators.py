@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.results.results import Results
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("study")

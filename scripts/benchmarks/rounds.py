@@ -30,7 +30,7 @@ from privlabel.evaluation.designs.rounds import ROUND_SIZE
 from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.results.results import Results
 from privlabel.results.reviewing import review_progress
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 
 ROUNDS, DEFAULT_ROUNDS = 5, 3
 RUNS = [Run(number, name, name, Imported(name), True) for number, name in enumerate("abc")]

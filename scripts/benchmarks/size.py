@@ -39,8 +39,8 @@ def store_embeddings(folder):
     import privlabel
     from privlabel.evaluation.scoring.captions import caption_directions, unit_length
     from privlabel.results.results import Results
-    from privlabel.study.database import open_study
     from privlabel.study.embeddings import load_caption_vectors, load_embeddings, save_embeddings
+    from privlabel.study.opening import open_study
 
     privlabel.label(study=folder / "study", panel="quick", limit=1)
     random = np.random.default_rng(0)

@@ -25,7 +25,7 @@ import privlabel
 from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.evaluation.scoring.probes import probe_features
 from privlabel.results.results import Results
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 
 
 def remove_at_random(truth, share, random):

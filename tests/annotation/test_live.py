@@ -19,7 +19,7 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.annotation.client import Client
 from privlabel.annotation.tasks import LABEL_CONFIG
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.conftest import annotation
 from tests.annotation.label_studio import (

@@ -7,7 +7,7 @@ import pytest
 import privlabel
 from privlabel.results.results import Results
 from privlabel.results.sensitive import kept_from_annotators, to_blur
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile
 from tests.helpers import cells, make_images
 

@@ -8,7 +8,7 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.annotation import store
 from privlabel.annotation.snapshots import learn_emails
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from tests.annotation.conftest import annotation as said_by
 from tests.helpers import cells, dump, picture
 

@@ -11,7 +11,7 @@ from privlabel.annotation.sending import push_to_file
 from privlabel.core.ratings.reviews import Draw, Kind, Question
 from privlabel.core.taxonomy.files import read_taxonomy
 from privlabel.results import kept_estimates, refilling
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile, annotation
 from tests.annotation.label_studio import FACE, small_study
 from tests.helpers import cells, make_images, simulated_tables

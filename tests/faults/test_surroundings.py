@@ -15,8 +15,9 @@ from privlabel.core.system.files import replacing, write_text
 from privlabel.evaluation.raters import voting
 from privlabel.evaluation.raters.schedule import in_random_order
 from privlabel.models.checkpoints import fetch_checkpoints
-from privlabel.study.database import labelling_lock, open_study
+from privlabel.study.database import labelling_lock
 from privlabel.study.files import load_files
+from privlabel.study.opening import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.faults.processes import Command, leftovers, refusal, run, succeed
 from tests.helpers import COMMAND, SAMPLE, SMOLVLM, dump, picture, simulated_tables, tables

@@ -28,7 +28,7 @@ from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models
 from privlabel.models.protocol import NOT_FINITE, Request
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import SAMPLE, SMOLVLM, picture, running
 from tests.plain_judge import plain_judge

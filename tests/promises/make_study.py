@@ -12,8 +12,9 @@ from privlabel.annotation.snapshots import learn_emails
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.models.panels import ENCODERS
 from privlabel.results.results import Results
-from privlabel.study.database import STUDY_FILE, open_study
+from privlabel.study.database import STUDY_FILE
 from privlabel.study.edits import save_edits
+from privlabel.study.opening import open_study
 from privlabel.study.schema import MIGRATIONS
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SMOLVLM, make_images

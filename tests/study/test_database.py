@@ -5,7 +5,7 @@ import pytest
 import privlabel
 from privlabel.core.messages import pace
 from privlabel.study import database
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from tests.helpers import dump
 
 

@@ -5,11 +5,11 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.results.holding import open_gate
-from privlabel.study.database import open_study
+from privlabel.annotation.holding import open_gate
 from privlabel.study.files import load_files
 from privlabel.study.gate import Audience, Gate, HeldImageError
 from privlabel.study.holds import Hold
+from privlabel.study.opening import open_study
 from tests.helpers import ROOT, make_images
 
 

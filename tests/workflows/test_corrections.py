@@ -11,8 +11,8 @@ from privlabel import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study import exports
-from privlabel.study.database import open_study
 from privlabel.study.loading import load_ratings
+from privlabel.study.opening import open_study
 from tests.helpers import cells, make_images
 
 NAMES = [f"{n:02}.png" for n in range(20)]

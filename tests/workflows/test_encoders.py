@@ -13,7 +13,7 @@ from privlabel.evaluation.scoring import neighbours
 from privlabel.evaluation.scoring.vocabulary import OTHER, vocabulary
 from privlabel.models.encoders import TransformersEncoder
 from privlabel.results.results import Results
-from privlabel.study.database import open_study
+from privlabel.study.opening import open_study
 from tests.helpers import SAMPLE, dump, make_images, simulated_tables
 
 TWO = ["a4_gender", "a17_color"]

@@ -18,8 +18,8 @@ from privlabel.evaluation.probing.conditions import BUILT_IN, Condition, read_co
 from privlabel.evaluation.probing.judges import verdict_of
 from privlabel.evaluation.probing.probes import read_probes
 from privlabel.models.protocol import Reply
+from privlabel.study.opening import use_study
 from privlabel.workflows import probing
-from privlabel.workflows.opening import use_study
 from tests.helpers import ROOT, SAMPLE, SMOLVLM, invoke, make_images, running
 from tests.plain_judge import plain_judge
 

@@ -1,32 +1,38 @@
-"""The annotators' copies of images: making them, and taking them back."""
+"""The annotators' copies of images, in folders and in files of tasks: making them, and taking them back."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from privlabel.annotation import store, task_files
-from privlabel.annotation.cases import Case, Role, image_of
-from privlabel.annotation.own_server import served_images
 from privlabel.core.display import data_address
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.core.system.files import make_private_folder, scratch_beside, write_bytes
+from privlabel.core.system.files import (
+    discard_scratch,
+    make_private_folder,
+    scratch_beside,
+    write_bytes,
+    write_text,
+)
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.wording import count
 from privlabel.pictures.files import UnreadableImageError
-from privlabel.study.attributes import load_taxonomy
-from privlabel.study.catalog import load_catalog
-from privlabel.study.database import Study
+from privlabel.study.database import STUDY_WORK_FOLDER, Study
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold, load_holds
 from privlabel.study.originals import Originals
+from privlabel.study.outputs.register import output_places
 from privlabel.study.withheld import withheld_contents
 
+KEY_FIELD = "case_id"
+"""In a task's data."""
 _STAGED_PIXELS, _EMBEDDED_PIXELS = 2048, 1024
 
 
 @dataclass(frozen=True)
-class Shown:
+class CaseImage:
     """The image of a case."""
 
     file: ImageFile
@@ -34,20 +40,7 @@ class Shown:
     """Nudity, where that is what the case asks about, or the user has allowed it."""
 
 
-def images_of(study: Study, cases: Sequence[Case], *, include_nudity: bool) -> dict[int, Shown]:
-    """By case, of those that have one."""
-    catalog, taxonomy = load_catalog(study), load_taxonomy(study)
-    nudity = {taxonomy[position].id for position in taxonomy.sensitive("nudity")}
-    shown = {}
-    for case in cases:
-        position = image_of(case, catalog)
-        if position is not None and (file := catalog.files[position]) and file.image:
-            may_be_nude = include_nudity or not nudity.isdisjoint(case.covers or [case.attribute_id])
-            shown[case.id] = Shown(file.image, (Hold.NUDITY,) if may_be_nude else ())
-    return shown
-
-
-def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, Shown]) -> set[str]:
+def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, CaseImage]) -> set[str]:
     """Write the copies that are missing, under these names. Returns the names of all that are there."""
 
     def stage_one(name: str) -> UnreadableImageError | None:
@@ -75,35 +68,16 @@ def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, Shown]) -
     return staged
 
 
-def embedded(gate: Gate, shown: Shown) -> str:
+def embedded(gate: Gate, shown: CaseImage) -> str:
     return data_address("image/jpeg", gate.jpeg(shown.file, _EMBEDDED_PIXELS, 80, shown.waived))
 
 
 def staging_folders(study: Study) -> list[Path]:
-    return [served_images(study), *map(task_files.images_beside, task_files.known_files(study))]
+    return [served_images(study), *map(images_beside, _known_files(study))]
 
 
 def has_staged_images(study: Study) -> bool:
     return any(map(Path.is_dir, staging_folders(study)))
-
-
-def taken_back(study: Study, cases: Sequence[Case]) -> list[Case]:
-    """Those of these cases whose image was staged, is not now, and could be again."""
-    once = {name for (name,) in study.db.execute("SELECT name FROM staged")}
-    now = {path.name for folder in staging_folders(study) for path in folder.glob("*")}
-    lacking = [case for case in cases if case.staged_name in once and case.staged_name not in now]
-    barred = {case.id for case in barred_cases(study, Originals(study))} if lacking else set()
-    return [case for case in lacking if case.id not in barred]
-
-
-def barred_cases(study: Study, originals: Originals) -> list[Case]:
-    """Those whose image is withheld or gone, or has turned out to show nudity since it was staged."""
-    withheld, unfit = withheld_contents(study), held_as_nude(study)
-    return [
-        case
-        for case in store.load_cases(study)
-        if case.picture in withheld or case.staged_name in unfit or not originals.shows(case.picture)
-    ]
 
 
 def held_as_nude(study: Study) -> set[str]:
@@ -113,26 +87,37 @@ def held_as_nude(study: Study) -> set[str]:
     return {name for name, sha256 in study.db.execute(query) if sha256 in nude}
 
 
+def barred_names(study: Study, originals: Originals) -> set[str]:
+    """The staged names of the images that are withheld or gone, or have turned out to show nudity since."""
+    withheld = withheld_contents(study)
+    gone = {name for name, picture in _pictures(study).items() if picture in withheld or not originals.shows(picture)}
+    return gone | held_as_nude(study)
+
+
+def _pictures(study: Study) -> dict[str, int]:
+    return dict(study.db.execute("SELECT staged_name, content FROM cases"))
+
+
 def take_back(study: Study, originals: Originals) -> None:
-    cases = barred_cases(study, originals)
-    if gone := unstage(study, [case for case in cases if not originals.shows(case.picture)]):
+    removed, pictures = unstage(study, barred_names(study, originals)), _pictures(study)
+    if gone := sum(not originals.shows(pictures[name]) for name in removed):
         log.warning(
             "Took back %s from the annotators, as the file has changed or is gone. If it has only moved, import its "
             "folder and push again.",
             count(gone, "image"),
         )
-    unstage(study, cases)
 
 
-def unstage(study: Study, cases: Sequence[Case]) -> int:
-    """Delete the copies of these cases' images, and a folder that has no others. Returns how many there were."""
-    if not cases:
-        return 0
-    task_files.remove_embedded(study, {case.task_key(role) for case in cases for role in Role})
-    removed = 0
+def unstage(study: Study, names: Collection[str]) -> list[str]:
+    """Delete the copies of these names, and a folder that has no others. Returns the name of each that was there."""
+    if not names:
+        return []
+    tasks = study.db.execute("SELECT staged_name, key, adjudication_key FROM cases")
+    _remove_embedded(study, {key for name, *keys in tasks if name in names for key in keys})
+    removed = []
     for folder in filter(Path.is_dir, staging_folders(study)):
-        for path in {folder / case.staged_name for case in cases}:
-            removed += path.is_file()
+        for path in (folder / name for name in names):
+            removed += [path.name] if path.is_file() else []
             path.unlink(missing_ok=True)
             scratch_beside(path).unlink(missing_ok=True)
         if not any(folder.iterdir()):
@@ -148,11 +133,55 @@ def restage_changed(study: Study) -> None:
     if not changed:
         return
     had = {folder: [name for name in changed if (folder / name).is_file()] for folder in staging_folders(study)}
-    unstage(study, [case for case in store.load_cases(study) if case.staged_name in changed])
+    unstage(study, changed)
     gate = Gate(Audience.ANNOTATOR, waived=[Hold.NUDITY]).follow(study)  # Nobody sees more than they did.
     for folder, names in had.items():
-        stage(study, gate, folder, {name: Shown(changed[name], ()) for name in names})
+        stage(study, gate, folder, {name: CaseImage(changed[name], ()) for name in names})
     study.db.executemany(
         "UPDATE staged SET content = (SELECT id FROM contents WHERE sha256 = ?) WHERE name = ?",
         [(file.sha256, name) for name, file in changed.items()],
     )
+
+
+def served_images(study: Study) -> Path:
+    return study.folder.resolve() / STUDY_WORK_FOLDER / "served" / "images"
+
+
+def images_beside(path: Path) -> Path:
+    return path.with_name(f"{path.stem}-images")
+
+
+def _known_files(study: Study) -> list[Path]:
+    """Also one that a killed push has not finished."""
+    return list(dict.fromkeys(current_place(*places) for places in output_places(study, "tasks")))
+
+
+def current_place(written: Path, beside_the_study: Path) -> Path:
+    """A file that has moved or been copied together with the study counts at its new place."""
+    return beside_the_study if beside_the_study.exists() or images_beside(beside_the_study).exists() else written
+
+
+def _remove_embedded(study: Study, keys: Collection[str | None]) -> None:
+    """Take these tasks out of the files in which they hold their image."""
+    for path in _known_files(study):
+        discard_scratch(path)
+        if tasks := read_tasks(path):
+            kept = [t for t in tasks if not (t["data"][KEY_FIELD] in keys and t["data"]["image"].startswith("data:"))]
+            if len(kept) < len(tasks):
+                write_tasks(path, kept)
+
+
+def read_tasks(path: Path) -> list[dict[str, Any]] | None:
+    """None unless the file holds tasks as we write them."""
+    try:
+        tasks = json.loads(path.read_bytes())
+        ours = isinstance(tasks, list) and all(
+            t.keys() == {"data"} and {KEY_FIELD, "image"} <= t["data"].keys() for t in tasks
+        )
+    except (OSError, ValueError, AttributeError, RecursionError):
+        return None
+    return tasks if ours else None
+
+
+def write_tasks(path: Path, tasks: Sequence[dict[str, Any]]) -> None:
+    write_text(path, json.dumps(tasks, indent=1, ensure_ascii=False) + "\n", private=True)

@@ -1,9 +1,11 @@
-"""The holds that follow from labels, scores and answers. They are worked out here, and stored for the gate."""
+"""The holds that follow from labels, scores and answers: working them out for the gate, and enforcing them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import compress
 
 from privlabel.core.ratings.arrays import Mask
+from privlabel.core.system.files import PathLike
 from privlabel.results.results import Results
 from privlabel.results.screening import not_cleared
 from privlabel.results.sensitive import kept_from_annotators, to_blur
@@ -11,8 +13,12 @@ from privlabel.study.copies import search_for_copies, with_copies
 from privlabel.study.database import Study
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold, save_holds
+from privlabel.study.opening import enforce_withholding, open_study
+from privlabel.study.originals import Originals
+from privlabel.study.outputs.staged_images import has_staged_images, take_back
+from privlabel.study.outputs.written_releases import name_outdated_releases
 from privlabel.study.revisions import revision
-from privlabel.study.withheld import let_back_in
+from privlabel.study.withheld import let_back_in, withheld_contents
 
 
 def open_gate(study: Study, audience: Audience, *, waived: Collection[Hold] = ()) -> Gate:
@@ -38,3 +44,33 @@ def renew_holds(study: Study, holds: Collection[Hold]) -> None:
 def _by_content(results: Results, masks: Mapping[str, Mask]) -> dict[int, str]:
     files = ((reason, file) for reason, mask in masks.items() for file in compress(results.catalog.files, mask))
     return {file.content: reason for reason, file in files if file}
+
+
+@contextmanager
+def show_study(folder: PathLike) -> Iterator[Study]:
+    """For a command that lets images out, or says that those which are out are up to date."""
+    with open_study(folder) as study:
+        if study.read_only:
+            with study.passing_copy() as copy:
+                yield copy
+        else:
+            enforce_holds(study)
+            yield study
+
+
+def enforce_holds(study: Study) -> None:
+    """`enforce_withholding`, and take back a staged image in which a label or a vote has found nudity since."""
+    enforce_withholding(study)
+    if has_staged_images(study) and not study.read_only:
+        open_gate(study, Audience.ANNOTATOR)
+        take_back(study, Originals(study))
+
+
+@contextmanager
+def following_withholding(study: Study) -> Iterator[None]:
+    """For a block that may withhold images, or replace them."""
+    before = withheld_contents(study)
+    yield
+    enforce_holds(study)
+    if withheld_contents(study) != before:
+        name_outdated_releases(study)
