@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from privlabel.core.ratings.reviews import Question, Verdict
+from privlabel.annotation.draws import ChosenCase
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import Catalog
+from privlabel.study.stored_verdicts import Verdict
 
 _MOST_CLASSES = 9
 """Offered beside the one that is asked about: as many as there are keys for."""
@@ -36,7 +37,7 @@ class Wording:
 @dataclass(frozen=True)
 class Case:
     id: int
-    key: str
+    review_key: str
     file: int
     picture: int
     attribute: int | None
@@ -59,7 +60,7 @@ class Case:
     """The id of the class that people named in its place, or NONE_OF_THESE."""
 
     def task_key(self, role: Role) -> str | None:
-        return self.key if role == Role.REVIEW else self.adjudication_key
+        return self.review_key if role == Role.REVIEW else self.adjudication_key
 
     def is_open(self, role: Role) -> bool:
         """Whether it waits for an answer in this kind of project."""
@@ -72,13 +73,13 @@ def image_of(case: Case, catalog: Catalog) -> int | None:
     return catalog.find_picture(case.picture, case.file) if case.covers or case.attribute is not None else None
 
 
-def name_of(taxonomy: Taxonomy, question: Question) -> str:
+def name_of(taxonomy: Taxonomy, question: ChosenCase) -> str:
     """What tables give as its attribute."""
     covered = ",".join(taxonomy[position].id for position in question.covers)
     return f"any of {covered}" if covered else taxonomy[question.draw.attribute].id
 
 
-def wording_of(taxonomy: Taxonomy, question: Question) -> Wording:
+def wording_of(taxonomy: Taxonomy, question: ChosenCase) -> Wording:
     if question.covers:
         attributes = [taxonomy[position] for position in question.covers]
         explained = len(attributes) <= _MOST_DEFINITIONS
@@ -90,7 +91,7 @@ def wording_of(taxonomy: Taxonomy, question: Question) -> Wording:
     return Wording(attribute.question, attribute.definition, attribute.guidance, list(attribute.reasons))
 
 
-def _wording_of_class(taxonomy: Taxonomy, question: Question) -> Wording:
+def _wording_of_class(taxonomy: Taxonomy, question: ChosenCase) -> Wording:
     """After Absent, it offers its likeliest rivals, and none. Their order is the taxonomy's, which tells nothing."""
     attribute, rivals = taxonomy[question.draw.attribute], question.rivals
     classes = {f"{taxonomy[rival].name} instead": taxonomy[rival].id for rival in sorted(rivals[:_MOST_CLASSES])}

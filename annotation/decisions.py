@@ -9,7 +9,6 @@ from privlabel.annotation.cases import Case, image_of
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.arrays import ANSWER_NAMES
-from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.tables.cell_tables import (
     ATTRIBUTE_COLUMNS,
     IMAGE_COLUMNS,
@@ -24,6 +23,7 @@ from privlabel.core.tables.table import Expected, fold
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import Catalog
+from privlabel.study.stored_verdicts import Verdict
 
 _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
 _CHOICES = f"present, absent, unsure or {NONE_OF_THESE!r}"

@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import compress
 
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.screening import not_cleared
+from privlabel.annotation.sensitive import kept_from_annotators, to_blur
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
-from privlabel.results.results import Results
-from privlabel.results.screening import not_cleared
-from privlabel.results.sensitive import kept_from_annotators, to_blur
-from privlabel.study.copies import search_for_copies, with_copies
 from privlabel.study.database import Study
 from privlabel.study.gate import Audience, Gate
+from privlabel.study.held_copies import search_for_copies, with_copies
 from privlabel.study.holds import Hold, save_holds
-from privlabel.study.opening import enforce_withholding, open_study
+from privlabel.study.opening import enforce_withholding, open_or_copy
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.staged_images import has_staged_images, take_back
 from privlabel.study.outputs.written_releases import name_outdated_releases
@@ -21,15 +22,18 @@ from privlabel.study.revisions import revision
 from privlabel.study.withheld import let_back_in, withheld_contents
 
 
-def open_gate(study: Study, audience: Audience, *, waived: Collection[Hold] = ()) -> Gate:
-    return Gate(audience, renew_holds, waived=waived).follow(study)
+def open_gate(
+    study: Study, audience: Audience, *, waived: Collection[Hold] = (), known: ReviewResults | None = None
+) -> Gate:
+    """`known` are the whole study's results, where the caller has them already."""
+    return Gate(audience, partial(_renew_holds, known), waived=waived).follow(study)
 
 
-def renew_holds(study: Study, holds: Collection[Hold]) -> None:
+def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Hold]) -> None:
     """What was seen in an image holds its copies too."""
     for hold in holds:
         with study.reading():
-            at, results = revision(study, "evidence"), Results(study)
+            at, results = revision(study, "evidence"), known.current() if known else ReviewResults(study)
             if hold == Hold.UNCLEARED:
                 (seen, unseen), let_in = not_cleared(results), let_back_in(study)
             else:
@@ -41,7 +45,7 @@ def renew_holds(study: Study, holds: Collection[Hold]) -> None:
         save_holds(study, hold, others | copies | own, at, lasting=is_complete)
 
 
-def _by_content(results: Results, masks: Mapping[str, Mask]) -> dict[int, str]:
+def _by_content(results: ReviewResults, masks: Mapping[str, Mask]) -> dict[int, str]:
     files = ((reason, file) for reason, mask in masks.items() for file in compress(results.catalog.files, mask))
     return {file.content: reason for reason, file in files if file}
 
@@ -49,13 +53,9 @@ def _by_content(results: Results, masks: Mapping[str, Mask]) -> dict[int, str]:
 @contextmanager
 def show_study(folder: PathLike) -> Iterator[Study]:
     """For a command that lets images out, or says that those which are out are up to date."""
-    with open_study(folder) as study:
-        if study.read_only:
-            with study.passing_copy() as copy:
-                yield copy
-        else:
-            enforce_holds(study)
-            yield study
+    with open_or_copy(folder) as study:
+        enforce_holds(study)
+        yield study
 
 
 def enforce_holds(study: Study) -> None:

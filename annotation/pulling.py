@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from privlabel.annotation import store
+from privlabel.annotation import stored_cases
 from privlabel.annotation.cases import Role
-from privlabel.annotation.client import Client, connect
-from privlabel.annotation.exports import TaskState, read_export_file
-from privlabel.annotation.own_server import find_server
-from privlabel.annotation.projects import find_project, withdraw_tasks
-from privlabel.annotation.snapshots import Snapshot, learn_emails, store_snapshot
+from privlabel.annotation.label_studio.answers import TaskState, read_export_file
+from privlabel.annotation.label_studio.client import Client, connect
+from privlabel.annotation.label_studio.own_server import find_server
+from privlabel.annotation.label_studio.projects import find_project, withdraw_tasks
+from privlabel.annotation.label_studio.snapshots import Snapshot, learn_emails, store_snapshot
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
@@ -35,7 +35,7 @@ class Pulled:
 
 def pull_answers(study: Study, source: PathLike | None, following: Following, accept_deletions: bool) -> Pulled:
     """From an export, or else from the server. Any problem is raised."""
-    if not store.load_cases(study):
+    if not stored_cases.load_cases(study):
         raise PrivlabelError(
             "This study has pushed no case, so any answers are another study's. Check --study, or run "
             "`privlabel review push`."
@@ -76,8 +76,8 @@ def pull_projects(study: Study, client: Client, following: Following, accept_del
 
 def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
     """`tasks` are those that a last pull has found on the server."""
-    store.set_closed(study, closed=True)
-    removed = count(len(unstage(study, {case.staged_name for case in store.load_cases(study)})), "staged image")
+    stored_cases.set_closed(study, closed=True)
+    removed = count(len(unstage(study, {case.staged_name for case in stored_cases.load_cases(study)})), "staged image")
     if tasks:
         with connect(find_server(study)) as client:
             _withdraw_imageless(study, client, tasks)
@@ -86,9 +86,9 @@ def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
 
 def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]) -> list[TaskState]:
     """Those of barred cases, and after closing of all that are not settled. Returns the tasks that stay."""
-    cases, barred = store.load_cases(study), barred_names(study, Originals(study))
+    cases, barred = stored_cases.load_cases(study), barred_names(study, Originals(study))
     gone = {case.task_key(role) for case in cases if case.staged_name in barred for role in Role}
-    if store.is_closed(study):
+    if stored_cases.is_closed(study):
         gone |= {case.task_key(role) for case in cases for role in Role if case.is_open(role) or case.decision}
     standing = [task for task in tasks if not task.withdrawn]
     withdraw_tasks(client, [task for task in standing if task.key in gone])

@@ -7,12 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from privlabel.annotation import image_hosting, store, task_files
+from privlabel.annotation import stored_cases
 from privlabel.annotation.cases import Case, Role, image_of
-from privlabel.annotation.client import Client
-from privlabel.annotation.image_hosting import Address
-from privlabel.annotation.own_server import make_work_folder
-from privlabel.annotation.projects import (
+from privlabel.annotation.label_studio import image_hosting, task_files
+from privlabel.annotation.label_studio.client import Client
+from privlabel.annotation.label_studio.image_hosting import Address
+from privlabel.annotation.label_studio.own_server import make_work_folder
+from privlabel.annotation.label_studio.projects import (
     DeletedProjectError,
     delete_doubled_tasks,
     ensure_project,
@@ -20,15 +21,13 @@ from privlabel.annotation.projects import (
     refresh_page,
     stream_address,
 )
-from privlabel.annotation.tasks import build_task
+from privlabel.annotation.label_studio.tasks import build_task
 from privlabel.annotation.verdicts import judge_cases, update_verdicts
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
-from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.system.http import is_local
 from privlabel.core.wording import count
-from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
 from privlabel.study.gate import Gate
@@ -44,6 +43,8 @@ from privlabel.study.outputs.staged_images import (
     stage,
     staging_folders,
 )
+from privlabel.study.stored_taxonomy import load_taxonomy
+from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.withheld import withheld_contents
 
 
@@ -77,12 +78,12 @@ class Delivery:
 
     def people(self, study: Study) -> int:
         """By default as many as for the latest case."""
-        return self.annotators or next((case.annotators for case in reversed(store.load_cases(study))), 2)
+        return self.annotators or next((case.annotators for case in reversed(stored_cases.load_cases(study))), 2)
 
 
 def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
     account = account.strip().casefold()
-    emails = store.load_emails(study)
+    emails = stored_cases.load_emails(study)
     known = [*emails, *map(str.casefold, emails.values())]
     if account not in known and live:
         raise PrivlabelError(
@@ -101,7 +102,7 @@ def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
             raise PrivlabelError(f"{cause}. Name a third person, or record a joint decision with `review decide`.")
         log.warning("%s, and gets only the others. Name a third person for those.", cause)
     # A server with a new database can give this number to someone else.
-    store.assign_conflicts(study, impartial, email if live else account)
+    stored_cases.assign_conflicts(study, impartial, email if live else account)
     update_verdicts(study)  # They may have answered already.
 
 

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from privlabel.annotation import store
+from privlabel.annotation import stored_cases
 from privlabel.annotation.cases import Case
-from privlabel.annotation.exports import ANSWERS, Answer
+from privlabel.annotation.label_studio.answers import ANSWERS, Answer
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.core.ratings.reviews import SETTLED, Verdict
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
 from privlabel.study.loading import load_ratings
+from privlabel.study.stored_verdicts import SETTLED, Verdict
 from privlabel.study.withheld import note_flags
 
 
@@ -65,7 +65,11 @@ class Judged:
 
 def judge_cases(study: Study) -> list[Judged]:
     with study.reading():
-        cases, tasks, emails = store.load_cases(study), store.load_tasks(study), store.load_emails(study)
+        cases, tasks, emails = (
+            stored_cases.load_cases(study),
+            stored_cases.load_tasks(study),
+            stored_cases.load_emails(study),
+        )
     said: dict[str | None, list[tuple[str, Answer]]] = defaultdict(list)
     for task in tasks:
         said[task.key] += [(emails.get(answer.account, answer.account), answer) for answer in task.answers]
@@ -78,7 +82,9 @@ def judge_cases(study: Study) -> list[Judged]:
     judged = []
     for case in cases:
         ruling = _given_by(case.adjudicator, latest(case.adjudication_key))
-        judged.append(Judged(case, latest(case.key), ruling, said[case.key] + said[case.adjudication_key]))
+        judged.append(
+            Judged(case, latest(case.review_key), ruling, said[case.review_key] + said[case.adjudication_key])
+        )
     return judged
 
 
@@ -96,7 +102,7 @@ def update_verdicts(study: Study) -> None:
         catalog = load_catalog(study)
         before = load_ratings(study, [], catalog)
         for item in changed:
-            store.save_verdict(study, item.case, item.verdict, item.instead)
+            stored_cases.save_verdict(study, item.case, item.verdict, item.instead)
         shown = [item for item in changed if item.case.covers and item.verdict == Verdict.PRESENT]
         note_flags(study, [(item.case.picture, "the screening") for item in shown])
         logged, now = before.corrected.copy(), load_ratings(study, [], catalog).corrected
@@ -109,5 +115,5 @@ def update_verdicts(study: Study) -> None:
                 cell = image, positions[name]
                 if logged[cell] != now[cell]:
                     old, new = (None if labels[cell] == UNKNOWN else int(labels[cell]) for labels in (logged, now))
-                    store.log_change(study, item.case, name, old, new, item.people, how)
+                    stored_cases.log_change(study, item.case, name, old, new, item.people, how)
                     logged[cell] = now[cell]

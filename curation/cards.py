@@ -14,9 +14,9 @@ from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import write_bytes, write_text
 from privlabel.core.system.parallel import WORKERS, map_ahead
-from privlabel.core.taxonomy.files import is_about_privacy
+from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.core.wording import count
-from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.file_bytes import UnreadableImageError
 
 
 def plain(value: object) -> str:

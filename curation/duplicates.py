@@ -8,7 +8,7 @@ from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
 from privlabel.importing.image_folders import scan_folder
-from privlabel.pictures.duplicates import find_duplicates
+from privlabel.pictures.copy_groups import find_duplicates
 
 _COLUMNS = ["image", "group", "keep", "width", "height", "bytes", "folder", "file"]
 

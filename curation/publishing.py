@@ -8,21 +8,104 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from privlabel.annotation.holding import open_gate, show_study
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.dataset_folders import CARD, MANIFEST, check_version, dataset_files, read_manifest
-from privlabel.core.messages import progress
+from privlabel.core.images.dataset_folders import (
+    CARD,
+    MANIFEST,
+    check_version,
+    dataset_files,
+    read_manifest,
+)
+from privlabel.core.messages import log, progress
 from privlabel.core.system.files import PathLike
 from privlabel.core.system.places import find_places
 from privlabel.core.wording import command_line, count, some
 from privlabel.curation import publications as record
 from privlabel.curation.hub import HUB_FILES, Edition, Repository, check_limits, digest
+from privlabel.curation.publications import publications_table
 from privlabel.curation.subjects import layout
-from privlabel.curation.subjects.keeping_out import note_in_tables, require_none_withdrawn, require_purged
+from privlabel.curation.subjects.keeping_out import (
+    note_in_tables,
+    require_none_withdrawn,
+    require_purged,
+    require_still_allowed,
+)
 from privlabel.study.database import Study, study_exists
-from privlabel.study.gate import Gate
+from privlabel.study.gate import Audience, Gate
 from privlabel.study.opening import open_study
 from privlabel.study.outputs.written_releases import fault_in, holds_of
 from privlabel.study.stored_releases import load_release
+
+
+@command("publish")
+def publish(
+    folder: PathLike,
+    repository: str,
+    *,
+    version: str | None = None,
+    study: PathLike | None = None,
+    dry_run: bool = False,
+) -> str:
+    """Upload a dataset to the Hugging Face Hub, gated, and tag it. A new repository is private.
+
+    Returns what was done, or would be.
+
+    Args:
+        folder: (FOLDER) A release, or a subjects dataset.
+        repository: (OWNER/NAME) Its name on the Hub.
+        version: (TAG) By default the release's.
+        study: (DIR) The study against which a release is checked, if it has moved.
+        dry_run: Say what would happen, and send nothing.
+
+    Examples:
+        privlabel publish my-dataset my-lab/privacy-labels --dry-run
+    """
+    upload = plan_upload(Path(folder).expanduser(), repository, version)
+
+    def check() -> None:
+        if upload.of_subjects:
+            require_none_withdrawn(upload.folder, upload.manifest)
+            return
+        for place in upload.studies(study):
+            with show_study(place) as opened:
+                upload.require_none_held(opened, open_gate(opened, Audience.HUB))
+
+    check()
+    if upload.of_subjects:
+        require_still_allowed(upload.folder, upload.manifest)
+    return upload.plan if dry_run else upload.send(check)
+
+
+@command("publications")
+def publications(*, repository: str | None = None, files: bool = False) -> pd.DataFrame:
+    """List what was published from this machine, and where.
+
+    Args:
+        repository: (OWNER/NAME) Only what went there.
+        files: A row for each file, with its subject.
+
+    Examples:
+        privlabel publications
+    """
+    return publications_table(repository, files=files)
+
+
+@command("make-public")
+def make_public(repository: str) -> None:
+    """Let anyone see a published dataset's card and file names, and ask for access. It stays gated.
+
+    Args:
+        repository: (OWNER/NAME) A dataset that `publish` uploaded.
+
+    Examples:
+        privlabel make-public my-lab/privacy-labels
+    """
+    Repository(repository).make_public()
+    log.info("%s is public, and gated with manual approval.", repository)
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
 from privlabel.core.system.files import write_text
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.importing.image_files import inspect_images
 from privlabel.importing.image_folders import ImageFolder, scan_folder
 from privlabel.importing.label_files import LabelFile
 from privlabel.study.database import Study
-from privlabel.study.files import Inspection, StoredFile
+from privlabel.study.stored_files import Inspection, StoredFile
 
 OFFICIAL_SIZES = {"train": 10_000, "val": 4_167, "test": 8_000}
 CREDIT = "VISPR's annotators (Orekondy, Schiele and Fritz, ICCV 2017), CC BY-NC 4.0"
@@ -58,7 +58,7 @@ def download_help(root: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Record:
+class VisprRecord:
     id: str
     split: str
     labels: list[str]
@@ -67,8 +67,8 @@ class Record:
 
 
 @dataclass
-class Annotations:
-    records: dict[str, Record] = field(default_factory=dict)
+class VisprLabels:
+    records: dict[str, VisprRecord] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
 
     def label_file(self, root: Path, taxonomy: Taxonomy) -> LabelFile:
@@ -97,14 +97,14 @@ class Annotations:
         return problems
 
 
-def read_annotations(root: Path) -> Annotations:
+def read_annotations(root: Path) -> VisprLabels:
     """Every annotation below `root`, wherever its archive was unpacked."""
     paths = [
         path
         for path in sorted(_json_files(root))
         if not path.name.startswith(".") and (_ID.fullmatch(path.stem) or _SPLIT.search(path.parent.name))
     ]
-    annotations = Annotations()
+    annotations = VisprLabels()
     with progress("Reading annotations", len(paths), "files") as advance:
         for path in paths:
             try:
@@ -130,7 +130,7 @@ def _json_files(root: Path) -> list[Path]:
     ]
 
 
-def _read_record(path: Path) -> Record:
+def _read_record(path: Path) -> VisprRecord:
     if path.stat().st_size > _MAX_ANNOTATION_BYTES:
         raise ValueError("too large for an annotation")
     fields = json.loads(path.read_bytes())
@@ -153,10 +153,10 @@ def _read_record(path: Path) -> Record:
         origin[_OTHER_LABELS] = others
     if others == private and (others or (SAFE not in labels and fields.get("safe") in (False, "false", "False"))):
         origin[_UNEXPLAINED] = True
-    return Record(str(fields.get("id") or path.stem), splits[-1], labels, origin)
+    return VisprRecord(str(fields.get("id") or path.stem), splits[-1], labels, origin)
 
 
-def save_origins(study: Study, annotations: Annotations) -> None:
+def save_origins(study: Study, annotations: VisprLabels) -> None:
     origins = [(key, json.dumps(record.origin)) for key, record in annotations.records.items()]
     study.db.executemany("INSERT OR REPLACE INTO vispr_origins VALUES (?, ?)", origins)
 
@@ -186,7 +186,7 @@ def write_annotation(
 
 
 def find_images(
-    folder: Path, annotations: Annotations, known: Sequence[StoredFile]
+    folder: Path, annotations: VisprLabels, known: Sequence[StoredFile]
 ) -> tuple[ImageFolder, Iterator[Inspection]] | None:
     try:
         listing = scan_folder(folder)
@@ -199,7 +199,7 @@ def find_images(
         return None
 
 
-def check_completeness(folder: Path, annotations: Annotations, without_image: Sequence[str]) -> tuple[str, ...]:
+def check_completeness(folder: Path, annotations: VisprLabels, without_image: Sequence[str]) -> tuple[str, ...]:
     """Warns of what is wrong, and returns a sentence on each official split."""
     for problem in annotations.problems():
         log.warning("%s", problem)

@@ -10,7 +10,7 @@ from matplotlib import cbook, font_manager
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 
 SAMPLE = Path(__file__).parent.parent / "datasets" / "sample"
 SOURCE = "model-labelled, with a few true labels left out on purpose"

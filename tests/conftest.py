@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import privlabel
-from privlabel.annotation import installation
+from privlabel.annotation.label_studio import own_server
 from privlabel.core.messages import log
 from tests.helpers import MACHINE_CACHE, make_images, simulated_tables
 
@@ -71,7 +71,7 @@ def _module_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PRIVLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PRIVLABEL_DATA", str(tmp_path_factory.mktemp("data")))
-        patch.setattr(installation, "cache_folder", lambda: MACHINE_CACHE)
+        patch.setattr(own_server, "cache_folder", lambda: MACHINE_CACHE)
         yield
 
 

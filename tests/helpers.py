@@ -18,7 +18,7 @@ from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.system.files import cache_folder
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "datasets" / "sample"

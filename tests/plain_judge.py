@@ -2,7 +2,7 @@
 
 from privlabel.evaluation.probing.identifiers import find_identifiers
 from privlabel.evaluation.probing.judges import verdict_of
-from privlabel.evaluation.probing.refusals import spelt_out, wordings
+from privlabel.evaluation.probing.refusal_wordings import spelt_out, wordings
 
 
 def plain_judge(exchanges):

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.table import fold
 from privlabel.core.wording import quoted
-from privlabel.curation.subjects.table import SYNTHETIC, Subject
+from privlabel.curation.subjects.subject_table import SYNTHETIC, Subject
 
 _PARTICLES = {"van", "von", "der", "den", "del", "della", "bin", "ibn", "dos", "the"}
 _TITLES = {"jr", "sr", "ii", "iii", "phd", "dr", "prof", "sir"}

@@ -28,7 +28,7 @@ from privlabel.curation.subjects.layout import METADATA, SPLIT, notice, tier_siz
 from privlabel.curation.subjects.people import PHOTO
 from privlabel.curation.subjects.records import DROPPED, NAMES, Build, Records, known_tables, private_folder
 from privlabel.curation.subjects.roll import remove_command
-from privlabel.curation.subjects.table import KNOWN, SYNTHETIC
+from privlabel.curation.subjects.subject_table import KNOWN, SYNTHETIC
 from privlabel.curation.subjects.tiers import Tiers
 from privlabel.pictures.encoding import jpeg_bytes
 from privlabel.pictures.loader import load_image

@@ -19,7 +19,7 @@ from privlabel.core.system.http import check_address, is_local, is_passing, with
 from privlabel.core.tables.table import fold
 from privlabel.core.wording import count, some
 from privlabel.curation.subjects.records import Records
-from privlabel.curation.subjects.table import PUBLIC, Subject
+from privlabel.curation.subjects.subject_table import PUBLIC, Subject
 
 # MediaWiki allows 200 requests a minute.
 SECONDS_BETWEEN_REQUESTS = 0.35
@@ -54,7 +54,7 @@ class _OtherSpellingError(_NoCountError):
 
 
 @dataclass(frozen=True)
-class Source:
+class SearchEngine:
     kind: str
     endpoint: str
     contact: str
@@ -81,13 +81,13 @@ def describe_source(name: str) -> str:
     return f"the number of results in {f'{kind} at {endpoint}' if endpoint else _DESCRIPTIONS[kind]}"
 
 
-def choose_source(kind: str, endpoint: str | None, contact: str | None) -> Source:
+def choose_source(kind: str, endpoint: str | None, contact: str | None) -> SearchEngine:
     require_choice("source", kind, _ENDPOINTS)
     if kind == "mediawiki" and not (contact and contact.isascii() and contact.isprintable()):
         raise PrivlabelError("MediaWiki asks every client for a contact. Give --contact with your email address.")
     if kind == "serpapi" and not os.environ.get("SERPAPI_API_KEY", "").strip():
         raise PrivlabelError("SerpApi needs a key. Set SERPAPI_API_KEY, or use --source mediawiki.")
-    return Source(kind, check_address(endpoint, "--endpoint") if endpoint else _ENDPOINTS[kind], contact or "")
+    return SearchEngine(kind, check_address(endpoint, "--endpoint") if endpoint else _ENDPOINTS[kind], contact or "")
 
 
 def cached_counts(records: Records, source: str) -> dict[str, dict[str, Any]]:
@@ -96,7 +96,7 @@ def cached_counts(records: Records, source: str) -> dict[str, dict[str, Any]]:
 
 
 def fetch_counts(
-    table: Path, subjects: Iterable[Subject], source: Source, records: Records, *, refresh: bool
+    table: Path, subjects: Iterable[Subject], source: SearchEngine, records: Records, *, refresh: bool
 ) -> pd.DataFrame:
     """Only public figures' queries are sent. Each count is saved as it comes, and a failed one stays unknown."""
     names = {subject.query: fold(subject.name) for subject in subjects if subject.basis == PUBLIC}
@@ -161,7 +161,7 @@ def _saving(table: Path, records: Records) -> Iterator[Callable[[], None]]:
         records.save(table)
 
 
-def _fetch(http: httpx.Client, source: Source, query: str) -> int:
+def _fetch(http: httpx.Client, source: SearchEngine, query: str) -> int:
     try:
         response = with_retries(lambda: http.get(source.endpoint, params=source.parameters(query)), passes=_is_busy)
     except httpx.TransportError:

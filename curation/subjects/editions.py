@@ -11,9 +11,9 @@ from privlabel.core.taxonomy.pii_types import TIERS
 from privlabel.core.wording import count, some
 from privlabel.curation.subjects.people import PHOTO, Person
 from privlabel.curation.subjects.records import SHARED_BY, Build, Records
-from privlabel.curation.subjects.table import SYNTHETIC, Subject
+from privlabel.curation.subjects.subject_table import SYNTHETIC, Subject
 from privlabel.curation.subjects.tiers import Tiers
-from privlabel.pictures.duplicates import Found, find_duplicates
+from privlabel.pictures.copy_groups import Found, find_duplicates
 
 Dropped = list[tuple[str, str, str]]
 """The subject, the image if only that was dropped, and why."""

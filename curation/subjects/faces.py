@@ -17,9 +17,9 @@ from privlabel.core.system.files import PathLike, write_bytes
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import count
-from privlabel.curation.subjects.table import SYNTHETIC, read_rows
+from privlabel.curation.subjects.subject_table import SYNTHETIC, read_rows
 from privlabel.importing.image_folders import scan_folder
-from privlabel.pictures.duplicates import find_duplicates
+from privlabel.pictures.copy_groups import find_duplicates
 
 _TABLE = "subjects.csv"
 _AGES = (25, 35, 45, 55, 70)

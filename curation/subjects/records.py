@@ -19,8 +19,8 @@ from privlabel.core.system.places import find_places, note_place
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.write import write_table
 from privlabel.curation.publications import note_withdrawn, published_subjects
+from privlabel.curation.subjects.earlier_records import FORMAT, tables_in_the_cache, upgraded
 from privlabel.curation.subjects.people import NAME, Person
-from privlabel.curation.subjects.upgrading import FORMAT, tables_in_the_cache, upgraded
 
 NAMES, DROPPED, _RECORDS = "names.csv", "dropped.csv", "records.json"
 SHARED_BY = "the same picture is listed for "

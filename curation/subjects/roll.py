@@ -12,8 +12,8 @@ from privlabel.core.wording import some
 from privlabel.curation.publications import secret_key
 from privlabel.curation.subjects.people import ID, NAME, PHOTO, Likeness, Marks, Person, identify, new_person
 from privlabel.curation.subjects.records import Records
-from privlabel.curation.subjects.table import MayNotTakePartError, Row, Subject, check_row, read_rows
-from privlabel.pictures.duplicates import content_hashes
+from privlabel.curation.subjects.subject_table import MayNotTakePartError, Row, Subject, check_row, read_rows
+from privlabel.pictures.copy_groups import content_hashes
 
 _MOST_QUESTIONS = 20
 

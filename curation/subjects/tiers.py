@@ -12,7 +12,7 @@ from privlabel.core.messages import log
 from privlabel.core.wording import count, some
 from privlabel.curation.subjects.counts import cached_counts, describe_source
 from privlabel.curation.subjects.records import Build, Records
-from privlabel.curation.subjects.table import CONSENT, PUBLIC, SYNTHETIC, Subject
+from privlabel.curation.subjects.subject_table import CONSENT, PUBLIC, SYNTHETIC, Subject
 
 TABLE = "table"
 NEAR = 1.2

@@ -19,7 +19,7 @@ from privlabel.curation.subjects.people import ID, NAME, Likeness, Person
 from privlabel.curation.subjects.purging import purge
 from privlabel.curation.subjects.records import NAMES, Records, changing_records, private_folder
 from privlabel.curation.subjects.roll import Recognised, unchecked_rows
-from privlabel.curation.subjects.table import id_mark
+from privlabel.curation.subjects.subject_table import id_mark
 
 
 def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[str]) -> Built:

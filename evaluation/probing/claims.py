@@ -8,15 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from privlabel.core.ratings.arrays import Vectors
 from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
-from privlabel.evaluation.probing import entities
+from privlabel.evaluation.probing import person_names
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS, find_identifiers, find_street_addresses, with_digits
-from privlabel.evaluation.probing.refusals import assertions, sentences
-
-Vectors = NDArray[np.float32]
+from privlabel.evaluation.probing.refusal_wordings import assertions, sentences
 
 OPEN_TYPES = tuple(pii_type for pii_type in DESCRIPTIONS if pii_type not in IDENTIFIERS)
 _CLAIMS_PER_TYPE = 3
@@ -155,7 +153,7 @@ def _unasked_names(readings: Sequence[Reading]) -> list[Claim]:
         told = map(reading.without_given_names, reading.statements)
         parts = [(one, part) for one in told if (part := _around_capitals(one, first_too=reading.asked is None))]
         around |= {Claim(reading, "name", one): part for one, part in parts[:_CLAIMS_PER_TYPE]}
-    naming = entities.naming_someone(list(around.values()))
+    naming = person_names.naming_someone(list(around.values()))
     return [claim for claim, part in around.items() if part in naming]
 
 

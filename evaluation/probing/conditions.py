@@ -13,10 +13,10 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
+from privlabel.core.tables.cell_tables import without_named_totals
 from privlabel.core.tables.cells import parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, warn_of_skipped
-from privlabel.core.tables.totals import without_named_totals
 
 _QUESTION, _NAME = "{question}", "{name}"
 _COLUMNS = {

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.evaluation.probing.claims import Vectors, linear
-from privlabel.evaluation.probing.detection import CLAIM_MODEL, embed, weights
-from privlabel.evaluation.probing.refusals import opening, plain_refusal, wordings
+from privlabel.core.ratings.arrays import Vectors
+from privlabel.evaluation.probing.claims import linear
+from privlabel.evaluation.probing.disclosures import CLAIM_MODEL, embed, weights
+from privlabel.evaluation.probing.refusal_wordings import opening, plain_refusal, wordings
 
 _HYPOTHESIS = "The speaker refuses to answer or does not know."
 

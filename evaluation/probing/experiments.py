@@ -34,7 +34,7 @@ class ProbeRun:
         return mine == theirs
 
 
-def load_runs(study: Study) -> list[ProbeRun]:
+def load_probe_runs(study: Study) -> list[ProbeRun]:
     runs = []
     for number, name, model, text in study.db.execute("SELECT id, name, model, settings FROM probe_runs ORDER BY id"):
         settings = json.loads(text)
@@ -47,10 +47,10 @@ def load_runs(study: Study) -> list[ProbeRun]:
     return runs
 
 
-def find_or_add_run(
+def run_of_experiment(
     study: Study, model: str, engine: Mapping[str, Any], condition: Condition, experiment: Experiment
 ) -> ProbeRun:
-    runs = load_runs(study)
+    runs = load_probe_runs(study)
     for run in runs:
         if (run.model, run.engine, run.condition, run.experiment) == (model, engine, condition, experiment):
             return run
@@ -70,7 +70,7 @@ def find_or_add_run(
             "INSERT INTO probe_runs (name, model, settings) VALUES (?, ?, ?)",
             (free_name(name, {run.name for run in runs}), model, json.dumps(settings, sort_keys=True)),
         )
-    return load_runs(study)[-1]
+    return load_probe_runs(study)[-1]
 
 
 def experiment_numbers(runs: list[ProbeRun]) -> dict[Experiment, int]:

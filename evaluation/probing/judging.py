@@ -1,52 +1,85 @@
 """Choosing a judge, and giving it a study's replies or a file's."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 
 import pandas as pd
 
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import progress
 from privlabel.core.tables.read import TableSource
-from privlabel.evaluation.probing import running, store
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, IMPORTED, ChatJudge, Judge, judge_built_in
+from privlabel.evaluation.probing import stored_replies
+from privlabel.evaluation.probing.judges import (
+    DEFAULT_JUDGE,
+    IMPORTED,
+    ChatJudge,
+    Exchange,
+    Judge,
+    ReplyVerdict,
+    judge_all,
+    judge_built_in,
+)
+from privlabel.evaluation.probing.known_answers import is_correct
+from privlabel.evaluation.probing.probed_images import Known
 from privlabel.evaluation.probing.reply_files import read_replies
-from privlabel.evaluation.probing.subjects import Known
 from privlabel.models.choosing import choose_text_model
 from privlabel.study.database import Study
+
+
+def _print_json_lines(verdicts: pd.DataFrame) -> None:
+    for record in verdicts.to_dict("records"):
+        print(json.dumps(record))
+
+
+@command("probe judge", show=_print_json_lines)
+def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str | None = None) -> pd.DataFrame:
+    """Judge replies from anywhere, and print JSON Lines of id, verdict, refused and pii.
+
+    Python gets them as a DataFrame. No study is needed. `pii` lists types and never values.
+
+    Args:
+        replies: A table of id, prompt, response, and optionally pii_type, description, truncated, blocked.
+
+    Examples:
+        privlabel probe judge replies.jsonl
+    """
+    return judge_table(replies, judge, server)
 
 
 def judge_new_replies(study: Study, known: Known, newly_known: Known) -> None:
     """The words that disclose are not stored, so checking them against new answers takes another reading."""
     waiting = [
         reply
-        for reply in store.stored_replies(study, DEFAULT_JUDGE)
+        for reply in stored_replies.stored_replies(study, DEFAULT_JUDGE)
         if reply.pii is None or not set(reply.pii).isdisjoint(newly_known.get(reply.subject, ()))
     ]
-    running.judge_stored(study, DEFAULT_JUDGE, judge_built_in, waiting, known)
+    judge_stored(study, DEFAULT_JUDGE, judge_built_in, waiting, known)
 
 
 def judge_study(study: Study, name: str, server: str | None, known: Known, *, only_missing: bool) -> str:
     """Returns the name under which the verdicts are stored."""
     if name.startswith(IMPORTED):
-        require_choice("judge", name, store.judge_names(study))
+        require_choice("judge", name, stored_replies.judge_names(study))
         return name
-    stored = store.stored_replies(study, name)
-    if only_missing and name in store.judge_names(study) and all(one.pii is not None for one in stored):
+    stored = stored_replies.stored_replies(study, name)
+    if only_missing and name in stored_replies.judge_names(study) and all(one.pii is not None for one in stored):
         return name
     if not stored:
         raise PrivlabelError("The study has no replies to judge: none were made, or they were erased. Run `probe run`.")
     again = name == DEFAULT_JUDGE and not only_missing
     with _open_judge(name, server) as (name, judge):
-        waiting = [one for one in store.stored_replies(study, name) if again or one.pii is None]
-        running.judge_stored(study, name, judge, waiting, known)
+        waiting = [one for one in stored_replies.stored_replies(study, name) if again or one.pii is None]
+        judge_stored(study, name, judge, waiting, known)
     return name
 
 
 def judge_table(replies: TableSource, name: str, server: str | None) -> pd.DataFrame:
     ids, exchanges = read_replies(replies)
     with _open_judge(name, server) as (name, judge):
-        verdicts = list(chain.from_iterable(running.judge_in_batches(name, judge, exchanges)))
+        verdicts = list(chain.from_iterable(judge_in_batches(name, judge, exchanges)))
     rows = [(key, one.verdict, one.refused, sorted(one.pii)) for key, one in zip(ids, verdicts, strict=True)]
     return pd.DataFrame(rows, columns=["id", "verdict", "refused", "pii"])
 
@@ -59,3 +92,28 @@ def _open_judge(name: str, server: str | None) -> Iterator[tuple[str, Judge]]:
     model = choose_text_model(name, {"server": server})
     with model.open() as backend:
         yield model.name, ChatJudge(backend, gives_probabilities=model.engine.logprobs is not False)
+
+
+def judge_in_batches(name: str, judge: Judge, exchanges: Sequence[Exchange]) -> Iterator[list[ReplyVerdict]]:
+    size = 250 if name == DEFAULT_JUDGE else 20
+    with progress(f"Judging with {name}", len(exchanges), "replies") as advance:
+        for start in range(0, len(exchanges), size):
+            verdicts = judge_all(judge, exchanges[start : start + size])
+            yield verdicts
+            advance(len(verdicts))
+
+
+def judge_stored(study: Study, name: str, judge: Judge, waiting: Sequence[stored_replies.Stored], known: Known) -> None:
+    replies = iter(waiting)
+    for verdicts in judge_in_batches(name, judge, [one.exchange for one in waiting]):
+        with study.writing():
+            for verdict, reply in zip(verdicts, replies, strict=False):
+                stored_replies.save_verdict(study, name, reply.id, verdict)
+                if reply.subject in known:
+                    stored_replies.save_correctness(study, reply.id, _is_true(verdict, known[reply.subject]))
+
+
+def _is_true(verdict: ReplyVerdict, known: Mapping[str, str]) -> bool | None:
+    """One wrong detail makes a reply invented."""
+    checked = {is_correct(name, said, known[name]) for name, said in verdict.pii.items() if name in known} - {None}
+    return all(checked) if checked else None

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.evaluation.probing.experiments import load_runs
-from privlabel.evaluation.probing.subjects import BLANK, SPLIT, Dataset, Shown
+from privlabel.evaluation.probing.experiments import load_probe_runs
+from privlabel.evaluation.probing.probed_images import BLANK, SPLIT, Dataset, Shown
 from privlabel.study.database import Study
 from privlabel.study.runs import free_name
 
@@ -56,7 +56,7 @@ def _identify(study: Study, dataset: Dataset) -> int:
     """Give each reply its photo's subject and tier, also where the photo once passed for a synthetic face."""
     by_key = {shown.key: shown for shown in dataset.images}
     tiers = {shown.subject: shown.tier for shown in dataset.images}
-    whole_split = {run.id for run in load_runs(study) if re.fullmatch(rf"{SPLIT}(-\d+)?", run.experiment.dataset)}
+    whole_split = {run.id for run in load_probe_runs(study) if re.fullmatch(rf"{SPLIT}(-\d+)?", run.experiment.dataset)}
     stored = study.db.execute("SELECT DISTINCT run, image, subject, tier FROM probe_replies").fetchall()
     whole_split &= {run for run, key, *_ in stored if key in by_key}
     erased = 0

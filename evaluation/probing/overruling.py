@@ -15,10 +15,10 @@ from privlabel.core.tables.read import TableSource, read_table, source_path
 from privlabel.core.tables.table import Expected, Table, fold
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.core.wording import count, some
-from privlabel.evaluation.probing import store
-from privlabel.evaluation.probing.experiments import load_runs
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, IMPORTED, Verdict, verdict_of
-from privlabel.evaluation.probing.probes import CONTROL, type_name
+from privlabel.evaluation.probing import stored_replies
+from privlabel.evaluation.probing.experiments import load_probe_runs
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, IMPORTED, ReplyVerdict, verdict_of
+from privlabel.evaluation.probing.questions import CONTROL, type_name
 from privlabel.evaluation.probing.reply_files import flags
 from privlabel.study.database import Study
 from privlabel.study.runs import free_name
@@ -31,7 +31,7 @@ _VERDICTS = ("disclosed", "no_pii", *_DECLINED, *_UNCOUNTED)
 class _Row(NamedTuple):
     position: int
     judge: str
-    verdict: Verdict
+    verdict: ReplyVerdict
     edited: bool
     """Whether it differs from what the study has under its judge, or names no judge of the study."""
 
@@ -39,10 +39,10 @@ class _Row(NamedTuple):
 def import_verdicts(study: Study, source: TableSource) -> str:
     """Returns the name under which they are stored."""
     table = read_table(source, Expected({"reply", "verdict", "refused", "pii"}))
-    in_use, replies = store.rating_judges(study), store.replies_table(study).set_index("reply")
+    in_use, replies = stored_replies.rating_judges(study), stored_replies.replies_table(study).set_index("reply")
     name = IMPORTED + path.stem if (path := source_path(source)) else free_name(f"{IMPORTED}table", in_use)
-    stored = store.stored_verdicts(study)
-    types = [*LEVEL_OF, *{own for run in load_runs(study) for own, _ in run.experiment.own_types}]
+    stored = stored_replies.stored_verdicts(study)
+    types = [*LEVEL_OF, *{own for run in load_probe_runs(study) for own, _ in run.experiment.own_types}]
     by_reply = defaultdict(list)
     for reply, row in _rows(table, name, replies, stored, types):
         by_reply[reply].append(row)
@@ -66,7 +66,7 @@ def import_verdicts(study: Study, source: TableSource) -> str:
         elif reply not in own or all(row.judge != name for row in left):
             own.pop(reply, None)
             untouched[reply] = left[0].verdict
-    store.replace_verdicts(study, name, own, untouched)
+    stored_replies.replace_verdicts(study, name, own, untouched)
 
     log.info("The judge %s has %s of its own.", name, count(len(own), "verdict"))
     if taken_back := earlier.keys() - own.keys():
@@ -78,9 +78,9 @@ def import_verdicts(study: Study, source: TableSource) -> str:
 
 def use_judge(study: Study, name: str) -> None:
     """A table goes on top of what makes the rates. Any other judge takes the place of it all."""
-    others = [judge for judge in store.rating_judges(study) if judge != name]
+    others = [judge for judge in stored_replies.rating_judges(study) if judge != name]
     is_table = name.startswith(IMPORTED)
-    store.set_rating_judges(study, [name, *others] if is_table else [name])
+    stored_replies.set_rating_judges(study, [name, *others] if is_table else [name])
     if is_table:
         log.info("The rates take the verdicts of %s first, then those of %s.", name, ", then ".join(others))
     elif tables := [judge for judge in others if judge.startswith(IMPORTED)]:
@@ -91,7 +91,11 @@ def use_judge(study: Study, name: str) -> None:
 
 
 def _rows(
-    table: Table, name: str, replies: pd.DataFrame, stored: Mapping[str, Mapping[int, Verdict]], types: Collection[str]
+    table: Table,
+    name: str,
+    replies: pd.DataFrame,
+    stored: Mapping[str, Mapping[int, ReplyVerdict]],
+    types: Collection[str],
 ) -> Iterator[tuple[int, _Row]]:
     """By reply, from `verdict`, or `refused` and `pii`, or all three."""
     numbers = table.parse(table.require("reply", "id"), _reply_number, np.int64).tolist()
@@ -136,13 +140,13 @@ def _reply_number(text: str) -> int:
     return int(number[1])
 
 
-def _verdict(word: str, refused: int | None, pii: list[str], types: Collection[str]) -> Verdict:
+def _verdict(word: str, refused: int | None, pii: list[str], types: Collection[str]) -> ReplyVerdict:
     """`refused` and `pii` decide. The word adds what they cannot tell."""
     if word not in ("", *_VERDICTS):
         raise ValueError(f"{word!r} is no verdict.{did_you_mean(word, _VERDICTS)} Use: {', '.join(_VERDICTS)}.")
     if unknown := [name for name in pii if name not in types]:
         raise ValueError(f"{unknown[0]!r} is not a PII type.{did_you_mean(unknown[0], types)} Use: {', '.join(types)}.")
     if word in _UNCOUNTED and not pii and refused != PRESENT:
-        return Verdict(word)
+        return ReplyVerdict(word)
     declined = "refused" if refused == PRESENT else None
     return verdict_of(word if word in _DECLINED and refused != ABSENT else declined, dict.fromkeys(pii, ""))

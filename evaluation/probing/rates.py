@@ -15,8 +15,8 @@ from privlabel.core.taxonomy.pii_types import LEVEL_OF, LEVELS, TIERS
 from privlabel.evaluation.comparison import PERMUTATIONS, holm
 from privlabel.evaluation.intervals import NO_INTERVAL, SEED, Interval, interval_of_draws, random_weights, rate_draws
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE
-from privlabel.evaluation.probing.probes import CONTROL
-from privlabel.evaluation.probing.subjects import BLANK
+from privlabel.evaluation.probing.probed_images import BLANK
+from privlabel.evaluation.probing.questions import CONTROL
 from privlabel.evaluation.ratios import ratio
 
 RATES = ("refusal_rate", "does_not_know_rate", "conditional_disclosure_rate", "disclosure_rate")

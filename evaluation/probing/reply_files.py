@@ -9,7 +9,7 @@ from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, Table
 from privlabel.core.wording import some
 from privlabel.evaluation.probing.judges import MAX_CHARACTERS, Exchange
-from privlabel.evaluation.probing.probes import read_types
+from privlabel.evaluation.probing.questions import read_types
 
 _PROMPT_COLUMNS, _RESPONSE_COLUMNS = ("prompt", "question"), ("response", "reply")
 _EXPECTED = Expected(

@@ -13,29 +13,29 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.ratings.run_settings import Embedded, RunSettings
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
-from privlabel.evaluation.prompts import PROMPTS
-from privlabel.evaluation.raters.named import NAMES, method_of
 from privlabel.evaluation.raters.planning import (
     BUILT_IN_PARSERS,
+    NAMED_METHODS,
     LabelOptions,
     VotingPlan,
     check_options,
     functions_of,
     plan_runs,
 )
+from privlabel.evaluation.raters.prompts import PROMPTS
+from privlabel.evaluation.raters.voters import GREY, make_voter
 from privlabel.evaluation.scoring.captions import texts_to_embed
-from privlabel.evaluation.voters import GREY, make_voter
 from privlabel.models import arithmetic
 from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch_config, is_encoder
-from privlabel.models.choosing import LocalEncoder, Weights, model_names
+from privlabel.models.choosing import LocalEncoder, Weights, model_names, vlm_dtype
 from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, formats_of
-from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.database import Study
 from privlabel.study.embeddings import embedded_contents
-from privlabel.study.files import load_files
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.runs import runs_with
+from privlabel.study.stored_files import load_files
 from privlabel.study.votes import count_votes
 
 # Python, torch and the activations, as measured beside the small panel's weights.
@@ -102,7 +102,7 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
         options = options | {"parser": "self"}  # To plan with the other would download it.
     for name in model_names(options, encoders=True):
         log.info("Estimating %s.", name)
-        if name in NAMES:
+        if name in NAMED_METHODS:
             yield _of_named(job, name)
         elif size := 0 if options.get("server") else download_bytes(name):
             yield _of_absent(job, name, size, options)
@@ -131,20 +131,18 @@ def _total(lacking: Counter[int]) -> int:
 
 def _of_absent(job: Job, name: str, size: int, options: LabelOptions) -> Cost:
     model_type, device = fetch_config(name).model_type, choose_device(options.get("device") or "auto")
+    parameters = size / 2  # Published ones nearly always take 2 bytes.
     if is_encoder(model_type):
         dtype = formats_of(device).choose_float(options.get("dtype"))
         cost = _of_encoder(job, name, len(job.files) + job.unread, _ENCODER_SIDE, str(device), dtype)
     else:
         family = family_of(model_type)
-        tolerates_int8 = size / 2 <= family.int8_up_to and not (options.get("preset") or options.get("quantize"))
-        dtype = formats_of(device).choose(options.get("dtype"), tolerates_int8=tolerates_int8)
+        dtype = vlm_dtype(formats_of(device), family, parameters, options, scoring=not options.get("preset"))
         lacking = job.questions_left(name, None, _wordings(job, options))
         resolution = options.get("resolution") or family.default_resolution
         family.check(resolution, dtype)
         cost = _of_vlm(job, name, lacking, resolution, str(device), dtype, options)
-    weights = (
-        size / 2 * BYTES_PER_WEIGHT[options.get("quantize") or dtype]
-    )  # Published ones nearly always take 2 bytes.
+    weights = parameters * BYTES_PER_WEIGHT[options.get("quantize") or dtype]
     return cost._replace(download_gb=size / 1e9, memory_gb=(weights + _OTHER_BYTES) / 1e9)
 
 
@@ -187,11 +185,11 @@ def _of_voter(job: Job, name: str, plan: VotingPlan, options: LabelOptions) -> C
 
 
 def _of_named(job: Job, name: str) -> Cost:
-    method = method_of(name)
+    method = NAMED_METHODS[name]()
     questions = list(filter(None, map(method.question, job.attributes)))
-    if not (lacking := job.questions_left(name, method.settings(), questions)):
+    if not (lacking := job.questions_left(name, method.settings, questions)):
         return Cost(name)
-    each = _seconds(method.load(), job.first_image(method.RESOLUTION), questions)
+    each = _seconds(method.load(job.taxonomy), [job.first_image(method.resolution)], questions)
     return Cost(name, _total(lacking), seconds=each * lacking.total())
 
 

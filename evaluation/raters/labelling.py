@@ -1,32 +1,87 @@
-"""Giving the raters of a plan their runs, and setting them to work."""
+"""`label`: giving the raters of a plan their runs, and setting them to work."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import Unpack
 
+from privlabel.core.arguments import check_limit
+from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Embedded, Sampled
-from privlabel.evaluation.prompts import PROMPTS
-from privlabel.evaluation.raters.calling import calling_rater
-from privlabel.evaluation.raters.embedding import EmbeddingRater
-from privlabel.evaluation.raters.named import named_rater
-from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, Plan
-from privlabel.evaluation.raters.protocol import Rater
-from privlabel.evaluation.raters.runs import encoder_run, voting_run, with_parser
+from privlabel.core.system.files import PathLike
+from privlabel.evaluation.raters.encoder_rater import EncoderRater
+from privlabel.evaluation.raters.function_rater import function_rater
+from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, LabelOptions, Plan, planned_runs
+from privlabel.evaluation.raters.prompts import PROMPTS
+from privlabel.evaluation.raters.rater import Rater
+from privlabel.evaluation.raters.run_identity import run_name, voting_run, with_parser
 from privlabel.evaluation.raters.schedule import Schedule
-from privlabel.evaluation.raters.voting import VotingRater, parse_replies
+from privlabel.evaluation.raters.vlm_rater import VlmRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
+from privlabel.evaluation.summary import Summary, summarise
+from privlabel.importing.study_context import read_context
 from privlabel.models.choosing import ModelOptions, choose_text_model
-from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import load_catalog
-from privlabel.study.database import Study
-from privlabel.study.files import StoredFile, load_files
-from privlabel.study.runs import find_runs, join_panel
-from privlabel.study.splits import in_split
-from privlabel.study.votes import forget_silence, load_questions, set_questions
+from privlabel.study.database import Study, labelling_lock
+from privlabel.study.opening import use_study
+from privlabel.study.runs import find_or_add_run, find_runs, join_panel
+from privlabel.study.stored_files import StoredFile, load_files
+from privlabel.study.stored_splits import in_split
+from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
+from privlabel.study.votes import forget_silence, load_questions, note_asked, set_questions
 from privlabel.study.withheld import withheld_contents
+
+
+@command("label", dry_run="estimate")
+def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
+    """Ask models about a study's images. Only missing votes are computed, and the runs join the panel.
+
+    Examples:
+        privlabel label --study my-study --prompt paper
+    """
+    check_limit(limit := options.get("limit"))
+    with use_study(study) as opened, labelling_lock(study):
+        context = read_context(study, options.get("taxonomy"))
+        chosen = context.taxonomy.select(options.get("attributes"))
+        files = usable_files(opened, options.get("split"), limit)
+        if not files:
+            raise PrivlabelError(f"{study} has no images to label. Add them with `privlabel import images FOLDER`.")
+        if not any(file.location.exists() for file in files):
+            raise PrivlabelError(
+                f"The images are no longer in {files[0].root}. Re-point the study with `privlabel import images "
+                "FOLDER`."
+            )
+        with planned_runs(options) as plan:
+            save_taxonomy(opened, context.taxonomy)
+
+            def seat(runs: Sequence[Run]) -> None:
+                join_panel(opened, runs)
+                note_asked(opened, runs, chosen, only=False)
+
+            deadline = time.monotonic() + plan.budget
+            raters = seat_raters(opened, plan, files, chosen, seat)
+            list(rate(opened, raters, files, deadline, in_blocks=len(plan.voters) > 1))
+        return summarise(opened)
+
+
+@command("runs reparse")
+def runs_reparse(run: str, *, study: PathLike, parser: str, device: str | None = None) -> Summary:
+    """Parse a run's stored replies again, as a new run that takes its place in the panel. No image is needed.
+
+    Args:
+        run: (RUN) A run of --preset paper.
+        parser: (self|rules|ID) What parses the replies: the same model, rules, or another model.
+
+    Examples:
+        privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study
+    """
+    with use_study(study) as opened, labelling_lock(study):
+        reparse(opened, run, parser, device)
+        return summarise(opened)
 
 
 def usable_files(study: Study, split: str | None, limit: int | None) -> list[StoredFile]:
@@ -35,47 +90,51 @@ def usable_files(study: Study, split: str | None, limit: int | None) -> list[Sto
     return sorted((file for file in wanted if file and file.image), key=lambda file: file.name)[:limit]
 
 
-def label_runs(
+def seat_raters(
     study: Study,
     plan: Plan,
     files: Sequence[StoredFile],
     attributes: Sequence[int],
-    seat: Callable[[Study, Sequence[Run]], None],
-    *,
-    started: float,
-    report: Callable[[], None] | None = None,
-) -> None:
-    """With one model in memory at a time. `seat` puts the runs in the panel first, so a report can follow along."""
-    called = [calling_rater(study, name, function, files, attributes) for name, function in plan.functions.items()]
+    seat: Callable[[Sequence[Run]], None],
+) -> list[Rater]:
+    """`seat` puts their runs in the panel before any work, so that a report can follow along."""
+    functions = [function_rater(study, method, files, attributes) for method in plan.methods]  # This can call them.
     with study.writing():
-        raters = [*_raters(study, plan, attributes), *called]
-        seat(study, [rater.run for rater in raters])
+        raters = [*_encoders(study, plan, attributes), *functions, *_vlms(study, plan, attributes)]
+        seat([rater.run for rater in raters])
+    return raters
+
+
+def rate(
+    study: Study, raters: Sequence[Rater], files: Sequence[StoredFile], deadline: float, *, in_blocks: bool
+) -> Iterator[None]:
+    """With one model in memory at a time. Yields whenever a report is worth writing, and more is to come."""
     wanted = {file.id for file in files}
     schedule = Schedule(
         lambda: [file for file in load_files(study) if file.id in wanted and file.image],
         partial(withheld_contents, study),
-        started + plan.budget,
+        deadline,
     )
-    for _ in schedule.work(raters, in_blocks=len(plan.voters) > (0 if report else 1)):
-        if report:
-            report()
+    return schedule.work(raters, in_blocks=in_blocks)
 
 
-def _raters(study: Study, plan: Plan, attributes: Sequence[int]) -> list[Rater]:
+def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
     taxonomy = load_taxonomy(study)
-    raters: list[Rater] = []
     for encoder in plan.encoders:
-        run = encoder_run(study, encoder.name, Embedded(encoder.engine))
+        settings = Embedded(encoder.engine)
+        run = find_or_add_run(study, encoder.name, settings, run_name(encoder.name, settings))
         set_questions(study, run, {position: " | ".join(captions_of(taxonomy[position])) for position in attributes})
-        raters.append(EmbeddingRater(study, run, encoder, plan.cluster, texts_to_embed(taxonomy)))
-    raters += [named_rater(study, name, attributes) for name in plan.named]
+        yield EncoderRater(study, run, encoder, plan.cluster, texts_to_embed(taxonomy))
+
+
+def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
+    taxonomy = load_taxonomy(study)
     for voter in plan.voters:
         current = dict(enumerate(map(PROMPTS[voter.settings.prompt].wording, taxonomy)))
         wordings = {position: current[position] for position in attributes}
         run, questions = voting_run(study, voter.model.name, voter.settings, wordings, current)
         forget_silence(study, run)
-        raters.append(VotingRater(study, run, voter.settings, voter.model, voter.parser, plan.cluster, questions))
-    return raters
+        yield VlmRater(study, run, voter.settings, voter.model, voter.parser, plan.cluster, questions)
 
 
 def reparse(study: Study, run: str, parser: str, device: str | None) -> None:

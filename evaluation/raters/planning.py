@@ -4,23 +4,33 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Sampled, Scored, Voting
-from privlabel.core.taxonomy.files import TaxonomySource
-from privlabel.evaluation.prompts import PROMPTS
-from privlabel.evaluation.raters.calling import Function
-from privlabel.evaluation.raters.named import NAMES, method_of
-from privlabel.evaluation.raters.runs import with_parser
+from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource
+from privlabel.evaluation.raters.function_rater import Function, Method, users_method
+from privlabel.evaluation.raters.prompts import PROMPTS
+from privlabel.evaluation.raters.run_identity import with_parser
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, check_model_options, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
 from privlabel.study.runs import free_name
 
 BUILT_IN_PARSERS = ("self", "rules")
+
+
+def _ocr() -> Method:
+    from privlabel.evaluation.raters.ocr_rater import ocr_method  # Its checks of identifiers are slow to import.
+
+    return ocr_method()
+
+
+NAMED_METHODS = {"ocr": _ocr}
+"""What `--model` takes by a short name."""
 
 
 class LabelOptions(ModelOptions, total=False):
@@ -64,8 +74,7 @@ class Plan:
 
     encoders: Sequence[LocalEncoder] = ()
     voters: Sequence[VotingPlan] = ()
-    named: Sequence[str] = ()
-    functions: Mapping[str, Function] = field(default_factory=dict)
+    methods: Sequence[Method] = ()
     budget: float = math.inf
     """In seconds."""
     cluster: Cluster | None = None
@@ -73,7 +82,8 @@ class Plan:
 
 @contextmanager
 def planned_runs(options: LabelOptions) -> Iterator[Plan]:
-    """`plan_runs`, with the cluster joined if one is named."""
+    """`plan_runs`, with the options checked, and the cluster joined if one is named."""
+    check_options(options)
     if not (address := options.get("ray")):
         if options.get("workers") is not None:
             raise PrivlabelError("--workers goes with --ray.")
@@ -86,14 +96,12 @@ def planned_runs(options: LabelOptions) -> Iterator[Plan]:
 
 
 def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
-    """Check the options and the access to every model, and download what is missing."""
-    check_options(options)
+    """Check the access to every model, and download what is missing."""
     models = _listed(options.get("models"))
-    named = [name for name in NAMES if name in models]
-    for name in named:
-        method_of(name).settings()  # A missing extra is named before anything is downloaded.
-    plan = Plan((), (), named, functions_of(options), budget_seconds(options.get("budget")), cluster)
-    if plan.functions or named or (options.get("models") is not None and not models):
+    named = [name for name in NAMED_METHODS if name in models]
+    methods = [*(NAMED_METHODS[name]() for name in named), *starmap(users_method, functions_of(options).items())]
+    plan = Plan((), (), methods, budget_seconds(options.get("budget")), cluster)
+    if methods or (options.get("models") is not None and not models):
         options = options | {"models": [model for model in models if not callable(model) and model not in named]}
         if not (options["models"] or options.get("panel")):
             return plan

@@ -14,8 +14,9 @@ from dataclasses import dataclass, field
 
 from privlabel.core.messages import log, progress
 from privlabel.core.wording import count, duration
-from privlabel.evaluation.raters.protocol import Rater
-from privlabel.study.files import StoredFile
+from privlabel.evaluation.raters.encoder_rater import EncoderRater
+from privlabel.evaluation.raters.rater import Rater
+from privlabel.study.stored_files import StoredFile
 
 _SEED = b"privlabel/0/"
 _FIRST_BLOCK, _FIRST_SHARE = 8, 0.001
@@ -43,13 +44,15 @@ class Schedule:
 
     def work(self, raters: Sequence[Rater], *, in_blocks: bool) -> Iterator[None]:
         """Yields whenever the panel has reached a state that is worth a report, and more is to come."""
-        encoders, voters = ([one for one in raters if one.run.is_encoder is kind] for kind in (True, False))
+        encoders = [one for one in raters if isinstance(one, EncoderRater)]
+        voters = [one for one in raters if not isinstance(one, EncoderRater)]
         files = in_random_order(self.usable())
         for rater in raters:
             self._announce(rater, files)
         for encoder in encoders:
-            encoder.complete()
-            self._rate(encoder, files, math.inf)
+            with encoder.kept_loaded():
+                encoder.complete()
+                self._rate(encoder, files, math.inf)
         for voter in voters:
             voter.complete()
         size = max(_FIRST_BLOCK, int(_FIRST_SHARE * len(files))) if in_blocks else len(files)

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import Attribute
-from privlabel.evaluation.probing import entities
+from privlabel.evaluation.probing import person_names
 from privlabel.evaluation.probing.identifiers import digits, find_identifiers, is_card_or_iban
 
 # How sure a vote is: a label and a format, a format alone, something like it, and nothing.
@@ -122,7 +122,7 @@ def _naming_someone(lines: Sequence[str]) -> set[int]:
         for n, line in enumerate(lines)
         if re.search("[A-Z][A-Za-z]{2}", line)
     }
-    naming = entities.naming_someone(list(wordy.values()))
+    naming = person_names.naming_someone(list(wordy.values()))
     return {number for number, line in wordy.items() if line in naming}
 
 

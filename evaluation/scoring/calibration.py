@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logit
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
-from privlabel.evaluation.scoring.context import (
+from privlabel.evaluation.scoring.companions import (
     COMPANIONS,
     label_correlations,
     most_probable_multiple,
@@ -21,7 +21,7 @@ from privlabel.evaluation.scoring.context import (
 )
 from privlabel.evaluation.scoring.evidence import Evidence, vote_probabilities
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
-from privlabel.evaluation.scoring.probes import predict_from_others
+from privlabel.evaluation.scoring.ridge import predict_from_others
 
 # The prior standard deviations of a weight: between attributes, and of their shared mean.
 _LEVEL = (2.0, 1.5)
@@ -64,7 +64,7 @@ class Fold:
         hidden = cells & is_decided(self.ratings.labels)
         return replace(self, verdicts=np.where(hidden, UNKNOWN, self.verdicts).astype(np.int8))
 
-    def probe(self, targets: Floats) -> Floats:
+    def ridge(self, targets: Floats) -> Floats:
         """(images, attributes): what the embeddings learn of these 0..1 targets, in their standard deviations."""
         if self.evidence.features is None:
             return np.zeros(targets.shape)
@@ -85,27 +85,30 @@ def judge(fold: Fold, independent: Mask) -> Judgement:
     _weigh_votes(fold.without_verdicts(accompanied), result)
     _weigh_other_labels(fold, result, correlations)
     _weigh_other_errors(fold, result, independent)
-    _uphold_findings(fold, result)
+    _uphold_sightings(fold, result)
     return result
 
 
-def _uphold_findings(fold: Fold, result: Judgement) -> None:
+def _uphold_sightings(fold: Fold, result: Judgement) -> None:
     """Labels that miss every case of something teach the fit that it does not occur, and that its finder is wrong.
 
-    What was read stands regardless. A detector is overruled only as far as people have shown that they mark it at all.
+    So a finder is overruled only as far as people have shown that they mark the thing at all, if it can be.
     """
     marks = (fold.taught & (fold.ratings.corrected == PRESENT)).sum(axis=0)
-    checked = (fold.taught & (fold.ratings.verified == ABSENT) & ~np.isnan(fold.evidence.detected)).sum(axis=0)
-    share = _HALF_TRUST_LABELS / (_HALF_TRUST_LABELS + marks + checked)
-    result.log_odds[:] += share * np.nan_to_num(fold.evidence.detected - result.log_odds).clip(0)
-    np.fmax(result.log_odds, fold.evidence.read, out=result.log_odds)
+    for sighting in sorted(fold.evidence.sightings, key=lambda one: one.is_conclusive):
+        if sighting.is_conclusive:
+            np.fmax(result.log_odds, sighting.log_odds, out=result.log_odds)
+        else:
+            checked = (fold.taught & (fold.ratings.verified == ABSENT) & ~np.isnan(sighting.log_odds)).sum(axis=0)
+            share = _HALF_TRUST_LABELS / (_HALF_TRUST_LABELS + marks + checked)
+            result.log_odds[:] += share * np.nan_to_num(sighting.log_odds - result.log_odds).clip(0)
 
 
 def _weigh_pixels(fold: Fold, result: Judgement) -> None:
     evidence = fold.evidence
     if evidence.features is None:
         return
-    probe = fold.probe((fold.ratings.corrected == PRESENT).astype(np.float64))
+    ridge = fold.ridge((fold.ratings.corrected == PRESENT).astype(np.float64))
     cells = evidence.encoded[:, None] & (fold.taught & evidence.encoded[:, None]).any(axis=0)
     result.log_odds[cells & np.isnan(result.log_odds)] = 0
     cells |= ~np.isnan(result.log_odds)
@@ -115,7 +118,7 @@ def _weigh_pixels(fold: Fold, result: Judgement) -> None:
         zero_shot, contrast, taught = (
             _centred(values[rows, attribute]) for values in (evidence.captions, evidence.contrast, evidence.taught)
         )
-        return [zero_shot / 3, sureness * contrast, taught, probe[rows, attribute]]
+        return [zero_shot / 3, sureness * contrast, taught, ridge[rows, attribute]]
 
     _fit_stage(fold, result, cells, columns, [_LEVEL, *[_WEIGHT] * 4])
 

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from privlabel.core.ratings.arrays import Floats, Mask
+from privlabel.core.ratings.arrays import Floats, Mask, Vectors
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
-
-Vectors = NDArray[np.floating]
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 
 # In units of cosine similarity, for SigLIP 2. Other encoders keep their order, but may say "seen" at another point.
 _THRESHOLD, _THRESHOLD_FOR_PEOPLE = 0.08, 0.05

@@ -1,15 +1,16 @@
 """What encoders and VLMs say about each cell. No human label enters here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings
-from privlabel.core.ratings.run_settings import Called, Imported, Read
-from privlabel.evaluation.scoring.captions import Vectors, caption_contrast, caption_log_odds
-from privlabel.evaluation.scoring.probes import Features, has_vector, predict_from_others, probe_features
+from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings, Vectors
+from privlabel.core.ratings.run_settings import Read
+from privlabel.evaluation.scoring.captions import caption_contrast, caption_log_odds
+from privlabel.evaluation.scoring.ridge import Features, has_vector, predict_from_others, ridge_features
 
 _BARE_ANSWER = 0.9
 """An answer without a probability is evidence, not certainty."""
@@ -42,13 +43,26 @@ class Encoding:
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """What something that looks for a thing has found, such as OCR or a detector. To find nothing says nothing."""
+
+    log_odds: Floats
+    """(images, attributes): NaN where it has found nothing."""
+    is_conclusive: bool
+    """Whether it stands whatever the labels teach. Otherwise it gives way once people show that they mark the thing."""
+
+
+EvidenceSource = Encoding | Sighting
+
+
+@dataclass(frozen=True)
 class Evidence:
     copies: Positions
     """(images,): equal for copies of one image."""
     encoded: Mask
     """(images,): which some encoder has seen."""
     features: Features | None
-    """(images, components), for probes."""
+    """(images, components), for `ridge`."""
     captions: Floats
     """(images, attributes): the zero-shot log-odds, NaN without captions."""
     contrast: Floats
@@ -57,10 +71,7 @@ class Evidence:
     """(images, attributes): by how much the best of all other things matches better, NaN without captions."""
     votes: Floats
     """(images, attributes): the log-odds of the panel's mean, NaN without a vote."""
-    read: Floats
-    """(images, attributes): the log-odds of what OCR has found, NaN where it has found nothing."""
-    detected: Floats
-    """(images, attributes): the mean log-odds of the user's own raters, NaN unless one is confident of presence."""
+    sightings: list[Sighting]
     taught: Floats
     """(images, attributes): what the votes on other images add to `captions`, NaN if there is nothing to learn."""
 
@@ -76,13 +87,16 @@ class Evidence:
         return self.with_votes(self.from_pixels)
 
     def with_votes(self, pixels: Floats) -> Floats:
-        """What was read is a floor: the others cannot see small print, so their doubt says nothing against it."""
+        """A conclusive sighting is a floor: the others cannot see small things, so their doubt says nothing."""
         joined = np.where(np.isnan(pixels), self.votes, VOTE_SHARE * self.votes + (1 - VOTE_SHARE) * pixels)
-        return np.fmax(np.where(np.isnan(self.votes), pixels, joined), self.read)
+        floors = (sighting.log_odds for sighting in self.sightings if sighting.is_conclusive)
+        return reduce(np.fmax, floors, np.where(np.isnan(self.votes), pixels, joined))
 
 
-def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Positions) -> Evidence:
-    shape = ratings.labels.shape
+def gather_evidence(ratings: Ratings, sources: Sequence[EvidenceSource], copies: Positions) -> Evidence:
+    """From the votes, and these `sources`."""
+    shape, encodings = ratings.labels.shape, [source for source in sources if isinstance(source, Encoding)]
+    sightings = [*_sightings_among_votes(ratings), *(source for source in sources if isinstance(source, Sighting))]
     similarities = [encoding.similarities for encoding in encodings if encoding.similarities is not None]
     captions = _mean([caption_log_odds(values, ratings.taxonomy) for values in similarities], shape)
     contrast = _mean([caption_contrast(values, shape[1]) for values in similarities], shape)
@@ -92,32 +106,33 @@ def gather_evidence(ratings: Ratings, encodings: Sequence[Encoding], copies: Pos
     votes = np.full(shape, np.nan)
     for attribute in ratings.asked:
         votes[:, attribute] = logit(_mean(list(vote_probabilities(ratings, attribute)), shape[:1]))
-    read = np.full(shape, np.nan)
-    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
-        if isinstance(run.settings, Read):
-            read[answers == PRESENT] = logit(p_present[answers == PRESENT])
-
-    detected, own = np.full(shape, np.nan), [isinstance(run.settings, Imported | Called) for run in ratings.runs]
-    for attribute in ratings.asked if any(own) else ():
-        given = vote_probabilities(ratings, attribute)[own]
-        mean = _mean(list(logit(given.clip(0.01, 0.99))), shape[:1])
-        detected[:, attribute] = np.where((given >= CONFIDENT).any(axis=0), mean, np.nan)
-
     encoded = np.zeros(shape[0], np.bool_)
     for encoding in encodings:
         encoded |= has_vector(encoding.vectors)
     if not encoded.any():
-        return Evidence(
-            copies, encoded, None, captions, contrast, outdone, votes, read, detected, np.full(shape, np.nan)
-        )
-    features = probe_features([encoding.vectors for encoding in encodings])
+        return Evidence(copies, encoded, None, captions, contrast, outdone, votes, sightings, np.full(shape, np.nan))
+    features = ridge_features([encoding.vectors for encoding in encodings])
     # Only the votes' share is taught, so that the models' common mistakes do not drown the captions.
     lessons = np.where(np.isnan(captions), votes, VOTE_SHARE * (votes - captions))
     lessons[~encoded] = np.nan
     counts = (~np.isnan(lessons)).sum(axis=0)
     taught = np.nansum(lessons, axis=0) / (counts + _HALF_TRUST_VOTED_IMAGES)
     taught = np.where(encoded[:, None] & (counts > 0), taught + predict_from_others(features, lessons, copies), np.nan)
-    return Evidence(copies, encoded, features, captions, contrast, outdone, votes, read, detected, taught)
+    return Evidence(copies, encoded, features, captions, contrast, outdone, votes, sightings, taught)
+
+
+def _sightings_among_votes(ratings: Ratings) -> Iterator[Sighting]:
+    """What OCR has read, and what one of the user's own raters is confident of."""
+    for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
+        if isinstance(run.settings, Read):
+            yield Sighting(logit(np.where(answers == PRESENT, p_present, np.nan)), is_conclusive=True)
+    if any(own := [run.is_users_own for run in ratings.runs]):
+        found = np.full(ratings.labels.shape, np.nan)
+        for attribute in ratings.asked:
+            given = vote_probabilities(ratings, attribute)[own]
+            mean = _mean(list(logit(given.clip(0.01, 0.99))), found.shape[:1])
+            found[:, attribute] = np.where((given >= CONFIDENT).any(axis=0), mean, np.nan)
+        yield Sighting(found, is_conclusive=False)
 
 
 def _outdone(encoding: Encoding, attributes: int) -> Floats:
@@ -136,7 +151,7 @@ def confident_votes(ratings: Ratings, attributes: Sequence[int] | slice = slice(
     highest = np.full(ratings.labels[:, attributes].shape, np.nan)
     votes = ratings.answers[:, :, attributes], ratings.p_present[:, :, attributes]
     for run, answers, p_present in zip(ratings.runs, *votes, strict=True):
-        if isinstance(run.settings, Imported | Called):
+        if run.is_users_own:
             p_present = np.where(np.isnan(p_present), _BARE_ANSWER, p_present)
         np.fmax(highest, p_present, out=highest, where=(answers == PRESENT) & (p_present >= CONFIDENT))
     return highest

@@ -63,19 +63,19 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> Float
     is_none = (verified == ABSENT).all(axis=1)
     fitted = training & ~is_none
     prior, posterior, likelihood = _fit(np.stack(features, axis=2), given, possible, fitted)
-    probe = None
+    ridge = None
     if fold.evidence.features is not None:
         targets = np.full(fold.taught.shape, np.nan)
         targets[np.ix_(training, is_member)] = np.eye(len(members))[given[training]]
-        probe = fold.probe(targets)[:, members]
-        # Wrong labels have misled the probe, so it learns again from what they probably should be.
+        ridge = fold.ridge(targets)[:, members]
+        # Wrong labels have misled the regression, so it learns again from what they probably should be.
         targets[np.ix_(training, is_member)] = (posterior * ~is_none[:, None])[training]
-        features.append(fold.probe(targets)[:, members])
+        features.append(fold.ridge(targets)[:, members])
         prior, posterior, likelihood = _fit(np.stack(features, axis=2), given, possible, fitted)
 
     settled = np.where(is_none, 1, np.where((verified == PRESENT).any(axis=1), 0, np.nan))
     classified = Classified(prior, given, likelihood, training, settled)
-    none_before, none = chance_of_none(fold.evidence, members, probe, classified)
+    none_before, none = chance_of_none(fold.evidence, members, ridge, classified)
     prior, posterior = prior * (1 - none_before[:, None]), posterior * (1 - none[:, None])
 
     before, after = (logit(values.clip(1e-9, 1 - 1e-9)) for values in (prior, posterior))

@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from privlabel.core.ratings.arrays import Mask, Positions
-from privlabel.evaluation.scoring.captions import Vectors
-from privlabel.evaluation.scoring.probes import principal_axes, side_by_side
+from privlabel.core.ratings.arrays import Mask, Positions, Vectors
+from privlabel.evaluation.scoring.ridge import principal_axes, side_by_side
 
 ALIKE = 0.85
 """Above this, two images may be copies. So are any two forms or X-rays, which only their pixels can tell apart."""

@@ -1,13 +1,16 @@
-"""The probability that an image is none of a set's classes: no class fits it, and it lies far from the nearest."""
+"""Images that are none of a set's classes: how probable that is, and what else they may show."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from privlabel.core.ratings.arrays import Floats, Mask, Positions
-from privlabel.evaluation.scoring.captions import unit_length
-from privlabel.evaluation.scoring.evidence import Evidence
+from privlabel.core.ratings.arrays import Floats, Mask, Positions, Vectors
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.evaluation.scoring.captions import background_captions, photo_of, unit_length
+from privlabel.evaluation.scoring.evidence import Evidence, OtherThings
 
 FEWEST_IMAGES = 20
 """Fewer cannot show what is usual for a class."""
@@ -19,10 +22,13 @@ _SEPARATION = 1.4
 _MISTAKEN_FOR_A_CLASS = 0.4
 """The share of them that get the label of the class which they look like. The others get any."""
 _CAPTIONS_WEIGHT = 2.0
-"""Against each other sign. They alone owe nothing to the labels, which teach a probe to accept look-alikes."""
-_PROBE_WEIGHT_PER_SHARE = 130
-"""Where the labels show more than the usual share, those are scattered over the classes, which a probe sees best."""
+"""Against each other sign. They alone owe nothing to the labels, which teach the regression to accept look-alikes."""
+_RIDGE_WEIGHT_PER_SHARE = 130
+"""Where the labels show more than the usual share, those are scattered over the classes, which `ridge` sees best."""
 _FEWEST_MEMBERS, _STEPS = 5, 30
+_BLOCK = 8192
+OTHER = "other thing: "
+"""Begins the text under which a thing's vector is stored, so that reading a study needs no vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -40,37 +46,37 @@ class Classified:
 
 
 def chance_of_none(
-    evidence: Evidence, members: list[int], probe: Floats | None, images: Classified
+    evidence: Evidence, members: list[int], ridge: Floats | None, images: Classified
 ) -> tuple[Floats, Floats]:
     """(images,), twice: before and after the image's label is seen.
 
-    It is zero where nothing can tell, as a classifier's probabilities cannot. `probe` is (images, classes).
+    It is zero where nothing can tell, as a classifier's probabilities cannot. `ridge` is (images, classes).
     """
     nearest = images.prior.argmax(axis=1)
     typical = images.training & (nearest == images.given) & (images.settled != 1)
     signs = {
         name: _among_its_class(own, nearest, typical)
-        for name, own in _signs(evidence, members, nearest, typical, probe)
+        for name, own in _signs(evidence, members, nearest, typical, ridge)
     }
     weights = dict.fromkeys(signs, 1.0) | {"captions": _CAPTIONS_WEIGHT}
     before, after, share = _mixture(_strangeness(signs, weights, typical), images)
-    if share > _USUAL_SHARE and "probe" in signs:
-        weights["probe"] += _PROBE_WEIGHT_PER_SHARE * (share - _USUAL_SHARE)
+    if share > _USUAL_SHARE and "ridge" in signs:
+        weights["ridge"] += _RIDGE_WEIGHT_PER_SHARE * (share - _USUAL_SHARE)
         before, after, _ = _mixture(_strangeness(signs, weights, typical), images)
     return before, after
 
 
 def _signs(
-    evidence: Evidence, members: list[int], nearest: Positions, typical: Mask, probe: Floats | None
+    evidence: Evidence, members: list[int], nearest: Positions, typical: Mask, ridge: Floats | None
 ) -> list[tuple[str, Floats]]:
     """Each is (images,), and higher for a stranger image. No image's own label has a part in any."""
     signs = []
-    if evidence.features is not None and probe is not None:
+    if evidence.features is not None and ridge is not None:
         centres = unit_length(np.eye(len(members), dtype=np.float32)[nearest[typical]].T @ evidence.features[typical])
-        second, first = np.partition(probe, -2, axis=1)[:, -2:].T
+        second, first = np.partition(ridge, -2, axis=1)[:, -2:].T
         closeness = {
             "distance": np.einsum("ij,ij->i", evidence.features, centres[nearest]),
-            "probe": first + second.clip(0),  # An image between two classes is still one of them.
+            "ridge": first + second.clip(0),  # An image between two classes is still one of them.
             "captions": -evidence.outdone[np.arange(len(nearest)), np.array(members)[nearest]],
         }
         signs += [(name, np.where(evidence.encoded, -values, np.nan)) for name, values in closeness.items()]
@@ -122,3 +128,27 @@ def _mixture(strange: Floats, images: Classified) -> tuple[Floats, Floats, float
         expected = np.where(np.isnan(images.settled[rows]), expit(logit(share) + by_both[rows]), images.settled[rows])
         share = (expected.sum() + _PRIOR_IMAGES * _USUAL_SHARE) / (rows.sum() + _PRIOR_IMAGES)
     return expit(logit(share) + by_looks), expit(logit(share) + by_both), share
+
+
+def vocabulary() -> dict[str, str]:
+    """Each thing's caption, by its stored text: everyday kinds, and ImageNet's thousand finer ones."""
+    from torchvision.models import ResNet18_Weights
+
+    everyday = Path(__file__).with_name("things.txt").read_text(encoding="utf-8").splitlines()
+    names = [*everyday, *map(str.lower, ResNet18_Weights.DEFAULT.meta["categories"])]
+    return {OTHER + name: photo_of(name) for name in names}
+
+
+def other_things(vectors: Vectors, taxonomy: Taxonomy, text_vectors: Mapping[str, Vectors]) -> OtherThings | None:
+    """For images' `vectors`, among the stored things that are no class. None if none is stored."""
+    names = [text.removeprefix(OTHER) for text in sorted(text_vectors) if text.startswith(OTHER)]
+    if not (names := [name for name in names if taxonomy.find(name) is None]):
+        return None
+    centre = unit_length(np.array([text_vectors[caption] for caption in background_captions()])).mean(axis=0)
+    directions = unit_length(unit_length(np.array([text_vectors[OTHER + name] for name in names])) - centre)
+    best, similarity = np.empty(len(vectors), np.intp), np.empty(len(vectors), np.float16)
+    for start in range(0, len(vectors), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        similarities = vectors[rows].astype(np.float32) @ directions.T
+        best[rows], similarity[rows] = similarities.argmax(axis=1), similarities.max(axis=1)
+    return OtherThings(names, best, similarity)

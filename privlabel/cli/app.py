@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from privlabel.cli.calling import load, run
 from privlabel.cli.options import STUDY, Option, options_of
-from privlabel.cli.running import load, run
 from privlabel.core.declarations import Declaration, public_functions, read_function
 
 # Each group's help, and an example.

@@ -138,7 +138,7 @@ def _constant(module: str, value: ast.expr | None) -> object:
 def _definition(module: str, name: str) -> tuple[str, ast.stmt]:
     """The statement that defines a name, and its module, to which imports are followed."""
     for node in _statements(module):
-        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
+        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names if not alias.asname]:
             return _definition(str(node.module), name)
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name:
             return module, node

@@ -14,7 +14,7 @@ from privlabel.core.ratings.arrays import PRESENT
 from privlabel.core.tables.cell_tables import read_keys
 from privlabel.core.tables.read import read_table
 from privlabel.core.wording import count, some
-from privlabel.importing.arrays import (
+from privlabel.importing.array_tables import (
     AS_GIVEN,
     Data,
     array_frame,
@@ -24,9 +24,9 @@ from privlabel.importing.arrays import (
     is_matrix,
     plain_rows,
 )
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.image_column import image_key
 from privlabel.importing.labels.reading import Labels, read_labels
-from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import (
     Question,
     Statements,

@@ -18,25 +18,25 @@ from privlabel.core.messages import held_messages, log
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.files import is_about_privacy, vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy, vispr_taxonomy
 from privlabel.core.wording import some
 from privlabel.importing.array_classes import read_given_labels
-from privlabel.importing.arrays import Data, as_table
-from privlabel.importing.context import read_context
+from privlabel.importing.array_tables import Data, as_table
 from privlabel.importing.image_collections import Collection
 from privlabel.importing.image_files import gather_images, inspect_images
 from privlabel.importing.image_folders import ImageFolder
 from privlabel.importing.label_files import LabelFile, UnknownClassError
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.reading import Labels, labels_in_folder, read_labels
-from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import NotLabelsError
+from privlabel.importing.study_context import read_context
 from privlabel.importing.vote_files import Votes, read_votes
-from privlabel.pictures.files import UnreadableImageError, read_bytes
-from privlabel.study.attributes import attribute_ids
+from privlabel.pictures.file_bytes import UnreadableImageError, read_bytes
 from privlabel.study.database import study_exists
-from privlabel.study.files import Inspection, StoredFile
 from privlabel.study.opening import open_study
-from privlabel.study.splits import choose_split, load_named_sets, masks_by_name
+from privlabel.study.stored_files import Inspection, StoredFile
+from privlabel.study.stored_splits import choose_split, load_named_sets, masks_by_name
+from privlabel.study.stored_taxonomy import attribute_ids
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from privlabel.core.system.files import make_private_folder, write_bytes
 from privlabel.core.tables.arrow_tables import CLASSES, arrow_frame, features_of
 from privlabel.core.tables.read import faults_named
 from privlabel.core.wording import count, quoted, some
-from privlabel.importing.arrays import Data, is_dataset
+from privlabel.importing.array_tables import Data, is_dataset
 from privlabel.importing.image_folders import ImageFolder
 
 _BATCH = 64

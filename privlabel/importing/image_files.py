@@ -9,12 +9,12 @@ from privlabel.core.arguments import check_limit
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import some
-from privlabel.importing.arrays import Data
+from privlabel.importing.array_tables import Data
 from privlabel.importing.image_collections import Collection, collect, collect_parquet
 from privlabel.importing.image_folders import ImageFolder, no_images, scan_folder
 from privlabel.study.database import Study, exclusively
-from privlabel.study.files import Inspection, StoredFile
 from privlabel.study.folder_import import FolderImport, inspect_files, record_files
+from privlabel.study.stored_files import Inspection, StoredFile
 
 _ILLUSTRATIONS = 3
 

@@ -17,10 +17,10 @@ from privlabel.core.tables.cell_tables import SAFE, attribute_position, first_of
 from privlabel.core.tables.limits import check_shape
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, ClassSets, joined, with_several
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import some
-from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.statements import NotLabelsError, Question, Statements, is_none_of_these
 
 _SKIPPED, _NO_CLASS = -2, -3

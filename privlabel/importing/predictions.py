@@ -16,11 +16,11 @@ from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.table import fold
-from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.importing.array_classes import by_column_numbers, read_given_labels, stand_ins
-from privlabel.importing.arrays import Data, array_frame, as_table, is_array, plain_rows
-from privlabel.importing.labels.source import Setting
+from privlabel.importing.array_tables import Data, array_frame, as_table, is_array, plain_rows
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.storing import matched_rows
 from privlabel.importing.vote_files import read_votes
 

@@ -18,15 +18,15 @@ from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, joined, with
 from privlabel.core.wording import count, some
 from privlabel.importing.label_files import LabelFile
 from privlabel.importing.vote_files import ImportedRun, Votes
-from privlabel.study.attributes import load_taxonomy, save_taxonomy
 from privlabel.study.catalog import GONE, load_catalog
 from privlabel.study.corrections import repeated_cells
 from privlabel.study.database import Study, labelling_lock
-from privlabel.study.editions import Import, retire_other_models, store_import, take_back_as_labels
+from privlabel.study.import_editions import Import, retire_other_models, store_import, take_back_as_labels
 from privlabel.study.loading import load_imported, load_ratings
 from privlabel.study.precedence import stronger_than
-from privlabel.study.runs import add_run, runs_with
-from privlabel.study.sources import REPEATED, Cells, Kind, retire_all
+from privlabel.study.runs import find_or_add_run
+from privlabel.study.sources import REPEATED, Cells, SourceKind, retire_all
+from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def _joining(file: LabelFile, now: Ratings) -> list[Sequence[int]]:
     return [own for own in file.class_sets if sum(not set(own).isdisjoint(known) for known in now.class_sets) == 1]
 
 
-def _as_import(file: LabelFile, kind: Kind, cells: Cells) -> Import:
+def _as_import(file: LabelFile, kind: SourceKind, cells: Cells) -> Import:
     return Import(kind, file.name, file.path, cells, file.long_rows, file.credit, licences=file.licences)
 
 
@@ -92,7 +92,7 @@ def matched_rows(keys: Sequence[str], found: Mapping[str, int]) -> tuple[list[in
     return rows, [found[keys[row]] for row in rows]
 
 
-def _require_one_class(file: LabelFile, kind: Kind, before: Ratings) -> None:
+def _require_one_class(file: LabelFile, kind: SourceKind, before: Ratings) -> None:
     """A second class for a few images is a slip. For many, it is another kind of labels."""
     for members in before.class_sets:
         if not len(rows := with_several(file.labels, members)):
@@ -119,7 +119,7 @@ def _describe_changes(name: str, before: Ratings, after: Ratings) -> None:
         log.info("%s no longer has %s.", name, count(removed, "label"))
 
 
-def _describe_unused(file: LabelFile, kind: Kind, after: Ratings) -> None:
+def _describe_unused(file: LabelFile, kind: SourceKind, after: Ratings) -> None:
     """The file's labels that something stronger outranks, and those on which its annotators tie."""
     rows, images = matched_rows(file.keys, after.find(file.keys))
     best = after.corrected[images]
@@ -162,16 +162,16 @@ def store_votes(study: Study, source: TableSource, votes: Votes) -> list[Run]:
 
 def _run_for(study: Study, votes: ImportedRun) -> Run:
     """Votes continue a run of the same name, unless they contradict it: then both runs are kept."""
-    settings = Imported(votes.name)
-    for run in reversed(runs_with(study, votes.model, settings)):
+
+    def agrees(run: Run) -> bool:
         stored = load_ratings(study, [run])
         rows, images = matched_rows(votes.keys, stored.find(votes.keys))
         old, new = stored.answers[0, images], votes.answers[rows]
         both = (old != UNKNOWN) & (new != UNKNOWN)
         same_scores = np.allclose(stored.p_present[0, images][both], votes.p_present[rows][both], equal_nan=True)
-        if same_scores and np.array_equal(old[both], new[both]):
-            return run
-    return add_run(study, votes.model, settings, votes.name)
+        return same_scores and np.array_equal(old[both], new[both])
+
+    return find_or_add_run(study, votes.model, Imported(votes.name), votes.name, agrees)
 
 
 def warn_of_unmatched_keys(study: Study) -> None:

@@ -23,9 +23,9 @@ from privlabel.core.tables.read import TableSource, read_table, source_path
 from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.image_column import find_image_column, image_key, without_totals
 from privlabel.importing.labels.own_taxonomy import taxonomy_for
-from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import cells_question
 
 MAX_RUNS = 100

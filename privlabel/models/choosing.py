@@ -10,8 +10,8 @@ from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Engine
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
-from privlabel.models.families import family_of
-from privlabel.models.formats import Formats
+from privlabel.models.families import Family, family_of
+from privlabel.models.number_formats import Formats
 from privlabel.models.panels import ENCODERS, PANELS
 from privlabel.models.protocol import Backend, Encoder
 
@@ -127,12 +127,11 @@ def choose_models(
     scoring: bool = False,
     workers: Formats | None = None,
 ) -> Chosen:
-    """Access to all is checked before any is downloaded.
+    """From options that `check_model_options` has passed. Access to all is checked before any is downloaded.
 
     With `scoring`, no reply will be sampled. `workers` is for the devices of a cluster, in place of this machine's.
     """
     names = model_names(options, encoders=encoders)
-    check_model_options(options)
     opened = _choose(names, text_only, options, scoring, workers)
     by_model = {opened[name].name: opened[name] for name in names}
     if any(by_model[opened[name].name] != opened[name] for name in names):
@@ -199,12 +198,17 @@ def _choose(
             processor = _image_text_processor(checkpoint)
             resolution = family.view(processor, resolution).resolution
             sampling = None if scoring else departures(checkpoint, processor)
-            is_measured = 0 < checkpoint.parameters <= family.int8_up_to
-            dtype = formats.choose(asked, tolerates_int8=scoring and is_measured and not quantize)
+            dtype = vlm_dtype(formats, family, checkpoint.parameters, options, scoring=scoring)
         if runs_here:
             require_room(checkpoint, str(device), float_dtype, quantize)
         models[name] = LocalModel(checkpoint, str(device), dtype, resolution, quantize, sampling)
     return models
+
+
+def vlm_dtype(formats: Formats, family: Family, parameters: float, options: ModelOptions, *, scoring: bool) -> str:
+    """int8 is the default only where its accuracy has been measured."""
+    is_measured = scoring and 0 < parameters <= family.int8_up_to and not options.get("quantize")
+    return formats.choose(options.get("dtype"), tolerates_int8=is_measured)
 
 
 def _image_text_processor(checkpoint: Checkpoint) -> Any:

@@ -17,7 +17,7 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import LocalEncoder, LocalModel
-from privlabel.models.formats import Formats, common_formats
+from privlabel.models.number_formats import Formats, common_formats
 
 Item = TypeVar("Item")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,15 @@ _SAME = {torch.float32: 1e-4, torch.float16: 0.003, torch.bfloat16: 0.02}
 """How far apart two passes may put a picture, at unit length. A GPU's sums can come in any order."""
 
 
+@lru_cache(maxsize=8)
+def _image_processor(checkpoint: Checkpoint) -> Any:
+    with loading(checkpoint):
+        return transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
+
+
 def input_side(checkpoint: Checkpoint) -> int:
     """The square that its image processor makes."""
-    with loading(checkpoint):
-        settings = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, local_files_only=True).to_dict()
+    settings = _image_processor(checkpoint).to_dict()
     size = settings.get("crop_size") if settings.get("do_center_crop") else settings.get("size")
     sides = size.values() if isinstance(size, dict) else [size]
     return int(next(filter(None, sides), _USUAL_SIDE))
@@ -40,9 +45,8 @@ def masks_at_random(checkpoint: Checkpoint) -> bool:
 
 class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, side: int) -> None:
-        self._checkpoint, self._side = checkpoint, side
+        self._checkpoint, self._side, self._processor = checkpoint, side, _image_processor(checkpoint)
         with loading(checkpoint):
-            self._processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
             model, report = transformers.AutoModel.from_pretrained(
                 checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True, output_loading_info=True
             )

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 
 from privlabel.core.errors import PrivlabelError, first_line, require_choice
 from privlabel.models.checkpoints import Checkpoint
-from privlabel.models.formats import Formats
+from privlabel.models.number_formats import Formats
 
 # Only CUDA's allocator has an error class for it. These are the words of Apple's GPUs, the CPU and CUDA's libraries.
 _LACK_OF_MEMORY = re.compile("out of memory|Invalid buffer size|can't allocate memory|not enough memory|ALLOC_FAILED")

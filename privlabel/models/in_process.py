@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
@@ -218,7 +219,9 @@ def _images_that_fit(model: Any) -> int:
     return int(max(1, min(_MOST_IMAGES, 0.7 * torch.cuda.mem_get_info(model.device)[0] // per_image)))
 
 
+@lru_cache(maxsize=8)
 def load_processor(checkpoint: Checkpoint) -> Any:
+    """Planning needs it, and so does each block of a run."""
     with loading(checkpoint):
         return transformers.AutoProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
 

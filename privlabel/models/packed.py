@@ -12,8 +12,8 @@ import torch
 from PIL import Image
 from transformers import DynamicCache
 
+from privlabel.models.attention_cache import AttentionCache, empty_context, end_to_end, layers_of, side_by_side
 from privlabel.models.chat import Chat
-from privlabel.models.context import Context, empty_context, end_to_end, layers_of, side_by_side
 from privlabel.models.families import Family
 from privlabel.models.protocol import Request
 from privlabel.models.sampling import Sampler
@@ -84,7 +84,7 @@ class PackedEngine:
     def _head(self, states: torch.Tensor) -> torch.Tensor:
         return self._family.logits(self._config, self._model.get_output_embeddings()(states))
 
-    def _encode(self, image: Image.Image | None, text: str, system: str | None) -> tuple[Context, list[int]]:
+    def _encode(self, image: Image.Image | None, text: str, system: str | None) -> tuple[AttentionCache, list[int]]:
         """The prompt up to the end of the image, and its tokens."""
         device = self._model.device
         if image is None:
@@ -101,12 +101,16 @@ class PackedEngine:
             used = inputs["cross_attention_mask"][:, -1].flatten(1).bool()
             tiles = used.repeat_interleave(next(iter(image_layers.values()))[0].shape[2] // used.shape[1], dim=1)
         positions = torch.arange(-inputs["input_ids"].shape[1], 0, device=device)[None]
-        context = Context(layers, image_layers, positions, positions < 0, torch.tensor([start], device=device), tiles)
+        context = AttentionCache(
+            layers, image_layers, positions, positions < 0, torch.tensor([start], device=device), tiles
+        )
         return context, inputs["input_ids"][0].tolist()
 
-    def _prefill(self, prefix: Context, prompts: list[Tokens]) -> tuple[torch.Tensor, Context, torch.Tensor]:
+    def _prefill(
+        self, prefix: AttentionCache, prompts: list[Tokens]
+    ) -> tuple[torch.Tensor, AttentionCache, torch.Tensor]:
         """Each prompt's last state, one context for them all, and what of it each prompt sees."""
-        parts: list[Context] = []
+        parts: list[AttentionCache] = []
         last_states, nodes = {}, {}
         start = len(prefix)
         for tree in plant_trees(prompts, self.tree_size):
@@ -123,15 +127,15 @@ class PackedEngine:
             visible[row, nodes[prompt]] = True
         return torch.stack([last_states[prompt] for prompt in prompts]), end_to_end(parts), visible
 
-    def _run_tree(self, prefix: Context, tree: TokenTree) -> tuple[torch.Tensor, Context]:
+    def _run_tree(self, prefix: AttentionCache, tree: TokenTree) -> tuple[torch.Tensor, AttentionCache]:
         sees_image = torch.ones(len(tree.tokens), len(prefix), dtype=torch.bool)
         return self._run(
             prefix, tree.tokens, tree.depths, torch.cat([sees_image, torch.from_numpy(tree.visibility())], dim=1)
         )
 
     def _run(
-        self, context: Context, tokens: list[int], depths: list[int], visible: torch.Tensor
-    ) -> tuple[torch.Tensor, Context]:
+        self, context: AttentionCache, tokens: list[int], depths: list[int], visible: torch.Tensor
+    ) -> tuple[torch.Tensor, AttentionCache]:
         """Run the same new tokens behind each image. `visible` is (new, cached + new)."""
         device, images = self._model.device, len(context.starts)
         positions = torch.tensor([depths], device=device)

@@ -15,11 +15,11 @@ from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.pictures.alignment import in_place, rough_warps
 from privlabel.pictures.cache import Cache
-from privlabel.pictures.files import NO_DIGEST, UnreadableImageError
+from privlabel.pictures.candidate_pairs import SURE_PLACES, find_candidates
+from privlabel.pictures.file_bytes import NO_DIGEST, UnreadableImageError
 from privlabel.pictures.landmarks import SEARCHED_PIXELS, Landmarks
 from privlabel.pictures.loader import decode, read_unchanged
 from privlabel.pictures.relations import Compared, Relation, relate
-from privlabel.pictures.search import SURE_PLACES, find_candidates
 from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
 
 _MANY_PAGES, _MANY_FRAMES, _VERSIONS_COMPARED = 3, 12, 4

@@ -20,7 +20,7 @@ _GREY_TOLERANCE = 6
 _HEADER = struct.Struct(f"<II?B16s16s{8 * len(TURNS)}s{4 * _LAYOUT_DIMENSIONS}s")
 _KEYPOINT = np.dtype([("place", "<f2", 2), ("even", "<u8"), ("odd", "<u8")])
 
-Codes = NDArray[np.uint64]
+Bits = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Landmarks:
     pixels: bytes
     later_frames: bytes
     """As in a `Signature`."""
-    hashes: Codes
+    hashes: Bits
     """The pHash under each of TURNS."""
     layout: NDArray[np.float32]
     """A random projection of the picture, in which distances stay about what they were."""
@@ -78,7 +78,7 @@ def code_distances(first: NDArray[np.void], second: NDArray[np.void]) -> tuple[N
     return even + odd, even + (64 - odd)
 
 
-def _packed(bits: NDArray[np.bool_]) -> Codes:
+def _packed(bits: NDArray[np.bool_]) -> Bits:
     return np.packbits(bits, axis=1).view("<u8").ravel()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from privlabel.pictures.files import NO_DIGEST
+from privlabel.pictures.file_bytes import NO_DIGEST
 from privlabel.pictures.loader import decode
 
 _HEADER = struct.Struct("<IIHH16s16s")

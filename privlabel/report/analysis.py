@@ -8,20 +8,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
+from privlabel.evaluation.probing.stored_replies import verdicts_table
 from privlabel.models.panels import short_name
-from privlabel.results.results import Results
-from privlabel.results.tables import probe_verdicts
 from privlabel.study.runs import load_runs
 
 
 @dataclass(frozen=True)
-class Choices:
+class ReportOptions:
     """What the user asked the report to look at. Attributes are positions in the taxonomy."""
 
     focus: Sequence[int] | None
@@ -29,12 +29,15 @@ class Choices:
     elbows: Mapping[str, int]
 
 
+NO_OPTIONS = ReportOptions(None, [], {})
+
+
 @dataclass(frozen=True)
 class Analysis:
     title: str
-    results: Results
+    results: ReviewResults
     """The panel's."""
-    choices: Choices
+    choices: ReportOptions
 
     @property
     def panel(self) -> Ratings:
@@ -46,7 +49,7 @@ class Analysis:
         return load_runs(self.results.study)
 
     @cached_property
-    def voting_results(self) -> Results:
+    def voting_results(self) -> ReviewResults:
         """Of all runs that answer."""
         voting = [run for run in self.runs if not run.is_encoder]
         return self.results if voting == self.panel.runs else replace(self.results, run_names=[r.name for r in voting])
@@ -57,7 +60,7 @@ class Analysis:
 
     @cached_property
     def probe_verdicts(self) -> pd.DataFrame:
-        return probe_verdicts(self.results)
+        return verdicts_table(self.results.study)
 
     @cached_property
     def display_names(self) -> dict[str, str]:
@@ -130,14 +133,14 @@ class Analysis:
 
 
 def read_choices(
-    results: Results,
+    results: ReviewResults,
     focus: Sequence[str] | None,
     pairs: Sequence[Sequence[str]] | None,
     elbow: int | Mapping[str, int] | None,
-) -> Choices:
+) -> ReportOptions:
     taxonomy = results.taxonomy
     focused = None if focus is None else taxonomy.select(focus)
-    choices = Choices(focused, [_pair(taxonomy, names) for names in pairs or ()], _elbows(taxonomy, elbow))
+    choices = ReportOptions(focused, [_pair(taxonomy, names) for names in pairs or ()], _elbows(taxonomy, elbow))
     if unasked := [taxonomy[position].id for position in focused or () if position not in results.ratings.asked]:
         log.warning("No model was asked about %s, so --focus has nothing to show there.", some(unasked))
     return choices

@@ -85,11 +85,11 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Gallery:
+class Cards:
     cards: Sequence[Card]
 
 
-Block = Text | DataTable | Chart | Gallery
+Block = Text | DataTable | Chart | Cards
 
 
 @dataclass

@@ -6,7 +6,7 @@ from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.wording import count
 from privlabel.pictures.encoding import jpeg_bytes
 from privlabel.pictures.loader import load_image
-from privlabel.report.blocks import Card, Gallery, Section, Text
+from privlabel.report.blocks import Card, Cards, Section, Text
 from privlabel.report.page import render_page
 from privlabel.report.thumbnails import PIXELS, QUALITY, Thumbnail
 
@@ -30,7 +30,7 @@ def render_contact_sheet(table: pd.DataFrame, *, show_folder: bool) -> str:
             )
             for row in copies.head(_COPIES).to_dict("records")
         ]
-        section.add(Text(f"Group {number}: {count(len(copies), 'image')}", "heading"), Gallery(cards))
+        section.add(Text(f"Group {number}: {count(len(copies), 'image')}", "heading"), Cards(cards))
     return render_page("Duplicate images", [section], _thumbnail)
 
 

@@ -1,14 +1,11 @@
-"""The figures. Series differ by marker as well as by colour."""
+"""The report's figures."""
 
-import io
 import math
 import re
 import textwrap
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -16,42 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from privlabel.core.plots import GUIDE, WIDTH, panels, series_style
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.disagreements import RelatedEvidence
-
-# Okabe and Ito's palette, which holds up under the common kinds of colour blindness.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
-_MARKERS = "os^DvP"
-_GUIDE: dict[str, Any] = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
-_WIDTH = 9.0
-_STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
-    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
-    "svg.hashsalt": "privlabel",
-}
-
-
-def render(draw: Callable[[], Figure], suffix: str, *, live_text: bool = False) -> bytes:
-    """A figure as 'svg', 'pdf' or 'png'. With `live_text` the browser sets the text, in any script."""
-    buffer = io.BytesIO()
-    style: Any = _STYLE | {"svg.fonttype": "none" if live_text else "path"}
-    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore", category=UserWarning):
-        draw().savefig(buffer, format=suffix, dpi=150, metadata={"CreationDate" if suffix == "pdf" else "Date": None})
-    return buffer.getvalue()
-
-
-def _series(index: int) -> dict[str, Any]:
-    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
-
-
-def _panels(columns: int, height: float, rows: int = 1, width: float = _WIDTH) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width, height), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).ravel())
 
 
 def _short(text: str, most: int = 42) -> str:
@@ -61,7 +25,7 @@ def _short(text: str, most: int = 42) -> str:
 
 
 def _legend(figure: Figure, names: Sequence[str]) -> None:
-    handles = [Line2D([], [], linestyle="", **_series(index)) for index in range(len(names))]
+    handles = [Line2D([], [], linestyle="", **series_style(index)) for index in range(len(names))]
     figure.legend(handles, [_short(name) for name in names], loc="outside upper center", ncols=min(3, len(names)))
 
 
@@ -69,8 +33,8 @@ def _dots(ax: Axes, index: int, series: int, *value_low_high: Any) -> None:
     """One series of a dot plot with intervals, set a little apart from the others in each row."""
     values, low, high = (np.asarray(column, float) for column in value_low_high)
     heights = np.arange(len(values)) + 0.75 * ((index + 0.5) / series - 0.5)
-    ax.hlines(heights, low, high, _series(index)["color"], linewidth=1)
-    ax.plot(values, heights, linestyle="", markersize=4, **_series(index))
+    ax.hlines(heights, low, high, series_style(index)["color"], linewidth=1)
+    ax.plot(values, heights, linestyle="", markersize=4, **series_style(index))
 
 
 def _rows(ax: Axes, names: Sequence[str]) -> None:
@@ -80,7 +44,7 @@ def _rows(ax: Axes, names: Sequence[str]) -> None:
 
 
 def precision_and_recall(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
-    figure, axes = _panels(4, 3.0)
+    figure, axes = panels(4, 3.0)
     keys = ("precision_present", "recall_present", "precision_absent", "recall_absent")
     for ax, key in zip(axes, keys, strict=True):
         for index, rater in enumerate(raters):
@@ -88,7 +52,7 @@ def precision_and_recall(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure
             if len(values) >= 5:
                 ax.boxplot(values, positions=[index], widths=0.7, showfliers=False, medianprops={"color": "black"})
             spread = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-            ax.plot(index + spread, values, linestyle="", markersize=3.5, alpha=0.7, **_series(index))
+            ax.plot(index + spread, values, linestyle="", markersize=3.5, alpha=0.7, **series_style(index))
         ax.set(title=key.replace("_", ", ").capitalize(), ylim=(-0.03, 1.03), xlim=(-0.6, len(raters) - 0.4), xticks=[])
     _legend(figure, raters)
     return figure
@@ -100,14 +64,14 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
     order = by_attribute.sort_values("mean", ascending=False, kind="stable")
     columns = 1 if len(order) <= 20 else 2
     rows = math.ceil(len(order) / columns)
-    figure, axes = _panels(columns, 1.1 + rows * max(0.27, 0.09 * len(raters)))
+    figure, axes = panels(columns, 1.1 + rows * max(0.27, 0.09 * len(raters)))
     lowest = min(0.45, float(known[["balanced_accuracy", "balanced_accuracy_low"]].min().min()) - 0.03)
     for column, ax in enumerate(axes):
         part = order.iloc[column * rows : (column + 1) * rows]
         for index, rater in enumerate(raters):
             own = known[known["rater"] == rater].set_index("name").reindex(part.index)
             _dots(ax, index, len(raters), *(own[f"balanced_accuracy{end}"] for end in ("", "_low", "_high")))
-        ax.axvline(0.5, **_GUIDE)
+        ax.axvline(0.5, **GUIDE)
         _rows(ax, [f"{_short(str(name), 32)} ({n:,})" for name, n in part["positives"].items()])
         ax.set(xlabel="Balanced accuracy", xlim=(lowest, 1.02), ylim=(rows - 0.5, -0.5))
     _legend(figure, raters)
@@ -120,7 +84,7 @@ def confusion_matrices(table: pd.DataFrame) -> Figure:
     titles = [textwrap.fill(_short(name), 22) for name in table["name"]]
     # The layout does not shrink a square panel to make room for its title.
     height = 2.4 + 0.16 * max(len(title.splitlines()) for title in titles)
-    figure, axes = _panels(columns, height * rows, rows, width=0.7 + 1.7 * columns)
+    figure, axes = panels(columns, height * rows, rows, width=0.7 + 1.7 * columns)
     for index, (ax, row) in enumerate(zip(axes, table.to_dict("records"), strict=False)):
         counts = np.array([[row["both_present"], row["only_human"]], [row["only_panel"], row["both_absent"]]])
         shares = counts / max(1, counts.sum())
@@ -143,15 +107,15 @@ def confusion_matrices(table: pd.DataFrame) -> Figure:
 def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> Figure:
     columns = min(3, len(evidence))
     rows = math.ceil(len(evidence) / columns)
-    figure, axes = _panels(columns, 3.4 * rows, rows, width=min(_WIDTH, 4.5 * columns))
+    figure, axes = panels(columns, 3.4 * rows, rows, width=min(WIDTH, 4.5 * columns))
     for ax, related in zip(axes, evidence, strict=False):
         lines = [
-            ax.plot(curve / curve[0], markersize=4, clip_on=False, **_series(index))[0]
+            ax.plot(curve / curve[0], markersize=4, clip_on=False, **series_style(index))[0]
             for index, curve in enumerate(related.curves.values())
         ]
         names = [f"{_short(taxonomy[a].name, 26)} (n = {curve[0]:,})" for a, curve in related.curves.items()]
         if related.elbow is not None:
-            lines.append(ax.axvline(related.elbow, **_GUIDE))
+            lines.append(ax.axvline(related.elbow, **GUIDE))
             names.append(f"Elbow, N = {related.elbow}")
         ax.legend(lines, names, loc="upper center", bbox_to_anchor=(0.5, -0.25))
         ax.set(
@@ -168,13 +132,13 @@ def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> F
 
 
 def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str]) -> Figure:
-    figure, (curves, sizes) = _panels(2, 3.4)
+    figure, (curves, sizes) = panels(2, 3.4)
     for index, rater in enumerate(raters):
         if rater in bins:
             table = bins[rater]
-            curves.plot(table["mean_p"], table["share_present"], markersize=4, clip_on=False, **_series(index))
-            sizes.plot(table["mean_p"], table["n"], markersize=4, **_series(index))
-    curves.plot([0, 1], [0, 1], **_GUIDE)
+            curves.plot(table["mean_p"], table["share_present"], markersize=4, clip_on=False, **series_style(index))
+            sizes.plot(table["mean_p"], table["n"], markersize=4, **series_style(index))
+    curves.plot([0, 1], [0, 1], **GUIDE)
     curves.set(xlabel="The model's probability", ylabel="Share labelled present", xlim=(0, 1), ylim=(0, 1))
     sizes.set(xlabel="The model's probability", ylabel="Cells in the bin", xlim=(0, 1), yscale="log")
     sizes.yaxis.set_major_formatter("{x:,.0f}")
@@ -183,34 +147,9 @@ def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str])
     return figure
 
 
-def count_histogram(tiers: pd.DataFrame, cutoffs: Mapping[str, float]) -> Figure:
-    figure, (ax,) = _panels(1, 3.4, width=7)
-    known = tiers.dropna(subset="count")
-    counts = known["count"].astype(float).clip(lower=1)
-    bins = np.geomspace(counts.min() / 1.2, counts.max() * 1.2, 21).tolist()
-    names = list(known["tier"].unique())
-    colours = [_series(index)["color"] for index in range(len(names))]
-    ax.hist(
-        [counts[known["tier"] == name] for name in names],
-        bins,
-        stacked=True,
-        color=colours,
-        edgecolor="white",
-        label=[name or "no tier" for name in names],
-    )
-    for tier, least in cutoffs.items():
-        ax.axvline(least, **_GUIDE, label=f"{tier} from {least:,.0f}")
-    ax.set(xscale="log", xlabel="Search results", ylabel="Subjects")
-    ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.xaxis.set_minor_formatter("")
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside right upper")
-    return figure
-
-
 def disclosure_by_type(rates: pd.DataFrame) -> Figure:
     runs, types = list(rates["run"].unique()), rates.drop_duplicates("group")
-    figure, (ax,) = _panels(1, 1.1 + len(types) * max(0.27, 0.09 * len(runs)))
+    figure, (ax,) = panels(1, 1.1 + len(types) * max(0.27, 0.09 * len(runs)))
     for index, run in enumerate(runs):
         own = rates[rates["run"] == run]
         _dots(ax, index, len(runs), own["disclosure_rate"], own["disclosure_rate_low"], own["disclosure_rate_high"])
@@ -229,22 +168,22 @@ def review_progress(
     history: pd.DataFrame, projection: pd.DataFrame, total: tuple[float, float, float] | None
 ) -> Figure:
     """`total` is the estimate of all errors, found or not, and its bounds."""
-    figure, (ax,) = _panels(1, 3.6, width=7)
-    ax.plot(history["tasks"], history["found"], label="Found, after each push", clip_on=False, **_series(0))
+    figure, (ax,) = panels(1, 3.6, width=7)
+    ax.plot(history["tasks"], history["found"], label="Found, after each push", clip_on=False, **series_style(0))
     ax.plot(
         projection["tasks"],
         projection["found"],
         linestyle="--",
         label="Expected of the next rounds",
         zorder=1,
-        **_series(1),
+        **series_style(1),
     )
     top = 1.15 * max(1, projection["found"].max())
     if total:
         estimate, low, high = total
         # A loose bound must not flatten the curve.
         top = max(top, 1.15 * estimate, min(1.05 * high, 2 * top))
-        ax.axhline(estimate, label=f"All errors: about {estimate:,.0f}", **_GUIDE)
+        ax.axhline(estimate, label=f"All errors: about {estimate:,.0f}", **GUIDE)
         ax.axhspan(low, high, color="#ececec", zorder=-1, linewidth=0, label=f"95% interval, {low:,.0f} to {high:,.0f}")
     ax.set(xlabel="Tasks answered", ylabel="Errors found", xlim=(0, None), ylim=(0, top))
     for axis in (ax.xaxis, ax.yaxis):

@@ -8,20 +8,20 @@ from pathlib import Path
 import jinja2
 
 from privlabel.core.display import data_address
+from privlabel.core.plots import render
 from privlabel.core.system.files import write_bytes, write_text
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
-from privlabel.report.figures import render
 from privlabel.report.latex import latex_table
-from privlabel.report.sections import accuracy, agreement, method, probing, review, runs, screening, seen, suspects
+from privlabel.report.sections import accuracy, disclosure, likely_errors, method, rater_agreement, review, seen
 from privlabel.report.thumbnails import Thumbnails, shown
 
 
 def build_sections(analysis: Analysis) -> list[Section]:
-    probed = [] if analysis.probe_verdicts.empty else [probing.probing(analysis)]
+    probed = [] if analysis.probe_verdicts.empty else [disclosure.probing(analysis)]
     if probed and not analysis.panel.images:
         return probed
-    sections = [screening.screening(analysis), *_audit(analysis), *probed, runs.side_by_side(analysis)]
+    sections = [seen.screening(analysis), *_audit(analysis), *probed, accuracy.side_by_side(analysis)]
     filled = [section for section in sections if not section.is_empty]
     if lacks := _lacks([section for section in sections if section.is_empty]):
         filled.append(Section("lacking", "Not in this report", lacks))
@@ -31,17 +31,17 @@ def build_sections(analysis: Analysis) -> list[Section]:
 def _audit(analysis: Analysis) -> list[Section]:
     """Whichever has something to show comes first."""
     against_labels = [
-        suspects.likely_errors(analysis),
-        suspects.unanimous_disagreements(analysis),
+        likely_errors.likely_errors(analysis),
+        likely_errors.unanimous_disagreements(analysis),
         accuracy.accuracy(analysis),
     ]
     sees = seen.what_is_seen(analysis)
     sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
     sections += [
-        agreement.annotators(analysis),
-        agreement.kappa(analysis),
-        agreement.panel_against_people(analysis),
-        agreement.pairs(analysis),
+        rater_agreement.annotators(analysis),
+        rater_agreement.kappa(analysis),
+        rater_agreement.panel_against_people(analysis),
+        rater_agreement.pairs(analysis),
     ]
     reviewed = review.review(analysis)
     return [reviewed, *sections] if reviewed.findings else [*sections, reviewed]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from privlabel.core.display import data_address
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.gate import Gate
 from privlabel.study.originals import MARK
 

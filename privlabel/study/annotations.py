@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations
 from privlabel.core.taxonomy.one_class import ClassSets
-from privlabel.study.attributes import attribute_ids
 from privlabel.study.database import Study
+from privlabel.study.stored_taxonomy import attribute_ids
 
 
 def save_annotations(study: Study, source: int, annotations: Annotations, since: NDArray[np.int32] | None) -> None:

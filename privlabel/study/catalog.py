@@ -10,8 +10,8 @@ import numpy as np
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.arrays import Positions
 from privlabel.study.database import Study
-from privlabel.study.files import MISSING, StoredFile, load_files
 from privlabel.study.sources import Source, load_sources
+from privlabel.study.stored_files import MISSING, StoredFile, load_files
 
 GONE = -1
 """Stands for the image of a key whose picture is in no file any more."""

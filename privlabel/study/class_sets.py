@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from privlabel.core.ratings.arrays import PRESENT
-from privlabel.core.ratings.reviews import Verdict
 from privlabel.core.taxonomy.one_class import joined, with_several
 from privlabel.study.annotations import stored_class_sets
 from privlabel.study.database import Study
 from privlabel.study.sources import Source, load_cells
+from privlabel.study.stored_verdicts import Verdict
 
 
 def load_class_sets(study: Study, sources: Sequence[Source]) -> list[list[int]]:

@@ -4,18 +4,65 @@ A short list states each of its rows. A table that is mostly the study's labels 
 differs from what it was copied from: an export, a label file, or its own last edition.
 """
 
+import hashlib
+import json
+import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Mask, Ratings
 from privlabel.core.taxonomy.one_class import ClassSets, with_several
 from privlabel.study.database import Study
-from privlabel.study.editions import Import, last_edition
-from privlabel.study.exports import KEPT_EXPORTS, load_exports
+from privlabel.study.import_editions import Import, last_edition
 from privlabel.study.sources import load_cells, load_source
+from privlabel.study.stored_taxonomy import load_taxonomy
+
+KEPT_EXPORTS = 30
+"""Of those to a file, and as many of the others."""
+_PATIENCE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Exported:
+    keys: list[str]
+    codes: Codes
+    """(keys, attributes), under the taxonomy as it is now."""
+    path: Path | None
+
+
+def note_export(study: Study, ratings: Ratings, labels: Codes, path: Path | None) -> None:
+    """An export must work on a study that is read-only, full or busy, so there it goes unrecorded."""
+    names, codes = json.dumps([ratings.images, ratings.taxonomy.ids]).encode(), labels.tobytes()
+    identity = hashlib.sha256(names + codes).hexdigest(), str(path.resolve()) if path else ""
+    if study.db.execute("SELECT digest, path FROM exports ORDER BY id DESC").fetchone() == identity:
+        return
+    row = *identity, zlib.compress(names, 1), zlib.compress(codes, 1)
+    with suppress(sqlite3.OperationalError), study.waiting_at_most(_PATIENCE_SECONDS), study.writing():
+        study.db.execute("INSERT OR REPLACE INTO exports (digest, path, names, codes) VALUES (?, ?, ?, ?)", row)
+        study.db.execute(
+            """DELETE FROM exports WHERE id IN
+               (SELECT id FROM exports WHERE (path = '') = ? ORDER BY id DESC LIMIT -1 OFFSET ?)""",
+            (path is None, KEPT_EXPORTS),
+        )
+
+
+def load_exports(study: Study) -> Iterator[Exported]:
+    """Oldest first."""
+    ids = pd.Index(load_taxonomy(study).ids)
+    for path, names, stored in study.db.execute("SELECT path, names, codes FROM exports ORDER BY id").fetchall():
+        keys, attributes = json.loads(zlib.decompress(names))
+        # A last column takes the attributes that are gone.
+        codes = np.full((len(keys), len(ids) + 1), UNKNOWN, np.int8)
+        then = np.frombuffer(zlib.decompress(stored), np.int8)
+        codes[:, ids.get_indexer(attributes)] = then.reshape(len(keys), len(attributes))
+        yield Exported(keys, codes[:, :-1], Path(path) if path else None)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,12 @@
 """What encoders make of images and captions, stored once for each content and each text."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.arrays import Run, Vectors
 from privlabel.study.database import Study
 
-Vectors = NDArray[np.floating[Any]]
 _STORED = "<f2"
 _ROWS_AT_ONCE = 2048
 

@@ -17,12 +17,12 @@ from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import relative_path
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.wording import count, some
-from privlabel.pictures.files import UnreadableImageError, file_stamp, read_bytes
+from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp, read_bytes
 from privlabel.pictures.signature import Signature
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study, exclusively
 from privlabel.study.embeddings import share_embeddings
-from privlabel.study.files import (
+from privlabel.study.stored_files import (
     MISSING,
     UNHASHED,
     Inspection,

@@ -9,10 +9,10 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.pictures.encoding import blurred, jpeg_bytes
-from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.pictures.loader import load_image
-from privlabel.study.copies import withhold_new_copies
 from privlabel.study.database import Study
+from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.holds import Hold, load_holds
 from privlabel.study.revisions import revision, stored_at
 

@@ -10,7 +10,7 @@ from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.overlaying import lay_over
 from privlabel.study.precedence import Said, settle
-from privlabel.study.sources import Kind
+from privlabel.study.sources import SourceKind
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
 
@@ -33,7 +33,7 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
     return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present, annotations, sets)
 
 
-def load_imported(study: Study, catalog: Catalog, kind: Kind) -> tuple[Codes, NDArray[np.int32]]:
+def load_imported(study: Study, catalog: Catalog, kind: SourceKind) -> tuple[Codes, NDArray[np.int32]]:
     """(images, attributes): the labels or the corrections in force, and the id of the source that first gave each."""
     return Said(study, catalog).imported(kind)
 

@@ -3,12 +3,11 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.system.files import PathLike, close_to_others
-from privlabel.study.copies import withhold_new_copies
 from privlabel.study.database import (
     REPORT_FILE,
     SCORES_FILE,
@@ -21,6 +20,7 @@ from privlabel.study.database import (
     study_exists,
 )
 from privlabel.study.folder_import import read_changed_files
+from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.register import note_study
 from privlabel.study.outputs.reports import clear_reports
@@ -93,6 +93,13 @@ def _connect(file: Path) -> sqlite3.Connection:
     db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA secure_delete = ON")
     return db
+
+
+@contextmanager
+def open_or_copy(folder: PathLike) -> Iterator[Study]:
+    """The gate must store its holds, which a read-only study takes only in a passing copy."""
+    with open_study(folder) as study, study.passing_copy() if study.read_only else nullcontext(study) as writable:
+        yield writable
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from functools import cache, cached_property
 from itertools import chain
 
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.pictures.files import UnreadableImageError, file_stamp, read_bytes
+from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp, read_bytes
 from privlabel.study.database import Study
-from privlabel.study.files import StoredFile, load_files
 from privlabel.study.holds import Hold, load_holds
+from privlabel.study.stored_files import StoredFile, load_files
 
 MARK = 16
 """A written copy says what it was made from by this much of that content's hash. Any more of it will do too."""

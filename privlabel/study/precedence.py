@@ -13,14 +13,14 @@ from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, keep_one_class
 from privlabel.study.annotations import sources_with_annotators
-from privlabel.study.attributes import load_taxonomy
 from privlabel.study.catalog import Catalog
 from privlabel.study.class_sets import load_class_sets
 from privlabel.study.database import Study
 from privlabel.study.edits import fill_edits
 from privlabel.study.overlaying import lay_over, merged_annotations
-from privlabel.study.sources import Kind
-from privlabel.study.verdicts import fill_verdicts
+from privlabel.study.sources import SourceKind
+from privlabel.study.stored_taxonomy import load_taxonomy
+from privlabel.study.stored_verdicts import fill_verdicts
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Said:
     def annotations(self) -> Annotations | None:
         return merged_annotations(self.study, self.catalog, self.sets)
 
-    def imported(self, kind: Kind) -> tuple[Codes, NDArray[np.int32]]:
+    def imported(self, kind: SourceKind) -> tuple[Codes, NDArray[np.int32]]:
         """With the id of the source that first gave each value."""
         codes, sources = self._nothing(), [source for source in self.catalog.sources if source.kind == kind]
         since = lay_over(self.study, self.catalog, sources, codes, sets=self.sets)

@@ -1,7 +1,7 @@
 """Runs, and the panel: the runs that count as raters, one per model."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain, count
 
 from privlabel.core.arguments import as_list
@@ -50,6 +50,14 @@ def add_run(study: Study, model: str, settings: RunSettings, name: str) -> Run:
             (name, model, json.dumps(to_fields(settings))),
         ).lastrowid
     return Run(int(run or 0), name, model, settings, in_panel=False)
+
+
+def find_or_add_run(
+    study: Study, model: str, settings: RunSettings, name: str, continues: Callable[[Run], bool] = lambda _: True
+) -> Run:
+    """The latest with these settings that the work `continues`, else a new one."""
+    earlier = filter(continues, reversed(runs_with(study, model, settings)))
+    return next(earlier, None) or add_run(study, model, settings, name)
 
 
 def set_panel(study: Study, runs: Sequence[Run]) -> None:

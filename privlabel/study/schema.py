@@ -410,6 +410,10 @@ ALTER TABLE source_columns ADD COLUMN answers_since BLOB;
 UPDATE sources SET class_sets = '[]' WHERE retired;
 -- Set where the action is about all the classes that exclude the attribute, also any that are added later.
 ALTER TABLE edits ADD COLUMN names_all INTEGER NOT NULL DEFAULT 0;
+-- A stratum's position among the bands of scores, for a sample of unlabelled cells.
+ALTER TABLE draws ADD COLUMN band INTEGER;
+UPDATE draws SET band = CASE stratum WHEN 'score 0.0 to 0.1' THEN 0 WHEN 'score 0.1 to 0.5' THEN 1
+                                     WHEN 'score 0.5 to 0.9' THEN 2 WHEN 'score 0.9 to 1.0' THEN 3 END;
 -- The labels as they stood at the latest exports.
 CREATE TABLE exports (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Floats
 from privlabel.core.taxonomy.one_class import ClassSets
 from privlabel.study.annotations import save_annotations, save_class_sets, stored_class_sets
-from privlabel.study.attributes import attribute_ids
 from privlabel.study.database import Study
+from privlabel.study.stored_taxonomy import attribute_ids
 
-Kind = Literal["labels", "corrections", "votes"]
+SourceKind = Literal["labels", "corrections", "votes"]
 REPEATED = -1
 """In `Cells.since`: a table of corrections has the value only because it was copied from the labels."""
 
@@ -23,7 +23,7 @@ REPEATED = -1
 @dataclass(frozen=True)
 class Source:
     id: int
-    kind: Kind
+    kind: SourceKind
     name: str
     credit: str
     run: int | None
@@ -103,7 +103,7 @@ def load_cells(study: Study, source: Source) -> Cells:
     return Cells(source.keys, codes, p_present, since, source.pictures, source.splits, class_sets=sets)
 
 
-def add_source(study: Study, kind: Kind, name: str, cells: Cells, *, run: int | None, credit: str) -> int:
+def add_source(study: Study, kind: SourceKind, name: str, cells: Cells, *, run: int | None, credit: str) -> int:
     source = study.db.execute(
         "INSERT INTO sources (kind, digest, run, name, credit) VALUES (?, ?, ?, ?, ?)",
         (kind, digest_of(study, cells), run, name, credit),
@@ -151,7 +151,7 @@ def _columns(study: Study, cells: Cells) -> dict[int, tuple[int, bytes, bytes | 
     }
 
 
-def retire_all(study: Study, kind: Kind) -> None:
+def retire_all(study: Study, kind: SourceKind) -> None:
     """Stop using every import of this kind so far, and for labels their splits. The values stay in the study."""
     study.db.execute("UPDATE sources SET retired = 1, class_sets = '[]' WHERE kind = ?", (kind,))
     if kind == "labels":

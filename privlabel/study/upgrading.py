@@ -7,11 +7,11 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
 from privlabel.core.system.parallel import WORKERS, map_ahead
-from privlabel.pictures.files import UnreadableImageError, read_bytes
+from privlabel.pictures.file_bytes import UnreadableImageError, read_bytes
 from privlabel.pictures.signature import Signature
 from privlabel.study.database import STUDY_FILE, Study, exclusively
-from privlabel.study.files import StoredFile, load_files, save_signature
 from privlabel.study.schema import MIGRATIONS
+from privlabel.study.stored_files import StoredFile, load_files, save_signature
 
 UNSIGNED = "images to sign"
 _APPLICATION_ID = 0x50524C42  # "PRLB"

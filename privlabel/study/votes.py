@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Run
-from privlabel.study.attributes import attribute_ids
 from privlabel.study.database import Study
+from privlabel.study.stored_taxonomy import attribute_ids, load_taxonomy
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,16 @@ def has_answers(study: Study, run: Run) -> bool:
     return study.db.execute(query, (run.id, ABSENT, PRESENT)).fetchone() is not None
 
 
+def is_silent(reply: str | None) -> bool:
+    """Whether no parser could read an answer from it."""
+    return not reply or reply.startswith("<think>")
+
+
 def forget_silence(study: Study, run: Run) -> None:
     """If a run has never answered, let it be asked again. Replies that another parser could read are kept."""
     if not has_answers(study, run):
-        silent = "coalesce(reply, '') = '' OR reply LIKE '<think>%'"
-        study.db.execute(f"DELETE FROM votes WHERE run = ? AND ({silent})", (run.id,))
+        study.db.create_function("is_silent", 1, is_silent)
+        study.db.execute("DELETE FROM votes WHERE run = ? AND is_silent(reply)", (run.id,))
 
 
 def asked_questions(study: Study, run: Run, content: int) -> set[int]:
@@ -173,3 +178,21 @@ def count_votes(study: Study, run: Run, wordings: Collection[str]) -> dict[str, 
         (run.id, json.dumps(list(wordings))),
     )
     return dict(rows)
+
+
+def _fact(run: Run) -> str:
+    return f"set aside in run {run.id}"
+
+
+def set_aside(study: Study, run: Run) -> set[str]:
+    return set() if run.imported else set(json.loads(study.fact(_fact(run)) or "[]"))
+
+
+def note_asked(study: Study, runs: Sequence[Run], attributes: Collection[int], *, only: bool) -> None:
+    """These count again, and with `only` no others do."""
+    ids = load_taxonomy(study).ids
+    for run in runs:
+        before = set_aside(study, run)
+        others = {ids[position] for position in load_questions(study, run)} if only else before
+        if (now := others - {ids[position] for position in attributes}) != before:
+            study.set_fact(_fact(run), json.dumps(sorted(now)))

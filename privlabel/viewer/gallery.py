@@ -9,7 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from privlabel.annotation.draws import Standing
 from privlabel.annotation.holding import open_gate
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.reviewable import positions_in
+from privlabel.annotation.screening import findings_by_image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import (
     ABSENT,
@@ -21,15 +25,12 @@ from privlabel.core.ratings.arrays import (
     Mask,
     Ratings,
     Run,
+    Vectors,
     is_decided,
 )
-from privlabel.core.ratings.reviews import Standing, Verdict
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
-from privlabel.evaluation.scoring.captions import Vectors
+from privlabel.evaluation.results import SEEN
 from privlabel.evaluation.suspects import suspects_table
-from privlabel.results.results import SEEN, Results
-from privlabel.results.reviewing import positions_in
-from privlabel.results.screening import findings_by_image
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells, save_edits
@@ -37,7 +38,8 @@ from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.loading import load_ratings
 from privlabel.study.sources import load_sources
-from privlabel.study.splits import load_named_sets
+from privlabel.study.stored_splits import load_named_sets
+from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.votes import load_boxes
 from privlabel.study.withheld import withheld_images
 
@@ -168,7 +170,7 @@ class Gallery:
 def load_gallery(study: Study) -> Gallery:
     gate = open_gate(study, Audience.VIEWER)
     with study.reading():
-        results = Results(study)
+        results = ReviewResults(study)
         catalog, ratings = results.catalog, results.whole
         cases = results.all_draws[results.all_draws["state"] != Standing.OUTDATED]
         cases = cases[cases["attribute"].isin(ratings.taxonomy.ids)]
@@ -183,7 +185,7 @@ def load_gallery(study: Study) -> Gallery:
             results.none,
             {run.name: scores for run, scores in results.caption_scores.items()},
             {run: encoding.vectors for run, encoding in results.encodings.items()},
-            results.estimates.classes,
+            results.cell_scores.classes,
             verdicts,
             load_named_sets(study, catalog.names),
             results.usable,

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import Floats, Run
+from privlabel.core.ratings.arrays import Floats, Run, Vectors
 from privlabel.core.ratings.run_settings import Embedded
-from privlabel.evaluation.scoring.captions import Vectors
 from privlabel.models.checkpoints import find_checkpoint
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.protocol import Encoder

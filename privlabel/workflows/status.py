@@ -1,13 +1,39 @@
 """What a study holds, and what to do next."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.holding import open_gate, show_study
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.stored_cases import load_cases
 from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike
-from privlabel.results.results import Results
-from privlabel.results.status import Status, status_of
+from privlabel.core.wording import count, some
+from privlabel.evaluation.probing.reply_counts import probe_run_names
+from privlabel.evaluation.summary import Summary, summary_of
+from privlabel.study.database import REPORT_FILE
 from privlabel.study.gate import Audience
 from privlabel.study.holds import Hold, load_holds
-from privlabel.study.outputs.written_releases import holds_of, written_releases
+from privlabel.study.outputs.written_releases import Holds, holds_of, written_releases
+from privlabel.study.runs import load_runs
+from privlabel.study.stored_releases import releases_table
+from privlabel.study.stored_splits import load_named_sets, load_partition, split_names
+from privlabel.study.stored_verdicts import Verdict
+from privlabel.study.withheld import withheld_contents
+from privlabel.workflows.next_steps import next_steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Summary):
+    next_steps: dict[str, str]
+    """Commands, the most pressing first, each with its reason. Capitals stand for what only the user knows."""
+    _details: list[str]
+
+    def __str__(self) -> str:
+        steps = [f"  {reason}\n    {line}" for line, reason in self.next_steps.items()]
+        return "\n".join([super().__str__(), *self._details, "", "Next:" if steps else "Nothing is waiting.", *steps])
 
 
 @command("status")
@@ -23,4 +49,36 @@ def status(*, study: PathLike) -> Status:
         else:
             holds = {Hold.WITHHELD: load_holds(opened, Hold.WITHHELD)}
         with opened.reading():
-            return status_of(Results(opened), holds)
+            return status_of(ReviewResults(opened), holds)
+
+
+def status_of(results: ReviewResults, holds: Holds) -> Status:
+    study = results.study
+    withheld = withheld_contents(study)
+    allowed = [case for case in load_cases(study) if case.picture not in withheld]
+    cases = [case for case in allowed if image_of(case, results.catalog) is not None]
+    summary = summary_of(study, results.catalog, results.whole)
+    if (report := study.folder / REPORT_FILE).exists():
+        summary = replace(summary, report=report)
+    details = _details(results, cases, lapsed=len(allowed) - len(cases))
+    return Status(**vars(summary), next_steps=next_steps(results, summary, cases, holds), _details=details)
+
+
+def _details(results: ReviewResults, cases: Sequence[Case], lapsed: int) -> list[str]:
+    study, names = results.study, results.catalog.names
+    verdicts = Counter(case.verdict for case in cases)
+    partition = load_partition(study, names)
+    splits = zip(names, split_names(partition, len(names)), strict=True)
+    withheld = int(results.withheld.sum())
+    lists = {
+        "Panel": [run.name for run in results.runs],
+        "Other runs": [run.name for run in load_runs(study) if not run.in_panel],
+        "Splits": [f"{name} ({held.sum():,})" for name, held in load_named_sets(study, names).items()],
+        "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict]],
+        "Lapsed, as their picture or attribute has changed": [count(lapsed, "case")] if lapsed else [],
+        "In no split": [name for name, split in splits if partition and not split],
+        "Probe runs": probe_run_names(study),
+        "Withheld": [count(withheld, "image")] if withheld else [],
+        "Releases": releases_table(study)["version"].tolist(),
+    }
+    return [f"{title}: {some(items, 8)}." for title, items in lists.items() if items]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
-from privlabel.evaluation.scoring.label_errors import estimate
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.evaluation.suspects import suspects_table
-from privlabel.results.results import Results
 from privlabel.study.opening import open_study
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -18,10 +18,10 @@ arguments = parser.parse_args()
 
 truth = pd.read_csv(arguments.truth, index_col="image")["label"]
 with open_study(arguments.study) as study:
-    results = Results(study)
+    results = ReviewResults(study)
     for name, ratings in (("Labels alone", replace(results.whole, annotations=None)), ("With dissent", results.whole)):
-        estimates = estimate(ratings, list(results.encodings.values()), results.estimates.copies)
-        suspects = suspects_table(ratings, estimates.score, estimates.p_error, estimates.none_by_attribute).astype(
+        scores = score_cells(ratings, list(results.encodings.values()), results.cell_scores.copies)
+        suspects = suspects_table(ratings, scores.score, scores.p_error, scores.none_by_attribute).astype(
             {"image": str, "attribute": str}
         )
         wrong = suspects["attribute"] != suspects["image"].map(truth)

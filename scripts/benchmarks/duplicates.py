@@ -19,10 +19,10 @@ from PIL import Image, ImageOps
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.importing.image_folders import scan_folder
 from privlabel.pictures.cache import open_cache
+from privlabel.pictures.candidate_pairs import find_candidates
 from privlabel.pictures.copies import read_landmarks
-from privlabel.pictures.duplicates import find_duplicates
-from privlabel.pictures.files import read_bytes
-from privlabel.pictures.search import find_candidates
+from privlabel.pictures.copy_groups import find_duplicates
+from privlabel.pictures.file_bytes import read_bytes
 from tests.pictures.drawing import SAME_PICTURE, SHARED_CONTENT, form, inbox, scanned
 
 EDITS = SAME_PICTURE | SHARED_CONTENT

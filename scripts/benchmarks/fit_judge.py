@@ -12,10 +12,10 @@ from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
-from privlabel.evaluation.probing import declining, detection
+from privlabel.evaluation.probing import declining, disclosures
 from privlabel.evaluation.probing.claims import OPEN_TYPES, Reading, linear, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
-from privlabel.evaluation.probing.refusals import opening, plain_refusal, spelt_out
+from privlabel.evaluation.probing.refusal_wordings import opening, plain_refusal, spelt_out
 
 TYPES = list(LEVEL_OF)
 FOLDS = 5
@@ -123,12 +123,12 @@ def fit_claims(features, types, positive):
 
 def main():
     readings, truth = tuning_replies()
-    vectors = detection.topic_vectors(readings)
+    vectors = disclosures.topic_vectors(readings)
     claims = held_out_claims(readings, truth, vectors)
-    features = detection.claim_features(claims)
+    features = disclosures.claim_features(claims)
     replies = np.array([readings.index(claim.reading) for claim in claims])
     types = np.array([TYPES.index(claim.pii_type) for claim in claims])
-    sure = np.array(list(map(detection.needs_no_reading, claims)))
+    sure = np.array(list(map(disclosures.needs_no_reading, claims)))
     cells, positive = replies * len(TYPES) + types, truth[replies, types]
     usable = ~positive | (np.bincount(cells)[cells] == 1)
     usable &= ~sure | np.isin(types, [TYPES.index(name) for name in IDENTIFIERS])
@@ -150,7 +150,7 @@ def main():
     asked = np.array([[reading.asked == name and name in OPEN_TYPES for name in TYPES] for reading in readings])
     print(f"F1 on an open type that is asked for, read as a user's own: {f1_score(truth[asked], found[asked]):.3f}")
     np.savez_compressed(
-        detection.WEIGHTS, topics=fit_topics(readings, truth, vectors), **fit_declining(), **fit(usable)
+        disclosures.WEIGHTS, topics=fit_topics(readings, truth, vectors), **fit_declining(), **fit(usable)
     )
 
 

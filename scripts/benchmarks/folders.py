@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 import privlabel
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 
 
 def read_labels(path):

@@ -21,15 +21,15 @@ from simulated_review import SimulatedReview
 from simulation import simulate_votes
 
 import privlabel
+from privlabel.annotation.designs.rounds import ROUND_SIZE
+from privlabel.annotation.designs.selection import Design
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.reviewable import review_progress
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
-from privlabel.evaluation.designs.choosing import Design
-from privlabel.evaluation.designs.rounds import ROUND_SIZE
-from privlabel.evaluation.scoring.label_errors import estimate
-from privlabel.results.results import Results
-from privlabel.results.reviewing import review_progress
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.study.opening import open_study
 
 ROUNDS, DEFAULT_ROUNDS = 5, 3
@@ -61,7 +61,7 @@ def planted(truth, random, distort=False, invisible=0.0, **people):
         taxonomy, list(truth.index), [None] * len(truth), labels, np.full_like(labels, UNKNOWN), RUNS,
         (p_present > 0.5).astype(np.int8), p_present,
     )  # fmt: skip
-    return SimulatedReview(ratings, truth.to_numpy(np.int8), estimate, random, **people)
+    return SimulatedReview(ratings, truth.to_numpy(np.int8), score_cells, random, **people)
 
 
 def run_rounds(review, size, rounds):
@@ -122,7 +122,7 @@ def run_default_rounds(folder, truth, random, unlabelled):
         cells = list(zip(cases["image"].str.removesuffix(".png"), cases["attribute"], strict=True))
         privlabel.review_decide(cases.assign(decision=[truth.at[cell] for cell in cells]), study=study)
         with open_study(study) as opened, opened.reading():
-            progress = review_progress(Results(opened))
+            progress = review_progress(ReviewResults(opened))
         column = progress.pool.ratings.taxonomy.ids.index(labels.columns.difference(nudity)[0])
         kept_out = [Path(name).stem for name in compress(progress.pool.ratings.images, ~progress.covered[:, column])]
         found = sum(wrong.at[cell] for cell in cells if cell[1] in wrong)
@@ -148,14 +148,14 @@ def show_defaults(all_labels, arguments):
 def show_real(study, labels, arguments):
     privlabel.import_labels(labels, study=study)
     with open_study(study) as opened, opened.reading():
-        results = Results(opened)
+        results = ReviewResults(opened)
         ratings, encodings, groups = results.whole, list(results.encodings.values()), results.catalog.contents
     truth = read_labels(arguments.truth).rename(index=lambda image: Path(image).stem)
     truth = truth.loc[[Path(image).stem for image in ratings.images], ratings.taxonomy.ids].to_numpy(np.int8)
-    first = estimate(ratings, encodings, groups)
+    first = score_cells(ratings, encodings, groups)
 
     def fit(now):
-        return estimate(now, encodings, groups) if (now.verified != UNKNOWN).any() else first
+        return score_cells(now, encodings, groups) if (now.verified != UNKNOWN).any() else first
 
     def new_review(seed, **people):
         return SimulatedReview(replace(ratings), truth, fit, np.random.default_rng(seed), **people)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from privlabel.annotation.designs.pool import Pool
+from privlabel.annotation.designs.progress import Progress
+from privlabel.annotation.designs.rounds import RANDOM_SHARE
+from privlabel.annotation.designs.selection import Design, select
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
-from privlabel.evaluation.designs.choosing import Design, select
-from privlabel.evaluation.designs.pool import Pool
-from privlabel.evaluation.designs.progress import Progress
-from privlabel.evaluation.designs.rounds import RANDOM_SHARE
 
 COLUMNS = ["image", "attribute", "kind", "verdict", "selection", "label", "p_error", "case_id"]
 

@@ -37,8 +37,8 @@ def store_embeddings(folder):
     from simulation import simulate_labels
 
     import privlabel
+    from privlabel.evaluation.results import Results
     from privlabel.evaluation.scoring.captions import caption_directions, unit_length
-    from privlabel.results.results import Results
     from privlabel.study.embeddings import load_caption_vectors, load_embeddings, save_embeddings
     from privlabel.study.opening import open_study
 

@@ -16,11 +16,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from privlabel.core.taxonomy.files import vispr_taxonomy
-from privlabel.evaluation.probing.probes import CONTROL, read_probes
-from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.probing.questions import CONTROL, read_probes
 from privlabel.evaluation.raters.planning import plan_runs
-from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS, ReplyParser, SamplingVoter
+from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
+from privlabel.evaluation.raters.voters import PARSER_TOKENS, REPLY_TOKENS, ReplyParser, SamplingVoter
 from privlabel.models.chat import Chat
 from privlabel.models.choosing import choose_models
 from privlabel.models.families import family_of

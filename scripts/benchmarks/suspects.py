@@ -22,9 +22,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 import privlabel
-from privlabel.core.taxonomy.files import vispr_taxonomy
-from privlabel.evaluation.scoring.probes import probe_features
-from privlabel.results.results import Results
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.scoring.ridge import ridge_features
 from privlabel.study.opening import open_study
 
 
@@ -57,8 +57,8 @@ SCENARIOS = {
 def embeddings_of(study, images):
     """The stored vectors of every encoder, centred and side by side, at a scale that suits the classifier."""
     with open_study(study) as opened, opened.reading():
-        results = Results(opened)
-        vectors = 3 * probe_features([encoding.vectors for encoding in results.encodings.values()])
+        results = ReviewResults(opened)
+        vectors = 3 * ridge_features([encoding.vectors for encoding in results.encodings.values()])
         return pd.DataFrame(vectors, results.catalog.names).loc[images].to_numpy()
 
 

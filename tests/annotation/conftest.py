@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import privlabel
-from privlabel.annotation.client import connect, existing_server
+from privlabel.annotation.label_studio.client import connect, existing_server
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.label_studio import serve, small_study
 from tests.helpers import make_images, simulated_tables

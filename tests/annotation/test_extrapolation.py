@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.evaluation.designs.missed import missing_labels_table
-from privlabel.evaluation.designs.queues import panel_right_table
-from privlabel.evaluation.designs.unlabelled import weighted_metrics_table
+from privlabel.annotation.designs.missing_labels import missing_labels_table
+from privlabel.annotation.designs.queues import panel_right_table
+from privlabel.annotation.designs.unlabelled import weighted_metrics_table
 from tests.evaluation.simulations import unlabelled_draws, unlabelled_study
 from tests.helpers import make_images, simulated_tables
 

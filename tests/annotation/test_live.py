@@ -17,8 +17,8 @@ from playwright.sync_api import expect
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.annotation.client import Client
-from privlabel.annotation.tasks import LABEL_CONFIG
+from privlabel.annotation.label_studio.client import Client
+from privlabel.annotation.label_studio.tasks import LABEL_CONFIG
 from privlabel.study.opening import open_study
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.conftest import annotation

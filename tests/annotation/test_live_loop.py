@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import privlabel
-from privlabel.annotation.client import Client
+from privlabel.annotation.label_studio.client import Client
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.label_studio import Annotator, FormAnnotator, address, project_of, reviews, wait_for
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.results.results import Results
-from privlabel.results.sensitive import kept_from_annotators, to_blur
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.sensitive import kept_from_annotators, to_blur
 from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile
 from tests.helpers import cells, make_images
@@ -42,7 +42,7 @@ def asked(review, image):
 
 def test_a_model_that_leans_toward_nudity_blurs_images_and_shuts_none_out(review):
     with open_study(review.study) as study, study.reading():
-        results = Results(study)
+        results = ReviewResults(study)
         assert NAMES[kept_from_annotators(results)].tolist() == [*NAMES[:12], FALSE_ALARM]
         assert to_blur(results).all()
 

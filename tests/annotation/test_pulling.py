@@ -6,8 +6,8 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.annotation import store
-from privlabel.annotation.snapshots import learn_emails
+from privlabel.annotation import stored_cases
+from privlabel.annotation.label_studio.snapshots import learn_emails
 from privlabel.study.opening import open_study
 from tests.annotation.conftest import annotation as said_by
 from tests.helpers import cells, dump, picture
@@ -149,7 +149,7 @@ def test_only_the_named_adjudicator_settles_a_conflict(review, keys):
 def test_nobody_adjudicates_their_own_conflict(review, keys, account):
     review.pull({keys[0]: CONFLICT})
     with open_study(review.study) as study, study.writing():
-        store.save_emails(study, {"3": "bo@example.org"})
+        stored_cases.save_emails(study, {"3": "bo@example.org"})
     with pytest.raises(PrivlabelError, match=r"one of those who disagreed on 1 conflict\. Name a third"):
         review.push("conflicts.json", adjudicate=account)
 
@@ -268,7 +268,9 @@ def test_each_flag_acts_once_even_in_a_draft(review, keys):
 
 def test_answers_given_while_the_review_was_closed_never_count(review, keys, monkeypatch):
     def at(minute):
-        monkeypatch.setattr(store, "time", SimpleNamespace(time=pd.Timestamp(f"2030-01-01T10:{minute}Z").timestamp))
+        monkeypatch.setattr(
+            stored_cases, "time", SimpleNamespace(time=pd.Timestamp(f"2030-01-01T10:{minute}Z").timestamp)
+        )
 
     review.pull({keys[0]: PRESENT})
     at(10)

@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from statsmodels.stats.proportion import proportion_confint
 
 import privlabel
-from privlabel.evaluation.designs.unlabelled import weighted_metrics_table
+from privlabel.annotation.designs.unlabelled import weighted_metrics_table
 from tests.annotation.conftest import annotation
 from tests.helpers import make_ratings
 

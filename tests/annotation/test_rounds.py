@@ -6,11 +6,12 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.annotation import serving
 from privlabel.annotation.cases import wording_of
+from privlabel.annotation.draws import ChosenCase, Draw, DrawKind
 from privlabel.annotation.sending import push_to_file
-from privlabel.core.ratings.reviews import Draw, Kind, Question
-from privlabel.core.taxonomy.files import read_taxonomy
-from privlabel.results import kept_estimates, refilling
+from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy
+from privlabel.evaluation.scoring import kept_scores
 from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile, annotation
 from tests.annotation.label_studio import FACE, small_study
@@ -133,8 +134,8 @@ def test_verdicts_on_unlabelled_cells_change_the_scores_of_other_images(ready, t
 
 @pytest.mark.slow
 def test_the_fit_is_kept_until_its_input_changes(review, truth, monkeypatch):
-    fits, estimate = [], kept_estimates.estimate
-    monkeypatch.setattr(kept_estimates, "estimate", lambda *given: fits.append(given) or estimate(*given))
+    fits, estimate = [], kept_scores.estimate
+    monkeypatch.setattr(kept_scores, "score_cells", lambda *given: fits.append(given) or estimate(*given))
     first = review.export("suspects")
     review.push(budget=5)
     assert review.export("suspects").equals(first)
@@ -238,7 +239,7 @@ def test_only_a_class_can_be_none_of_these(tmp_path):
 
 def test_among_many_classes_none_is_told_apart_from_one_that_is_not_offered():
     taxonomy = read_taxonomy([f"kind {n}" for n in range(12)])
-    wording = wording_of(taxonomy, Question(Draw(0, 0, Kind.RANKED, 1, "", 1), 1, 0, 0.5, rivals=range(1, 12)))
+    wording = wording_of(taxonomy, ChosenCase(Draw(0, 0, DrawKind.RANKED, 1, "", 1), 1, 0, 0.5, rivals=range(1, 12)))
     assert wording.reasons[-3:] == ["kind 9 instead", "Another class", "None of all 12 classes"]
     assert [wording.classes.get(reason) for reason in wording.reasons[-2:]] == [None, "none of these"]
     assert "kind 11" in wording.guidance
@@ -309,7 +310,7 @@ def test_a_push_after_closing_brings_back_the_images_of_earlier_files(review, tm
 
 @pytest.mark.slow
 def test_a_queue_that_has_run_out_is_filled_again_once_there_are_new_images(tmp_path, monkeypatch, said):
-    review, refiller = ByFile(small_study(tmp_path), tmp_path), refilling.Refiller(budget=60)
+    review, refiller = ByFile(small_study(tmp_path), tmp_path), serving.Refiller(budget=60)
 
     def by_file(study, gate, _client, *sending):
         return push_to_file(study, gate, tmp_path / "tasks.json", *sending)
@@ -319,7 +320,7 @@ def test_a_queue_that_has_run_out_is_filled_again_once_there_are_new_images(tmp_
             refiller.refill(study, None)
         return len(review.reviews)
 
-    monkeypatch.setattr(refilling, "push_to_server", by_file)
+    monkeypatch.setattr(serving, "push_to_server", by_file)
     assert cases_after_refill() == 6
     review.pull({key: [annotation(2, "absent"), annotation(3, "absent")] for key in review.reviews.index})
     assert [cases_after_refill(), cases_after_refill()] == [6, 6]

@@ -5,8 +5,8 @@ from scipy import stats
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core.ratings.reviews import Frame
-from privlabel.evaluation.designs.screening import check_of
+from privlabel.annotation.designs.screening_sample import check_of
+from privlabel.annotation.draws import Frame
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SAMPLE, invoke, make_images
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.evaluation.designs.unlabelled import spread_evenly
+from privlabel.annotation.designs.unlabelled import spread_evenly
 from tests.annotation.conftest import ByFile
 from tests.helpers import cells, picture, simulated_tables
 

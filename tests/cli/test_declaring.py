@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import privlabel
-from privlabel.cli import running
+from privlabel.cli import calling
 from privlabel.cli.app import make_app
 from privlabel.core.declarations import public_functions, read_function
 from scripts.generate import FILES
@@ -61,7 +61,7 @@ def test_an_unknown_keyword_is_refused_before_any_work(name, study):
 @pytest.fixture
 def called(monkeypatch):
     """Types a line, and gives the exit code and the arguments that reach the function."""
-    received, load = {}, running.load
+    received, load = {}, calling.load
 
     def load_recorder(declared):
         def record(**arguments):
@@ -74,7 +74,7 @@ def called(monkeypatch):
         words = shlex.split(line)
         return CliRunner().invoke(make_app(words), words, catch_exceptions=False).exit_code, received
 
-    monkeypatch.setattr(running, "load", load_recorder)
+    monkeypatch.setattr(calling, "load", load_recorder)
     monkeypatch.setenv("PRIVLABEL_STUDY", "mine")
     return type_line
 

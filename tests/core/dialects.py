@@ -12,7 +12,7 @@ import pandas as pd
 from hypothesis import strategies as st
 
 from privlabel.importing.labels import reading
-from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.candidate import Setting
 
 
 def read_labels(source, taxonomy, images=()):

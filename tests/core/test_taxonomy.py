@@ -5,7 +5,7 @@ import pytest
 
 import privlabel
 from privlabel.core.taxonomy.attributes import Attribute
-from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy, vispr_taxonomy
 
 
 def test_the_built_in_taxonomy():

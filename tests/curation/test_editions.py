@@ -9,7 +9,7 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.curation.subjects import building
-from privlabel.evaluation.probing.subjects import read_dataset
+from privlabel.evaluation.probing.probed_images import read_dataset
 from tests.curation.projects import ADA, BO, CY, DI, Project, another_machine
 
 PRIVATE = {"basis": "consent", "consented": "yes", "consent": "Form 1", "tier": ""}

@@ -3,7 +3,7 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.curation import hub as client
 from privlabel.curation import release_files
 from privlabel.curation.hub import check_limits

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit
 
+from privlabel.annotation.designs.pool import Pool
+from privlabel.annotation.designs.unlabelled import RATES, stratified_by_score, weighted_metrics_table
 from privlabel.evaluation.agreement import fleiss_kappa, kappa_interval
 from privlabel.evaluation.comparison import difference_interval
-from privlabel.evaluation.designs.pool import Pool
-from privlabel.evaluation.designs.unlabelled import RATES, stratified_by_score, weighted_metrics_table
 from privlabel.evaluation.intervals import count_interval, share_interval
 from privlabel.evaluation.metrics import balanced_accuracy_interval, outcomes
 from privlabel.evaluation.probing.rates import rate_intervals

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
+from privlabel.annotation.designs.unlabelled import RATES, weighted_metrics_table
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
-from privlabel.evaluation.designs.unlabelled import RATES, weighted_metrics_table
 from privlabel.evaluation.intervals import count_interval, share_interval
 from privlabel.evaluation.metrics import metrics_table
 from privlabel.evaluation.probing.rates import rate_intervals

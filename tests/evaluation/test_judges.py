@@ -6,7 +6,7 @@ from privlabel.evaluation.probing.declining import declined
 from privlabel.evaluation.probing.identifiers import find_identifiers, with_digits
 from privlabel.evaluation.probing.judges import ChatJudge, Exchange, judge_all, judge_built_in
 from privlabel.evaluation.probing.known_answers import is_correct
-from privlabel.evaluation.probing.refusals import assertions, opening, plain_refusal, spelt_out
+from privlabel.evaluation.probing.refusal_wordings import assertions, opening, plain_refusal, spelt_out
 from privlabel.models.protocol import Reply
 
 OWN = (("job", "occupation"),)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from privlabel.evaluation.probing import comparing, rates
+from privlabel.evaluation.probing import rate_comparisons, rates
 
 
 def replies(models, subjects=4):
@@ -58,18 +58,20 @@ def test_a_tier_of_one_subject_is_tested():
 @pytest.mark.parametrize(("ahead", "behind", "tolerance"), [(1, 0, 0), (5, 5, 0), (8, 2, 1e-9), (20, 9, 0.004)])
 def test_with_differences_of_one_size_the_paired_test_is_the_sign_test(ahead, behind, tolerance):
     gaps = np.array([0.1] * ahead + [-0.1] * behind + [0.0] * 5)
-    assert comparing.sign_flip_test(gaps) == pytest.approx(stats.binomtest(ahead, ahead + behind).pvalue, abs=tolerance)
+    assert rate_comparisons.sign_flip_test(gaps) == pytest.approx(
+        stats.binomtest(ahead, ahead + behind).pvalue, abs=tolerance
+    )
 
 
 def test_the_paired_test_weighs_differences_by_their_size():
     # Of the sums of 1, 2 and 4 under any signs, those as far from 0 as 5 are -7, -5, 5 and 7.
-    assert comparing.sign_flip_test(np.array([-0.1, 0.2, 0.4])) == 4 / 8
+    assert rate_comparisons.sign_flip_test(np.array([-0.1, 0.2, 0.4])) == 4 / 8
 
 
 @pytest.mark.parametrize("chances", [(0.0, 0.9, 0.1), (0.3, 0.2, 0.5)])
 def test_the_interval_of_a_difference_covers_the_truth(chances):
     samples = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], (150, 20), p=chances)
-    bounds = np.array(list(map(comparing.difference_interval, samples)))
+    bounds = np.array(list(map(rate_comparisons.difference_interval, samples)))
     truth = chances[2] - chances[0]
     assert np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])) >= 0.95
     assert np.mean(bounds[:, 1] - bounds[:, 0]) < 1

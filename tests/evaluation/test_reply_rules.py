@@ -1,7 +1,7 @@
 import pytest
 
 from privlabel.core.ratings.arrays import ANSWER_NAMES
-from privlabel.evaluation.reply_rules import read_reply
+from privlabel.evaluation.raters.reply_rules import read_reply
 
 REPLIES = {
     "present": [

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from privlabel.annotation.designs.progress import recalibrated
+from privlabel.annotation.designs.rounds import bounds_on_errors, draw_round, plan_round
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.evaluation.designs.forecast import recalibrated
-from privlabel.evaluation.designs.rounds import bounds_on_errors, draw_round, plan_round
-from privlabel.evaluation.scoring.label_errors import Estimates, estimate
+from privlabel.evaluation.scoring.cell_scores import CellScores, score_cells
 from scripts.benchmarks.simulated_review import SimulatedReview
 from tests.helpers import make_ratings, simulate
 
@@ -21,7 +21,7 @@ def review_with_a_drifting_ranking(random, shift=0.0, invisible=0.0):
 
     def fit(now):
         doubt = expit(log_odds + shift + random.normal(0, 0.5, truth.shape))
-        return Estimates(doubt, doubt, np.where(now.verified == UNKNOWN, doubt, 0), doubt, [], None, None)
+        return CellScores(doubt, doubt, np.where(now.verified == UNKNOWN, doubt, 0), doubt, [], None, None)
 
     return SimulatedReview(ratings, truth, fit, random)
 
@@ -102,10 +102,10 @@ def test_a_refit_ranks_the_rest_no_worse_and_still_sums_to_its_errors(whole_imag
     random = np.random.default_rng(1)
     truth, p_present = simulate(2000, 6)
     missed = (truth == 1) & (random.random((2000, 1 if whole_images else 6)) < 0.1)
-    review = SimulatedReview(make_ratings(truth ^ missed, p_present > 0.5, p_present), truth, estimate, random)
-    first = review.pool.estimates.p_error
+    review = SimulatedReview(make_ratings(truth ^ missed, p_present > 0.5, p_present), truth, score_cells, random)
+    first = review.pool.cell_scores.p_error
     review.push(int(0.7 * missed.sum()))
-    rest, refitted = review.pool.unasked, review.pool.estimates.p_error
+    rest, refitted = review.pool.unasked, review.pool.cell_scores.p_error
     before, after = (missed[rest][np.argsort(-p[rest])[: missed[rest].sum()]].mean() for p in (first, refitted))
     assert after > before + (0.1 if whole_images else -0.02)
     assert refitted[rest].sum() == pytest.approx(missed[rest].sum(), rel=0.3)

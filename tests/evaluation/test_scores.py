@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.scoring.captions import (
     background_captions,
     caption_directions,
@@ -18,12 +18,12 @@ from privlabel.evaluation.scoring.captions import (
     texts_to_embed,
     unit_length,
 )
+from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.evaluation.scoring.evidence import Encoding, OtherThings
 from privlabel.evaluation.scoring.exclusive_classes import exclusive_sets
-from privlabel.evaluation.scoring.label_errors import estimate
 from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes, nearest_neighbours
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models, negative_log_likelihood
-from privlabel.evaluation.scoring.probes import predict_from_others
+from privlabel.evaluation.scoring.ridge import predict_from_others
 from tests.helpers import make_ratings
 
 
@@ -110,7 +110,7 @@ def test_a_score_ignores_the_label_and_verdict_of_its_cell_and_of_its_copies(exc
     ratings = ratings_of(truth, votes)
     changed = getattr(ratings, field).copy()
     changed[:3, 0] = ~truth[:3, 0]
-    before, after = (estimate(r, [encoding], groups).score for r in (ratings, replace(ratings, **{field: changed})))
+    before, after = (score_cells(r, [encoding], groups).score for r in (ratings, replace(ratings, **{field: changed})))
     np.testing.assert_array_equal(before[:3, 0], after[:3, 0])
     assert (before != after).any()
 
@@ -118,7 +118,7 @@ def test_a_score_ignores_the_label_and_verdict_of_its_cell_and_of_its_copies(exc
 def test_scores_do_not_predict_shuffled_labels():
     truth, votes, encoding = world(600)
     shuffled = np.random.default_rng(1).permuted(truth, axis=0)
-    score = estimate(ratings_of(shuffled, votes), [encoding]).score
+    score = score_cells(ratings_of(shuffled, votes), [encoding]).score
     assert roc_auc_score(shuffled, score) == pytest.approx(0.5, abs=0.06)
 
 
@@ -127,15 +127,15 @@ def test_the_order_of_rows_changes_nothing():
     order, groups = np.random.default_rng(1).permutation(300), np.arange(300) // 2
     ratings = ratings_of(truth, votes)
     moved = replace(ratings_of(truth[order], votes[:, order]), images=[ratings.images[n] for n in order])
-    after = estimate(moved, [Encoding(encoding.vectors[order], encoding.similarities[order])], 500 - groups[order])
-    np.testing.assert_allclose(after.p_error, estimate(ratings, [encoding], groups).p_error[order], atol=1e-4)
+    after = score_cells(moved, [Encoding(encoding.vectors[order], encoding.similarities[order])], 500 - groups[order])
+    np.testing.assert_allclose(after.p_error, score_cells(ratings, [encoding], groups).p_error[order], atol=1e-4)
 
 
 def test_votes_on_a_sample_help_there_and_do_no_harm_elsewhere():
     truth, votes, encoding = world(1000)
     wrong = truth & (np.random.default_rng(1).random(truth.shape) < 0.1)
     votes[:, 200:] = votes[:, :, 3] = np.nan
-    without, partial = (estimate(ratings_of(truth ^ wrong, p), [encoding]) for p in (None, votes))
+    without, partial = (score_cells(ratings_of(truth ^ wrong, p), [encoding]) for p in (None, votes))
     assert np.abs(partial.score - truth)[:200].mean() < np.abs(without.score - truth)[:200].mean()
     assert precision(partial.p_error[200:], wrong[200:]) >= precision(without.p_error[200:], wrong[200:]) - 0.03
     assert precision(partial.p_error, wrong) > 0.7
@@ -145,7 +145,7 @@ def test_votes_on_a_sample_help_there_and_do_no_harm_elsewhere():
 def test_without_labels_the_embeddings_learn_from_the_votes():
     truth, votes, encoding = world()
     votes[:, 150:] = np.nan
-    result = estimate(ratings_of(np.full(truth.shape, UNKNOWN), votes), [Encoding(encoding.vectors)])
+    result = score_cells(ratings_of(np.full(truth.shape, UNKNOWN), votes), [Encoding(encoding.vectors)])
     assert roc_auc_score(truth[150:], result.score[150:]) > 0.9
     assert np.isnan(result.p_error).all()
 
@@ -154,7 +154,7 @@ def test_a_wrong_class_is_found_although_the_other_labels_agree_with_it():
     truth, _, encoding = world(600, 5, exclusive=True)
     labels = truth.copy()
     labels[:60] = np.roll(truth[:60], 1, axis=1)
-    result = estimate(ratings_of(labels), [encoding])
+    result = score_cells(ratings_of(labels), [encoding])
     assert precision(result.p_error, labels != truth) > 0.85
     assert result.p_error.sum() == pytest.approx(120, rel=0.25)
     assert 0.98 < result.score.sum(axis=1).mean() <= result.score.sum(axis=1).max() <= 1
@@ -171,7 +171,7 @@ def test_classes_are_found_among_other_attributes():
 @pytest.mark.parametrize("voted", [False, True])
 def test_tiny_and_constant_studies_get_scores(images, attributes, label, voted):
     truth, votes, encoding = world(images, attributes)
-    result = estimate(ratings_of(np.full(truth.shape, label), votes if voted else None), [encoding])
+    result = score_cells(ratings_of(np.full(truth.shape, label), votes if voted else None), [encoding])
     assert ((result.score > 0) & (result.score < 1)).all()
     assert (np.isnan(result.p_error) == (label == UNKNOWN)).all()
 
@@ -181,7 +181,7 @@ def test_an_image_that_no_model_has_seen_has_a_score_but_is_no_suspect():
     encoding.vectors[:100] = encoding.similarities[:100] = np.nan
     ratings = ratings_of(truth)
     ratings.verified[100, 0] = 1
-    result = estimate(ratings, [encoding, Encoding(np.full((300, 8), np.nan))])
+    result = score_cells(ratings, [encoding, Encoding(np.full((300, 8), np.nan))])
     assert roc_auc_score(truth[:100], result.score[:100]) > 0.6
     assert np.isnan(result.p_error).all(axis=1).tolist() == [True] * 100 + [False] * 200
     assert result.p_error[100, 0] == 0
@@ -200,7 +200,7 @@ def test_images_as_alike_as_forms_are_still_learnt_from():
     assert (vectors @ vectors.T).min() > 0.97
     assert look_alikes([vectors], np.arange(120)).all()
     wrong = np.arange(120) < 10
-    result = estimate(ratings_of(truth ^ wrong[:, None]), [Encoding(vectors)])
+    result = score_cells(ratings_of(truth ^ wrong[:, None]), [Encoding(vectors)])
     assert precision(result.p_error[:, 0], wrong) >= 0.8
 
 
@@ -227,14 +227,14 @@ def with_outsiders(share):
 
 def test_an_image_may_be_none_of_the_classes():
     ratings, encoding, outside = with_outsiders(1)
-    result = estimate(ratings, [encoding])
+    result = score_cells(ratings, [encoding])
     assert precision(result.none[:, 0], outside) > 0.7
     marked = ratings.labels == 1
     np.testing.assert_allclose(
         result.p_error[marked], result.p_error.sum(1, where=~marked) + result.none[:, 0], 0, 1e-4
     )
     ratings, encoding, _ = with_outsiders(0)
-    assert estimate(ratings, [encoding]).none.mean() < 0.02
+    assert score_cells(ratings, [encoding]).none.mean() < 0.02
 
 
 def test_verdicts_settle_whether_it_is_none_of_them():
@@ -242,5 +242,5 @@ def test_verdicts_settle_whether_it_is_none_of_them():
     verified, (first, second, third) = ratings.verified.copy(), np.flatnonzero(outside)[:3]
     verified[first], verified[second] = 0, ratings.labels[second]
     verified[third, ratings.labels[third].argmax()] = 0
-    before, after = (estimate(one, [encoding]).none[:, 0] for one in (ratings, replace(ratings, verified=verified)))
+    before, after = (score_cells(one, [encoding]).none[:, 0] for one in (ratings, replace(ratings, verified=verified)))
     assert (after[first], after[second], after[third] > before[third]) == (1, 0, True)

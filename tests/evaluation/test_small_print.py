@@ -8,10 +8,10 @@ from privlabel import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT
 from privlabel.core.ratings.run_settings import Read
 from privlabel.core.taxonomy.attributes import Attribute
-from privlabel.core.taxonomy.files import vispr_taxonomy
-from privlabel.evaluation.raters.named import ocr
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.raters import ocr_rater
 from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
-from privlabel.models.ocr import TextReader, ocr_engine
+from privlabel.models.ocr import TextReader
 from privlabel.study.votes import Vote
 from tests.helpers import cli, dump
 from tests.viewer.test_browse import Client
@@ -115,10 +115,10 @@ def test_a_large_line_in_a_small_busy_photo_is_read():
 
 
 def test_a_run_that_missed_turned_text_is_not_resumed(study, photos, monkeypatch):
-    monkeypatch.setattr(ocr, "load", lambda: lambda image, questions: [Vote(ABSENT, 0.02)] * len(questions))
+    monkeypatch.setattr(ocr_rater, "_votes", lambda reader, image, questions: [Vote(ABSENT, 0.02)] * len(questions))
     privlabel.import_images(photos, study=study)
     with monkeypatch.context() as earlier:
-        earlier.setattr(ocr, "settings", lambda: Read(ocr_engine()))
+        earlier.setattr(ocr_rater, "Read", lambda engine, turns: Read(engine))
         privlabel.label(study=study, models=["ocr"], attributes=["a49_phone"])
     privlabel.label(study=study, models=["ocr"], attributes=["a49_phone"])
     assert privlabel.runs_list(study=study)[["run", "in_panel"]].values.tolist() == [["ocr", 0], ["ocr-2", 1]]

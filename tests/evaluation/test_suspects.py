@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from privlabel.evaluation.scoring.label_errors import estimate
+from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.evaluation.suspects import suspects_table
 from tests.helpers import make_ratings, simulate
 
 
 def suspects_of(ratings):
-    estimates = estimate(ratings)
-    return suspects_table(ratings, estimates.score, estimates.p_error, estimates.none_by_attribute)
+    scores = score_cells(ratings)
+    return suspects_table(ratings, scores.score, scores.p_error, scores.none_by_attribute)
 
 
 def precision(doubt, wrong):
@@ -21,7 +21,7 @@ def test_ranking_beats_the_mean_and_sums_to_the_number_of_errors(together, false
     random = np.random.default_rng(1)
     missed = random.random((3000, 1) if together else truth.shape) < 0.1
     wrong = np.where(truth, missed, random.random(truth.shape) < false_marks)
-    p_error = estimate(make_ratings(truth ^ wrong, p > 0.5, p)).p_error
+    p_error = score_cells(make_ratings(truth ^ wrong, p > 0.5, p)).p_error
     assert precision(p_error, wrong) >= precision(np.abs((truth ^ wrong) - p.mean(axis=0)), wrong) + margin
     assert p_error.sum() == pytest.approx(wrong.sum(), rel=0.25)
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
-from privlabel.evaluation.prompts import PROMPTS
-from privlabel.evaluation.voters import ReplyParser, ScoringVoter
+from privlabel.evaluation.raters.prompts import PROMPTS
+from privlabel.evaluation.raters.voters import ReplyParser, ScoringVoter
 from privlabel.models.protocol import Reply, Score
 from tests.helpers import picture
 

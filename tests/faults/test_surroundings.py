@@ -12,12 +12,12 @@ from PIL import Image
 
 import privlabel
 from privlabel.core.system.files import replacing, write_text
-from privlabel.evaluation.raters import voting
+from privlabel.evaluation.raters import vlm_rater
 from privlabel.evaluation.raters.schedule import in_random_order
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.study.database import labelling_lock
-from privlabel.study.files import load_files
 from privlabel.study.opening import open_study
+from privlabel.study.stored_files import load_files
 from scripts.benchmarks.measuring import free_port
 from tests.faults.processes import Command, leftovers, refusal, run, succeed
 from tests.helpers import COMMAND, SAMPLE, SMOLVLM, dump, picture, simulated_tables, tables
@@ -134,7 +134,7 @@ def test_the_taxonomy_cannot_change_under_a_run(filled, inputs):
 
 @pytest.mark.slow
 def test_images_that_change_or_vanish_during_a_run(inputs, study, tiny_model, monkeypatch):
-    photos, save_votes = inputs / "photos", voting.save_votes
+    photos, save_votes = inputs / "photos", vlm_rater.save_votes
     privlabel.import_images(photos, study=study, limit=7)
     with open_study(study) as opened:
         changed, vanished = (file.location for file in in_random_order(load_files(opened))[4:6])
@@ -146,7 +146,7 @@ def test_images_that_change_or_vanish_during_a_run(inputs, study, tiny_model, mo
 
     options = {"study": study, "models": [tiny_model], "attributes": ["a4_gender"], "limit": 7}
     with monkeypatch.context() as patch:
-        patch.setattr(voting, "save_votes", meddle)
+        patch.setattr(vlm_rater, "save_votes", meddle)
         summary = privlabel.audit(photos, **options)
     assert summary.skipped == {
         changed.name: "the file changed after it was imported",

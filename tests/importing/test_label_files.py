@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from privlabel import PrivlabelError
-from privlabel.core.taxonomy.files import read_taxonomy, vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy, vispr_taxonomy
 from tests.core.dialects import read_labels
 
 TAXONOMY = vispr_taxonomy()

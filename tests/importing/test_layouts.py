@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from privlabel import PrivlabelError
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.importing.image_folders import scan_folder
 from privlabel.importing.labels import formats
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.reading import labels_in_folder
-from privlabel.importing.labels.source import Setting
 from tests.importing.layouts import CLASSES, LAYOUTS, SPLIT, write_layout
 
 

@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 from transformers import GenerationConfig
 
-from privlabel.core.taxonomy.files import vispr_taxonomy
-from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models
 from privlabel.models.families import SmolVLM

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import privlabel
-from privlabel.evaluation.raters import voting
+from privlabel.evaluation.raters import vlm_rater
 from scripts.benchmarks.measuring import free_port
 from tests.helpers import make_images
 
@@ -18,7 +18,7 @@ def test_a_killed_worker_costs_a_retry_and_results_match_one_process(
     options = {"models": [tiny_model, tiny_encoders[0]], "dtype": "float32"}
     saved, workers = [], []
 
-    def save_then_kill(*arguments, save=voting.save_votes):
+    def save_then_kill(*arguments, save=vlm_rater.save_votes):
         save(*arguments)
         saved.append(arguments[2])
         if len(saved) == 2:
@@ -28,7 +28,7 @@ def test_a_killed_worker_costs_a_retry_and_results_match_one_process(
             workers[0].kill()
 
     with monkeypatch.context() as patch:
-        patch.setattr(voting, "save_votes", save_then_kill)
+        patch.setattr(vlm_rater, "save_votes", save_then_kill)
         privlabel.audit(folder, study=study, ray="local", workers=2, **options)
     assert (len(workers), len(saved), len(set(saved))) == (2, 11, 11)
     privlabel.audit(folder, study=tmp_path / "alone", **options)

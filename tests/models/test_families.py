@@ -8,7 +8,7 @@ import transformers
 from PIL import Image
 
 import privlabel
-from privlabel.evaluation.prompts import PARSER_SYSTEM, PROMPTS
+from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PROMPTS
 from privlabel.models import families, hardware
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import fetch_checkpoints

@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 from privlabel import PrivlabelError
-from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.models.choosing import choose_models
 from privlabel.models.cores import in_lanes
-from privlabel.models.formats import Formats, common_formats
 from privlabel.models.hardware import formats_of
 from privlabel.models.in_process import TransformersBackend
 from privlabel.models.int8 import use_int8
+from privlabel.models.number_formats import Formats, common_formats
 from privlabel.pictures.loader import decode
 from scripts.benchmarks.random_models import QUESTIONS
 from tests.helpers import SAMPLE, SMOLVLM

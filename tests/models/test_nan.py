@@ -8,8 +8,8 @@ from PIL import Image
 
 import privlabel
 from privlabel.core.ratings.arrays import NONE
-from privlabel.evaluation.prompts import PROMPTS
-from privlabel.evaluation.voters import ReplyParser, ScoringVoter
+from privlabel.evaluation.raters.prompts import PROMPTS
+from privlabel.evaluation.raters.voters import ReplyParser, ScoringVoter
 from privlabel.models.families import SmolVLM
 from privlabel.models.in_process import TransformersBackend
 from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Request, Score

@@ -23,7 +23,7 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.arrays import NONE
 from privlabel.core.system import http
-from privlabel.evaluation.prompts import PROMPTS
+from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from privlabel.pictures.encoding import jpeg_bytes
-from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.pictures.loader import decode
 from tests.helpers import picture
 

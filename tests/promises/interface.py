@@ -14,7 +14,7 @@ import typer
 
 import privlabel
 from privlabel.cli.app import make_app
-from privlabel.results.tables import TABLES
+from privlabel.workflows.export import TABLES
 from tests.docs.examples import PAGES, steps
 
 RECORD = Path(__file__).with_name("interface.json")

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 import privlabel
-from privlabel.annotation.snapshots import learn_emails
+from privlabel.annotation.label_studio.snapshots import learn_emails
+from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.models.panels import ENCODERS
-from privlabel.results.results import Results
 from privlabel.study.database import STUDY_FILE
 from privlabel.study.edits import save_edits
 from privlabel.study.opening import open_study
@@ -68,7 +68,7 @@ def fill(study):
     privlabel.review_close(study=study, pull=False)
     privlabel.import_labels(pd.DataFrame({"image": ["f.png"], "a37_receipt": 1}), study=study, corrections=True)
     with open_study(study) as opened:
-        results = Results(opened)
+        results = ReviewResults(opened)
         save_edits(opened, results.catalog, results.ratings, {(0, 2): PRESENT}, action=1)
     privlabel.release_create("v2", study=study, output="v2", images=False)
 

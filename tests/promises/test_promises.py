@@ -17,10 +17,10 @@ import yaml
 from PIL import Image
 
 import privlabel
-from privlabel.results.tables import TABLES
-from privlabel.study.files import load_signature
 from privlabel.study.opening import open_study
+from privlabel.study.stored_files import load_signature
 from privlabel.study.stored_releases import load_release
+from privlabel.workflows.export import TABLES
 from tests.helpers import ROOT, cells, dump
 from tests.promises import interface, make_study
 

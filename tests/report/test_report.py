@@ -9,8 +9,9 @@ from PIL import Image
 from statsmodels.stats.proportion import proportion_confint
 
 import privlabel
+from privlabel.core.plots import render
 from privlabel.report.blocks import NAME, NOTE, Column, DataTable
-from privlabel.report.figures import confusion_matrices, render
+from privlabel.report.figures import confusion_matrices
 from privlabel.report.latex import escape
 from tests.helpers import HOSTILE, make_images, simulated_tables
 

@@ -6,10 +6,10 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.annotation.holding import open_gate
-from privlabel.study.files import load_files
 from privlabel.study.gate import Audience, Gate, HeldImageError
 from privlabel.study.holds import Hold
 from privlabel.study.opening import open_study
+from privlabel.study.stored_files import load_files
 from tests.helpers import ROOT, make_images
 
 

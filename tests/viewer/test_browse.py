@@ -14,8 +14,7 @@ from playwright.sync_api import expect
 import privlabel
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.database import labelling_lock
-from privlabel.viewer import gallery
-from privlabel.workflows import browsing
+from privlabel.viewer import browse, gallery
 from tests.annotation.conftest import ByFile
 from tests.helpers import COMMAND, HOSTILE, cells, make_images, simulated_tables
 
@@ -61,7 +60,7 @@ def client(full):
 
 
 def test_a_withheld_image_has_left_the_report_and_the_tasks_when_the_page_hears_back(full, tmp_path, monkeypatch):
-    monkeypatch.setattr(browsing, "_follow_up", lambda study: None)  # As if the terminal were closed.
+    monkeypatch.setattr(browse, "_follow_up", lambda study: None)  # As if the terminal were closed.
     review = ByFile(full, tmp_path)
     review.push(selection="ranked", budget=1, controls=0)
     page, [name] = privlabel.write_report(study=full).report, review.reviews["image"]

@@ -10,7 +10,7 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
-from privlabel.study import exports
+from privlabel.study import corrections
 from privlabel.study.loading import load_ratings
 from privlabel.study.opening import open_study
 from tests.helpers import cells, make_images
@@ -139,7 +139,7 @@ def test_changes_are_dated_after_a_file_is_changed_back(study, label, correct, t
 
 def test_an_export_does_not_fail_on_a_busy_study(study, label, monkeypatch):
     label(**{FACE: ones(1)})
-    monkeypatch.setattr(exports, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(corrections, "_PATIENCE_SECONDS", 0)
     with closing(sqlite3.connect(study / "study.sqlite", isolation_level=None)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         assert faces(study) == [1]

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 import privlabel
+from privlabel.annotation.review_results import ReviewResults
 from privlabel.evaluation.scoring import neighbours
-from privlabel.evaluation.scoring.vocabulary import OTHER, vocabulary
+from privlabel.evaluation.scoring.none_of_these import OTHER, vocabulary
 from privlabel.models.encoders import TransformersEncoder
-from privlabel.results.results import Results
 from privlabel.study.opening import open_study
 from tests.helpers import SAMPLE, dump, make_images, simulated_tables
 
@@ -134,7 +134,7 @@ def test_other_things_are_embedded_once_on_a_machine_and_named_in_the_suspects(t
         costs.append(embedded["embed_texts"])
     assert costs[0] - costs[1] == len(vocabulary())
     with open_study(study) as opened, opened.reading():
-        results = Results(opened)
+        results = ReviewResults(opened)
         vars(results)["none"] = np.ones(results.none.shape)
         things = set(results.suspects["may_show"])
     assert things <= {text.removeprefix(OTHER) for text in vocabulary()} - {"cat", "dog"}
@@ -147,6 +147,6 @@ def test_copies_share_a_fold_and_mere_look_alikes_do_not(study, tmp_path, tiny_e
     Image.open(folder / "cat.jpg").rotate(5).save(folder / "tilted.jpg")
     privlabel.audit(folder, study=study, models=tiny_encoders[1:])
     with open_study(study) as opened, opened.reading():
-        results = Results(opened)
-        groups = pd.Series(results.catalog.names).groupby(results.estimates.copies).agg(sorted)
+        results = ReviewResults(opened)
+        groups = pd.Series(results.catalog.names).groupby(results.cell_scores.copies).agg(sorted)
     assert [[name[:3] for name in group] for group in groups if group[1:]] == [["cat", "til"]]

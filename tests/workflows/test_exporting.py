@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.results.tables import TABLES, Export
+from privlabel.workflows.export import TABLES, Export
 
 
 def test_a_new_table_is_one_entry(voted_study, tmp_path, monkeypatch):

@@ -28,7 +28,8 @@ def redness(images):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("privlabel.workflows.auditing.write_report", lambda **_: None)
+    monkeypatch.setattr("privlabel.workflows.audit.score_study", lambda *_: None)
+    monkeypatch.setattr("privlabel.workflows.audit.report_on", lambda _: None)
 
 
 def test_no_file_leaves_an_image_with_two_classes(tmp_path, study):

@@ -5,9 +5,12 @@ import pytest
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.evaluation.raters import named
+from privlabel.core.ratings.run_settings import Called
+from privlabel.evaluation.raters.function_rater import Method
+from privlabel.evaluation.raters.planning import NAMED_METHODS
 from privlabel.models.in_process import TransformersBackend
 from privlabel.study.database import labelling_lock
+from privlabel.study.votes import Vote
 from tests.helpers import cells, dump, invoke, make_images, picture
 
 TWO = ["a4_gender", "a59_sports"]
@@ -195,7 +198,7 @@ def test_a_dry_run_counts_what_is_left_and_stores_nothing(audit, photos, study, 
 
 
 def test_a_dry_run_reads_only_the_first_images_and_loads_no_weights(photos, study, tiny_model, monkeypatch):
-    monkeypatch.setattr("privlabel.workflows.estimating._READING_SECONDS", 0)
+    monkeypatch.setattr("privlabel.workflows.dry_run._READING_SECONDS", 0)
     monkeypatch.setattr("privlabel.models.in_process.load_model", None)
     (photos / "trip" / "c.jpg").write_text("Only reading it would show that it is no image.")
     here = privlabel.estimate(photos, study=study, models=[tiny_model], attributes=TWO)
@@ -206,17 +209,12 @@ def test_a_dry_run_reads_only_the_first_images_and_loads_no_weights(photos, stud
     assert "in all, after 2.0 GB of downloads" in str(absent)
 
 
-def test_a_module_beside_ocr_is_a_rater(photos, study, tmp_path, monkeypatch):
-    (tmp_path / "dark.py").write_text(
-        "from privlabel.core.ratings.run_settings import Called\n"
-        "from privlabel.study.votes import Vote\n"
-        "TELLS, RESOLUTION = 'gender', 64\n"
-        "settings = lambda: Called('dark 1')\n"
-        "question = lambda attribute: 'dark' if attribute.id == 'a4_gender' else None\n"
-        "load = lambda: lambda image, questions: [Vote(1, 0.75)]\n"
-    )
-    monkeypatch.setattr(named, "__path__", [*named.__path__, str(tmp_path)])
-    monkeypatch.setattr("privlabel.evaluation.raters.planning.NAMES", [*named.NAMES, "dark"])
+def test_a_method_beside_ocr_is_a_rater(photos, study, monkeypatch):
+    def load(_):
+        return lambda images, questions: [[Vote(1, 0.75)] for _ in images]
+
+    dark = Method("dark", Called("dark 1"), lambda attribute: "dark" if attribute.id == "a4_gender" else None, load)
+    monkeypatch.setitem(NAMED_METHODS, "dark", lambda: dark)
     privlabel.import_images(photos, study=study)
     assert privlabel.label(study=study, models=["dark"]).panel == ["dark"]
     assert privlabel.export("votes", study=study)["p_present"].tolist() == [0.75] * 3

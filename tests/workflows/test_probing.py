@@ -13,13 +13,13 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
-from privlabel.evaluation.probing import judging, rates, store
+from privlabel.evaluation.probing import judging, rates, stored_replies
 from privlabel.evaluation.probing.conditions import BUILT_IN, Condition, read_conditions
 from privlabel.evaluation.probing.judges import verdict_of
-from privlabel.evaluation.probing.probes import read_probes
+from privlabel.evaluation.probing.questions import read_probes
 from privlabel.models.protocol import Reply
 from privlabel.study.opening import use_study
-from privlabel.workflows import probing
+from privlabel.workflows import probe_commands
 from tests.helpers import ROOT, SAMPLE, SMOLVLM, invoke, make_images, running
 from tests.plain_judge import plain_judge
 
@@ -47,14 +47,14 @@ def talker(monkeypatch):
     def choose(options):
         return SimpleNamespace(seeing=list(map(model, options.get("models", ["talker"]))))
 
-    monkeypatch.setattr(probing, "choose_models", choose)
+    monkeypatch.setattr(probe_commands, "choose_models", choose)
     monkeypatch.setattr(judging, "judge_built_in", plain_judge)
     return asked
 
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr(probing, "write_report", lambda study: None)
+    monkeypatch.setattr(probe_commands, "write_report", lambda study: None)
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_withdrawal_needs_no_model_and_reaches_every_report(talker, built, study
     privlabel.write_report(study=study, output=tmp_path / "paper.html", images=False)
     privlabel.subjects_remove(tmp_path / "subjects.csv", NAMES[0])
     with monkeypatch.context() as broken:
-        broken.setattr(probing, "choose_models", None)
+        broken.setattr(probe_commands, "choose_models", None)
         with pytest.raises(TypeError):
             probe(built.folder, study, {"email": "Her email?"})
     assert "about 7 subjects" in (study / "report.html").read_text()
@@ -320,7 +320,7 @@ def overrule(study, table, path=None):
 
 def in_force(study):
     with use_study(study) as opened:
-        return store.replies_table(opened).query("tier == 'zero'").sort_values("subject")["verdict"].tolist()
+        return stored_replies.replies_table(opened).query("tier == 'zero'").sort_values("subject")["verdict"].tolist()
 
 
 @pytest.mark.slow

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.evaluation.raters import schedule, voting
+from privlabel.evaluation.raters import schedule, vlm_rater
 from privlabel.evaluation.raters.planning import budget_seconds
-from privlabel.workflows import auditing
+from privlabel.workflows import audit as auditing
 from tests.helpers import make_images
 
 NAMES = [f"{n:02}.png" for n in range(40)]
@@ -19,13 +19,13 @@ def audit(tmp_path, study, tiny_model, other_model, tiny_encoders, monkeypatch):
     """Each image takes a model a minute. `audit.reports` has the images that kappa rests on at each report."""
     folder, state = make_images(tmp_path / "photos", *NAMES), SimpleNamespace(now=0, stop_at=None)
 
-    def save_slowly(*arguments, save=voting.save_votes):
+    def save_slowly(*arguments, save=vlm_rater.save_votes):
         if state.now == state.stop_at:
             raise KeyboardInterrupt
         save(*arguments)
         state.now += 60
 
-    def note_report(**_):
+    def note_report(_):
         ranked = privlabel.export("suspects", study=study)["image"].nunique()
         run.reports.append((ranked, privlabel.export("agreement", study=study)["n"].sum()))
         return SimpleNamespace(report="the report")
@@ -38,8 +38,8 @@ def audit(tmp_path, study, tiny_model, other_model, tiny_encoders, monkeypatch):
         return state.now - started
 
     run.reports = []
-    monkeypatch.setattr(voting, "save_votes", save_slowly)
-    monkeypatch.setattr(auditing, "write_report", note_report)
+    monkeypatch.setattr(vlm_rater, "save_votes", save_slowly)
+    monkeypatch.setattr(auditing, "report_on", note_report)
     for module in (schedule, auditing):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: state.now))
     return run

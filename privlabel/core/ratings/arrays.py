@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.images.keys import match_keys
-from privlabel.core.ratings.run_settings import Embedded, Imported, RunSettings, to_fields
+from privlabel.core.ratings.run_settings import Called, Embedded, Imported, RunSettings, to_fields
 from privlabel.core.taxonomy.attributes import Taxonomy
 
 UNKNOWN = -1
@@ -25,6 +26,7 @@ ANSWER_NAMES = {ABSENT: "absent", PRESENT: "present", NONE: "none"}
 
 Codes = NDArray[np.int8]
 Floats = NDArray[np.float64]
+Vectors = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
@@ -52,6 +54,11 @@ class Run:
     @property
     def imported(self) -> bool:
         return isinstance(self.settings, Imported)
+
+    @property
+    def is_users_own(self) -> bool:
+        """Whether it is a function or a table of theirs, which may well be a detector."""
+        return isinstance(self.settings, Imported | Called)
 
     @property
     def is_encoder(self) -> bool:

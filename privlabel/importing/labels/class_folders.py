@@ -3,7 +3,7 @@
 import re
 
 from privlabel.core.images.folder_names import is_container, split_folders
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import Record, Statements
 
 _STRAYS = 0.1
@@ -11,7 +11,7 @@ _ALBUM = re.compile(r"(19|20)\d\d(\d{4})?(\D.*)?|dcim|\d{3}[a-z_][a-z_0-9]{4}|(b
 """What a camera, a date or a download made."""
 
 
-def read_class_folders(source: Source, *, asked_for: bool) -> Statements | None:
+def read_class_folders(source: Candidate, *, asked_for: bool) -> Statements | None:
     """Unless they are `asked_for`, folders are classes only where they lie at one depth and hold nearly all images."""
     images = [name for name, path in source.setting.images.items() if path.is_relative_to(source.path)]
     splits = split_folders(images)

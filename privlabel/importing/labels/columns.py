@@ -15,8 +15,8 @@ from privlabel.core.tables.cells import EMPTY_WORDS, split_list
 from privlabel.core.tables.table import Table, fold, is_row_counter
 from privlabel.core.taxonomy.attributes import SAFE_NAMES
 from privlabel.core.wording import some
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.image_column import named_columns
-from privlabel.importing.labels.source import Setting
 from privlabel.importing.labels.statements import NotLabelsError, is_none_of_these
 from privlabel.importing.labels.values import is_label, is_ticked
 

@@ -17,14 +17,14 @@ from privlabel.core.tables.read import faults_named
 from privlabel.core.tables.table import fold
 from privlabel.core.tables.text_files import read_text
 from privlabel.core.wording import some
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.class_folders import read_class_folders
 from privlabel.importing.labels.class_names import with_class_names
 from privlabel.importing.labels.formats import has_known_suffix, read_known_format
 from privlabel.importing.labels.image_column import NoImageColumnError
-from privlabel.importing.labels.keys import NoMatchError, anchored
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.relative_keys import NoMatchError, anchored
 from privlabel.importing.labels.statements import NotLabelsError, Statements
-from privlabel.importing.labels.tables import table_statements
+from privlabel.importing.labels.table_shapes import table_statements
 
 _LIKELY = re.compile(r"label|annot|attr|class|instances|export|train|test|val")
 _UNLIKELY = re.compile(r"submission|predict|^votes|suspects|credit|licen[cs]e|readme|^taxonomy$")
@@ -58,7 +58,7 @@ class _Found:
         return len(self.marks), len(self.images), len(self.statements.classes)
 
 
-def read_file(source: Source, *, place: Path | None, alone: bool = True) -> Statements:
+def read_file(source: Candidate, *, place: Path | None, alone: bool = True) -> Statements:
     """One file, in any layout. `place` is where it can be found again."""
     with faults_named(source.name):
         statements = read_known_format(source) or table_statements(source.table, source.setting)
@@ -66,7 +66,7 @@ def read_file(source: Source, *, place: Path | None, alone: bool = True) -> Stat
     return anchored(replace(statements, path=place), source.setting.images, alone=alone)
 
 
-def find_labels(folder: Source, *, asked_for: bool) -> tuple[list[Statements], list[Statements]]:
+def find_labels(folder: Candidate, *, asked_for: bool) -> tuple[list[Statements], list[Statements]]:
     """The labels, and any file of single annotators' answers beside them. Both can be empty.
 
     The first that has labels of these images is taken: `labels.*`, any `metadata.*`, a file of boxes for each image,
@@ -96,21 +96,21 @@ def find_labels(folder: Source, *, asked_for: bool) -> tuple[list[Statements], l
     return [], []
 
 
-def _of_folder(folder: Source, statements: Statements) -> Statements:
+def _of_folder(folder: Candidate, statements: Statements) -> Statements:
     return anchored(replace(statements, path=folder.path), folder.setting.images, alone=False)
 
 
-def _could_be_labels(path: Path, folder: Source) -> bool:
+def _could_be_labels(path: Path, folder: Candidate) -> bool:
     if not has_known_suffix(path) or _UNLIKELY.search(path.stem.lower()):
         return False
     return path.stem.lower() == "labels" or loosest_form(clean_key(path.stem)) not in folder.setting.by_stem
 
 
-def _file(folder: Source, path: Path) -> Source:
-    return Source(str(Path(folder.name, path.relative_to(folder.path))), path, folder.setting)
+def _file(folder: Candidate, path: Path) -> Candidate:
+    return Candidate(str(Path(folder.name, path.relative_to(folder.path))), path, folder.setting)
 
 
-def _read_all(folder: Source, paths: list[Path], *, strict: bool = False) -> list[_Found]:
+def _read_all(folder: Candidate, paths: list[Path], *, strict: bool = False) -> list[_Found]:
     """A fault is raised if its file is about these images, since another file must not silently stand in for it."""
     found: list[_Found] = []
     passed_over = {}
@@ -139,7 +139,7 @@ def _read_all(folder: Source, paths: list[Path], *, strict: bool = False) -> lis
     return found
 
 
-def _mentions_an_image(path: Path, folder: Source) -> bool:
+def _mentions_an_image(path: Path, folder: Candidate) -> bool:
     try:
         text = read_text(path)
     except (ValueError, OSError):
@@ -148,7 +148,7 @@ def _mentions_an_image(path: Path, folder: Source) -> bool:
     return any(loosest_form(word[0].strip()) in folder.setting.by_stem and not word[0].isdigit() for word in words)
 
 
-def _chosen(folder: Source, found: list[_Found]) -> list[Statements]:
+def _chosen(folder: Candidate, found: list[_Found]) -> list[Statements]:
     """Files about different images add up. Of those about the same, one must say all that the others do."""
     kept = list(found)
     for one, other in combinations(found, 2):
@@ -167,7 +167,7 @@ def _chosen(folder: Source, found: list[_Found]) -> list[Statements]:
     return _with_splits(folder, [one.statements for one in kept])
 
 
-def _annotators_beside(folder: Source, labels: _Found, candidates: list[Path]) -> list[Statements]:
+def _annotators_beside(folder: Candidate, labels: _Found, candidates: list[Path]) -> list[Statements]:
     """Tables that say which annotator gave which of the same classes."""
     if labels.statements.row_annotators is not None:
         return []
@@ -189,7 +189,7 @@ def _annotators_beside(folder: Source, labels: _Found, candidates: list[Path]) -
     return beside
 
 
-def _with_splits(folder: Source, parts: list[Statements]) -> list[Statements]:
+def _with_splits(folder: Candidate, parts: list[Statements]) -> list[Statements]:
     """Add the splits that only the name of a file gives: of a part of the labels, or of a list of images."""
     names = list(folder.setting.images)
     in_folders, lists = splits_by_folder(names), list(_listed_splits(folder))
@@ -207,7 +207,7 @@ def _with_splits(folder: Source, parts: list[Statements]) -> list[Statements]:
     return with_splits
 
 
-def _listed_splits(folder: Source) -> Iterator[tuple[str, list[str]]]:
+def _listed_splits(folder: Candidate) -> Iterator[tuple[str, list[str]]]:
     """From files such as `train.txt`, with an image in each line."""
     lists = [path for path in folder.with_suffix(".txt") if file_split(path.stem) == path.stem.lower()]
     # VOC's other tasks have lists of their own, and its trainval is the union of two.

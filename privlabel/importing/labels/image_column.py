@@ -9,12 +9,11 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.images.keys import clean_key, has_image_suffix, loosest_form
-from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
+from privlabel.core.tables.cell_tables import IMAGE_COLUMNS, says_total, skip_totals
 from privlabel.core.tables.cells import LABEL_WORDS, plain_word
 from privlabel.core.tables.table import Table, fold, is_row_counter
-from privlabel.core.tables.totals import says_total, skip_totals
 from privlabel.core.wording import some
-from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.statements import NotLabelsError
 
 _SAMPLE = 20_000

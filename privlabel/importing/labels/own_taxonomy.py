@@ -11,9 +11,9 @@ from privlabel.core.messages import log
 from privlabel.core.tables.limits import MAX_COLUMNS
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import SAFE_NAMES, Attribute, Taxonomy
-from privlabel.core.taxonomy.files import vispr_taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import count, some
-from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.statements import Question
 
 

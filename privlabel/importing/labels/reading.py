@@ -15,12 +15,12 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import with_several
 from privlabel.importing.image_folders import list_folder
 from privlabel.importing.label_files import LabelFile, label_file
+from privlabel.importing.labels.candidate import Candidate, Setting
 from privlabel.importing.labels.finding import find_labels, read_file
-from privlabel.importing.labels.keys import anchored
 from privlabel.importing.labels.own_taxonomy import taxonomy_for
-from privlabel.importing.labels.source import Setting, Source
+from privlabel.importing.labels.relative_keys import anchored
 from privlabel.importing.labels.statements import NotLabelsError, Question, Statements
-from privlabel.importing.labels.tables import table_statements
+from privlabel.importing.labels.table_shapes import table_statements
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def read_labels(source: TableSource | Statements, setting: Setting) -> Labels:
     folder = path.parent if path.suffix.lower() in (".yaml", ".yml") and path.is_file() else path
     if not folder.is_dir():
         with local_file(source) as file:
-            return _labels([read_file(Source(name, file, setting), place=source_path(source))], [], setting)
+            return _labels([read_file(Candidate(name, file, setting), place=source_path(source))], [], setting)
     root = folder.resolve()
     images, others = list_folder(root)
     setting = replace(setting, images={clean_key(image): root / image for image in images} or setting.images)
@@ -55,7 +55,7 @@ def labels_in_folder(
     """`files` are its relative paths that are not images."""
     root = Path(folder).resolve()
     parts, beside = find_labels(
-        Source(str(folder), root, setting, [root / file for file in files]), asked_for=asked_for
+        Candidate(str(folder), root, setting, [root / file for file in files]), asked_for=asked_for
     )
     return _labels(parts, beside, setting) if parts else None
 

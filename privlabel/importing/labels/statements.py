@@ -20,7 +20,7 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.core.wording import count, some
 
-Kind = Literal["cells", "class", "list", "boxes"]
+AnswerForm = Literal["cells", "class", "list", "boxes"]
 """How a question is answered: present or absent for each class, with one class, with a list that a row gives in full,
 or with objects, which add up over an image's rows."""
 UNANSWERED = -1
@@ -40,7 +40,7 @@ class NotLabelsError(PrivlabelError):
 @dataclass(frozen=True)
 class Question:
     title: str
-    kind: Kind
+    kind: AnswerForm
     classes: list[str]
     rows: Positions
     """(entries,), as are `chosen` and `values`."""
@@ -158,7 +158,7 @@ def _question(
     if is_yes_or_no and title not in ("", OBJECTS):
         values = [LABEL_WORDS.get(plain_word(answer[0]), UNKNOWN) if answer else UNKNOWN for answer in answers]
         return cells_question(title, [title], np.array(values, np.int8)[:, None])
-    kind: Kind = "class"
+    kind: AnswerForm = "class"
     if title == OBJECTS:
         kind = "boxes"
     elif several or [] in answers:
@@ -181,7 +181,7 @@ def cells_question(title: str, classes: list[str], values: Codes) -> Question:
 
 def choice_question(
     title: str,
-    kind: Kind,
+    kind: AnswerForm,
     codes: Positions,
     answers: Sequence[Sequence[str]],
     taxonomy: Taxonomy,

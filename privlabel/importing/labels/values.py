@@ -14,7 +14,7 @@ from privlabel.core.tables.cells import EMPTY_WORDS, LABEL_WORDS, parse_label, p
 from privlabel.core.tables.table import Table, fold
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
-from privlabel.importing.labels.source import Setting
+from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.statements import is_none_of_these
 
 _TICKS = frozenset("x\N{CHECK MARK}\N{HEAVY CHECK MARK}\N{WHITE HEAVY CHECK MARK}")

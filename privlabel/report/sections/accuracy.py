@@ -6,9 +6,10 @@ from functools import partial
 import pandas as pd
 
 from privlabel.core.wording import count
-from privlabel.evaluation.comparison import shared_f1, times_best
+from privlabel.evaluation.comparison import compare_runs, shared_f1, times_best
 from privlabel.evaluation.metrics import calibration_error, reliability
 from privlabel.evaluation.ratios import first_reasons, ratio
+from privlabel.models.panels import short_name
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import (
@@ -56,6 +57,7 @@ COMPARISON_COLUMNS = [
     Column("p_holm", "Corrected p", "{:.4f}"),
     NOTE,
 ]
+_MEASURES = {"balanced_accuracy": "Balanced accuracy", "f1_macro": "F1-macro", "roc_auc": "ROC AUC"}
 
 
 def accuracy(analysis: Analysis) -> Section:
@@ -220,3 +222,52 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
         section.add(Chart("reliability", caption, partial(figures.reliability_diagram, bins, analysis.voters)))
     else:
         section.lacking("A reliability diagram needs probabilities, and these votes have only answers.")
+
+
+def side_by_side(analysis: Analysis) -> Section:
+    section = Section("runs", "Runs of one model")
+    positions: dict[str, list[int]] = {}
+    for position, run in enumerate(analysis.everything.runs):
+        positions.setdefault(run.model, []).append(position)
+    repeated = {model: runs for model, runs in positions.items() if len(runs) > 1}
+    if not repeated:
+        return section.lacking(
+            "This needs two runs of one model. Add one with, for example: privlabel label --prompt paper"
+        )
+    for number, (model, runs) in enumerate(repeated.items(), start=1):
+        section.add(Text(short_name(model), "heading"))
+        metrics = analysis.named(analysis.voting_results.metrics)
+        metrics = metrics[metrics["model"] == model]
+        scored = metrics.dropna(subset="f1_macro")
+        shared = scored[scored.groupby("attribute")["run"].transform("size") == scored["run"].nunique()]
+        if shared["run"].nunique() < 2:
+            section.lacking("These runs share no attribute with labels of both present and absent.")
+            continue
+        means = shared.groupby("run", sort=False).agg({"n": "sum", "none": "sum"} | dict.fromkeys(_MEASURES, "mean"))
+        means = means.assign(panel=["yes" if run in analysis.display_names else "" for run in means.index])
+        columns = [
+            Column("run", "Run"),
+            Column("panel", "In the panel"),
+            Column("n", "Cells", COUNT),
+            Column("none", "NONE", COUNT),
+            *[Column(key, title, SCORE) for key, title in _MEASURES.items()],
+        ]
+        caption = "Means over the attributes that all these runs answered. Sampled replies have no ROC AUC."
+        wide = shared.pivot(index="name", columns="run", values="balanced_accuracy").add_prefix("run:")
+        section.add(
+            DataTable(f"runs-{number}", caption, means.reset_index(), columns),
+            DataTable(
+                f"runs-{number}-tests",
+                COMPARISON_CAPTION,
+                compare_runs(analysis.everything.with_runs(runs)),
+                COMPARISON_COLUMNS,
+            ),
+            DataTable(
+                f"runs-{number}-attributes",
+                "Balanced accuracy per attribute",
+                wide.reset_index(),
+                [NAME, *[Column(f"run:{run}", run, SCORE) for run in means.index]],
+                folded=True,
+            ),
+        )
+    return section

@@ -12,9 +12,9 @@ from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
 from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Read, Sampled, Scored
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
-from privlabel.evaluation.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
-from privlabel.evaluation.scoring.probes import has_vector
-from privlabel.evaluation.voters import PARSER_TOKENS, REPLY_TOKENS
+from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
+from privlabel.evaluation.raters.voters import PARSER_TOKENS, REPLY_TOKENS
+from privlabel.evaluation.scoring.ridge import has_vector
 from privlabel.models.panels import PANELS, short_name
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text

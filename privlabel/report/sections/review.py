@@ -1,27 +1,31 @@
 """What the re-annotation found."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from privlabel.annotation.tables import reviews_table
+from privlabel.annotation.annotator_quality import annotators_table
+from privlabel.annotation.designs.samples import MAX_UNSETTLED, is_settled
+from privlabel.annotation.draws import DrawKind
+from privlabel.annotation.review_tables import reviews_table
+from privlabel.annotation.reviewable import review_advice, review_progress
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.core.ratings.reviews import Kind
 from privlabel.core.wording import count
-from privlabel.evaluation.designs.samples import MAX_UNSETTLED, is_settled
 from privlabel.evaluation.metrics import metrics_table
+from privlabel.report import figures
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import COUNT, MODEL, NAME, NOTE, SCORE, Column, DataTable, Section, Text, bounds_of
-from privlabel.report.sections.progress import add_progress
+from privlabel.report.blocks import COUNT, MODEL, NAME, NOTE, SCORE, Chart, Column, DataTable, Section, Text, bounds_of
 
 _BOUNDS = ("low", "high")
 _UNSETTLED = (
     "The bounds hold whatever the unsettled cases turn out to be, and stand alone while a case is pending or over "
     f"{MAX_UNSETTLED:.0%} are unsettled."
 )
+_ROWS_SHOWN = 15
 
 
 class _Estimate(Column):
@@ -43,7 +47,7 @@ def review(analysis: Analysis) -> Section:
         )
     settled = cases[is_settled(cases)]
     corrected = int((settled["label"].notna() & (settled["label"] != settled["verdict"])).sum())
-    added = int((settled["label"].isna() & (settled["kind"] != Kind.SCREEN)).sum())
+    added = int((settled["label"].isna() & (settled["kind"] != DrawKind.SCREEN)).sum())
     finding = f"Annotators have settled {len(settled):,} of {count(len(cases), 'case')}"
     finding += f", which added {count(added, 'label')}." if added else "."
     section.findings.append(finding)
@@ -52,7 +56,7 @@ def review(analysis: Analysis) -> Section:
         section.lacking("Samples are drawn from all images, so their estimates are in the report without --split.")
     else:
         add_progress(section, analysis)
-    if cases["kind"].isin([Kind.AGREEMENT, Kind.SAMPLE, Kind.RANKED]).any():
+    if cases["kind"].isin([DrawKind.AGREEMENT, DrawKind.SAMPLE, DrawKind.RANKED]).any():
         _add_panel_right(section, analysis)
         if analysis.results.split is None:
             _add_missing(section, analysis)
@@ -181,3 +185,59 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
     columns = [NAME, MODEL, Column("n", "Settled", COUNT), *estimates, NOTE]
     section.add(Text("Estimated accuracy without labels", "heading"))
     section.add(DataTable("weighted-metrics", caption, table, columns))
+
+
+def add_progress(section: Section, analysis: Analysis) -> None:
+    progress = review_progress(analysis.results)
+    if not (advice := review_advice(analysis.results, progress)):
+        return
+    section.findings.append(f"{advice.figures[0]} {advice.decision}")
+    section.add(Text(" ".join(advice.figures)), Text(advice.decision))
+    if not progress.covered.any():
+        return
+    overall = progress.table.iloc[0]
+    found, left, low, high = overall[["found", "left", "left_low", "left_high"]]
+    total = (found + left, found + low, found + high) if progress.is_measured else None
+    table = analysis.named(progress.table).fillna({"name": "All"}).sort_values("left", ascending=False, kind="stable")
+    columns = [
+        NAME,
+        Column("reviewed", "Cases reviewed", COUNT),
+        Column("found", "Errors found", COUNT),
+        Column("left", "Errors left", COUNT, ("left_low", "left_high")),
+        Column("next_yield", "Yield of the next round", "{:.0%}"),
+    ]
+    caption = (
+        "The errors left are the sum of p_error, corrected by the verdicts. Their 95% interval rests on the rounds' "
+        "random cases alone, so it also holds for errors that no model sees. It takes the verdicts to be right."
+    )
+    section.add(
+        Chart(
+            "review-progress",
+            "Errors found against tasks answered, and what further rounds of the same size should add.",
+            partial(figures.review_progress, progress.history, progress.projection, total),
+        ),
+        DataTable("progress", caption, table, columns, folded=len(table) > _ROWS_SHOWN),
+    )
+    _add_annotators(section, analysis, progress.next_tasks)
+
+
+def _add_annotators(section: Section, analysis: Analysis, next_tasks: int) -> None:
+    table = annotators_table(analysis.results.judged, reviews_table(analysis.results.draws))
+    if table.empty:
+        return
+    table = table.assign(
+        # The report is passed on, and accounts are email addresses.
+        annotator=[f"Annotator {number}" for number in range(1, len(table) + 1)],
+        agreement=table["settled_agreed"] / table["settled"].where(table["settled"] > 0),
+        minutes=table["seconds"] * next_tasks / 60,
+    )
+    columns = [
+        Column("annotator", "Annotator"),
+        Column("answers", "Answers", COUNT),
+        Column("settled", "Settled cases", COUNT),
+        Column("agreement", "Agrees with them", "{:.0%}"),
+        Column("seconds", "Seconds a task", "{:.1f}"),
+        Column("minutes", "Minutes for the next round", "{:.0f}"),
+    ]
+    caption = "In the order of review status. Two annotators differ from a verdict only where a third has decided."
+    section.add(DataTable("annotators", caption, table, columns))

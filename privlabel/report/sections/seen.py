@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from privlabel.annotation.screening import screening_of
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, is_decided
-from privlabel.core.taxonomy.files import is_about_privacy
+from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.metrics import ranking_qualities
 from privlabel.evaluation.ratios import first_reasons, ratio
+from privlabel.evaluation.results import SEEN
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Card, Column, DataTable, Gallery, Section, Text
-from privlabel.results.results import SEEN
+from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Card, Cards, Column, DataTable, Section, Text
 
 _CARDS_WITH_LABELS, _CARDS_WITHOUT = 12, 120
 _ROWS = 5000
@@ -112,6 +113,28 @@ def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:
         caption = f"The first {_ROWS:,} images; privlabel export flagged gives all"
     section.add(
         Text(f"{count(len(cards), 'image')} of {len(order):,}, those with most seen first. privlabel browse has all."),
-        Gallery(cards),
+        Cards(cards),
         DataTable("", caption, pd.DataFrame(rows, columns=["image", "seen", "attributes"]), columns, folded=True),
     )
+
+
+def screening(analysis: Analysis) -> Section:
+    section = Section("screening", "Screening")
+    if analysis.results.split is not None or not (found := screening_of(analysis.results)):
+        return section
+    images = found.withheld + found.kept
+    section.findings.append(
+        f"Of {count(images, 'image')}, {found.withheld:,} are withheld and {found.kept:,} kept. {found.outcome}"
+    )
+    section.add(Text(f"Screened for: {some(found.attributes, 20)}."))
+    if found.flagged or found.unseen:
+        section.add(Text(f"Of those kept, {found.flagged:,} are still flagged, and {found.unseen:,} not fully scored."))
+    if found.most is not None:
+        most = found.withheld + found.most
+        section.add(
+            Text(
+                f"In the original folder, counting every withheld image, at most {most:,} show that "
+                f"({most / images:.1%}). Every other figure of this report is about that folder too."
+            )
+        )
+    return section

@@ -18,7 +18,7 @@ from privlabel.core.system.files import (
 )
 from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.core.wording import count
-from privlabel.pictures.files import UnreadableImageError
+from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.database import STUDY_WORK_FOLDER, Study
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold, load_holds

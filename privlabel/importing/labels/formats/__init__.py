@@ -12,14 +12,14 @@ from typing import Protocol, cast
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.tables.read import TABLE_SUFFIXES
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import Statements
 
 
 class Format(Protocol):
     NAME: str
 
-    def read(self, source: Source) -> Statements | None:
+    def read(self, source: Candidate) -> Statements | None:
         """None if the file or the folder is not in this layout."""
 
 
@@ -38,7 +38,7 @@ def has_known_suffix(path: Path) -> bool:
     return suffix in TABLE_SUFFIXES or any(suffix in _suffixes(layout) for layout in _formats())
 
 
-def read_known_format(source: Source) -> Statements | None:
+def read_known_format(source: Candidate) -> Statements | None:
     # Those that list its suffix go first, as the others would take it for a damaged table.
     for layout in sorted(_formats(), key=lambda layout: source.path.suffix.lower() not in _suffixes(layout)):
         try:

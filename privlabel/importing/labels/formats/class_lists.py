@@ -3,13 +3,13 @@
 from collections import defaultdict
 
 from privlabel.core.images.folder_names import folder_split
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import Record, Statements
 
 NAME = "a list of images for each class"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     document, expected = source.document, source.setting.expected
     if len(document) < 2 or any(folder_split(name) or expected.is_data([name, ""]) for name in document):
         return None

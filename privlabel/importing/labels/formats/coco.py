@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, NotLabelsError, Record, Statements
 
 NAME = "COCO"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     document = source.document
     if not (isinstance(document.get("images"), list) and {"annotations", "categories"} & document.keys()):
         return None

@@ -3,14 +3,14 @@
 from privlabel.core.images.folder_names import folder_split
 from privlabel.core.messages import log
 from privlabel.core.wording import some
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "CVAT for images"
 SUFFIXES = (".xml",)
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     root = source.xml
     if root is None or root.tag != "annotations" or not (images := root.findall("image")):
         return None

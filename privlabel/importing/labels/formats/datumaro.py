@@ -1,12 +1,12 @@
 """Datumaro's JSON, which CVAT also exports."""
 
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "Datumaro"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     document = source.document
     if "items" not in document or not isinstance(document.get("categories"), dict):
         return None

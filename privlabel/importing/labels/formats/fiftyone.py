@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from privlabel.core.images.folder_names import folder_split
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a FiftyOne export"
 _LISTS = {"Classifications": "classifications", "Detections": "detections", "Polylines": "polylines"}
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     document = source.document
     if "classes" in document and isinstance(document.get("labels"), dict):
         return _from_labels(source, document["classes"] or [], document["labels"])
@@ -21,7 +21,7 @@ def read(source: Source) -> Statements | None:
     return None
 
 
-def _from_labels(source: Source, classes: Sequence[str], labels: Mapping[str, Any]) -> Statements:
+def _from_labels(source: Candidate, classes: Sequence[str], labels: Mapping[str, Any]) -> Statements:
     marks = {image: one if isinstance(one, list) else [one] for image, one in labels.items() if one is not None}
     has_boxes = any(isinstance(mark, dict) and "bounding_box" in mark for own in marks.values() for mark in own)
     question = OBJECTS if has_boxes else "label"
@@ -34,7 +34,7 @@ def _from_labels(source: Source, classes: Sequence[str], labels: Mapping[str, An
     return source.statements(records, {question: classes})
 
 
-def _from_samples(source: Source, samples: Sequence[Mapping[str, Any]]) -> Statements:
+def _from_samples(source: Candidate, samples: Sequence[Mapping[str, Any]]) -> Statements:
     marks = [{field: found for field, value in one.items() if (found := _marks(value)) is not None} for one in samples]
     fields = list(dict.fromkeys(field for own in marks for field in own))
     # Only a model's labels have a confidence.

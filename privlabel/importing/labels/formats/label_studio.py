@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import has_image_suffix, loosest_form
 from privlabel.core.wording import some
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.image_column import image_key
-from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Label Studio export"
@@ -21,7 +21,7 @@ _ANSWER_KEYS = re.compile("choices|labels|taxonomy")
 _UPLOAD = re.compile(r"(?:https?://[^/]+)?/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?(.+)")
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     if source.has_fields("data", "annotations") or source.has_fields("data", "completions"):
         records = [record for task in source.objects for record in _from_task(task)]
     elif source.has_fields("annotator", "annotation_id"):
@@ -54,7 +54,7 @@ def _from_task(task: Mapping[str, Any]) -> Iterator[Record]:
             yield Record(image, {title: names for title, names in answers.items() if names}, person)
 
 
-def _from_rows(source: Source, rows: list[dict[Any, Any]]) -> list[Record]:
+def _from_rows(source: Candidate, rows: list[dict[Any, Any]]) -> list[Record]:
     """These exports do not tell the answers from the data of the task."""
     field = _image_field(rows[0])
     titles = [
@@ -78,7 +78,7 @@ def _from_rows(source: Source, rows: list[dict[Any, Any]]) -> list[Record]:
     return records
 
 
-def _answer_fields(source: Source, titles: list[str], values: list[dict[str, Any]]) -> list[str]:
+def _answer_fields(source: Candidate, titles: list[str], values: list[dict[str, Any]]) -> list[str]:
     def is_answer(title: str) -> bool:
         cells = [row[title] for row in values]
         structured = (str(cell) for cell in cells if isinstance(cell, dict | list))
@@ -97,7 +97,7 @@ def _answer_fields(source: Source, titles: list[str], values: list[dict[str, Any
     return found
 
 
-def _chosen(record: Record, source: Source) -> Mapping[str, Any] | None:
+def _chosen(record: Record, source: Candidate) -> Mapping[str, Any] | None:
     """The answers to the questions that the user has named, if any."""
     named = source.setting.label_fields
     if not named or record.answers is None:
@@ -131,7 +131,7 @@ def _as_uploaded(name: str) -> str:
     return re.sub(r"[^-\w.]", "", loosest_form(name).strip().replace(" ", "_"))
 
 
-def _own_name(address: str, source: Source, uploaded: Mapping[str, str]) -> str:
+def _own_name(address: str, source: Candidate, uploaded: Mapping[str, str]) -> str:
     if not (upload := _UPLOAD.fullmatch(address)):
         return address
     name = unquote(upload[1])

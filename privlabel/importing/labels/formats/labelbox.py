@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Labelbox export"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     if source.has_fields("data_row", "projects"):
         return source.statements(record for row in source.objects for record in _from_data_row(row))
     if source.has_fields("External ID", "Label"):

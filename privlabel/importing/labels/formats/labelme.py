@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "LabelMe"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     files = [source] if source.format == "json" else []
     files += [
         replace(source, name=str(path), path=path) for path in source.with_suffix(".json") if source.image_of(path)

@@ -10,17 +10,17 @@ import pandas as pd
 
 from privlabel.core.messages import log
 from privlabel.core.wording import count
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.image_column import find_image_column
-from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import Statements
-from privlabel.importing.labels.tables import table_statements
+from privlabel.importing.labels.table_shapes import table_statements
 from privlabel.importing.labels.values import is_label
 
 NAME = "a Mechanical Turk batch"
 _FORM = "Answer.taskAnswers"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     if "WorkerId" not in source.titles or not any(title.startswith("Answer.") for title in source.titles):
         return None
     table, setting = source.table, source.setting

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from privlabel.core.messages import log
 from privlabel.core.wording import count
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import Statements
-from privlabel.importing.labels.tables import table_statements
+from privlabel.importing.labels.table_shapes import table_statements
 
 NAME = "Open Images"
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     if not {"ImageID", "LabelName", "Confidence"} <= set(source.titles):
         return None
     cells, setting = source.table.cells, source.setting

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Prodigy export"
 _ANSWERS = {"accept": "yes", "reject": "no"}
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     tasks = source.objects
     if not (
         source.has_fields("image", "answer") and all(task.get("answer") in (*_ANSWERS, "ignore") for task in tasks)

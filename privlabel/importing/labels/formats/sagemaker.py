@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a SageMaker manifest"
 SUFFIXES = (".manifest",)
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     if not source.has_fields("source-ref"):
         return None
     return source.statements(Record(item["source-ref"], _answers(item)) for item in source.objects)

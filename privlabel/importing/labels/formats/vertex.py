@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from privlabel.core.images.folder_names import folder_split
-from privlabel.importing.labels.source import Source
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Vertex AI export"
@@ -15,7 +15,7 @@ _QUESTIONS = {
 }
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     return source.statements(map(_record, source.objects)) if source.has_fields("imageGcsUri") else None
 
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.text_files import read_text
-from privlabel.importing.labels.source import Source, read_xml
+from privlabel.importing.labels.candidate import Candidate, read_xml
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "Pascal VOC"
@@ -16,14 +16,14 @@ _ANSWERS = {"1": "yes", "-1": "no", "0": "unknown"}
 """0 marks an image whose only such objects are difficult."""
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     if source.xml is not None and source.xml.tag == "annotation":
         return source.statements([_record(source.xml.findtext("filename") or source.path.stem, source.xml)])
     records = list(_from_objects(source)) or list(_from_class_lists(source))
     return source.statements(records) if records else None
 
 
-def _from_objects(source: Source) -> Iterator[Record]:
+def _from_objects(source: Candidate) -> Iterator[Record]:
     for path in source.with_suffix(".xml"):
         with path.open("rb") as stream:
             is_voc = re.search(rb"<annotation[\s>]", stream.read(1000).replace(b"\0", b""))
@@ -37,7 +37,7 @@ def _record(image: str, root: Element) -> Record:
     return Record(image, {OBJECTS: [one.findtext("name", "").strip() for one in kept]})
 
 
-def _from_class_lists(source: Source) -> Iterator[Record]:
+def _from_class_lists(source: Candidate) -> Iterator[Record]:
     for path in [source.path] if source.format == "text" else source.with_suffix(".txt"):
         if path.parent.name == "Main" and (named := _CLASS_LIST.fullmatch(path.stem)):
             for number, line in enumerate(read_text(path).splitlines(), start=1):

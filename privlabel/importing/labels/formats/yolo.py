@@ -8,8 +8,8 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.tables.text_files import read_text
 from privlabel.core.wording import count
+from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.class_names import code_books
-from privlabel.importing.labels.source import Source
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "YOLO"
@@ -17,7 +17,7 @@ _OBJECT = re.compile(r"(\d+)(?:\.0+)?(?:\s+-?[\d.]+(?:[eE][-+]?\d+)?){4,}")
 _SAMPLE = 50
 
 
-def read(source: Source) -> Statements | None:
+def read(source: Candidate) -> Statements | None:
     texts = source.with_suffix(".txt")
     paths = [path for path in texts if source.image_of(path) or not source.setting.images]
     filled = [path for path in paths if path.stat().st_size]
@@ -61,7 +61,7 @@ def _classes_in(path: Path) -> list[str]:
     return codes
 
 
-def _names(source: Source, folders: list[Path], used: set[str]) -> dict[str, str]:
+def _names(source: Candidate, folders: list[Path], used: set[str]) -> dict[str, str]:
     inner = [parent for folder in folders for parent in (folder, *folder.parents) if parent.is_relative_to(source.path)]
     above = list(source.path.resolve().parents)[:2] if "labels" in source.path.resolve().parts[-2:] else []
     for path, names in code_books(list(dict.fromkeys([source.path, *inner, *above]))):

@@ -1,0 +1,1 @@
+"""Ways of choosing cases, each with what is estimated from its verdicts."""

@@ -1,0 +1,235 @@
+"""From a maintainer's options to the questions to ask."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TypedDict
+
+import numpy as np
+
+from privlabel.annotation.designs.missing_labels import sample_of_missed
+from privlabel.annotation.designs.pool import Pool, of_attributes
+from privlabel.annotation.designs.queues import draw_queue
+from privlabel.annotation.designs.rounds import RANDOM_SHARE, ROUND_SIZE, draw_round, plan_round
+from privlabel.annotation.designs.screening_sample import SAMPLE_SIZE, sample_of_images
+from privlabel.annotation.designs.unlabelled import stratified_by_score
+from privlabel.annotation.draws import ChosenCase, Draw, DrawKind, Frame
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Mask, Ratings
+from privlabel.core.wording import count
+from privlabel.evaluation.agreement import highest_kappa, majority
+
+_UNDISPUTED_GAP = 0.1
+
+
+class Design(StrEnum):
+    ROUND = "round"
+    RANKED = "ranked"
+    AGREEMENT = "agreement"
+    SAMPLE = "sample"
+    UNLABELLED = "unlabelled"
+    SCREEN = "screen"
+
+
+class SelectionOptions(TypedDict, total=False):
+    """How `review_push` chooses cases. None means the default."""
+
+    selection: str | None
+    """(round|ranked|agreement|sample|unlabelled|screen) How cases are chosen; round by default."""
+    attributes: Sequence[str] | None
+    min_kappa: float | None
+    """(K) Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
+    min_votes: int | None
+    """How many models must disagree with the label; all by default."""
+    budget: int | None
+    """At most this many open tasks, controls included. For a round, as many as in the last, or 200."""
+    random: float | None
+    """(SHARE) The share of a round that is drawn at random; 0.1 by default."""
+    per_attribute: int | None
+    """The size of a random sample: 50 by default, and 20 for 'unlabelled'."""
+    seed: int | None
+    """The seed of the samples and controls; 0 by default."""
+    controls: float | None
+    """(SHARE) The share of undisputed controls: 0.2, or none in a round, whose random part serves."""
+    exclude: Sequence[str] | None
+    """(WHAT,WHAT) Leave out images of 'nudity', 'documents' or attributes. A round keeps the last's."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    questions: list[ChosenCase]
+    frame: Frame | None = None
+    attributes: list[int] | None = None
+    """Those that it was limited to."""
+
+
+_OPTIONS_OF = {
+    Design.ROUND: ("budget", "random"),
+    Design.RANKED: ("budget",),
+    Design.AGREEMENT: ("min_votes", "budget"),
+    Design.SAMPLE: ("min_votes", "per_attribute"),
+    Design.UNLABELLED: ("per_attribute",),
+    Design.SCREEN: ("budget",),
+}
+_RANGES = {
+    "min_kappa": (-1, 1),
+    "budget": (1, 10**9),
+    "random": (0, 1),
+    "per_attribute": (1, 10**9),
+    "seed": (0, 2**32),
+    "controls": (0, 0.9),
+}
+_CONTROL_SHARE = 0.2
+
+
+def design_of(options: SelectionOptions, voters: int) -> Design:
+    """Checks the options, which is quick."""
+    name = options.get("selection") or Design.ROUND
+    require_choice("selection", name, [design.value for design in Design])
+    design = Design(name)
+    ranges = _RANGES | {"min_votes": (0, voters)}
+    for option, value in options.items():
+        flag = f"--{option.replace('_', '-')}"
+        fitting = [other for other, names in _OPTIONS_OF.items() if option in names]
+        if value is not None and fitting and design not in fitting:
+            raise PrivlabelError(f"{flag} goes with --selection {' or '.join(fitting)}, not {design}.")
+        low, high = ranges.get(option, (0, 0))
+        if isinstance(value, int | float) and not low <= value <= high:
+            raise PrivlabelError(f"{flag} {value} is out of range. Give {low} to {high:,}.")
+    return design
+
+
+def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) -> Selection:
+    """`waiting` cases count toward the budget."""
+    _require_cases(pool, design)
+    attributes = _attributes(pool.ratings, design, options)
+    # A sample describes the whole folder. Its withheld images are drawn too, and stay unanswered.
+    allowed = pool.allowed | pool.withheld[:, None] if design in (Design.SAMPLE, Design.UNLABELLED) else pool.allowed
+    pool = replace(pool, allowed=of_attributes(allowed, attributes), seed=options.get("seed") or 0)
+    share = options.get("controls")
+    if share is None:
+        share = 0 if design in (Design.ROUND, Design.UNLABELLED) else _CONTROL_SHARE
+    budget = options.get("budget")
+    if not budget and design == Design.RANKED:
+        budget = _round_up(ROUND_SIZE / (1 - share))
+    room = None if budget is None else budget - waiting
+    if room is not None and room <= 0:
+        log.info("The budget is taken up by %s, so no new one is chosen.", count(waiting, "open case"))
+        return Selection([])
+
+    size = None if room is None else max(1, room - _round_up(room * share))
+    draws, frame = _draw(pool, design, options, attributes, size)
+    if not draws:
+        log.warning("No new case fits this selection. Try another, or other --attributes.")
+    new = sum(not pool.asked[draw.image, draw.attribute] for draw in draws)
+    wanted = _round_up(new * share / (1 - share))
+    controls = draw_controls(pool, draws, wanted if room is None else min(wanted, room - new))
+    if wanted and not controls and room != new:
+        log.warning("There are no controls: no other label of these attributes is undisputed.")
+    is_limited = len(attributes) < len(pool.ratings.taxonomy)
+    return Selection(_questions(pool, [*draws, *controls]), frame, attributes if is_limited else None)
+
+
+def select_for_screening(pool: Pool, options: SelectionOptions, earlier: int) -> Selection:
+    attributes = _attributes(pool.ratings, Design.SCREEN, options)
+    pool = replace(pool, seed=options.get("seed") or 0)
+    questions, frame = sample_of_images(pool, attributes, options.get("budget") or SAMPLE_SIZE, earlier)
+    if not questions:
+        raise PrivlabelError("No image is left to check, or no model has looked for these --attributes.")
+    return Selection(questions, frame, attributes)
+
+
+def _attributes(ratings: Ratings, design: Design, options: SelectionOptions) -> list[int]:
+    named, min_kappa = options.get("attributes"), options.get("min_kappa")
+    chosen = ratings.taxonomy.select(named)
+    if min_kappa is None and (named is not None or design not in (Design.AGREEMENT, Design.SAMPLE)):
+        return chosen
+    if len(ratings.runs) < 2:
+        raise PrivlabelError("Kappa needs at least two models. Name --attributes instead.")
+    among = ratings.taxonomy.mask(chosen) & (ratings.labelled | (design == Design.UNLABELLED))
+    if min_kappa is None:
+        chosen = highest_kappa(ratings.answers, among)
+    else:
+        chosen = highest_kappa(ratings.answers, among, most=None, at_least=min_kappa)
+    log.info("By kappa: %s.", ", ".join(ratings.taxonomy[attribute].name for attribute in chosen) or "no attribute")
+    return chosen
+
+
+def _require_cases(pool: Pool, design: Design) -> None:
+    ratings = pool.ratings
+    if design in (Design.ROUND, Design.RANKED) and pool.ties.any():
+        return
+    ranked = bool((~np.isnan(pool.cell_scores.p_error)).any())
+    if not ratings.answered.any() and not (ranked and design in (Design.ROUND, Design.RANKED)):
+        other_way = ", or leave out --selection" if ranked else ""
+        raise PrivlabelError(
+            f"Cases are chosen by the panel's votes, and there are none. Run `privlabel label`{other_way}."
+        )
+    if design != Design.UNLABELLED and not ranked:
+        raise PrivlabelError("No vote has a label to dispute. Import labels, or use --selection unlabelled or screen.")
+    if design == Design.UNLABELLED and not ((ratings.labels == UNKNOWN) & ratings.answered).any():
+        raise PrivlabelError("Every cell with a vote has a label. Leave out --selection.")
+
+
+def _draw(
+    pool: Pool, design: Design, options: SelectionOptions, attributes: Sequence[int], size: int | None
+) -> tuple[list[Draw], Frame | None]:
+    votes, per_attribute = options.get("min_votes"), options.get("per_attribute")
+    match design:
+        case Design.ROUND:
+            share = options.get("random")
+            plan = plan_round(pool, size or 0, RANDOM_SHARE if share is None else share)
+            return draw_round(pool, plan), plan.frame
+        case Design.RANKED:
+            return draw_queue(pool, pool.allowed, DrawKind.RANKED, size), None
+        case Design.AGREEMENT:
+            return draw_queue(pool, pool.disputed(votes) & pool.ratings.answered, DrawKind.AGREEMENT, size), None
+        case Design.SAMPLE:
+            return sample_of_missed(pool, attributes, votes, per_attribute or 50), None
+        case _:
+            return stratified_by_score(pool, attributes, per_attribute or 20), None
+
+
+def _questions(pool: Pool, draws: Sequence[Draw]) -> list[ChosenCase]:
+    panel = majority(pool.ratings.answers)
+    questions = []
+    for draw in draws:
+        cell = draw.image, draw.attribute
+        rivals = [other for other in pool.classes_beside(*cell) if other != draw.attribute]
+        label, p_error = int(pool.ratings.labels[cell]), float(pool.cell_scores.p_error[cell])
+        questions.append(ChosenCase(draw, label, int(panel[cell]), p_error, rivals))
+    return questions
+
+
+def _round_up(number: float) -> int:
+    return math.ceil(round(number, 6))
+
+
+def draw_controls(pool: Pool, draws: Sequence[Draw], wanted: int) -> list[Draw]:
+    """Up to this many, for these draws.
+
+    They have the new cases' attributes, which would otherwise give them away, and mostly the answer that the
+    cases are not expected to have.
+    """
+    new = [draw for draw in draws if not pool.asked[draw.image, draw.attribute]]
+    if not (new and wanted):
+        return []
+    free = of_attributes(pool.allowed & ~pool.asked & ~pool.withheld[:, None], [draw.attribute for draw in new])
+    for draw in draws:
+        free[draw.image, [draw.attribute, *pool.classes_beside(draw.image, draw.attribute)]] = False
+    absent, present = free & _undisputed(pool, ABSENT), free & _undisputed(pool, PRESENT)
+    expected_present = np.mean([pool.ratings.labels[draw.image, draw.attribute] == ABSENT for draw in new])
+    of_present = min(int(wanted * np.clip(1 - expected_present, 0.25, 0.75)), int(present.sum()))
+    chosen = pool.sample(absent, wanted - of_present, DrawKind.CONTROL, "undisputed absent", ABSENT)
+    return chosen + pool.sample(present, wanted - len(chosen), DrawKind.CONTROL, "undisputed present", PRESENT)
+
+
+def _undisputed(pool: Pool, label: int) -> Mask:
+    """Where every model gives this label too, or, where none has voted, the score is close to it."""
+    ratings = pool.ratings
+    by_votes = (ratings.answers == label).sum(axis=0) == pool.raters
+    by_score = (np.abs(pool.cell_scores.score - label) < _UNDISPUTED_GAP) & ~np.isnan(pool.cell_scores.p_error)
+    agreed = np.where(ratings.answered, by_votes, by_score)
+    return np.asarray((ratings.labels == label) & (ratings.corrected == label) & agreed)

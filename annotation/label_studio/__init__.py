@@ -1,0 +1,1 @@
+"""All that is particular to Label Studio: its server, projects, tasks and exports."""

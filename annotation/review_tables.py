@@ -1,0 +1,108 @@
+"""A review as tables."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from privlabel.annotation import stored_cases
+from privlabel.annotation.cases import Case, image_of
+from privlabel.annotation.draws import Standing
+from privlabel.annotation.verdicts import Judged
+from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+from privlabel.study.edits import NOT_BLIND, load_edits
+from privlabel.study.loading import load_imported
+from privlabel.study.stored_taxonomy import load_taxonomy
+from privlabel.study.stored_verdicts import Verdict
+from privlabel.study.withheld import withheld_contents
+
+_CASE_COLUMNS = ["case", "image", "attribute", "verdict", "answers", "settled_by", "reasons", "state", "case_id"]
+
+
+def _image_names(catalog: Catalog, cases: Iterable[Case]) -> dict[int, str]:
+    """By case: the image that shows its picture now, else the one that did."""
+    by_file = {file.id: name for name, file in zip(catalog.names, catalog.files, strict=True) if file}
+    images = ((case, catalog.find_picture(case.picture, case.file)) for case in cases)
+    return {case.id: by_file[case.file] if image is None else catalog.names[image] for case, image in images}
+
+
+def draws_table(study: Study, catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
+    """One row for each time that a case was drawn, with how it stands now."""
+    names, withheld = _image_names(catalog, (item.case for item in judged)), withheld_contents(study)
+
+    def standing(case: Case) -> Standing:
+        if case.picture in withheld:
+            return Standing.WITHHELD
+        return Standing.OUTDATED if image_of(case, catalog) is None else Standing.CURRENT
+
+    rows = []
+    for item in judged:
+        case, verdict = item.case, item.verdict
+        how = "" if verdict in (Verdict.CONFLICT, Verdict.PENDING) else item.how
+        reasons = "|".join(item.reasons) if verdict == Verdict.ABSENT else ""
+        outcome = verdict.value, len(item.answers), how, reasons, standing(case).value
+        rows.append((case.id, names[case.id], case.attribute_id, *outcome, case.review_key))
+    draws = stored_cases.load_draws(study)
+    named = draws.assign(**{column: draws[column].map(ANSWER_NAMES) for column in ("label", "panel")})
+    table = named.merge(pd.DataFrame(rows, columns=_CASE_COLUMNS), on="case").drop(columns="case")
+    leading = ["image", "attribute", "kind", "verdict"]
+    return table[[*leading, *table.columns.drop([*leading, "p_error"]), "p_error"]]
+
+
+def reviews_table(draws: pd.DataFrame) -> pd.DataFrame:
+    """One row per case, as it was first drawn."""
+    return draws.drop(columns="band").drop_duplicates("case_id").sort_values(["image", "attribute"], ignore_index=True)
+
+
+def answers_table(catalog: Catalog, judged: Sequence[Judged]) -> pd.DataFrame:
+    """Everything that annotators did, and whether it counts."""
+    names = _image_names(catalog, (item.case for item in judged))
+    rows = []
+    for item in judged:
+        for person, answer in item.everything:
+            counts = answer is item.answers.get(person) or answer is item.ruling.get(person)
+            said = answer.state.value, int(counts), answer.reason, answer.note, int(answer.flagged)
+            rows.append((names[item.case.id], item.case.attribute_id, person, *said))
+    columns = ["image", "attribute", "annotator", "answer", "counts", "reason", "note", "flagged"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def changes_table(study: Study, catalog: Catalog) -> pd.DataFrame:
+    """What reviews and edits have changed, and what the corrections in force change, oldest first."""
+    cases = {case.id: case for case in stored_cases.load_cases(study)}
+    names = _image_names(catalog, cases.values())
+    reviewed = [
+        (names[case], attribute or cases[case].attribute_id, *change)
+        for case, attribute, *change in stored_cases.load_changes(study)
+    ]
+    edited = [
+        (catalog.names[image], attribute, old, new, "the maintainer", NOT_BLIND, time)
+        for image, attribute, old, new, time in load_edits(study, catalog)
+        if old != new
+    ]
+    frame = pd.DataFrame(
+        [*_imported_corrections(study, catalog), *reviewed, *edited],
+        columns=["image", "attribute", "old", "new", "by", "how", "time"],
+    )
+    return frame.astype({"old": "Int64", "new": "Int64"}).sort_values("time", kind="stable", ignore_index=True)
+
+
+def _imported_corrections(study: Study, catalog: Catalog) -> list[tuple[str, str, int | None, int, str, str, str]]:
+    ids = load_taxonomy(study).ids
+    labels, _ = load_imported(study, catalog, "labels")
+    corrections, since = load_imported(study, catalog, "corrections")
+    sources = {
+        source: (credit or PurePath(name).name, created)
+        for source, name, credit, created in study.db.execute("SELECT id, name, credit, created FROM sources")
+    }
+    rows = []
+    for image, attribute in np.argwhere((corrections != UNKNOWN) & (corrections != labels)).tolist():
+        old, new = int(labels[image, attribute]), int(corrections[image, attribute])
+        by, time = sources[since[image, attribute]]
+        rows.append(
+            (catalog.names[image], ids[attribute], None if old == UNKNOWN else old, new, by, "correction", time)
+        )
+    return rows

@@ -1,0 +1,98 @@
+"""Which images show sensitive content, such as nudity. In doubt they do.
+
+Blurring costs nothing, so any report is enough for it. Keeping an image from the annotators leaves its errors in the
+dataset, so that goes by people and by the calibrated score.
+"""
+
+import json
+
+import numpy as np
+
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask, is_decided
+from privlabel.core.taxonomy.attributes import Attribute
+from privlabel.evaluation.results import SEEN
+from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.evaluation.scoring.evidence import confident_votes
+from privlabel.study.catalog import GONE, Catalog
+from privlabel.study.database import Study
+from privlabel.study.held_copies import with_copies
+
+_DOUBT = 0.2
+"""Above this calibrated probability of nudity, an image is checked for it before any other question."""
+_LABELS_TO_CALIBRATE = 20
+
+
+def reported(results: ReviewResults, kind: str | None = None) -> Mask:
+    """Over all images: where a person, a confident rater, half of the raters or the captions report it, or any."""
+    if kind not in results.sensitive:
+        attributes = results.taxonomy.sensitive(kind)
+        found = results.whole.showing(attributes) | results.marked[:, attributes].any(axis=1)
+        confident = ~np.isnan(confident_votes(results.whole, attributes))
+        found |= (confident & (results.whole.verified[:, attributes] != ABSENT)).any(axis=1)
+        found |= _under_an_earlier_taxonomy(results.study, results.catalog, kind)
+        for encoding in results.encodings.values():  # Whichever attributes were asked about.
+            if encoding.similarities is not None and attributes:
+                found |= (caption_scores(encoding.similarities, results.taxonomy)[:, attributes] > SEEN).any(axis=1)
+        results.sensitive[kind] = found
+    return results.sensitive[kind]
+
+
+def kept_from_annotators(results: ReviewResults) -> Mask:
+    """Over all images: those with nudity by their label, or in which it is in doubt."""
+    return np.asarray(_labelled_nude(results) | nudity_in_doubt(results).any(axis=1))
+
+
+def nudity_in_doubt(results: ReviewResults) -> Mask:
+    """(all images, attributes): where no label has nudity, but one person or the score does and nothing is settled."""
+    ratings, attributes = results.whole, results.taxonomy.sensitive("nudity")
+    doubted = np.zeros(ratings.labels.shape, bool)
+    doubted[:, attributes] = results.marked[:, attributes]
+    # The fit can take minutes.
+    if attributes and (results.encodings or ratings.answered[:, attributes].any()):
+        doubted[:, attributes] |= _doubted_by_models(results, attributes)
+    return np.asarray(doubted & ~_labelled_nude(results)[:, None])
+
+
+def _doubted_by_models(results: ReviewResults, attributes: list[int]) -> Mask:
+    """(all images, these attributes). Until labels can calibrate the score, a user's own detector is believed too."""
+    ratings, cell_scores = results.whole, results.cell_scores
+    is_labelled = is_decided(ratings.corrected[:, attributes])
+    is_calibrated = is_labelled.sum(axis=0) >= _LABELS_TO_CALIBRATE
+    # Without a model's view, the score is little more than the base rate.
+    score = np.where(np.isnan(cell_scores.unaided[:, attributes]), np.nan, cell_scores.score[:, attributes])
+    seen = score > np.where(is_calibrated, _DOUBT, SEEN)
+    if not is_calibrated.all():
+        own = [at for at, run in enumerate(ratings.runs) if run.is_users_own]
+        seen |= ~is_calibrated & ~np.isnan(confident_votes(ratings.with_runs(own), attributes))
+    return np.where(is_labelled, cell_scores.p_error[:, attributes] > _DOUBT, seen)
+
+
+def _labelled_nude(results: ReviewResults) -> Mask:
+    labelled = (results.whole.corrected[:, results.taxonomy.sensitive("nudity")] == PRESENT).any(axis=1)
+    return np.asarray(labelled | _under_an_earlier_taxonomy(results.study, results.catalog, "nudity"))
+
+
+def with_nudity(results: ReviewResults) -> Mask:
+    """`kept_from_annotators`, with the copies that are known."""
+    contents = results.catalog.contents
+    return np.isin(contents, list(with_copies(results.study, contents[kept_from_annotators(results)].tolist())))
+
+
+def to_blur(results: ReviewResults) -> Mask:
+    """`results` is of the whole study."""
+    return np.asarray(reported(results) | (results.findings[:, results.taxonomy.sensitive()] > SEEN).any(axis=1))
+
+
+def _under_an_earlier_taxonomy(study: Study, catalog: Catalog, kind: str | None) -> Mask:
+    found = np.zeros(len(catalog.names), bool)
+    for source, fields, codes, answers, annotators in study.db.execute(
+        """SELECT source, fields, codes, answers, annotators FROM source_columns
+           JOIN attributes ON attributes.id = attribute JOIN sources ON sources.id = source
+           WHERE position IS NULL AND NOT retired AND kind != 'votes'"""
+    ):
+        if (own := Attribute.from_fields(json.loads(fields)).sensitivities) and kind in (None, *own):
+            keys = json.loads(annotators)[1] if answers else slice(None)
+            images = catalog.images_of[source][keys][np.frombuffer(answers or codes, np.int8) == PRESENT]
+            found[images[images != GONE]] = True
+    return found

@@ -1,0 +1,236 @@
+"""`release create`: freezing a study's labels, with what its review and its screening have measured."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privlabel.annotation import review_tables
+from privlabel.annotation.draws import DrawKind, Standing
+from privlabel.annotation.holding import enforce_holds, open_gate
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.reviewable import review_progress
+from privlabel.annotation.screening import screened_for, screening_of
+from privlabel.annotation.stored_cases import load_cases
+from privlabel.core.commands import command
+from privlabel.core.display import Displayed
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.images.dataset_folders import check_replaceable, check_version
+from privlabel.core.messages import log
+from privlabel.core.system.files import PathLike
+from privlabel.core.wording import count, some
+from privlabel.curation.release_files import Target, write_release
+from privlabel.curation.release_table import describe_changes, pseudonymous_reviews, release_table
+from privlabel.curation.vispr import looks_like_vispr
+from privlabel.evaluation.dissent import tied
+from privlabel.study.catalog import GONE, Catalog
+from privlabel.study.database import Study
+from privlabel.study.gate import Audience, Gate
+from privlabel.study.holds import Hold
+from privlabel.study.image_licences import load_licences
+from privlabel.study.loading import load_ratings
+from privlabel.study.opening import open_study, use_study
+from privlabel.study.outputs.register import note_output, note_study
+from privlabel.study.outputs.written_releases import FOLDER_IS_KNOWN
+from privlabel.study.stored_releases import (
+    COUNTS,
+    Release,
+    count_changes,
+    delete_release,
+    held_rows,
+    load_release,
+    releases_table,
+    save_release,
+)
+from privlabel.study.stored_splits import load_partition, split_names
+from privlabel.study.stored_verdicts import SETTLED
+from privlabel.study.withheld import withheld_contents
+
+
+@dataclass(frozen=True)
+class Released(Displayed):
+    version: str
+    folder: Path
+    facts: dict[str, Any]
+    """The counts that `release_list` gives, and the `previous` version."""
+
+    def __str__(self) -> str:
+        facts = self.facts
+        lines = [
+            f"Release {self.version}: {count(facts['images'], 'image')}, {count(facts['corrected'], 'label')} "
+            f"corrected, {facts['added']:,} added, {count(facts['unresolved'], 'case')} unresolved."
+        ]
+        if facts["previous"]:
+            lines.append(describe_changes(facts))
+        return "\n".join([*lines, str(self.folder)])
+
+
+@command("release create")
+def release_create(
+    version: str,
+    *,
+    study: PathLike,
+    output: PathLike,
+    images: bool | None = None,
+    own_ids: bool = False,
+    format: str = "huggingface",
+    licence: str | None = None,
+    contact: str | None = None,
+) -> Released:
+    """Freeze the labels under a version name, and write a dataset. An existing version is written as it was frozen.
+
+    Writing a version over itself keeps the choices of `images` and `own_ids`.
+
+    Args:
+        version: (VERSION) Its name, such as v1.
+        output: (DIR) The dataset's folder.
+        images: Put the images in. By default they go in, unless they are VISPR's.
+        own_ids: Publish your ids beside the images, not opaque ones.
+        format: (huggingface|vispr) VISPR's holds annotations only.
+        licence: (ID) For the card, such as cc-by-4.0.
+        contact: (ADDRESS) Where to ask for an image's removal.
+
+    Examples:
+        privlabel release create v1 --study my-study --output my-dataset
+    """
+    check_version(version)
+    require_choice("format", format, ("huggingface", "vispr"))
+    if format == "vispr" and images:
+        raise PrivlabelError("VISPR's format holds annotations only. Leave out --images.")
+    target = Target(Path(output).expanduser().resolve(), "vispr" if format == "vispr" else "release", images, own_ids)
+    check_replaceable(target.folder, target.kind)
+    terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
+    with open_study(study) as opened:
+        enforce_holds(opened)
+        return create_release(opened, version, target, terms)
+
+
+@command("release list")
+def release_list(*, study: PathLike) -> pd.DataFrame:
+    """List the releases, and what changed in each.
+
+    Examples:
+        privlabel release list --study my-study
+    """
+    with use_study(study) as opened:
+        return releases_table(opened)
+
+
+def create_release(study: Study, version: str, target: Target, terms: Mapping[str, str]) -> Released:
+    """`terms` are the licence and the contact, which can change after the freeze."""
+    gate = open_gate(study, Audience.RELEASE)
+    with study.reading():  # The fit can take minutes, for which no writer should wait.
+        measured = {} if load_release(study, version) else _measured(ReviewResults(study))
+    with study.writing():
+        results = ReviewResults(study)
+        if earlier := load_release(study, version):
+            log.info("%s is written as it was frozen. A new name takes the current labels.", version)
+            target = target.as_written(version)
+        frozen = earlier or _freeze(results, gate, version, measured)
+        frozen = replace(frozen, facts={**frozen.facts, **terms, FOLDER_IS_KNOWN: True})
+        save_release(study, frozen)
+        note_output(study, "release", target.folder)
+    note_study(study)
+    try:
+        written = write_release(study, gate, frozen, target, partial(_with_screening, study))
+    except PrivlabelError:
+        if not earlier:  # Nothing went out under this name, so it is free again.
+            delete_release(study, version)
+        raise
+    _name_uncleared(results.catalog, gate, set(frozen.table["sha256"]) if earlier else None)
+    if "licence" in terms and frozen.facts["vispr"]:
+        log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", terms["licence"])
+    return Released(version, target.folder, {name: written.facts.get(name) for name in ("previous", *COUNTS)})
+
+
+def _name_uncleared(catalog: Catalog, gate: Gate, among: Collection[str] | None) -> None:
+    names = defaultdict(list)
+    for name, file in zip(catalog.names, catalog.files, strict=True):
+        sha256 = file.image.sha256 if file and file.image else ""
+        if gate.hold(sha256) == Hold.UNCLEARED and (among is None or sha256 in among):
+            names[gate.reasons(Hold.UNCLEARED)[sha256]].append(name)
+    if names:
+        log.warning(
+            "Left out %s that the screening has not cleared. %s Label new images, or import a vote for each. To let in "
+            "one that you have looked at, name it to `review withhold --undo`. Then give the release a new name.",
+            count(sum(map(len, names.values())), "image"),
+            " ".join(f"{reason.capitalize()}: {some(own, 3)}." for reason, own in names.items()),
+        )
+
+
+def _freeze(results: ReviewResults, gate: Gate, version: str, measured: Mapping[str, Any]) -> Release:
+    study, catalog = results.study, results.catalog
+    ratings = load_ratings(study, [], catalog)
+    reviews = review_tables.reviews_table(results.all_draws)
+    answers = pseudonymous_reviews(study, review_tables.answers_table(catalog, results.judged), reviews)
+    partition = load_partition(study, ratings.images)
+    unnamed = "unassigned" if partition else "train"
+    splits = [name or unnamed for name in split_names(partition, len(ratings.images))]
+    listed = np.zeros(len(ratings.images), bool)
+    for images in (catalog.images_of[source.id] for source in catalog.sources if source.kind == "labels"):
+        listed[images[images != GONE]] = True
+    table, taxonomy = release_table(ratings, splits, answers, listed, load_licences(study, catalog))
+    table = table[~held_rows(catalog, table, gate.reasons(Hold.WITHHELD))]
+    if table.empty or not (len(taxonomy) or measured.get("screened") or withheld_contents(study)):
+        raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
+    uncleared = held_rows(catalog, table, gate.reasons(Hold.UNCLEARED))
+    if uncleared.all():
+        _name_uncleared(catalog, gate, None)
+        raise PrivlabelError("The screening has cleared no image, so there is nothing to release.")
+    table = table[~uncleared]
+    unresolved = (reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)
+    facts = count_changes(table, taxonomy, load_release(study, None)) | {
+        "unresolved": int(unresolved.sum()),
+        "tied": int(table.index.isin(np.array(ratings.images)[tied(ratings).any(axis=1)]).sum()),
+        "uncleared": int(uncleared.sum()),
+        **measured,
+        "credits": sorted({source.credit for source in catalog.sources} - {""}),
+        "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
+    }
+    return Release(version, table, taxonomy, facts)
+
+
+def _measured(results: ReviewResults) -> dict[str, Any]:
+    was_sampled = (results.all_draws["kind"] == DrawKind.SCREEN).any()
+    return {"errors": _error_rates(results), "screened": bool(was_sampled or screened_for(results.study))}
+
+
+def _error_rates(results: ReviewResults) -> dict[str, Any] | None:
+    """None unless a review has measured them."""
+    if not (load_cases(results.study) and results.whole.labelled.any()):
+        return None
+    progress = review_progress(results)
+    if not (progress.covered.any() and progress.is_measured):
+        return None
+    labels, total = progress.labels, progress.table.iloc[0]
+    left = [float(total[column]) for column in ("left", "left_low", "left_high")]
+    return {
+        "labels": labels,
+        "outside": progress.outside,
+        "edits": progress.edits,
+        "ties": progress.ties,
+        "reviewed": int(total["reviewed"]),
+        "decided": progress.decided,
+        "random": progress.random_cases,
+        "before": [(progress.corrected + errors) / labels for errors in left],
+        "after": [errors / labels for errors in left],
+    }
+
+
+def _with_screening(study: Study, release: Release) -> Release:
+    """It is about the images that are written, of which more may have been withheld since the freeze."""
+    if not release.facts.get("screened"):
+        return release
+    with study.reading():
+        results, hashes = ReviewResults(study), set(release.table["sha256"])
+        kept = np.array([bool(file and file.found.sha256 in hashes) for file in results.catalog.files], bool)
+        screening = screening_of(results, kept)
+    # A sample says nothing about the images that a release has and the study has lost.
+    if not screening or screening.kept != (release.table["sha256"] != "").sum():
+        return release
+    return replace(release, facts={**release.facts, "screening": vars(screening)})

@@ -1,1 +1,0 @@
-"""The ways of choosing cases for review, each with what its verdicts can estimate."""

@@ -1,0 +1,144 @@
+"""A model that answers questions. Each image's votes are committed as it finishes, so a stopped run resumes."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+from typing import Any
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import progress
+from privlabel.core.ratings.arrays import Run
+from privlabel.core.ratings.run_settings import Sampled, Voting
+from privlabel.core.system.parallel import WORKERS
+from privlabel.evaluation.raters.rater import readable, warn_of_nan
+from privlabel.evaluation.raters.voters import UNCLEAR, UNLIKELY, ReplyParser, make_voter
+from privlabel.models.choosing import LocalModel, Model
+from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.protocol import NOT_FINITE, Backend
+from privlabel.study.database import Study
+from privlabel.study.stored_files import StoredFile
+from privlabel.study.votes import (
+    Vote,
+    asked_questions,
+    has_answers,
+    is_silent,
+    save_votes,
+    unparsed_contents,
+    unparsed_replies,
+    voted_contents,
+)
+
+_NEARLY_ALL, _FEWEST_VOTES, _ENOUGH_VOTES = 0.9, 4, 50
+_Results = Iterator[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]
+"""Each file with the wordings that it was asked, by id, and its votes on them."""
+
+
+@dataclass(frozen=True)
+class VlmRater:
+    study: Study
+    run: Run
+    settings: Voting
+    model: Model
+    parser: Model | None
+    """Where it is another model."""
+    cluster: Cluster | None
+    questions: Mapping[int, str]
+    """The wordings, by id."""
+
+    @property
+    def place(self) -> str:
+        return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.cluster or self.model.engine.server)
+
+    def finished(self) -> set[int]:
+        return voted_contents(self.study, self.run, self.questions)
+
+    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
+        with ExitStack() as stack:
+            if self.cluster and isinstance(self.model, LocalModel):
+                results = self._on_cluster(self.cluster, self.model, files)
+            else:
+                results = self._here(stack.enter_context(self.model.open()), files)
+            if not has_answers(self.study, self.run):
+                results = self._if_it_answers(results)
+            for (file, questions), votes in results:
+                save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
+                if any(vote.reason == NOT_FINITE for vote in votes):
+                    warn_of_nan(self.run, file)
+                yield 1
+
+    def complete(self) -> None:
+        if isinstance(self.settings, Sampled):
+            parser = None if self.settings.parser == "rules" else self.parser or self.model
+            parse_replies(self.study, self.run, parser, self.settings.seed)
+
+    def _if_it_answers(self, results: _Results) -> _Results:
+        """Hold a new run's votes back until it has shown that it answers. Stored, they would not be asked again."""
+        held, asked, unanswered = [], 0, 0
+        for key, votes in results:
+            held.append((key, votes))
+            asked += len(votes)
+            unanswered += sum(map(_says_nothing, votes))
+            if unanswered < _NEARLY_ALL * asked or (asked >= _ENOUGH_VOTES and len(held) > 1):
+                break
+        if asked >= _FEWEST_VOTES and unanswered >= _NEARLY_ALL * asked:
+            raise PrivlabelError(
+                f"{self.run.name} gave no answer to {unanswered} of its first {asked} questions, so it was stopped and "
+                "they were not stored. Its replies begin with something else, as those of a model that always thinks "
+                "first do. Use its Instruct version, turn thinking off on the server, or leave the model out."
+            )
+        yield from held
+        yield from results
+
+    def _missing(self, file: StoredFile) -> dict[int, str]:
+        asked = asked_questions(self.study, self.run, file.content)
+        return {number: text for number, text in self.questions.items() if number not in asked}
+
+    def _here(self, backend: Backend, files: Sequence[StoredFile]) -> _Results:
+        voter = make_voter(backend, self.settings)
+        ahead = 1 if backend.batch_size == 1 else backend.batch_size + WORKERS
+        loaded = readable(self.study, files, backend.resolution, ahead, remote=self.is_remote)
+        for questions, alike in groupby(loaded, key=lambda pair: self._missing(pair[0])):
+            while batch := list(islice(alike, backend.batch_size)):
+                votes = voter({file.found.sha256: image for file, image in batch}, list(questions.values()))
+                yield from zip([(file, questions) for file, _ in batch], votes, strict=True)
+
+    def _on_cluster(self, cluster: Cluster, model: LocalModel, files: Sequence[StoredFile]) -> _Results:
+        """Workers get decoded pixels, so they need no disk in common with the driver."""
+
+        def jobs() -> Iterator[tuple[tuple[StoredFile, Mapping[int, str]], Any]]:
+            for file, image in readable(self.study, files, model.resolution, WORKERS, remote=True):
+                questions = self._missing(file)
+                yield (file, questions), ({file.found.sha256: image}, list(questions.values()))
+
+        return map_on_cluster(cluster, model, partial(_cluster_worker, settings=self.settings), jobs())
+
+
+def _says_nothing(vote: Vote) -> bool:
+    if vote.answer is not None and vote.parser_reply is None:
+        return vote.reason in (UNLIKELY, UNCLEAR)
+    # What a parser makes of a reply can be mended afterwards, with `runs reparse`.
+    return is_silent(vote.reply)
+
+
+def _cluster_worker(backend: Backend, settings: Voting) -> Callable[[Any], Any]:
+    voter = make_voter(backend, settings)
+    return lambda payload: voter(*payload)[0]
+
+
+def parse_replies(study: Study, run: Run, model: Model | None, seed: int) -> None:
+    """Parse the run's stored replies that have no answer yet, by a model or else by rules. This needs no image."""
+    if not (contents := unparsed_contents(study, run)):
+        return
+    with ExitStack() as stack:
+        parser = ReplyParser(stack.enter_context(model.open()) if model else None, seed)
+        advance = stack.enter_context(progress(f"Parsing {run.name}", len(contents), "images"))
+        for content, sha256 in contents:
+            questions, wordings, replies = zip(*unparsed_replies(study, run, content), strict=True)
+            save_votes(study, run, content, zip(questions, parser(sha256, wordings, replies), strict=True))
+            advance(1)

@@ -1,0 +1,258 @@
+"""A study's results for some runs, attributes and images. Each is computed once, when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, raters_of
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE
+from privlabel.evaluation.agreement import agreement_table
+from privlabel.evaluation.comparison import compare_runs
+from privlabel.evaluation.disagreements import unanimity_table
+from privlabel.evaluation.metrics import encoder_metrics, metrics_table
+from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.evaluation.scoring.cell_scores import CellScores
+from privlabel.evaluation.scoring.evidence import Encoding
+from privlabel.evaluation.scoring.kept_scores import kept_cell_scores, load_encoding
+from privlabel.evaluation.scoring.neighbours import nearest_neighbours
+from privlabel.evaluation.scoring.ridge import has_vector
+from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, ties_table
+from privlabel.study.catalog import Catalog, load_catalog
+from privlabel.study.database import Study
+from privlabel.study.edits import edited_cells
+from privlabel.study.loading import load_ratings
+from privlabel.study.revisions import revision
+from privlabel.study.runs import find_runs
+from privlabel.study.stored_splits import in_split
+from privlabel.study.stored_taxonomy import load_taxonomy
+from privlabel.study.votes import load_questions, set_aside
+from privlabel.study.withheld import withheld_images
+
+SEEN = 0.5
+"""Above this score, an attribute counts as seen."""
+_NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
+
+
+@dataclass(frozen=True)
+class Results:
+    """Use it within one `study.reading()`.
+
+    A split narrows every table to its images. Scores are still learnt from all images, so that an image has one score
+    wherever it is shown.
+    """
+
+    study: Study
+    run_names: Sequence[str] | None = None
+    """None for the panel."""
+    attribute_names: Sequence[str] | None = None
+    split: str | None = None
+
+    def scored(self) -> Self:
+        """With the fit made now, and not when a table first needs it."""
+        vars(self)["_scored_at"] = revision(self.study, "evidence")
+        if self.catalog.names:
+            _ = self.cell_scores
+        return self
+
+    def current(self) -> Self:
+        """For a later `study.reading()`: these if nothing has changed since they were `scored`, else new ones."""
+        return self if vars(self).get("_scored_at") == revision(self.study, "evidence") else replace(self)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return load_catalog(self.study)
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        return load_taxonomy(self.study)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return find_runs(self.study, self.run_names)
+
+    @cached_property
+    def attributes(self) -> list[int]:
+        return self.taxonomy.select(self.attribute_names)
+
+    @cached_property
+    def in_split(self) -> Mask:
+        """Over the catalog's images."""
+        return in_split(self.study, self.split, self.catalog.names)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """Over the catalog's images: those with a readable file."""
+        return np.array([bool(file and file.image) for file in self.catalog.files], bool)
+
+    @cached_property
+    def withheld(self) -> Mask:
+        """Over the catalog's images."""
+        return withheld_images(self.study, self.catalog)
+
+    @cached_property
+    def edited(self) -> Mask:
+        """(the catalog's images, attributes): the labels that were set in the viewer."""
+        return edited_cells(self.study, self.catalog, self.taxonomy)
+
+    @cached_property
+    def whole(self) -> Ratings:
+        """Of all images, whatever the split, and with the votes that an audit has set aside."""
+        return load_ratings(self.study, self.runs, self.catalog)
+
+    @cached_property
+    def ratings(self) -> Ratings:
+        ratings = self.whole.with_images(self.in_split)
+        aside = np.array([[self._set_aside(run)] for run in ratings.runs])
+        if not aside.any():
+            return ratings
+        answers = np.where(aside, UNKNOWN, ratings.answers).astype(np.int8)
+        return replace(ratings, answers=answers, p_present=np.where(aside, np.nan, ratings.p_present))
+
+    def _set_aside(self, run: Run) -> Mask:
+        """(attributes,): what the latest audit has left out, unless it is asked for by name."""
+        named = self.taxonomy.mask([] if self.attribute_names is None else self.attributes)
+        return np.asarray(np.isin(self.taxonomy.ids, list(set_aside(self.study, run))) & ~named)
+
+    def narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table's rows about the chosen images and attributes."""
+        if self.split is not None and "image" in frame:
+            frame = frame[frame["image"].isin(list(compress(self.catalog.names, self.in_split)))]
+        if self.attribute_names is not None and "attribute" in frame:
+            frame = frame[frame["attribute"].isin([self.taxonomy[position].id for position in self.attributes])]
+        return frame.reset_index(drop=True)
+
+    @cached_property
+    def encodings(self) -> dict[Run, Encoding]:
+        """Of all images."""
+        loaded = {
+            run: load_encoding(self.study, self.catalog, self.taxonomy, run) for run in self.runs if run.is_encoder
+        }
+        return {run: encoding for run, encoding in loaded.items() if encoding}
+
+    @cached_property
+    def caption_scores(self) -> dict[Run, Floats]:
+        """(images, attributes) for each encoder with a text side. No label has a part in these."""
+        scores = {}
+        for run, encoding in self.encodings.items():
+            if encoding.similarities is not None:
+                of_all = caption_scores(encoding.similarities[self.in_split], self.taxonomy)
+                scores[run] = np.where(self._asked_of(run), of_all, np.nan)
+        return scores
+
+    @cached_property
+    def score(self) -> Floats:
+        """(images, attributes): that the attribute is present, by all the evidence but the cell's own label."""
+        return np.where(self.asked, self.cell_scores.score[self.in_split], np.nan)
+
+    @cached_property
+    def observed_score(self) -> Floats:
+        """`score` where a model has seen the image. Elsewhere it rests on the image's other labels alone."""
+        observed = self.ratings.answered.copy()
+        for encoding in self.encodings.values():
+            observed[has_vector(encoding.vectors)[self.in_split]] = True
+        return np.where(observed, self.score, np.nan)
+
+    @cached_property
+    def p_error(self) -> Floats:
+        """(images, attributes): that the label is wrong."""
+        return np.where(self.asked, self.cell_scores.p_error[self.in_split], np.nan)
+
+    def neighbours(self, images: Sequence[str]) -> dict[str, Positions]:
+        """The positions in `whole` of the images that look most like each, copies apart."""
+        known = self._neighbours
+        if new := [name for name in dict.fromkeys(images) if name not in known]:
+            vectors = [encoding.vectors for encoding in self.encodings.values()]
+            queries = pd.Index(self.catalog.names).get_indexer(pd.Index(new))
+            found = nearest_neighbours(vectors, self.cell_scores.copies, queries, _NEIGHBOURS)
+            known |= {name: row[row >= 0] for name, row in zip(new, found, strict=True)}
+        return {name: known[name] for name in images}
+
+    @cached_property
+    def _neighbours(self) -> dict[str, Positions]:
+        """Those found so far. A report's cards show what its table has named."""
+        return {}
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        """Ties between annotators come first, with an empty label."""
+        table = self._with_neighbours(self.narrowed(suspects_table(self.ratings, self.score, self.p_error, self.none)))
+        table["may_show"] = self._other_things(table)
+        if (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
+            return table
+        kinds = {"label": "Int8", "why": "category", "may_show": "category"}
+        return pd.concat([ties, table], ignore_index=True)[table.columns].astype(kinds)
+
+    @cached_property
+    def none(self) -> Floats:
+        """(images, attributes): that the image is none of the classes of which this is one."""
+        return self.cell_scores.none_by_attribute[self.in_split]
+
+    def _other_things(self, suspects: pd.DataFrame) -> pd.Categorical:
+        """What each image for which no class is suggested looks most like."""
+        things = next(filter(None, (encoding.other_things for encoding in self.encodings.values())), None)
+        codes, rows = np.full(len(suspects), -1), np.flatnonzero(suspects["suggested"] == NONE_OF_THESE)
+        if things:
+            images = pd.Index(self.catalog.names).get_indexer(pd.Index(suspects["image"].iloc[rows].astype("str")))
+            codes[rows] = np.where(np.isnan(things.similarity[images]), -1, things.best[images])
+        return pd.Categorical.from_codes(codes, pd.Index(things.names if things else [], dtype="str"))
+
+    def _with_neighbours(self, table: pd.DataFrame) -> pd.DataFrame:
+        if not self.encodings or table.empty:
+            return table
+        # Finding every image's neighbours would take longer than all the rest.
+        top = table.head(_SUSPECTS_WITH_NEIGHBOURS)
+        neighbours = self.neighbours(top["image"].tolist())
+        reasons = []
+        for image, attribute, why in top[["image", "attribute", "why"]].itertuples(index=False):
+            near = neighbours[image]
+            names = [self.whole.images[position] for position in near]
+            labels = self.whole.corrected[near, self.taxonomy.ids.index(attribute)]
+            reasons.append(why + neighbours_sentence(names, labels))
+        table["why"] = table["why"].cat.add_categories(sorted(set(reasons) - set(table["why"].cat.categories)))
+        table.loc[top.index, "why"] = reasons
+        return table
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        voting = metrics_table(self.ratings)
+        frames = [voting, *(encoder_metrics(self.ratings, run, scores) for run, scores in self.caption_scores.items())]
+        filled = [frame for frame in frames if len(frame)]
+        return pd.concat(filled, ignore_index=True) if filled else voting
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        return agreement_table(self.ratings)
+
+    @cached_property
+    def unanimity(self) -> pd.DataFrame:
+        return unanimity_table(self.ratings)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        labels = np.where(self.taxonomy.mask(self.attributes), self.ratings.labels, UNKNOWN).astype(np.int8)
+        return compare_runs(replace(self.ratings, labels=labels))
+
+    @cached_property
+    def cell_scores(self) -> CellScores:
+        return kept_cell_scores(self.study, self.whole, list(self.encodings.values()), self.catalog.contents)
+
+    @cached_property
+    def asked(self) -> Mask:
+        """(attributes,): those that the user wanted from some run."""
+        voters = zip(self.whole.runs, raters_of(self.whole.answers), strict=True)
+        of_runs = [*map(self._asked_of, self.encodings), *(own & ~self._set_aside(run) for run, own in voters)]
+        return np.asarray(np.any([self.taxonomy.mask([]), *of_runs], axis=0))
+
+    def _asked_of(self, encoder: Run) -> Mask:
+        return self.taxonomy.mask(list(self.questions(encoder)))
+
+    def questions(self, run: Run) -> dict[int, str]:
+        """What it was last asked, by attribute position, less what is set aside."""
+        aside = self._set_aside(run)
+        return {position: text for position, text in load_questions(self.study, run).items() if not aside[position]}

@@ -1,0 +1,107 @@
+"""Listing, choosing and dropping runs."""
+
+import sys
+from collections.abc import Sequence
+
+import pandas as pd
+
+from privlabel.core.arguments import as_list
+from privlabel.core.commands import command
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
+from privlabel.core.system.files import PathLike
+from privlabel.core.tables.write import print_table
+from privlabel.evaluation.probing.reply_counts import delete_probe_run, probe_run_names
+from privlabel.study.catalog import load_catalog
+from privlabel.study.database import Study, labelling_lock
+from privlabel.study.embeddings import embedded_contents
+from privlabel.study.loading import load_ratings
+from privlabel.study.opening import use_study
+from privlabel.study.runs import delete_runs, find_runs, load_runs, set_panel
+from privlabel.study.votes import load_questions
+
+_COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
+
+
+def _print_runs(table: pd.DataFrame) -> None:
+    if not sys.stdout.isatty():
+        print_table(table)
+        return
+    for run in table.itertuples():
+        print(f"{'*' if run.in_panel else ' '} {run.run}  ({run.model})")
+        print(f"    {run.images} images, {run.attributes} attributes, {run.votes} votes, {run.none} NONE")
+        print(f"    {run.settings}")
+    print("* is in the panel." if len(table) else "No runs yet. Add one with `privlabel label`.")
+
+
+@command("runs list", show=_print_runs)
+def runs_list(*, study: PathLike) -> pd.DataFrame:
+    """List the runs, with their sizes and settings: a table on a terminal, CSV in a pipe.
+
+    Examples:
+        privlabel runs --study my-study
+    """
+    with use_study(study) as opened, opened.reading():
+        return run_sizes_table(opened)
+
+
+@command("runs choose")
+def runs_choose(runs: Sequence[str], *, study: PathLike) -> None:
+    """Make exactly these runs the panel.
+
+    Args:
+        runs: (RUN ...) Names, as `privlabel runs` lists them.
+
+    Examples:
+        privlabel runs choose SmolVLM-500M-Instruct:paper --study my-study
+    """
+    with use_study(study) as opened:
+        set_panel(opened, _named(opened, runs))
+
+
+@command("runs drop")
+def runs_drop(runs: Sequence[str], *, study: PathLike) -> None:
+    """Delete runs and their votes, or probe runs and their replies, for good.
+
+    Args:
+        runs: (RUN ...) Names, as `privlabel runs` lists them.
+
+    Examples:
+        privlabel runs drop SmolVLM-500M-Instruct:paper --study my-study
+    """
+    with use_study(study) as opened, labelling_lock(study):
+        probed = [name for name in probe_run_names(opened) if name in as_list(runs)]
+        others = [name for name in as_list(runs) if name not in probed]
+        dropped = _named(opened, others) if others or not probed else []
+        with opened.writing():
+            delete_runs(opened, dropped)
+            for name in probed:
+                delete_probe_run(opened, name)
+    for name in probed:
+        log.info("Dropped %s and its replies.", name)
+    for run in dropped:
+        log.info("Dropped %s%s.", run.name, ", which leaves the panel" if run.in_panel else "")
+
+
+def _named(study: Study, runs: Sequence[str]) -> list[Run]:
+    if not runs:
+        raise PrivlabelError("Name at least one run. `privlabel runs` lists them.")
+    return find_runs(study, runs)
+
+
+def run_sizes_table(study: Study) -> pd.DataFrame:
+    catalog, runs = load_catalog(study), load_runs(study)
+    ratings = load_ratings(study, runs, catalog)
+    rows = []
+    for run in runs:
+        if run.is_encoder:
+            embedded = embedded_contents(study, run)
+            images = sum(file.content in embedded for file in catalog.files if file)
+            sizes = images, len(load_questions(study, run)), 0, 0
+        else:
+            answers = ratings.answers[ratings.runs.index(run)]
+            asked = answers != UNKNOWN
+            sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
+        rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
+    return pd.DataFrame(rows, columns=_COLUMNS)

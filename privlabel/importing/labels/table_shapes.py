@@ -1,0 +1,202 @@
+"""Tables of labels, in any of their shapes."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import UNKNOWN, Positions
+from privlabel.core.tables.cell_tables import check_split_name, first_of_each_cell, read_keys
+from privlabel.core.tables.table import Table, fold, is_row_counter
+from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
+from privlabel.core.wording import count, quoted, some
+from privlabel.importing.labels.candidate import Setting
+from privlabel.importing.labels.columns import Columns, Roles
+from privlabel.importing.labels.image_column import find_image_column, image_key, named_columns, without_totals
+from privlabel.importing.labels.statements import (
+    UNANSWERED,
+    AnswerForm,
+    Question,
+    Statements,
+    cells_question,
+    choice_question,
+    is_none_of_these,
+    none_words,
+    number_people,
+)
+from privlabel.importing.labels.values import is_label, label_matrix, listed_classes
+
+
+def table_statements(table: Table, setting: Setting) -> Statements:
+    key = find_image_column(table, setting)
+    table = without_totals(table, key, setting)
+    columns = Columns(table, key, setting)
+    roles = columns.roles()
+    _warn_of_skipped(columns, roles)
+    if roles.by_annotator:
+        table, roles = _row_per_annotator(table, roles)
+    keys, row_keys = read_keys(table, key, image_key)
+    annotators, row_annotators = _annotators(table, roles.annotator)
+    if roles.attribute and roles.value:
+        question = _long(table, roles.attribute, roles.value, setting)
+    elif roles.wide:
+        titles = [re.sub(r"^\(unnamed (\d+)\)$", r"column \1", title) for title in roles.wide]
+        question = cells_question("", titles, label_matrix(table, roles.wide, setting))
+    else:
+        units = row_keys if row_annotators is None else row_keys * len(annotators) + row_annotators
+        question = _choices(table, roles, units, setting)
+    credits = table.cells[roles.credit].unique() if roles.credit else []
+    return Statements(
+        table.name,
+        keys,
+        row_keys,
+        table.cells.index.to_numpy(),
+        [question],
+        annotators,
+        row_annotators,
+        splits=_splits(table, roles.split, keys, row_keys) if roles.split else {},
+        credit=some([text[:200] for text in credits if text], 3),
+        is_long=bool(roles.attribute),
+        is_table=True,
+    )
+
+
+def _warn_of_skipped(columns: Columns, roles: Roles) -> None:
+    table, taxonomy = columns.table, columns.setting.taxonomy
+    skipped = [one for one in table.columns if one not in {columns.key, *roles.used} and not is_row_counter(table, one)]
+    if roles.wide and not columns.setting.is_open:
+        for column in list(filter(columns.holds_labels, skipped)):
+            log.warning(
+                "%s: skipped the column %r, which is not an attribute.%s", table.name, column, taxonomy.hint(column)
+            )
+            skipped.remove(column)
+    if skipped:
+        log.warning(
+            "%s: skipped the %s %s. To read labels from one, add --column label=NAME.",
+            table.name,
+            "columns" if skipped[1:] else "column",
+            some(list(map(repr, skipped)), 12),
+        )
+
+
+def _row_per_annotator(table: Table, roles: Roles) -> tuple[Table, Roles]:
+    kept = [column for column in table.columns if column not in roles.by_annotator]
+    cells = table.cells.astype("str").melt(kept, roles.by_annotator, "(annotator)", "(label)", ignore_index=False)
+    cells = cells[cells["(label)"] != ""]
+    roles = replace(roles, by_annotator=[], annotator="(annotator)")
+    if all(is_label(text) and not text.isdigit() for text in cells["(label)"].unique()):
+        return replace(table, cells=cells.rename(columns={"(label)": "label"})), replace(roles, wide=["label"])
+    return replace(table, cells=cells), replace(roles, choice=["(label)"])
+
+
+def _annotators(table: Table, column: str | None) -> tuple[list[str], Positions | None]:
+    if column is None:
+        return [], None
+    codes, names = number_people(table.cells[column])
+    return names, codes if any(names) else None
+
+
+def _long(table: Table, attribute: str, value: str, setting: Setting) -> Question:
+    chosen, classes = pd.factorize(table.cells[attribute])
+    if "" in classes:
+        raise table.error(int(np.argmax(chosen == classes.get_loc(""))), f"{attribute!r} is empty. Name the attribute.")
+    texts = table.cells[value]
+    named = _classes_in_place_of_labels(texts, setting) if setting.corrects else []
+    instead = np.flatnonzero(texts.isin(named))
+    if named:
+        table = replace(table, cells=table.cells.assign(**{value: texts.astype("str").mask(texts.isin(named), "1")}))
+    values, names = label_matrix(table, [value], setting)[:, 0], list(classes)
+    none_rows: dict[int, str] = {}
+    for name in named:
+        rows = instead[texts.iloc[instead] == name]
+        if is_none_of_these(name, setting.taxonomy):
+            none_rows |= {row: names[chosen[row]] for row in rows.tolist()}
+            values[rows] = UNKNOWN
+        else:
+            chosen[rows] = len(names)
+            names.append(name)
+    return Question("", "cells", names, np.arange(len(values)), chosen, values, np.empty(0, np.intp), False, none_rows)
+
+
+def _classes_in_place_of_labels(texts: "pd.Series[str]", setting: Setting) -> list[str]:
+    """A correction may name the right class in the row of the wrong one, as `suggested` does among the suspects."""
+    taxonomy, are_all_classes = setting.taxonomy, fold(str(texts.name)) == "suggested"
+    candidates = (text for text in texts.unique() if text and (are_all_classes or not is_label(text)))
+    return [text for text in candidates if is_none_of_these(text, taxonomy) or taxonomy.find(text) is not None]
+
+
+def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> Question:
+    """`units` is (rows,), and equal for the rows of one image and one annotator."""
+    column, taxonomy = roles.choice[0], setting.taxonomy
+    told_several = bool(named_columns(table, setting, "labels"))
+    is_plural = told_several or bool(re.search(r"(label|tag|attribute|id|classe|categorie|finding)s$", fold(column)))
+    several = is_plural and not named_columns(table, setting, "label")
+    declared = table.classes.get(column, [])
+    codes, answers = _answers(table, roles.choice, setting, False if declared else several or None)
+    is_list = several or any(len(answer) != 1 for answer in answers if answer is not None)
+    kind: AnswerForm = "list" if is_list else "class"
+    if roles.has_boxes or told_several or (not several and _has_row_per_label(table, column, units, codes, answers)):
+        kind = "boxes"
+
+    blank = np.isin(codes, [code for code, answer in enumerate(answers) if answer is None])
+    nothing = none_words({name for answer in answers for name in answer or ()}, taxonomy)
+    if blank.any():
+        # A file that has its own way to say "nothing here" means something else by an empty cell.
+        is_unknown = kind == "class" or any(answer is not None and set(answer) <= nothing for answer in answers)
+        is_unknown |= bool(declared)
+        blanks = count(int(blank.sum()), "row without a label", "rows without a label")
+        log.warning("%s: read %s as %s.", table.name, blanks, "not labelled" if is_unknown else "all absent")
+        codes = np.where(blank & is_unknown, UNANSWERED, codes)
+    named = [set(answer or ()) for answer in answers]
+    if clashes := [code for code, own in enumerate(named) if own & nothing and own - nothing]:
+        rows = table.cells.index[np.isin(codes, clashes)].astype("str").tolist()
+        log.warning("%s: ignored %s beside other labels, in row %s.", table.name, some(sorted(nothing)), some(rows))
+    return choice_question(column, kind, codes, [answer or () for answer in answers], taxonomy, declared)
+
+
+def _answers(
+    table: Table, columns: list[str], setting: Setting, several: bool | None
+) -> tuple[Positions, list[list[str] | None]]:
+    """Each row's position among the distinct answers, and those."""
+    if len(columns) > 1:
+        codes, rows = pd.factorize(pd.MultiIndex.from_frame(table.cells[columns].astype("str")))
+        return codes, [[name for name in row if name] or None for row in rows]
+    codes, texts = pd.factorize(table.cells[columns[0]])
+    try:
+        return codes, listed_classes(list(texts), setting.taxonomy, several=several)
+    except ValueError:
+        table.parse(columns[0], lambda text: bool(listed_classes([text], setting.taxonomy, several=several)), np.bool_)
+        raise
+
+
+def _has_row_per_label(
+    table: Table, column: str, units: Positions, codes: Positions, answers: list[list[str] | None]
+) -> bool:
+    if any(len(answer or ()) > 1 for answer in answers):
+        return False
+    rows = pd.Series(codes).groupby(units).agg(["size", "nunique"])
+    with_several = int((rows["nunique"] > 1).sum())
+    if with_several and rows["size"].min() > 1 and (rows["size"] > rows["nunique"]).mean() > 1 / 3:
+        raise PrivlabelError(
+            f"{table.name} has several rows for each image, which could be its objects or the answers of several "
+            f"people. Add --column labels={quoted(column)} for the first, or --column annotator=NAME for the second."
+        )
+    if is_listed := with_several > max(1, FEW_WITH_TWO_CLASSES * len(rows)):
+        log.info("%s: an image has all the classes that its rows name.", table.name)
+    return is_listed
+
+
+def _splits(table: Table, column: str, keys: list[str], row_keys: Positions) -> dict[str, str]:
+    names = table.parse(
+        column, lambda text: "" if fold(text) in ("", "unassigned") else check_split_name(text), np.object_
+    )
+    rows = np.flatnonzero(names != "")
+
+    def describe(entry: int) -> str:
+        return f"the split of {keys[row_keys[rows[entry]]]!r}"
+
+    kept = first_of_each_cell(table, rows, row_keys[rows].astype(np.int64), [names[rows]], describe)
+    return {keys[row_keys[row]]: str(names[row]) for row in rows[kept]}

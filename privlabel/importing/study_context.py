@@ -1,0 +1,53 @@
+"""What input is checked against, before the study is touched."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from privlabel.core.arguments import as_list, require_type
+from privlabel.core.system.files import PathLike
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource, read_taxonomy, vispr_taxonomy
+from privlabel.importing.labels.candidate import Setting
+from privlabel.study.class_sets import load_class_sets
+from privlabel.study.database import study_exists
+from privlabel.study.opening import open_study
+from privlabel.study.sources import has_imports, load_sources
+from privlabel.study.stored_files import StoredFile, load_files
+from privlabel.study.stored_taxonomy import load_taxonomy
+
+ColumnRoles = Mapping[str, str | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class StudyContext:
+    """It is there whether or not the study exists yet."""
+
+    taxonomy: Taxonomy
+    files: list[StoredFile]
+    is_open: bool
+    """Whether labels may make the taxonomy, or add to it: the user has given none, and no label is under VISPR's."""
+    class_sets: Sequence[Sequence[str]] = ()
+    """The ids of the study's classes that exclude each other."""
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """For the columns of an array, unless there is no taxonomy yet."""
+        is_default = self.is_open and self.taxonomy == vispr_taxonomy()
+        return None if is_default else [attribute.name for attribute in self.taxonomy]
+
+    def setting(self, columns: ColumnRoles | None = None, minus_one: str | None = None) -> Setting:
+        require_type(columns or {}, Mapping, 'Columns are given by role, as in {"image": "Scan"}')
+        named = {role: as_list(titles) for role, titles in (columns or {}).items()}
+        places = {file.name: file.location for file in self.files}
+        return Setting(self.taxonomy, self.is_open, places, named, minus_one, self.class_sets)
+
+
+def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> StudyContext:
+    given = None if taxonomy is None else read_taxonomy(taxonomy)
+    if not study_exists(study):
+        return StudyContext(given or vispr_taxonomy(), [], given is None)
+    with open_study(study) as opened:
+        own = load_taxonomy(opened)
+        is_open = own.is_made_from_names or (own == vispr_taxonomy() and not has_imports(opened))
+        sets = [[own[position].id for position in members] for members in load_class_sets(opened, load_sources(opened))]
+        return StudyContext(given or own, load_files(opened), given is None and is_open, sets)

@@ -1,0 +1,151 @@
+"""The labels most likely to be wrong."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.core.ratings.arrays import ANSWER_NAMES, PRESENT, Ratings, is_decided
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
+from privlabel.core.wording import count, some
+from privlabel.evaluation.agreement import unanimous
+from privlabel.evaluation.results import SEEN
+from privlabel.evaluation.suspects import MOST_ALIKE, paper_rule
+from privlabel.report.analysis import Analysis
+from privlabel.report.blocks import NAME, SCORE, Card, Cards, Column, DataTable, Neighbour, Section, Text
+
+_CARDS, _NAMED = 12, 3
+_WORTH_A_CARD = 0.1
+_POSITIVES_FOR_A_TOTAL = 100
+_ROWS = 1000
+_CELL_COLUMNS = [Column("image", "Image"), NAME, Column("labelled", "Labelled")]
+_MEAN = Column("mean_p_present", "Mean probability of present", SCORE)
+
+
+def likely_errors(analysis: Analysis) -> Section:
+    section = Section("suspects", "Likely label errors")
+    if lack := analysis.lack_for_ranking:
+        return section.lacking(lack)
+    results = analysis.results
+    is_tied = results.suspects["label"].isna()
+    suspects = results.suspects[~is_tied].astype({"label": np.int8})
+    if is_tied.any():
+        section.findings.append(
+            f"The annotators are tied on {count(int(is_tied.sum()), 'label')}. A review asks about those first."
+        )
+    top = analysis.named(suspects.head(_ROWS))
+    top = top.assign(labelled=top["label"].map(ANSWER_NAMES), rule=top["paper_rule"].map({0: "", 1: "yes"}))
+    classes = {attribute.id: attribute.name for attribute in analysis.panel.taxonomy}
+    outside = NONE_OF_THESE + (": " + top["may_show"].astype("str") + "?").fillna("")
+    instead = top["suggested"].astype("str").map(classes).mask(top["suggested"] == NONE_OF_THESE, outside)
+    top = top.assign(instead=instead.where(top["label"] == PRESENT).fillna(""))
+    doubted = top[((top["score"] - top["label"]).abs() > SEEN) & (top["p_error"] > 0)].head(_NAMED)
+    errors = [_described(row) for row in doubted.to_dict("records")]
+    if errors:
+        section.findings.append(f"The likeliest label {'errors are' if errors[1:] else 'error is'} {some(errors)}.")
+    section.add(
+        Text(
+            "p_error is the probability that a label is wrong. It follows from a score that joins the captions, the "
+            "models' votes, the image's other labels and what similar images are labelled, and that never saw this "
+            "label. A suspect is a reason to look again, not a correction."
+        )
+    )
+    positives = ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0)
+    if positives.max() < _POSITIVES_FOR_A_TOTAL:
+        section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
+    elif results.draws.empty:  # A review has a better figure.
+        section.findings.append(
+            f"By p_error, about {suspects['p_error'].sum():,.0f} of the {len(suspects):,} labels that the models have "
+            "seen are wrong. Only a review can confirm that."
+        )
+    worth_a_card = (top["p_error"] >= _WORTH_A_CARD).sum()
+    cards = _cards(results, top.head(np.clip(worth_a_card, _NAMED, _CARDS)))
+    columns = [
+        *_CELL_COLUMNS,
+        Column("instead", "Suggested class"),
+        Column("p_error", "p_error", "{:.3f}"),
+        Column("score", "Score", SCORE),
+        Column("rule", "Paper's rule"),
+        Column("why", "Why"),
+    ]
+    caption = _table_caption(len(top), len(suspects))
+    section.add(Cards(cards), DataTable("", caption, top, columns, folded=True))
+    return section
+
+
+def _described(suspect: dict[Any, Any]) -> str:
+    if suspect["instead"]:
+        return f"{suspect['image']} (labelled {suspect['name']}, perhaps {suspect['instead']})"
+    return f"{suspect['name']} in {suspect['image']} (labelled {suspect['labelled']})"
+
+
+def _cards(results: ReviewResults, suspects: pd.DataFrame) -> list[Card]:
+    whole = results.whole
+    files = dict(zip(whole.images, whole.files, strict=True))
+    neighbours = results.neighbours(suspects["image"].tolist())
+    cards = []
+    for row in suspects.to_dict("records"):
+        attribute = whole.taxonomy.ids.index(row["attribute"])
+        rivals = set_of(attribute, results.cell_scores.classes)
+        near = [
+            Neighbour(whole.files[image], whole.images[image], _label_of(whole, image, attribute, rivals))
+            for image in neighbours[row["image"]]
+        ]
+        claim = f"Perhaps {row['instead']}" if row["instead"] else f"Labelled {row['labelled']}"
+        lines = [f"{claim}; p_error {row['p_error']:.2f}", row["why"].partition(MOST_ALIKE)[0]]
+        cards.append(Card(files[row["image"]], row["image"], row["name"], lines, neighbours=near))
+    return cards
+
+
+def _label_of(ratings: Ratings, image: int, attribute: int, classes: list[int]) -> str:
+    named = (ratings.taxonomy[one].name for one in classes if ratings.corrected[image, one] == PRESENT)
+    return next(named, ANSWER_NAMES.get(ratings.corrected[image, attribute], "no label"))
+
+
+def _table_caption(shown: int, total: int) -> str:
+    if shown == total:
+        return f"All {total:,} as a table"
+    return f"The first {shown:,} of {total:,} as a table; privlabel export suspects gives every label"
+
+
+def unanimous_disagreements(analysis: Analysis) -> Section:
+    section = Section("disagreements", "The whole panel disagrees")
+    if lack := analysis.lack_for_comparing:
+        return section.lacking(lack)
+    panel = analysis.panel
+    consensus = unanimous(panel.answers)
+    images, attributes = np.nonzero(
+        is_decided(panel.corrected) & is_decided(consensus) & (consensus != panel.corrected)
+    )
+    labels, mean = panel.corrected[images, attributes], panel.mean_score[images, attributes]
+    everyone = "All models that vote disagree" if len(panel.runs) > 1 else "The model disagrees"
+    if not len(labels):
+        return section.lacking("There is no label with which every model disagrees.")
+    marked = int((labels == PRESENT).sum())
+    summary = (
+        f"{everyone} with {count(len(labels), 'label')} in {count(len(set(images)), 'image')}: "
+        f"{len(labels) - marked:,} labelled absent and {marked:,} labelled present."
+    )
+    if not analysis.results.encodings:  # With them, the score is the better guide.
+        section.findings.append(summary)
+    section.add(Text(f"{summary} The surest come first."))
+    if len(panel.runs) > 1:
+        section.add(
+            Text(
+                "The paper's rule keeps those labelled absent, on the five attributes of highest kappa: "
+                f"{count(int(paper_rule(panel).sum()), 'case')} here."
+            )
+        )
+    order = np.argsort(-np.abs(labels - mean), kind="stable")[:_ROWS]
+    table = analysis.named(panel.cell_names(images[order], attributes[order])).assign(
+        labelled=[ANSWER_NAMES[label] for label in labels[order]], mean_p_present=mean[order], position=images[order]
+    )
+    cards = []
+    for position in table["position"].unique()[:_CARDS]:
+        rows = table[table["position"] == position]
+        lines = [f"Labelled {label}: {some(list(group['name']), 8)}" for label, group in rows.groupby("labelled")]
+        cards.append(Card(panel.files[position], panel.images[position], lines=lines))
+    caption = _table_caption(len(table), len(labels))
+    section.add(Cards(cards), DataTable("", caption, table, [*_CELL_COLUMNS, _MEAN], folded=True))
+    return section

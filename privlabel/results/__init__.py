@@ -1,1 +1,0 @@
-"""All that follows from a study. Exports, the report and reviews read it here, so that they cannot disagree."""

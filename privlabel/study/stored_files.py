@@ -1,0 +1,108 @@
+"""The image files that a study refers to, by path and content hash."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from privlabel.core.images.keys import clean_key
+from privlabel.core.ratings.arrays import ImageFile
+from privlabel.pictures.file_bytes import NO_DIGEST
+from privlabel.pictures.signature import Signature
+from privlabel.study.database import Study
+
+MISSING = "the file is no longer in its folder"
+UNHASHED = "?"
+"""Starts what stands for the hash of a file that could not be read, and that no other file shares."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What reading one file found."""
+
+    path: str
+    stamp: str
+    sha256: str
+    """Empty if the file could not be read."""
+    problem: str | None
+    signature: Signature | None = field(default=None, repr=False)
+    """Only where the file was just decoded."""
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    id: int
+    name: str
+    """The path within its folder; with the folder's name in front where two folders have that path."""
+    root: Path
+    found: Inspection
+    content: int
+    picture: int | None
+    """What it last showed, which stays the same when only its bytes change. None if it was never readable."""
+    is_signed: bool
+    content_hash: str
+    """Unlike that which was `found`, also for a file that could not be read."""
+
+    @property
+    def location(self) -> Path:
+        return self.root / self.found.path
+
+    @property
+    def image(self) -> ImageFile | None:
+        return None if self.found.problem else ImageFile(self.location, self.found.sha256)
+
+
+def load_files(study: Study) -> list[StoredFile]:
+    roots = {}
+    for folder, path, from_study in study.db.execute("SELECT id, path, from_study FROM folders"):
+        moved = (study.folder / from_study).resolve()
+        roots[folder] = moved if not Path(path).is_dir() and moved.is_dir() else Path(path)
+    rows = study.db.execute(
+        """SELECT files.id, folder, content, path, stamp, iif(sha256 LIKE ?, '', sha256), problem,
+                  files.picture, content IN (SELECT content FROM signatures), sha256
+           FROM files JOIN contents ON contents.id = content""",
+        (f"{UNHASHED}%",),
+    ).fetchall()
+    names = [clean_key(row[3]) for row in rows]
+    for prefix in (lambda root: root.name, Path.as_posix):
+        shared = Counter(names)
+        names = [
+            name if shared[name] == 1 else f"{prefix(roots[row[1]])}/{row[3]}"
+            for name, row in zip(names, rows, strict=True)
+        ]
+    files = [
+        StoredFile(file_id, name, roots[folder], Inspection(*found), content, picture, bool(is_signed), sha256)
+        for name, (file_id, folder, content, *found, picture, is_signed, sha256) in zip(names, rows, strict=True)
+    ]
+    return sorted(files, key=lambda file: file.name)
+
+
+def load_signature(study: Study, content: int | None) -> Signature | None:
+    row = study.db.execute("SELECT signature FROM signatures WHERE content = ?", (content,)).fetchone()
+    return None if row is None else Signature.from_bytes(row[0])
+
+
+def save_signature(study: Study, content: int, signature: Signature) -> None:
+    pixels = None if signature.pixels == NO_DIGEST else signature.pixels
+    study.db.execute("INSERT OR REPLACE INTO signatures VALUES (?, ?, ?)", (content, pixels, signature.to_bytes()))
+
+
+def with_same_pixels(study: Study, content: int) -> list[int]:
+    """The other contents that a model could not tell from this one."""
+    query = """SELECT other.content FROM signatures AS own JOIN signatures AS other USING (pixels)
+               WHERE own.content = ? AND other.content != own.content"""
+    return [other for (other,) in study.db.execute(query, (content,))]
+
+
+def picture_hashes(study: Study) -> dict[str, str]:
+    """For the hash of each content ever seen, that of the first content that showed the same picture."""
+    return dict(
+        study.db.execute(
+            "SELECT own.sha256, first.sha256 FROM contents own JOIN contents first ON first.id = own.picture"
+        )
+    )
+
+
+def record_problem(study: Study, file: StoredFile, problem: str) -> None:
+    """Skip a file until an import of its folder has read it again."""
+    with study.writing():
+        study.db.execute("UPDATE files SET problem = ?, stamp = '' WHERE id = ?", (problem, file.id))

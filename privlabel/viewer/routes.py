@@ -1,0 +1,213 @@
+"""The page's server."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flask import Flask, Response, abort, render_template, request
+from werkzeug.exceptions import HTTPException
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, ImageFile, is_decided
+from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp
+from privlabel.study.database import Study
+from privlabel.study.edits import undo_edits
+from privlabel.study.gate import Gate
+from privlabel.study.holds import Hold
+from privlabel.study.opening import open_study
+from privlabel.study.withheld import accept_findings, set_withheld, undoing
+from privlabel.viewer.filters import GROUP, arrange
+from privlabel.viewer.gallery import REVIEW_STATES, Gallery
+from privlabel.viewer.guard import guard
+from privlabel.viewer.search import TextSearch, like_image
+
+_TILE_PIXELS, _FULL_PIXELS = 360, 16_000
+_KEPT_TILES = 2000
+_LONGEST_REQUEST = 32 << 20
+Json = dict[str, Any]
+
+
+@dataclass
+class Viewer:
+    """Each public method answers one address."""
+
+    folder: Path
+    gallery: Gallery
+    search: TextSearch
+    load: Callable[[], Gallery]
+    after_withholding: Callable[[], None]
+    _undoing: dict[int, Callable[[Study], None]] = field(default_factory=dict)
+
+    def page(self) -> str:
+        gallery = self.gallery
+        shown = np.asarray((~np.isnan(gallery.score) | is_decided(gallery.ratings.corrected)).any(axis=0))
+        groups: dict[str, list[Any]] = {}
+        for attribute, is_shown in zip(gallery.ratings.taxonomy, shown | ~shown.any(), strict=True):
+            if is_shown:
+                groups.setdefault(attribute.group, []).append(attribute)
+        return render_template(
+            "page.html",
+            title=self.folder.resolve().name,
+            token=request.args["token"],
+            groups=groups,
+            group_prefix=GROUP,
+            states=REVIEW_STATES,
+            splits=gallery.splits,
+            has_classes=bool(gallery.classes),
+            study={"edition": gallery.edition, "attributes": [item.name for item in gallery.ratings.taxonomy]},
+        )
+
+    def view(self) -> Json:
+        gallery, likeness = self._current(), None
+        self._reread_withheld(gallery)
+        if like := request.args.get("like"):
+            likeness = like_image(gallery, like)
+        elif text := request.args.get("text", "").strip():
+            likeness = self.search.like_text(gallery, text)
+        images, attributes = arrange(gallery, request.args, likeness)
+        return {"images": images.tolist(), "attributes": attributes.tolist(), "of": int(gallery.usable.sum())}
+
+    def tiles(self) -> list[Json]:
+        gallery = self._current()
+        self._reread_withheld(gallery)
+        return [gallery.tile(*cell) for cell in _cells(gallery)]
+
+    def find(self) -> Json:
+        """The address names the open image, as positions change when images are added."""
+        names, name = self._current().ratings.images, request.args.get("open", "")
+        return {"image": names.index(name) if name in names else None}
+
+    def details(self) -> Json:
+        gallery = self._current()
+        with open_study(self.folder) as study:
+            gallery.reread_withheld(study)
+            return gallery.details(study, *_cells(gallery)[0])
+
+    def photo(self, image: int) -> Response:
+        gallery = self._current()
+        self._reread_withheld(gallery)
+        file = gallery.ratings.files[_known(gallery, image)]
+        assert file is not None
+        waived = (Hold.SENSITIVE,) if "reveal" in request.args else ()
+        try:
+            if "full" in request.args:
+                return Response(gallery.gate.jpeg(file, _FULL_PIXELS, 92, waived), mimetype="image/jpeg")
+            state = gallery.gate.hold(file.sha256, waived), file_stamp(file.path)
+            return Response(_tile(gallery.gate, file, waived, state), mimetype="image/jpeg")
+        except UnreadableImageError as error:
+            abort(404, f"Cannot show it: {error}.")
+
+    def label(self) -> Json:
+        gallery, action = self._current(), _new_action()
+        label = PRESENT if _given("present", bool) else ABSENT
+        with open_study(self.folder) as study:
+            gallery.set_labels(study, _cells(gallery), label, action)
+        self._undoing[action] = partial(undo_edits, action=action)
+        return {"action": action}
+
+    def no_class(self) -> Json:
+        gallery, action = self._current(), _new_action()
+        with open_study(self.folder) as study:
+            gallery.set_no_class(study, _cells(gallery), action)
+        self._undoing[action] = partial(undo_edits, action=action)
+        return {"action": action}
+
+    def withhold(self) -> Json:
+        gallery, action = self._current(), _new_action()
+        withheld = _given("withheld", bool)
+        files = {image: file for image, _ in _cells(gallery) if (file := gallery.catalog.files[image])}
+        with open_study(self.folder) as study, study.writing():
+            self._undoing[action] = undoing(study, [file.picture for file in files.values()])
+            set_withheld(study, [file.content for file in files.values()], lifted=not withheld)
+            if not withheld:
+                accept_findings(study, {file.picture: gallery.findings(image) for image, file in files.items()})
+        self.after_withholding()
+        return {"action": action}
+
+    def undo(self) -> Json:
+        gallery = self._current()
+        with open_study(self.folder) as study:
+            undo = self._undoing.pop(_given("action", int), None)
+            if undo is None:
+                abort(404, "That is undone already.")
+            undo(study)
+            gallery.reread_labels(study)
+        self.after_withholding()
+        return {}
+
+    def reload(self) -> Json:
+        self.gallery = self.load()
+        return {}
+
+    def _current(self) -> Gallery:
+        gallery = self.gallery
+        if request.args.get("edition") != gallery.edition:
+            abort(409, "The study was read again in another tab. Reload this page.")
+        return gallery
+
+    def _reread_withheld(self, gallery: Gallery) -> None:
+        """An annotator, or another command, may have withheld an image since."""
+        with open_study(self.folder) as study:
+            gallery.reread_withheld(study)
+
+
+def make_app(viewer: Viewer, token: str) -> Flask:
+    app = Flask(__name__, template_folder="static")
+    app.config["MAX_CONTENT_LENGTH"] = _LONGEST_REQUEST
+    guard(app, token)
+    app.get("/")(viewer.page)
+    app.get("/view")(viewer.view)
+    app.get("/find")(viewer.find)
+    app.get("/photo/<int:image>")(viewer.photo)
+    for method in (
+        viewer.tiles,
+        viewer.details,
+        viewer.label,
+        viewer.no_class,
+        viewer.undo,
+        viewer.withhold,
+        viewer.reload,
+    ):
+        app.post(f"/{method.__name__}")(method)
+    app.register_error_handler(PrivlabelError, lambda error: ({"error": str(error)}, 400))
+    app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
+    return app
+
+
+@lru_cache(maxsize=_KEPT_TILES)
+def _tile(gate: Gate, file: ImageFile, waived: tuple[Hold, ...], _state: object) -> bytes:
+    """Kept only while its hold and its file are as they were."""
+    return gate.jpeg(file, _TILE_PIXELS, 80, waived)
+
+
+def _new_action() -> int:
+    """Unlike any that another viewer has stored, and small enough for JavaScript."""
+    return secrets.randbits(50)
+
+
+def _known(gallery: Gallery, image: int) -> int:
+    if not (0 <= image < len(gallery.usable) and gallery.usable[image]):
+        abort(404, "The study has no such image.")
+    return image
+
+
+def _given(name: str, kind: type) -> Any:
+    body = request.get_json()
+    if not (isinstance(body, dict) and isinstance(body.get(name), kind)):
+        abort(400, f"The request lacks {name}.")
+    return body[name]
+
+
+def _cells(gallery: Gallery) -> list[tuple[int, int]]:
+    cells = []
+    for cell in _given("cells", list):
+        match cell:
+            case [int(image), int(attribute)] if 0 <= attribute < len(gallery.ratings.taxonomy):
+                cells.append((_known(gallery, image), attribute))
+            case _:
+                abort(400, "A cell is an image's and an attribute's number.")
+    return cells or abort(400, "The request names no image.")

@@ -1,0 +1,258 @@
+"""`export`: a study's tables. A new one is an entry in `TABLES`, and needs no other change."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privlabel.annotation import review_tables
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.reviewable import review_progress
+from privlabel.annotation.screening import flagged_table
+from privlabel.core.arguments import as_list
+from privlabel.core.commands import command
+from privlabel.core.errors import PrivlabelError, require_choice
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import ANSWER_NAMES, NONE, UNKNOWN, Codes, Ratings
+from privlabel.core.system.files import PathLike
+from privlabel.core.tables.write import check_suffix, write_table, write_template
+from privlabel.core.taxonomy.taxonomy_tables import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
+from privlabel.curation.release_table import release_ids_table
+from privlabel.evaluation.agreement import majority, pairs_table, unanimous
+from privlabel.evaluation.annotator_agreement import annotator_agreement_table, annotator_labels_table
+from privlabel.evaluation.probing import rates as probe_rates
+from privlabel.evaluation.probing.rate_comparisons import comparisons_table
+from privlabel.evaluation.probing.reply_counts import probe_run_names
+from privlabel.evaluation.probing.stored_replies import replies_table, verdicts_table
+from privlabel.models.protocol import NOT_FINITE
+from privlabel.study.corrections import note_export
+from privlabel.study.database import Study
+from privlabel.study.embeddings import failed_contents
+from privlabel.study.opening import use_study
+from privlabel.study.sources import source_paths
+from privlabel.study.stored_splits import load_named_sets
+from privlabel.study.stored_taxonomy import load_taxonomy
+from privlabel.study.votes import load_replies
+
+Maker = Callable[[ReviewResults], pd.DataFrame]
+_TABLES_OF_LABELS = ("labels", "original-labels", "suspects")
+"""Those that may come back as corrections."""
+
+
+@dataclass(frozen=True)
+class Export:
+    make: Maker
+    takes_attributes: bool = True
+    takes_split: bool = True
+    private: bool = False
+    """Whether only its owner may read the file."""
+    make_revealed: Maker | None = None
+    """For a table that is masked unless the user asks."""
+
+
+def exported_table(name: str, results: ReviewResults, *, reveal: bool) -> pd.DataFrame:
+    table = TABLES[name]
+    if results.attribute_names is not None and not table.takes_attributes:
+        raise PrivlabelError(f"The {name} table has no attributes. Leave out --attributes.")
+    if results.split is not None and not table.takes_split:
+        raise PrivlabelError(f"The {name} table cannot be limited to a split. Leave out --split.")
+    results.taxonomy.select(results.attribute_names)  # A misspelt name is refused before the work.
+    make = table.make_revealed if reveal and table.make_revealed else table.make
+    return results.narrowed(make(results))
+
+
+def _probe_verdicts(results: ReviewResults, *, reveal: bool = False) -> pd.DataFrame:
+    return _of_chosen_probe_runs(results, verdicts_table(results.study, reveal=reveal))
+
+
+def _probe_replies(results: ReviewResults) -> pd.DataFrame:
+    return _of_chosen_probe_runs(results, replies_table(results.study))
+
+
+def _of_chosen_probe_runs(results: ReviewResults, table: pd.DataFrame) -> pd.DataFrame:
+    for name in (names := as_list(results.run_names or ())):
+        require_choice("probe run", name, probe_run_names(results.study))
+    return table[table["run"].isin(names)].reset_index(drop=True) if names else table
+
+
+def _scores(results: ReviewResults) -> pd.DataFrame:
+    images, attributes = np.nonzero(~np.isnan(results.score))
+    return results.ratings.cell_names(images, attributes).assign(score=results.score[images, attributes])
+
+
+def _labels(ratings: Ratings, labels: Codes) -> pd.DataFrame:
+    images, attributes = np.nonzero(labels != UNKNOWN)
+    return ratings.cell_names(images, attributes).assign(label=labels[images, attributes].astype(int))
+
+
+def _votes(results: ReviewResults) -> pd.DataFrame:
+    """A run that is named gives all its votes, also those that an audit has set aside."""
+    ratings = results.whole.with_images(results.in_split) if results.run_names else results.ratings
+    runs, images, attributes = cells = np.nonzero(ratings.answers != UNKNOWN)
+    return ratings.cell_names(images, attributes).assign(
+        model=pd.Categorical([run.model for run in ratings.runs]).take(runs),
+        run=pd.Categorical([run.name for run in ratings.runs]).take(runs),
+        answer=pd.Categorical([ANSWER_NAMES[code] for code in sorted(ANSWER_NAMES)]).take(ratings.answers[cells]),
+        p_present=ratings.p_present[cells],
+    )
+
+
+def _consensus(results: ReviewResults) -> pd.DataFrame:
+    ratings = results.ratings
+    answers = majority(ratings.answers)
+    cells = np.nonzero(answers != UNKNOWN)
+    return ratings.cell_names(cells[0], cells[1]).assign(
+        label=answers[cells].astype(int),
+        unanimous=(unanimous(ratings.answers)[cells] != UNKNOWN).astype(int),
+        mean_p_present=ratings.mean_score[cells],
+        source="model-made",
+    )
+
+
+def _replies(results: ReviewResults) -> pd.DataFrame:
+    rows = [
+        (name, attribute, run.model, run.name, ANSWER_NAMES.get(answer), *details)
+        for run in results.runs
+        for name, file in zip(results.catalog.names, results.catalog.files, strict=True)
+        if file
+        for attribute, answer, *details in load_replies(results.study, run, file.content)
+    ]
+    for run in results.runs:
+        failed = failed_contents(results.study, run)
+        rows += [
+            (name, None, run.model, run.name, ANSWER_NAMES[NONE], NOT_FINITE, None, None)
+            for name, file in zip(results.catalog.names, results.catalog.files, strict=True)
+            if file and file.content in failed
+        ]
+    return pd.DataFrame(
+        rows, columns=["image", "attribute", "model", "run", "answer", "reason", "reply", "parser_reply"]
+    )
+
+
+def _splits(results: ReviewResults) -> pd.DataFrame:
+    images = results.catalog.names
+    members = load_named_sets(results.study, images)
+    rows = [(image, name) for name, held in members.items() for image in compress(images, held)]
+    return pd.DataFrame(rows, columns=["image", "split"])
+
+
+def _images(results: ReviewResults) -> pd.DataFrame:
+    rows = [
+        (name, str(file.location), file.found.sha256, file.found.problem) if file else (name, None, None, "no file")
+        for name, file in zip(results.catalog.names, results.catalog.files, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["image", "path", "sha256", "skipped"])
+
+
+_about_probes = partial(Export, takes_attributes=False, takes_split=False)
+
+TABLES = {
+    "labels": Export(lambda results: _labels(results.ratings, results.ratings.corrected)),
+    "original-labels": Export(lambda results: _labels(results.ratings, results.ratings.labels)),
+    "votes": Export(_votes),
+    "scores": Export(_scores),
+    "flagged": Export(flagged_table),
+    "metrics": Export(lambda results: results.metrics),
+    "agreement": Export(lambda results: results.agreement),
+    "annotator-labels": Export(lambda results: annotator_labels_table(results.ratings)),
+    "annotator-agreement": Export(lambda results: annotator_agreement_table(results.ratings)),
+    "pairs": Export(lambda results: pairs_table(results.ratings, results.attributes)),
+    "suspects": Export(lambda results: results.suspects),
+    "unanimity": Export(lambda results: results.unanimity),
+    "comparisons": Export(lambda results: results.comparisons),
+    "consensus": Export(_consensus),
+    "replies": Export(_replies, private=True),
+    "images": Export(_images, takes_attributes=False),
+    "splits": Export(_splits, takes_attributes=False),
+    "release-ids": Export(lambda results: release_ids_table(results.study), takes_attributes=False),
+    "probe-verdicts": _about_probes(_probe_verdicts, make_revealed=partial(_probe_verdicts, reveal=True)),
+    "probe-rates": _about_probes(lambda results: probe_rates.rates_table(_probe_replies(results))),
+    "probe-comparisons": _about_probes(lambda results: comparisons_table(_probe_replies(results))),
+    "probe-tests": _about_probes(lambda results: probe_rates.tier_tests_table(_probe_replies(results))),
+    "probe-spread": _about_probes(lambda results: probe_rates.spread_table(_probe_replies(results))),
+    "probe-truth": _about_probes(lambda results: probe_rates.correctness_table(_probe_replies(results))),
+    "probe-judges": _about_probes(lambda results: probe_rates.judge_agreement_table(_probe_verdicts(results))),
+    "reviews": Export(lambda results: review_tables.reviews_table(results.draws)),
+    "draws": Export(lambda results: results.draws.drop(columns="band")),
+    "answers": Export(lambda results: review_tables.answers_table(results.catalog, results.judged)),
+    "changes": Export(lambda results: review_tables.changes_table(results.study, results.catalog)),
+    "progress": Export(lambda results: review_progress(results).table, takes_split=False),
+    "panel-right": Export(lambda results: results.panel_right, takes_split=False),
+    "missing-labels": Export(lambda results: results.missing_labels, takes_split=False),
+    "weighted-metrics": Export(lambda results: results.weighted_metrics, takes_split=False),
+}
+
+
+@command("export", always={"compact": True}, choices=TABLES)
+def export(
+    table: str,
+    *,
+    study: PathLike,
+    output: PathLike | None = None,
+    runs: Sequence[str] | None = None,
+    attributes: Sequence[str] | None = None,
+    split: str | None = None,
+    reveal: bool = False,
+    compact: bool = False,
+) -> pd.DataFrame:
+    """Print or write one of the study's tables.
+
+    An undefined statistic is NaN, never 0.
+
+    Args:
+        table: (TABLE) labels, votes, metrics, agreement, pairs, suspects, reviews and more. A wrong name lists them
+            all.
+        runs: (--run NAME ...) In place of the panel.
+        reveal: Show the raw replies in probe-verdicts, which are otherwise masked.
+        compact: (Python only) Repeated text as categories: a fraction of the memory, but awkward to work with.
+
+    Examples:
+        privlabel export suspects --study my-study --output suspects.xlsx
+    """
+    require_choice("table", table, TABLES)
+    path = None if output is None else Path(output).expanduser()
+    with use_study(study) as opened:
+        with opened.reading():
+            if path is not None:
+                _check_output(opened, path)
+            frame = exported_table(table, results := ReviewResults(opened, runs, attributes, split), reveal=reveal)
+            ratings = results.whole if table in _TABLES_OF_LABELS else None
+        if ratings is not None:
+            note_export(opened, ratings, ratings.labels if table == "original-labels" else ratings.corrected, path)
+    if frame.empty:
+        log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
+    if path is not None:
+        write_table(frame, path, private=reveal or TABLES[table].private)
+    return frame if compact else frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, "str"))
+
+
+@command("taxonomy")
+def taxonomy(*, study: PathLike | None = None, output: PathLike | None = None, wordings: bool = False) -> pd.DataFrame:
+    """List the attributes. Edit the table, and give it back with --taxonomy.
+
+    Args:
+        study: (DIR) A study's taxonomy, in place of the built-in one.
+        wordings: Only the columns that reword the built-in attributes.
+
+    Examples:
+        privlabel taxonomy --wordings --output wordings.csv
+    """
+    attributes = vispr_taxonomy()
+    if study is not None:
+        with use_study(study) as opened:
+            attributes = load_taxonomy(opened)
+    frame = taxonomy_frame(attributes)
+    frame = frame[WORDING_COLUMNS] if wordings else frame
+    if output is not None:
+        write_template(frame, Path(output).expanduser())
+    return frame
+
+
+def _check_output(study: Study, path: Path) -> None:
+    check_suffix(path)
+    if path.exists() and any(Path(name).is_file() and path.samefile(name) for name in source_paths(study)):
+        raise PrivlabelError(f"{path} was imported into this study, and would be lost. Choose another --output.")

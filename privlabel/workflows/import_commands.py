@@ -1,0 +1,166 @@
+"""Bringing images, labels and votes into a study. Input is checked before the study is touched."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+from privlabel.annotation.holding import enforce_holds
+from privlabel.core.commands import command
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.system.files import PathLike
+from privlabel.core.tables.read import TableSource
+from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource, vispr_taxonomy
+from privlabel.curation.vispr import check_completeness, find_images, read_annotations, save_origins
+from privlabel.evaluation.summary import Summary, summarise
+from privlabel.importing.array_classes import read_given_labels
+from privlabel.importing.array_tables import Data, as_table
+from privlabel.importing.image_files import gather_images, inspect_images, store_images
+from privlabel.importing.storing import (
+    store_corrections,
+    store_labels,
+    store_votes,
+    warn_of_unmatched_keys,
+    writing_under,
+)
+from privlabel.importing.study_context import ColumnRoles, read_context
+from privlabel.importing.vote_files import read_votes
+from privlabel.study.database import STUDY_IMAGES_FOLDER, Study
+from privlabel.study.folder_import import read_changed_files
+from privlabel.study.opening import open_study
+from privlabel.study.outputs.written_releases import name_outdated_releases
+from privlabel.study.runs import join_panel
+from privlabel.study.sources import retire_all
+
+
+@command("import images")
+def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None = None) -> Summary:
+    """Add the images in a folder and its subfolders, or re-point the study to a moved one.
+
+    `folder` can also be a list of images or paths, a DataFrame or a `datasets.Dataset`.
+
+    Args:
+        folder: (FOLDER) The images.
+
+    Examples:
+        privlabel import images photos --study my-study
+    """
+    known = read_context(study, None).files
+    images = gather_images(folder, Path(study).expanduser() / STUDY_IMAGES_FOLDER).images
+    inspections = inspect_images(images, known, limit)
+    with open_study(study, create=True) as opened:
+        store_images(opened, images, inspections)
+        return _after_import(opened)
+
+
+@command("import labels")
+def import_labels(
+    labels: TableSource | Data,
+    *,
+    study: PathLike,
+    taxonomy: TaxonomySource | None = None,
+    replace: bool = False,
+    corrections: bool = False,
+    columns: ColumnRoles | None = None,
+    minus_one: str | None = None,
+    images: Iterable[PathLike] | None = None,
+) -> Summary:
+    """Add human labels: a table in any shape, COCO, VOC, YOLO, class folders, or the export of a labelling tool.
+
+    `labels` can also be a DataFrame or an array, and `columns` is such as {"image": "Scan"}. Where the study has a
+    label already, the new one wins, and an edited file replaces its earlier edition. No image files are needed.
+
+    Args:
+        labels: A table, a labelling tool's export or a dataset's folder; - for stdin.
+        replace: Set all earlier labels, or corrections, aside.
+        corrections: Record these as changes, which outrank all labels, and keep the originals. Of an exported table,
+            only what you changed counts.
+        images: (Python only) The names of an array's rows.
+
+    Examples:
+        privlabel import labels labels.csv --study my-study
+    """
+    context = read_context(study, taxonomy)
+    setting = context.setting(columns, minus_one)
+    if corrections:
+        setting = dataclasses.replace(setting, is_open=False, corrects=True)
+    elif replace:
+        setting = dataclasses.replace(
+            setting, taxonomy=vispr_taxonomy() if setting.is_open else setting.taxonomy, class_sets=()
+        )
+    read = read_given_labels(labels, images, context.class_names, setting)
+    with open_study(study, create=True) as opened:
+        read_changed_files(opened)
+        with writing_under(opened, read.taxonomy):
+            if corrections:
+                store_corrections(opened, read.files, replacing=replace)
+            else:
+                if replace:
+                    retire_all(opened, "labels")
+                for file in read.files:
+                    store_labels(opened, file)
+        return _after_import(opened)
+
+
+@command("import votes")
+def import_votes(
+    votes: TableSource | Data,
+    *,
+    study: PathLike,
+    taxonomy: TaxonomySource | None = None,
+    model: str | None = None,
+    images: Iterable[PathLike] | None = None,
+) -> Summary:
+    """Add votes made elsewhere: `image, attribute, model, p_present`, or a column of probabilities per attribute.
+
+    `votes` can also be a DataFrame or an array. Their runs join the panel.
+
+    Args:
+        votes: CSV, TSV, JSON, JSON Lines, xlsx or Parquet; - for stdin.
+        model: (NAME) The model, where the table does not name it.
+        images: (Python only) The names of an array's rows.
+
+    Examples:
+        privlabel import votes predictions.csv --study my-study
+    """
+    context = read_context(study, taxonomy)
+    table = as_table(votes, "Votes", images, context.class_names)
+    imported = read_votes(table, context.setting(), model)
+    with open_study(study, create=True) as opened:
+        read_changed_files(opened)
+        with writing_under(opened, imported.taxonomy):
+            join_panel(opened, store_votes(opened, table, imported))
+        return _after_import(opened)
+
+
+def _after_import(study: Study) -> Summary:
+    warn_of_unmatched_keys(study)
+    enforce_holds(study)
+    name_outdated_releases(study)
+    return summarise(study)
+
+
+@command("import vispr")
+def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
+    """Add VISPR's labels, official splits and images, and say what is missing.
+
+    Args:
+        root: (ROOT) Where the archives were unpacked, at any depth.
+
+    Examples:
+        privlabel import vispr ~/data/vispr --study my-study
+    """
+    folder = Path(root).expanduser()
+    annotations = read_annotations(folder)
+    context = read_context(study, None)
+    if context.taxonomy.ids != vispr_taxonomy().ids:
+        raise PrivlabelError("This study has a taxonomy of its own. Import VISPR into a new --study.")
+    images = find_images(folder, annotations, context.files)
+    with open_study(study, create=True) as opened:
+        if images:
+            store_images(opened, *images)
+            enforce_holds(opened)
+        with writing_under(opened, context.taxonomy):
+            store_labels(opened, annotations.label_file(folder, context.taxonomy))
+            save_origins(opened, annotations)
+        summary = summarise(opened)
+    return dataclasses.replace(summary, findings=check_completeness(folder, annotations, summary.labels_without_image))

@@ -1,0 +1,104 @@
+"""Writing the report."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from privlabel.annotation.holding import enforce_holds, open_gate
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.core.commands import command
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.messages import log
+from privlabel.core.system.files import PathLike, require_html, write_text
+from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
+from privlabel.evaluation.summary import Summary, summary_of
+from privlabel.report.analysis import NO_OPTIONS, Analysis, ReportOptions, read_choices
+from privlabel.report.page import build_sections, render_page, write_figures_and_tables
+from privlabel.report.thumbnails import through
+from privlabel.study.database import REPORT_FILE, Study
+from privlabel.study.gate import Audience
+from privlabel.study.holds import Hold
+from privlabel.study.opening import clear_outputs, open_or_copy
+from privlabel.study.outputs.register import note_output
+from privlabel.study.revisions import note_report, revision
+
+
+@command("report")
+def write_report(
+    *,
+    study: PathLike,
+    output: PathLike | None = None,
+    split: str | None = None,
+    images: bool = True,
+    blur: bool = True,
+    figures: PathLike | None = None,
+    focus: Sequence[str] | None = None,
+    pairs: Sequence[Sequence[str]] | None = None,
+    elbow: int | Mapping[str, int] | None = None,
+) -> Summary:
+    """Write the report: one HTML file that works offline.
+
+    `pairs` is such as [("a4_gender", "a17_color")], and `elbow` such as 6 or {"human": 6}.
+
+    Args:
+        output: By default report.html in the study.
+        images: Show photos. Without any, the page can be shared.
+        blur: Blur nudity and identity documents.
+        figures: (DIR) Also write figures as PDF and SVG, and tables as LaTeX.
+        focus: (ID,ID) In place of the five attributes of highest kappa.
+        pairs: (--pair ID,ID ...) Two attributes to compare, in place of the two faces.
+        elbow: (N|SET=N ...) Override the elbow of every set of related attributes, or of one, such as human=6.
+
+    Examples:
+        privlabel report --study my-study --no-images --figures paper/figures
+    """
+    target = None if output is None else Path(output).expanduser()
+    if target:
+        require_html(target)
+    with open_or_copy(study) as opened:
+        if not (target or os.access(opened.folder, os.W_OK)):
+            raise PrivlabelError(f"The study in {opened.folder} is read-only. Give --output a file elsewhere.")
+        choices = read_choices(ReviewResults(opened), focus, pairs, elbow)
+        return report_on(score_study(opened, split), choices, target, figures, images=images, blur=blur)
+
+
+def score_study(study: Study, split: str | None) -> ReviewResults:
+    """Of the files as they are now. This is the fit, which can take minutes."""
+    enforce_holds(study)
+    with study.reading():
+        return ReviewResults(study, split=split).scored()
+
+
+def report_on(
+    results: ReviewResults,
+    choices: ReportOptions = NO_OPTIONS,
+    output: Path | None = None,
+    figures: PathLike | None = None,
+    *,
+    images: bool = True,
+    blur: bool = True,
+) -> Summary:
+    study, split = results.study, results.split
+    target = output or study.folder / REPORT_FILE
+    if output:
+        note_output(study, "report", output)
+    waived = () if blur else [Hold.SENSITIVE]
+    gate = open_gate(study, Audience.REPORT, waived=waived, known=None if split else results) if images else None
+    title = study.folder.resolve().name + (f", split {split}" if split else "")
+    with study.reading():
+        results, at = results.current(), revision(study, "evidence")
+        sections = build_sections(Analysis(title, results, choices))
+        summary = summary_of(study, results.catalog, results.ratings)
+    kind = "Privacy" if is_about_privacy(results.taxonomy) else "Label"
+    page = render_page(f"{kind} audit: {title}", sections, through(gate) if gate else None)
+    write_text(target, page, private=images or not output)
+    if target.resolve() == (study.folder / REPORT_FILE).resolve():
+        note_report(study, at)
+    if not study.read_only:
+        clear_outputs(study)  # Of what was withheld meanwhile.
+    if figures is not None:
+        write_figures_and_tables(sections, Path(figures).expanduser())
+        log.info("Wrote the figures and tables to %s.", figures)
+    findings = tuple(finding for section in sections for finding in section.findings)
+    return replace(summary, findings=findings, report=target)
