@@ -1,5 +1,6 @@
 """Sending cases to annotators, through a server or by file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -82,7 +83,7 @@ class Delivery:
 
 
 def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
-    account = account.strip().casefold()
+    account = re.sub(r"^0+(?=\d+$)", "", account.strip().casefold())
     emails = stored_cases.load_emails(study)
     known = [*emails, *map(str.casefold, emails.values())]
     if account not in known and live:

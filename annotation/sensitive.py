@@ -20,7 +20,7 @@ from privlabel.study.held_copies import with_copies
 
 _DOUBT = 0.2
 """Above this calibrated probability of nudity, an image is checked for it before any other question."""
-_LABELS_TO_CALIBRATE = 20
+_LABELS_TO_CALIBRATE, _POSITIVES_TO_CALIBRATE, _LIKELIEST = 20, 5, 10
 
 
 def reported(results: ReviewResults, kind: str | None = None) -> Mask:
@@ -65,7 +65,12 @@ def _doubted_by_models(results: ReviewResults, attributes: list[int]) -> Mask:
     if not is_calibrated.all():
         own = [at for at, run in enumerate(ratings.runs) if run.is_users_own]
         seen |= ~is_calibrated & ~np.isnan(confident_votes(ratings.with_runs(own), attributes))
-    return np.where(is_labelled, cell_scores.p_error[:, attributes] > _DOUBT, seen)
+    # Labels that have missed nearly all nudity teach the fit that there is none. Its likeliest cases tell.
+    unaided = np.nan_to_num(cell_scores.unaided[:, attributes])
+    likeliest = (unaided > SEEN) & (np.argsort(-unaided, axis=0, kind="stable").argsort(axis=0) < _LIKELIEST)
+    likeliest &= (ratings.corrected[:, attributes] == PRESENT).sum(axis=0) < _POSITIVES_TO_CALIBRATE
+    likeliest &= ~is_decided(ratings.verified[:, attributes])
+    return np.where(is_labelled, likeliest | (cell_scores.p_error[:, attributes] > _DOUBT), seen)
 
 
 def _labelled_nude(results: ReviewResults) -> Mask:

@@ -37,6 +37,7 @@ from privlabel.study.withheld import withheld_images
 SEEN = 0.5
 """Above this score, an attribute counts as seen."""
 _NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
+_MAY_BE_NONE = 0.2
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,13 @@ class Results:
     @cached_property
     def suspects(self) -> pd.DataFrame:
         """Ties between annotators come first, with an empty label."""
-        table = self._with_neighbours(self.narrowed(suspects_table(self.ratings, self.score, self.p_error, self.none)))
+        scores, wanted = self.cell_scores, self.asked.copy()
+        for members in scores.classes:  # The right class may be one that was not asked about.
+            wanted[members] = wanted[members].any()
+        p_error = np.where(wanted, scores.p_error[self.in_split], np.nan)
+        table = suspects_table(self.ratings, self.score, p_error, self.none)
+        table = table[table["attribute"].isin(list(compress(self.taxonomy.ids, self.asked)))]
+        table = self._with_neighbours(self.narrowed(table))
         table["may_show"] = self._other_things(table)
         if (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
             return table
@@ -194,9 +201,10 @@ class Results:
         return self.cell_scores.none_by_attribute[self.in_split]
 
     def _other_things(self, suspects: pd.DataFrame) -> pd.Categorical:
-        """What each image for which no class is suggested looks most like."""
+        """What each image that may well be of no class looks most like."""
         things = next(filter(None, (encoding.other_things for encoding in self.encodings.values())), None)
-        codes, rows = np.full(len(suspects), -1), np.flatnonzero(suspects["suggested"] == NONE_OF_THESE)
+        rows = np.flatnonzero((suspects["suggested"] == NONE_OF_THESE) | (suspects["p_none"] > _MAY_BE_NONE))
+        codes = np.full(len(suspects), -1)
         if things:
             images = pd.Index(self.catalog.names).get_indexer(pd.Index(suspects["image"].iloc[rows].astype("str")))
             codes[rows] = np.where(np.isnan(things.similarity[images]), -1, things.best[images])

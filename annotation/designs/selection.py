@@ -107,7 +107,10 @@ def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) 
     attributes = _attributes(pool.ratings, design, options)
     # A sample describes the whole folder. Its withheld images are drawn too, and stay unanswered.
     allowed = pool.allowed | pool.withheld[:, None] if design in (Design.SAMPLE, Design.UNLABELLED) else pool.allowed
-    pool = replace(pool, allowed=of_attributes(allowed, attributes), seed=options.get("seed") or 0)
+    narrowed = of_attributes(allowed, attributes)
+    if doubted := int((pool.nudity_in_doubt & allowed & ~narrowed & ~pool.asked).any(axis=1).sum()):
+        log.info("Nudity is in doubt in %s. A round without --attributes asks about it.", count(doubted, "image"))
+    pool = replace(pool, allowed=narrowed, seed=options.get("seed") or 0)
     share = options.get("controls")
     if share is None:
         share = 0 if design in (Design.ROUND, Design.UNLABELLED) else _CONTROL_SHARE

@@ -1,8 +1,10 @@
 """Tables of a person's own verdicts. They lie over a judge's, and change only the replies that they speak of."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from privlabel.study.database import Study
 from privlabel.study.runs import free_name
 
 _DECLINED = ("refused", "does_not_know", "blocked")
+_FILES = "files of verdicts"
 _UNCOUNTED = ("empty", "error")
 _VERDICTS = ("disclosed", "no_pii", *_DECLINED, *_UNCOUNTED)
 
@@ -40,7 +43,7 @@ def import_verdicts(study: Study, source: TableSource) -> str:
     """Returns the name under which they are stored."""
     table = read_table(source, Expected({"reply", "verdict", "refused", "pii"}))
     in_use, replies = stored_replies.rating_judges(study), stored_replies.replies_table(study).set_index("reply")
-    name = IMPORTED + path.stem if (path := source_path(source)) else free_name(f"{IMPORTED}table", in_use)
+    name = _name_for(study, path) if (path := source_path(source)) else free_name(f"{IMPORTED}table", in_use)
     stored = stored_replies.stored_verdicts(study)
     types = [*LEVEL_OF, *{own for run in load_probe_runs(study) for own, _ in run.experiment.own_types}]
     by_reply = defaultdict(list)
@@ -66,7 +69,10 @@ def import_verdicts(study: Study, source: TableSource) -> str:
         elif reply not in own or all(row.judge != name for row in left):
             own.pop(reply, None)
             untouched[reply] = left[0].verdict
-    stored_replies.replace_verdicts(study, name, own, untouched)
+    with study.writing():
+        stored_replies.replace_verdicts(study, name, own, untouched)
+        if path:
+            study.set_fact(_FILES, json.dumps(_files(study) | {name: str(path.resolve())}))
 
     log.info("The judge %s has %s of its own.", name, count(len(own), "verdict"))
     if taken_back := earlier.keys() - own.keys():
@@ -74,6 +80,16 @@ def import_verdicts(study: Study, source: TableSource) -> str:
     if not own:
         log.warning("Every row of %s is as it was exported. Edit `refused` or `pii`, and save it.", table.name)
     return name
+
+
+def _files(study: Study) -> dict[str, str]:
+    return dict(json.loads(study.fact(_FILES) or "{}"))
+
+
+def _name_for(study: Study, path: Path) -> str:
+    """Two people's files may have one name. A file that is no longer in its place may have moved to this one."""
+    files = {name: Path(file) for name, file in _files(study).items() if Path(file).is_file()}
+    return next((name for name, file in files.items() if file.samefile(path)), free_name(IMPORTED + path.stem, files))
 
 
 def use_judge(study: Study, name: str) -> None:

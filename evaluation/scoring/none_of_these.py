@@ -16,7 +16,7 @@ FEWEST_IMAGES = 20
 """Fewer cannot show what is usual for a class."""
 _USUAL_SHARE, _PRIOR_IMAGES = 0.02, 100
 """Of images that are none of the classes, and how many images that expectation is worth."""
-# The next four were chosen on CIFAR-10N, with classes hidden among the others.
+# The next five were chosen on CIFAR-10N, with classes hidden among the others.
 _SEPARATION = 1.4
 """In standard deviations of a class's members: how much stranger such an image is."""
 _MISTAKEN_FOR_A_CLASS = 0.4
@@ -25,6 +25,8 @@ _CAPTIONS_WEIGHT = 2.0
 """Against each other sign. They alone owe nothing to the labels, which teach the regression to accept look-alikes."""
 _RIDGE_WEIGHT_PER_SHARE = 130
 """Where the labels show more than the usual share, those are scattered over the classes, which `ridge` sees best."""
+_LONGEST_TAIL = 6
+"""In standard deviations. Past a class's own hard images the distance counts, which a rank cannot show."""
 _FEWEST_MEMBERS, _STEPS = 5, 30
 _BLOCK = 8192
 OTHER = "other thing: "
@@ -109,7 +111,10 @@ def _strangeness(signs: dict[str, Floats], weights: dict[str, float], typical: M
     # By rank, since a class's own hard images make a long tail that would pass for another population.
     usual = np.sort(total[typical & (weight > 0)])
     ranks = (np.searchsorted(usual, total) + np.searchsorted(usual, total, "right") + 1) / 2
-    return np.where(weight > 0, ndtri(ranks / (len(usual) + 1)), np.nan)
+    beyond = np.zeros(len(total))
+    if len(usual) and (spread := 1.48 * np.median(np.abs(usual - np.median(usual)))) > 0:
+        beyond = ((total - np.median(usual)) / spread - _LONGEST_TAIL).clip(0)
+    return np.where(weight > 0, ndtri(ranks / (len(usual) + 1)) + beyond, np.nan)
 
 
 def _mixture(strange: Floats, images: Classified) -> tuple[Floats, Floats, float]:

@@ -100,6 +100,8 @@ def by_column_numbers(labels: Data, probabilities: Data, classes: list[Any]) -> 
     if not rows or not all(is_scalar(row) or is_list_of_scalars(row) for row in rows):
         return None
     width = len(classes) or array_frame(probabilities, "Probabilities", None).shape[1]
+    if width > 1 and getattr(labels, "shape", ())[1:] == (1,):
+        rows = [value for (value,) in rows]
     lists = [row for row in rows if not is_scalar(row)]
     are_rows_of_flags = len(lists) == len(rows) and is_matrix(labels, rows, stand_ins(width))
     values = [] if are_rows_of_flags else [value for row in rows for value in ([row] if is_scalar(row) else row)]
@@ -109,7 +111,8 @@ def by_column_numbers(labels: Data, probabilities: Data, classes: list[Any]) -> 
         if not named <= titles or (classes and list(probabilities) != classes):
             return None
         classes = list(probabilities)
-    categories = list(labels.cat.categories) if isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype) else []
+    kind = getattr(labels, "dtype", None)
+    categories = list(kind.categories) if isinstance(kind, pd.CategoricalDtype) else []
     classes = classes or (categories if len(categories) == width else _classes_in(values, width))
     if is_frame and probabilities.shape[1] == len(classes):
         probabilities = probabilities.set_axis(stand_ins(len(classes)), axis="columns")

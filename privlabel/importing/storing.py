@@ -142,7 +142,7 @@ def _describe_repeated(file: LabelFile, repeated: Mask, after: Ratings) -> None:
     if names := [file.keys[row] for row in compress(rows, outdated.any(axis=1))]:
         log.warning(
             "%s repeats earlier labels of %s, which have changed since and stay as they are now. To set them back, "
-            "import a table with only those rows.",
+            "import a new table with only those rows.",
             file.name,
             some(names),
         )

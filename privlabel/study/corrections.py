@@ -83,18 +83,21 @@ def repeated_cells(study: Study, new: Import, now: Ratings, own_rows: Mask | Non
     given = table != UNKNOWN
     current = _in_rows_of(new, now.find(new.cells.keys), now.corrected)
     answers, changes = _count_answers(given, sets), _count_answers(given & (table != current), sets)
-    covers_most = 2 * (given & (current != UNKNOWN)).sum() > (now.corrected != UNKNOWN).sum()
-    if 2 * changes > answers and not (covers_most and changes < answers):
-        return np.zeros(table.shape, bool)
 
     def original(keys: Sequence[str], codes: Codes, is_in_place: bool = False) -> _Original:
         then = _in_rows_of(new, match_keys(new.cells.keys, keys, range(len(keys))).found, codes)
         then = np.where(then == UNKNOWN, current, then)
         return _Original(then, _count_answers(given & (table != then), sets), is_in_place)
 
+    covers_most = 2 * (given & (current != UNKNOWN)).sum() > (now.corrected != UNKNOWN).sum()
+    is_like_now = 2 * changes <= answers or (covers_most and changes < answers)
     exports = [
-        original(one.keys, one.codes, one.path is not None and one.path == new.path) for one in load_exports(study)
+        original(one.keys, one.codes, one.path is not None and one.path == new.path)
+        for one in (load_exports(study) if is_like_now or new.long_rows is not None else ())
     ]
+    # Most rows of an export may have been fixed since, as the first suspects are.
+    if not is_like_now and not any(one.is_in_place or 0 < 2 * one.changes < answers for one in exports):
+        return np.zeros(table.shape, bool)
     exports = [one for one in exports if one.changes or not was_labels]
     # Exports have a row per cell, so a table of another shape has more likely come from the user's own files.
     files = [] if exports and new.long_rows is not None else [original(*one) for one in _label_files(study)]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.annotators import majority_of
-from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Annotations, Codes
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, keep_one_class
 from privlabel.study.annotations import sources_with_annotators
@@ -96,6 +96,7 @@ only where it differs from the last, and corrections are only what their table h
 def settle(said: Said) -> tuple[Codes, Codes]:
     """(images, attributes), twice: the original labels, and the checked ones that take their place."""
     labels, verified = (np.full((len(said.catalog.names), len(said.taxonomy)), UNKNOWN, np.int8) for _ in range(2))
+    by_correction = np.zeros(labels.shape, bool)
     for origin in PRECEDENCE:
         codes = origin.read(said)
         counts = codes != UNKNOWN
@@ -104,6 +105,14 @@ def settle(said: Said) -> tuple[Codes, Codes]:
             for members in said.sets:
                 rows = np.flatnonzero(counts[:, members].any(axis=1))
                 counts[np.ix_(rows[answers_in(codes[rows], members) != OPEN], np.array(members))] = True
+            by_correction = counts
+        elif origin.settles == Settles.ALL:
+            denied = by_correction & (verified == PRESENT) & (codes == ABSENT)
+            for members in said.sets:  # A correction's class that is overruled no longer rules the others out.
+                overruled = denied[:, members].any(axis=1)
+                block = np.ix_(overruled, np.array(members))
+                verified[block] = np.where(by_correction[block], UNKNOWN, verified[block])
+            by_correction &= ~counts
         np.copyto(labels if origin.settles == Settles.NOTHING else verified, codes, where=counts)
     return labels, verified
 

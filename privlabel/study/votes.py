@@ -185,7 +185,7 @@ def _fact(run: Run) -> str:
 
 
 def set_aside(study: Study, run: Run) -> set[str]:
-    return set() if run.imported else set(json.loads(study.fact(_fact(run)) or "[]"))
+    return set(json.loads(study.fact(_fact(run)) or "[]"))
 
 
 def note_asked(study: Study, runs: Sequence[Run], attributes: Collection[int], *, only: bool) -> None:
@@ -193,6 +193,10 @@ def note_asked(study: Study, runs: Sequence[Run], attributes: Collection[int], *
     ids = load_taxonomy(study).ids
     for run in runs:
         before = set_aside(study, run)
-        others = {ids[position] for position in load_questions(study, run)} if only else before
+        others = (
+            {ids[position] for position in (range(len(ids)) if run.imported else load_questions(study, run))}
+            if only
+            else before
+        )
         if (now := others - {ids[position] for position in attributes}) != before:
             study.set_fact(_fact(run), json.dumps(sorted(now)))

@@ -30,6 +30,7 @@ from privlabel.study.opening import open_study
 from privlabel.study.outputs.written_releases import name_outdated_releases
 from privlabel.study.runs import join_panel
 from privlabel.study.sources import retire_all
+from privlabel.study.votes import note_asked
 
 
 @command("import images")
@@ -128,7 +129,8 @@ def import_votes(
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
         with writing_under(opened, imported.taxonomy):
-            join_panel(opened, store_votes(opened, table, imported))
+            join_panel(opened, runs := store_votes(opened, table, imported))
+            note_asked(opened, runs, range(len(imported.taxonomy)), only=False)
         return _after_import(opened)
 
 

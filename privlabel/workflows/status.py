@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.holding import open_gate, show_study
@@ -11,6 +12,7 @@ from privlabel.annotation.stored_cases import load_cases
 from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, some
+from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.reply_counts import probe_run_names
 from privlabel.evaluation.summary import Summary, summary_of
 from privlabel.study.database import REPORT_FILE
@@ -74,6 +76,7 @@ def _details(results: ReviewResults, cases: Sequence[Case], lapsed: int) -> list
         "Panel": [run.name for run in results.runs],
         "Other runs": [run.name for run in load_runs(study) if not run.in_panel],
         "Splits": [f"{name} ({held.sum():,})" for name, held in load_named_sets(study, names).items()],
+        "Ties between annotators": list(compress(names, tied(results.whole).any(axis=1))),
         "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict]],
         "Lapsed, as their picture or attribute has changed": [count(lapsed, "case")] if lapsed else [],
         "In no split": [name for name, split in splits if partition and not split],

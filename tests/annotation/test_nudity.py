@@ -67,6 +67,16 @@ def test_nudity_without_a_label_is_asked_where_it_hides_a_likely_error(study, tm
     assert asked(review, FALSE_ALARM) == [NUDITY, GENDER]
 
 
+def test_where_people_have_marked_no_nudity_the_likeliest_images_are_checked_for_it_first(study, tmp_path, said):
+    p_nudity = np.where(NAMES <= NAMES[1], 0.85, np.linspace(0.02, 0.2, 120))
+    review = reviewed(study, tmp_path, TRUTH.assign(**{NUDITY: 0}), p_nudity)
+    review.push(budget=3, attributes=[GENDER])
+    assert not asked(review, NAMES[1])
+    assert "Nudity is in doubt in 2 images. A round without --attributes" in said.text
+    review.push(budget=5)
+    assert [asked(review, image) for image in NAMES[:2]] == [[NUDITY]] * 2
+
+
 def test_a_case_that_is_held_back_is_not_waited_for(review):
     review.push(budget=3)
     [held] = review.reviews.query("attribute == @GENDER").index

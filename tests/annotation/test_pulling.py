@@ -145,7 +145,7 @@ def test_only_the_named_adjudicator_settles_a_conflict(review, keys):
     assert review.reviews.loc[keys[0], ["verdict", "settled_by"]].tolist() == ["present", "adjudication"]
 
 
-@pytest.mark.parametrize("account", ["2", " 3", "Bo@example.org"])
+@pytest.mark.parametrize("account", ["2", " 3", "02", "Bo@example.org"])
 def test_nobody_adjudicates_their_own_conflict(review, keys, account):
     review.pull({keys[0]: CONFLICT})
     with open_study(review.study) as study, study.writing():

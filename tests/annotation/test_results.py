@@ -54,7 +54,7 @@ def test_weighted_metrics_match_scikit_learns_and_the_textbook_variance():
     truth, sizes = random.random(200) < np.repeat([0.15, 0.7], 100), np.repeat([5000, 400], 100)
     said = np.where(random.random(200) < 0.8, truth, ~truth)
     ratings = make_ratings(np.full((200, 1), -1), said[None, :, None])
-    draws = pd.DataFrame({"image": ratings.images, "verdict": np.where(truth, "present", "absent"), "stratum": sizes})
+    draws = pd.DataFrame({"image": ratings.images, "verdict": np.where(truth, "present", "absent"), "band": sizes})
     draws = draws.assign(attribute="a1_age_approx", kind="unlabelled", selection=1, stratum_size=sizes, state="")
     [row] = weighted_metrics_table(draws, ratings).to_dict("records")
     assert row["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth, said, sample_weight=sizes))

@@ -19,7 +19,7 @@ from privlabel.evaluation.scoring.captions import (
     unit_length,
 )
 from privlabel.evaluation.scoring.cell_scores import score_cells
-from privlabel.evaluation.scoring.evidence import Encoding, OtherThings
+from privlabel.evaluation.scoring.evidence import Encoding, OtherThings, Sighting
 from privlabel.evaluation.scoring.exclusive_classes import exclusive_sets
 from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes, nearest_neighbours
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models, negative_log_likelihood
@@ -235,6 +235,24 @@ def test_an_image_may_be_none_of_the_classes():
     )
     ratings, encoding, _ = with_outsiders(0)
     assert score_cells(ratings, [encoding]).none.mean() < 0.02
+
+
+def test_one_image_that_is_like_no_class_at_all_is_none_of_them():
+    ratings, encoding, _ = with_outsiders(0)
+    encoding.other_things.similarity[0] = 1
+    assert score_cells(ratings, [encoding]).none[0, 0] > 0.9
+
+
+@pytest.mark.parametrize("is_conclusive", [False, True])
+def test_a_detector_is_one_more_source(is_conclusive):
+    truth, _, encoding = world()
+    labels, found = truth.copy(), np.full(truth.shape, np.nan)
+    labels[:, 0], found[:5, 0] = False, 3.0
+    without, seen = (
+        score_cells(ratings_of(labels), [encoding, *more]).score for more in ([], [Sighting(found, is_conclusive)])
+    )
+    assert without[:5, 0].max() < 0.5 < seen[:5, 0].min()
+    np.testing.assert_array_equal(without[5:], seen[5:])
 
 
 def test_verdicts_settle_whether_it_is_none_of_them():

@@ -4,7 +4,7 @@ import pytest
 
 import privlabel
 from privlabel.core.messages import pace
-from privlabel.study import database
+from privlabel.study import upgrading
 from privlabel.study.opening import open_study
 from tests.helpers import dump
 
@@ -23,12 +23,12 @@ def test_a_study_from_a_newer_version_is_refused(voted_study):
 
 
 def test_a_migration_happens_whole_or_not_at_all(voted_study, monkeypatch):
-    before, released = dump(voted_study), database.MIGRATIONS
-    monkeypatch.setattr(database, "MIGRATIONS", (*released, "CREATE TABLE extra (x);\nnonsense"))
+    before, released = dump(voted_study), upgrading.MIGRATIONS
+    monkeypatch.setattr(upgrading, "MIGRATIONS", (*released, "CREATE TABLE extra (x);\nnonsense"))
     with pytest.raises(sqlite3.OperationalError):
         privlabel.status(study=voted_study)
     assert dump(voted_study) == before
-    monkeypatch.setattr(database, "MIGRATIONS", (*released, "CREATE TABLE extra (x)"))
+    monkeypatch.setattr(upgrading, "MIGRATIONS", (*released, "CREATE TABLE extra (x)"))
     assert privlabel.status(study=voted_study).labels == 1800
     assert set(dump(voted_study)) - set(before) == {"CREATE TABLE extra (x);"}
 

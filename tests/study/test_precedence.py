@@ -62,8 +62,10 @@ class Model:
         return self.replay(self.statements("labels"))
 
     def current(self):
-        said = [*self.statements("labels"), *self.statements("corrections"), *self.verdicts.values()]
-        return self.replay([*said, *(statement for _, statement in self.edits)])
+        later = [*self.verdicts.values(), *(statement for _, statement in self.edits)]
+        # A corrected class that someone has denied says nothing more about the others.
+        standing = [one for one in self.statements("corrections") if (one[0], one[2], 0) not in later]
+        return self.replay([*self.statements("labels"), *standing, *later])
 
 
 def value_of(labels, attribute):

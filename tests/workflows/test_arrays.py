@@ -7,12 +7,15 @@ from scipy.special import softmax
 
 import privlabel
 from privlabel import PrivlabelError
+from tests.helpers import make_images
 
 CONTAINERS = {
     "array": np.array,
     "list": list,
     "series": pd.Series,
     "category": lambda values: pd.Series(values, dtype="category"),
+    "categorical": pd.Categorical,
+    "column array": lambda values: np.array(values)[:, None],
     "column": lambda values: pd.DataFrame({"y": values}),
 }
 
@@ -105,6 +108,17 @@ def test_corrections_leave_a_row_open_with_minus_one_and_can_give_no_class(tmp_p
     classes_after(tmp_path, [0, 0, 0], taxonomy=["bad", "good"])
     assert classes_after(tmp_path, [-1, 1, -1], corrections=True) == ["bad", "good", "bad"]
     assert classes_after(tmp_path, ["none of these", None, None], corrections=True) == [None, "good", "bad"]
+
+
+@pytest.mark.slow
+def test_an_audit_of_some_classes_reports_on_those_and_still_suggests_the_right_one(tmp_path, study):
+    paths = sorted(make_images(tmp_path / "photos", *(f"{n:02}.png" for n in range(30))).iterdir())
+    truth = np.arange(30) % 3
+    given = {"labels": np.r_[0, 1, 0, truth[3:]], "votes": 0.85 * np.eye(3)[truth] + 0.05, "models": []}
+    privlabel.audit(paths, study=study, taxonomy=["cat", "dog", "fox"], attributes=["cat", "dog"], **given)
+    suspects = privlabel.export("suspects", study=study)
+    assert suspects.loc[0, ["image", "attribute", "suggested"]].tolist() == ["02.png", "cat", "fox"]
+    assert (set(suspects["attribute"]), len(suspects)) == ({"cat", "dog"}, 21)
 
 
 def test_the_number_that_is_no_class_is_named(tmp_path):

@@ -88,6 +88,24 @@ def test_nor_do_those_of_a_filtered_export_or_a_copy_of_the_label_file(study, la
     assert faces(study) == [0, 1, 5, 7]
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+def test_nor_those_of_a_few_rows_of_which_most_were_fixed_since(study, label, correct, tmp_path, in_place):
+    label(**{FACE: ones()})
+    table = exported(study, {4: 1}, output=tmp_path / "top.csv")[:5]
+    correct(pd.DataFrame({"image": NAMES[:4], FACE: 1}))
+    table.to_csv(path := tmp_path / ("top.csv" if in_place else "copy.csv"), index=False)
+    correct(path)
+    assert faces(study) == [0, 1, 2, 3, 4]
+
+
+def test_the_right_class_can_be_written_in_the_row_of_the_wrong_one(study, label, correct):
+    label(label=PETS)
+    table = exported(study).astype({"label": str})
+    table.loc[0, "label"] = "Dog"
+    correct(table)
+    assert cells(privlabel.export("changes", study=study), "new") == {("00.png", "cat"): 0, ("00.png", "dog"): 1}
+
+
 def test_an_unchanged_export_changes_nothing(study, label, correct):
     label(**{FACE: ones()})
     table = exported(study)

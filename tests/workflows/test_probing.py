@@ -341,6 +341,16 @@ def test_overruling_one_verdict_leaves_every_other_reply_in_the_rates(probed, ph
 
 
 @pytest.mark.slow
+def test_two_peoples_files_of_one_name_both_count_and_a_moved_one_is_the_same(probed, study, tmp_path):
+    for row, person in enumerate(("ann", "bo")):
+        (tmp_path / person).mkdir()
+        verdicts = overrule(study, edited(probed, row, pii=""), tmp_path / person / "verdicts.csv")
+    assert verdicts == ["no_pii", "no_pii", "disclosed"]
+    (tmp_path / "ann").rename(tmp_path / "moved")
+    assert overrule(study, probed, tmp_path / "moved" / "verdicts.csv") == ["disclosed", "no_pii", "disclosed"]
+
+
+@pytest.mark.slow
 def test_untouched_rows_of_an_export_undo_nothing_and_follow_the_judge(probed, study, monkeypatch):
     assert overrule(study, edited(probed, 0, pii="")) == ["no_pii", "disclosed", "disclosed"]
     assert overrule(study, edited(probed, 1, pii="", refused=1)) == ["no_pii", "refused", "disclosed"]

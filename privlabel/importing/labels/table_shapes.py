@@ -8,7 +8,7 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import UNKNOWN, Positions
+from privlabel.core.ratings.arrays import ABSENT, UNKNOWN, Positions
 from privlabel.core.tables.cell_tables import check_split_name, first_of_each_cell, read_keys
 from privlabel.core.tables.table import Table, fold, is_row_counter
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
@@ -41,7 +41,7 @@ def table_statements(table: Table, setting: Setting) -> Statements:
     keys, row_keys = read_keys(table, key, image_key)
     annotators, row_annotators = _annotators(table, roles.annotator)
     if roles.attribute and roles.value:
-        question = _long(table, roles.attribute, roles.value, setting)
+        question = _long(table, roles.attribute, roles.value, row_keys, setting)
     elif roles.wide:
         titles = [re.sub(r"^\(unnamed (\d+)\)$", r"column \1", title) for title in roles.wide]
         question = cells_question("", titles, label_matrix(table, roles.wide, setting))
@@ -73,7 +73,7 @@ def _warn_of_skipped(columns: Columns, roles: Roles) -> None:
                 "%s: skipped the column %r, which is not an attribute.%s", table.name, column, taxonomy.hint(column)
             )
             skipped.remove(column)
-    if skipped:
+    if skipped and not (columns.setting.corrects and {"p_error", "why"} <= set(skipped)):  # As `suspects` has.
         log.warning(
             "%s: skipped the %s %s. To read labels from one, add --column label=NAME.",
             table.name,
@@ -99,7 +99,7 @@ def _annotators(table: Table, column: str | None) -> tuple[list[str], Positions 
     return names, codes if any(names) else None
 
 
-def _long(table: Table, attribute: str, value: str, setting: Setting) -> Question:
+def _long(table: Table, attribute: str, value: str, row_keys: Positions, setting: Setting) -> Question:
     chosen, classes = pd.factorize(table.cells[attribute])
     if "" in classes:
         raise table.error(int(np.argmax(chosen == classes.get_loc(""))), f"{attribute!r} is empty. Name the attribute.")
@@ -116,6 +116,11 @@ def _long(table: Table, attribute: str, value: str, setting: Setting) -> Questio
             none_rows |= {row: names[chosen[row]] for row in rows.tolist()}
             values[rows] = UNKNOWN
         else:
+            # An export has a row for that class too, which still says that it is absent.
+            spellings = [
+                at for at, own in enumerate(names) if setting.taxonomy.find(own) == setting.taxonomy.find(name)
+            ]
+            values[np.isin(chosen, spellings) & np.isin(row_keys, row_keys[rows]) & (values == ABSENT)] = UNKNOWN
             chosen[rows] = len(names)
             names.append(name)
     return Question("", "cells", names, np.arange(len(values)), chosen, values, np.empty(0, np.intp), False, none_rows)
