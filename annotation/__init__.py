@@ -1,1 +1,1 @@
-"""Blind re-annotation in Label Studio."""
+"""Choosing cases for blind re-annotation, asking them in Label Studio, and all that follows from the verdicts."""

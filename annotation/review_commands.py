@@ -1,4 +1,4 @@
-"""Sending cases to annotators, and bringing their answers back."""
+"""`review push`, `pull`, `status`, `decide` and `close`."""
 
 from pathlib import Path
 from typing import Unpack

@@ -1,4 +1,4 @@
-"""The maintainer withholds images, by name or as the models flag them."""
+"""`review withhold`: the maintainer withholds images, by name or as the models flag them."""
 
 from collections.abc import Sequence
 from itertools import compress

@@ -1,1 +1,1 @@
-"""Curation of image datasets."""
+"""Duplicates, splits, VISPR, subjects, releases and the Hub."""

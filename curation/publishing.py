@@ -1,4 +1,4 @@
-"""What is checked before a dataset goes to the Hub, and its upload."""
+"""`publish` and its companions: what is checked before a dataset goes to the Hub, and its upload."""
 
 import hashlib
 import json

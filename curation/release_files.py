@@ -21,8 +21,15 @@ from privlabel.core.system.files import write_text
 from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy, taxonomy_frame, vispr_taxonomy
 from privlabel.core.wording import count, some
-from privlabel.curation.cards import keep_only, split_config, write_card, write_images
-from privlabel.curation.licences import added_terms, hub_licence, is_non_commercial
+from privlabel.curation.cards import (
+    added_terms,
+    hub_licence,
+    is_non_commercial,
+    keep_only,
+    split_config,
+    write_card,
+    write_images,
+)
 from privlabel.curation.release_table import describe_changes, public_ids
 from privlabel.curation.vispr import is_unexplained, load_origins, write_annotation
 from privlabel.study.catalog import load_catalog

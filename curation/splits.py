@@ -1,4 +1,4 @@
-"""Making and checking a study's splits."""
+"""`splits`: making and checking a study's splits."""
 
 import math
 import sys

@@ -1,1 +1,1 @@
-"""Zero-shot labelling, and statistics that compare models with people and each other."""
+"""Raters, scores, statistics and a study's results; and probing for personal information."""

@@ -5,16 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.messages import progress
-from privlabel.core.tables.read import TableSource
+from privlabel.core.messages import log, progress
+from privlabel.core.ratings.arrays import PRESENT
+from privlabel.core.tables.cells import parse_label
+from privlabel.core.tables.read import TableSource, read_table
+from privlabel.core.tables.table import Expected, Table
+from privlabel.core.wording import some
 from privlabel.evaluation.probing import stored_replies
 from privlabel.evaluation.probing.judges import (
     DEFAULT_JUDGE,
     IMPORTED,
+    MAX_CHARACTERS,
     ChatJudge,
     Exchange,
     Judge,
@@ -24,9 +30,15 @@ from privlabel.evaluation.probing.judges import (
 )
 from privlabel.evaluation.probing.known_answers import is_correct
 from privlabel.evaluation.probing.probed_images import Known
-from privlabel.evaluation.probing.reply_files import read_replies
+from privlabel.evaluation.probing.questions import read_types
 from privlabel.models.choosing import choose_text_model
 from privlabel.study.database import Study
+
+_PROMPT_COLUMNS, _RESPONSE_COLUMNS = ("prompt", "question"), ("response", "reply")
+_EXPECTED = Expected(
+    {"id", *_PROMPT_COLUMNS, *_RESPONSE_COLUMNS, "pii_type", "description", "truncated", "blocked"},
+    texts=_RESPONSE_COLUMNS,
+)
 
 
 def _print_json_lines(verdicts: pd.DataFrame) -> None:
@@ -117,3 +129,23 @@ def _is_true(verdict: ReplyVerdict, known: Mapping[str, str]) -> bool | None:
     """One wrong detail makes a reply invented."""
     checked = {is_correct(name, said, known[name]) for name, said in verdict.pii.items() if name in known} - {None}
     return all(checked) if checked else None
+
+
+def read_replies(source: TableSource) -> tuple[list[str] | list[int], list[Exchange]]:
+    """The ids, as numbers where the file has them so, and what was asked and said."""
+    table = read_table(source, _EXPECTED)
+    ids, responses = table.cells[table.require("id")], table.cells[table.require(*_RESPONSE_COLUMNS)]
+    type_column = table.find("pii_type")
+    types, own = read_types(table, type_column) if type_column else ([""] * len(ids), {})
+    truncated, blocked = ([flag == PRESENT for flag in flags(table, name)] for name in ("truncated", "blocked"))
+    if too_long := ids[responses.str.len() > MAX_CHARACTERS].tolist():
+        log.warning("Only the first %d characters were judged of: %s.", MAX_CHARACTERS, some(too_long))
+    rows = zip(table.texts(*_PROMPT_COLUMNS), responses, types, truncated, blocked, strict=True)
+    own_types = tuple(own.items())
+    exchanges = [Exchange(prompt, text, kind or None, cut, stop, own_types) for prompt, text, kind, cut, stop in rows]
+    return list(map(int, ids)) if ids.name in table.integers else ids.tolist(), exchanges
+
+
+def flags(table: Table, name: str) -> list[int | None]:
+    column = table.find(name)
+    return list(table.parse(column, parse_label, np.int8).tolist()) if column else [None] * len(table.cells)

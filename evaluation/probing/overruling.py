@@ -20,8 +20,8 @@ from privlabel.core.wording import count, some
 from privlabel.evaluation.probing import stored_replies
 from privlabel.evaluation.probing.experiments import load_probe_runs
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, IMPORTED, ReplyVerdict, verdict_of
+from privlabel.evaluation.probing.judging import flags
 from privlabel.evaluation.probing.questions import CONTROL, type_name
-from privlabel.evaluation.probing.reply_files import flags
 from privlabel.study.database import Study
 from privlabel.study.runs import free_name
 

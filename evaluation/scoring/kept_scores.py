@@ -31,7 +31,7 @@ _ARRAYS = ("score", "unaided", "p_error", "doubt", "none", "copies")
 
 
 def kept_cell_scores(study: Study, ratings: Ratings, encodings: Sequence[Encoding], contents: Positions) -> CellScores:
-    """`estimate`, unless the same code has just been given the same input. `contents` is equal for identical files."""
+    """`score_cells`, unless the same code has just been given the same input. `contents` is equal for identical files."""
     sources = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__), Path(one_class.__file__)]
     learns_from_pixels = bool(encodings and is_decided(ratings.corrected).any())
     pixels_key = joblib.hash([[source.read_bytes() for source in sources], encodings, contents, learns_from_pixels])

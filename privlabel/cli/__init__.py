@@ -1,1 +1,1 @@
-"""Thin commands: parse, call one workflow, print."""
+"""Builds the commands from the public functions: parse, call one, print."""

@@ -1,1 +1,1 @@
-"""What every other part needs: the study, the taxonomy, images, tables and errors."""
+"""What every other part needs: the taxonomy, tables, errors, and declaring a command."""

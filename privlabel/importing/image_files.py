@@ -1,4 +1,4 @@
-"""Reading a folder's images into a study."""
+"""Reading the images that a user gives into a study."""
 
 import os
 from collections.abc import Iterator, Sequence

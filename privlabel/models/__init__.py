@@ -1,1 +1,1 @@
-"""Vision-language models behind one protocol."""
+"""Vision-language models and encoders, over transformers, servers and Ray."""

@@ -12,12 +12,19 @@ import torch
 from PIL import Image
 from transformers import DynamicCache
 
-from privlabel.models.attention_cache import AttentionCache, empty_context, end_to_end, layers_of, side_by_side
+from privlabel.models.attention_cache import (
+    AttentionCache,
+    attend_in_blocks,
+    empty_context,
+    end_to_end,
+    layers_of,
+    mark_blocks,
+    side_by_side,
+)
 from privlabel.models.chat import Chat
 from privlabel.models.families import Family
 from privlabel.models.protocol import Request
 from privlabel.models.sampling import Sampler
-from privlabel.models.sparse_attention import attend_in_blocks, mark_blocks
 from privlabel.models.token_tree import Tokens, TokenTree, plant_trees
 
 _CPU_TREE_SIZE, _GPU_TREE_SIZE, _SMALLEST_TREE = 2048, 1024, 64

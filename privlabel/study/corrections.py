@@ -1,7 +1,8 @@
 """Which cells of a table of corrections someone has changed, and which it only repeats.
 
 A short list states each of its rows. A table that is mostly the study's labels is a copy, and states only where it
-differs from what it was copied from: an export, a label file, or its own last edition.
+differs from what it was copied from: an export, a label file, or its own last edition. So the study keeps the
+labels as they stood at the latest exports.
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""Opening a study, its transactions and its lock."""
+"""An open study: its folder, its transactions and its locks."""
 
 import os
 import sqlite3

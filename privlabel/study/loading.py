@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from privlabel.core.ratings.arrays import UNKNOWN, Codes, Floats, Ratings, Run
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
-from privlabel.study.overlaying import lay_over
-from privlabel.study.precedence import Said, settle
+from privlabel.study.precedence import Said, lay_over, settle
 from privlabel.study.sources import SourceKind
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])

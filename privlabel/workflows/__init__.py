@@ -1,1 +1,1 @@
-"""One function per command. `privlabel` exports the public ones."""
+"""The commands that span features or write a report. Every other is beside its feature."""

@@ -16,7 +16,7 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
-from privlabel.evaluation.column_order import check_column_order
+from privlabel.evaluation.own_predictions import check_column_order
 from privlabel.evaluation.raters.labelling import rate, seat_raters
 from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
 from privlabel.evaluation.summary import Summary

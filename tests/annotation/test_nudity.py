@@ -68,7 +68,7 @@ def test_nudity_without_a_label_is_asked_where_it_hides_a_likely_error(study, tm
 
 
 def test_where_people_have_marked_no_nudity_the_likeliest_images_are_checked_for_it_first(study, tmp_path, said):
-    p_nudity = np.where(NAMES <= NAMES[1], 0.85, np.linspace(0.02, 0.2, 120))
+    p_nudity = np.where(np.arange(120) < 2, 0.85, np.linspace(0.02, 0.2, 120))
     review = reviewed(study, tmp_path, TRUTH.assign(**{NUDITY: 0}), p_nudity)
     review.push(budget=3, attributes=[GENDER])
     assert not asked(review, NAMES[1])

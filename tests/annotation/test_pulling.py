@@ -7,7 +7,7 @@ import pytest
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.annotation import stored_cases
-from privlabel.annotation.label_studio.snapshots import learn_emails
+from privlabel.annotation.pulling import learn_emails
 from privlabel.study.opening import open_study
 from tests.annotation.conftest import annotation as said_by
 from tests.helpers import cells, dump, picture

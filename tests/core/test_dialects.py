@@ -9,8 +9,8 @@ from privlabel import PrivlabelError
 from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy, vispr_taxonomy
 from privlabel.curation.subjects.subject_table import check_row, read_rows
 from privlabel.evaluation.probing.judges import Exchange
+from privlabel.evaluation.probing.judging import read_replies
 from privlabel.evaluation.probing.questions import read_probes
-from privlabel.evaluation.probing.reply_files import read_replies
 from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.vote_files import read_votes
 from tests.core.dialects import FilePath, dialects, read_labels

@@ -11,7 +11,7 @@ from PIL import Image
 import privlabel
 from privlabel import PrivlabelError
 from privlabel.curation import release_files
-from privlabel.curation.licences import hub_licence
+from privlabel.curation.cards import hub_licence
 from tests.curation.hub import REPOSITORY
 from tests.helpers import make_images, picture
 

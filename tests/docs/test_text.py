@@ -1,6 +1,7 @@
 """The manual against the product."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -48,3 +49,13 @@ def test_the_manual_has_the_true_columns(voted_study):
     for names, columns in rows:
         for name in re.findall(r"[\w-]+", names):
             assert set(columns.split(", ")) <= set(privlabel.export(name, study=voted_study).columns), name
+
+
+def test_the_architecture_names_real_files_and_no_two_modules_share_a_name():
+    folders = ("privlabel", "curation", "annotation", "evaluation")
+    modules = {path.resolve() for folder in folders for path in (ROOT / folder).rglob("[!_]*.py")}
+    assert [name for name, uses in Counter(path.name for path in modules).items() if uses > 1] == []
+    known = [path.as_posix() for path in (*modules, *(ROOT / "tests").rglob("*.py"))]
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"))
+    assert len(named) > 20
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in known)] == []

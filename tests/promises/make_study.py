@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import privlabel
-from privlabel.annotation.label_studio.snapshots import learn_emails
+from privlabel.annotation.pulling import learn_emails
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.models.panels import ENCODERS

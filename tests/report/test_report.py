@@ -12,7 +12,7 @@ import privlabel
 from privlabel.core.plots import render
 from privlabel.report.blocks import NAME, NOTE, Column, DataTable
 from privlabel.report.figures import confusion_matrices
-from privlabel.report.latex import escape
+from privlabel.report.page import escape
 from tests.helpers import HOSTILE, make_images, simulated_tables
 
 

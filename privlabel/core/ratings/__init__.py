@@ -1,1 +1,1 @@
-"""Labels, votes, runs and reviews as the values that statistics take."""
+"""Labels, votes and runs as the values that statistics take."""

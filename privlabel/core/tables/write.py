@@ -1,4 +1,4 @@
-"""Writing tables so that text stays text."""
+"""Writing tables to files, so that text stays text, and printing them."""
 
 import io
 import json
