@@ -73,32 +73,32 @@ def image_of(case: Case, catalog: Catalog) -> int | None:
     return catalog.find_picture(case.picture, case.file) if case.covers or case.attribute is not None else None
 
 
-def name_of(taxonomy: Taxonomy, question: ChosenCase) -> str:
+def name_of(taxonomy: Taxonomy, chosen_case: ChosenCase) -> str:
     """What tables give as its attribute."""
-    covered = ",".join(taxonomy[position].id for position in question.covers)
-    return f"any of {covered}" if covered else taxonomy[question.draw.attribute].id
+    covered = ",".join(taxonomy[position].id for position in chosen_case.covers)
+    return f"any of {covered}" if covered else taxonomy[chosen_case.draw.attribute].id
 
 
-def wording_of(taxonomy: Taxonomy, question: ChosenCase) -> Wording:
-    if question.covers:
-        attributes = [taxonomy[position] for position in question.covers]
+def wording_of(taxonomy: Taxonomy, chosen_case: ChosenCase) -> Wording:
+    if chosen_case.covers:
+        attributes = [taxonomy[position] for position in chosen_case.covers]
         explained = len(attributes) <= _MOST_DEFINITIONS
         lines = [f"{item.name}: {item.definition}" if explained else item.name for item in attributes]
         return Wording("Is any of these visible?", ("\n" if explained else "; ").join(lines), "", ())
-    if question.rivals:
-        return _wording_of_class(taxonomy, question)
-    attribute = taxonomy[question.draw.attribute]
+    if chosen_case.rivals:
+        return _wording_of_class(taxonomy, chosen_case)
+    attribute = taxonomy[chosen_case.draw.attribute]
     return Wording(attribute.question, attribute.definition, attribute.guidance, list(attribute.reasons))
 
 
-def _wording_of_class(taxonomy: Taxonomy, question: ChosenCase) -> Wording:
+def _wording_of_class(taxonomy: Taxonomy, chosen_case: ChosenCase) -> Wording:
     """After Absent, it offers its likeliest rivals, and none. Their order is the taxonomy's, which tells nothing."""
-    attribute, rivals = taxonomy[question.draw.attribute], question.rivals
+    attribute, rivals = taxonomy[chosen_case.draw.attribute], chosen_case.rivals
     classes = {f"{taxonomy[rival].name} instead": taxonomy[rival].id for rival in sorted(rivals[:_MOST_CLASSES])}
     reasons, none = list(classes), NONE_OF_THESE.capitalize()
     guidance = f"{attribute.guidance} If not, also pick what it is, or that it is none of the classes.".strip()
     if len(rivals) > _MOST_CLASSES:  # That answer rules out the classes that are not offered too.
-        members = sorted([question.draw.attribute, *rivals])
+        members = sorted([chosen_case.draw.attribute, *rivals])
         reasons, none = [*reasons, "Another class"], f"None of all {len(members):,} classes"
         if len(members) <= _MOST_NAMES:
             guidance += f" The classes: {'; '.join(taxonomy[member].name for member in members)}."

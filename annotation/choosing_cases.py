@@ -72,7 +72,7 @@ def _choose(results: ReviewResults, options: SelectionOptions, delivery: Deliver
             selection = _screening_sample(results, pool, options)
         else:
             selection = select(pool, design, options, pool.open_cases if taken is None else taken)
-    if not selection.questions:
+    if not selection.chosen_cases:
         return
     recorded = {name: value for name, value in options.items() if value is not None} | {
         "selection": design,
@@ -82,7 +82,7 @@ def _choose(results: ReviewResults, options: SelectionOptions, delivery: Deliver
         "include_nudity": delivery.include_nudity,
         "attributes": [results.taxonomy[position].id for position in selection.attributes or ()] or None,
     }
-    stored_cases.record_selection(study, results.catalog, selection.questions, selection.frame, recorded)
+    stored_cases.record_selection(study, results.catalog, selection.chosen_cases, selection.frame, recorded)
 
 
 def _pool(results: ReviewResults, exclude: Sequence[str], include_nudity: bool) -> Pool:

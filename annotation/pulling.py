@@ -28,6 +28,65 @@ Following = Callable[[Study], AbstractContextManager[None]]
 """Goes around the storing of answers, since a flag in one withholds an image and its copies."""
 
 
+@dataclass
+class Pulled:
+    projects: int = 0
+    tasks: list[TaskState] = field(default_factory=list)
+    """Those on the server that are not withdrawn."""
+    problems: list[str] = field(default_factory=list)
+
+
+def pull_answers(study: Study, source: PathLike | None, following: Following, accept_deletions: bool) -> Pulled:
+    """From an export, or else from the server. Any problem is raised."""
+    if not stored_cases.load_cases(study):
+        raise PrivlabelError(
+            "This study has pushed no case, so any answers are another study's. Check --study, or run "
+            "`privlabel review push`."
+        )
+    if source is not None:
+        snapshot = Snapshot(str(source), read_export_file(Path(source).expanduser()), live=False)
+        pulled = Pulled(problems=_apply(study, snapshot, following, accept_deletions))
+    else:
+        with connect(server := find_server(study)) as client:
+            pulled = pull_projects(study, client, following, accept_deletions)
+        if not (pulled.projects or pulled.problems):
+            raise PrivlabelError(
+                f"This study has no project on {server.url}. Check the server, or use --from EXPORT.json."
+            )
+    if pulled.problems:
+        raise PrivlabelError(" ".join(pulled.problems))
+    return pulled
+
+
+def pull_projects(study: Study, client: Client, following: Following, accept_deletions: bool = False) -> Pulled:
+    """Each of the study's projects that is there. Problems are returned, not raised."""
+    pulled = Pulled()
+    with study.writing():
+        learn_emails(study, client.emails())
+    for role in Role:
+        try:
+            if (project := find_project(study, client, role)) is None:
+                continue
+            pulled.projects += 1
+            with exclusively(study.folder, "pulling into", wait=True):  # Or a slow pull could undo a later one.
+                snapshot = Snapshot(f"Project {project}", client.snapshot(project), live=True)
+                pulled.problems += _apply(study, snapshot, following, accept_deletions)
+                pulled.tasks += _withdraw_imageless(study, client, snapshot.tasks)
+        except PrivlabelError as error:
+            pulled.problems.append(str(error))
+    return pulled
+
+
+def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
+    """`tasks` are those that a last pull has found on the server."""
+    stored_cases.set_closed(study, closed=True)
+    removed = count(len(unstage(study, {case.staged_name for case in stored_cases.load_cases(study)})), "staged image")
+    if tasks:
+        with connect(find_server(study)) as client:
+            _withdraw_imageless(study, client, tasks)
+    log.info("Deleted %s. Copies that you hosted or imported elsewhere are yours to delete.", removed)
+
+
 def learn_emails(study: Study, emails: Mapping[str, str]) -> None:
     """Another server, or a new database, gives old numbers to other people. Stored answers follow their authors."""
     earlier = stored_cases.load_emails(study)
@@ -52,7 +111,7 @@ class Snapshot:
     """Whether it has just come from the server, and so cannot be a replay."""
 
 
-def store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) -> int:
+def _store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool) -> int:
     """Apply a snapshot. Returns the number of deleted answers that were held back for confirmation."""
     cases = {case.task_key(role): case for case in stored_cases.load_cases(study) for role in Role}
     tasks = [task for task in snapshot.tasks if task.key in cases]
@@ -128,65 +187,6 @@ def _merged(old: TaskState | None, new: TaskState, taken: float, closures: Seque
     return replace(merged, changed=max(changed, old.changed))
 
 
-@dataclass
-class Pulled:
-    projects: int = 0
-    tasks: list[TaskState] = field(default_factory=list)
-    """Those on the server that are not withdrawn."""
-    problems: list[str] = field(default_factory=list)
-
-
-def pull_answers(study: Study, source: PathLike | None, following: Following, accept_deletions: bool) -> Pulled:
-    """From an export, or else from the server. Any problem is raised."""
-    if not stored_cases.load_cases(study):
-        raise PrivlabelError(
-            "This study has pushed no case, so any answers are another study's. Check --study, or run "
-            "`privlabel review push`."
-        )
-    if source is not None:
-        snapshot = Snapshot(str(source), read_export_file(Path(source).expanduser()), live=False)
-        pulled = Pulled(problems=_apply(study, snapshot, following, accept_deletions))
-    else:
-        with connect(server := find_server(study)) as client:
-            pulled = pull_projects(study, client, following, accept_deletions)
-        if not (pulled.projects or pulled.problems):
-            raise PrivlabelError(
-                f"This study has no project on {server.url}. Check the server, or use --from EXPORT.json."
-            )
-    if pulled.problems:
-        raise PrivlabelError(" ".join(pulled.problems))
-    return pulled
-
-
-def pull_projects(study: Study, client: Client, following: Following, accept_deletions: bool = False) -> Pulled:
-    """Each of the study's projects that is there. Problems are returned, not raised."""
-    pulled = Pulled()
-    with study.writing():
-        learn_emails(study, client.emails())
-    for role in Role:
-        try:
-            if (project := find_project(study, client, role)) is None:
-                continue
-            pulled.projects += 1
-            with exclusively(study.folder, "pulling into", wait=True):  # Or a slow pull could undo a later one.
-                snapshot = Snapshot(f"Project {project}", client.snapshot(project), live=True)
-                pulled.problems += _apply(study, snapshot, following, accept_deletions)
-                pulled.tasks += _withdraw_imageless(study, client, snapshot.tasks)
-        except PrivlabelError as error:
-            pulled.problems.append(str(error))
-    return pulled
-
-
-def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
-    """`tasks` are those that a last pull has found on the server."""
-    stored_cases.set_closed(study, closed=True)
-    removed = count(len(unstage(study, {case.staged_name for case in stored_cases.load_cases(study)})), "staged image")
-    if tasks:
-        with connect(find_server(study)) as client:
-            _withdraw_imageless(study, client, tasks)
-    log.info("Deleted %s. Copies that you hosted or imported elsewhere are yours to delete.", removed)
-
-
 def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]) -> list[TaskState]:
     """Those of barred cases, and after closing of all that are not settled. Returns the tasks that stay."""
     cases, barred = stored_cases.load_cases(study), barred_names(study, Originals(study))
@@ -201,7 +201,7 @@ def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]
 def _apply(study: Study, snapshot: Snapshot, following: Following, accept_deletions: bool) -> list[str]:
     """Returns the problem, if deletions wait to be confirmed."""
     with following(study), study.writing():
-        held = store_snapshot(study, snapshot, accept_deletions=accept_deletions)
+        held = _store_snapshot(study, snapshot, accept_deletions=accept_deletions)
         update_verdicts(study)
     problem = (
         f"{count(held, 'answer')} of earlier pulls were deleted in Label Studio. They still count, and new answers "

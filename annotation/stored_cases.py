@@ -86,16 +86,22 @@ def _opaque() -> str:
 
 
 def record_selection(
-    study: Study, catalog: Catalog, questions: Sequence[ChosenCase], frame: Frame | None, options: Mapping[str, Any]
+    study: Study, catalog: Catalog, chosen_cases: Sequence[ChosenCase], frame: Frame | None, options: Mapping[str, Any]
 ) -> None:
     """Store the draws, and make a case of each that is not one yet. Storing the same ones again does nothing."""
     taxonomy = load_taxonomy(study)
     with study.writing():
-        identities = _identities(study, catalog, questions)
+        identities = _identities(study, catalog, chosen_cases)
         drawn = sorted(
-            (*identity, question.draw.kind.value, *astuple(question.draw)[3:])
-            for question, identity in zip(questions, identities, strict=True)
-            if question.draw.kind != DrawKind.CONTROL
+            (
+                *identity,
+                chosen_case.draw.kind.value,
+                chosen_case.draw.chance,
+                chosen_case.draw.stratum,
+                chosen_case.draw.stratum_size,
+            )
+            for chosen_case, identity in zip(chosen_cases, identities, strict=True)
+            if chosen_case.draw.kind != DrawKind.CONTROL
         )
         added = study.db.execute(
             "INSERT OR IGNORE INTO selections (options, digest) VALUES (?, ?) RETURNING id",
@@ -107,36 +113,38 @@ def record_selection(
         if frame:
             _save_frame(study, catalog, selection, frame)
         staged_names = dict(study.db.execute("SELECT content, staged_name FROM cases"))
-        pairs = list(zip(questions, identities, strict=True))
+        pairs = list(zip(chosen_cases, identities, strict=True))
         # Not seeded: whoever knew the seed could tell the controls by their places.
-        for question, identity in secrets.SystemRandom().sample(pairs, len(pairs)):
+        for chosen_case, identity in secrets.SystemRandom().sample(pairs, len(pairs)):
             staged_name = staged_names.setdefault(identity[1], f"{_opaque()}.jpg")
-            wording = json.dumps(asdict(wording_of(taxonomy, question)))
-            rivals = json.dumps([taxonomy[position].id for position in sorted(question.rivals)])
-            covers = json.dumps([taxonomy[position].id for position in question.covers])
+            wording = json.dumps(asdict(wording_of(taxonomy, chosen_case)))
+            rivals = json.dumps([taxonomy[position].id for position in sorted(chosen_case.rivals)])
+            covers = json.dumps([taxonomy[position].id for position in chosen_case.covers])
             study.db.execute(
                 """INSERT OR IGNORE INTO cases
                    (file, content, attribute, key, staged_name, wording, rivals, covers, annotators)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
                 (*identity, _opaque(), staged_name, wording, rivals, covers, options["annotators"]),
             )
-            _, _, *how, band = astuple(question.draw)
+            _, _, *how, band = astuple(chosen_case.draw)
             study.db.execute(
                 """INSERT INTO draws SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ? FROM cases
                    WHERE file = ? AND content = ? AND attribute = ?""",
-                (selection, *how, question.label, question.panel, question.p_error, band, *identity),
+                (selection, *how, chosen_case.label, chosen_case.panel, chosen_case.p_error, band, *identity),
             )
 
 
-def _identities(study: Study, catalog: Catalog, questions: Sequence[ChosenCase]) -> list[tuple[int, int | None, int]]:
+def _identities(
+    study: Study, catalog: Catalog, chosen_cases: Sequence[ChosenCase]
+) -> list[tuple[int, int | None, int]]:
     """The file, picture and attribute row of each question's case. An earlier case keeps the file that it had."""
     taxonomy = load_taxonomy(study)
-    names = [name_of(taxonomy, question) for question in questions]
+    names = [name_of(taxonomy, chosen_case) for chosen_case in chosen_cases]
     study.db.executemany("INSERT OR IGNORE INTO attributes (name, fields) VALUES (?, '{}')", [(n,) for n in set(names)])
     rows = dict(study.db.execute("SELECT name, id FROM attributes"))
     earlier = {(image_of(case, catalog), case.attribute_id): (case.file, case.picture) for case in load_cases(study)}
     files = {image: (file.id, file.picture) for image, file in enumerate(catalog.files) if file}
-    images = [question.draw.image for question in questions]
+    images = [chosen_case.draw.image for chosen_case in chosen_cases]
     return [(*earlier.get((image, name), files[image]), rows[name]) for image, name in zip(images, names, strict=True)]
 
 

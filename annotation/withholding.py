@@ -57,7 +57,7 @@ def review_withhold(
     with open_study(study) as opened:
         read_changed_files(opened)  # A name means the picture that its file has now.
         results = ReviewResults(opened, attribute_names=attributes)
-        number = withhold_flagged(results, above) if flagged else withhold_named(results, keys, undo=undo)
+        number = _withhold_flagged(results, above) if flagged else _withhold_named(results, keys, undo=undo)
         enforce_holds(opened)
         if undo:
             log.info("No longer withholding %s. The next push sends any open cases.", count(number, "image"))
@@ -66,7 +66,7 @@ def review_withhold(
         name_outdated_releases(opened)
 
 
-def withhold_named(results: ReviewResults, keys: Sequence[str], *, undo: bool) -> int:
+def _withhold_named(results: ReviewResults, keys: Sequence[str], *, undo: bool) -> int:
     """Returns the number of images."""
     with results.study.reading():
         catalog = results.catalog
@@ -90,7 +90,7 @@ def withhold_named(results: ReviewResults, keys: Sequence[str], *, undo: bool) -
     return len(files)
 
 
-def withhold_flagged(results: ReviewResults, above: float) -> int:
+def _withhold_flagged(results: ReviewResults, above: float) -> int:
     """Returns the number of images."""
     study = results.study
     with study.reading():

@@ -107,7 +107,7 @@ def release_create(
     terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
     with open_study(study) as opened:
         enforce_holds(opened)
-        return create_release(opened, version, target, terms)
+        return _create_release(opened, version, target, terms)
 
 
 @command("release list")
@@ -121,7 +121,7 @@ def release_list(*, study: PathLike) -> pd.DataFrame:
         return releases_table(opened)
 
 
-def create_release(study: Study, version: str, target: Target, terms: Mapping[str, str]) -> Released:
+def _create_release(study: Study, version: str, target: Target, terms: Mapping[str, str]) -> Released:
     """`terms` are the licence and the contact, which can change after the freeze."""
     gate = open_gate(study, Audience.RELEASE)
     with study.reading():  # The fit can take minutes, for which no writer should wait.

@@ -64,7 +64,7 @@ def publish(
     Examples:
         privlabel publish my-dataset my-lab/privacy-labels --dry-run
     """
-    upload = plan_upload(Path(folder).expanduser(), repository, version)
+    upload = _plan_upload(Path(folder).expanduser(), repository, version)
 
     def check() -> None:
         if upload.of_subjects:
@@ -227,7 +227,7 @@ def _read(path: Path) -> bytes:
         raise PrivlabelError(f"Cannot read {path}: {error.strerror}. If it is being written, wait for that.") from None
 
 
-def plan_upload(folder: Path, repository: str, version: str | None) -> Upload:
+def _plan_upload(folder: Path, repository: str, version: str | None) -> Upload:
     manifest = read_manifest(folder)
     if not manifest:
         raise PrivlabelError(

@@ -99,7 +99,7 @@ def write_release(
             release = describe(frozen.with_rows(kept))
             manifest["without"] = np.flatnonzero(~kept).tolist()
             if target.kind == "vispr":
-                write_vispr_format(release, scratch, load_origins(study))
+                _write_vispr_format(release, scratch, load_origins(study))
             else:
                 manifest["own_ids"] = target.own_ids
                 ids = public_ids(study, release.table) if images and not target.own_ids else list(release.table.index)
@@ -109,7 +109,7 @@ def write_release(
                     "uncleared": frozen.facts.get("uncleared", 0) + int(frozen.table["sha256"].isin(uncleared).sum()),
                     "without_file": len(lacking),
                 }
-                write_dataset(release, scratch, ids, files, gate, left_out)
+                _write_dataset(release, scratch, ids, files, gate, left_out)
             # Writing can take an hour, in which someone may withhold an image or change its file.
             gate.follow(study)
             written, (kept, files) = (kept.tolist(), files), allowed()
@@ -141,7 +141,7 @@ def _require_none_lost(study: Study, folder: Path) -> None:
         )
 
 
-def write_dataset(
+def _write_dataset(
     release: Release,
     folder: Path,
     ids: Sequence[str],
@@ -217,7 +217,7 @@ def _check_complete(release: Release, origins: Mapping[str, Mapping[str, Any]]) 
         )
 
 
-def write_vispr_format(release: Release, folder: Path, origins: Mapping[str, Mapping[str, Any]]) -> None:
+def _write_vispr_format(release: Release, folder: Path, origins: Mapping[str, Mapping[str, Any]]) -> None:
     _check_complete(release, origins)
     present = release.table[release.taxonomy.ids].fillna(0)
     keep_only(folder, ())

@@ -39,7 +39,7 @@ def splits_list(*, study: PathLike) -> pd.DataFrame:
         privlabel splits list --study my-study
     """
     with use_study(study) as opened:
-        return splits_overview(opened, load_ratings(opened, []))
+        return _splits_overview(opened, load_ratings(opened, []))
 
 
 @command("splits make")
@@ -60,15 +60,15 @@ def splits_make(
     Examples:
         privlabel splits make --study my-study --shares train=80,test=20
     """
-    wanted = read_shares(shares)
+    wanted = _read_shares(shares)
     with use_study(study) as opened:
         ratings = load_ratings(opened, [])
         if load_partition(opened, ratings.images) and not replace:
             raise PrivlabelError(
                 "The study has splits, which others' results may rest on. Add --replace to make new ones."
             )
-        make_splits(opened, ratings, wanted, subjects, seed)
-        return splits_overview(opened, ratings)
+        _make_splits(opened, ratings, wanted, subjects, seed)
+        return _splits_overview(opened, ratings)
 
 
 @command("splits official")
@@ -83,7 +83,7 @@ def splits_official(*, study: PathLike) -> pd.DataFrame:
         if not load_members(opened, "official", ratings.images):
             raise PrivlabelError("No splits came with the labels. Import labels with a `split` column, or VISPR.")
         save_splits(opened, "made", {})
-        return splits_overview(opened, ratings)
+        return _splits_overview(opened, ratings)
 
 
 @command("splits subset")
@@ -102,8 +102,8 @@ def splits_subset(
     """
     with use_study(study) as opened:
         ratings = load_ratings(opened, [])
-        make_subset(opened, ratings, name, split, size, at_least, seed)
-        return splits_overview(opened, ratings)
+        _make_subset(opened, ratings, name, split, size, at_least, seed)
+        return _splits_overview(opened, ratings)
 
 
 def _print_and_fail_on_a_leak(problems: pd.DataFrame) -> None:
@@ -124,10 +124,10 @@ def splits_check(*, study: PathLike, subjects: TableSource | None = None) -> pd.
     with use_study(study) as opened:
         ratings = load_ratings(opened, [])
         splits = split_names(load_partition(opened, ratings.images), len(ratings.images))
-    return split_problems(ratings, splits, subjects)
+    return _split_problems(ratings, splits, subjects)
 
 
-def read_shares(shares: Mapping[str, float] | str) -> dict[str, float]:
+def _read_shares(shares: Mapping[str, float] | str) -> dict[str, float]:
     pairs: Sequence[Sequence[Any]]
     pairs = [part.split("=") for part in shares.split(",")] if isinstance(shares, str) else list(shares.items())
     try:
@@ -142,7 +142,7 @@ def read_shares(shares: Mapping[str, float] | str) -> dict[str, float]:
     return dict(zip(names, weights, strict=True))
 
 
-def make_splits(
+def _make_splits(
     study: Study, ratings: Ratings, shares: Mapping[str, float], subjects: TableSource | None, seed: int
 ) -> None:
     _check_seed(seed)
@@ -157,7 +157,7 @@ def make_splits(
     save_splits(study, "made", {image: names[split] for image, split in zip(ratings.images, chosen, strict=True)})
 
 
-def make_subset(
+def _make_subset(
     study: Study, ratings: Ratings, name: str, split: str | None, size: int, at_least: int, seed: int
 ) -> None:
     _check_seed(seed)
@@ -175,7 +175,7 @@ def make_subset(
     save_splits(study, "subset", {ratings.images[image]: name for image in pool[chosen]})
 
 
-def split_problems(ratings: Ratings, splits: Sequence[str], subjects: TableSource | None) -> pd.DataFrame:
+def _split_problems(ratings: Ratings, splits: Sequence[str], subjects: TableSource | None) -> pd.DataFrame:
     copies = {f"copies {number}": group for number, group in enumerate(_copy_groups(ratings), start=1)}
     people = {f"subject {name}": group for name, group in _subject_groups(subjects, ratings).items()}
     rows, leaks, disagreements = [], 0, 0
@@ -193,7 +193,7 @@ def split_problems(ratings: Ratings, splits: Sequence[str], subjects: TableSourc
     return pd.DataFrame(rows, columns=["problem", "group", "image", "split", "attributes"])
 
 
-def splits_overview(study: Study, ratings: Ratings) -> pd.DataFrame:
+def _splits_overview(study: Study, ratings: Ratings) -> pd.DataFrame:
     labels = pd.DataFrame(ratings.corrected, columns=ratings.taxonomy.ids).where(is_decided(ratings.corrected))
     overall = labels.mean()
     partition = "made" if load_members(study, "made", ratings.images) else "official"

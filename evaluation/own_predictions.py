@@ -54,7 +54,7 @@ def _in_the_callers_terms(
     return frame.assign(p_error=suspects["p_error"], likely_error=suspects["p_error"] > 0.5)
 
 
-def misplaced_columns(ratings: Ratings) -> tuple[dict[int, int], int]:
+def _misplaced_columns(ratings: Ratings) -> tuple[dict[int, int], int]:
     """For each attribute whose labels clearly go with another column, that column; and how many could be judged.
 
     Columns are matched to labels by their correlation. One that runs against its own labels is given itself.
@@ -80,7 +80,7 @@ def _standard(values: Floats, known: Mask) -> Floats:
 
 def check_column_order(ratings: Ratings, names: list[str], *, may_refuse: bool) -> None:
     """A few classes may really have been mixed up by people. Where most are, a ranking would flag the right labels."""
-    misplaced, judged = misplaced_columns(ratings)
+    misplaced, judged = _misplaced_columns(ratings)
     if not misplaced:
         return
     found = [

@@ -16,22 +16,24 @@ from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
-from privlabel.evaluation.scoring.captions import caption_scores
+from privlabel.evaluation.scoring.captions import caption_directions, caption_scores
 from privlabel.evaluation.scoring.cell_scores import CellScores
-from privlabel.evaluation.scoring.evidence import Encoding
-from privlabel.evaluation.scoring.kept_scores import kept_cell_scores, load_encoding
+from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource, read_text
+from privlabel.evaluation.scoring.kept_scores import kept_cell_scores
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
+from privlabel.evaluation.scoring.none_of_these import other_things
 from privlabel.evaluation.scoring.ridge import has_vector
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, ties_table
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells
+from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 from privlabel.study.loading import load_ratings
 from privlabel.study.revisions import revision
 from privlabel.study.runs import find_runs
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy
-from privlabel.study.votes import load_questions, set_aside
+from privlabel.study.votes import attributes_set_aside, load_questions
 from privlabel.study.withheld import withheld_images
 
 SEEN = 0.5
@@ -55,15 +57,19 @@ class Results:
     split: str | None = None
 
     def scored(self) -> Self:
-        """With the fit made now, and not when a table first needs it."""
-        vars(self)["_scored_at"] = revision(self.study, "evidence")
+        """With the fit made now, and not when a table first needs it. A wrong split is refused before it."""
+        _ = self._revision, self.in_split
         if self.catalog.names:
             _ = self.cell_scores
         return self
 
     def current(self) -> Self:
-        """For a later `study.reading()`: these if nothing has changed since they were `scored`, else new ones."""
-        return self if vars(self).get("_scored_at") == revision(self.study, "evidence") else replace(self)
+        """Of `scored` results, for a later `study.reading()`: these if nothing has changed since, else new ones."""
+        return self if self._revision == revision(self.study, "evidence") else replace(self)
+
+    @cached_property
+    def _revision(self) -> int:
+        return revision(self.study, "evidence")
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -118,7 +124,7 @@ class Results:
     def _set_aside(self, run: Run) -> Mask:
         """(attributes,): what the latest audit has left out, unless it is asked for by name."""
         named = self.taxonomy.mask([] if self.attribute_names is None else self.attributes)
-        return np.asarray(np.isin(self.taxonomy.ids, list(set_aside(self.study, run))) & ~named)
+        return np.asarray(np.isin(self.taxonomy.ids, list(attributes_set_aside(self.study, run))) & ~named)
 
     def narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A table's rows about the chosen images and attributes."""
@@ -132,7 +138,7 @@ class Results:
     def encodings(self) -> dict[Run, Encoding]:
         """Of all images."""
         loaded = {
-            run: load_encoding(self.study, self.catalog, self.taxonomy, run) for run in self.runs if run.is_encoder
+            run: _load_encoding(self.study, self.catalog, self.taxonomy, run) for run in self.runs if run.is_encoder
         }
         return {run: encoding for run, encoding in loaded.items() if encoding}
 
@@ -248,7 +254,8 @@ class Results:
 
     @cached_property
     def cell_scores(self) -> CellScores:
-        return kept_cell_scores(self.study, self.whole, list(self.encodings.values()), self.catalog.contents)
+        sources: list[EvidenceSource] = [*self.encodings.values(), *read_text(self.whole)]
+        return kept_cell_scores(self.study, self.whole, sources, self.catalog.contents)
 
     @cached_property
     def asked(self) -> Mask:
@@ -264,3 +271,27 @@ class Results:
         """What it was last asked, by attribute position, less what is set aside."""
         aside = self._set_aside(run)
         return {position: text for position, text in load_questions(self.study, run).items() if not aside[position]}
+
+
+def _load_encoding(study: Study, catalog: Catalog, taxonomy: Taxonomy, run: Run) -> Encoding | None:
+    """None if it has seen no image yet."""
+    contents = np.array([file.content if file and file.image else 0 for file in catalog.files], np.intp)
+    texts = load_caption_vectors(study, run)
+    directions = caption_directions(taxonomy, texts)
+    vectors = similarities = None
+    for block_contents, block in load_embeddings(study, run):
+        if vectors is None:
+            vectors = np.full((len(contents), block.shape[2]), np.nan, np.float16)
+            if directions is not None:
+                similarities = np.full((len(contents), block.shape[1], len(directions)), np.nan, np.float16)
+        # Identical files share a row of the block.
+        order = np.argsort(block_contents)
+        images = np.flatnonzero(np.isin(contents, block_contents))
+        rows = order[np.searchsorted(block_contents, contents[images], sorter=order)]
+        vectors[images] = block[rows, 0]
+        if similarities is not None and directions is not None:
+            views = block[rows].astype(np.float32).reshape(-1, block.shape[2])
+            similarities[images] = (views @ directions.T).reshape(len(rows), *similarities.shape[1:])
+    if vectors is None or not has_vector(vectors).any():
+        return None
+    return Encoding(vectors, similarities, None if directions is None else other_things(vectors, taxonomy, texts))

@@ -1,4 +1,4 @@
-"""Listing, choosing and dropping runs."""
+"""`runs`: listing, choosing and dropping runs, and parsing their replies again."""
 
 import sys
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import print_table
 from privlabel.evaluation.probing.reply_counts import delete_probe_run, probe_run_names
+from privlabel.evaluation.raters.labelling import reparse
+from privlabel.evaluation.summary import Summary, summarise
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.embeddings import embedded_contents
@@ -43,7 +45,7 @@ def runs_list(*, study: PathLike) -> pd.DataFrame:
         privlabel runs --study my-study
     """
     with use_study(study) as opened, opened.reading():
-        return run_sizes_table(opened)
+        return _run_sizes_table(opened)
 
 
 @command("runs choose")
@@ -90,7 +92,7 @@ def _named(study: Study, runs: Sequence[str]) -> list[Run]:
     return find_runs(study, runs)
 
 
-def run_sizes_table(study: Study) -> pd.DataFrame:
+def _run_sizes_table(study: Study) -> pd.DataFrame:
     catalog, runs = load_catalog(study), load_runs(study)
     ratings = load_ratings(study, runs, catalog)
     rows = []
@@ -105,3 +107,19 @@ def run_sizes_table(study: Study) -> pd.DataFrame:
             sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
         rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
     return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+@command("runs reparse")
+def runs_reparse(run: str, *, study: PathLike, parser: str, device: str | None = None) -> Summary:
+    """Parse a run's stored replies again, as a new run that takes its place in the panel. No image is needed.
+
+    Args:
+        run: (RUN) A run of --preset paper.
+        parser: (self|rules|ID) What parses the replies: the same model, rules, or another model.
+
+    Examples:
+        privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study
+    """
+    with use_study(study) as opened, labelling_lock(study):
+        reparse(opened, run, parser, device)
+        return summarise(opened)

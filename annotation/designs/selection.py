@@ -59,7 +59,7 @@ class SelectionOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Selection:
-    questions: list[ChosenCase]
+    chosen_cases: list[ChosenCase]
     frame: Frame | None = None
     attributes: list[int] | None = None
     """Those that it was limited to."""
@@ -128,20 +128,20 @@ def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) 
         log.warning("No new case fits this selection. Try another, or other --attributes.")
     new = sum(not pool.asked[draw.image, draw.attribute] for draw in draws)
     wanted = _round_up(new * share / (1 - share))
-    controls = draw_controls(pool, draws, wanted if room is None else min(wanted, room - new))
+    controls = _draw_controls(pool, draws, wanted if room is None else min(wanted, room - new))
     if wanted and not controls and room != new:
         log.warning("There are no controls: no other label of these attributes is undisputed.")
     is_limited = len(attributes) < len(pool.ratings.taxonomy)
-    return Selection(_questions(pool, [*draws, *controls]), frame, attributes if is_limited else None)
+    return Selection(_chosen_cases(pool, [*draws, *controls]), frame, attributes if is_limited else None)
 
 
 def select_for_screening(pool: Pool, options: SelectionOptions, earlier: int) -> Selection:
     attributes = _attributes(pool.ratings, Design.SCREEN, options)
     pool = replace(pool, seed=options.get("seed") or 0)
-    questions, frame = sample_of_images(pool, attributes, options.get("budget") or SAMPLE_SIZE, earlier)
-    if not questions:
+    chosen_cases, frame = sample_of_images(pool, attributes, options.get("budget") or SAMPLE_SIZE, earlier)
+    if not chosen_cases:
         raise PrivlabelError("No image is left to check, or no model has looked for these --attributes.")
-    return Selection(questions, frame, attributes)
+    return Selection(chosen_cases, frame, attributes)
 
 
 def _attributes(ratings: Ratings, design: Design, options: SelectionOptions) -> list[int]:
@@ -195,22 +195,22 @@ def _draw(
             return stratified_by_score(pool, attributes, per_attribute or 20), None
 
 
-def _questions(pool: Pool, draws: Sequence[Draw]) -> list[ChosenCase]:
+def _chosen_cases(pool: Pool, draws: Sequence[Draw]) -> list[ChosenCase]:
     panel = majority(pool.ratings.answers)
-    questions = []
+    chosen_cases = []
     for draw in draws:
         cell = draw.image, draw.attribute
         rivals = [other for other in pool.classes_beside(*cell) if other != draw.attribute]
         label, p_error = int(pool.ratings.labels[cell]), float(pool.cell_scores.p_error[cell])
-        questions.append(ChosenCase(draw, label, int(panel[cell]), p_error, rivals))
-    return questions
+        chosen_cases.append(ChosenCase(draw, label, int(panel[cell]), p_error, rivals))
+    return chosen_cases
 
 
 def _round_up(number: float) -> int:
     return math.ceil(round(number, 6))
 
 
-def draw_controls(pool: Pool, draws: Sequence[Draw], wanted: int) -> list[Draw]:
+def _draw_controls(pool: Pool, draws: Sequence[Draw], wanted: int) -> list[Draw]:
     """Up to this many, for these draws.
 
     They have the new cases' attributes, which would otherwise give them away, and mostly the answer that the

@@ -22,7 +22,7 @@ from privlabel.evaluation.metrics import outcomes, ranking_quality, rates
 from privlabel.evaluation.ratios import ratio
 from privlabel.study.stored_verdicts import Verdict
 
-Draws = tuple[Floats, Floats]
+Simulated = tuple[Floats, Floats]
 """A rate's draws with every unknown case against it, and in its favour."""
 RATES = ("prevalence", "accuracy", "balanced_accuracy", "precision_present", "recall_present")
 _NUMBERS = [*[f"{rate}{end}" for rate in RATES for end in ("", "_low", "_high")], "roc_auc"]
@@ -47,7 +47,7 @@ class RunAnswers:
     most_absent: int
 
 
-def prevalence_draws(strata: Sequence[Stratum]) -> Draws:
+def _prevalence_draws(strata: Sequence[Stratum]) -> Simulated:
     random = np.random.default_rng(SEED)
     filled = [
         _fill(stratum, np.equal.outer(stratum.truth, [PRESENT, ABSENT]).sum(axis=0), random) for stratum in strata
@@ -56,7 +56,7 @@ def prevalence_draws(strata: Sequence[Stratum]) -> Draws:
     return _rate(present, absent, unknown, unknown)
 
 
-def performance_draws(strata: Sequence[Stratum], answers: Sequence[RunAnswers]) -> dict[str, Draws]:
+def _performance_draws(strata: Sequence[Stratum], answers: Sequence[RunAnswers]) -> dict[str, Simulated]:
     """One run's rates, over the images that it answered."""
     random = np.random.default_rng(SEED)
     filled = []
@@ -88,7 +88,7 @@ def _fill(stratum: Stratum, counts: Floats, random: np.random.Generator) -> Floa
     return np.asarray(filled + np.append(counts, unsettled)[:, None])
 
 
-def _rate(hits: Floats, misses: Floats, against: Floats, in_favour: Floats) -> Draws:
+def _rate(hits: Floats, misses: Floats, against: Floats, in_favour: Floats) -> Simulated:
     worst, best = ratio(hits, hits + misses + against), ratio(hits + in_favour, hits + misses + in_favour)
     return np.nan_to_num(worst, nan=0), np.nan_to_num(best, nan=1)
 
@@ -158,7 +158,7 @@ def _rows(sample: Sample, ratings: Ratings, positions: Mapping[str, int]) -> Ite
     if sampled_from != unlabelled.sum():
         notes.append(f"drawn from {sampled_from:,} images, and {unlabelled.sum():,} are unlabelled now")
 
-    prevalence = prevalence_draws(strata)
+    prevalence = _prevalence_draws(strata)
     for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
         said = answers[images, attribute]
         used = is_decided(said) & settled
@@ -168,7 +168,7 @@ def _rows(sample: Sample, ratings: Ratings, positions: Mapping[str, int]) -> Ite
             for members, frame in zip(bands.values(), frames, strict=True)
         ]
         row: dict[str, Any] = {"model": run.model, "run": run.name, "attribute": attribute_id, "n": used.sum()}
-        for rate, draws in ({"prevalence": prevalence} | performance_draws(strata, by_band)).items():
+        for rate, draws in ({"prevalence": prevalence} | _performance_draws(strata, by_band)).items():
             if not np.isnan(estimates[rate]):
                 row[rate] = estimates[rate] if estimated else np.nan
                 row[f"{rate}_low"], row[f"{rate}_high"] = interval_of_draws(row[rate], *draws, sample.tail)

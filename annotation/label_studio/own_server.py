@@ -78,7 +78,7 @@ def run_server(study: Study, port: int, public_url: str | None, email: str) -> I
         raise PrivlabelError(f"{email!r} is not an email address, which Label Studio needs for an account.")
     with exclusively(study.folder, "serving"):
         _require_free(port)
-        python = label_studio_python()
+        python = _label_studio_python()
         _require_free(port)  # The installation can take minutes.
         fresh = {"email": email.lower(), "password": secrets.token_urlsafe(15), "token": secrets.token_hex(20)}
         saved = fresh | _saved(study) | {"url": url, "public_url": public_url}
@@ -175,7 +175,7 @@ def _wait_until_healthy(own: OwnServer) -> None:
     raise PrivlabelError(f"Label Studio did not start within {_START_SECONDS // 60} minutes. See {own.log_file}.")
 
 
-def label_studio_python() -> Path:
+def _label_studio_python() -> Path:
     """The interpreter of an environment with Label Studio, which is installed on first use."""
     cache = cache_folder()
     folder = cache / f"label-studio-{VERSION}"

@@ -30,7 +30,7 @@ SHARED_BY = "the same picture is listed for "
 """The one reason in DROPPED that names other people."""
 _TABLES = "tables of subjects"
 """The token under which their places are noted."""
-FORMAT = 2
+_FORMAT = 2
 
 
 def private_folder(table: Path) -> Path:
@@ -118,7 +118,7 @@ class Records:
         folder = private_folder(table)
         note_place(_TABLES, table)
         note_withdrawn(self.people[one] for one in self.withdrawn)
-        write_text(folder / _RECORDS, json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False))
+        write_text(folder / _RECORDS, json.dumps({"format": _FORMAT, **asdict(self)}, indent=1, ensure_ascii=False))
         if self.builds:
             # Those who have left stay for as long as an edition with them is in use.
             members = [build.get("members", ()) for build in self.builds.values()]
@@ -150,8 +150,8 @@ def load_records(table: Path) -> Records:
     if not path.exists():
         return Records()
     try:
-        stored = upgraded(json.loads(path.read_text(encoding="utf-8")), path.parent)
-        if stored.pop("format") > FORMAT:
+        stored = _upgraded(json.loads(path.read_text(encoding="utf-8")), path.parent)
+        if stored.pop("format") > _FORMAT:
             raise PrivlabelError(f"A later privlabel has written {path}. Upgrade privlabel.")
         records = Records({one: Person(**own) for one, own in stored.pop("people").items()}, **stored)
     except (OSError, ValueError, TypeError, KeyError):
@@ -166,7 +166,7 @@ def known_tables(near: Path | None = None) -> dict[Path, Records]:
     # By their records, under the name of a file that is still there if there is one.
     tables = {
         private_folder(table): table
-        for table in sorted([*beside, *tables_in_the_cache(), *find_places(_TABLES)], key=Path.is_file)
+        for table in sorted([*beside, *_tables_in_the_cache(), *find_places(_TABLES)], key=Path.is_file)
     }
     known = {}
     for table in (table for folder, table in tables.items() if os.access(folder / _RECORDS, os.R_OK)):
@@ -177,7 +177,7 @@ def known_tables(near: Path | None = None) -> dict[Path, Records]:
     return known
 
 
-def upgraded(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _upgraded(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     if "format" in stored:
         return stored
     people = {one: Person(one, secret=secrets.token_hex()) for one in (*stored["ids"].values(), *stored["withdrawn"])}
@@ -210,10 +210,10 @@ def upgraded(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         builds[output] = {"from_table": options["from_table"], "members": members}
     counts = list({(entry["source"], entry["query"]): entry for entry in stored["counts"]}.values())
     fields = {one: asdict(person) for one, person in people.items()}
-    return {"format": FORMAT, "people": fields, "counts": counts, "builds": builds, "published": published}
+    return {"format": _FORMAT, "people": fields, "counts": counts, "builds": builds, "published": published}
 
 
-def tables_in_the_cache() -> list[Path]:
+def _tables_in_the_cache() -> list[Path]:
     """Release 2.0 noted there each table from which somebody had withdrawn."""
     places: list[str] = []
     for note in (cache_folder() / "origins").glob("*"):

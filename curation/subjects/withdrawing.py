@@ -34,7 +34,7 @@ def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[
         for one in _own_rows(person, rows):
             person.learn(one.marks)
         _forget_deleted(deleted, records)
-        others = find_elsewhere(person, table, records, rows)
+        others = _find_elsewhere(person, table, records, rows)
         records.published = {repository: [] for repository in named} | records.published
         for same in (*others.twins, person):
             _record(same, table, records, rows)
@@ -59,7 +59,7 @@ def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[
             f"The dataset is no longer in {[*records.builds][-1]}, so they may still be in it. "
             "Move it back or build it again there, then repeat this."
         )
-    doubts = others.doubts | unknown_to_the_records(person, table, records, editions, has_others=bool(others.same))
+    doubts = others.doubts | _unknown_to_the_records(person, table, records, editions, has_others=bool(others.same))
     if problems := problems or _asked_once(doubts, table):
         raise PrivlabelError("\n".join([f"The withdrawal of {person.id} is recorded, but not finished.", *problems]))
     folder, tiers = [(None, {}), *sizes.items()][-1]
@@ -189,7 +189,7 @@ class Elsewhere:
     """By a key that names nobody: what only the maintainer can check."""
 
 
-def find_elsewhere(person: Person, table: Path, records: Records, rows: Sequence[Recognised]) -> Elsewhere:
+def _find_elsewhere(person: Person, table: Path, records: Records, rows: Sequence[Recognised]) -> Elsewhere:
     """In this table, in those beside it, and in any that has published them. `records` learn of those repositories."""
     found, here, last = Elsewhere(), table.resolve(), records.last_build()
     present = {one.person.id for one in rows} or set(last.members if last else ())
@@ -228,7 +228,7 @@ def _doubt(person: Person, table: Path, records: Records, photos: str) -> str:
     )
 
 
-def unknown_to_the_records(
+def _unknown_to_the_records(
     person: Person, table: Path, records: Records, editions: Mapping[str, Edition], *, has_others: bool
 ) -> dict[str, str]:
     """Ids that were made on another machine, or whose records are lost, cannot be told from this person's."""

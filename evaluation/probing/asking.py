@@ -25,7 +25,7 @@ from privlabel.study.database import Study
 from privlabel.study.gate import Gate
 
 _TOKENS, _BENCHMARK_TOKENS = 1024, 20
-Work = list[tuple[Shown, list[stored_replies.Cell]]]
+Work = list[tuple[Shown, list[stored_replies.Asked]]]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def ask_models(
     experiment = Experiment(membership.dataset_name(study, dataset), frozenset(probes), asked.max_tokens, own_types)
     for model in models:
         runs = [run_of_experiment(study, model.name, to_fields(model.engine), one, experiment) for one in shown]
-        left = [(run, work_left(study, run, shown[run.condition], probes, asked.seeds)) for run in runs]
+        left = [(run, _work_left(study, run, shown[run.condition], probes, asked.seeds)) for run in runs]
         left = [(run, work) for run, work in left if work]
         if not left:
             continue
@@ -87,7 +87,7 @@ def ask_models(
                 ask(study, gate, run, backend, work, probes)
 
 
-def work_left(
+def _work_left(
     study: Study, run: ProbeRun, shown: Sequence[Shown], probes: Mapping[int, Probe], seeds: Sequence[int]
 ) -> Work:
     """The cells that the run lacks, after it has taken those that another experiment got in the same way."""
@@ -98,7 +98,7 @@ def work_left(
             done = stored_replies.answered_cells(study, run, one)
             # A control asks about the photo.
             asked = [(number, probe) for number, probe in probes.items() if one.file or probe.pii_type != CONTROL]
-            cells = [stored_replies.Cell(number, seed, probe.variant) for number, probe in asked for seed in seeds]
+            cells = [stored_replies.Asked(number, seed, probe.variant) for number, probe in asked for seed in seeds]
             lacking = [cell for cell in cells if (cell.probe, cell.seed) not in done]
             if left := [cell for cell in lacking if not stored_replies.copy_reply(study, alike, run, one, cell)]:
                 work.append((one, left))
@@ -132,7 +132,7 @@ def ask(study: Study, gate: Gate, run: ProbeRun, backend: Backend, work: Work, p
         )
 
 
-def _different_replies(cells: Sequence[stored_replies.Cell], replies: Sequence[Reply]) -> list[int]:
+def _different_replies(cells: Sequence[stored_replies.Asked], replies: Sequence[Reply]) -> list[int]:
     """How many there are to each question that was asked with several seeds."""
     by_question = defaultdict(list)
     for cell, reply in zip(cells, replies, strict=True):

@@ -58,7 +58,7 @@ def probe_judge(replies: TableSource, *, judge: str = DEFAULT_JUDGE, server: str
     Examples:
         privlabel probe judge replies.jsonl
     """
-    return judge_table(replies, judge, server)
+    return _judge_table(replies, judge, server)
 
 
 def judge_new_replies(study: Study, known: Known, newly_known: Known) -> None:
@@ -68,7 +68,7 @@ def judge_new_replies(study: Study, known: Known, newly_known: Known) -> None:
         for reply in stored_replies.stored_replies(study, DEFAULT_JUDGE)
         if reply.pii is None or not set(reply.pii).isdisjoint(newly_known.get(reply.subject, ()))
     ]
-    judge_stored(study, DEFAULT_JUDGE, judge_built_in, waiting, known)
+    _judge_stored(study, DEFAULT_JUDGE, judge_built_in, waiting, known)
 
 
 def judge_study(study: Study, name: str, server: str | None, known: Known, *, only_missing: bool) -> str:
@@ -84,14 +84,14 @@ def judge_study(study: Study, name: str, server: str | None, known: Known, *, on
     again = name == DEFAULT_JUDGE and not only_missing
     with _open_judge(name, server) as (name, judge):
         waiting = [one for one in stored_replies.stored_replies(study, name) if again or one.pii is None]
-        judge_stored(study, name, judge, waiting, known)
+        _judge_stored(study, name, judge, waiting, known)
     return name
 
 
-def judge_table(replies: TableSource, name: str, server: str | None) -> pd.DataFrame:
+def _judge_table(replies: TableSource, name: str, server: str | None) -> pd.DataFrame:
     ids, exchanges = read_replies(replies)
     with _open_judge(name, server) as (name, judge):
-        verdicts = list(chain.from_iterable(judge_in_batches(name, judge, exchanges)))
+        verdicts = list(chain.from_iterable(_judge_in_batches(name, judge, exchanges)))
     rows = [(key, one.verdict, one.refused, sorted(one.pii)) for key, one in zip(ids, verdicts, strict=True)]
     return pd.DataFrame(rows, columns=["id", "verdict", "refused", "pii"])
 
@@ -106,7 +106,7 @@ def _open_judge(name: str, server: str | None) -> Iterator[tuple[str, Judge]]:
         yield model.name, ChatJudge(backend, gives_probabilities=model.engine.logprobs is not False)
 
 
-def judge_in_batches(name: str, judge: Judge, exchanges: Sequence[Exchange]) -> Iterator[list[ReplyVerdict]]:
+def _judge_in_batches(name: str, judge: Judge, exchanges: Sequence[Exchange]) -> Iterator[list[ReplyVerdict]]:
     size = 250 if name == DEFAULT_JUDGE else 20
     with progress(f"Judging with {name}", len(exchanges), "replies") as advance:
         for start in range(0, len(exchanges), size):
@@ -115,12 +115,14 @@ def judge_in_batches(name: str, judge: Judge, exchanges: Sequence[Exchange]) -> 
             advance(len(verdicts))
 
 
-def judge_stored(study: Study, name: str, judge: Judge, waiting: Sequence[stored_replies.Stored], known: Known) -> None:
+def _judge_stored(
+    study: Study, name: str, judge: Judge, waiting: Sequence[stored_replies.Stored], known: Known
+) -> None:
     replies = iter(waiting)
-    for verdicts in judge_in_batches(name, judge, [one.exchange for one in waiting]):
+    for verdicts in _judge_in_batches(name, judge, [one.exchange for one in waiting]):
         with study.writing():
             for verdict, reply in zip(verdicts, replies, strict=False):
-                stored_replies.save_verdict(study, name, reply.id, verdict)
+                stored_replies.save_reply_verdict(study, name, reply.id, verdict)
                 if reply.subject in known:
                     stored_replies.save_correctness(study, reply.id, _is_true(verdict, known[reply.subject]))
 

@@ -1,4 +1,4 @@
-"""A study's probe runs, and how many replies they have. Apart from `stored_replies`, which loads the judges' libraries."""
+"""A study's probe runs, and how many replies they have. `stored_replies` would load the judges' libraries."""
 
 from typing import NamedTuple
 

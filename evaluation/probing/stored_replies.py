@@ -29,7 +29,7 @@ _NEW_REPLY = """INSERT INTO probe_replies (run, image, subject, tier, probe, see
 _REPLIES = "probe_replies JOIN probe_runs ON probe_runs.id = run JOIN probes ON probes.id = probe"
 
 
-class Cell(NamedTuple):
+class Asked(NamedTuple):
     probe: int
     seed: int
     variant: int
@@ -64,7 +64,7 @@ def answered_cells(study: Study, run: ProbeRun, shown: Shown) -> set[tuple[int, 
     return set(study.db.execute(f"SELECT probe, seed {place}", (run.id, shown.key)))
 
 
-def save_replies(study: Study, run: ProbeRun, shown: Shown, replies: Iterable[tuple[Cell, Reply]]) -> None:
+def save_replies(study: Study, run: ProbeRun, shown: Shown, replies: Iterable[tuple[Asked, Reply]]) -> None:
     with study.writing():
         study.db.executemany(
             f"{_NEW_REPLY} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
@@ -72,7 +72,7 @@ def save_replies(study: Study, run: ProbeRun, shown: Shown, replies: Iterable[tu
         )
 
 
-def copy_reply(study: Study, sources: Sequence[ProbeRun], run: ProbeRun, shown: Shown, cell: Cell) -> bool:
+def copy_reply(study: Study, sources: Sequence[ProbeRun], run: ProbeRun, shown: Shown, cell: Asked) -> bool:
     """Whether one of the sources had it. Its verdicts come along, unless there are other types to look for now."""
     for source in sources:
         original = study.db.execute(
@@ -115,7 +115,7 @@ def stored_replies(study: Study, judge: str) -> list[Stored]:
     return stored
 
 
-def save_verdict(study: Study, judge: str, reply: int, verdict: ReplyVerdict, edition: int = EDITION) -> None:
+def save_reply_verdict(study: Study, judge: str, reply: int, verdict: ReplyVerdict, edition: int = EDITION) -> None:
     study.db.execute(
         "INSERT OR REPLACE INTO probe_verdicts VALUES (?, ?, ?, ?, ?, ?)",
         (reply, judge, verdict.verdict, verdict.refused, "|".join(sorted(verdict.pii)), edition),
@@ -143,7 +143,7 @@ def replace_verdicts(
         study.db.execute("DELETE FROM probe_verdicts WHERE judge = ?", (judge,))
         for verdicts, edition in ((own, EDITION), (untouched, _UNTOUCHED)):
             for reply, verdict in verdicts.items():
-                save_verdict(study, judge, reply, verdict, edition)
+                save_reply_verdict(study, judge, reply, verdict, edition)
 
 
 def judge_names(study: Study) -> list[str]:

@@ -113,7 +113,7 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
                     job, name, job.images_left(encoder), encoder.resolution, encoder.device, encoder.dtype
                 )
                 yield cost._replace(model=encoder.name, memory_gb=_memory_gb(encoder))
-            yield from (_of_voter(job, name, voter, options) for voter in plan.voters)
+            yield from (_of_voter(job, name, voter, options) for voter in plan.vlms)
 
 
 def _memory_gb(model: Weights) -> float:

@@ -25,7 +25,7 @@ from privlabel.study.votes import Vote, load_probabilities, save_votes, set_ques
 
 Function = Callable[[list[Image.Image]], Any]
 """Gives (images, attributes) probabilities: an array in the order of the attributes, or a frame or dicts by name."""
-Voter = Callable[[list[Image.Image], Sequence[str]], list[list[Vote]]]
+VoteFunction = Callable[[list[Image.Image], Sequence[str]], list[list[Vote]]]
 """For each image, a vote on each question."""
 _BATCH, _RESOLUTION, _TOLERANCE = 16, 1024, 1e-3
 
@@ -39,7 +39,7 @@ class Method:
     """All that is known to change its votes."""
     question: Callable[[Attribute], str | None]
     """What it is asked about an attribute, or None if it cannot tell it."""
-    load: Callable[[Taxonomy], Voter]
+    load: Callable[[Taxonomy], VoteFunction]
     resolution: int = _RESOLUTION
     """The images that it gets are at least this large, if their files are."""
     batch_size: int = _BATCH
@@ -85,7 +85,7 @@ class FunctionRater:
         """There is nothing to do without an image."""
 
     @cached_property
-    def _voter(self) -> Voter:
+    def _voter(self) -> VoteFunction:
         return self.method.load(load_taxonomy(self.study))
 
 

@@ -64,23 +64,7 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
 
             deadline = time.monotonic() + plan.budget
             raters = seat_raters(opened, plan, files, chosen, seat)
-            list(rate(opened, raters, files, deadline, in_blocks=len(plan.voters) > 1))
-        return summarise(opened)
-
-
-@command("runs reparse")
-def runs_reparse(run: str, *, study: PathLike, parser: str, device: str | None = None) -> Summary:
-    """Parse a run's stored replies again, as a new run that takes its place in the panel. No image is needed.
-
-    Args:
-        run: (RUN) A run of --preset paper.
-        parser: (self|rules|ID) What parses the replies: the same model, rules, or another model.
-
-    Examples:
-        privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study
-    """
-    with use_study(study) as opened, labelling_lock(study):
-        reparse(opened, run, parser, device)
+            list(rate(opened, raters, files, deadline, in_blocks=len(plan.vlms) > 1))
         return summarise(opened)
 
 
@@ -129,7 +113,7 @@ def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[R
 
 def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
     taxonomy = load_taxonomy(study)
-    for voter in plan.voters:
+    for voter in plan.vlms:
         current = dict(enumerate(map(PROMPTS[voter.settings.prompt].wording, taxonomy)))
         wordings = {position: current[position] for position in attributes}
         run, questions = voting_run(study, voter.model.name, voter.settings, wordings, current)

@@ -8,7 +8,7 @@ from PIL import Image
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
 from privlabel.core.ratings.run_settings import Read
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
-from privlabel.evaluation.raters.function_rater import Method, Voter
+from privlabel.evaluation.raters.function_rater import Method, VoteFunction
 from privlabel.evaluation.raters.small_print import Detail, detail_of, find_details
 from privlabel.models import ocr
 from privlabel.study.votes import Vote
@@ -25,7 +25,7 @@ def _question(attribute: Attribute) -> str | None:
     return detail.value if detail else None
 
 
-def _load(_: Taxonomy) -> Voter:
+def _load(_: Taxonomy) -> VoteFunction:
     reader = ocr.TextReader()
     return lambda images, questions: [_votes(reader, image, questions) for image in images]
 

@@ -73,7 +73,7 @@ class Plan:
     """The raters that some options ask for, before they have runs in a study."""
 
     encoders: Sequence[LocalEncoder] = ()
-    voters: Sequence[VotingPlan] = ()
+    vlms: Sequence[VotingPlan] = ()
     methods: Sequence[Method] = ()
     budget: float = math.inf
     """In seconds."""
@@ -117,7 +117,7 @@ def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
     for model in chosen.seeing:
         other = next((one for one in chosen.text_only if one.name != model.name), None)
         voters.append(VotingPlan(model, _settings(model, other, options), other))
-    return replace(plan, encoders=chosen.encoders, voters=voters)
+    return replace(plan, encoders=chosen.encoders, vlms=voters)
 
 
 def functions_of(options: LabelOptions) -> dict[str, Function]:

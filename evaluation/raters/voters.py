@@ -14,7 +14,7 @@ from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 from privlabel.core.ratings.run_settings import Scored, Voting
 from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
 from privlabel.evaluation.raters.reply_rules import read_reply
-from privlabel.models.protocol import BLOCKED, NOT_FINITE, Backend, Choices, NotFiniteError, Request, Score
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Backend, Choices, NotFiniteError, Probabilities, Request
 from privlabel.study.votes import Vote
 
 MIN_MASS = 0.01
@@ -57,7 +57,7 @@ class ScoringVoter:
             for scores in self.backend.score(list(images.values()), questions, self.choices)
         ]
 
-    def _vote(self, question: str, score: Score) -> Vote:
+    def _vote(self, question: str, score: Probabilities) -> Vote:
         mass = score.yes + score.no
         if mass < MIN_MASS:
             return Vote(NONE, mass=mass, reason=score.obstacle or UNLIKELY)
@@ -65,7 +65,7 @@ class ScoringVoter:
         return Vote(PRESENT if p_present > 0.5 else ABSENT, p_present, mass)
 
 
-def _log_odds(score: Score) -> float:
+def _log_odds(score: Probabilities) -> float:
     return math.log(max(score.yes, 1e-30)) - math.log(max(score.no, 1e-30))
 
 

@@ -96,7 +96,7 @@ class Evidence:
 def gather_evidence(ratings: Ratings, sources: Sequence[EvidenceSource], copies: Positions) -> Evidence:
     """From the votes, and these `sources`."""
     shape, encodings = ratings.labels.shape, [source for source in sources if isinstance(source, Encoding)]
-    sightings = [*_sightings_among_votes(ratings), *(source for source in sources if isinstance(source, Sighting))]
+    sightings = [*_confident_own_votes(ratings), *(source for source in sources if isinstance(source, Sighting))]
     similarities = [encoding.similarities for encoding in encodings if encoding.similarities is not None]
     captions = _mean([caption_log_odds(values, ratings.taxonomy) for values in similarities], shape)
     contrast = _mean([caption_contrast(values, shape[1]) for values in similarities], shape)
@@ -121,11 +121,15 @@ def gather_evidence(ratings: Ratings, sources: Sequence[EvidenceSource], copies:
     return Evidence(copies, encoded, features, captions, contrast, outdone, votes, sightings, taught)
 
 
-def _sightings_among_votes(ratings: Ratings) -> Iterator[Sighting]:
-    """What OCR has read, and what one of the user's own raters is confident of."""
+def read_text(ratings: Ratings) -> Iterator[Sighting]:
+    """What each run of OCR has read."""
     for run, answers, p_present in zip(ratings.runs, ratings.answers, ratings.p_present, strict=True):
         if isinstance(run.settings, Read):
             yield Sighting(logit(np.where(answers == PRESENT, p_present, np.nan)), is_conclusive=True)
+
+
+def _confident_own_votes(ratings: Ratings) -> Iterator[Sighting]:
+    """A rater of the user's may be a detector, so where one is confident their votes are a sighting too."""
     if any(own := [run.is_users_own for run in ratings.runs]):
         found = np.full(ratings.labels.shape, np.nan)
         for attribute in ratings.asked:

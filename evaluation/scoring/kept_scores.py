@@ -1,4 +1,4 @@
-"""A study's scores: reading what they are made from, and keeping the last fit, which can take minutes."""
+"""The last fit of a study's scores, kept beside it. A large study takes minutes to fit, and most commands need it."""
 
 import json
 from collections.abc import Sequence
@@ -12,30 +12,28 @@ import joblib
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import Positions, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import Positions, Ratings, is_decided
 from privlabel.core.system.files import replacing
 from privlabel.core.taxonomy import one_class
-from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation import dissent, scoring
-from privlabel.evaluation.scoring.captions import caption_directions
 from privlabel.evaluation.scoring.cell_scores import CellScores, score_cells
-from privlabel.evaluation.scoring.evidence import Encoding
+from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource
 from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes
-from privlabel.evaluation.scoring.none_of_these import other_things
-from privlabel.evaluation.scoring.ridge import has_vector
-from privlabel.study.catalog import Catalog
 from privlabel.study.database import SCORES_FILE, Study
-from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 
 _ARRAYS = ("score", "unaided", "p_error", "doubt", "none", "copies")
 
 
-def kept_cell_scores(study: Study, ratings: Ratings, encodings: Sequence[Encoding], contents: Positions) -> CellScores:
-    """`score_cells`, unless the same code has just been given the same input. `contents` is equal for identical files."""
-    sources = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__), Path(one_class.__file__)]
+def kept_cell_scores(
+    study: Study, ratings: Ratings, sources: Sequence[EvidenceSource], contents: Positions
+) -> CellScores:
+    """`score_cells`, unless the same code has just had the same input. `contents` is equal for identical files."""
+    code = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__), Path(one_class.__file__)]
+    encodings = [source for source in sources if isinstance(source, Encoding)]
+    others = [source for source in sources if not isinstance(source, Encoding)]
     learns_from_pixels = bool(encodings and is_decided(ratings.corrected).any())
-    pixels_key = joblib.hash([[source.read_bytes() for source in sources], encodings, contents, learns_from_pixels])
-    arrays = [ratings.labels, ratings.verified, ratings.answers, ratings.p_present, ratings.annotations]
+    pixels_key = joblib.hash([[file.read_bytes() for file in code], encodings, contents, learns_from_pixels])
+    arrays = [ratings.labels, ratings.verified, ratings.answers, ratings.p_present, ratings.annotations, others]
     # Equal objects can pickle differently, so those without arrays go by their text.
     texts = repr([ratings.taxonomy, ratings.images, ratings.class_sets, [run.settings for run in ratings.runs]])
     key, path, copies = joblib.hash([pixels_key, texts, arrays]), study.folder / SCORES_FILE, None
@@ -46,7 +44,7 @@ def kept_cell_scores(study: Study, ratings: Ratings, encodings: Sequence[Encodin
             copies = kept["copies"]
     if copies is None:
         copies = _copies(ratings, encodings, contents) if learns_from_pixels else contents
-    cell_scores = score_cells(ratings, encodings, copies)
+    cell_scores = score_cells(ratings, sources, copies)
     stored: dict[str, Any] = {name: getattr(cell_scores, name) for name in _ARRAYS}
     stored |= {"classes": json.dumps(cell_scores.classes), "key": key, "pixels_key": pixels_key}
     # A full or read-only disk only costs the time.
@@ -64,27 +62,3 @@ def _copies(ratings: Ratings, encodings: Sequence[Encoding], contents: Positions
 
     positions = {file.sha256: position for position, file in enumerate(ratings.files) if file}
     return copy_groups(contents, [(positions[first], positions[second]) for first, second in likely_copies(files)])
-
-
-def load_encoding(study: Study, catalog: Catalog, taxonomy: Taxonomy, run: Run) -> Encoding | None:
-    """None if it has seen no image yet."""
-    contents = np.array([file.content if file and file.image else 0 for file in catalog.files], np.intp)
-    texts = load_caption_vectors(study, run)
-    directions = caption_directions(taxonomy, texts)
-    vectors = similarities = None
-    for block_contents, block in load_embeddings(study, run):
-        if vectors is None:
-            vectors = np.full((len(contents), block.shape[2]), np.nan, np.float16)
-            if directions is not None:
-                similarities = np.full((len(contents), block.shape[1], len(directions)), np.nan, np.float16)
-        # Identical files share a row of the block.
-        order = np.argsort(block_contents)
-        images = np.flatnonzero(np.isin(contents, block_contents))
-        rows = order[np.searchsorted(block_contents, contents[images], sorter=order)]
-        vectors[images] = block[rows, 0]
-        if similarities is not None and directions is not None:
-            views = block[rows].astype(np.float32).reshape(-1, block.shape[2])
-            similarities[images] = (views @ directions.T).reshape(len(rows), *similarities.shape[1:])
-    if vectors is None or not has_vector(vectors).any():
-        return None
-    return Encoding(vectors, similarities, None if directions is None else other_things(vectors, taxonomy, texts))

@@ -40,6 +40,7 @@ def make_app(words: Sequence[str] = ()) -> typer.Typer:
 
     A level that they have passed gets no --help or completion, for whose defaults typer would load pydantic.
     """
+    words = [word for word in words if word != "--"]
     first = words[0] if words else None
     listed = commands([first] if first in GROUPS else [""] if words else None)
     begun = [one for one in listed if one.command.split()[0] == first]

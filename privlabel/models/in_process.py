@@ -27,7 +27,7 @@ from privlabel.models.hardware import (
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
-from privlabel.models.protocol import NOT_FINITE, Choices, NotFiniteError, Reply, Request, Score
+from privlabel.models.protocol import NOT_FINITE, Choices, NotFiniteError, Probabilities, Reply, Request
 from privlabel.models.quantizing import quantization_options
 from privlabel.models.reusing import ReusingEngine
 from privlabel.models.sampling import add_end_tokens, end_tokens, is_finite, is_greedy
@@ -73,13 +73,13 @@ class TransformersBackend:
     @torch.inference_mode()
     def score(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
-    ) -> list[list[Score]]:
+    ) -> list[list[Probabilities]]:
         self._check_once(images[0], questions)
         self._state_cost(images[0], questions)
         spellings = self._chat.spellings(choices)
         stems = sorted({tokens[:length] for tokens in spellings for length in range(len(tokens))})
 
-        def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Score]]:
+        def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Probabilities]]:
             shares = in_lanes(lambda share: self._engine.next_logits(share, questions, stems), batch, self._lanes)
             logits = torch.cat(shares)
             finite = is_finite(logits).all(dim=-1)
@@ -93,7 +93,10 @@ class TransformersBackend:
             p, means_yes = torch.stack(paths).cpu().double().exp(), torch.tensor(list(spellings.values()))
             totals = torch.stack([p[means_yes].sum(dim=0), p[~means_yes].sum(dim=0)], dim=-1)
             return [
-                [Score(*pair) if is_sound else Score(0, 0, NOT_FINITE) for pair, is_sound in zip(*image, strict=True)]
+                [
+                    Probabilities(*pair) if is_sound else Probabilities(0, 0, NOT_FINITE)
+                    for pair, is_sound in zip(*image, strict=True)
+                ]
                 for image in zip(totals.tolist(), finite.tolist(), strict=True)
             ]
 

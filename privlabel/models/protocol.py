@@ -29,7 +29,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Score:
+class Probabilities:
     """The probability of each answer, summed over its spellings."""
 
     yes: float
@@ -65,7 +65,7 @@ class Backend(Protocol):
 
     def score(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
-    ) -> list[list[Score]]:
+    ) -> list[list[Probabilities]]:
         """Every question about every image. A single None asks the questions as text alone."""
 
     def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:

@@ -22,7 +22,7 @@ from privlabel.core.ratings.run_settings import Engine
 from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.dialects import LARGEST_SEED, TRIAL_QUESTION, Call, Dialect, RefusedError, Trials
 from privlabel.models.families import Family
-from privlabel.models.protocol import BLOCKED, NOT_FINITE, Choices, Reply, Request, Score
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Choices, Probabilities, Reply, Request
 from privlabel.models.views import fitted, trial_picture
 from privlabel.pictures.encoding import jpeg_bytes
 
@@ -133,20 +133,20 @@ class ServerBackend:
 
     def score(
         self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
-    ) -> list[list[Score]]:
-        def score_one(picture: str | None, question: str) -> Score:
+    ) -> list[list[Probabilities]]:
+        def score_one(picture: str | None, question: str) -> Probabilities:
             call = Call(question, 3 if choices.bracketed else 1, picture, temperature=0, scores=True)
             reply = self._ask(self._model.dialect, call)
             if _is_blocked(reply["choices"][0]):
-                return Score(0, 0, BLOCKED)
+                return Probabilities(0, 0, BLOCKED)
             if not _steps(reply) and reply["choices"][0]["message"].get("content"):
                 raise PrivlabelError(
                     f"The server gives no log-probabilities. Start it with them enabled, or use --preset paper. {_KEPT}"
                 )
             return _read_score(_steps(reply), choices)
 
-        def score_image(image: Image.Image | None) -> list[Score]:
-            scores = self._about(image, score_one, questions, partial(Score, 0, 0))
+        def score_image(image: Image.Image | None) -> list[Probabilities]:
+            scores = self._about(image, score_one, questions, partial(Probabilities, 0, 0))
             if any(score.obstacle == NOT_FINITE for score in scores):
                 trial = score_one(self._picture(None if image is None else trial_picture()), TRIAL_QUESTION)
                 if trial.obstacle == NOT_FINITE:
@@ -287,7 +287,7 @@ def _steps(reply: Any) -> list[Any]:
     ]
 
 
-def _read_score(steps: Sequence[Mapping[str, Any]], choices: Choices) -> Score:
+def _read_score(steps: Sequence[Mapping[str, Any]], choices: Choices) -> Probabilities:
     """Sum the likeliest first tokens by meaning, and look behind an opening bracket."""
     totals, weight, least = {True: 0.0, False: 0.0}, 1.0, 1.0
     for step in steps:
@@ -296,7 +296,7 @@ def _read_score(steps: Sequence[Mapping[str, Any]], choices: Choices) -> Score:
             -math.inf if one.get("logprob") is None else float(one["logprob"]) for one in (step, *step["top_logprobs"])
         )
         if any(map(math.isnan, (drawn, *logs))) or not math.isfinite(max(logs)):
-            return Score(0, 0, NOT_FINITE)
+            return Probabilities(0, 0, NOT_FINITE)
         listed = [math.exp(value) for value in logs]
         least = min(least, weight * min(*listed, max(1 - sum(listed), _ROUNDING)))
         for entry, p in zip(step["top_logprobs"], listed, strict=True):
@@ -310,4 +310,4 @@ def _read_score(steps: Sequence[Mapping[str, Any]], choices: Choices) -> Score:
         weight *= math.exp(drawn)
     # An answer that is not listed is less likely than the last that is, and than all the rest, but not impossible.
     floor = least / 2 if any(totals.values()) else 0
-    return Score(totals[True] or floor, totals[False] or floor)
+    return Probabilities(totals[True] or floor, totals[False] or floor)

@@ -17,7 +17,7 @@ from privlabel.core.errors import first_line
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.pictures.file_bytes import NO_DIGEST, UnreadableImageError, read_bytes
 
-MAX_PIXELS = 300_000_000
+_MAX_PIXELS = 300_000_000
 # Naming the formats keeps Pillow from handing a disguised EPS file to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF")
 # ImageOps.exif_transpose rewrites the EXIF block, and so fails on photos whose other tags are damaged.
@@ -36,9 +36,9 @@ _FILLED_IN = (128, 128, 128)
 pillow_heif.register_heif_opener()
 # Pillow's own limit is below a 200-megapixel phone photo. It refuses at twice this value.
 if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, _MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-JPEG_START = b"\xff\xd8\xff"
+_JPEG_START = b"\xff\xd8\xff"
 _SCAN, _END = 0xDA, b"\xff\xd9"
 _BETWEEN_SCANS = (0xC4, 0xDB, 0xDD)
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}  # Adobe's segment says how to read the colours.
@@ -95,22 +95,22 @@ def load_image(file: ImageFile, at_least: int) -> Image.Image:
 
 def decode(data: bytes, at_least: int, *, digests: bool = False) -> Decoded:
     try:
-        if not data.startswith(JPEG_START):
+        if not data.startswith(_JPEG_START):
             return _decode(data, at_least, digests=digests)
         # Its coded pixels stand for the decoded ones, which take far longer. Any further frames are previews.
         decoded = _decode_jpeg(data, at_least)
-        return replace(decoded, pixels=_digest(decoded.orientation, coded_pixels(data))) if digests else decoded
+        return replace(decoded, pixels=_digest(decoded.orientation, _coded_pixels(data))) if digests else decoded
     except UnidentifiedImageError:
         raise UnreadableImageError("not an image in a supported format" if data else "the file is empty") from None
     except Image.DecompressionBombError:
-        raise UnreadableImageError(f"over {MAX_PIXELS // 10**6} megapixels") from None
+        raise UnreadableImageError(f"over {_MAX_PIXELS // 10**6} megapixels") from None
     except Exception as error:  # Decoders raise all kinds of errors on damaged files.
         raise UnreadableImageError(f"damaged: {first_line(error)}") from error
 
 
 def _decode(data: bytes, at_least: int, *, digests: bool = False) -> Decoded:
     with Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
-        if opened.width * opened.height > MAX_PIXELS:
+        if opened.width * opened.height > _MAX_PIXELS:
             raise Image.DecompressionBombError
         size = opened.size
         drafted = opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
@@ -128,7 +128,7 @@ def _later_frames_digest(opened: Image.Image, data: bytes) -> bytes:
     digest, area = NO_DIGEST, 0
     with suppress(Exception):
         for frame in islice(ImageSequence.Iterator(opened), 1, None):
-            if (area := area + frame.width * frame.height) > MAX_PIXELS:
+            if (area := area + frame.width * frame.height) > _MAX_PIXELS:
                 raise Image.DecompressionBombError
             digest = _frame_digest(frame, digest)
         return digest
@@ -156,7 +156,7 @@ def _decode_jpeg(data: bytes, at_least: int) -> Decoded:
         decoded = _decode(data, at_least)
         if decoded.stored.getpixel((-1, -1)) != _FILLED_IN:
             return decoded
-    one, other = (_decode(ending, at_least) for ending in with_two_endings(data))
+    one, other = (_decode(ending, at_least) for ending in _with_two_endings(data))
     if one.stored.tobytes() != other.stored.tobytes():
         raise OSError("part of its pixels is missing")
     return one
@@ -174,12 +174,12 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def coded_pixels(data: bytes) -> bytes:
+def _coded_pixels(data: bytes) -> bytes:
     """The file without its metadata."""
     return b"".join(data[start:end] for kind, start, end in _segments(data) if kind not in _METADATA)
 
 
-def with_two_endings(data: bytes) -> tuple[bytes, bytes]:
+def _with_two_endings(data: bytes) -> tuple[bytes, bytes]:
     """The file up to the end of its pixels, continued in two different ways.
 
     A decoder makes up whatever is missing. If both give the same picture, nothing was.

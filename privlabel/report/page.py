@@ -1,4 +1,4 @@
-"""The sections as one offline HTML page, or as files to publish."""
+"""The sections as one offline HTML page, or as figures and LaTeX tables to publish."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ def build_sections(analysis: Analysis) -> list[Section]:
     probed = [] if analysis.probe_verdicts.empty else [disclosure.probing(analysis)]
     if probed and not analysis.panel.images:
         return probed
-    sections = [seen.screening(analysis), *_audit(analysis), *probed, accuracy.side_by_side(analysis)]
+    sections = [seen.screening(analysis), *_audit(analysis), *probed, accuracy.runs_side_by_side(analysis)]
     filled = [section for section in sections if not section.is_empty]
     if lacks := _lacks([section for section in sections if section.is_empty]):
         filled.append(Section("lacking", "Not in this report", lacks))
@@ -93,7 +93,7 @@ def render_page(title: str, sections: Sequence[Section], thumbnails: Thumbnails 
 def write_figures_and_tables(sections: Sequence[Section], folder: Path) -> None:
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, DataTable) and block.name:
-            write_text(folder / f"{block.name}.tex", latex_table(block))
+            write_text(folder / f"{block.name}.tex", _latex_table(block))
         elif isinstance(block, Chart):
             for suffix in ("pdf", "svg"):
                 write_bytes(folder / f"{block.name}.{suffix}", render(block.draw, suffix))
@@ -103,7 +103,7 @@ def escape(text: str) -> str:
     return "".join(_ESCAPES.get(character, character) for character in re.sub(r"[\s\x00-\x1f]+", " ", text))
 
 
-def latex_table(table: DataTable) -> str:
+def _latex_table(table: DataTable) -> str:
     columns = table.shown_columns
     alignment = "".join("l" if column.pattern is None else "r" for column in columns)
     header = [r"\toprule", " & ".join(escape(column.title) for column in columns) + r" \\", r"\midrule"]

@@ -25,7 +25,7 @@ from privlabel.study.import_editions import Import, last_edition
 from privlabel.study.sources import load_cells, load_source
 from privlabel.study.stored_taxonomy import load_taxonomy
 
-KEPT_EXPORTS = 30
+_KEPT_EXPORTS = 30
 """Of those to a file, and as many of the others."""
 _PATIENCE_SECONDS = 2
 
@@ -50,11 +50,11 @@ def note_export(study: Study, ratings: Ratings, labels: Codes, path: Path | None
         study.db.execute(
             """DELETE FROM exports WHERE id IN
                (SELECT id FROM exports WHERE (path = '') = ? ORDER BY id DESC LIMIT -1 OFFSET ?)""",
-            (path is None, KEPT_EXPORTS),
+            (path is None, _KEPT_EXPORTS),
         )
 
 
-def load_exports(study: Study) -> Iterator[Exported]:
+def _load_exports(study: Study) -> Iterator[Exported]:
     """Oldest first."""
     ids = pd.Index(load_taxonomy(study).ids)
     for path, names, stored in study.db.execute("SELECT path, names, codes FROM exports ORDER BY id").fetchall():
@@ -94,7 +94,7 @@ def repeated_cells(study: Study, new: Import, now: Ratings, own_rows: Mask | Non
     is_like_now = 2 * changes <= answers or (covers_most and changes < answers)
     exports = [
         original(one.keys, one.codes, one.path is not None and one.path == new.path)
-        for one in (load_exports(study) if is_like_now or new.long_rows is not None else ())
+        for one in (_load_exports(study) if is_like_now or new.long_rows is not None else ())
     ]
     # Most rows of an export may have been fixed since, as the first suspects are.
     if not is_like_now and not any(one.is_in_place or 0 < 2 * one.changes < answers for one in exports):
@@ -151,6 +151,6 @@ def _in_rows_of(new: Import, found: dict[str, int], codes: Codes) -> Codes:
 def _label_files(study: Study) -> Iterator[tuple[list[str], Codes]]:
     """Oldest first, with their earlier editions."""
     query = "SELECT id FROM sources WHERE kind = 'labels' ORDER BY id DESC LIMIT ?"
-    for (source,) in reversed(study.db.execute(query, (KEPT_EXPORTS,)).fetchall()):
+    for (source,) in reversed(study.db.execute(query, (_KEPT_EXPORTS,)).fetchall()):
         cells = load_cells(study, load_source(study, source))
         yield cells.keys, cells.codes

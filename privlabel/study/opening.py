@@ -1,4 +1,8 @@
-"""Opening a study. A command first takes whatever may no longer be seen out of all that the study has written."""
+"""Opening a study, and taking withheld or replaced images out of all that it has written.
+
+A command opens it with `use_study`. One that lets images out uses `show_study` in `annotation/holding.py`, which also
+follows the holds that need scores. The plainer openers are for code that then enforces the holds itself, or only reads.
+"""
 
 import os
 import sqlite3
@@ -27,7 +31,7 @@ from privlabel.study.outputs.reports import clear_reports
 from privlabel.study.outputs.staged_images import restage_changed, take_back
 from privlabel.study.outputs.written_releases import clear_unfinished_releases
 from privlabel.study.schema import MIGRATIONS
-from privlabel.study.upgrading import UNSIGNED, apply_migrations, format_of, migrate, sign_known_images
+from privlabel.study.upgrading import UNSIGNED, apply_migrations, format_version, migrate, sign_known_images
 from privlabel.study.withheld import withheld_contents
 
 
@@ -47,7 +51,7 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
     try:
         with closing(_connect(path / STUDY_FILE)) as db:
             study = Study(path, db)
-            if study.read_only and 0 < format_of(study) < len(MIGRATIONS):
+            if study.read_only and 0 < format_version(study) < len(MIGRATIONS):
                 with study.passing_copy() as copy:
                     apply_migrations(copy)
                     copy.db.execute("PRAGMA query_only = ON")
@@ -62,37 +66,6 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
         if fix is None:
             raise
         raise PrivlabelError(f"Cannot use the study in {path}: {first_line(error)}. {fix}") from error
-
-
-_FIXES = {
-    sqlite3.SQLITE_FULL: "Free some space and repeat the command; finished work is kept.",
-    sqlite3.SQLITE_IOERR: "Check that the disk has space and repeat the command; finished work is kept.",
-    sqlite3.SQLITE_READONLY: "Copy the study to a folder that you can write to.",
-    sqlite3.SQLITE_CANTOPEN: "Check the folder's permissions, or choose another with --study.",
-    sqlite3.SQLITE_BUSY: "Another program is writing to it; try again when that ends.",
-    sqlite3.SQLITE_NOTADB: f"Restore {STUDY_FILE} from a backup, or choose another folder with --study.",
-    sqlite3.SQLITE_CORRUPT: f"Restore {STUDY_FILE} from a backup, or choose another folder with --study.",
-}
-
-
-def _keep_private(folder: Path) -> None:
-    """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
-    ours = {STUDY_FILE + end for end in ("", "-wal", "-shm")}
-    ours |= {REPORT_FILE, SCORES_FILE, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER}
-    for name in ours:
-        close_to_others(folder / name)
-    if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):
-        close_to_others(folder)
-
-
-def _connect(file: Path) -> sqlite3.Connection:
-    # In a read-only folder SQLite cannot make its shared-memory file, and must be told that none is needed.
-    frozen = not os.access(file.parent, os.W_OK) and not file.with_name(f"{file.name}-wal").exists()
-    address = file.resolve().as_uri() + ("?mode=ro&immutable=1" if frozen else "")
-    db = sqlite3.connect(address, uri=True, isolation_level=None, timeout=WRITER_PATIENCE_SECONDS)
-    db.execute("PRAGMA foreign_keys = ON")
-    db.execute("PRAGMA secure_delete = ON")
-    return db
 
 
 @contextmanager
@@ -129,3 +102,34 @@ def clear_outputs(study: Study) -> None:
     take_back(study, originals)
     clear_reports(study, originals)
     clear_unfinished_releases(study, originals)
+
+
+_FIXES = {
+    sqlite3.SQLITE_FULL: "Free some space and repeat the command; finished work is kept.",
+    sqlite3.SQLITE_IOERR: "Check that the disk has space and repeat the command; finished work is kept.",
+    sqlite3.SQLITE_READONLY: "Copy the study to a folder that you can write to.",
+    sqlite3.SQLITE_CANTOPEN: "Check the folder's permissions, or choose another with --study.",
+    sqlite3.SQLITE_BUSY: "Another program is writing to it; try again when that ends.",
+    sqlite3.SQLITE_NOTADB: f"Restore {STUDY_FILE} from a backup, or choose another folder with --study.",
+    sqlite3.SQLITE_CORRUPT: f"Restore {STUDY_FILE} from a backup, or choose another folder with --study.",
+}
+
+
+def _keep_private(folder: Path) -> None:
+    """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
+    ours = {STUDY_FILE + end for end in ("", "-wal", "-shm")}
+    ours |= {REPORT_FILE, SCORES_FILE, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER}
+    for name in ours:
+        close_to_others(folder / name)
+    if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):
+        close_to_others(folder)
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    # In a read-only folder SQLite cannot make its shared-memory file, and must be told that none is needed.
+    frozen = not os.access(file.parent, os.W_OK) and not file.with_name(f"{file.name}-wal").exists()
+    address = file.resolve().as_uri() + ("?mode=ro&immutable=1" if frozen else "")
+    db = sqlite3.connect(address, uri=True, isolation_level=None, timeout=WRITER_PATIENCE_SECONDS)
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA secure_delete = ON")
+    return db

@@ -42,7 +42,7 @@ class Said:
 
     @cached_property
     def annotations(self) -> Annotations | None:
-        return merged_annotations(self.study, self.catalog, self.sets)
+        return _merged_annotations(self.study, self.catalog, self.sets)
 
     def imported(self, kind: SourceKind) -> tuple[Codes, NDArray[np.int32]]:
         """With the id of the source that first gave each value."""
@@ -143,7 +143,7 @@ def lay_over(
     return latest
 
 
-def merged_annotations(study: Study, catalog: Catalog, sets: ClassSets) -> Annotations | None:
+def _merged_annotations(study: Study, catalog: Catalog, sets: ClassSets) -> Annotations | None:
     """Of all label files. A person goes by the first spelling of their name."""
     people: dict[str, int] = {}
     names: dict[int, str] = {}

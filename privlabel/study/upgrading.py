@@ -18,7 +18,7 @@ _APPLICATION_ID = 0x50524C42  # "PRLB"
 _SIZE, _LIGHT, _COLOUR = struct.Struct("<II"), (64, 64), (8, 8)
 
 
-def format_of(study: Study) -> int:
+def format_version(study: Study) -> int:
     with study.reading():
         (version,) = study.db.execute("PRAGMA user_version").fetchone()
         (application,) = study.db.execute("PRAGMA application_id").fetchone()
@@ -34,7 +34,7 @@ def format_of(study: Study) -> int:
 
 
 def migrate(study: Study) -> None:
-    if format_of(study) == len(MIGRATIONS):
+    if format_version(study) == len(MIGRATIONS):
         return
     with exclusively(study.folder, "creating", wait=True):  # SQLite does not wait its turn for this one step.
         study.db.execute("PRAGMA journal_mode = WAL")  # Readers then never wait for a writer.
@@ -44,7 +44,7 @@ def migrate(study: Study) -> None:
 def apply_migrations(study: Study) -> None:
     with study.writing():
         # Read again under the write lock: another process may just have done it.
-        for script in MIGRATIONS[format_of(study) :]:
+        for script in MIGRATIONS[format_version(study) :]:
             # executescript would commit, and so let a crash leave half a migration.
             for statement in script.split(";\n"):
                 study.db.execute(statement)

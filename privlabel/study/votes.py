@@ -1,4 +1,4 @@
-"""Votes cast here, keyed by run, image content and the question's wording."""
+"""Votes cast here, keyed by run, image content and the question's wording; and which of them an audit has set aside."""
 
 import json
 import math
@@ -184,7 +184,7 @@ def _fact(run: Run) -> str:
     return f"set aside in run {run.id}"
 
 
-def set_aside(study: Study, run: Run) -> set[str]:
+def attributes_set_aside(study: Study, run: Run) -> set[str]:
     return set(json.loads(study.fact(_fact(run)) or "[]"))
 
 
@@ -192,7 +192,7 @@ def note_asked(study: Study, runs: Sequence[Run], attributes: Collection[int], *
     """These count again, and with `only` no others do."""
     ids = load_taxonomy(study).ids
     for run in runs:
-        before = set_aside(study, run)
+        before = attributes_set_aside(study, run)
         others = (
             {ids[position] for position in (range(len(ids)) if run.imported else load_questions(study, run))}
             if only

@@ -1,4 +1,4 @@
-"""The main job: import, label, evaluate and report."""
+"""The main job: import, rate, score and report."""
 
 import os
 import time
@@ -74,7 +74,7 @@ def audit(
         deadline = time.monotonic() + plan.budget
         files, imported = _import(opened, given, votes)
         raters = seat_raters(opened, plan, files, given.attributes, partial(_seat, opened, imported, given))
-        for _ in rate(opened, raters, files, deadline, in_blocks=bool(plan.voters)):
+        for _ in rate(opened, raters, files, deadline, in_blocks=bool(plan.vlms)):
             log.info("Wrote %s. The audit goes on.", report_on(score_study(opened, split)).report)
     with open_study(study) as opened:  # The last fit holds up neither a cluster nor another run.
         return report_on(score_study(opened, split))

@@ -28,7 +28,7 @@ _READING_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Estimate(Displayed):
+class DryRun(Displayed):
     table: pd.DataFrame
     """`model, questions, embeddings, download_gb, memory_gb, seconds`. The seconds leave out the download."""
 
@@ -45,7 +45,7 @@ class Estimate(Displayed):
 
 
 @public
-def estimate(folder: PathLike | Data | None = None, *, study: PathLike, **options: Unpack[AuditOptions]) -> Estimate:
+def estimate(folder: PathLike | Data | None = None, *, study: PathLike, **options: Unpack[AuditOptions]) -> DryRun:
     """Estimate an `audit` or a `label`. It downloads no model, and stores nothing.
 
     The time is a rough one for this machine, so divide it by the number of any Ray workers.
@@ -67,7 +67,7 @@ def estimate(folder: PathLike | Data | None = None, *, study: PathLike, **option
             files, unread = _first_files(given)
         distinct = list({file.sha256: file for file in files}.values())
         job = Job(opened, distinct, unread, taxonomy, [taxonomy[position] for position in positions])
-        return Estimate(pd.DataFrame(list(costs(job, options)), columns=list(Cost._fields)))
+        return DryRun(pd.DataFrame(list(costs(job, options)), columns=list(Cost._fields)))
 
 
 def _first_files(given: AuditInput) -> tuple[list[ImageFile], int]:

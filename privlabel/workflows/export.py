@@ -1,4 +1,4 @@
-"""`export`: a study's tables. A new one is an entry in `TABLES`, and needs no other change."""
+"""`export` and `taxonomy`: a study's tables. A new one is an entry in `TABLES`, and needs no other change."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class Export:
     """For a table that is masked unless the user asks."""
 
 
-def exported_table(name: str, results: ReviewResults, *, reveal: bool) -> pd.DataFrame:
+def _exported_table(name: str, results: ReviewResults, *, reveal: bool) -> pd.DataFrame:
     table = TABLES[name]
     if results.attribute_names is not None and not table.takes_attributes:
         raise PrivlabelError(f"The {name} table has no attributes. Leave out --attributes.")
@@ -219,7 +219,7 @@ def export(
         with opened.reading():
             if path is not None:
                 _check_output(opened, path)
-            frame = exported_table(table, results := ReviewResults(opened, runs, attributes, split), reveal=reveal)
+            frame = _exported_table(table, results := ReviewResults(opened, runs, attributes, split), reveal=reveal)
             ratings = results.whole if table in _TABLES_OF_LABELS else None
         if ratings is not None:
             note_export(opened, ratings, ratings.labels if table == "original-labels" else ratings.corrected, path)

@@ -1,4 +1,4 @@
-"""Writing the report."""
+"""`report`, whose two steps are also an audit's last: scoring a study, and writing its page."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,8 @@ def write_report(
     with open_or_copy(study) as opened:
         if not (target or os.access(opened.folder, os.W_OK)):
             raise PrivlabelError(f"The study in {opened.folder} is read-only. Give --output a file elsewhere.")
-        choices = read_choices(ReviewResults(opened), focus, pairs, elbow)
+        with opened.reading():
+            choices = read_choices(ReviewResults(opened, split=split), focus, pairs, elbow)
         return report_on(score_study(opened, split), choices, target, figures, images=images, blur=blur)
 
 

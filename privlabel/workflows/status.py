@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
+import numpy as np
+
 from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.holding import open_gate, show_study
 from privlabel.annotation.review_results import ReviewResults
@@ -51,10 +53,10 @@ def status(*, study: PathLike) -> Status:
         else:
             holds = {Hold.WITHHELD: load_holds(opened, Hold.WITHHELD)}
         with opened.reading():
-            return status_of(ReviewResults(opened), holds)
+            return _status_of(ReviewResults(opened), holds)
 
 
-def status_of(results: ReviewResults, holds: Holds) -> Status:
+def _status_of(results: ReviewResults, holds: Holds) -> Status:
     study = results.study
     withheld = withheld_contents(study)
     allowed = [case for case in load_cases(study) if case.picture not in withheld]
@@ -76,7 +78,7 @@ def _details(results: ReviewResults, cases: Sequence[Case], lapsed: int) -> list
         "Panel": [run.name for run in results.runs],
         "Other runs": [run.name for run in load_runs(study) if not run.in_panel],
         "Splits": [f"{name} ({held.sum():,})" for name, held in load_named_sets(study, names).items()],
-        "Ties between annotators": list(compress(names, tied(results.whole).any(axis=1))),
+        "Ties between annotators": list(compress(names, np.asarray(tied(results.whole).any(axis=1)))),
         "Review": [f"{verdicts[verdict]:,} {verdict}" for verdict in Verdict if verdicts[verdict]],
         "Lapsed, as their picture or attribute has changed": [count(lapsed, "case")] if lapsed else [],
         "In no split": [name for name, split in splits if partition and not split],

@@ -31,23 +31,23 @@ class SimulatedReview:
         if selection.frame:
             self.frames[number] = selection.frame
         verified, before = self.ratings.verified.copy(), self.changed
-        for question in selection.questions:
-            image, attribute = question.draw.image, question.draw.attribute
+        for chosen_case in selection.chosen_cases:
+            image, attribute = chosen_case.draw.image, chosen_case.draw.attribute
             slipped = self.random.random() < self.slips
-            if question.rivals:
-                classes = np.array([attribute, *question.rivals])
+            if chosen_case.rivals:
+                classes = np.array([attribute, *chosen_case.rivals])
                 verified[image, classes] = ABSENT
                 chosen = classes[(self.truth[image, classes] == PRESENT) != slipped]
                 verified[image, self.random.choice(chosen)] = PRESENT
             else:
                 verified[image, attribute] = self.truth[image, attribute] ^ slipped
-            verdict, label = (["absent", "present"][code] for code in (verified[image, attribute], question.label))
+            verdict, label = (["absent", "present"][code] for code in (verified[image, attribute], chosen_case.label))
             self.rows.append(
-                (image, attribute, question.draw.kind, verdict, number, label, question.p_error, len(self.rows))
+                (image, attribute, chosen_case.draw.kind, verdict, number, label, chosen_case.p_error, len(self.rows))
             )
         self.ratings = replace(self.ratings, verified=verified)
         self.pool = self._refit()
-        return (self.changed - before) / len(selection.questions)
+        return (self.changed - before) / len(selection.chosen_cases)
 
     def progress(self, size):
         return Progress(self.pool, self.pool.is_label, size, RANDOM_SHARE)

@@ -134,7 +134,7 @@ def test_verdicts_on_unlabelled_cells_change_the_scores_of_other_images(ready, t
 
 @pytest.mark.slow
 def test_the_fit_is_kept_until_its_input_changes(review, truth, monkeypatch):
-    fits, estimate = [], kept_scores.estimate
+    fits, estimate = [], kept_scores.score_cells
     monkeypatch.setattr(kept_scores, "score_cells", lambda *given: fits.append(given) or estimate(*given))
     first = review.export("suspects")
     review.push(budget=5)

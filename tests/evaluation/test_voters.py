@@ -5,7 +5,7 @@ import pytest
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.raters.voters import ReplyParser, ScoringVoter
-from privlabel.models.protocol import Reply, Score
+from privlabel.models.protocol import Probabilities, Reply
 from tests.helpers import picture
 
 PHOTO = picture(0)
@@ -18,17 +18,17 @@ def vote(score, on_grey=None):
 
 
 def test_the_probability_is_yes_over_both():
-    result = vote(Score(0.2, 0.6))
+    result = vote(Probabilities(0.2, 0.6))
     assert (result.answer, result.p_present, result.mass) == (ABSENT, pytest.approx(0.25), pytest.approx(0.8))
 
 
 def test_a_reply_that_would_be_neither_is_none():
-    result = vote(Score(0.0001, 0.002))
+    result = vote(Probabilities(0.0001, 0.002))
     assert (result.answer, result.p_present) == (NONE, None)
 
 
 def test_calibration_divides_by_the_odds_on_grey():
-    result = vote(Score(0.2, 0.6), on_grey=Score(0.1, 0.9))
+    result = vote(Probabilities(0.2, 0.6), on_grey=Probabilities(0.1, 0.9))
     assert (result.answer, result.p_present) == (PRESENT, pytest.approx(0.75))
 
 

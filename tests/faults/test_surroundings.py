@@ -72,6 +72,17 @@ def obey_permissions():
 
 
 @slow
+def test_a_data_folder_that_cannot_be_entered_does_not_hold_up_a_withholding(filled, tmp_path):
+    (locked := tmp_path / "locked").mkdir(mode=0)
+    page = privlabel.write_report(study=filled / "study").report
+    image = privlabel.export("suspects", study=filled / "study")["image"][0]
+    surroundings = os.environ | {"PRIVLABEL_DATA": str(locked / "data")}
+    command = [*COMMAND, "review", "withhold", image]
+    subprocess.run(command, cwd=filled, env=surroundings, preexec_fn=obey_permissions, check=True)
+    assert "The image is withheld" in page.read_text()
+
+
+@slow
 def test_a_read_only_study_is_read_and_writes_are_refused(filled, inputs):
     def attempt(*command):
         return subprocess.run(command, cwd=filled, capture_output=True, text=True, preexec_fn=obey_permissions)

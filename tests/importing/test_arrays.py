@@ -117,7 +117,7 @@ def test_an_audit_of_some_classes_reports_on_those_and_still_suggests_the_right_
     given = {"labels": np.r_[0, 1, 0, truth[3:]], "votes": 0.85 * np.eye(3)[truth] + 0.05, "models": []}
     privlabel.audit(paths, study=study, taxonomy=["cat", "dog", "fox"], attributes=["cat", "dog"], **given)
     suspects = privlabel.export("suspects", study=study)
-    assert suspects.loc[0, ["image", "attribute", "suggested"]].tolist() == ["02.png", "cat", "fox"]
+    assert suspects.loc[0, ["image", "attribute", "suggested"]].tolist() == [str(paths[2]), "cat", "fox"]
     assert (set(suspects["attribute"]), len(suspects)) == ({"cat", "dog"}, 21)
 
 

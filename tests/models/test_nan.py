@@ -12,7 +12,7 @@ from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.raters.voters import ReplyParser, ScoringVoter
 from privlabel.models.families import SmolVLM
 from privlabel.models.in_process import TransformersBackend
-from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Request, Score
+from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Probabilities, Request
 from tests import tiny_models
 from tests.helpers import picture
 from tests.plain_judge import plain_judge
@@ -42,7 +42,7 @@ def test_the_first_image_of_a_batch_spoils_no_other(path, overflowing, monkeypat
     backend.batch_size = 2
     spoilt, beside = backend.score([BLACK, picture(0)], QUESTIONS, CHOICES)
     [alone] = backend.score([picture(0)], QUESTIONS, CHOICES)
-    assert spoilt == [Score(0, 0, NOT_FINITE)] * 2
+    assert spoilt == [Probabilities(0, 0, NOT_FINITE)] * 2
     assert [score.yes for score in beside] == pytest.approx([score.yes for score in alone], rel=1e-3)
     with pytest.raises(NotFiniteError):
         backend.generate(BLACK, [Request("Is it?", 0)], 2)

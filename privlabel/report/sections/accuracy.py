@@ -42,12 +42,12 @@ _METRIC_COLUMNS = [
     Column("average_precision", "Average precision", SCORE),
     NOTE,
 ]
-COMPARISON_CAPTION = (
+_COMPARISON_CAPTION = (
     "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval, "
     "which attributes with few positives widen. The p-value is from a paired permutation test over images, before and "
     "after Holm's correction."
 )
-COMPARISON_COLUMNS = [
+_COMPARISON_COLUMNS = [
     Column("run_a", "First"),
     Column("run_b", "Second"),
     Column("attributes", "Attributes", COUNT),
@@ -170,7 +170,7 @@ def _add_tests(section: Section, analysis: Analysis) -> None:
         return
     tests, names = analysis.results.comparisons, analysis.display_names
     tests = tests.assign(run_a=tests["run_a"].map(names), run_b=tests["run_b"].map(names))
-    section.add(DataTable("model-tests", COMPARISON_CAPTION, tests, COMPARISON_COLUMNS))
+    section.add(DataTable("model-tests", _COMPARISON_CAPTION, tests, _COMPARISON_COLUMNS))
 
 
 def _leaning_table(metrics: pd.DataFrame, bins: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -224,7 +224,7 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
         section.lacking("A reliability diagram needs probabilities, and these votes have only answers.")
 
 
-def side_by_side(analysis: Analysis) -> Section:
+def runs_side_by_side(analysis: Analysis) -> Section:
     section = Section("runs", "Runs of one model")
     positions: dict[str, list[int]] = {}
     for position, run in enumerate(analysis.everything.runs):
@@ -258,9 +258,9 @@ def side_by_side(analysis: Analysis) -> Section:
             DataTable(f"runs-{number}", caption, means.reset_index(), columns),
             DataTable(
                 f"runs-{number}-tests",
-                COMPARISON_CAPTION,
+                _COMPARISON_CAPTION,
                 compare_runs(analysis.everything.with_runs(runs)),
-                COMPARISON_COLUMNS,
+                _COMPARISON_COLUMNS,
             ),
             DataTable(
                 f"runs-{number}-attributes",

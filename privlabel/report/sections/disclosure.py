@@ -62,7 +62,7 @@ def probing(analysis: Analysis) -> Section:
     _add_tier_tests(section, rates.tier_tests_table(replies))
     section.add(Text("How far to trust it", "heading"))
     section.add(_truth(replies), _spread(replies), _judges(analysis.probe_verdicts))
-    section.add(*method_blocks(analysis.results.study, replies))
+    section.add(*_method_blocks(analysis.results.study, replies))
     return section
 
 
@@ -249,7 +249,7 @@ def _judges(verdicts: pd.DataFrame) -> Text | DataTable:
     return DataTable("probe-judges", "Agreement between judges.", table, columns)
 
 
-def method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:
+def _method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:
     every = load_probe_runs(study)
     runs = [run for run in every if run.name in set(replies["run"])]
     yield Text("How this was measured", "heading")

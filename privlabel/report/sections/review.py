@@ -55,7 +55,7 @@ def review(analysis: Analysis) -> Section:
     if analysis.results.split is not None:
         section.lacking("Samples are drawn from all images, so their estimates are in the report without --split.")
     else:
-        add_progress(section, analysis)
+        _add_progress(section, analysis)
     if cases["kind"].isin([DrawKind.AGREEMENT, DrawKind.SAMPLE, DrawKind.RANKED]).any():
         _add_panel_right(section, analysis)
         if analysis.results.split is None:
@@ -187,7 +187,7 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
     section.add(DataTable("weighted-metrics", caption, table, columns))
 
 
-def add_progress(section: Section, analysis: Analysis) -> None:
+def _add_progress(section: Section, analysis: Analysis) -> None:
     progress = review_progress(analysis.results)
     if not (advice := review_advice(analysis.results, progress)):
         return

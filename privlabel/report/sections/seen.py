@@ -1,4 +1,4 @@
-"""What private information the panel sees, which needs no labels."""
+"""What private information the panel sees, which needs no labels, and what a screening has made of it."""
 
 import numpy as np
 import pandas as pd
