@@ -12,6 +12,8 @@ from privlabel.study.opening import open_study
 from tests.annotation.conftest import annotation as said_by
 from tests.helpers import cells, dump, picture
 
+pytestmark = pytest.mark.slow
+
 PRESENT = [said_by(2, "present"), said_by(3, "present")]
 CONFLICT = [said_by(2, "present"), said_by(3, "absent")]
 
@@ -193,7 +195,6 @@ def test_a_verdict_lapses_when_the_image_changes(review, keys, tmp_path):
     assert review.reviews.loc[keys[0], "image"] not in set(review.export("labels")["image"])
 
 
-@pytest.mark.slow
 def test_a_flag_withholds_the_image_until_the_maintainer_lifts_it(review, keys, tmp_path):
     image = review.export("suspects").merge(review.reviews, on="image").loc[0, "image"]
     key = review.reviews.query("image == @image").index[0]

@@ -7,6 +7,8 @@ from privlabel import PrivlabelError
 from privlabel.core.system.http import ATTEMPTS
 from tests.curation.projects import ADA, BO, CY, DI
 
+pytestmark = pytest.mark.slow
+
 BUSY = 200, 0, {"error": {"code": "cirrussearch-too-busy-error", "info": "Search is currently too busy."}}
 FINE = 200, 0, None
 

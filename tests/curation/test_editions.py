@@ -12,6 +12,8 @@ from privlabel.curation.subjects import building
 from privlabel.evaluation.probing.probed_images import read_dataset
 from tests.curation.projects import ADA, BO, CY, DI, Project, another_machine
 
+pytestmark = pytest.mark.slow
+
 PRIVATE = {"basis": "consent", "consented": "yes", "consent": "Form 1", "tier": ""}
 
 

@@ -10,6 +10,8 @@ from privlabel.curation.hub import check_limits
 from tests.curation.hub import REPOSITORY, Repo
 from tests.curation.projects import ADA, BO, CY, DI
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def built(project):
@@ -41,7 +43,6 @@ def test_publishing_gates_first_and_tags(built, hub):
     ]
 
 
-@pytest.mark.slow
 def test_a_failure_at_any_step_exposes_nothing_and_the_same_command_finishes(built, hub, monkeypatch):
     monkeypatch.setattr(client, "FILES_PER_COMMIT", 2)
     built.publish()

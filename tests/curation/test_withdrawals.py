@@ -13,6 +13,8 @@ from privlabel.curation.subjects import building
 from tests.curation.hub import MAIN, REPOSITORY, sha256
 from tests.curation.projects import ADA, BO, CY, DI, Project, another_machine, has_image_of, holds
 
+pytestmark = pytest.mark.slow
+
 NEWER = {"name": ADA, "photo": "newer"}
 
 
@@ -105,7 +107,6 @@ def test_it_succeeds_only_after_reading_back(project, hub, ada, kept):
     assert not has_image_of(hub.repo, ada)
 
 
-@pytest.mark.slow
 def test_after_a_failure_at_any_step_the_same_command_finishes(project, hub, ada):
     for step in range(60):
         hub.fail_at = len(hub.requests) + step

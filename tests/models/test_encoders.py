@@ -10,6 +10,8 @@ from privlabel.models.encoders import TransformersEncoder
 from tests import tiny_models
 from tests.helpers import SAMPLE, picture
 
+pytestmark = pytest.mark.slow
+
 
 def opened(model):
     [encoder] = choose_models({"models": [model], "dtype": "float32"}, encoders=True).encoders
@@ -101,7 +103,6 @@ def test_an_encoder_cannot_be_probed(photos, study, tiny_encoders):
             privlabel.probe_run(photos, study=study, **options)
 
 
-@pytest.mark.slow
 def test_the_real_encoders_know_the_samples_documents(study):
     own = privlabel.taxonomy().query("id in ['a30_credit_card', 'a31_passport', 'a37_receipt', 'a38_ticket']")
     privlabel.audit(SAMPLE, study=study, panel="quick", taxonomy=own, labels=False)

@@ -20,6 +20,8 @@ from tests import tiny_models
 from tests.helpers import picture
 from tests.models.tiny_families import FAMILIES, REUSING, build
 
+pytestmark = pytest.mark.slow
+
 # One, two and four tiles for Llama; three numbers of tokens for most others.
 IMAGES = [picture(0, (70, 70)), picture(1, (140, 70)), picture(2, (170, 280))]
 CHOICES = PROMPTS["paper"].choices
@@ -100,7 +102,6 @@ def test_a_model_that_cannot_pack_encodes_each_image_once(family):
     assert len(passes) == len(IMAGES)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", [*FAMILIES, "smolvlm"])
 def test_no_shape_of_image_stops_a_model(family):
     built = tiny_models.smolvlm() if family == "smolvlm" else build(family)
@@ -138,7 +139,6 @@ def test_a_run_records_the_resolution_that_the_model_sees(family, asked, seen, t
     assert pixels == pytest.approx(seen**2 + tile**2, rel=0.1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("family", "quantize"), [("llama", "8bit"), ("gemma4", "8bit"), ("qwen3.5", "4bit")])
 def test_quantising_leaves_all_but_the_decoder_alone(family, quantize, device, tmp_path, said):
@@ -153,7 +153,6 @@ def test_quantising_leaves_all_but_the_decoder_alone(family, quantize, device, t
     assert "plain path" not in said.text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model_type", "inner", "expected"),
     [
@@ -182,7 +181,6 @@ def test_4_bits_go_only_to_layers_that_every_cpu_can_run(model_type, inner, expe
         ("llava", RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB)")),
     ],
 )
-@pytest.mark.slow
 def test_running_out_of_memory_halves_the_batch_and_loses_nothing(family, error, said):
     model, processor = build(family)
     expected = logs(TransformersBackend(model, processor, 512), QUESTIONS[:20])

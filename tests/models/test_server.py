@@ -33,6 +33,8 @@ from scripts.benchmarks.measuring import free_port
 from tests.helpers import SAMPLE, SMOLVLM, picture, running
 from tests.plain_judge import plain_judge
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 5  # Requests before the first image.
 
 
@@ -134,7 +136,6 @@ def test_an_answer_behind_a_bracket_counts(mock, audit):
     ("fault", "message"),
     [("down", "HTTP 500"), ("stall", "stalls"), ("logprobs", "no log-probabilities"), ("key", "refused the key")],
 )
-@pytest.mark.slow
 def test_a_fault_in_mid_run_keeps_finished_answers_and_stores_no_absent(
     mock, audit, study, monkeypatch, fault, message
 ):
@@ -201,7 +202,6 @@ def test_a_model_that_never_answers_is_stopped_and_is_asked_again_once_mended(mo
     assert audit(**options)["answer"].tolist() == ["present"] * 6
 
 
-@pytest.mark.slow
 def test_a_model_that_never_answers_is_stopped_after_two_images(mock, audit):
     mock.thinks = lambda body: True
     with pytest.raises(PrivlabelError, match="first 134 questions"):
@@ -387,7 +387,6 @@ def with_one_tile(checkpoint, folder):
     return folder
 
 
-@pytest.mark.slow
 def test_transformers_serve_with_real_weights(tmp_path, study, said):
     folder, port = str(with_one_tile(fetch_checkpoints([SMOLVLM])[SMOLVLM].folder, tmp_path / "smolvlm")), free_port()
     command = [
@@ -427,7 +426,6 @@ def test_a_sliver_is_sent_in_a_shape_that_every_model_takes(mock, audit, photos)
     assert sent_image(mock.bodies[-1]).size == (1024, 64)
 
 
-@pytest.mark.slow
 def test_a_server_samples_with_its_own_settings_and_is_named_if_they_are_greedy(mock, photos, study, said, monkeypatch):
     monkeypatch.setattr("privlabel.evaluation.probing.judging.judge_built_in", plain_judge)
     probes = pd.DataFrame({"pii_type": ["age"], "question": ["How old?"]})

@@ -18,6 +18,8 @@ from privlabel.viewer import browse, gallery
 from tests.annotation.conftest import ByFile
 from tests.helpers import COMMAND, HOSTILE, cells, make_images, simulated_tables
 
+pytestmark = pytest.mark.slow
+
 GENDER, NUDITY = "a4_gender", "a12_semi_nudity"
 TRUTH, LABELS, VOTES = simulated_tables(40)
 
@@ -100,7 +102,6 @@ def test_sensitive_pixels_need_a_click_and_withheld_ones_are_never_sent(full, cl
     assert client.sharpness(1, reveal=1, full=1) < 30
 
 
-@pytest.mark.slow
 def test_an_edit_changes_the_label_and_no_estimate(full, client, tmp_path):
     review = ByFile(full, tmp_path)
     review.push(budget=60, random=1)
@@ -131,7 +132,6 @@ def test_undoing_a_withholding_leaves_no_exemption_behind(full, client, tmp_path
     assert set(privlabel.export("flagged", study=full).query("withheld == 1")["image"]) == {"001.jpg", "copy.jpg"}
 
 
-@pytest.mark.slow
 def test_editing_every_label_proves_nothing(full, client, tmp_path):
     review = ByFile(full, tmp_path)
     review.push(budget=30)
@@ -154,7 +154,6 @@ def test_an_image_that_gets_a_class_loses_its_other(study, tmp_path):
     assert cells(privlabel.export("labels", study=study)[:2]) == {("00.jpg", "cat"): 0, ("00.jpg", "dog"): 1}
 
 
-@pytest.mark.slow
 def test_a_suggestion_is_shown_and_accepted(study, tmp_path, browser, monkeypatch):
     names, pets = [f"{n:02}.jpg" for n in range(30)], ["cat", "dog"] * 15
     privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
@@ -188,13 +187,11 @@ def test_a_suggestion_is_shown_and_accepted(study, tmp_path, browser, monkeypatc
         page.close()
 
 
-@pytest.mark.slow
 def test_only_a_study_with_classes_has_none_of_these(client):
     assert "None of these" not in client.get("/").text
     assert "is not a class" in client.post("/no_class", cells=[[1, 0]]).json()["error"]
 
 
-@pytest.mark.slow
 def test_searches_use_the_stored_embeddings(study, photos, tiny_encoders):
     Image.open(photos / "b.png").save(photos / "z.bmp")
     privlabel.audit(photos, study=study, models=tiny_encoders, attributes=[GENDER])
@@ -204,7 +201,6 @@ def test_searches_use_the_stored_embeddings(study, photos, tiny_encoders):
         assert [len(shown := client.shown(text="trip")), shown[0]["name"]] == [4, "trip/c.jpg"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 390])
 def test_by_keyboard_in_a_browser(full, browser, width):
     with subprocess.Popen([*COMMAND, "browse", "--study", full], stdout=subprocess.PIPE, text=True) as process:

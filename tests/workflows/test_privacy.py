@@ -18,6 +18,8 @@ from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SAMPLE
 from tests.pictures.drawing import PEOPLE, SHARED_CONTENT, boxed, inbox
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["astronaut.jpg", "cat.jpg", "coffee.jpg"]
 
 
