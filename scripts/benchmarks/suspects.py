@@ -135,14 +135,13 @@ def show_planted(truth, audited, arguments):
 
 def show_real(labels, audited, truth_file):
     truth = read_labels(truth_file).rename(index=lambda image: Path(image).stem)
-    wrong_cells = labels.to_numpy() != truth.loc[[Path(image).stem for image in labels.index]].to_numpy()
-    wrong, random = wrong_cells.any(axis=1), np.random.default_rng(0)
-    p_error = suspects_with(labels, audited, None)["p_error"]
+    wrong = (labels.to_numpy() != truth.loc[[Path(image).stem for image in labels.index]].to_numpy()).any(axis=1)
+    p_error, random = np.nanmax(suspects_with(labels, audited, None)["p_error"], axis=1), np.random.default_rng(0)
     fitted = cleanlab_doubt(embeddings_of(audited, labels.index), labels.to_numpy().argmax(axis=1))
-    print(f"\n{wrong.sum()} of {len(wrong)} images have a wrong class. Each stands where its first suspect does.")
-    print(f"  p_error             {share_in_first_k(p_error.max(axis=1), wrong, random):.3f}")
+    print(f"\n{wrong.sum()} of {len(wrong)} images have a wrong class.")
+    print(f"  p_error             {share_in_first_k(p_error, wrong, random):.3f}")
     print(f"  cleanlab            {share_in_first_k(fitted, wrong, random):.3f}")
-    print(f"  sum of p_error / K  {p_error.sum() / wrong_cells.sum():.3f}")
+    print(f"  sum of p_error / K  {p_error.sum() / wrong.sum():.3f}")
 
 
 def main():

@@ -112,16 +112,17 @@ class History:
             assert {name: data for name, data in held.items() if is_large(name)}.items() <= files.items()
             assert held["test/metadata.jsonl"] == files["test/metadata.jsonl"]
 
-    def publish_a_copy(self):
+    def publish_a_copy(self, purged=None):
+        """To a repository that was just `purged`, it is the latest copy, and a colleague's if it can be."""
         if not self.copies:
             return
-        folder, repository = self.chance.choice(self.copies), self.chance.choice(REPOSITORIES)
+        folder = self.copies[-1] if purged else self.chance.choice(self.copies)
+        repository = purged or self.chance.choice(REPOSITORIES)
         inside = {one for path in folder.rglob("*.jpg") for one in _hue(path.read_bytes())}
         # Another machine learns of a withdrawal only from a repository that has had the person.
-        is_colleague = (
-            self.chance.random() < 0.5 and self.listed[repository] and inside & self.asked <= self.listed[repository]
-        )
-        self.seen["by a colleague"] += bool(is_colleague)
+        could_know = self.listed[repository] and inside & self.asked <= self.listed[repository]
+        is_colleague = could_know and (purged or self.chance.random() < 0.5)
+        self.seen["by a colleague"] += bool(is_colleague and inside & self.withdrawn)
         with another_machine(self.root / "colleague") if is_colleague else nullcontext():
             self.publish(folder, repository)
 
@@ -129,6 +130,7 @@ class History:
         if not (candidates := sorted(self.rows.keys() - self.withdrawn)):
             return
         number = self.chance.choice([one for one in candidates if one in self.asked] or candidates)
+        self.copy()
         self.asked.add(number)
         before = {name: repo.files for name, repo in self.hub.repos.items()}
         held = {name for name, repo in self.hub.repos.items() if number in self.people_on(repo)}
@@ -141,6 +143,8 @@ class History:
                 assert others <= self.hub.repos[name].files.keys() <= {*files, "privlabel.json"}, self.log
             ours = [path for path in self.project.folder.glob("*set*/**/*") if path.is_file()]
             assert not any(number in people_in(path.read_bytes()) for path in ours), self.log
+            for name in sorted(held):
+                self.publish_a_copy(name)
 
     def run(self, *words, withdraws=frozenset()):
         self.project.write(*(dict(row) for row in self.rows.values()))
