@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from privlabel.annotation import stored_cases
 from privlabel.annotation.annotator_quality import seconds_per_case
 from privlabel.annotation.designs.advice import Advice, advise
-from privlabel.annotation.designs.pool import Pool, tied_on_import
+from privlabel.annotation.designs.pool import Pool
 from privlabel.annotation.designs.progress import Progress
 from privlabel.annotation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
 from privlabel.annotation.designs.selection import Design
@@ -18,8 +17,9 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.sensitive import nudity_in_doubt, with_nudity
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, Positions, is_decided
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, is_decided, positions_in
 from privlabel.core.tables.table import fold
+from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.results import SEEN
 from privlabel.study.stored_verdicts import Verdict, fill_verdicts
 
@@ -30,7 +30,7 @@ def review_pool(results: ReviewResults, excluded: Mask, *, include_nudity: bool)
     showable = results.usable & ~results.withheld
     nothing = np.zeros(results.whole.labels.shape, bool)
     hidden, doubted = (nothing, nothing) if include_nudity else (_unasked_nudity(results), nudity_in_doubt(results))
-    wanted = (showable & ~excluded)[:, None] & (results.asked | tied_on_import(results.whole) | doubted)
+    wanted = (showable & ~excluded)[:, None] & (results.asked | tied(results.whole.as_imported()) | doubted)
     draws = results.all_draws
     draws = draws[(draws["state"] == Standing.CURRENT) & (draws["kind"] != DrawKind.SCREEN)]
     placed = draws.assign(
@@ -56,11 +56,6 @@ def review_pool(results: ReviewResults, excluded: Mask, *, include_nudity: bool)
         behind_nudity=wanted & hidden,
         nudity_in_doubt=doubted,
     )
-
-
-def positions_in(names: Sequence[str], column: "pd.Series[str]") -> Positions:
-    """-1 for what is not among the names."""
-    return pd.Index(names).get_indexer(pd.Index(column))
 
 
 def review_progress(results: ReviewResults) -> Progress:

@@ -15,9 +15,9 @@ from privlabel.annotation.designs.selection import Design
 from privlabel.annotation.draws import DrawKind, Standing
 from privlabel.annotation.label_studio.answers import AnswerState
 from privlabel.annotation.review_results import ReviewResults
-from privlabel.annotation.reviewable import excluded_from, positions_in
+from privlabel.annotation.reviewable import excluded_from
 from privlabel.annotation.sensitive import reported
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Floats, Mask, is_decided, raters_of
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Floats, Mask, is_decided, positions_in, raters_of
 from privlabel.core.ratings.run_settings import Called, Read
 from privlabel.core.wording import count
 from privlabel.evaluation.results import SEEN

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, raters_of
+from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.agreement import agreement_table
@@ -175,7 +175,7 @@ class Results:
         known = self._neighbours
         if new := [name for name in dict.fromkeys(images) if name not in known]:
             vectors = [encoding.vectors for encoding in self.encodings.values()]
-            queries = pd.Index(self.catalog.names).get_indexer(pd.Index(new))
+            queries = positions_in(self.catalog.names, new)
             found = nearest_neighbours(vectors, self.cell_scores.copies, queries, _NEIGHBOURS)
             known |= {name: row[row >= 0] for name, row in zip(new, found, strict=True)}
         return {name: known[name] for name in images}
@@ -212,7 +212,7 @@ class Results:
         rows = np.flatnonzero((suspects["suggested"] == NONE_OF_THESE) | (suspects["p_none"] > _MAY_BE_NONE))
         codes = np.full(len(suspects), -1)
         if things:
-            images = pd.Index(self.catalog.names).get_indexer(pd.Index(suspects["image"].iloc[rows].astype("str")))
+            images = positions_in(self.catalog.names, suspects["image"].iloc[rows].astype("str"))
             codes[rows] = np.where(np.isnan(things.similarity[images]), -1, things.best[images])
         return pd.Categorical.from_codes(codes, pd.Index(things.names if things else [], dtype="str"))
 

@@ -1,7 +1,7 @@
 """What there is to choose cases from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from privlabel.annotation.draws import Draw, DrawKind, Frame
 from privlabel.core.ratings.arrays import (
     PRESENT,
-    UNKNOWN,
     Codes,
     Floats,
     Mask,
@@ -186,7 +185,7 @@ class Pool:
 
     @cached_property
     def _tied_on_import(self) -> Mask:
-        return tied_on_import(self.ratings)
+        return tied(self.ratings.as_imported())
 
     def _labels_in(self, cells: Mask) -> Mask:
         labels, (images, attributes) = np.zeros(cells.shape, bool), np.nonzero(cells)
@@ -204,10 +203,6 @@ class Pool:
             given |= chosen
             columns[np.ix_(single, np.array(members))] = np.array(members)[given[single].argmax(axis=1), None]
         return columns
-
-
-def tied_on_import(ratings: Ratings) -> Mask:
-    return tied(replace(ratings, verified=np.full_like(ratings.verified, UNKNOWN)))
 
 
 def of_attributes(cells: Mask, attributes: Sequence[int]) -> Mask:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.arguments import as_list
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import check_replaceable
@@ -199,5 +200,4 @@ def subjects_remove(
     Examples:
         privlabel subjects remove subjects.csv s1f0c5a9d2e47
     """
-    named, gone = ([names] if isinstance(names, str) else names for names in (repositories, deleted))
-    return withdraw(Path(table).expanduser(), subject.strip(), named, gone)
+    return withdraw(Path(table).expanduser(), subject.strip(), as_list(repositories), as_list(deleted))

@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from privlabel.core.messages import progress
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.evaluation.dissent import class_sets, weigh_dissent
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
 from privlabel.evaluation.scoring.evidence import EvidenceSource, gather_evidence
@@ -69,7 +69,7 @@ def score_cells(
             doubt[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
             advance(1)
     classes, alone = class_sets(ratings), doubt
-    doubt = weigh_dissent(replace(ratings, verified=np.full_like(ratings.verified, UNKNOWN)), doubt)
+    doubt = weigh_dissent(ratings.as_imported(), doubt)
     none = np.zeros((len(labels), len(classes)))
     for number, members in enumerate(classes):
         marked = ratings.labels[:, members] == PRESENT

@@ -21,7 +21,7 @@ class Verdict(StrEnum):
 SETTLED = (Verdict.PRESENT, Verdict.ABSENT)
 
 
-def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets = ()) -> None:
+def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets) -> None:
     """A class that is found rules out its rivals, so an image never has two.
 
     Where none of several attributes is visible, each is absent.

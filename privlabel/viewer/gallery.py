@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from privlabel.annotation.draws import Standing
 from privlabel.annotation.holding import open_gate
 from privlabel.annotation.review_results import ReviewResults
-from privlabel.annotation.reviewable import positions_in
 from privlabel.annotation.screening import findings_by_image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import (
@@ -27,6 +26,7 @@ from privlabel.core.ratings.arrays import (
     Run,
     Vectors,
     is_decided,
+    positions_in,
 )
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.results import SEEN
@@ -77,8 +77,8 @@ class Gallery:
             catalog = self.catalog if load_sources(study) == self.catalog.sources else load_catalog(study)
             now = load_ratings(study, [], catalog)
             edited = edited_cells(study, catalog, now.taxonomy)
-        rows = pd.Index(now.images).get_indexer(pd.Index(self.ratings.images))
-        cells = np.ix_(rows, pd.Index(now.taxonomy.ids).get_indexer(pd.Index(self.ratings.taxonomy.ids)))
+        rows = positions_in(now.images, self.ratings.images)
+        cells = np.ix_(rows, positions_in(now.taxonomy.ids, self.ratings.taxonomy.ids))
 
         def placed(values: NDArray[Any], gone: int) -> NDArray[Any]:
             return np.pad(values, (0, 1), constant_values=gone)[cells]

@@ -133,6 +133,10 @@ class Ratings:
         models = [run.model for run in self.runs]
         return [run.model if models.count(run.model) == 1 else run.name for run in self.runs]
 
+    def as_imported(self) -> "Ratings":
+        """Without corrections, verdicts and edits."""
+        return replace(self, verified=np.full_like(self.verified, UNKNOWN))
+
     def with_runs(self, positions: Sequence[int]) -> "Ratings":
         chosen = list(positions)
         runs = [self.runs[position] for position in chosen]
@@ -198,3 +202,8 @@ class Ratings:
     def asked(self) -> list[int]:
         """The positions of the attributes that some run was asked about."""
         return np.flatnonzero((self.answers != UNKNOWN).any(axis=(0, 1))).tolist()
+
+
+def positions_in(names: Sequence[str], wanted: "Sequence[str] | pd.Series[str]") -> Positions:
+    """-1 for what is not among the names."""
+    return pd.Index(names).get_indexer(pd.Index(wanted))
