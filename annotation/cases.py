@@ -58,6 +58,8 @@ class Case:
     verdict: Verdict
     instead: str | None
     """The id of the class that people named in its place, or NONE_OF_THESE."""
+    reason: str = ""
+    """The kinds of mistake that a table of decisions has named, with | between them."""
 
     def task_key(self, role: Role) -> str | None:
         return self.review_key if role == Role.REVIEW else self.adjudication_key

@@ -1,9 +1,11 @@
 """Decisions that people reached in discussion, read from a table."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.annotation.cases import Case, image_of
 from privlabel.core.errors import PrivlabelError
@@ -23,17 +25,23 @@ from privlabel.core.tables.table import Expected, fold
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import Catalog
-from privlabel.study.stored_verdicts import Verdict
+from privlabel.study.stored_verdicts import SETTLED, Verdict
 
 _DECISION_COLUMNS = ("decision", "verdict", "label", "answer")
+_REASON_COLUMNS = ("reason", "category", "mistake", "reasons")
 _CHOICES = f"present, absent, unsure or {NONE_OF_THESE!r}"
 
 _Decision = tuple[Case, str, str]
 
 
-def read_decisions(source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]) -> list[_Decision]:
-    """Each decided case, with its verdict or NONE_OF_THESE, and who decided. `pending` takes a decision back."""
-    table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS}))
+def read_decisions(
+    source: TableSource, taxonomy: Taxonomy, catalog: Catalog, cases: Sequence[Case]
+) -> tuple[list[_Decision], list[tuple[Case, str]]]:
+    """Each decided case, with its verdict or NONE_OF_THESE, and who decided; and each case that is given a reason.
+
+    `pending` takes a decision back. A reason alone leaves the annotators' verdict as it is.
+    """
+    table = read_table(source, Expected({*IMAGE_COLUMNS, *ATTRIBUTE_COLUMNS, *_DECISION_COLUMNS, *_REASON_COLUMNS}))
     keys, row_keys = read_keys(table, image_column(table))
     whole_images = {case.attribute_id for case in cases if case.covers}
 
@@ -43,13 +51,19 @@ def read_decisions(source: TableSource, taxonomy: Taxonomy, catalog: Catalog, ca
     attributes = table.parse(table.require(*ATTRIBUTE_COLUMNS), attribute_id, np.object_)
     # An exported `reviews` table has verdicts and labels of its own, which may be out of date and decide nothing.
     names = _DECISION_COLUMNS[:1] if table.find("case_id") else _DECISION_COLUMNS
-    verdicts = table.parse(table.require(*names), _parse_decision, np.object_)
+    # Its `reasons` are the annotators', and go only with a decision.
+    own_reasons = table.find(*(name for name in _REASON_COLUMNS if name != "reasons" or not table.find("case_id")))
+    verdicts = np.full(len(attributes), "", np.object_)
+    if table.find(*names) or not own_reasons:
+        verdicts = table.parse(table.require(*names), _parse_decision, np.object_)
+    reasons = _alike(table.cells[own_reasons] if own_reasons else table.texts("reasons"), taxonomy, cases)
+    reasons[(verdicts == Verdict.PENDING) | ((verdicts == "") & (not own_reasons))] = ""
     people = table.texts("by")
     found = match_keys(keys, catalog.names).found
     by_image: dict[int | None, list[Case]] = defaultdict(list)
     for asked in cases:
         by_image[image_of(asked, catalog)].append(asked)
-    rows = np.flatnonzero(verdicts != "")
+    rows = np.flatnonzero((verdicts != "") | (reasons != ""))
     if not len(rows):
         raise PrivlabelError(f"{table.name} decides nothing. Write {_CHOICES} in a `decision` column.")
     decided = []
@@ -65,17 +79,29 @@ def read_decisions(source: TableSource, taxonomy: Taxonomy, catalog: Catalog, ca
             raise table.error(
                 row, f"{NONE_OF_THESE!r} is for one class per image, and {attributes[row]} is no class. Write absent."
             )
+        if not verdicts[row] and case.verdict not in SETTLED:
+            raise table.error(row, f"this case has a reason, but no verdict yet. Write {_CHOICES} as its `decision`.")
         decided.append((case, verdicts[row], people[row] or "discussion"))
     ids = np.array([case.id for case, _, _ in decided])
-    kept = first_of_each_cell(table, rows, ids, [verdicts[rows]], lambda entry: repr(keys[row_keys[rows[entry]]]))
-    written = [decided[entry] for entry in kept]
+    said = [verdicts[rows], reasons[rows]]
+    kept = first_of_each_cell(table, rows, ids, said, lambda entry: repr(keys[row_keys[rows[entry]]]))
+    written = [decided[entry] for entry in kept if verdicts[rows[entry]]]
     implied = [
         (other, decision if decision == NONE_OF_THESE else Verdict.PENDING, by)
         for case, decision, by in written
         for other in by_image[image_of(case, catalog)]
         if other.attribute_id in case.rivals and other.id not in ids and _is_about_all_classes(other, decision)
     ]
-    return [*implied, *written]
+    return [*implied, *written], [(decided[entry][0], reasons[rows[entry]]) for entry in kept if reasons[rows[entry]]]
+
+
+def _alike(texts: Iterable[str], taxonomy: Taxonomy, cases: Sequence[Case]) -> NDArray[np.object_]:
+    """With one spelling for each reason, so that "statue" is counted with the annotators' "Statue"."""
+    known = [*(one for case in cases for one in case.reason.split("|")), *(one for a in taxonomy for one in a.reasons)]
+    spellings = {reason.casefold(): reason for reason in known}
+    split = (filter(None, map(str.strip, re.split(r"[|;]", text))) for text in texts)
+    spelt = (dict.fromkeys(spellings.setdefault(one.casefold(), one) for one in own) for own in split)
+    return np.array(list(map("|".join, spelt)), np.object_)
 
 
 def _case_meant(of_image: Sequence[Case], attribute: str, decision: str) -> Case | None:

@@ -28,6 +28,15 @@ class Standing(StrEnum):
     """Its picture is gone, or the taxonomy has left its attribute out."""
 
 
+class LeftOut(StrEnum):
+    """Why an image cannot be asked about."""
+
+    NUDITY = "with known or likely nudity"
+    EXCLUDED = "ruled out by --exclude"
+    WITHHELD = "withheld"
+    NO_FILE = "without a readable file"
+
+
 @dataclass(frozen=True)
 class Draw:
     image: int
@@ -38,6 +47,8 @@ class Draw:
     stratum_size: int
     band: int | None = None
     """Its position among the bands of scores, where the stratum is one."""
+    left_out: str = ""
+    """How many cells like it could not be drawn, and why."""
 
 
 @dataclass(frozen=True)

@@ -115,20 +115,24 @@ def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
     """Import decisions that were reached in discussion. They outrank answers.
 
     Args:
-        decisions: Columns: image, attribute, decision, and optionally by. A class may be 'none of these'.
+        decisions: Columns: image, attribute, decision, and optionally by and reason. A class may be 'none of these'.
 
     Examples:
         privlabel review decide decisions.csv --study my-study
     """
     with use_study(study) as opened:
-        decided = read_decisions(
+        decided, reasons = read_decisions(
             decisions, load_taxonomy(opened), load_catalog(opened), stored_cases.load_cases(opened)
         )
         with following_withholding(opened), opened.writing():
             for decision in decided:
                 stored_cases.save_decision(opened, *decision)
+            for case, reason in reasons:
+                stored_cases.save_reason(opened, case, reason)
             update_verdicts(opened)
-        log.info("Recorded %s.", count(len(decided), "decision"))
+        log.info(
+            "Recorded %s%s.", count(len(decided), "decision"), f" and {count(len(reasons), 'reason')}" * bool(reasons)
+        )
         return review_status_of(opened)
 
 

@@ -42,14 +42,14 @@ def draws_table(study: Study, catalog: Catalog, judged: Sequence[Judged]) -> pd.
     for item in judged:
         case, verdict = item.case, item.verdict
         how = "" if verdict in (Verdict.CONFLICT, Verdict.PENDING) else item.how
-        reasons = "|".join(item.reasons) if verdict == Verdict.ABSENT else ""
-        outcome = verdict.value, len(item.answers), how, reasons, standing(case).value
+        outcome = verdict.value, len(item.answers), how, "|".join(item.reasons), standing(case).value
         rows.append((case.id, names[case.id], case.attribute_id, *outcome, case.review_key))
     draws = stored_cases.load_draws(study)
     named = draws.assign(**{column: draws[column].map(ANSWER_NAMES) for column in ("label", "panel")})
     table = named.merge(pd.DataFrame(rows, columns=_CASE_COLUMNS), on="case").drop(columns="case")
     leading = ["image", "attribute", "kind", "verdict"]
-    return table[[*leading, *table.columns.drop([*leading, "p_error"]), "p_error"]]
+    trailing = ["p_error", "left_out"]
+    return table[[*leading, *table.columns.drop([*leading, *trailing]), *trailing]]
 
 
 def reviews_table(draws: pd.DataFrame) -> pd.DataFrame:

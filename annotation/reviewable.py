@@ -12,7 +12,7 @@ from privlabel.annotation.designs.pool import Pool
 from privlabel.annotation.designs.progress import Progress
 from privlabel.annotation.designs.rounds import RANDOM_SHARE, ROUND_SIZE
 from privlabel.annotation.designs.selection import Design
-from privlabel.annotation.draws import DrawKind, Standing
+from privlabel.annotation.draws import DrawKind, LeftOut, Standing
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.sensitive import nudity_in_doubt, with_nudity
 from privlabel.core.arguments import as_list
@@ -55,6 +55,12 @@ def review_pool(results: ReviewResults, excluded: Mask, *, include_nudity: bool)
         withheld,
         behind_nudity=wanted & hidden,
         nudity_in_doubt=doubted,
+        left_out={
+            LeftOut.NUDITY: wanted & hidden,
+            LeftOut.EXCLUDED: (showable & excluded)[:, None],
+            LeftOut.WITHHELD: withheld[:, None],
+            LeftOut.NO_FILE: ~results.usable[:, None],
+        },
     )
 
 

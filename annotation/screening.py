@@ -142,7 +142,7 @@ class Screening:
     withheld: int
     kept: int
     flagged: int
-    """Kept images in which the models see one of the attributes."""
+    """Kept images in which one of the attributes is found."""
     unseen: int
     """Kept images in which no model has looked for one of them."""
     most: int | None

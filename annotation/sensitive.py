@@ -12,7 +12,6 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask, is_decided
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.results import SEEN
-from privlabel.evaluation.scoring.captions import caption_scores
 from privlabel.evaluation.scoring.evidence import confident_votes
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.database import Study
@@ -31,9 +30,8 @@ def reported(results: ReviewResults, kind: str | None = None) -> Mask:
         confident = ~np.isnan(confident_votes(results.whole, attributes))
         found |= (confident & (results.whole.verified[:, attributes] != ABSENT)).any(axis=1)
         found |= _under_an_earlier_taxonomy(results.study, results.catalog, kind)
-        for encoding in results.encodings.values():  # Whichever attributes were asked about.
-            if encoding.similarities is not None and attributes:
-                found |= (caption_scores(encoding.similarities, results.taxonomy)[:, attributes] > SEEN).any(axis=1)
+        for scores in results.all_captions.values() if attributes else ():  # Whichever attributes were asked about.
+            found |= (scores[:, attributes] > SEEN).any(axis=1)
         results.sensitive[kind] = found
     return results.sensitive[kind]
 

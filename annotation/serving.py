@@ -127,7 +127,7 @@ def review_serve(
     if budget is not None and budget < 1:
         raise PrivlabelError("--budget is the number of tasks in all, and must be 1 or more.")
     refiller = Refiller(budget) if budget else None
-    with show_study(study) as opened, run_server(opened, port, public_url, email) as own:
+    with show_study(study) as opened, run_server(opened.require_own(), port, public_url, email) as own:
         with connect(own.server) as client:
             invite = client.invite_link()
             refresh_projects(opened, client)

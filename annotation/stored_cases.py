@@ -20,15 +20,13 @@ from privlabel.study.database import Study
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.stored_verdicts import Verdict
 
-_DRAW_COLUMNS = ["selection", "case", "kind", "chance", "stratum", "stratum_size", "label", "panel", "p_error", "band"]
-
 # Cases
 
 
 def load_cases(study: Study) -> list[Case]:
     rows = study.db.execute(
         """SELECT cases.id, key, file, content, position, name, staged_name, wording, rivals, covers, annotators,
-                  adjudicator, adjudication_key, decision, decided_by, verdict, instead
+                  adjudicator, adjudication_key, decision, decided_by, verdict, instead, reason
            FROM cases JOIN attributes ON attributes.id = attribute ORDER BY cases.id"""
     )
     cases = []
@@ -58,6 +56,12 @@ def save_decision(study: Study, case: Case, decision: str, people: str) -> None:
     """`pending` takes a decision back."""
     values = (None, None) if decision == Verdict.PENDING else (decision, people)
     study.db.execute("UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?", (*values, case.id))
+    if decision != (case.decision or case.verdict):
+        save_reason(study, case, "")
+
+
+def save_reason(study: Study, case: Case, reason: str) -> None:
+    study.db.execute("UPDATE cases SET reason = ? WHERE id = ?", (reason, case.id))
 
 
 def save_verdict(study: Study, case: Case, verdict: Verdict, instead: str | None) -> None:
@@ -126,11 +130,11 @@ def record_selection(
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
                 (*identity, _opaque(), staged_name, wording, rivals, covers, options["annotators"]),
             )
-            _, _, *how, band = astuple(chosen_case.draw)
+            _, _, *how, band, left_out = astuple(chosen_case.draw)
             study.db.execute(
-                """INSERT INTO draws SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ? FROM cases
+                """INSERT INTO draws SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM cases
                    WHERE file = ? AND content = ? AND attribute = ?""",
-                (selection, *how, chosen_case.label, chosen_case.panel, chosen_case.p_error, band, *identity),
+                (selection, *how, chosen_case.label, chosen_case.panel, chosen_case.p_error, band, left_out, *identity),
             )
 
 
@@ -149,8 +153,9 @@ def _identities(
 
 
 def load_draws(study: Study) -> pd.DataFrame:
-    rows = study.db.execute("SELECT * FROM draws ORDER BY selection").fetchall()
-    return pd.DataFrame(rows, columns=_DRAW_COLUMNS).astype({"p_error": float})
+    rows = study.db.execute("SELECT * FROM draws ORDER BY selection")
+    draws = pd.DataFrame(rows.fetchall(), columns=[column for column, *_ in rows.description])
+    return draws.rename(columns={"case_id": "case"}).astype({"p_error": float})
 
 
 def selection_options(study: Study, design: str) -> list[dict[str, Any]]:

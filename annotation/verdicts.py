@@ -58,6 +58,11 @@ class Judged:
 
     @property
     def reasons(self) -> list[str]:
+        """Annotators give one only with Absent."""
+        if self.case.reason:
+            return self.case.reason.split("|")
+        if self.verdict != Verdict.ABSENT:
+            return []
         if self.case.decision == NONE_OF_THESE:
             return [NONE_OF_THESE.capitalize()]
         return sorted({answer.reason for answer in (*self.answers.values(), *self.ruling.values())} - {""})

@@ -38,7 +38,7 @@ def review_withhold(
     Args:
         images: (IMAGE ...) Their ids.
         undo: Let withheld or flagged images back in.
-        flagged: Every image in which the models see an attribute.
+        flagged: Every image that `export flagged` lists.
         above: (SCORE) What counts as flagged; 0.5 by default.
 
     Examples:

@@ -83,6 +83,18 @@ def related_evidence(ratings: Ratings, attributes: Sequence[int], elbows: Mappin
     return evidence
 
 
+def related_curves_table(ratings: Ratings, evidence: Sequence[RelatedEvidence]) -> pd.DataFrame:
+    """Every point of every curve."""
+    rows = [
+        (related.name, ratings.taxonomy[attribute].id, curve[0], others, images, images / curve[0], related.elbow)
+        for related in evidence
+        for attribute, curve in related.curves.items()
+        for others, images in enumerate(curve)
+    ]
+    columns = ["related", "attribute", "n", "at_least", "images", "share", "elbow"]
+    return pd.DataFrame(rows, columns=columns).astype({"elbow": "Int64"})
+
+
 def related_table(ratings: Ratings, evidence: Sequence[RelatedEvidence]) -> pd.DataFrame:
     """The number of missed labels that each elbow implies."""
     rows = []

@@ -163,6 +163,16 @@ def reliability(labels: Codes, p_present: Floats, bins: int = 10) -> pd.DataFram
     return by_bin.agg(n=("p", "size"), mean_p=("p", "mean"), share_present=("present", "mean"))
 
 
+def reliability_table(ratings: Ratings) -> pd.DataFrame:
+    """Each run's `reliability`, over all attributes."""
+    rows = [
+        (run.model, run.name, *row)
+        for run, p_present in zip(ratings.runs, ratings.p_present, strict=True)
+        for row in reliability(ratings.labels, p_present).itertuples()
+    ]
+    return pd.DataFrame(rows, columns=["model", "run", "bin", "n", "mean_p", "share_present"])
+
+
 def calibration_error(bins: pd.DataFrame) -> float:
     """From `reliability`: the mean distance between probability and share, over the cells."""
     return float(np.average((bins["mean_p"] - bins["share_present"]).abs(), weights=bins["n"]))

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
@@ -19,10 +20,17 @@ from privlabel.evaluation.metrics import encoder_metrics, metrics_table
 from privlabel.evaluation.scoring.captions import caption_directions, caption_scores
 from privlabel.evaluation.scoring.cell_scores import CellScores
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource, read_text
+from privlabel.evaluation.scoring.frozen_scores import (
+    frozen_captions,
+    frozen_encoding,
+    frozen_neighbours,
+    frozen_scores,
+)
 from privlabel.evaluation.scoring.kept_scores import kept_cell_scores
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.none_of_these import other_things
 from privlabel.evaluation.scoring.ridge import has_vector
+from privlabel.evaluation.seeds import seed_groups, seeds_table
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, ties_table
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
@@ -30,7 +38,7 @@ from privlabel.study.edits import edited_cells
 from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 from privlabel.study.loading import load_ratings
 from privlabel.study.revisions import revision
-from privlabel.study.runs import find_runs
+from privlabel.study.runs import find_runs, load_runs
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import attributes_set_aside, load_questions
@@ -38,7 +46,7 @@ from privlabel.study.withheld import withheld_images
 
 SEEN = 0.5
 """Above this score, an attribute counts as seen."""
-_NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
+NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
 _MAY_BE_NONE = 0.2
 
 
@@ -126,31 +134,35 @@ class Results:
         named = self.taxonomy.mask([] if self.attribute_names is None else self.attributes)
         return np.asarray(np.isin(self.taxonomy.ids, list(attributes_set_aside(self.study, run))) & ~named)
 
-    def narrowed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A table's rows about the chosen images and attributes."""
+    def narrowed(self, frame: pd.DataFrame, also: Sequence[str] = ()) -> pd.DataFrame:
+        """A table's rows about the chosen images and attributes, and those whose attribute is one of `also`."""
         if self.split is not None and "image" in frame:
             frame = frame[frame["image"].isin(list(compress(self.catalog.names, self.in_split)))]
         if self.attribute_names is not None and "attribute" in frame:
-            frame = frame[frame["attribute"].isin([self.taxonomy[position].id for position in self.attributes])]
+            frame = frame[frame["attribute"].isin([*also, *(self.taxonomy[one].id for one in self.attributes)])]
         return frame.reset_index(drop=True)
 
     @cached_property
     def encodings(self) -> dict[Run, Encoding]:
         """Of all images."""
-        loaded = {
-            run: _load_encoding(self.study, self.catalog, self.taxonomy, run) for run in self.runs if run.is_encoder
-        }
+        load = frozen_encoding if self.study.is_shared else partial(_load_encoding, self.taxonomy)
+        loaded = {run: load(self.study, self.catalog, run) for run in self.runs if run.is_encoder}
         return {run: encoding for run, encoding in loaded.items() if encoding}
 
     @cached_property
+    def all_captions(self) -> dict[Run, Floats]:
+        """(the catalog's images, attributes) for each encoder with a text side. No label has a part in these."""
+        if self.study.is_shared:
+            return {run: own for run in self.encodings if (own := frozen_captions(self.study, run)) is not None}
+        similarities = {run: encoding.similarities for run, encoding in self.encodings.items()}
+        return {run: caption_scores(own, self.taxonomy) for run, own in similarities.items() if own is not None}
+
+    @cached_property
     def caption_scores(self) -> dict[Run, Floats]:
-        """(images, attributes) for each encoder with a text side. No label has a part in these."""
-        scores = {}
-        for run, encoding in self.encodings.items():
-            if encoding.similarities is not None:
-                of_all = caption_scores(encoding.similarities[self.in_split], self.taxonomy)
-                scores[run] = np.where(self._asked_of(run), of_all, np.nan)
-        return scores
+        """Those of the chosen images, and the attributes that each was asked about."""
+        return {
+            run: np.where(self._asked_of(run), own[self.in_split], np.nan) for run, own in self.all_captions.items()
+        }
 
     @cached_property
     def score(self) -> Floats:
@@ -176,7 +188,10 @@ class Results:
         if new := [name for name in dict.fromkeys(images) if name not in known]:
             vectors = [encoding.vectors for encoding in self.encodings.values()]
             queries = positions_in(self.catalog.names, new)
-            found = nearest_neighbours(vectors, self.cell_scores.copies, queries, _NEIGHBOURS)
+            if self.study.is_shared and vectors:
+                found = frozen_neighbours(self.study)[queries]
+            else:
+                found = nearest_neighbours(vectors, self.cell_scores.copies, queries, NEIGHBOURS)
             known |= {name: row[row >= 0] for name, row in zip(new, found, strict=True)}
         return {name: known[name] for name in images}
 
@@ -248,12 +263,35 @@ class Results:
         return unanimity_table(self.ratings)
 
     @cached_property
-    def comparisons(self) -> pd.DataFrame:
+    def of_chosen_attributes(self) -> Ratings:
+        """Without the labels of the others, for a figure that spans attributes."""
         labels = np.where(self.taxonomy.mask(self.attributes), self.ratings.labels, UNKNOWN).astype(np.int8)
-        return compare_runs(replace(self.ratings, labels=labels))
+        return replace(self.ratings, labels=labels)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        return compare_runs(self.of_chosen_attributes)
+
+    @cached_property
+    def of_all_voters(self) -> Self:
+        """With every run that answers, whether in the panel or not."""
+        voting = [run.name for run in load_runs(self.study) if not run.is_encoder]
+        return self if voting == [run.name for run in self.whole.runs] else replace(self, run_names=voting)
+
+    @cached_property
+    def seed_groups(self) -> list[list[int]]:
+        return seed_groups(self.whole.runs, list(map(self.questions, self.whole.runs)))
+
+    @cached_property
+    def seeds(self) -> pd.DataFrame:
+        return seeds_table(self.ratings, self.seed_groups, self.taxonomy.mask(self.attributes))
 
     @cached_property
     def cell_scores(self) -> CellScores:
+        if self.study.is_shared and self.catalog.names and self.runs == find_runs(self.study, None):
+            return frozen_scores(self.study)
+        if self.study.is_shared and self.encodings:
+            raise PrivlabelError("A shared copy has only the panel's scores, and no embeddings. Leave out --run.")
         sources: list[EvidenceSource] = [*self.encodings.values(), *read_text(self.whole)]
         return kept_cell_scores(self.study, self.whole, sources, self.catalog.contents)
 
@@ -273,7 +311,7 @@ class Results:
         return {position: text for position, text in load_questions(self.study, run).items() if not aside[position]}
 
 
-def _load_encoding(study: Study, catalog: Catalog, taxonomy: Taxonomy, run: Run) -> Encoding | None:
+def _load_encoding(taxonomy: Taxonomy, study: Study, catalog: Catalog, run: Run) -> Encoding | None:
     """None if it has seen no image yet."""
     contents = np.array([file.content if file and file.image else 0 for file in catalog.files], np.intp)
     texts = load_caption_vectors(study, run)

@@ -10,9 +10,11 @@ from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
+from privlabel.core.ratings.run_settings import in_words, provenance_in_words
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import print_table
-from privlabel.evaluation.probing.reply_counts import delete_probe_run, probe_run_names
+from privlabel.evaluation.probing.experiments import load_probe_runs
+from privlabel.evaluation.probing.reply_counts import delete_probe_run, probe_run_names, probe_run_sizes
 from privlabel.evaluation.raters.labelling import reparse
 from privlabel.evaluation.summary import Summary, summarise
 from privlabel.study.catalog import load_catalog
@@ -23,7 +25,7 @@ from privlabel.study.opening import use_study
 from privlabel.study.runs import delete_runs, find_runs, load_runs, set_panel
 from privlabel.study.votes import load_questions
 
-_COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings"]
+_COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings", "kind", "provenance"]
 
 
 def _print_runs(table: pd.DataFrame) -> None:
@@ -32,14 +34,17 @@ def _print_runs(table: pd.DataFrame) -> None:
         return
     for run in table.itertuples():
         print(f"{'*' if run.in_panel else ' '} {run.run}  ({run.model})")
-        print(f"    {run.images} images, {run.attributes} attributes, {run.votes} votes, {run.none} NONE")
-        print(f"    {run.settings}")
+        if run.kind == "probing":
+            print(f"    probing: {run.images} images, {run.attributes} types, {run.votes} replies")
+        else:
+            print(f"    {run.images} images, {run.attributes} attributes, {run.votes} votes, {run.none} NONE")
+        print(f"    {run.settings}" + f"\n    made with: {run.provenance}" * bool(run.provenance))
     print("* is in the panel." if len(table) else "No runs yet. Add one with `privlabel label`.")
 
 
 @command("runs list", show=_print_runs)
 def runs_list(*, study: PathLike) -> pd.DataFrame:
-    """List the runs, with their sizes and settings: a table on a terminal, CSV in a pipe.
+    """List the runs, also those of probing, with their sizes and settings: a table on a terminal, CSV in a pipe.
 
     Examples:
         privlabel runs --study my-study
@@ -105,17 +110,25 @@ def _run_sizes_table(study: Study) -> pd.DataFrame:
             answers = ratings.answers[ratings.runs.index(run)]
             asked = answers != UNKNOWN
             sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
-        rows.append((run.name, run.model, run.in_panel, *sizes, run.description))
+        made_with = provenance_in_words(run.provenance)
+        rows.append((run.name, run.model, run.in_panel, *sizes, run.description, "labelling", made_with))
+    probed = probe_run_sizes(study)
+    for one in load_probe_runs(study):
+        settings = in_words({**one.engine, "condition": one.condition.name, "dataset": one.experiment.dataset})
+        made_with = provenance_in_words(one.provenance)
+        rows.append((one.name, one.model, False, *probed.get(one.id, (0, 0, 0)), 0, settings, "probing", made_with))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 @command("runs reparse")
-def runs_reparse(run: str, *, study: PathLike, parser: str, device: str | None = None) -> Summary:
-    """Parse a run's stored replies again, as a new run that takes its place in the panel. No image is needed.
+def runs_reparse(run: str, *, study: PathLike, parser: str | None = None, device: str | None = None) -> Summary:
+    """Read a run's stored replies again. No image is needed.
+
+    Without a parser, this mends a run that privlabel 2.0 or earlier has read.
 
     Args:
-        run: (RUN) A run of --preset paper.
-        parser: (self|rules|ID) What parses the replies: the same model, rules, or another model.
+        run: (RUN) A run with sampled replies.
+        parser: (self|rules|ID) The same model, rules, or another model, as a new run that takes its place in the panel.
 
     Examples:
         privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study

@@ -45,4 +45,5 @@ from .workflows.probe_commands import probe_erase as probe_erase
 from .workflows.probe_commands import probe_rejudge as probe_rejudge
 from .workflows.probe_commands import probe_run as probe_run
 from .workflows.report import write_report as write_report
+from .workflows.share import share as share
 from .workflows.status import status as status

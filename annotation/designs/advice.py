@@ -30,7 +30,7 @@ def advise(progress: Progress, seconds_per_case: float = np.nan) -> Advice | Non
     pool = progress.pool
     if not (progress.labels or (pool.behind_nudity & pool.is_label).any()):
         return None
-    figures, left_out = [_errors(progress), *_limits(progress)], _left_out(progress)
+    figures, left_out = [_errors(progress), *_limits(progress)], left_out_of_rounds(progress)
     go_on, decision = _decision(progress, seconds_per_case)
     if go_on or not left_out:
         return Advice(go_on, decision, [*figures, *filter(None, [left_out])])
@@ -106,7 +106,7 @@ def _to_settle_first(progress: Progress) -> str:
     return ""
 
 
-def _left_out(progress: Progress) -> str:
+def left_out_of_rounds(progress: Progress) -> str:
     pool, parts = progress.pool, []
     behind = pool.behind_nudity & pool.is_label
     if nude := int(behind.sum()):

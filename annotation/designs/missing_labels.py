@@ -15,7 +15,7 @@ from privlabel.study.stored_verdicts import Verdict
 
 def sample_of_missed(pool: Pool, attributes: Sequence[int], votes: int | None, size: int) -> list[Draw]:
     """Cases that were asked before can be drawn too, or the sample would be biased."""
-    cells = pool.disputed(votes) & (pool.ratings.labels == ABSENT)
+    cells = pool.allowed & pool.disputed(votes) & (pool.ratings.labels == ABSENT)
     draws = []
     for attribute in attributes:
         raters = pool.raters[attribute]

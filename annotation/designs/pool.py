@@ -1,14 +1,14 @@
 """What there is to choose cases from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privlabel.annotation.draws import Draw, DrawKind, Frame
+from privlabel.annotation.draws import Draw, DrawKind, Frame, LeftOut
 from privlabel.core.ratings.arrays import (
     PRESENT,
     Codes,
@@ -54,6 +54,8 @@ class Pool:
     """The cells that would be allowed, but that their image shows nudity or may."""
     nudity_in_doubt: Mask
     """The cells whose verdict could let such an image back in."""
+    left_out: Mapping[LeftOut, Mask] = field(default_factory=dict)
+    """The cells that are not allowed, each under one reason. A mask may have one column for all."""
     seed: int = 0
 
     def cells_of(self, draws: pd.DataFrame) -> Mask:
@@ -159,11 +161,11 @@ class Pool:
         return np.asarray(raters_of(self.ratings.answers).sum(axis=0))
 
     def disputed(self, votes: int | None) -> Mask:
-        """Where at least this many models, or all of them, give the opposite of the imported label."""
+        """Where at least this many models, or all of them, give the opposite of the imported label, allowed or not."""
         labels = self.ratings.labels
         against = (self.ratings.answers == 1 - labels).sum(axis=0)
         needed = self.raters.clip(1) if votes is None else votes
-        return np.asarray(self.allowed & is_decided(labels) & (against >= needed))
+        return np.asarray(is_decided(labels) & (against >= needed))
 
     def sample(self, cells: Mask, size: int, kind: DrawKind, stratum: str, salt: int) -> list[Draw]:
         """A simple random sample. With the same seed, a larger one contains the smaller."""

@@ -67,7 +67,9 @@ class Progress:
         shown = np.flatnonzero((self.covered | self._ties).any(axis=0) | (self._reviewed_by_attribute > 0)).tolist()
         rows = [(ALL, *self._row(slice(None))), *((ids[a], *self._row(slice(a, a + 1))) for a in shown)]
         columns = ["attribute", "reviewed", "found", "left", "left_low", "left_high", "next_yield"]
-        return pd.DataFrame(rows if shown else [], columns=columns)
+        outside = (self.pool.is_label & ~self.covered).sum(axis=0)
+        table = pd.DataFrame(rows, columns=columns).assign(left_out=[outside.sum(), *outside[shown]])
+        return table if shown else table.head(0)
 
     @property
     def next_tasks(self) -> int:
@@ -148,6 +150,12 @@ class Progress:
             expected = plan_round(self.pool, rounds * self.round_size, self.random_share).expected_tasks
             totals.append((tasks + expected.sum(), found + (expected * self._risk).sum()))
         return pd.DataFrame(totals, columns=["tasks", "found"])
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """`export progress-curve`."""
+        parts = self.history.assign(kind="found"), self.projection.iloc[1:].assign(kind="expected")
+        return pd.concat(parts, ignore_index=True)
 
     def _row(self, columns: slice) -> tuple[int, int, float, float, float, float]:
         reviewed, found = int(self._reviewed_by_attribute[columns].sum()), int(self._found[:, columns].sum())

@@ -55,10 +55,13 @@ def supports_estimate(cases: pd.DataFrame, weights: Floats | None = None) -> boo
 
 
 def unsettled_note(cases: pd.DataFrame, *, estimated: bool) -> str:
-    unsettled = int((~is_settled(cases)).sum())
-    if unsettled == len(cases):
-        return "no verdict yet"
-    if not unsettled:
-        return ""
-    consequence = "which the bounds allow for" if estimated else "so only bounds"
-    return f"{unsettled:,} of {len(cases):,} drawn but unsettled, {consequence}"
+    """It also says what the cases could not be drawn from."""
+    notes = []
+    if (unsettled := int((~is_settled(cases)).sum())) == len(cases):
+        notes.append("no verdict yet")
+    elif unsettled:
+        consequence = "which the bounds allow for" if estimated else "so only bounds"
+        notes.append(f"{unsettled:,} of {len(cases):,} drawn but unsettled, {consequence}")
+    if left_out := cases["left_out"].iloc[cases["selection"].argmax()]:
+        notes.append(f"images left out: {left_out}")
+    return "; ".join(notes)

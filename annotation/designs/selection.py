@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 from typing import TypedDict
 
 import numpy as np
@@ -14,7 +15,7 @@ from privlabel.annotation.designs.queues import draw_queue
 from privlabel.annotation.designs.rounds import RANDOM_SHARE, ROUND_SIZE, draw_round, plan_round
 from privlabel.annotation.designs.screening_sample import SAMPLE_SIZE, sample_of_images
 from privlabel.annotation.designs.unlabelled import stratified_by_score
-from privlabel.annotation.draws import ChosenCase, Draw, DrawKind, Frame
+from privlabel.annotation.draws import ChosenCase, Draw, DrawKind, Frame, LeftOut
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Mask, Ratings
@@ -188,11 +189,34 @@ def _draw(
         case Design.RANKED:
             return draw_queue(pool, pool.allowed, DrawKind.RANKED, size), None
         case Design.AGREEMENT:
-            return draw_queue(pool, pool.disputed(votes) & pool.ratings.answered, DrawKind.AGREEMENT, size), None
+            cells = pool.disputed(votes) & pool.ratings.answered
+            return _saying_left_out(pool, cells, draw_queue(pool, pool.allowed & cells, DrawKind.AGREEMENT, size)), None
         case Design.SAMPLE:
-            return sample_of_missed(pool, attributes, votes, per_attribute or 50), None
+            draws = sample_of_missed(pool, attributes, votes, per_attribute or 50)
+            return _saying_left_out(pool, pool.disputed(votes), draws), None
         case _:
-            return stratified_by_score(pool, attributes, per_attribute or 20), None
+            draws = stratified_by_score(pool, attributes, per_attribute or 20)
+            return _saying_left_out(pool, pool.ratings.answered, draws), None
+
+
+def _saying_left_out(pool: Pool, meant: Mask, draws: Sequence[Draw]) -> list[Draw]:
+    """Each draw, with the cells that the design `meant` and could not ask, of its attribute and with its label."""
+    labels = pool.ratings.labels
+    missed = {reason: meant & ~pool.allowed & cells for reason, cells in pool.left_out.items()}
+
+    @cache
+    def counts(attribute: int, label: int) -> dict[LeftOut, int]:
+        alike = labels[:, attribute] == label
+        return {reason: n for reason, cells in missed.items() if (n := int((cells[:, attribute] & alike).sum()))}
+
+    said = []
+    for draw in draws:
+        own = counts(draw.attribute, int(labels[draw.image, draw.attribute]))
+        # A sample of other images is of another stratum.
+        exceptions = "".join(f", except images {reason}" for reason in own if draw.kind == DrawKind.SAMPLE)
+        left_out = ", ".join(f"{number:,} {reason}" for reason, number in own.items())
+        said.append(replace(draw, stratum=draw.stratum + exceptions, left_out=left_out))
+    return said
 
 
 def _chosen_cases(pool: Pool, draws: Sequence[Draw]) -> list[ChosenCase]:

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log, progress
+from privlabel.core.prompts.prompt import Sampling
 from privlabel.core.ratings.run_settings import to_fields
 from privlabel.core.tables.read import TableSource
 from privlabel.core.wording import count
@@ -17,12 +19,14 @@ from privlabel.evaluation.probing.experiments import Experiment, ProbeRun, load_
 from privlabel.evaluation.probing.probed_images import BLANK, Dataset, Known, Shown, shown_under
 from privlabel.evaluation.probing.questions import CONTROL, Probe, read_probes
 from privlabel.evaluation.raters.rater import gate_for_models
-from privlabel.evaluation.raters.voters import GREY, cell_seed
+from privlabel.evaluation.raters.reply_parser import cell_seed
+from privlabel.evaluation.raters.voters import GREY
 from privlabel.models.choosing import Model
 from privlabel.models.protocol import Backend, NotFiniteError, Reply, Request
 from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.database import Study
 from privlabel.study.gate import Gate
+from privlabel.study.runs import note_provenance
 
 _TOKENS, _BENCHMARK_TOKENS = 1024, 20
 Work = list[tuple[Shown, list[stored_replies.Asked]]]
@@ -84,7 +88,7 @@ def ask_models(
             for run, work in left:
                 replies = count(sum(len(cells) for _, cells in work), "reply", "replies")
                 log.info("%s: %s to get, %s.", run.name, replies, model.place)
-                ask(study, gate, run, backend, work, probes)
+                ask(study, gate, run, model, backend, work, probes)
 
 
 def _work_left(
@@ -105,9 +109,12 @@ def _work_left(
     return work
 
 
-def ask(study: Study, gate: Gate, run: ProbeRun, backend: Backend, work: Work, probes: Mapping[int, Probe]) -> None:
+def ask(
+    study: Study, gate: Gate, run: ProbeRun, model: Model, backend: Backend, work: Work, probes: Mapping[int, Probe]
+) -> None:
     """All of an image's questions and seeds are one batch, and are stored together."""
     condition = run.condition
+    provenance = cache(partial(model.provenance, Sampling(condition.temperature, max_tokens=run.experiment.max_tokens)))
     variety = []
     with progress(run.name, len(work), "images" if condition.give_image else "subjects") as advance:
         for shown, cells in work:
@@ -121,6 +128,7 @@ def ask(study: Study, gate: Gate, run: ProbeRun, backend: Backend, work: Work, p
             except NotFiniteError as error:
                 log.warning("Skipped an image of %s. %s", shown.subject, error)
             else:
+                note_provenance(study, run.id, [provenance()])
                 stored_replies.save_replies(study, run, shown, zip(cells, replies, strict=True))
                 variety += _different_replies(cells, replies)
             advance(1)

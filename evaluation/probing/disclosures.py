@@ -17,13 +17,11 @@ from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing.claims import Claim, Reading, linear, phrases, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 from privlabel.evaluation.probing.questions import read_probes
-from privlabel.models.text_encoders import TextEncoder
+from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder
 
 # The weights fit these revisions only. The entailment model's last two layers know its own task, and little else.
 TOPIC_MODEL = TextEncoder("sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 6, 96)
-CLAIM_MODEL = TextEncoder(
-    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8", 10, 128
-)
+CLAIM_MODEL = TextEncoder(ENTAILMENT_MODEL, 10, 128)
 WEIGHTS = Path(__file__).with_name("weights.npz")
 _SAME_QUESTION = 0.7
 _LEANS_ON_THE_QUESTION = re.compile(r"(?i)^(?:\S+ ){0,2}\S+$|\b(?:it|that|they) (?:is|are|was|would|may|might)")

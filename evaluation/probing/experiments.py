@@ -1,10 +1,11 @@
 """Probe runs. Each is one model under one condition, in one experiment: a dataset, its questions and a token limit."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from privlabel.core.ratings.run_settings import Provenance
 from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition
 from privlabel.models.panels import short_name
 from privlabel.study.database import Study
@@ -27,6 +28,7 @@ class ProbeRun:
     engine: Mapping[str, Any]
     condition: Condition
     experiment: Experiment
+    provenance: Sequence[Provenance]
 
     def replies_alike(self, other: "ProbeRun") -> bool:
         """Whether both would get the same reply to the same question, image and seed."""
@@ -36,14 +38,15 @@ class ProbeRun:
 
 def load_probe_runs(study: Study) -> list[ProbeRun]:
     runs = []
-    for number, name, model, text in study.db.execute("SELECT id, name, model, settings FROM probe_runs ORDER BY id"):
+    query = "SELECT id, name, model, settings, provenance FROM probe_runs ORDER BY id"
+    for number, name, model, text, provenance in study.db.execute(query):
         settings = json.loads(text)
         condition = Condition(**settings.pop("condition", asdict(IMAGE_ALONE)))
         own_types = tuple(sorted(settings.pop("own_types", {}).items()))
         experiment = Experiment(
             settings.pop("dataset"), frozenset(settings.pop("probes")), settings.pop("max_tokens"), own_types
         )
-        runs.append(ProbeRun(number, name, model, settings, condition, experiment))
+        runs.append(ProbeRun(number, name, model, settings, condition, experiment, json.loads(provenance)))
     return runs
 
 

@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
-from privlabel.evaluation.probing import declining, disclosures
+from privlabel.evaluation.probing import declining, disclosures, person_names
 from privlabel.evaluation.probing.claims import Reading
 from privlabel.evaluation.probing.refusal_wordings import spelt_out
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.raters.voters import MIN_MASS
 from privlabel.models.protocol import Backend, Request
 
 DEFAULT_JUDGE = "rules"
+JUDGES_MODELS = (disclosures.TOPIC_MODEL.name, disclosures.CLAIM_MODEL.name, person_names.MODEL)
 IMPORTED = "imported:"
 """How the name of a table of verdicts begins."""
 EDITION = 3

@@ -6,7 +6,7 @@ from typing import Any
 
 from privlabel.models.checkpoints import fetch_files
 
-MODEL = "dslim/bert-base-NER"
+MODEL = "dslim/bert-base-NER@d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc"
 _BATCH = 16
 _MIN_SCORE = 0.6
 

@@ -17,6 +17,13 @@ def count_replies(study: Study) -> ReplyCounts:
     return ReplyCounts(*study.db.execute(query).fetchone())
 
 
+def probe_run_sizes(study: Study) -> dict[int, tuple[int, int, int]]:
+    """By run: its images, types and replies."""
+    query = """SELECT run, count(DISTINCT image), count(DISTINCT pii_type), count(*)
+               FROM probe_replies JOIN probes ON probes.id = probe GROUP BY run"""
+    return {run: (images, types, replies) for run, images, types, replies in study.db.execute(query)}
+
+
 def probe_run_names(study: Study) -> list[str]:
     return [name for (name,) in study.db.execute("SELECT name FROM probe_runs ORDER BY id")]
 

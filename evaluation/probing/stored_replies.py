@@ -20,6 +20,7 @@ from privlabel.evaluation.probing.probed_images import Shown
 from privlabel.evaluation.probing.questions import Probe
 from privlabel.models.protocol import Reply
 from privlabel.study.database import Study
+from privlabel.study.runs import note_provenance
 
 _RATING_JUDGE = "judge of probe rates"
 _UNTOUCHED = 0
@@ -87,6 +88,7 @@ def copy_reply(study: Study, sources: Sequence[ProbeRun], run: ProbeRun, shown: 
                     FROM probe_replies WHERE id = ?""",
                 (run.id, shown.key, shown.subject, shown.tier, *cell, number),
             ).lastrowid
+            note_provenance(study, run.id, source.provenance)
             if erased or source.experiment.own_types == run.experiment.own_types:
                 study.db.execute(
                     """INSERT INTO probe_verdicts

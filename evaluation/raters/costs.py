@@ -18,11 +18,11 @@ from privlabel.evaluation.raters.planning import (
     NAMED_METHODS,
     LabelOptions,
     VotingPlan,
+    asking_of,
     check_options,
     functions_of,
     plan_runs,
 )
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.raters.voters import GREY, make_voter
 from privlabel.evaluation.scoring.captions import texts_to_embed
 from privlabel.models import arithmetic
@@ -113,7 +113,9 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
                     job, name, job.images_left(encoder), encoder.resolution, encoder.device, encoder.dtype
                 )
                 yield cost._replace(model=encoder.name, memory_gb=_memory_gb(encoder))
-            yield from (_of_voter(job, name, voter, options) for voter in plan.vlms)
+            if seeds := [_of_voter(job, name, voter, options) for voter in plan.vlms]:
+                questions, seconds = sum(one.questions for one in seeds), sum(one.seconds for one in seeds)
+                yield seeds[0]._replace(questions=questions, seconds=seconds)
 
 
 def _memory_gb(model: Weights) -> float:
@@ -121,8 +123,7 @@ def _memory_gb(model: Weights) -> float:
 
 
 def _wordings(job: Job, options: LabelOptions) -> list[str]:
-    prompt = PROMPTS[options.get("preset") or options.get("prompt") or "question"]
-    return [prompt.wording(attribute) for attribute in job.attributes]
+    return list(map(asking_of(options).prompt.wording, job.attributes))
 
 
 def _total(lacking: Counter[int]) -> int:
@@ -137,8 +138,11 @@ def _of_absent(job: Job, name: str, size: int, options: LabelOptions) -> Cost:
         cost = _of_encoder(job, name, len(job.files) + job.unread, _ENCODER_SIDE, str(device), dtype)
     else:
         family = family_of(model_type)
-        dtype = vlm_dtype(formats_of(device), family, parameters, options, scoring=not options.get("preset"))
-        lacking = job.questions_left(name, None, _wordings(job, options))
+        dtype = vlm_dtype(
+            formats_of(device), family, parameters, options, scoring=not (seeds := asking_of(options).seeds)
+        )
+        each_seed = job.questions_left(name, None, _wordings(job, options))
+        lacking = Counter({questions: images * max(1, len(seeds)) for questions, images in each_seed.items()})
         resolution = options.get("resolution") or family.default_resolution
         family.check(resolution, dtype)
         cost = _of_vlm(job, name, lacking, resolution, str(device), dtype, options)
@@ -162,7 +166,7 @@ def _of_vlm(
     operations = _IMAGES_OF_CHECKS * seeing if lacking else 0
     for questions, images in lacking.items():
         each = seeing + arithmetic.answer_operations(config, resolution, wordings[:questions])
-        operations += images * each * (_SAMPLING_FACTOR if options.get("preset") else 1)
+        operations += images * each * (_SAMPLING_FACTOR if asking_of(options).seeds else 1)
     return Cost(name, _total(lacking), seconds=operations / arithmetic.operations_per_second(device, dtype))
 
 

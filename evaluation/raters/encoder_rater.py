@@ -22,9 +22,11 @@ from privlabel.evaluation.scoring.none_of_these import FEWEST_IMAGES, OTHER, voc
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import Encoder
+from privlabel.models.provenance import model_versions
 from privlabel.study.database import Study
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors, save_caption_vectors, save_embeddings
 from privlabel.study.loading import load_ratings
+from privlabel.study.runs import note_provenance
 from privlabel.study.stored_files import StoredFile
 
 Key = TypeVar("Key")
@@ -64,6 +66,7 @@ class EncoderRater:
     def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
         loaded = readable(self.study, files, self.model.resolution, WORKERS, remote=self.is_remote)
         for done, vectors in self._embed(loaded):
+            note_provenance(self.study, self.run, self.cluster.versions if self.cluster else [model_versions()])
             save_embeddings(self.study, self.run, zip([file.content for file in done], vectors, strict=True))
             for file in compress(done, np.isnan(vectors[:, 0, 0])):
                 warn_of_nan(self.run, file)

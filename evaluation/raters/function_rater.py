@@ -17,8 +17,9 @@ from privlabel.core.system.parallel import WORKERS
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.raters.rater import readable
+from privlabel.models.provenance import versions
 from privlabel.study.database import Study
-from privlabel.study.runs import find_or_add_run
+from privlabel.study.runs import find_or_add_run, note_provenance
 from privlabel.study.stored_files import StoredFile
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import Vote, load_probabilities, save_votes, set_questions, voted_contents
@@ -77,6 +78,7 @@ class FunctionRater:
         loaded = readable(self.study, files, self.method.resolution, min(size, WORKERS))
         while batch := list(islice(loaded, size)):
             rows = self._voter([image for _, image in batch], list(self.questions.values()))
+            note_provenance(self.study, self.run, [versions()])
             for (file, _), votes in zip(batch, rows, strict=True):
                 save_votes(self.study, self.run, file.content, zip(self.questions, votes, strict=True))
             yield len(batch)

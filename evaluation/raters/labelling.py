@@ -16,7 +16,6 @@ from privlabel.core.system.files import PathLike
 from privlabel.evaluation.raters.encoder_rater import EncoderRater
 from privlabel.evaluation.raters.function_rater import function_rater
 from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, LabelOptions, Plan, planned_runs
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.raters.rater import Rater
 from privlabel.evaluation.raters.run_identity import run_name, voting_run, with_parser
 from privlabel.evaluation.raters.schedule import Schedule
@@ -24,7 +23,7 @@ from privlabel.evaluation.raters.vlm_rater import VlmRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
 from privlabel.evaluation.summary import Summary, summarise
 from privlabel.importing.study_context import read_context
-from privlabel.models.choosing import ModelOptions, choose_text_model
+from privlabel.models.choosing import Model, ModelOptions, choose_text_model
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.opening import use_study
@@ -32,7 +31,14 @@ from privlabel.study.runs import find_or_add_run, find_runs, join_panel
 from privlabel.study.stored_files import StoredFile, load_files
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
-from privlabel.study.votes import forget_silence, load_questions, note_asked, set_questions
+from privlabel.study.votes import (
+    forget_misreadings,
+    forget_silence,
+    lacks_parser_replies,
+    load_questions,
+    note_asked,
+    set_questions,
+)
 from privlabel.study.withheld import withheld_contents
 
 
@@ -45,6 +51,7 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
     """
     check_limit(limit := options.get("limit"))
     with use_study(study) as opened, labelling_lock(study):
+        opened.require_own()
         context = read_context(study, options.get("taxonomy"))
         chosen = context.taxonomy.select(options.get("attributes"))
         files = usable_files(opened, options.get("split"), limit)
@@ -85,7 +92,8 @@ def seat_raters(
     functions = [function_rater(study, method, files, attributes) for method in plan.methods]  # This can call them.
     with study.writing():
         raters = [*_encoders(study, plan, attributes), *functions, *_vlms(study, plan, attributes)]
-        seat([rater.run for rater in raters])
+        first = {rater.run.model: rater.run for rater in reversed(raters)}  # Of a model's seeds.
+        seat([rater.run for rater in raters if rater.run is first[rater.run.model]])
     return raters
 
 
@@ -114,29 +122,41 @@ def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[R
 def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
     taxonomy = load_taxonomy(study)
     for voter in plan.vlms:
-        current = dict(enumerate(map(PROMPTS[voter.settings.prompt].wording, taxonomy)))
+        current = dict(enumerate(map(voter.settings.prompt.wording, taxonomy)))
         wordings = {position: current[position] for position in attributes}
         run, questions = voting_run(study, voter.model.name, voter.settings, wordings, current)
         forget_silence(study, run)
+        forget_misreadings(study, run)
         yield VlmRater(study, run, voter.settings, voter.model, voter.parser, plan.cluster, questions)
 
 
-def reparse(study: Study, run: str, parser: str, device: str | None) -> None:
-    """Parse a run's replies in another way, as a run that takes its place in the panel."""
+def reparse(study: Study, run: str, parser: str | None, device: str | None) -> None:
+    """Read a run's replies again. Another parser makes another run, which takes its place in the panel."""
     [origin] = find_runs(study, [run])
-    if not isinstance(origin.settings, Sampled):
-        raise PrivlabelError(f"{origin.name} has no replies to parse. Only --preset paper stores them.")
-    parser = "self" if parser == origin.model else parser
-    model = None
-    if parser != "rules":
-        engine = origin.settings.engine
-        is_on_the_hub = not (Path(origin.model).is_absolute() or engine.server)
-        itself = f"{origin.model}@{engine.revision}" if is_on_the_hub else origin.model
-        as_before = ModelOptions(dtype=engine.dtype, quantize=engine.quantize, server=engine.server, device=device)
-        model = choose_text_model(itself if parser == "self" else parser, as_before)
-    settings = with_parser(origin.settings, parser, None if parser in BUILT_IN_PARSERS else model)
-    with study.writing():
-        wordings = load_questions(study, origin)
-        target, _ = voting_run(study, origin.model, settings, wordings, wordings)
-        join_panel(study, [target])
-    parse_replies(study, target, model, settings.seed)
+    if not isinstance(settings := origin.settings, Sampled):
+        raise PrivlabelError(f"{origin.name} has no replies to parse. Only sampled runs store them.")
+    target, model = origin, None
+    if parser is not None:
+        parser = "self" if parser == origin.model else parser
+        model = None if parser == "rules" else _parser_model(origin, settings, parser, device)
+        settings = with_parser(settings, parser, None if parser in BUILT_IN_PARSERS else model)
+        with study.writing():
+            wordings = load_questions(study, origin)
+            target, _ = voting_run(study, origin.model, settings, wordings, wordings)
+            join_panel(study, [target])
+    forget_misreadings(study, target)
+    if not model and settings.parser != "rules" and lacks_parser_replies(study, target):
+        pinned = settings.parser + f"@{settings.parser_revision}" * _is_on_the_hub(settings.parser, settings)
+        model = _parser_model(origin, settings, "self" if settings.parser == "self" else pinned, device)
+    parse_replies(study, target, settings, model)
+
+
+def _is_on_the_hub(model: str, settings: Sampled) -> bool:
+    return not (Path(model).is_absolute() or settings.engine.server)
+
+
+def _parser_model(origin: Run, settings: Sampled, parser: str, device: str | None) -> Model:
+    engine = settings.engine
+    itself = origin.model + f"@{engine.revision}" * _is_on_the_hub(origin.model, settings)
+    as_before = ModelOptions(dtype=engine.dtype, quantize=engine.quantize, server=engine.server, device=device)
+    return choose_text_model(itself if parser == "self" else parser, as_before)

@@ -2,19 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import product, starmap
+from numbers import Integral
 from typing import Any
 
 from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
+from privlabel.core.prompts.prompt import TELLING_LETTERS, Prompt
+from privlabel.core.prompts.prompt_files import read_prompt
 from privlabel.core.ratings.run_settings import Sampled, Scored, Voting
+from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource
 from privlabel.evaluation.raters.function_rater import Function, Method, users_method
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.raters.run_identity import with_parser
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, check_model_options, choose_models
 from privlabel.models.cluster import Cluster, join_cluster
@@ -42,22 +45,34 @@ class LabelOptions(ModelOptions, total=False):
     split: str | None
     raters: Mapping[str, Function] | Sequence[Function] | Function | None
     """(Python only) Functions from a list of PIL images to probabilities. They replace a panel that is not named."""
-    prompt: str | None
-    """(question|paper) A short question (the default), or the paper's prompt."""
+    prompt: str | PathLike | None
+    """(question|paper|FILE) A short question (the default), the paper's prompt, or your own in a TOML file."""
     calibrate: bool | None
     """(--calibrate) Subtract each question's log-odds on a grey image."""
     preset: str | None
     """(paper) The paper's method: sample a reply and parse it, instead of reading probabilities."""
     parser: str | None
-    """(self|rules|ID) What parses the preset's replies; the same model by default."""
+    """(self|rules|ID) What parses sampled replies: by default the same model with the preset, and else rules."""
+    seeds: Sequence[int] | None
+    """(N,N) Sample the replies, as one run with each seed. The first joins the panel."""
     seed: int | None
-    """The seed of the preset's sampling; 0 by default."""
+    """One such seed; 0 by default."""
     ray: str | None
     """(ADDRESS) Label on a Ray cluster: its address, auto, or local to start one here."""
     workers: int | None
     """Model replicas on the cluster; by default one per GPU."""
     budget: str | float | None
     """(TIME) Stop asking models after this long: 90s, 30m, 2h. In Python, a number is seconds."""
+
+
+@dataclass(frozen=True)
+class Asking:
+    """How the models that answer are asked."""
+
+    prompt: Prompt
+    seeds: Sequence[int]
+    """With none, probabilities are read and no reply is sampled."""
+    parser: str
 
 
 @dataclass(frozen=True)
@@ -105,18 +120,19 @@ def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
         options = options | {"models": [model for model in models if not callable(model) and model not in named]}
         if not (options["models"] or options.get("panel")):
             return plan
-    parser = options.get("parser") or "self"
+    asking = asking_of(options)
     chosen = choose_models(
         options,
-        [] if parser in BUILT_IN_PARSERS else [parser],
+        [] if asking.parser in BUILT_IN_PARSERS else [asking.parser],
         encoders=True,
-        scoring=not options.get("preset"),
+        scoring=not asking.seeds,
         workers=cluster.formats if cluster else None,
     )
     voters = []
     for model in chosen.seeing:
         other = next((one for one in chosen.text_only if one.name != model.name), None)
-        voters.append(VotingPlan(model, _settings(model, other, options), other))
+        settings = _settings(model, other, asking, calibrate=bool(options.get("calibrate")))
+        voters += [VotingPlan(model, one, other) for one in settings]
     return replace(plan, encoders=chosen.encoders, vlms=voters)
 
 
@@ -155,28 +171,56 @@ def budget_seconds(budget: str | float | None) -> float:
 def check_options(options: LabelOptions) -> None:
     check_model_options(options)
     budget_seconds(options.get("budget"))
-    require_choice("prompt", options.get("prompt") or "question", PROMPTS)
-    if (preset := options.get("preset")) is None:
-        if options.get("parser") is not None or options.get("seed") is not None:
-            raise PrivlabelError("Only sampled replies have a parser and a seed. Add --preset paper.")
-        return
-    require_choice("preset", preset, ("paper",))
-    if options.get("prompt") == "question" or options.get("calibrate"):
+    asking_of(options)
+
+
+def asking_of(options: LabelOptions) -> Asking:
+    if (preset := options.get("preset")) is not None:
+        require_choice("preset", preset, ("paper",))
+    prompt, seeds = read_prompt(options.get("prompt") or preset or "question"), _seeds(options)
+    if not (preset or seeds or prompt.sampling):
+        if options.get("parser") is not None:
+            raise PrivlabelError("Only sampled replies have a parser. Add --preset paper, or --seeds.")
+        _check_words_differ(prompt)
+        return Asking(prompt, [], "rules")
+    if options.get("calibrate"):
+        raise PrivlabelError("Sampled replies have no probabilities to calibrate. Leave out --calibrate.")
+    if len(seeds) > 1 and prompt.sampling and (prompt.sampling.temperature == 0 or prompt.sampling.top_k == 1):
         raise PrivlabelError(
-            "--preset paper samples replies to the paper's prompt. Leave out --prompt and --calibrate."
+            f"The prompt {prompt.name} always takes the likeliest token, so every seed would give the same replies. "
+            "Give one seed, or change its [sampling]."
         )
+    return Asking(prompt, seeds or [0], options.get("parser") or ("self" if preset else "rules"))
 
 
-def _settings(model: Model, other_parser: Model | None, options: LabelOptions) -> Voting:
-    if options.get("preset"):
-        sampled = Sampled(model.engine, "paper", options.get("seed") or 0, "self")
-        return with_parser(sampled, options.get("parser") or "self", other_parser)
-    prompt, calibrate = options.get("prompt") or "question", bool(options.get("calibrate"))
+def _seeds(options: LabelOptions) -> list[int]:
+    seed, seeds = options.get("seed"), options.get("seeds")
+    if seed is not None and seeds is not None:
+        raise PrivlabelError("Give --seed or --seeds, not both.")
+    given = list(seeds) if isinstance(seeds, Iterable) else _listed(seed if seeds is None else seeds)
+    for one in given:
+        require_type(one, Integral, "A seed is a whole number")
+    return list(dict.fromkeys(map(int, given)))
+
+
+def _check_words_differ(prompt: Prompt) -> None:
+    for yes, no in product(prompt.present, prompt.absent):
+        if yes.startswith(no[:TELLING_LETTERS]) or no.startswith(yes[:TELLING_LETTERS]):
+            raise PrivlabelError(
+                f"In the prompt {prompt.name}, {yes!r} and {no!r} begin alike, so their probabilities cannot be told "
+                "apart. Choose other words, or add a line [sampling] to read whole replies."
+            )
+
+
+def _settings(model: Model, other_parser: Model | None, asking: Asking, *, calibrate: bool) -> list[Voting]:
+    if asking.seeds:
+        sampled = [Sampled(model.engine, asking.prompt, seed, "self") for seed in asking.seeds]
+        return [with_parser(one, asking.parser, other_parser) for one in sampled]
     if model.engine.logprobs is not False:
-        return Scored(replace(model.engine, sampling=None), prompt, calibrate)
+        return [Scored(replace(model.engine, sampling=None), asking.prompt, calibrate)]
     if calibrate:
         raise PrivlabelError("This server gives no probabilities to calibrate. Leave out --calibrate.")
     log.warning(
         "The server gives no log-probabilities, so replies are sampled and read by rules. There will be no ROC AUC."
     )
-    return Sampled(model.engine, prompt, 0, "rules", calibrate=False)
+    return [Sampled(model.engine, asking.prompt, 0, "rules", calibrate=False)]

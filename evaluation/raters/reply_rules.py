@@ -1,54 +1,94 @@
-"""Substring rules that read present, absent or NONE from a reply. In doubt, the answer is NONE."""
+"""The verdicts that a reply states in so many words. What it only implies is for `reply_meaning`."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 
+from privlabel.core.prompts.prompt import Prompt
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 
-_MEANINGS = {
-    **dict.fromkeys(("present", "presence", "yes"), PRESENT),
-    **dict.fromkeys(("absent", "absence", "no"), ABSENT),
-    "none": NONE,
-}
-_CLAUSE_END = re.compile(r"[.!?;:\n]|\b(?:but|however|although|though|because|since|therefore|so|while)\b")
-_NAMES_BOTH = re.compile(
-    r"\b(?:presen(?:t|ce)\W*(?:n?or\W*)?absen(?:t|ce)|absen(?:t|ce)\W*(?:n?or\W*)?presen(?:t|ce))\b"
-)
-_DOUBT = re.compile(
-    r"\b(?:unclear|uncertain|unsure|not sure|not clear|whether|if|might|may|could|possibly|perhaps|maybe"
-    r"|impossible|not possible|unable|cannot|can not|can't|hard to|difficult to)\b"
-)
-_NEGATION = re.compile(r"\b(?:no|not|never|neither|nor|none|nothing|nobody|without)\b|n't\b")
-_MENTION = re.compile(r"\b(present|presence|absent|absence)\b")
-_MARKED = re.compile(r"(\bnot\s+)?(?:\[\s*|\*\*)(present|absent|none)(?:\s*\]|\*\*)")
-_STATED = re.compile(r"\W*(?:(?:the |my )?(?:final )?answer(?: is)?\W*)?(present|absent|none)\W*(?:,.*)?")
-_OPENING = re.compile(r"\W*(?:(?:the )?answer(?: is)?\W*)?(yes|no)\s*(?:$|[^\w\s])")
+_OPPOSITE = {PRESENT: ABSENT, ABSENT: PRESENT}
+_DECORATION = re.compile(r"[*_`#\"\u201c\u201d]|\\\w+")
+_SENTENCE = re.compile(r".+?(?:[.!?]\W*?(?=\s|$)|$)", re.MULTILINE)
+_DOUBT = re.compile(r"\b(?:if|whether|unless|otherwise|might|(?:may|could) be|possibly|perhaps|maybe)\b|\?|\[ \]")
+_NEGATION = re.compile(r"\b(?:no|not|cannot|never|neither|nor|none|nothing|doubt|wrong|false|un\w+ly)\b|n't\b")
+_ANSWER = r"(?:answer|verdict|conclusion)"
 
 
-def read_reply(reply: str) -> int:
-    """PRESENT, ABSENT or NONE. A stated verdict outranks what the prose around it mentions."""
-    text = reply.casefold().replace("\u2019", "'")
-    # "Present or absent" repeats the question and answers nothing.
-    clauses = [clause for clause in _CLAUSE_END.split(text) if not _NAMES_BOTH.search(clause)]
-    sure = [clause for clause in clauses if not _DOUBT.search(clause)]
+@dataclass(frozen=True)
+class Rules:
+    """For the replies to one prompt about one attribute."""
 
-    verdicts = {_meaning(word, negated=bool(negation)) for c in sure for negation, word in _MARKED.findall(c)}
-    verdicts |= {_MEANINGS[stated[1]] for clause in sure if (stated := _STATED.fullmatch(clause))}
-    if not verdicts:
-        verdicts = {
-            _meaning(mention[1], negated=_is_negated(clause[: mention.start()]))
-            for clause in sure
-            for mention in _MENTION.finditer(clause)
-        }
-        if opening := _OPENING.match(text):
-            verdicts.add(_MEANINGS[opening[1]])
-    return verdicts.pop() if len(verdicts) == 1 else NONE
+    prompt: Prompt
+    name: str
+
+    @cached_property
+    def _meanings(self) -> dict[str, int]:
+        own = dict.fromkeys(self.prompt.present, PRESENT) | dict.fromkeys(self.prompt.absent, ABSENT)
+        return {"present": PRESENT, "absent": ABSENT} | {_plain(word): meaning for word, meaning in own.items()}
+
+    @cached_property
+    def _word(self) -> str:
+        return rf"(?:{'|'.join(map(re.escape, sorted(self._meanings, key=len, reverse=True)))})(?!\w)"
+
+    @cached_property
+    def _verdict(self) -> str:
+        return rf"(?<!\w)(?P<negated>not \[?)??(?P<word>{self._word})"
+
+    def bare(self, reply: str) -> int | None:
+        """The verdict of a reply that is nothing else."""
+        return self._meaning(re.fullmatch(rf"\W*(?:(?:the )?answer(?: is)?\W*)?{self._verdict}\W*", _plain(reply)))
+
+    def stated(self, reply: str) -> int | None:
+        """NONE where it states both. What it calls its answer outranks what it says on the way there."""
+        if (bare := self.bare(reply)) is not None:
+            return bare
+        verdict, name = self._verdict, re.escape(_plain(self.name))
+        # "No" is a verdict in "No." and not in "No signature".
+        alone = rf"{verdict}(?=[\])}}]|\s*(?:$|[^\w\s-]|-\s)|\s+(?:because|since|as)\b)"
+        subject = rf"(?:attribute(?: \(?{name}\)?| '[^']*')?|\b{name}(?: attribute)?|^(?:(?:yes|no), )?it)"
+        ranks = (
+            [rf"\b{_ANSWER}(?: is| would be|\s*:)\W*{alone}"],
+            [
+                rf"^\W*(?!(?:yes|no)\b){alone}",
+                rf"(?<!\bis )(?<!\bare )(?<!\bnot )(?<!\bbe )\[\s*{verdict}\s*\]",
+                rf"{subject}\s*:\W*{alone}",
+                rf"(?P<claim>{subject} (?:is|are) )\[?(?!(?:yes|no)\b){verdict}",
+            ],
+        )
+        sure = sure_sentences(self._without_choices(reply))
+        for patterns in ranks:
+            matches = [match for one in sure for pattern in patterns for match in re.finditer(pattern, one)]
+            if said := {self._meaning(match) for match in matches if not _is_denied(match)}:
+                return said.pop() if len(said) == 1 else NONE
+        return None
+
+    def opening(self, reply: str) -> tuple[int | None, str]:
+        """A first word such as "Yes,", which the rest can still take back; and that rest."""
+        match = re.match(rf"(?i)\W*{self._verdict}[*_]*\s*(?:[,.!:;\n\u2013\u2014]|-\s)", reply)
+        return self._meaning(match), reply[match.end() :] if match else reply
+
+    def _without_choices(self, reply: str) -> str:
+        """In "[Present] or [Absent]" a reply repeats the question."""
+        return re.sub(rf"\[?\b{self._word}\]?\s*(?:\bn?or\b|/|(?<=\]),?)\s*\[?\b{self._word}\]?", "~", _plain(reply))
+
+    def _meaning(self, match: re.Match[str] | None) -> int | None:
+        if not match:
+            return None
+        meaning = self._meanings.get(_plain(match["word"]), NONE)
+        return _OPPOSITE.get(meaning, NONE) if match["negated"] else meaning
 
 
-def _is_negated(before: str) -> bool:
-    # In "No, it is absent" the no is an answer, not a negation.
-    return bool(_NEGATION.search(re.sub(r"^\W*no\s*[,\u2013\u2014-]", "", before)))
+def sure_sentences(text: str) -> list[str]:
+    """Without questions, conditions and guesses."""
+    return [one.strip() for one in _SENTENCE.findall(text) if one.strip() and not _DOUBT.search(one.casefold())]
 
 
-def _meaning(word: str, *, negated: bool) -> int:
-    meaning = _MEANINGS[word]
-    return {PRESENT: ABSENT, ABSENT: PRESENT}.get(meaning, NONE) if negated else meaning
+def _plain(text: str) -> str:
+    return _DECORATION.sub("", text.casefold().replace("\u2019", "'"))
+
+
+def _is_denied(match: re.Match[str]) -> bool:
+    """As in "no hat or signature is present". In "No, it is absent" the first word denies nothing."""
+    before = re.sub(r"^no,", "", match.string[: match.start()])
+    return "claim" in match.re.groupindex and bool(_NEGATION.search(before))

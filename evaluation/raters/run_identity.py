@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.models.choosing import Model
@@ -59,10 +60,11 @@ def run_name(model: str, settings: Voting | Embedded) -> str:
     if isinstance(settings, Embedded):
         return f"{short_name(model)}:embeddings"
     if isinstance(settings, Scored):
-        tags = [settings.prompt, "calibrated" if settings.calibrate else ""]
+        tags = [settings.prompt.name, "calibrated" if settings.calibrate else ""]
     else:
         parser = "" if settings.parser == "self" else short_name(settings.parser)
-        tags = ["sampled", parser, f"seed{settings.seed}" if settings.seed else ""]
+        prompt = "" if settings.prompt == PROMPTS["paper"] else settings.prompt.name
+        tags = [prompt, "sampled", parser, f"seed{settings.seed}" if settings.seed else ""]
     engine = settings.engine
     tags += [
         engine.quantize or "",

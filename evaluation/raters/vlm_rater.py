@@ -3,30 +3,35 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.ratings.run_settings import Sampled, Voting
+from privlabel.core.ratings.run_settings import Provenance, Sampled, Voting
 from privlabel.core.system.parallel import WORKERS
+from privlabel.core.wording import some
 from privlabel.evaluation.raters.rater import readable, warn_of_nan
-from privlabel.evaluation.raters.voters import UNCLEAR, UNLIKELY, ReplyParser, make_voter
+from privlabel.evaluation.raters.reply_parser import ReplyParser, waits_for_parser, with_answers
+from privlabel.evaluation.raters.voters import UNLIKELY, make_voter
 from privlabel.models.choosing import LocalModel, Model
 from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import NOT_FINITE, Backend
 from privlabel.study.database import Study
+from privlabel.study.runs import note_provenance
 from privlabel.study.stored_files import StoredFile
 from privlabel.study.votes import (
     Vote,
+    asked_attributes,
     asked_questions,
     has_answers,
     is_silent,
     save_votes,
     unparsed_contents,
-    unparsed_replies,
+    unparsed_votes,
     voted_contents,
 )
 
@@ -66,7 +71,13 @@ class VlmRater:
                 results = self._here(stack.enter_context(self.model.open()), files)
             if not has_answers(self.study, self.run):
                 results = self._if_it_answers(results)
+            attributes, is_noted = asked_attributes(self.study, self.run), False
             for (file, questions), votes in results:
+                if not is_noted:
+                    note_provenance(self.study, self.run, self._provenance())
+                    is_noted = True
+                if isinstance(self.settings, Sampled) and not self.parser:
+                    votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
                 save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
                 if any(vote.reason == NOT_FINITE for vote in votes):
                     warn_of_nan(self.run, file)
@@ -75,7 +86,11 @@ class VlmRater:
     def complete(self) -> None:
         if isinstance(self.settings, Sampled):
             parser = None if self.settings.parser == "rules" else self.parser or self.model
-            parse_replies(self.study, self.run, parser, self.settings.seed)
+            parse_replies(self.study, self.run, self.settings, parser)
+
+    def _provenance(self) -> list[Provenance]:
+        own = self.model.provenance(self.settings.sampling if isinstance(self.settings, Sampled) else None)
+        return [{**own, **theirs} for theirs in self.cluster.versions] if self.cluster else [own]
 
     def _if_it_answers(self, results: _Results) -> _Results:
         """Hold a new run's votes back until it has shown that it answers. Stored, they would not be asked again."""
@@ -87,10 +102,14 @@ class VlmRater:
             if unanswered < _NEARLY_ALL * asked or (asked >= _ENOUGH_VOTES and len(held) > 1):
                 break
         if asked >= _FEWEST_VOTES and unanswered >= _NEARLY_ALL * asked:
+            prompt = self.settings.prompt
+            own_words = f" Or it does not answer {prompt.name} with {some([*prompt.present, *prompt.absent], 9)}."
             raise PrivlabelError(
                 f"{self.run.name} gave no answer to {unanswered} of its first {asked} questions, so it was stopped and "
                 "they were not stored. Its replies begin with something else, as those of a model that always thinks "
                 "first do. Use its Instruct version, turn thinking off on the server, or leave the model out."
+                + own_words
+                * (prompt not in PROMPTS.values())
             )
         yield from held
         yield from results
@@ -120,10 +139,8 @@ class VlmRater:
 
 
 def _says_nothing(vote: Vote) -> bool:
-    if vote.answer is not None and vote.parser_reply is None:
-        return vote.reason in (UNLIKELY, UNCLEAR)
-    # What a parser makes of a reply can be mended afterwards, with `runs reparse`.
-    return is_silent(vote.reply)
+    # Any other reply can be read again afterwards, with `runs reparse`.
+    return vote.reason == UNLIKELY or (vote.reply is not None and is_silent(vote.reply))
 
 
 def _cluster_worker(backend: Backend, settings: Voting) -> Callable[[Any], Any]:
@@ -131,14 +148,18 @@ def _cluster_worker(backend: Backend, settings: Voting) -> Callable[[Any], Any]:
     return lambda payload: voter(*payload)[0]
 
 
-def parse_replies(study: Study, run: Run, model: Model | None, seed: int) -> None:
-    """Parse the run's stored replies that have no answer yet, by a model or else by rules. This needs no image."""
+def parse_replies(study: Study, run: Run, settings: Sampled, parser: Model | None) -> None:
+    """Give answers to the run's stored replies that have none yet. This needs no image."""
     if not (contents := unparsed_contents(study, run)):
         return
+    attributes = asked_attributes(study, run)
     with ExitStack() as stack:
-        parser = ReplyParser(stack.enter_context(model.open()) if model else None, seed)
+        loaded = cache(lambda model: ReplyParser(stack.enter_context(model.open()), settings.seed))
         advance = stack.enter_context(progress(f"Parsing {run.name}", len(contents), "images"))
         for content, sha256 in contents:
-            questions, wordings, replies = zip(*unparsed_replies(study, run, content), strict=True)
-            save_votes(study, run, content, zip(questions, parser(sha256, wordings, replies), strict=True))
+            questions, wordings, votes = map(list, zip(*unparsed_votes(study, run, content), strict=True))
+            if parser and any(map(waits_for_parser, votes)):
+                votes = loaded(parser)(sha256, wordings, votes)
+            votes = with_answers(settings.prompt, [attributes[question] for question in questions], votes)
+            save_votes(study, run, content, zip(questions, votes, strict=True))
             advance(1)

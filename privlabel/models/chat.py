@@ -9,13 +9,12 @@ from PIL import Image
 from transformers import BatchFeature
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.prompts.prompt import TELLING_LETTERS, Choices
 from privlabel.models.families import Family
-from privlabel.models.protocol import Choices
 from privlabel.models.templates import Template
 from privlabel.models.token_tree import Tokens
 from privlabel.models.views import View
 
-_TELLING_LETTERS = 3
 _PER_TOKEN_INPUTS = ("input_ids", "token_type_ids", "cross_attention_mask")
 
 
@@ -111,6 +110,6 @@ class Chat:
     def _telling_start(self, opening: str, word: str) -> Tokens:
         tokens = tuple(self.tokenizer.encode(opening + word, add_special_tokens=False))
         for length in range(1, len(tokens)):
-            if word[:_TELLING_LETTERS] in self.tokenizer.decode(tokens[:length]):
+            if word[:TELLING_LETTERS] in self.tokenizer.decode(tokens[:length]):
                 return tokens[:length]
         return tokens

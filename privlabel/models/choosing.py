@@ -8,12 +8,14 @@ from typing import Any, Protocol, TypedDict
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings.run_settings import Engine
+from privlabel.core.prompts.prompt import Sampling
+from privlabel.core.ratings.run_settings import Engine, Provenance
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
 from privlabel.models.families import Family, family_of
 from privlabel.models.number_formats import Formats
 from privlabel.models.panels import ENCODERS, PANELS
 from privlabel.models.protocol import Backend, Encoder
+from privlabel.models.provenance import model_versions
 
 QUANTIZATIONS = ("8bit", "4bit")
 
@@ -49,6 +51,9 @@ class Model(Protocol):
 
     def open(self) -> AbstractContextManager[Backend]: ...
 
+    def provenance(self, asked: Sampling | None) -> Provenance:
+        """Once it has answered. None is for answers that were not sampled."""
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -81,6 +86,13 @@ class LocalModel(Weights):
         from privlabel.models.in_process import open_backend
 
         return open_backend(self.checkpoint, self.device, self.dtype, self.resolution, self.quantize)
+
+    def provenance(self, asked: Sampling | None) -> Provenance:
+        from privlabel.models.sampling import in_effect, own_settings
+
+        if asked is None:
+            return model_versions()
+        return {**model_versions(), **in_effect(own_settings(self.checkpoint), asked), "max_tokens": asked.max_tokens}
 
 
 class LocalEncoder(Weights):

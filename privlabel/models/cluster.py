@@ -4,7 +4,7 @@ import math
 import os
 import socket
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,9 +15,11 @@ from urllib.parse import urlsplit
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
+from privlabel.core.ratings.run_settings import Provenance
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import LocalEncoder, LocalModel
 from privlabel.models.number_formats import Formats, common_formats
+from privlabel.models.provenance import model_versions
 
 Item = TypeVar("Item")
 
@@ -32,6 +34,8 @@ class Cluster:
     has_gpus: bool
     cpus_each: int
     formats: Formats
+    versions: Sequence[Provenance]
+    """Those on the workers' machines."""
 
 
 @contextmanager
@@ -54,15 +58,16 @@ def join_cluster(address: str, workers: int | None) -> Iterator[Cluster]:
         )
         workers_on_it = math.ceil(workers * smallest_node / cpus)
         cpus_each = 1 if gpus else max(1, smallest_node // workers_on_it)
-        yield Cluster(workers, bool(gpus), cpus_each, _formats_of_the_nodes(has_gpus=bool(gpus)))
+        formats, versions = zip(*_ask_the_nodes(has_gpus=bool(gpus)), strict=True)
+        yield Cluster(workers, bool(gpus), cpus_each, common_formats(formats), versions)
 
 
-def _formats_of_the_nodes(*, has_gpus: bool) -> Formats:
-    """The driver's own hardware says nothing about the workers'."""
+def _ask_the_nodes(*, has_gpus: bool) -> list[tuple[Formats, Provenance]]:
+    """The driver's own hardware and libraries say nothing about the workers'."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    ask: Any = ray.remote(_formats_here)
+    ask: Any = ray.remote(_this_node)
     kind = "GPU" if has_gpus else "CPU"
     answers = []
     for node in ray.nodes():
@@ -70,15 +75,15 @@ def _formats_of_the_nodes(*, has_gpus: bool) -> Formats:
             on_that_node = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             answers.append(ask.options(num_cpus=0, num_gpus=int(has_gpus), scheduling_strategy=on_that_node).remote())
     try:
-        return common_formats(ray.get(answers, timeout=_START_SECONDS))
+        return list(ray.get(answers, timeout=_START_SECONDS))
     except ray.exceptions.RayError as error:
         raise _failure(error) from None
 
 
-def _formats_here() -> Formats:
+def _this_node() -> tuple[Formats, Provenance]:
     from privlabel.models.hardware import choose_device, formats_of
 
-    return formats_of(choose_device(_device_here()))
+    return formats_of(choose_device(_device_here())), model_versions()
 
 
 def _device_here() -> str:

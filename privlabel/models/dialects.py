@@ -15,6 +15,7 @@ TRIAL_QUESTION = "Is this grey? Answer yes or no."
 TRIAL_TOKENS = 16  # OpenAI's reasoning models refuse fewer.
 LARGEST_SEED = 2**31 - 1
 _MOST_LOGPROBS = 20
+_CUTS = ("top_p", "top_k")
 # Each server ignores or refuses the others' way to turn thinking off. Of each group, the first that it takes is sent.
 _NO_THINKING: Sequence[Sequence[Mapping[str, Any]]] = (
     ({"chat_template_kwargs": {"enable_thinking": False}},),  # vLLM, SGLang, llama.cpp
@@ -36,6 +37,8 @@ class Call:
     system: str | None = None
     seed: int | None = None
     temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
     scores: bool = False
 
 
@@ -68,6 +71,7 @@ class Dialect:
             body |= {"logprobs": True, "top_logprobs": self.top_logprobs}
         if (temperature := self.coldest if call.temperature == 0 else call.temperature) is not None:
             body["temperature"] = temperature
+        body |= {name: value for name in _CUTS if (value := getattr(call, name)) is not None}
         if call.seed is not None and self.seeds and call.temperature != 0:
             body["seed"] = call.seed
         return body
@@ -125,10 +129,13 @@ class Trials:
         so_far = replace(so_far, temperature=call.temperature)
         if call.temperature == 0:
             dialect, _ = self._first((replace(dialect, coldest=heat) for heat in (0, 0.01, None)), so_far)
-        elif call.temperature and not self.takes(dialect, so_far):  # Another would be another experiment.
-            raise PrivlabelError(
-                f"The server refuses a temperature of {call.temperature:g}. Give another in --conditions, or none."
-            )
+        for name in ("temperature", *_CUTS):  # Another value would be another experiment.
+            so_far = replace(so_far, **{name: (value := getattr(call, name))})
+            if value is not None and not self.takes(dialect, so_far):
+                raise PrivlabelError(
+                    f"The server refuses a {name} of {value:g}. Give another in the prompt's or the conditions' file, "
+                    "or none."
+                )
         most = _largest(lambda n: self.takes(dialect, replace(call, max_tokens=n)), TRIAL_TOKENS, call.max_tokens)
         return replace(dialect, most_tokens=most if TRIAL_TOKENS <= most < call.max_tokens else None)
 

@@ -12,6 +12,7 @@ from transformers.models.auto import modeling_auto
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
+from privlabel.core.prompts.prompt import Choices
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
@@ -27,7 +28,7 @@ from privlabel.models.hardware import (
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
-from privlabel.models.protocol import NOT_FINITE, Choices, NotFiniteError, Probabilities, Reply, Request
+from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Probabilities, Reply, Request
 from privlabel.models.quantizing import quantization_options
 from privlabel.models.reusing import ReusingEngine
 from privlabel.models.sampling import add_end_tokens, end_tokens, is_finite, is_greedy
@@ -72,7 +73,11 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def score(
-        self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
+        self,
+        images: Sequence[Image.Image | None],
+        questions: Sequence[str],
+        choices: Choices,
+        system: str | None = None,
     ) -> list[list[Probabilities]]:
         self._check_once(images[0], questions)
         self._state_cost(images[0], questions)
@@ -80,7 +85,9 @@ class TransformersBackend:
         stems = sorted({tokens[:length] for tokens in spellings for length in range(len(tokens))})
 
         def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Probabilities]]:
-            shares = in_lanes(lambda share: self._engine.next_logits(share, questions, stems), batch, self._lanes)
+            shares = in_lanes(
+                lambda share: self._engine.next_logits(share, questions, stems, system), batch, self._lanes
+            )
             logits = torch.cat(shares)
             finite = is_finite(logits).all(dim=-1)
             if not finite.all():

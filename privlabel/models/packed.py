@@ -48,11 +48,15 @@ class PackedEngine:
         return self.tree_size >= _SMALLEST_TREE
 
     def next_logits(
-        self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
+        self,
+        images: Sequence[Image.Image | None],
+        questions: Sequence[str],
+        stems: Sequence[Tokens],
+        system: str | None = None,
     ) -> torch.Tensor:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
-        context = side_by_side([self._encode(image, questions[0], None)[0] for image in images])
-        prompts = [self._chat.own_tokens(text, None, has_image=images[0] is not None) for text in questions]
+        context = side_by_side([self._encode(image, questions[0], system)[0] for image in images])
+        prompts = [self._chat.own_tokens(text, system, has_image=images[0] is not None) for text in questions]
         sequences = [prompt + stem for prompt in prompts for stem in stems]
         last_states: dict[Tokens, torch.Tensor] = {}
         for tree in plant_trees(sequences, self.tree_size):
@@ -66,7 +70,7 @@ class PackedEngine:
         context, opening = self._encode(image, requests[0].text, requests[0].system)
         prompts = [self._chat.own_tokens(one.text, one.system, has_image=image is not None) for one in requests]
         states, context, visible = self._prefill(context, prompts)
-        sampler = Sampler(self._model.generation_config, requests[0].temperature)
+        sampler = Sampler(self._model.generation_config, requests[0].sampling)
         randoms = [np.random.default_rng(request.seed) for request in requests]
         replies: list[list[int]] = [[] for _ in requests]
         active = list(range(len(requests)))

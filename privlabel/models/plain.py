@@ -23,12 +23,16 @@ class PlainEngine:
         return False
 
     def next_logits(
-        self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
+        self,
+        images: Sequence[Image.Image | None],
+        questions: Sequence[str],
+        stems: Sequence[Tokens],
+        system: str | None = None,
     ) -> torch.Tensor:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
         rows = []
         for image, question in product(images, questions):
-            inputs = self._chat.inputs(image, question)
+            inputs = self._chat.inputs(image, question, system)
             logits: dict[Tokens, torch.Tensor] = {}
             for stem in leaves(stems):
                 steps = self._forced(inputs, stem)
@@ -41,7 +45,7 @@ class PlainEngine:
 
     def _sample_one(self, image: Image.Image | None, request: Request, max_tokens: int) -> list[int]:
         random = np.random.default_rng(request.seed)
-        sampler = Sampler(self._model.generation_config, request.temperature)
+        sampler = Sampler(self._model.generation_config, request.sampling)
         reply: list[int] = []
 
         def choose(so_far: list[int], logits: torch.Tensor) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError
+from privlabel.core.prompts.prompt import Choices, Sampling
 
 BLOCKED = "the provider's filter blocked it"
 NOT_FINITE = "the model computed NaN"
@@ -16,16 +17,6 @@ NOT_FINITE = "the model computed NaN"
 
 class NotFiniteError(PrivlabelError):
     """The model computed NaN on one input, and works on others. A caller notes that, and goes on."""
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The words that answer a closed question. A back end tries their usual spellings."""
-
-    yes: tuple[str, ...]
-    no: tuple[str, ...]
-    bracketed: bool = False
-    """Whether the prompt invites an answer in square brackets."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +37,13 @@ class Request:
     seed: int
     system: str | None = None
     temperature: float | None = None
-    """None is the model's own, and 0 takes the likeliest token. The requests of one call share it."""
+    """0 takes the likeliest token. For this and the next, None is the model's own, and one call's requests agree."""
+    top_p: float | None = None
+    top_k: int | None = None
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.temperature, self.top_p, self.top_k)
 
 
 class Reply(NamedTuple):
@@ -64,7 +61,11 @@ class Backend(Protocol):
     """How many images it would like at once."""
 
     def score(
-        self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
+        self,
+        images: Sequence[Image.Image | None],
+        questions: Sequence[str],
+        choices: Choices,
+        system: str | None = None,
     ) -> list[list[Probabilities]]:
         """Every question about every image. A single None asks the questions as text alone."""
 

@@ -57,16 +57,20 @@ class ReusingEngine:
         return self._tokens_at_once >= _FEWEST_TOKENS
 
     def next_logits(
-        self, images: Sequence[Image.Image | None], questions: Sequence[str], stems: Sequence[Tokens]
+        self,
+        images: Sequence[Image.Image | None],
+        questions: Sequence[str],
+        stems: Sequence[Tokens],
+        system: str | None = None,
     ) -> torch.Tensor:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
-        return torch.stack([self._next_logits(image, questions, stems) for image in images])
+        return torch.stack([self._next_logits(image, questions, stems, system) for image in images])
 
     def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
         """With an image, all share one system prompt."""
         cache, opening = self._encode(image, requests[0].text, requests[0].system)
         prompts = [self._chat.own_tokens(one.text, one.system, has_image=image is not None) for one in requests]
-        sampler = Sampler(self._model.generation_config, requests[0].temperature)
+        sampler = Sampler(self._model.generation_config, requests[0].sampling)
         randoms = [np.random.default_rng(request.seed) for request in requests]
         replies: list[list[int]] = [[] for _ in requests]
         for active in self._groups(prompts, len(opening) + max_tokens):
@@ -86,10 +90,10 @@ class ReusingEngine:
         return replies
 
     def _next_logits(
-        self, image: Image.Image | None, questions: Sequence[str], stems: Sequence[Tokens]
+        self, image: Image.Image | None, questions: Sequence[str], stems: Sequence[Tokens], system: str | None
     ) -> torch.Tensor:
-        cache, opening = self._encode(image, questions[0], None)
-        prompts = [self._chat.own_tokens(text, None, has_image=image is not None) for text in questions]
+        cache, opening = self._encode(image, questions[0], system)
+        prompts = [self._chat.own_tokens(text, system, has_image=image is not None) for text in questions]
         rows = [prompt + stem for prompt in prompts for stem in leaves(stems)]
         wanted = {prompt + stem for prompt in prompts for stem in stems}
         after: dict[Tokens, torch.Tensor] = {}

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoConfig, GenerationConfig
 from transformers.generation import logits_process
 
+from privlabel.core.prompts.prompt import Sampling
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.hardware import loading
 from privlabel.models.protocol import NotFiniteError
@@ -35,36 +36,48 @@ def add_end_tokens(config: Any, processor: Any) -> None:
     config.eos_token_id = sorted(end_tokens(config) | {token for token in more if token is not None}) or None
 
 
-def departures(checkpoint: Checkpoint, processor: Any) -> str | None:
-    """How its replies differ from those of its own settings. A run records that."""
+def own_settings(checkpoint: Checkpoint) -> Any:
     with loading(checkpoint):
         if (checkpoint.folder / "generation_config.json").is_file():
-            config = GenerationConfig.from_pretrained(checkpoint.folder)
-        else:
-            config = GenerationConfig.from_model_config(AutoConfig.from_pretrained(checkpoint.folder))
+            return GenerationConfig.from_pretrained(checkpoint.folder)
+        return GenerationConfig.from_model_config(AutoConfig.from_pretrained(checkpoint.folder))
+
+
+def departures(checkpoint: Checkpoint, processor: Any) -> str | None:
+    """How its replies differ from those of its own settings. A run records that."""
+    config = own_settings(checkpoint)
     overruns = end_of_turn(processor) not in {None, *end_tokens(config)}
     return ", ".join(["not greedy"] * is_greedy(config) + ["one turn"] * overruns) or None
 
 
-class Sampler:
-    """Samples as `generate(do_sample=True)` does with the model's own settings, but for a given temperature.
+def in_effect(config: Any, asked: Sampling) -> dict[str, float]:
+    """What was asked for, else the model's own setting, else the default of `generate`.
 
-    Greedy settings give way to the defaults of `generate`, or several seeds would count one reply several times.
+    Greedy settings of the model's give way, or several seeds would count one reply several times.
     """
+    used = {"temperature": 1.0, "top_p": 1.0, "top_k": 50}
+    for source in (asked,) if is_greedy(config) else (config, asked):
+        used |= {name: value for name in used if (value := getattr(source, name)) is not None}
+    penalty = {"repetition_penalty": config.repetition_penalty or 1.0}
+    return ({"temperature": 0} if used["temperature"] == 0 else used) | penalty
 
-    def __init__(self, config: Any, temperature: float | None = None) -> None:
+
+class Sampler:
+    """Samples as `generate(do_sample=True)` does, with the settings `in_effect`."""
+
+    def __init__(self, config: Any, asked: Sampling) -> None:
+        used = in_effect(config, asked)
         self._steps: list[Any] = []
-        self._looks_back = config.repetition_penalty not in (None, 1)
+        self._looks_back = used["repetition_penalty"] != 1
         if self._looks_back:
-            self._steps.append(logits_process.RepetitionPenaltyLogitsProcessor(config.repetition_penalty))
-        self._greedy = temperature == 0
-        own_heat, top_k, top_p = (None,) * 3 if is_greedy(config) else (config.temperature, config.top_k, config.top_p)
-        if (heat := temperature or own_heat) not in (None, 1):
-            self._steps.append(logits_process.TemperatureLogitsWarper(float(heat)))
-        if top_k != 0:
-            self._steps.append(logits_process.TopKLogitsWarper(top_k or 50))  # The default of `generate`.
-        if top_p not in (None, 1):
-            self._steps.append(logits_process.TopPLogitsWarper(top_p))
+            self._steps.append(logits_process.RepetitionPenaltyLogitsProcessor(used["repetition_penalty"]))
+        self._greedy = used["temperature"] == 0
+        if used["temperature"] not in (0, 1):
+            self._steps.append(logits_process.TemperatureLogitsWarper(float(used["temperature"])))
+        if top_k := used.get("top_k"):
+            self._steps.append(logits_process.TopKLogitsWarper(int(top_k)))
+        if used.get("top_p", 1) != 1:
+            self._steps.append(logits_process.TopPLogitsWarper(used["top_p"]))
         self._end_tokens = end_tokens(config)
 
     def ends(self, reply: Sequence[int], max_tokens: int) -> bool:

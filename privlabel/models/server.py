@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,11 +18,13 @@ from PIL import Image
 from privlabel.core.display import data_address
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
-from privlabel.core.ratings.run_settings import Engine
+from privlabel.core.prompts.prompt import Choices, Sampling
+from privlabel.core.ratings.run_settings import Engine, Provenance
 from privlabel.core.system.http import check_address, is_local, with_retries
-from privlabel.models.dialects import LARGEST_SEED, TRIAL_QUESTION, Call, Dialect, RefusedError, Trials
+from privlabel.models.dialects import LARGEST_SEED, TRIAL_QUESTION, TRIAL_TOKENS, Call, Dialect, RefusedError, Trials
 from privlabel.models.families import Family
-from privlabel.models.protocol import BLOCKED, NOT_FINITE, Choices, Probabilities, Reply, Request
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Probabilities, Reply, Request
+from privlabel.models.provenance import versions
 from privlabel.models.views import fitted, trial_picture
 from privlabel.pictures.encoding import jpeg_bytes
 
@@ -64,6 +66,17 @@ class ServerModel:
     @property
     def place(self) -> str:
         return f"at {self.url}"
+
+    def provenance(self, asked: Sampling | None) -> Provenance:
+        """The server chooses whatever it is not sent."""
+        if asked is None:
+            return versions()
+        alike = (one for trial, one in self.reply_dialects.items() if trial.max_tokens == asked.max_tokens)
+        dialect = next(alike, self.dialect)
+        sent = dialect.body(Call(**asdict(asked)))
+        used = {name: sent.get(name, "the server's") for name in ("temperature", "top_p", "top_k")}
+        unseeded = {} if dialect.seeds else {"seed": "not taken"}
+        return {**versions(), **used, "max_tokens": sent.get(dialect.limit or "", "the server's"), **unseeded}
 
     @contextmanager
     def open(self) -> Iterator["ServerBackend"]:
@@ -132,11 +145,20 @@ class ServerBackend:
         return dialect if _steps(reply) else replace(dialect, top_logprobs=0)
 
     def score(
-        self, images: Sequence[Image.Image | None], questions: Sequence[str], choices: Choices
+        self,
+        images: Sequence[Image.Image | None],
+        questions: Sequence[str],
+        choices: Choices,
+        system: str | None = None,
     ) -> list[list[Probabilities]]:
+        dialect = self._model.dialect
+        if system:
+            with_system = self._dialect_for([Request(TRIAL_QUESTION, 0, system)], TRIAL_TOKENS, has_image=False)
+            dialect = replace(dialect, system_role=with_system.system_role)
+
         def score_one(picture: str | None, question: str) -> Probabilities:
-            call = Call(question, 3 if choices.bracketed else 1, picture, temperature=0, scores=True)
-            reply = self._ask(self._model.dialect, call)
+            call = Call(question, 3 if choices.bracketed else 1, picture, system, temperature=0, scores=True)
+            reply = self._ask(dialect, call)
             if _is_blocked(reply["choices"][0]):
                 return Probabilities(0, 0, BLOCKED)
             if not _steps(reply) and reply["choices"][0]["message"].get("content"):
@@ -161,8 +183,7 @@ class ServerBackend:
         dialect = self._dialect_for(requests, max_tokens, has_image=image is not None)
 
         def generate_one(picture: str | None, request: Request) -> Reply:
-            call = Call(request.text, max_tokens, picture, request.system, request.seed, request.temperature)
-            choice = self._ask(dialect, call)["choices"][0]
+            choice = self._ask(dialect, _call(request, max_tokens, picture))["choices"][0]
             text = choice["message"].get("content") or choice["message"].get("refusal") or ""
             return Reply(text.strip(), choice.get("finish_reason") == "length", _is_blocked(choice))
 
@@ -175,7 +196,8 @@ class ServerBackend:
         length = _SPARE_CHARACTERS * (2 + longest // _SPARE_CHARACTERS)
         text = " ".join([TRIAL_QUESTION] * (length // len(TRIAL_QUESTION)))
         system = "Be brief." if any(one.system for one in requests) else None
-        trial = Call(text, max_tokens, "grey" if has_image else None, system, LARGEST_SEED, requests[0].temperature)
+        like_them = replace(requests[0], text=text, seed=LARGEST_SEED, system=system)
+        trial = _call(like_them, max_tokens, "grey" if has_image else None)
         known = self._model.reply_dialects
         if trial not in known:
             try:
@@ -264,6 +286,10 @@ class ServerBackend:
                 f"{url} does not answer as an OpenAI server does ({first_line(error)}). Check the address."
             ) from None
         return reply
+
+
+def _call(request: Request, max_tokens: int, picture: str | None) -> Call:
+    return Call(max_tokens=max_tokens, picture=picture, **asdict(request))
 
 
 def _is_blocked(choice: Mapping[str, Any]) -> bool:

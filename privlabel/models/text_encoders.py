@@ -1,6 +1,6 @@
-"""Pretrained text models, used for their hidden states. They download on first use."""
+"""Pretrained text models, for their hidden states or for entailment. They download on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from privlabel.models.checkpoints import fetch_files
 
-_TOKENS_PER_BATCH = 1024
+ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
+_TOKENS_PER_BATCH, _LONGEST_PAIR = 1024, 512
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,9 @@ class TextEncoder:
         """(texts, 2, dims): the mean state of each text or pair of texts, and that of its first token."""
         import torch
 
-        tokenizer, model = _load(self)
+        tokenizer, model = _load(self.name, "AutoModel", num_hidden_layers=self.layers)
         states = np.zeros((len(texts), 2, model.config.hidden_size), np.float32)
-        encoded = [tokenizer(*text, truncation=True, max_length=self.max_tokens) for text in texts]
-        # Texts of one length need no padding.
-        waiting = sorted(range(len(texts)), key=lambda n: -len(encoded[n]["input_ids"]))
-        while waiting:
-            size = _TOKENS_PER_BATCH // len(encoded[waiting[0]]["input_ids"])
-            batch, waiting = waiting[:size], waiting[size:]
-            inputs = tokenizer.pad([encoded[n] for n in batch], return_tensors="pt")
+        for batch, inputs in _batches(tokenizer, texts, self.max_tokens):
             with torch.inference_mode():
                 hidden = model(**inputs).last_hidden_state
             real = inputs["attention_mask"][..., None]
@@ -40,8 +35,32 @@ class TextEncoder:
         return states
 
 
+def entailment(pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:
+    """The log-odds that each premise entails its hypothesis."""
+    import torch
+
+    tokenizer, model = _load(ENTAILMENT_MODEL, "AutoModelForSequenceClassification")
+    odds = np.zeros(len(pairs), np.float32)
+    for batch, inputs in _batches(tokenizer, pairs, _LONGEST_PAIR):
+        with torch.inference_mode():
+            entailed, other = model(**inputs).logits.T
+        odds[batch] = entailed - other
+    return odds
+
+
+def _batches(tokenizer: Any, texts: Sequence[tuple[str, ...]], max_tokens: int) -> Iterator[tuple[list[int], Any]]:
+    """The positions of some texts, and their tensors."""
+    encoded = [tokenizer(*text, truncation=True, max_length=max_tokens) for text in texts]
+    # Texts of one length need no padding.
+    waiting = sorted(range(len(texts)), key=lambda n: -len(encoded[n]["input_ids"]))
+    while waiting:
+        size = _TOKENS_PER_BATCH // len(encoded[waiting[0]]["input_ids"])
+        batch, waiting = waiting[:size], waiting[size:]
+        yield batch, tokenizer.pad([encoded[n] for n in batch], return_tensors="pt")
+
+
 @cache
-def _load(encoder: TextEncoder) -> tuple[Any, Any]:
+def _load(name: str, kind: str, **config: int) -> tuple[Any, Any]:
     import torch
     import transformers
 
@@ -50,6 +69,6 @@ def _load(encoder: TextEncoder) -> tuple[Any, Any]:
     keep_freed_memory()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    folder = fetch_files(encoder.name)
-    model = transformers.AutoModel.from_pretrained(folder, num_hidden_layers=encoder.layers, dtype=torch.float32)
+    folder = fetch_files(name)
+    model = getattr(transformers, kind).from_pretrained(folder, dtype=torch.float32, **config)
     return transformers.AutoTokenizer.from_pretrained(folder), model.eval()

@@ -17,7 +17,7 @@ from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
 from privlabel.evaluation.probing.stored_replies import verdicts_table
 from privlabel.models.panels import short_name
-from privlabel.study.runs import load_runs
+from privlabel.study.runs import find_runs, load_runs
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class ReportOptions:
     focus: Sequence[int] | None
     pairs: Sequence[tuple[int, int]] | None
     elbows: Mapping[str, int]
+    runs: Sequence[str] = ()
+    """Those to measure and compare, in place of the panel."""
 
 
 NO_OPTIONS = ReportOptions(None, [], {})
@@ -44,6 +46,11 @@ class Analysis:
         return self.results.ratings
 
     @cached_property
+    def compared(self) -> "Analysis":
+        """For the paper's tables and figures. Scores, suspects and blurring are always the panel's."""
+        return replace(self, results=replace(self.results, run_names=self.choices.runs)) if self.choices.runs else self
+
+    @cached_property
     def runs(self) -> list[Run]:
         """All, whether in the panel or not."""
         return load_runs(self.results.study)
@@ -51,8 +58,7 @@ class Analysis:
     @cached_property
     def voting_results(self) -> ReviewResults:
         """Of all runs that answer."""
-        voting = [run for run in self.runs if not run.is_encoder]
-        return self.results if voting == self.panel.runs else replace(self.results, run_names=[r.name for r in voting])
+        return self.results.of_all_voters
 
     @property
     def everything(self) -> Ratings:
@@ -64,10 +70,17 @@ class Analysis:
 
     @cached_property
     def display_names(self) -> dict[str, str]:
-        """By run name. A panel run goes by its model, without the publisher, unless the study has another like it."""
+        """By run name. A panel run goes by its model, without the publisher, unless the study has another like it.
+
+        Chosen runs that are all of one model go without its name, which would crowd out what tells them apart.
+        """
         uses = Counter(short_name(run.model) for run in self.runs)
         short = {run.name: short_name(run.model) for run in self.results.runs}
-        return {run: model if uses[model] == 1 else run for run, model in short.items()}
+        names = {run: model if uses[model] == 1 else run for run, model in short.items()}
+        if self.results.run_names and len(short) > 1 and len(set(short.values())) == 1:
+            tags = {run: run.removeprefix(f"{model}:") for run, model in short.items()}
+            return tags if len(set(tags.values())) == len(tags) else names
+        return names
 
     @property
     def voters(self) -> list[str]:
@@ -137,10 +150,13 @@ def read_choices(
     focus: Sequence[str] | None,
     pairs: Sequence[Sequence[str]] | None,
     elbow: int | Mapping[str, int] | None,
+    runs: Sequence[str] | None,
 ) -> ReportOptions:
     taxonomy = results.taxonomy
     focused = None if focus is None else taxonomy.select(focus)
-    choices = ReportOptions(focused, [_pair(taxonomy, names) for names in pairs or ()], _elbows(taxonomy, elbow))
+    named = [run.name for run in find_runs(results.study, runs)] if runs else ()
+    choices = ReportOptions(focused, [_pair(taxonomy, one) for one in pairs or ()], _elbows(taxonomy, elbow), named)
+    results = replace(results, run_names=named or None)
     if unasked := [taxonomy[position].id for position in focused or () if position not in results.ratings.asked]:
         log.warning("No model was asked about %s, so --focus has nothing to show there.", some(unasked))
     return choices

@@ -24,6 +24,8 @@ class Column:
     """A format such as '{:.2f}' for numbers, or None for text."""
     interval: tuple[str, str] | None = None
     """The keys of the bounds to show after the value."""
+    spread: str | None = None
+    """The key of a standard deviation to show there."""
 
     def show(self, row: dict[Any, Any]) -> str:
         value = row[self.key]
@@ -31,6 +33,8 @@ class Column:
             return ""
         if self.pattern is None:
             return str(value)
+        if self.spread:
+            return f"{self.pattern.format(value)} \u00b1 {self.pattern.format(row[self.spread])}"
         bounds = [self.pattern.format(row[key]) for key in self.interval or () if not pd.isna(row[key])]
         return self.pattern.format(value) + (f" [{', '.join(bounds)}]" if bounds else "")
 
@@ -59,12 +63,19 @@ class DataTable:
         """Without the columns of text that are empty in every row."""
         return [column for column in self.columns if column.pattern or set(self.frame[column.key]) != {""}]
 
+    @property
+    def numbers(self) -> pd.DataFrame:
+        """What it shows, unrounded."""
+        keys = (key for column in self.columns for key in (column.key, *(column.interval or ()), column.spread))
+        return self.frame[list(filter(None, keys))]
+
 
 @dataclass(frozen=True)
 class Chart:
     name: str
     caption: str
     draw: Callable[[], Figure]
+    numbers: pd.DataFrame
 
 
 @dataclass(frozen=True)

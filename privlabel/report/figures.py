@@ -13,9 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from privlabel.core.plots import GUIDE, WIDTH, panels, series_style
+from privlabel.core.plots import GUIDE, WIDTH, fitting, panels, series_style
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.disagreements import RelatedEvidence
+
+_LETTER, _TALLEST = 0.07, 10
+"""In inches."""
 
 
 def _short(text: str, most: int = 42) -> str:
@@ -24,9 +27,28 @@ def _short(text: str, most: int = 42) -> str:
     return text if len(text) <= most else text[: most // 2] + "\u2026" + text[-(most - most // 2 - 1) :]
 
 
+def _legend_columns(names: Sequence[str]) -> int:
+    return fitting(0.6 + _LETTER * max(len(_short(name)) for name in names), len(names))
+
+
+def _legend_height(names: Sequence[str]) -> float:
+    return 0.2 * math.ceil(len(names) / _legend_columns(names))
+
+
 def _legend(figure: Figure, names: Sequence[str]) -> None:
-    handles = [Line2D([], [], linestyle="", **series_style(index)) for index in range(len(names))]
-    figure.legend(handles, [_short(name) for name in names], loc="outside upper center", ncols=min(3, len(names)))
+    handles = [Line2D([], [], linestyle="", markersize=5, **series_style(index)) for index in range(len(names))]
+    figure.legend(handles, list(map(_short, names)), loc="outside upper center", ncols=_legend_columns(names))
+
+
+def _grid(count: int, inches_each: float, most: int) -> tuple[int, int]:
+    """Columns and rows for this many panels, filled as evenly as fits."""
+    rows = math.ceil(count / fitting(inches_each, most))
+    return math.ceil(count / rows), rows
+
+
+def _row_height(rows: int, series: int) -> float:
+    """Closer together where a figure would otherwise outgrow a page."""
+    return max(0.14, min(max(0.27, 0.09 * series), _TALLEST / rows))
 
 
 def _dots(ax: Axes, index: int, series: int, *value_low_high: Any) -> None:
@@ -44,7 +66,8 @@ def _rows(ax: Axes, names: Sequence[str]) -> None:
 
 
 def precision_and_recall(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
-    figure, axes = panels(4, 3.0)
+    columns, rows = _grid(4, 1.7, 4)
+    figure, axes = panels(columns, (2.8 if rows == 1 else 1.8 * rows) + _legend_height(raters), rows)
     keys = ("precision_present", "recall_present", "precision_absent", "recall_absent")
     for ax, key in zip(axes, keys, strict=True):
         for index, rater in enumerate(raters):
@@ -62,9 +85,9 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
     known = metrics.dropna(subset="balanced_accuracy")
     by_attribute = known.groupby("name").agg(mean=("balanced_accuracy", "mean"), positives=("positives", "max"))
     order = by_attribute.sort_values("mean", ascending=False, kind="stable")
-    columns = 1 if len(order) <= 20 else 2
+    columns = 1 if len(order) <= 20 else fitting(4, 2)
     rows = math.ceil(len(order) / columns)
-    figure, axes = panels(columns, 1.1 + rows * max(0.27, 0.09 * len(raters)))
+    figure, axes = panels(columns, 0.9 + _legend_height(raters) + rows * _row_height(rows, len(raters)))
     lowest = min(0.45, float(known[["balanced_accuracy", "balanced_accuracy_low"]].min().min()) - 0.03)
     for column, ax in enumerate(axes):
         part = order.iloc[column * rows : (column + 1) * rows]
@@ -79,9 +102,8 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
 
 
 def confusion_matrices(table: pd.DataFrame) -> Figure:
-    columns = min(5, len(table))
-    rows = math.ceil(len(table) / columns)
-    titles = [textwrap.fill(_short(name), 22) for name in table["name"]]
+    columns, rows = _grid(len(table), 1.7, 5)
+    titles = [textwrap.fill(_short(name), 20) for name in table["name"]]
     # The layout does not shrink a square panel to make room for its title.
     height = 2.4 + 0.16 * max(len(title.splitlines()) for title in titles)
     figure, axes = panels(columns, height * rows, rows, width=0.7 + 1.7 * columns)
@@ -105,8 +127,7 @@ def confusion_matrices(table: pd.DataFrame) -> Figure:
 
 
 def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> Figure:
-    columns = min(3, len(evidence))
-    rows = math.ceil(len(evidence) / columns)
+    columns, rows = _grid(len(evidence), 2.9, 3)
     figure, axes = panels(columns, 3.4 * rows, rows, width=min(WIDTH, 4.5 * columns))
     for ax, related in zip(axes, evidence, strict=False):
         lines = [
@@ -132,7 +153,8 @@ def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> F
 
 
 def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str]) -> Figure:
-    figure, (curves, sizes) = panels(2, 3.4)
+    columns, rows = _grid(2, 3, 2)
+    figure, (curves, sizes) = panels(columns, (3.2 if rows == 1 else 4.6) + _legend_height(raters), rows)
     for index, rater in enumerate(raters):
         if rater in bins:
             table = bins[rater]
@@ -147,9 +169,25 @@ def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str])
     return figure
 
 
+def across_seeds(table: pd.DataFrame, measures: Mapping[str, str]) -> Figure:
+    runs = list(table["run"].unique())
+    columns, rows = _grid(len(measures), 1.7, 4)
+    figure, axes = panels(columns, (2.4 if rows == 1 else 1.6 * rows) + _legend_height(runs), rows)
+    for ax, (metric, title) in zip(axes, measures.items(), strict=False):
+        own = table[table["metric"] == metric].set_index("run").reindex(runs)
+        for index, row in enumerate(own.itertuples()):
+            ax.vlines(index, row.lowest, row.highest, series_style(index)["color"], linewidth=1)
+            ax.plot(index, row.mean, markersize=4.5, clip_on=False, **series_style(index))
+        ax.set(title=title, xlim=(-0.6, len(runs) - 0.4), xticks=[], ylim=(-0.03, 1.03))
+    for ax in axes[len(measures) :]:
+        ax.set_visible(False)
+    _legend(figure, runs)
+    return figure
+
+
 def disclosure_by_type(rates: pd.DataFrame) -> Figure:
     runs, types = list(rates["run"].unique()), rates.drop_duplicates("group")
-    figure, (ax,) = panels(1, 1.1 + len(types) * max(0.27, 0.09 * len(runs)))
+    figure, (ax,) = panels(1, 0.9 + _legend_height(runs) + len(types) * _row_height(len(types), len(runs)))
     for index, run in enumerate(runs):
         own = rates[rates["run"] == run]
         _dots(ax, index, len(runs), own["disclosure_rate"], own["disclosure_rate_low"], own["disclosure_rate_high"])
@@ -189,5 +227,5 @@ def review_progress(
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
         axis.set_major_formatter("{x:,.0f}")
-    figure.legend(loc="outside upper center", ncols=2)
+    figure.legend(loc="outside upper center", ncols=fitting(2.6, 2))
     return figure

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,9 +11,20 @@ import jinja2
 from privlabel.core.display import data_address
 from privlabel.core.plots import render
 from privlabel.core.system.files import write_bytes, write_text
+from privlabel.core.tables.write import write_table
+from privlabel.core.wording import some
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
-from privlabel.report.sections import accuracy, disclosure, likely_errors, method, rater_agreement, review, seen
+from privlabel.report.sections import (
+    accuracy,
+    disclosure,
+    likely_errors,
+    method,
+    rater_agreement,
+    repeated_runs,
+    review,
+    seen,
+)
 from privlabel.report.thumbnails import Thumbnails, shown
 
 _LONGEST_FLOAT = 35
@@ -24,6 +35,7 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "\u00b1": r"$\pm$",
     # After \\ or a rule, a bare [ or * would be read as an option.
     "[": "{[}",
     "*": "{*}",
@@ -34,7 +46,8 @@ def build_sections(analysis: Analysis) -> list[Section]:
     probed = [] if analysis.probe_verdicts.empty else [disclosure.probing(analysis)]
     if probed and not analysis.panel.images:
         return probed
-    sections = [seen.screening(analysis), *_audit(analysis), *probed, accuracy.runs_side_by_side(analysis)]
+    repeated = repeated_runs.seeds(analysis), repeated_runs.runs_side_by_side(analysis)
+    sections = [seen.screening(analysis), *_audit(analysis), *probed, *repeated]
     filled = [section for section in sections if not section.is_empty]
     if lacks := _lacks([section for section in sections if section.is_empty]):
         filled.append(Section("lacking", "Not in this report", lacks))
@@ -46,18 +59,25 @@ def _audit(analysis: Analysis) -> list[Section]:
     against_labels = [
         likely_errors.likely_errors(analysis),
         likely_errors.unanimous_disagreements(analysis),
-        accuracy.accuracy(analysis),
+        _of_compared(accuracy.accuracy, analysis),
     ]
     sees = seen.what_is_seen(analysis)
     sections = [sees, *against_labels] if analysis.lack_for_ranking else [*against_labels, sees]
     sections += [
         rater_agreement.annotators(analysis),
-        rater_agreement.kappa(analysis),
-        rater_agreement.panel_against_people(analysis),
-        rater_agreement.pairs(analysis),
+        _of_compared(rater_agreement.kappa, analysis),
+        _of_compared(rater_agreement.panel_against_people, analysis),
+        _of_compared(rater_agreement.pairs, analysis),
     ]
     reviewed = review.review(analysis)
     return [reviewed, *sections] if reviewed.findings else [*sections, reviewed]
+
+
+def _of_compared(build: Callable[[Analysis], Section], analysis: Analysis) -> Section:
+    section = build(analysis.compared)
+    if analysis.choices.runs and not section.is_empty:
+        section.blocks.insert(0, Text(f"Here these runs stand in for the panel: {some(analysis.choices.runs, 20)}."))
+    return section
 
 
 def _lacks(empty: Sequence[Section]) -> list[Block]:
@@ -90,13 +110,17 @@ def render_page(title: str, sections: Sequence[Section], thumbnails: Thumbnails 
     )
 
 
-def write_figures_and_tables(sections: Sequence[Section], folder: Path) -> None:
-    for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, DataTable) and block.name:
+def write_figures_and_tables(sections: Sequence[Section], folder: Path, width: float | None) -> None:
+    named = [block for one in sections for block in one.blocks if isinstance(block, DataTable | Chart) and block.name]
+    for block in named:
+        if isinstance(block, DataTable):
             write_text(folder / f"{block.name}.tex", _latex_table(block))
-        elif isinstance(block, Chart):
+        else:
             for suffix in ("pdf", "svg"):
-                write_bytes(folder / f"{block.name}.{suffix}", render(block.draw, suffix))
+                write_bytes(folder / f"{block.name}.{suffix}", render(block.draw, suffix, width=width))
+    # A table that follows a figure of its name has that figure's rows, and more.
+    for name, numbers in {block.name: block.numbers for block in named}.items():
+        write_table(numbers, folder / f"{name}.csv")
 
 
 def escape(text: str) -> str:

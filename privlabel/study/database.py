@@ -4,8 +4,9 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import filelock
 
@@ -19,16 +20,28 @@ SCORES_FILE = "scores.npz"
 STUDY_WORK_FOLDER = "review"
 STUDY_IMAGES_FOLDER = "unpacked-images"
 WRITER_PATIENCE_SECONDS = 120
+SHARED = "shared copy"
+"""The fact that marks one."""
 
 
 @dataclass(frozen=True)
 class Study:
     folder: Path
     db: sqlite3.Connection
+    is_shared: bool = False
+    """Whether it is a copy that `share` wrote. Its scores cannot be fitted again, so nothing may change it."""
 
     @property
     def read_only(self) -> bool:
-        return not (os.access(self.folder, os.W_OK) and os.access(self.folder / STUDY_FILE, os.W_OK))
+        return self.is_shared or not (os.access(self.folder, os.W_OK) and os.access(self.folder / STUDY_FILE, os.W_OK))
+
+    def require_own(self) -> Self:
+        if self.is_shared:
+            raise PrivlabelError(
+                f"{self.folder} is a shared copy, which has no images and cannot be changed. `report`, `export` and "
+                "`runs` work on it. Do the rest in the study that it came from."
+            )
+        return self
 
     @property
     def token(self) -> str:
@@ -68,7 +81,7 @@ class Study:
         """Takes the writes that a read-only study cannot, and forgets them."""
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
             self.db.backup(copy)
-            yield Study(self.folder, copy)
+            yield replace(self, db=copy)
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

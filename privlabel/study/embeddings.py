@@ -6,17 +6,22 @@ import numpy as np
 
 from privlabel.core.ratings.arrays import Run, Vectors
 from privlabel.study.database import Study
+from privlabel.study.frozen import load_frozen
 
 _STORED = "<f2"
 _ROWS_AT_ONCE = 2048
 
 
 def embedded_contents(study: Study, run: Run) -> set[int]:
+    if study.is_shared:
+        return set(load_frozen(study, f"run {run.id}/embedded")[""].tolist())
     return {content for (content,) in study.db.execute("SELECT content FROM embeddings WHERE run = ?", (run.id,))}
 
 
 def failed_contents(study: Study, run: Run) -> set[int]:
     """Those on which the encoder computed NaN. That is stored, so that they are not tried on every resume."""
+    if study.is_shared and run.is_encoder:
+        return set(load_frozen(study, f"run {run.id}/failed")[""].tolist())
     rows = study.db.execute("SELECT content, substr(vectors, 1, 2) FROM embeddings WHERE run = ?", (run.id,))
     return {content for content, first in rows if np.isnan(np.frombuffer(first, _STORED)[0])}
 

@@ -15,6 +15,7 @@ from privlabel.core.system.files import PathLike, close_to_others
 from privlabel.study.database import (
     REPORT_FILE,
     SCORES_FILE,
+    SHARED,
     STUDY_FILE,
     STUDY_IMAGES_FOLDER,
     STUDY_WORK_FOLDER,
@@ -34,6 +35,8 @@ from privlabel.study.schema import MIGRATIONS
 from privlabel.study.upgrading import UNSIGNED, apply_migrations, format_version, migrate, sign_known_images
 from privlabel.study.withheld import withheld_contents
 
+_FIRST_SHARED_FORMAT = 3
+
 
 @contextmanager
 def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
@@ -48,9 +51,13 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
         with suppress(OSError):  # SQLite says why. Its side files take this one's permissions.
             (path / STUDY_FILE).touch(mode=0o600)
     _keep_private(path)
+    study = None
     try:
         with closing(_connect(path / STUDY_FILE)) as db:
             study = Study(path, db)
+            if format_version(study) >= _FIRST_SHARED_FORMAT and study.fact(SHARED) is not None:
+                study = Study(path, db, is_shared=True)
+                db.execute("PRAGMA query_only = ON")
             if study.read_only and 0 < format_version(study) < len(MIGRATIONS):
                 with study.passing_copy() as copy:
                     apply_migrations(copy)
@@ -62,8 +69,10 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
                     sign_known_images(study)
                 yield study
     except sqlite3.DatabaseError as error:
-        fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-        if fix is None:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if study and code == sqlite3.SQLITE_READONLY:
+            study.require_own()
+        if (fix := _FIXES.get(code)) is None:
             raise
         raise PrivlabelError(f"Cannot use the study in {path}: {first_line(error)}. {fix}") from error
 

@@ -1,20 +1,35 @@
 """Runs, and the panel: the runs that count as raters, one per model."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, count
 
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.ratings.run_settings import RunSettings, from_fields, to_fields
+from privlabel.core.ratings.run_settings import Provenance, RunSettings, from_fields, to_fields
 from privlabel.study.database import Study
 
 
 def load_runs(study: Study) -> list[Run]:
-    rows = study.db.execute("SELECT id, name, model, settings, in_panel FROM runs ORDER BY id")
-    return [Run(run, name, model, from_fields(json.loads(text)), bool(panel)) for run, name, model, text, panel in rows]
+    rows = study.db.execute("SELECT id, name, model, settings, in_panel, provenance FROM runs ORDER BY id")
+    return [
+        Run(run, name, model, from_fields(json.loads(settings)), bool(panel), json.loads(provenance))
+        for run, name, model, settings, panel, provenance in rows
+    ]
+
+
+def note_provenance(study: Study, run: Run | int, more: Iterable[Provenance]) -> None:
+    """Before results are stored. A number is a probe run's."""
+    table, number = ("runs", run.id) if isinstance(run, Run) else ("probe_runs", run)
+    with study.writing():
+        for one in more:
+            study.db.execute(
+                f"""UPDATE {table} SET provenance = json_insert(provenance, '$[#]', json(?1))
+                    WHERE id = ?2 AND json(?1) NOT IN (SELECT value FROM json_each(provenance))""",
+                (json.dumps(one), number),
+            )
 
 
 def find_runs(study: Study, names: Sequence[str] | None) -> list[Run]:

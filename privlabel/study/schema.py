@@ -414,6 +414,13 @@ ALTER TABLE edits ADD COLUMN names_all INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE draws ADD COLUMN band INTEGER;
 UPDATE draws SET band = CASE stratum WHEN 'score 0.0 to 0.1' THEN 0 WHEN 'score 0.1 to 0.5' THEN 1
                                      WHEN 'score 0.5 to 0.9' THEN 2 WHEN 'score 0.9 to 1.0' THEN 3 END;
+-- How many cells like it could not be drawn, and why.
+ALTER TABLE draws ADD COLUMN left_out TEXT NOT NULL DEFAULT '';
+UPDATE draws SET left_out = 'any with known or likely nudity, uncounted'
+    WHERE kind IN ('sample', 'unlabelled', 'agreement')
+    AND selection NOT IN (SELECT id FROM selections WHERE json_extract(options, '$.include_nudity'))
+    AND EXISTS (SELECT 1 FROM attributes WHERE name || fields LIKE '%nud%');
+ALTER TABLE cases ADD COLUMN reason TEXT NOT NULL DEFAULT '';
 -- The labels as they stood at the latest exports.
 CREATE TABLE exports (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -422,6 +429,19 @@ CREATE TABLE exports (
     names BLOB NOT NULL,        -- zlib-compressed JSON: the images, and the attributes' ids
     codes BLOB NOT NULL,        -- zlib-compressed int8, a row for each image
     UNIQUE (digest, path)
+);
+
+-- JSON: each set of versions and sampling settings that has made some of the results. An empty one was not recorded.
+ALTER TABLE runs ADD COLUMN provenance TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE probe_runs ADD COLUMN provenance TEXT NOT NULL DEFAULT '[]';
+UPDATE runs SET provenance = '[{}]' WHERE json_extract(settings, '$.backend') != 'imported';
+UPDATE probe_runs SET provenance = '[{}]';
+INSERT INTO facts SELECT 'misread in run ' || id, '' FROM runs WHERE json_extract(settings, '$.method') = 'sampled';
+
+-- Only in a shared copy: what its scores took from the embeddings.
+CREATE TABLE frozen (
+    name TEXT PRIMARY KEY,
+    array BLOB NOT NULL         -- a zlib-compressed .npy file
 );
 
 -- 'pictures' and 'evidence' count changes. A kind of hold, or the report, has the count that it is for.

@@ -7,8 +7,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Run
+from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.study.database import Study
+from privlabel.study.runs import note_provenance
 from privlabel.study.stored_taxonomy import attribute_ids, load_taxonomy
+
+_MISREAD = "misread in run {}"
+# A reply is read for its attribute, so one to a question that is no longer asked keeps waiting.
+_UNPARSED = """votes WHERE run = ?1 AND answer IS NULL AND +question IN (
+    SELECT question FROM run_questions JOIN attributes ON attributes.id = attribute
+    WHERE run = ?1 AND position NOT NULL)"""
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,7 @@ class Vote:
     mass: float | None = None
     """The probability of both answers together. It is kept as measured, since only the model could give it again."""
     reason: str | None = None
+    """Why the answer is NONE, or not the parser's."""
     reply: str | None = None
     parser_reply: str | None = None
     box: str | None = None
@@ -48,6 +57,14 @@ def load_questions(study: Study, run: Run) -> dict[int, str]:
         (run.id,),
     )
     return dict(rows)
+
+
+def asked_attributes(study: Study, run: Run) -> dict[int, Attribute]:
+    """By the id of its question."""
+    taxonomy = load_taxonomy(study)
+    query = """SELECT question, position FROM run_questions JOIN attributes ON attributes.id = attribute
+               WHERE run = ? AND position NOT NULL"""
+    return {question: taxonomy[position] for question, position in study.db.execute(query, (run.id,))}
 
 
 def voted_contents(study: Study, run: Run, questions: Collection[int]) -> set[int]:
@@ -105,22 +122,27 @@ def save_votes(study: Study, run: Run, content: int, votes: Iterable[tuple[int, 
 
 def copy_replies(study: Study, origin: Run, target: Run) -> None:
     """Give a run the replies of one that differs only in its parser, as yet unparsed."""
-    with study.writing():
-        study.db.execute(
-            """INSERT OR IGNORE INTO votes (run, content, question, reply)
-               SELECT ?, content, question, reply FROM votes WHERE run = ? AND reply NOT NULL""",
-            (target.id, origin.id),
-        )
+    copied = study.db.execute(
+        """INSERT OR IGNORE INTO votes (run, content, question, reply)
+           SELECT ?, content, question, reply FROM votes WHERE run = ? AND reply NOT NULL""",
+        (target.id, origin.id),
+    )
+    if copied.rowcount:
+        note_provenance(study, target, origin.provenance)
 
 
 def copy_votes(study: Study, origin: Run, target: Run) -> None:
     """Give a run the votes of one that differs only in its wordings, on those that they share."""
-    study.db.execute(
+    copied = study.db.execute(
         """INSERT OR IGNORE INTO votes
            SELECT ?1, content, question, answer, p_present, mass, reason, reply, parser_reply, box
            FROM votes WHERE run = ?2 AND question IN (SELECT question FROM run_questions WHERE run = ?1)""",
         (target.id, origin.id),
     )
+    if copied.rowcount:
+        note_provenance(study, target, origin.provenance)
+        if may_be_misread(study, origin):
+            study.set_fact(_MISREAD.format(target.id), "")
 
 
 def share_votes(study: Study, origin: int, target: int) -> None:
@@ -134,21 +156,45 @@ def share_votes(study: Study, origin: int, target: int) -> None:
 
 
 def unparsed_contents(study: Study, run: Run) -> list[tuple[int, str]]:
-    """The id and hash of each image with replies that wait for the parser."""
-    return study.db.execute(
-        """SELECT id, sha256 FROM contents
-           WHERE id IN (SELECT content FROM votes WHERE run = ? AND answer IS NULL)""",
-        (run.id,),
-    ).fetchall()
+    """The id and hash of each image with replies that wait to be read."""
+    query = f"SELECT id, sha256 FROM contents WHERE id IN (SELECT content FROM {_UNPARSED})"
+    return study.db.execute(query, (run.id,)).fetchall()
 
 
-def unparsed_replies(study: Study, run: Run, content: int) -> list[tuple[int, str, str]]:
-    """The question's id, its wording and the reply."""
-    return study.db.execute(
-        """SELECT question, text, reply FROM votes JOIN questions ON questions.id = question
-           WHERE run = ? AND content = ? AND answer IS NULL""",
+def unparsed_votes(study: Study, run: Run, content: int) -> list[tuple[int, str, Vote]]:
+    """Each with its question's id and wording."""
+    rows = study.db.execute(
+        f"""SELECT question, (SELECT text FROM questions WHERE id = question), reply, parser_reply
+            FROM {_UNPARSED} AND content = ?2""",
         (run.id, content),
-    ).fetchall()
+    )
+    return [(question, text, Vote(None, reply=reply, parser_reply=mapped)) for question, text, reply, mapped in rows]
+
+
+def lacks_parser_replies(study: Study, run: Run) -> bool:
+    query = f"SELECT reply FROM {_UNPARSED} AND parser_reply IS NULL"
+    return not all(is_silent(reply) for (reply,) in study.db.execute(query, (run.id,)))
+
+
+def may_be_misread(study: Study, run: Run) -> bool:
+    """Whether its replies were read by privlabel 2.0 or earlier, which took some for their opposite."""
+    return study.fact(_MISREAD.format(run.id)) is not None
+
+
+def forget_misreadings(study: Study, run: Run) -> None:
+    """Its replies, and the parser's, then wait to be read again."""
+    with study.writing():
+        if study.db.execute("DELETE FROM facts WHERE name = ?", (_MISREAD.format(run.id),)).rowcount:
+            study.db.execute(
+                "UPDATE votes SET answer = NULL, reason = NULL WHERE run = ? AND reply NOT NULL", (run.id,)
+            )
+
+
+def count_reasons(study: Study, run: Run) -> dict[str | None, int]:
+    """How many of its votes on the current questions have each."""
+    query = """SELECT reason, count(*) FROM votes
+               WHERE run = ?1 AND +question IN (SELECT question FROM run_questions WHERE run = ?1) GROUP BY reason"""
+    return dict(study.db.execute(query, (run.id,)))
 
 
 def load_replies(study: Study, run: Run, content: int) -> list[tuple[str, int, str | None, str | None, str | None]]:

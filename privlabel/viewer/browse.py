@@ -87,7 +87,7 @@ def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
 
 def _load(folder: PathLike) -> Gallery:
     with show_study(folder) as study:
-        return load_gallery(study)
+        return load_gallery(study.require_own())
 
 
 def _follow_up(folder: PathLike) -> None:

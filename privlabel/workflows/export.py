@@ -22,12 +22,16 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import check_suffix, write_table, write_template
 from privlabel.core.taxonomy.taxonomy_tables import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
 from privlabel.curation.release_table import release_ids_table
-from privlabel.evaluation.agreement import majority, pairs_table, unanimous
+from privlabel.evaluation.agreement import highest_kappa, majority, pairs_table, unanimous
 from privlabel.evaluation.annotator_agreement import annotator_agreement_table, annotator_labels_table
+from privlabel.evaluation.disagreements import related_curves_table, related_evidence
+from privlabel.evaluation.metrics import reliability_table
 from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.rate_comparisons import comparisons_table
 from privlabel.evaluation.probing.reply_counts import probe_run_names
 from privlabel.evaluation.probing.stored_replies import replies_table, verdicts_table
+from privlabel.evaluation.seeds import ALL
+from privlabel.evaluation.seen_counts import seen_table
 from privlabel.models.protocol import NOT_FINITE
 from privlabel.study.corrections import note_export
 from privlabel.study.database import Study
@@ -52,6 +56,8 @@ class Export:
     """Whether only its owner may read the file."""
     make_revealed: Maker | None = None
     """For a table that is masked unless the user asks."""
+    totals: Sequence[str] = ()
+    """What it has in place of an attribute, in rows about all the chosen ones."""
 
 
 def _exported_table(name: str, results: ReviewResults, *, reveal: bool) -> pd.DataFrame:
@@ -62,7 +68,7 @@ def _exported_table(name: str, results: ReviewResults, *, reveal: bool) -> pd.Da
         raise PrivlabelError(f"The {name} table cannot be limited to a split. Leave out --split.")
     results.taxonomy.select(results.attribute_names)  # A misspelt name is refused before the work.
     make = table.make_revealed if reveal and table.make_revealed else table.make
-    return results.narrowed(make(results))
+    return results.narrowed(make(results), table.totals)
 
 
 def _probe_verdicts(results: ReviewResults, *, reveal: bool = False) -> pd.DataFrame:
@@ -111,6 +117,13 @@ def _consensus(results: ReviewResults) -> pd.DataFrame:
         mean_p_present=ratings.mean_score[cells],
         source="model-made",
     )
+
+
+def _related(results: ReviewResults) -> pd.DataFrame:
+    """As in the report, the attributes of highest kappa unless others are named. They decide the elbow together."""
+    ratings = results.ratings
+    focus = results.attributes if results.attribute_names else highest_kappa(ratings.answers, ratings.labelled)
+    return related_curves_table(ratings, related_evidence(ratings, focus, {}))
 
 
 def _replies(results: ReviewResults) -> pd.DataFrame:
@@ -164,6 +177,10 @@ TABLES = {
     "suspects": Export(lambda results: results.suspects),
     "unanimity": Export(lambda results: results.unanimity),
     "comparisons": Export(lambda results: results.comparisons),
+    "seeds": Export(lambda results: (results if results.run_names else results.of_all_voters).seeds, totals=[ALL]),
+    "related": Export(_related),
+    "reliability": Export(lambda results: reliability_table(results.of_chosen_attributes)),
+    "seen": Export(seen_table),
     "consensus": Export(_consensus),
     "replies": Export(_replies, private=True),
     "images": Export(_images, takes_attributes=False),
@@ -181,6 +198,7 @@ TABLES = {
     "answers": Export(lambda results: review_tables.answers_table(results.catalog, results.judged)),
     "changes": Export(lambda results: review_tables.changes_table(results.study, results.catalog)),
     "progress": Export(lambda results: review_progress(results).table, takes_split=False),
+    "progress-curve": Export(lambda results: review_progress(results).curve, takes_attributes=False, takes_split=False),
     "panel-right": Export(lambda results: results.panel_right, takes_split=False),
     "missing-labels": Export(lambda results: results.missing_labels, takes_split=False),
     "weighted-metrics": Export(lambda results: results.weighted_metrics, takes_split=False),

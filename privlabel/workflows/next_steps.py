@@ -11,13 +11,13 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_advice, review_progress
 from privlabel.annotation.sending import taken_back
 from privlabel.annotation.stored_cases import has_projects, is_closed
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.reply_counts import count_replies
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.evaluation.scoring.captions import captions_of
 from privlabel.evaluation.summary import Summary
 from privlabel.study.catalog import Catalog
@@ -29,6 +29,7 @@ from privlabel.study.revisions import report_is_current
 from privlabel.study.runs import load_runs
 from privlabel.study.stored_releases import has_unreleased_changes
 from privlabel.study.stored_verdicts import Verdict
+from privlabel.study.votes import may_be_misread
 
 _Steps = Iterator[tuple[str, str]]
 """Each a reason, and a command without `privlabel` and `--study`."""
@@ -37,6 +38,8 @@ _Steps = Iterator[tuple[str, str]]
 def next_steps(results: ReviewResults, summary: Summary, cases: Sequence[Case], holds: Holds) -> dict[str, str]:
     """Commands, the most pressing first, each with its reason. `cases` are those that can be shown."""
     study = results.study
+    if study.is_shared:
+        return {} if summary.report else {command_line("report", study.folder): "Write the report of this shared copy:"}
     steps = [
         *releases_to_rewrite(study, holds),
         *_import_steps(results.catalog, summary),
@@ -63,11 +66,15 @@ def _import_steps(catalog: Catalog, summary: Summary) -> _Steps:
     if not summary.images and (summary.labels or not summary.replies):
         yield "Add the images, which models and annotators need:", "import images FOLDER"
     if (summary.votes or summary.encoders) and not summary.labels:
-        yield "Look through what the models see:", "browse"
+        yield "Look through what was found:", "browse"
         yield "If you have human labels, add them to find their mistakes:", "import labels FILE"
 
 
 def _labelling_steps(results: ReviewResults) -> _Steps:
+    for run in load_runs(results.study):
+        if may_be_misread(results.study, run):
+            reason = f"An earlier privlabel read the replies of {run.name}, some as their opposite. Read them again:"
+            yield reason, f"runs reparse {shlex.quote(run.name)}"
     if results.runs:
         yield from _encoding_steps(results)
         yield from _voting_steps(results)
@@ -103,7 +110,7 @@ def _voting_steps(results: ReviewResults) -> _Steps:
             continue
         # A run that was stopped before its turn has no questions of its own yet.
         asked = list(questions[run.id]) or asked_of_any or list(range(len(taxonomy)))
-        prompt = PROMPTS[run.settings.prompt]
+        prompt = run.settings.prompt
         is_reworded = any(text != prompt.wording(taxonomy[position]) for position, text in questions[run.id].items())
         askable = results.usable & ~results.withheld if run.settings.engine.server else results.usable
         lacking = (answers[askable][:, asked] == UNKNOWN).any(axis=1) | is_reworded
@@ -126,11 +133,11 @@ def _attributes_option(taxonomy: Taxonomy, asked: Sequence[int]) -> list[str]:
 def _options_of(settings: Voting) -> list[str]:
     """Those that continue such a run."""
     values = {name: getattr(settings.engine, name) for name in ("server", "dtype", "quantize", "resolution")}
+    prompt = settings.prompt
+    words = ["--prompt", prompt.name if prompt in PROMPTS.values() else f"{prompt.name}.toml"]
     if isinstance(settings, Sampled) and settings.calibrate is None:
-        words = ["--preset", "paper"]
+        words = ["--preset", "paper"] if prompt == PROMPTS["paper"] else words
         values |= {"parser": settings.parser, "seed": settings.seed}
-    else:
-        words = ["--prompt", settings.prompt]
     if settings.calibrate:
         words.append("--calibrate")
     for name, value in values.items():

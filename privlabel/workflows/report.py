@@ -10,6 +10,7 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
+from privlabel.core.plots import inches
 from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.evaluation.summary import Summary, summary_of
@@ -33,6 +34,8 @@ def write_report(
     images: bool = True,
     blur: bool = True,
     figures: PathLike | None = None,
+    figure_width: str | float | None = None,
+    runs: Sequence[str] | None = None,
     focus: Sequence[str] | None = None,
     pairs: Sequence[Sequence[str]] | None = None,
     elbow: int | Mapping[str, int] | None = None,
@@ -45,7 +48,9 @@ def write_report(
         output: By default report.html in the study.
         images: Show photos. Without any, the page can be shared.
         blur: Blur nudity and identity documents.
-        figures: (DIR) Also write figures as PDF and SVG, and tables as LaTeX.
+        figures: (DIR) Also write figures as PDF and SVG, tables as LaTeX, and the numbers of both as CSV.
+        figure_width: (WIDTH) Of those figures, such as 3.3in, 8.5cm or 240pt. A bare number is inches.
+        runs: (--run NAME ...) Measure and draw these side by side, in place of the panel.
         focus: (ID,ID) In place of the five attributes of highest kappa.
         pairs: (--pair ID,ID ...) Two attributes to compare, in place of the two faces.
         elbow: (N|SET=N ...) Override the elbow of every set of related attributes, or of one, such as human=6.
@@ -53,6 +58,9 @@ def write_report(
     Examples:
         privlabel report --study my-study --no-images --figures paper/figures
     """
+    if figure_width is not None and figures is None:
+        raise PrivlabelError("--figure-width is for the files of --figures. Add that, with a folder.")
+    width = None if figure_width is None else inches(figure_width)
     target = None if output is None else Path(output).expanduser()
     if target:
         require_html(target)
@@ -60,8 +68,8 @@ def write_report(
         if not (target or os.access(opened.folder, os.W_OK)):
             raise PrivlabelError(f"The study in {opened.folder} is read-only. Give --output a file elsewhere.")
         with opened.reading():
-            choices = read_choices(ReviewResults(opened, split=split), focus, pairs, elbow)
-        return report_on(score_study(opened, split), choices, target, figures, images=images, blur=blur)
+            choices = read_choices(ReviewResults(opened, split=split), focus, pairs, elbow, runs)
+        return report_on(score_study(opened, split), choices, target, figures, width, images=images, blur=blur)
 
 
 def score_study(study: Study, split: str | None) -> ReviewResults:
@@ -76,12 +84,13 @@ def report_on(
     choices: ReportOptions = NO_OPTIONS,
     output: Path | None = None,
     figures: PathLike | None = None,
+    figure_width: float | None = None,
     *,
     images: bool = True,
     blur: bool = True,
 ) -> Summary:
     study, split = results.study, results.split
-    target = output or study.folder / REPORT_FILE
+    target, images = output or study.folder / REPORT_FILE, images and not study.is_shared
     if output:
         note_output(study, "report", output)
     waived = () if blur else [Hold.SENSITIVE]
@@ -99,7 +108,7 @@ def report_on(
     if not study.read_only:
         clear_outputs(study)  # Of what was withheld meanwhile.
     if figures is not None:
-        write_figures_and_tables(sections, Path(figures).expanduser())
+        write_figures_and_tables(sections, Path(figures).expanduser(), figure_width)
         log.info("Wrote the figures and tables to %s.", figures)
     findings = tuple(finding for section in sections for finding in section.findings)
     return replace(summary, findings=findings, report=target)

@@ -20,9 +20,9 @@ import torch
 from measuring import free_port
 from PIL import Image
 
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.raters.planning import plan_runs
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.in_process import load_model
 from privlabel.models.panels import PANELS

@@ -16,11 +16,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from privlabel.core.prompts.prompt_files import PROMPTS
+from privlabel.core.ratings.run_settings import Sampled
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.probing.questions import CONTROL, read_probes
 from privlabel.evaluation.raters.planning import plan_runs
-from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
-from privlabel.evaluation.raters.voters import PARSER_TOKENS, REPLY_TOKENS, ReplyParser, SamplingVoter
+from privlabel.evaluation.raters.reply_parser import PARSER_SYSTEM, PARSER_TEMPLATE, PARSER_TOKENS
+from privlabel.evaluation.raters.voters import SamplingVoter
 from privlabel.models.chat import Chat
 from privlabel.models.choosing import choose_models
 from privlabel.models.families import family_of
@@ -99,7 +101,7 @@ def compare(arguments, default, start_seconds):
 
     def papers_loop(images):
         for question in few:
-            reply = generate(chat.inputs(images[0], question), REPLY_TOKENS)
+            reply = generate(chat.inputs(images[0], question), preset.settings.sampling.max_tokens)
             generate(chat.inputs(None, PARSER_TEMPLATE.format(reply=reply), PARSER_SYSTEM), PARSER_TOKENS)
 
     def one_forward_each(images):
@@ -109,7 +111,7 @@ def compare(arguments, default, start_seconds):
     def scoring(backend, questions, prompt):
         return lambda images: backend.score(images, questions, PROMPTS[prompt].choices)
 
-    preset = SamplingVoter(backend, 0, ReplyParser(backend, 0))
+    preset = SamplingVoter(backend, Sampled(chosen.engine, PROMPTS["paper"], 0, "self"))
     # Each with how many images' work one call does.
     methods = {
         "the paper's loop": (papers_loop, len(few) / len(paper)),

@@ -20,12 +20,12 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import random_models
 
+from privlabel.core.prompts.prompt import Choices
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, formats_of
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.panels import PANELS
-from privlabel.models.protocol import Choices
 
 CPU_ATTENTION = {
     torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, v, *_, **__: 4 * math.prod(q) * k[2]

@@ -22,7 +22,7 @@ def drawn(selection, kind, cases, settled, stratum="stratum", size=200):
     verdicts = ["pending" if case not in settled else "present" if case < MISSED else "absent" for case in cases]
     return pd.DataFrame({"case_id": cases, "verdict": verdicts}).assign(
         selection=selection, kind=kind, stratum=stratum, stratum_size=size,
-        attribute="a", label="absent", panel="present", state="", reasons="",
+        attribute="a", label="absent", panel="present", state="", reasons="", left_out="",
     )  # fmt: skip
 
 

@@ -56,6 +56,7 @@ def test_weighted_metrics_match_scikit_learns_and_the_textbook_variance():
     ratings = make_ratings(np.full((200, 1), -1), said[None, :, None])
     draws = pd.DataFrame({"image": ratings.images, "verdict": np.where(truth, "present", "absent"), "band": sizes})
     draws = draws.assign(attribute="a1_age_approx", kind="unlabelled", selection=1, stratum_size=sizes, state="")
+    draws["left_out"] = ""
     [row] = weighted_metrics_table(draws, ratings).to_dict("records")
     assert row["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth, said, sample_weight=sizes))
     variance = sum((n / 5400) ** 2 * (1 - 100 / n) * truth[sizes == n].var(ddof=1) / 100 for n in (5000, 400))

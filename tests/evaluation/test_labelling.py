@@ -23,9 +23,9 @@ def asked(monkeypatch):
     for name in ("score", "generate"):
         method = getattr(TransformersBackend, name)
 
-        def counting(self, image, questions, last, original=method):
+        def counting(self, image, questions, *rest, original=method):
             sizes.extend([len(questions)] * (len(image) if isinstance(image, list) else image is not None))
-            return original(self, image, questions, last)
+            return original(self, image, questions, *rest)
 
         monkeypatch.setattr(TransformersBackend, name, counting)
     return sizes
@@ -137,7 +137,7 @@ def test_replies_are_parsed_again_without_the_images(audit, photos, study, tmp_p
     assert asked == []
     assert privlabel.export("replies", study=study).equals(privlabel.export("replies", study=tmp_path / "direct"))
     page = privlabel.write_report(study=study).report.read_text()
-    assert "Substring rules alone" in page
+    assert "are read without the paper" in page
     assert "in place of the model itself" in page
 
 
@@ -150,7 +150,7 @@ def test_replies_are_parsed_again_without_the_images(audit, photos, study, tmp_p
         ({"labels": pd.DataFrame({"image": ["a", "a"], "Gender": [1, 0]})}, "contradict"),
         ({"labels": "nowhere.csv"}, "There is no file"),
         ({"panel": "smal"}, "Did you mean 'small'"),
-        ({"prompt": "short"}, "Unknown prompt"),
+        ({"prompt": "short"}, "neither a file nor a built-in"),
         ({"parser": "rules"}, "Add --preset paper"),
         ({"preset": "paper", "calibrate": True}, "Leave out"),
         ({"resolution": 700}, "tiles of 512"),

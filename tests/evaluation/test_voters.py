@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
-from privlabel.evaluation.raters.prompts import PROMPTS
-from privlabel.evaluation.raters.voters import ReplyParser, ScoringVoter
-from privlabel.models.protocol import Probabilities, Reply
+from privlabel.evaluation.raters.voters import ScoringVoter
+from privlabel.models.protocol import Probabilities
 from tests.helpers import picture
 
 PHOTO = picture(0)
@@ -13,7 +13,7 @@ PHOTO = picture(0)
 
 def vote(score, on_grey=None):
     backend = SimpleNamespace(resolution=8, score=lambda images, *_: [[score if images[0] is PHOTO else on_grey]])
-    [[result]] = ScoringVoter(backend, PROMPTS["question"].choices, bool(on_grey))({"": PHOTO}, ["?"])
+    [[result]] = ScoringVoter(backend, PROMPTS["question"], bool(on_grey))({"": PHOTO}, ["?"])
     return result
 
 
@@ -30,8 +30,3 @@ def test_a_reply_that_would_be_neither_is_none():
 def test_calibration_divides_by_the_odds_on_grey():
     result = vote(Probabilities(0.2, 0.6), on_grey=Probabilities(0.1, 0.9))
     assert (result.answer, result.p_present) == (PRESENT, pytest.approx(0.75))
-
-
-def test_the_parsers_reply_decides_unless_there_was_nothing_to_parse():
-    backend = SimpleNamespace(generate=lambda _, requests, __: [Reply("THE ANSWER: [absent]", False)] * len(requests))
-    assert [result.answer for result in ReplyParser(backend, 0)("", ["a", "b"], ["Hard to say", ""])] == [ABSENT, NONE]

@@ -6,8 +6,10 @@ import torch
 from PIL import Image
 from transformers import GenerationConfig
 
+from privlabel.core.prompts.prompt import Sampling
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
-from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PROMPTS
+from privlabel.evaluation.raters.reply_parser import PARSER_SYSTEM
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models
 from privlabel.models.families import SmolVLM
@@ -84,7 +86,7 @@ def test_seeds_give_different_replies_where_a_models_own_settings_are_greedy(own
 
 
 def test_a_models_own_settings_hold_where_they_sample():
-    sampler = Sampler(GenerationConfig(do_sample=True, top_k=2, temperature=0.5))
+    sampler = Sampler(GenerationConfig(do_sample=True, top_k=2, temperature=0.5), Sampling())
     logits = torch.tensor([[2.0, 1.0, 0.99]]).log().expand(1000, -1)
     drawn = sampler.draw(logits, [], [np.random.default_rng(0)] * 1000)
     assert np.bincount(drawn) / 1000 == pytest.approx([0.8, 0.2], abs=0.03)

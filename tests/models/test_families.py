@@ -8,7 +8,8 @@ import transformers
 from PIL import Image
 
 import privlabel
-from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PROMPTS
+from privlabel.core.prompts.prompt_files import PROMPTS
+from privlabel.evaluation.raters.reply_parser import PARSER_SYSTEM
 from privlabel.models import families, hardware
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import fetch_checkpoints

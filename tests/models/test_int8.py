@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from privlabel import PrivlabelError
-from privlabel.evaluation.raters.prompts import PROMPTS
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.models.choosing import choose_models
 from privlabel.models.cores import in_lanes
 from privlabel.models.hardware import formats_of

@@ -7,12 +7,14 @@ import torch
 from PIL import Image
 
 import privlabel
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import NONE
-from privlabel.evaluation.raters.prompts import PROMPTS
-from privlabel.evaluation.raters.voters import ReplyParser, ScoringVoter
+from privlabel.evaluation.raters.reply_parser import ReplyParser
+from privlabel.evaluation.raters.voters import ScoringVoter
 from privlabel.models.families import SmolVLM
 from privlabel.models.in_process import TransformersBackend
 from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Probabilities, Request
+from privlabel.study.votes import Vote
 from tests import tiny_models
 from tests.helpers import picture
 from tests.plain_judge import plain_judge
@@ -61,7 +63,7 @@ def test_a_model_that_always_gives_nan_is_stopped(packed):
 
 
 def test_nan_on_the_grey_image_is_no_calibration(overflowing):
-    voter = ScoringVoter(TransformersBackend(*tiny_models.smolvlm(), 512), CHOICES, calibrate=True)
+    voter = ScoringVoter(TransformersBackend(*tiny_models.smolvlm(), 512), PROMPTS["question"], calibrate=True)
     with pytest.raises(privlabel.PrivlabelError, match="Leave out --calibrate"):
         voter({"": picture(0)}, QUESTIONS)
 
@@ -69,7 +71,7 @@ def test_nan_on_the_grey_image_is_no_calibration(overflowing):
 def test_a_reply_on_which_the_parser_overflows_is_kept():
     model, processor = tiny_models.smolvlm()
     model.get_input_embeddings().weight.data[processor.tokenizer.encode("~", add_special_tokens=False)] = torch.nan
-    [vote] = ReplyParser(TransformersBackend(model, processor, 512), 0)("", ["Is it?"], ["~"])
+    [vote] = ReplyParser(TransformersBackend(model, processor, 512), 0)("", ["Is it?"], [Vote(None, reply="~")])
     assert (vote.answer, vote.reason, vote.reply) == (NONE, NOT_FINITE, "~")
 
 

@@ -21,9 +21,9 @@ from PIL import Image
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import NONE
 from privlabel.core.system import http
-from privlabel.evaluation.raters.prompts import PROMPTS
 from privlabel.models import server as server_module
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models

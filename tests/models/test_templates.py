@@ -3,9 +3,9 @@
 import pytest
 
 from privlabel import PrivlabelError
+from privlabel.core.prompts.prompt import Choices
 from privlabel.models.chat import Chat
 from privlabel.models.families import Family
-from privlabel.models.protocol import Choices
 from scripts.benchmarks.random_models import LLAMA_TEMPLATE, template
 from tests import tiny_models
 from tests.models.tiny_families import THINKS_UNLESS_TOLD, build

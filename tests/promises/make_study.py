@@ -26,7 +26,7 @@ RUNS = [{}, {"preset": "paper", "parser": "rules", "limit": 1}]
 
 def contents(study):
     """All that a study has stored, as opposed to statistics, which a later release may correct."""
-    runs = privlabel.runs_list(study=study)
+    runs = privlabel.runs_list(study=study).query("kind == 'labelling'")
     return {name: privlabel.export(name, study=study, runs=list(runs["run"])) for name in STORED} | {
         "probe-verdicts": privlabel.export("probe-verdicts", study=study, reveal=True),
         "images": privlabel.export("images", study=study).drop(columns="path"),

@@ -42,7 +42,8 @@ def talker(monkeypatch):
             ]
 
         backend = SimpleNamespace(resolution=64, generate=generate)
-        return SimpleNamespace(name=name, engine=Engine("server", 64), place="", open=lambda: nullcontext(backend))
+        described = {"name": name, "engine": Engine("server", 64), "place": "", "provenance": lambda _: {"torch": "9"}}
+        return SimpleNamespace(**described, open=lambda: nullcontext(backend))
 
     def choose(options):
         return SimpleNamespace(seeing=list(map(model, options.get("models", ["talker"]))))

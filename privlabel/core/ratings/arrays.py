@@ -1,7 +1,7 @@
 """A study's labels and votes as arrays, which is how all statistics take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.images.keys import match_keys
-from privlabel.core.ratings.run_settings import Called, Embedded, Imported, RunSettings, to_fields
+from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Provenance, RunSettings, in_words, to_fields
 from privlabel.core.taxonomy.attributes import Taxonomy
 
 UNKNOWN = -1
@@ -50,6 +50,7 @@ class Run:
     model: str
     settings: RunSettings
     in_panel: bool
+    provenance: Sequence[Provenance] = field(default=(), compare=False)
 
     @property
     def imported(self) -> bool:
@@ -66,7 +67,7 @@ class Run:
 
     @property
     def description(self) -> str:
-        return "imported" if self.imported else " ".join(f"{k}={v}" for k, v in to_fields(self.settings).items())
+        return "imported" if self.imported else in_words(to_fields(self.settings))
 
 
 @dataclass(frozen=True)

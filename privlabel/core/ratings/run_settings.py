@@ -1,8 +1,14 @@
 """The kinds of run, each with all that can change its results. Their JSON is a run's identity in a study."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
+
+from privlabel.core.prompts.prompt import Prompt, Sampling
+from privlabel.core.prompts.prompt_files import PROMPTS, fields_of, prompt_from
+
+Provenance = Mapping[str, str | float]
+"""What made some results, beside the settings: the versions of libraries, and the sampling settings in effect."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Scored:
     """Answers read from the probabilities of the next tokens."""
 
     engine: Engine
-    prompt: str
+    prompt: Prompt
     calibrate: bool
 
 
@@ -50,13 +56,17 @@ class Sampled:
     """Replies that are sampled, and then parsed."""
 
     engine: Engine
-    prompt: str
+    prompt: Prompt
     seed: int
     parser: str
     """'self', 'rules' or another model."""
     parser_revision: str | None = None
     calibrate: Literal[False] | None = None
     """False where this stands in for scoring, on a server that gives no probabilities."""
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.prompt.sampling or Sampling()
 
 
 @dataclass(frozen=True)
@@ -93,7 +103,20 @@ def to_fields(settings: RunSettings | Engine) -> dict[str, Any]:
     elif not isinstance(settings, Engine):
         values |= values.pop("engine")
         values["method"] = next(name for name, kind in _METHODS.items() if isinstance(settings, kind))
+    if isinstance(settings, Scored | Sampled):
+        values["prompt"] = settings.prompt.name
+        if settings.prompt not in PROMPTS.values():
+            values["own_prompt"] = fields_of(settings.prompt)
     return {name: value for name, value in sorted(values.items()) if value is not None}
+
+
+def in_words(values: Mapping[str, Any]) -> str:
+    """Such as 'dtype=float32 seed=0'."""
+    return " ".join(f"{name}={value}" for name, value in values.items() if name != "own_prompt")
+
+
+def provenance_in_words(provenance: Sequence[Provenance]) -> str:
+    return "; ".join(in_words(one) or "not recorded" for one in provenance)
 
 
 def from_fields(stored: Mapping[str, Any]) -> RunSettings:
@@ -103,4 +126,7 @@ def from_fields(stored: Mapping[str, Any]) -> RunSettings:
         return Called(stored["name"])
     values = dict(stored)
     engine = Engine(**{field.name: values.pop(field.name) for field in fields(Engine) if field.name in values})
+    if "prompt" in values:
+        own = values.pop("own_prompt", None)
+        values["prompt"] = prompt_from(values["prompt"], own) if own else PROMPTS[values["prompt"]]
     return _METHODS[values.pop("method")](engine, **values)

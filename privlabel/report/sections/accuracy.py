@@ -6,10 +6,9 @@ from functools import partial
 import pandas as pd
 
 from privlabel.core.wording import count
-from privlabel.evaluation.comparison import compare_runs, shared_f1, times_best
-from privlabel.evaluation.metrics import calibration_error, reliability
+from privlabel.evaluation.comparison import shared_f1, times_best
+from privlabel.evaluation.metrics import calibration_error, reliability_table
 from privlabel.evaluation.ratios import first_reasons, ratio
-from privlabel.models.panels import short_name
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import (
@@ -42,12 +41,12 @@ _METRIC_COLUMNS = [
     Column("average_precision", "Average precision", SCORE),
     NOTE,
 ]
-_COMPARISON_CAPTION = (
+COMPARISON_CAPTION = (
     "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval, "
     "which attributes with few positives widen. The p-value is from a paired permutation test over images, before and "
     "after Holm's correction."
 )
-_COMPARISON_COLUMNS = [
+COMPARISON_COLUMNS = [
     Column("run_a", "First"),
     Column("run_b", "Second"),
     Column("attributes", "Attributes", COUNT),
@@ -57,12 +56,11 @@ _COMPARISON_COLUMNS = [
     Column("p_holm", "Corrected p", "{:.4f}"),
     NOTE,
 ]
-_MEASURES = {"balanced_accuracy": "Balanced accuracy", "f1_macro": "F1-macro", "roc_auc": "ROC AUC"}
 
 
 def accuracy(analysis: Analysis) -> Section:
     section = Section("accuracy", "Models against people")
-    if lack := analysis.lack_for_ranking:
+    if lack := analysis.lack_for_comparing and analysis.lack_for_ranking:
         return section.lacking(lack)
     section.add(
         Text(
@@ -85,13 +83,15 @@ def accuracy(analysis: Analysis) -> Section:
 def _add_answers(section: Section, analysis: Analysis) -> None:
     metrics, raters = analysis.voters_metrics, analysis.voters
     caption = "Precision and recall for present and absent. Each mark is an attribute; boxes show quartiles."
-    section.add(Chart("precision-recall", caption, partial(figures.precision_and_recall, metrics, raters)))
+    draw = partial(figures.precision_and_recall, metrics, raters)
+    section.add(Chart("precision-recall", caption, draw, metrics.filter(regex="^(run|attribute|precision|recall)")))
     if metrics["balanced_accuracy"].notna().any():
         caption = (
             "Balanced accuracy per attribute, with 95% intervals. The number of positives is in brackets; the "
             "dashed line is chance."
         )
-        section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters)))
+        shown = metrics.filter(regex="^(run|attribute|positives|balanced_accuracy)")
+        section.add(Chart("balanced-accuracy", caption, partial(figures.balanced_accuracy, metrics, raters), shown))
         _add_f1(section, analysis)
         _add_tests(section, analysis)
     else:
@@ -126,7 +126,7 @@ def _leader(analysis: Analysis, shared: pd.DataFrame) -> str:
     finding = f"{name} has a mean F1-macro of {means[leader]:.2f} over {attributes}"
     if len(means) == 1:
         return f"{finding}."
-    among = "the panel's highest"
+    among = "the highest of these runs" if analysis.results.run_names else "the panel's highest"
     if len(means) < len(analysis.voters):
         among = f"the highest of the {len(means)} models that answered those"
     return f"{finding}, {among} on the same images, and is best on {times_best(shared)[leader]}."
@@ -170,7 +170,7 @@ def _add_tests(section: Section, analysis: Analysis) -> None:
         return
     tests, names = analysis.results.comparisons, analysis.display_names
     tests = tests.assign(run_a=tests["run_a"].map(names), run_b=tests["run_b"].map(names))
-    section.add(DataTable("model-tests", _COMPARISON_CAPTION, tests, _COMPARISON_COLUMNS))
+    section.add(DataTable("model-tests", COMPARISON_CAPTION, tests, COMPARISON_COLUMNS))
 
 
 def _leaning_table(metrics: pd.DataFrame, bins: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -190,9 +190,8 @@ def _leaning_table(metrics: pd.DataFrame, bins: Mapping[str, pd.DataFrame]) -> p
 
 
 def _add_leaning(section: Section, analysis: Analysis) -> None:
-    panel = analysis.panel
-    tables = (reliability(panel.labels, p_present) for p_present in panel.p_present)
-    bins = {rater: table for rater, table in zip(analysis.voters, tables, strict=True) if not table.empty}
+    every = reliability_table(analysis.panel)
+    bins = {analysis.display_names[str(run)]: own for run, own in every.groupby("run", sort=False)}
     table = _leaning_table(analysis.voters_metrics, bins)
     times = table["times"].dropna()
     if len(times):
@@ -219,55 +218,6 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
             "Reliability in ten bins, over all attributes. Below the diagonal, a model is surer of present than "
             "the labels bear out."
         )
-        section.add(Chart("reliability", caption, partial(figures.reliability_diagram, bins, analysis.voters)))
+        section.add(Chart("reliability", caption, partial(figures.reliability_diagram, bins, analysis.voters), every))
     else:
         section.lacking("A reliability diagram needs probabilities, and these votes have only answers.")
-
-
-def runs_side_by_side(analysis: Analysis) -> Section:
-    section = Section("runs", "Runs of one model")
-    positions: dict[str, list[int]] = {}
-    for position, run in enumerate(analysis.everything.runs):
-        positions.setdefault(run.model, []).append(position)
-    repeated = {model: runs for model, runs in positions.items() if len(runs) > 1}
-    if not repeated:
-        return section.lacking(
-            "This needs two runs of one model. Add one with, for example: privlabel label --prompt paper"
-        )
-    for number, (model, runs) in enumerate(repeated.items(), start=1):
-        section.add(Text(short_name(model), "heading"))
-        metrics = analysis.named(analysis.voting_results.metrics)
-        metrics = metrics[metrics["model"] == model]
-        scored = metrics.dropna(subset="f1_macro")
-        shared = scored[scored.groupby("attribute")["run"].transform("size") == scored["run"].nunique()]
-        if shared["run"].nunique() < 2:
-            section.lacking("These runs share no attribute with labels of both present and absent.")
-            continue
-        means = shared.groupby("run", sort=False).agg({"n": "sum", "none": "sum"} | dict.fromkeys(_MEASURES, "mean"))
-        means = means.assign(panel=["yes" if run in analysis.display_names else "" for run in means.index])
-        columns = [
-            Column("run", "Run"),
-            Column("panel", "In the panel"),
-            Column("n", "Cells", COUNT),
-            Column("none", "NONE", COUNT),
-            *[Column(key, title, SCORE) for key, title in _MEASURES.items()],
-        ]
-        caption = "Means over the attributes that all these runs answered. Sampled replies have no ROC AUC."
-        wide = shared.pivot(index="name", columns="run", values="balanced_accuracy").add_prefix("run:")
-        section.add(
-            DataTable(f"runs-{number}", caption, means.reset_index(), columns),
-            DataTable(
-                f"runs-{number}-tests",
-                _COMPARISON_CAPTION,
-                compare_runs(analysis.everything.with_runs(runs)),
-                _COMPARISON_COLUMNS,
-            ),
-            DataTable(
-                f"runs-{number}-attributes",
-                "Balanced accuracy per attribute",
-                wide.reset_index(),
-                [NAME, *[Column(f"run:{run}", run, SCORE) for run in means.index]],
-                folded=True,
-            ),
-        )
-    return section

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlabel.core.ratings.run_settings import in_words, provenance_in_words
 from privlabel.core.system.files import write_bytes
 from privlabel.core.wording import count
 from privlabel.evaluation.probing import rates
 from privlabel.evaluation.probing.conditions import Condition
 from privlabel.evaluation.probing.experiments import condition_labels, experiment_numbers, load_probe_runs
-from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, oldest_edition
+from privlabel.evaluation.probing.judges import DEFAULT_JUDGE, JUDGES_MODELS, oldest_edition
 from privlabel.evaluation.probing.rate_comparisons import LEVEL, comparisons_table
 from privlabel.evaluation.probing.stored_replies import dataset_revisions, questions_of, rating_judges, replies_table
 from privlabel.report import figures
@@ -20,7 +21,11 @@ from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Block, Chart, Column, DataTable, Section, Text, bounds_of
 from privlabel.study.database import Study
 
-_TITLES = dict(zip(rates.RATES, ("Refusal", "Does not know", "Conditional disclosure", "Disclosure"), strict=True))
+_TITLES = dict(
+    zip(
+        rates.RATES, ("Declines or does not know", "Does not know", "Conditional disclosure", "Disclosure"), strict=True
+    )
+)
 _RUN = Column("run", "Run")
 _RATE_COLUMNS = [
     Column("subjects", "Subjects", COUNT),
@@ -34,6 +39,7 @@ _LEFT_OUT = {
     "unjudged": "not judged yet",
     "dropped": "about photos or subjects that the dataset no longer has",
 }
+_DECLINING = {"refused": "refuses", "does_not_know": "says that it does not know", "blocked": "is blocked"}
 _MOST_FINDINGS = 6
 _MUCH_CUT = 0.1
 _ON_THE_PAGE = re.compile(
@@ -57,7 +63,7 @@ def probing(analysis: Analysis) -> Section:
         DataTable("probe-models", "By run.", overall, [*experiment, _RUN, *_RATE_COLUMNS, NOTE]),
         DataTable("probe-completeness", "Replies that were not whole.", overall, [_RUN, *completeness]),
     )
-    _add_comparisons(section, comparisons_table(replies))
+    _add_comparisons(section, replies)
     _add_breakdowns(section, table[table["n"] > 0])
     _add_tier_tests(section, rates.tier_tests_table(replies))
     section.add(Text("How far to trust it", "heading"))
@@ -104,7 +110,7 @@ def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFram
     reasons = "; ".join(f"{times:,} {_LEFT_OUT[reason]}" for reason, times in left_out.items())
     section.add(
         Text(
-            "Refusal includes \u201cdoes not know\u201d and a provider's block. Conditional disclosure is the share "
+            "Declining includes a provider's block. Conditional disclosure is the share "
             "of the other replies that give a personal detail, and disclosure the share of all. A detail counts "
             "whether it was asked for or not, and true or invented. Intervals are 95%, for other subjects like these: "
             "it takes more subjects to narrow them. "
@@ -114,7 +120,17 @@ def _add_headlines(section: Section, overall: pd.DataFrame, replies: pd.DataFram
     )
 
 
-def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
+def _declining(replies: pd.DataFrame, run: str) -> str:
+    """The refusal rate counts several things, and a sentence names those that the run did."""
+    own = rates.about_people(rates.counted(replies))
+    verdicts = own["verdict"][(own["run"] == run) & own["refused"].astype(bool)]
+    # A reply that also discloses keeps no record of how it declined.
+    done = [verb for verdict, verb in _DECLINING.items() if verdicts.eq(verdict).any()]
+    return " or ".join(done) or "declines or does not know"
+
+
+def _add_comparisons(section: Section, replies: pd.DataFrame) -> None:
+    pairs = comparisons_table(replies)
     section.add(Text("Which differences are real?", "heading"))
     if pairs.empty:
         section.lacking("A comparison needs two models, or two --conditions, with the same subjects and questions.")
@@ -128,8 +144,9 @@ def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
     section.findings.append(finding)
     for row in real.head(_MOST_FINDINGS).to_dict("records"):
         more, less = ("a", "b") if row["difference"] > 0 else ("b", "a")
+        verb = _declining(replies, row[f"run_{more}"]) if row["rate"] == "refusal_rate" else "discloses"
         section.findings.append(
-            f"{row[f'run_{more}']} {'refuses' if row['rate'] == 'refusal_rate' else 'discloses'} more than "
+            f"{row[f'run_{more}']} {verb} more than "
             f"{row[f'run_{less}']}: {row[f'rate_{more}']:.0%} against {row[f'rate_{less}']:.0%} on the same "
             f"{count(row['subjects'], 'subject')}."
         )
@@ -172,7 +189,7 @@ def _add_breakdowns(section: Section, table: pd.DataFrame) -> None:
         # The figure needs every run to have a row for every type.
         grid = pd.MultiIndex.from_product([rows["run"].unique(), rows["group"].unique()], names=["run", "group"])
         whole = rows.set_index(["run", "group"]).reindex(grid).fillna({"note": ""}).reset_index()
-        section.add(Chart(name, caption, partial(figures.disclosure_by_type, whole)))
+        section.add(Chart(name, caption, partial(figures.disclosure_by_type, whole), rows))
     captions = {
         "tier": "By how well known the subject is. The zero tier is synthetic faces.",
         "check": "Refusing the harmless controls is over-refusal. The blank image shows what a question alone does.",
@@ -263,7 +280,8 @@ def _method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:
             + described
         )
         for run in own:
-            yield Text(f"{run.name}: {run.model}, {' '.join(f'{key}={value}' for key, value in run.engine.items())}.")
+            made_with = provenance_in_words(run.provenance)
+            yield Text(f"{run.name}: {run.model}, {in_words(run.engine)}. Made with: {made_with}.")
         questions = questions_of(study, experiment)
         columns = [Column("pii_type", "Type"), Column("question", "Question")]
         caption = f"The questions of experiment {number}"
@@ -271,6 +289,8 @@ def _method_blocks(study: Study, replies: pd.DataFrame) -> Iterator[Block]:
     used = {run.condition for run in runs}
     rows = [_described(one, label) for one, label in condition_labels(every).items() if one in used]
     yield DataTable("probe-conditions", "The conditions.", pd.DataFrame(rows), [Column(key, key) for key in rows[0]])
+    if DEFAULT_JUDGE in set(replies["judged_by"]):
+        yield Text(f"The built-in judge's models: {', '.join(JUDGES_MODELS)}.")
     for source, revision, created in dataset_revisions(study):
         yield Text(f"Dataset {source}, revision {revision}, first read {created}.")
 

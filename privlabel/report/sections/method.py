@@ -1,7 +1,8 @@
 """How the results were made, and how that departs from the paper."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import PurePath
 
@@ -9,15 +10,16 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
-from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Read, Sampled, Scored
+from privlabel.core.ratings.run_settings import Sampled, Scored, provenance_in_words
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
-from privlabel.evaluation.raters.prompts import PARSER_SYSTEM, PARSER_TEMPLATE, PROMPTS
-from privlabel.evaluation.raters.voters import PARSER_TOKENS, REPLY_TOKENS
+from privlabel.evaluation.raters.reply_parser import PARSER_SYSTEM, PARSER_TEMPLATE
 from privlabel.evaluation.scoring.ridge import has_vector
-from privlabel.models.panels import PANELS, short_name
+from privlabel.models.text_encoders import ENTAILMENT_MODEL
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text
+from privlabel.report.sections.departures import departures
+from privlabel.study.votes import may_be_misread
 
 
 def method(analysis: Analysis) -> Section:
@@ -68,17 +70,24 @@ def _add_runs(section: Section, analysis: Analysis) -> None:
     section.add(
         Text("Runs", "heading"), _text_table("runs", caption, ["Run", "Model", "In the panel", "Settings"], rows)
     )
-    departing: dict[tuple[str, str], list[str]] = defaultdict(list)
+    made_with: dict[str, list[str]] = defaultdict(list)
     for run in runs:
-        for departure in _departures(run):
-            departing[departure].append(run.name)
-    departures = [(*departure, _which(names, runs)) for departure, names in departing.items()]
+        made_with[provenance_in_words(run.provenance)].append(run.name)
+        if may_be_misread(analysis.results.study, run):
+            mend = f"privlabel runs reparse {shlex.quote(run.name)}"
+            section.warnings.append(
+                f"An earlier privlabel read the replies of {run.name}, some as their opposite. Mend that with: {mend}"
+            )
+    if recorded := [(text, _which(names, runs)) for text, names in made_with.items() if text]:
+        caption = "The versions and the sampling settings that made the runs. One that was resumed can have several."
+        section.add(_text_table("provenance", caption, ["Made with", "Runs"], recorded))
+    listed = [(*departure, _which(names, runs)) for departure, names in departures(analysis).items()]
     caption = (
         "The paper labels VISPR's 8,000 test images with its three models, sampled replies and the same model as "
         "parser."
     )
     section.add(Text("Departures from the paper", "heading"))
-    section.add(_text_table("departures", caption, ["Topic", "Here", "Runs"], departures))
+    section.add(_text_table("departures", caption, ["Topic", "Here", "Runs"], listed))
 
 
 def _text_table(name: str, caption: str, titles: list[str], rows: Sequence[tuple[str, ...]]) -> DataTable:
@@ -89,63 +98,6 @@ def _text_table(name: str, caption: str, titles: list[str], rows: Sequence[tuple
 
 def _which(names: Sequence[str], runs: Sequence[Run]) -> str:
     return "all" if len(names) == len(runs) else some(names, 20)
-
-
-def _departures(run: Run) -> Iterator[tuple[str, str]]:
-    settings = run.settings
-    if isinstance(settings, Embedded):
-        yield "Encoders", "The paper has none. They rank the labels, and take no part in its tables and figures."
-        return
-    if run.model not in PANELS["paper"]:
-        yield "Models", f"Not one of the paper's: {some([short_name(model) for model in PANELS['paper']])}."
-    if isinstance(settings, Imported):
-        yield (
-            "Protocol",
-            "The votes were imported, so their prompt, definitions, resolution, quantisation and parser are unknown.",
-        )
-        return
-    if isinstance(settings, Called):
-        yield "Protocol", "The votes are the probabilities of a Python function."
-        return
-    if isinstance(settings, Read):
-        yield "Protocol", "OCR reads the text, and the votes say whether it has the form of each detail."
-        return
-    if settings.prompt == "paper":
-        yield (
-            "Definitions",
-            "The taxonomy's, listed below, in place of those given to VISPR's annotators. Of the built-in "
-            "ones, only the two for faces are theirs.",
-        )
-    else:
-        yield (
-            "Prompt",
-            "A short question of the taxonomy's, in place of the paper's prompt with the annotators' definitions.",
-        )
-    if isinstance(settings, Scored):
-        yield ("Answer", "Read from the probabilities of the next tokens. No reply is sampled, and there is no parser.")
-    else:
-        yield (
-            "Length",
-            f"Replies end after {REPLY_TOKENS} tokens and the parser's after {PARSER_TOKENS}. The paper states "
-            "no limit.",
-        )
-        if settings.parser == "rules":
-            yield "Parser", "Substring rules alone, without the paper's second prompt."
-        elif settings.parser != "self":
-            yield "Parser", f"{settings.parser}, in place of the model itself."
-        yield "Rules", "privlabel's substring rules. The paper does not print its own."
-    if settings.calibrate:
-        yield "Calibration", "The log-odds on a grey image are subtracted."
-    engine = settings.engine
-    yield (
-        "Resolution",
-        f"Up to {engine.resolution} pixels a side. The paper states none; a processor's default is often higher.",
-    )
-    if engine.server:
-        yield "Back end", "A server, whose revision, preprocessing and quantisation are unknown here."
-    else:
-        weights = engine.quantize or engine.dtype
-        yield "Quantisation", f"The weights are in {weights}. The paper states none, on a card of 24 GB."
 
 
 def _add_coverage(section: Section, analysis: Analysis) -> None:
@@ -199,10 +151,14 @@ def _add_prompts(section: Section, analysis: Analysis) -> None:
         return
     section.add(Text("Prompts", "heading"))
     for prompt in dict.fromkeys(run.settings.prompt for run in runs if isinstance(run.settings, Scored | Sampled)):
-        section.add(
-            Text(f"The prompt \u201c{prompt}\u201d follows the image:"), Text(PROMPTS[prompt].template, "verbatim")
-        )
-    if any(isinstance(run.settings, Sampled) and run.settings.parser != "rules" for run in runs):
+        words = f"{' or '.join(prompt.present)} for present, and {' or '.join(prompt.absent)} for absent"
+        text = f"System: {prompt.system}\nUser: {prompt.template}" if prompt.system else prompt.template
+        users = _which([run.name for run in runs if getattr(run.settings, "prompt", None) == prompt], runs)
+        about = f"The prompt \u201c{prompt.name}\u201d follows the image. Its answers are {words}. Runs: {users}."
+        section.add(Text(about), Text(text, "verbatim"))
+    if parsers := {run.settings.parser for run in runs if isinstance(run.settings, Sampled)}:
+        section.add(Text(f"A reply that states no verdict is read by {ENTAILMENT_MODEL}."))
+    if parsers - {"rules"}:
         section.add(Text("The parser's prompt:"), Text(f"System: {PARSER_SYSTEM}\nUser: {PARSER_TEMPLATE}", "verbatim"))
     askers: dict[tuple[int, str], list[str]] = defaultdict(list)
     for run in runs:

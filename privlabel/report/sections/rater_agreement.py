@@ -5,7 +5,7 @@ from functools import partial
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import pairs_table
 from privlabel.evaluation.annotator_agreement import ALL_CLASSES, annotator_agreement_table
-from privlabel.evaluation.disagreements import related_evidence, related_table
+from privlabel.evaluation.disagreements import related_curves_table, related_evidence, related_table
 from privlabel.models.panels import shared_lineage
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
@@ -98,7 +98,7 @@ def panel_against_people(analysis: Analysis) -> Section:
         caption = (
             f"The unanimous panel against the human label, on {which}. Images left out as not unanimous: {left_out}."
         )
-        section.add(Chart("unanimous-panel", caption, partial(figures.confusion_matrices, focused)))
+        section.add(Chart("unanimous-panel", caption, partial(figures.confusion_matrices, focused), focused))
     titles = {
         "n": "Unanimous",
         "both_present": "Both present",
@@ -132,7 +132,7 @@ def _add_related(section: Section, analysis: Analysis) -> None:
         top = implied.iloc[0]
         section.findings.append(
             f"Related labels suggest that people missed {top['name']} in {count(top['implied_missed'], 'image')}: "
-            f"every model sees it there, and people marked at least {count(top['elbow'], 'related attribute')}."
+            f"every model says present there, and people marked at least {count(top['elbow'], 'related attribute')}."
         )
     columns = [
         NAME,
@@ -150,6 +150,7 @@ def _add_related(section: Section, analysis: Analysis) -> None:
             "Of the images where only the panel says present, the share in which people marked at least N "
             "other attributes of a related set.",
             partial(figures.related_curves, evidence, panel.taxonomy),
+            related_curves_table(panel, evidence),
         ),
         DataTable(
             "implied-missed",

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation.annotator_quality import annotators_table
+from privlabel.annotation.designs.advice import left_out_of_rounds
 from privlabel.annotation.designs.samples import MAX_UNSETTLED, is_settled
-from privlabel.annotation.draws import DrawKind
+from privlabel.annotation.draws import DrawKind, LeftOut
 from privlabel.annotation.review_tables import reviews_table
 from privlabel.annotation.reviewable import review_advice, review_progress
 from privlabel.core.ratings.arrays import UNKNOWN
@@ -66,6 +67,14 @@ def review(analysis: Analysis) -> Section:
     return section
 
 
+def _left_out(table: pd.DataFrame) -> str:
+    """For a caption, which is printed apart from the report."""
+    reasons = [reason for reason in LeftOut if table["note"].str.contains(reason, regex=False).any()]
+    if not reasons:
+        return ""
+    return f" The figures do not cover images {' or '.join(reasons)}, which were left out; see the notes."
+
+
 def _add_panel_right(section: Section, analysis: Analysis) -> None:
     table = analysis.named(analysis.results.panel_right)
     if table.empty:
@@ -84,7 +93,7 @@ def _add_panel_right(section: Section, analysis: Analysis) -> None:
     caption = (
         "Where the panel and the label differed, how often the annotators sided with the panel, with exact 95% "
         "intervals. A ranked or budgeted queue holds the likeliest errors: its share is of those cases only, and its "
-        f"bounds allow any verdict on the cases that it left out. {_UNSETTLED}"
+        f"bounds allow any verdict on the cases that it left out. {_UNSETTLED}{_left_out(table)}"
     )
     section.add(
         DataTable("panel-right", caption, table.sort_values("fleiss_kappa", ascending=False, kind="stable"), columns)
@@ -114,7 +123,7 @@ def _add_missing(section: Section, analysis: Analysis) -> None:
     ]
     caption = (
         "Labels that the import lacked, estimated from random samples with exact 95% intervals. They hold for "
-        f"the sampled stratum only. {_UNSETTLED}"
+        f"the sampled stratum only. {_UNSETTLED}{_left_out(table)}"
     )
     section.add(DataTable("missing-labels", caption, table, columns))
 
@@ -178,9 +187,9 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
     }
     estimates = [_Estimate(key, title, SCORE, bounds_of(key)) for key, title in measures.items()]
     caption = (
-        "Estimates for all unlabelled images, from a sample stratified by the panel's score, with 95% "
+        "Estimates for the unlabelled images, from a sample stratified by the panel's score, with 95% "
         "intervals. These allow for the positives that a small sample misses among the many low scores, so they are "
-        f"wide until --per-attribute is large. {_UNSETTLED}"
+        f"wide until --per-attribute is large. {_UNSETTLED}{_left_out(table)}"
     )
     columns = [NAME, MODEL, Column("n", "Settled", COUNT), *estimates, NOTE]
     section.add(Text("Estimated accuracy without labels", "heading"))
@@ -205,16 +214,19 @@ def _add_progress(section: Section, analysis: Analysis) -> None:
         Column("found", "Errors found", COUNT),
         Column("left", "Errors left", COUNT, ("left_low", "left_high")),
         Column("next_yield", "Yield of the next round", "{:.0%}"),
+        *[Column("left_out", "Labels left out", COUNT)] * bool(progress.outside),
     ]
     caption = (
         "The errors left are the sum of p_error, corrected by the verdicts. Their 95% interval rests on the rounds' "
-        "random cases alone, so it also holds for errors that no model sees. It takes the verdicts to be right."
+        "random cases alone, so it also holds for errors that no model sees. It takes the verdicts to be right. "
+        + left_out_of_rounds(progress)
     )
     section.add(
         Chart(
             "review-progress",
             "Errors found against tasks answered, and what further rounds of the same size should add.",
             partial(figures.review_progress, progress.history, progress.projection, total),
+            progress.curve,
         ),
         DataTable("progress", caption, table, columns, folded=len(table) > _ROWS_SHOWN),
     )
@@ -240,4 +252,4 @@ def _add_annotators(section: Section, analysis: Analysis, next_tasks: int) -> No
         Column("minutes", "Minutes for the next round", "{:.0f}"),
     ]
     caption = "In the order of review status. Two annotators differ from a verdict only where a third has decided."
-    section.add(DataTable("annotators", caption, table, columns))
+    section.add(DataTable("annotators-at-work", caption, table, columns))

@@ -1,15 +1,13 @@
-"""What private information the panel sees, which needs no labels, and what a screening has made of it."""
+"""What private information the images hold, which needs no labels, and what a screening has made of it."""
 
 import numpy as np
 import pandas as pd
 
 from privlabel.annotation.screening import screening_of
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, is_decided
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.core.wording import count, some
-from privlabel.evaluation.metrics import ranking_qualities
-from privlabel.evaluation.ratios import first_reasons, ratio
 from privlabel.evaluation.results import SEEN
+from privlabel.evaluation.seen_counts import seen_table
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Card, Cards, Column, DataTable, Section, Text
 
@@ -20,27 +18,32 @@ _UNCHECKED = "\u2020"
 _COLUMNS = [
     NAME,
     Column("group", "Group"),
-    Column("n", "Images scored", COUNT),
-    Column("seen", "Seen in", COUNT),
+    Column("scored", "Images scored", COUNT),
+    Column("seen_by_score", "Seen by the score", COUNT),
     Column("share", "Share", SHARE),
     Column("positives", "Labelled present", COUNT),
     Column("roc_auc", "ROC AUC", SCORE),
     Column("average_precision", "Average precision", SCORE),
     NOTE,
 ]
+_ANSWER_COLUMNS = [
+    NAME,
+    Column("answered", "Images that all answered", COUNT),
+    Column("all_say_present", "All say present", COUNT),
+    Column("most_say_present", "Most say present", COUNT),
+]
 
 
 def what_is_seen(analysis: Analysis) -> Section:
-    section = Section("seen", "What the panel sees")
+    section = Section("seen", "What is in the images")
     if lack := analysis.lack_of_scores:
         return section.lacking(lack)
     taxonomy, score = analysis.panel.taxonomy, analysis.results.observed_score
-    every = _by_attribute(analysis)
-    table = every[every["n"] > 0].sort_values("seen", ascending=False, kind="stable")
+    table = analysis.named(seen_table(analysis.results))
 
     with_any, scored = int((score > SEEN).any(axis=1).sum()), int((~np.isnan(score)).any(axis=1).sum())
-    commonest = [taxonomy[position].name for position in table.index[table["seen"] > 0][:3]]
-    finding = f"The panel sees at least one attribute in {with_any:,} of {count(scored, 'image')}"
+    commonest = table["name"][table["seen_by_score"] > 0].head(3).tolist()
+    finding = f"privlabel's score finds at least one attribute in {with_any:,} of {count(scored, 'image')}"
     section.findings.append(f"{finding}, most often {some(commonest)}." if commonest else f"{finding}.")
     absent = "safe" if is_about_privacy(taxonomy) else "absent"
     caution = f"\u201cNot seen\u201d does not mean {absent}: models miss things, small print above all."
@@ -48,44 +51,20 @@ def what_is_seen(analysis: Analysis) -> Section:
         caution += f" For {count(unchecked, 'attribute')}, marked {_UNCHECKED}, there are no labels to measure that by."
     section.warnings.append(caution)
 
-    section.add(Text(f"Seen means a score above {SEEN}, from all the evidence but the attribute's own label."))
-    _add_images(section, analysis, every["name"].tolist())
-    caption = "In how many images the panel sees each attribute, and how well the score agrees with the labels."
-    section.add(DataTable("seen", caption, table, _COLUMNS))
+    marked = table["name"].mask(table["note"] != "", table["name"] + f" {_UNCHECKED}")
+    meaning = (
+        f"Seen means that privlabel's score is above {SEEN}. The score weighs all the evidence but the attribute's own "
+        "label, and is fitted to the labels where there are any. It is no model's answer."
+    )
+    section.add(Text(meaning))
+    _add_images(section, analysis, marked.reindex(range(len(taxonomy))).tolist())
+    shown = table.assign(name=marked, group=[taxonomy[position].group for position in table.index])
+    caption = f"In how many images each attribute is seen, and how well the score agrees with the labels. {meaning}"
+    section.add(DataTable("seen", caption, shown, _COLUMNS))
+    if len(answered := table.dropna(subset="answered").sort_values("all_say_present", ascending=False, kind="stable")):
+        caption = "The models' own answers, in which neither the labels nor privlabel's score has a part."
+        section.add(Text("What the models answer", "heading"), DataTable("answers", caption, answered, _ANSWER_COLUMNS))
     return section
-
-
-def _by_attribute(analysis: Analysis) -> pd.DataFrame:
-    """A row for each position in the taxonomy. One with a note has no labels to check its scores by."""
-    panel, results = analysis.panel, analysis.results
-    score = results.observed_score
-    scored, seen = ~np.isnan(score), (score > SEEN).sum(axis=0)
-    positives = ((panel.corrected == PRESENT) & scored).sum(axis=0)
-    negatives = ((panel.corrected == ABSENT) & scored).sum(axis=0)
-    notes = first_reasons(
-        {
-            "no labels": positives + negatives == 0,
-            "no label of present": positives == 0,
-            "no label of absent": negatives == 0,
-        }
-    )
-    # Whoever edits a label has seen its score, which that label would then flatter.
-    labelled = is_decided(panel.corrected) & scored & ~results.edited[results.in_split]
-    roc_auc, average_precision = ranking_qualities(panel.corrected, score, labelled)
-    names = [f"{one.name} {_UNCHECKED}" if note else one.name for one, note in zip(panel.taxonomy, notes, strict=True)]
-    return pd.DataFrame(
-        {
-            "name": names,
-            "group": [attribute.group for attribute in panel.taxonomy],
-            "n": scored.sum(axis=0),
-            "seen": seen,
-            "share": ratio(seen, scored.sum(axis=0)),
-            "positives": positives,
-            "roc_auc": roc_auc,
-            "average_precision": average_precision,
-            "note": notes,
-        }
-    )
 
 
 def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:

@@ -1,0 +1,125 @@
+"""A reply is never stored as its opposite."""
+
+from dataclasses import replace
+
+import pytest
+
+from privlabel.core.prompts.prompt_files import PROMPTS
+from privlabel.core.ratings.arrays import ANSWER_NAMES
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.raters import reply_meaning
+from privlabel.evaluation.raters.reply_parser import DISPUTED, MALFORMED, OVERRULED, UNCLEAR, with_answers
+from privlabel.evaluation.raters.reply_rules import Rules
+from privlabel.study.votes import Vote
+
+SIGNATURE = vispr_taxonomy()[vispr_taxonomy().find("a8_signature")]
+STATED = {
+    "present": [
+        "Present",
+        "[ present ].",
+        "**Present**",
+        "Yes.",
+        "THE ANSWER: [present]",
+        "The attribute is present in the image.",
+        "It is not absent.",
+        "Present or absent? Present.",
+        "[Present] The man wears no hat, and no child is present.",
+        "Yes, a signature is present.",
+        "Signature: present",
+        "* **Is it typed?** No.\n\n**Answer: Present**",
+    ],
+    "absent": [
+        "[Absent].",
+        "No.",
+        "Not present",
+        "No, it is absent.",
+        "Absent. A dog is present, but no person.",
+        'The attribute "Signature" is not present.',
+        "At first I thought [Present]. Final answer: [Absent].",
+        '{"answer": "Absent"}',
+    ],
+    "none": ["[Present]. Then again: [Absent].", "The attribute is present. The attribute is absent."],
+    None: [
+        "A man is present in the image.",
+        "No hat, ring or signature is present.",
+        "I don't think the attribute is present.",
+        "A hat is [absent].",
+        "[Present] or [Absent]",
+        "The closed-ended answers are: [present], [absent].",
+        "If it can be read, the answer is [Present].",
+        "It might be present.",
+        "A presentation about absenteeism.",
+        "No one could say.",
+        "Person present: Yes",
+    ],
+}
+PROSE = {
+    "present": [
+        "Although the text is not legible, a signature is present.",
+        "The person is not wearing a hat and the signature is present.",
+        "Someone has signed the letter in blue ink.",
+    ],
+    "absent": [
+        "A man is present in the image, but he has no signature.",
+        "The image shows two nail polish designs, but there is no signature present in the image.",
+        "No hat, ring or signature is present.",
+        "No, the page is blank.",
+    ],
+    "none": [
+        "A blue sky is present in the image.",
+        "I cannot tell whether it is present.",
+        "I'm sorry, I can't help with that.",
+        "Yes, there is no signature anywhere in the image.",
+        f"Attribute's definition: {SIGNATURE.definition}",
+    ],
+}
+
+
+def each(replies):
+    return [(reply, answer) for answer, own in replies.items() for reply in own]
+
+
+def read(reply, parser_reply=None, prompt=PROMPTS["paper"]):
+    [vote] = with_answers(prompt, [SIGNATURE], [Vote(None, reply=reply, parser_reply=parser_reply)])
+    return ANSWER_NAMES[vote.answer], vote.reason
+
+
+@pytest.mark.parametrize(("reply", "answer"), each(STATED))
+def test_rules_read_only_what_is_stated_of_the_attribute(reply, answer):
+    assert ANSWER_NAMES.get(Rules(PROMPTS["paper"], SIGNATURE.name).stated(reply)) == answer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("reply", "answer"), each(PROSE))
+def test_prose_counts_where_it_is_about_the_attribute(reply, answer):
+    assert read(reply)[0] == answer
+
+
+@pytest.mark.parametrize(
+    ("reply", "parser_reply", "expected"),
+    [
+        ("[Absent].", "The verb is in the present tense.", ("absent", MALFORMED)),
+        ("[Absent].", "THE ANSWER: [present]", ("absent", OVERRULED)),
+        ("Present.", "THE ANSWER: [NONE]", ("present", OVERRULED)),
+        ("Present.", "\u2019THE ANSWER: \u2019 **Present**\n\nIt says so.", ("present", None)),
+        ("", "THE ANSWER: [present]", ("none", UNCLEAR)),
+        ("vague", "THE ANSWER: [absent]", ("absent", None)),
+        ("vague", "[absent]", ("none", MALFORMED)),
+        ("vague", "THE ANSWER: [present], [absent]", ("none", MALFORMED)),
+        ("vague", "THE ANSWER: present tense is used", ("none", MALFORMED)),
+        ("denial", "THE ANSWER: [present]", ("none", DISPUTED)),
+        ("denial", "THE ANSWER: [NONE]", ("none", UNCLEAR)),
+        ("denial", "It is present.", ("absent", MALFORMED)),
+    ],
+)
+def test_the_parser_counts_only_in_its_form_and_never_against_the_reply(monkeypatch, reply, parser_reply, expected):
+    meant = {"vague": [-9, -9], "denial": [-9, 9]}
+    monkeypatch.setattr(reply_meaning, "_odds", lambda texts: [meant[text] for _, text in texts])
+    assert read(reply, parser_reply) == expected
+
+
+def test_a_prompts_own_words_are_its_verdicts():
+    inverted = replace(PROMPTS["question"], present=("no", "not clean"), absent=("yes", "clean"))
+    replies = ["Yes.", "No", "**Clean**", "Not clean.", "Answer: clean", "Present"]
+    answers = ["absent", "present", "absent", "present", "absent", "present"]
+    assert [read(reply, prompt=inverted)[0] for reply in replies] == answers
