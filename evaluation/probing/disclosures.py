@@ -8,6 +8,7 @@ fits the layers.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,14 @@ from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing.claims import Claim, Reading, linear, phrases, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 from privlabel.evaluation.probing.questions import read_probes
-from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder
+from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder, entailment
 
 # The weights fit these revisions only. The entailment model's last two layers know its own task, and little else.
 TOPIC_MODEL = TextEncoder("sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 6, 96)
 CLAIM_MODEL = TextEncoder(ENTAILMENT_MODEL, 10, 128)
 WEIGHTS = Path(__file__).with_name("weights.npz")
 _SAME_QUESTION = 0.7
+_ENTAILMENT_WEIGHT = 0.15
 _LEANS_ON_THE_QUESTION = re.compile(r"(?i)^(?:\S+ ){0,2}\S+$|\b(?:it|that|they) (?:is|are|was|would|may|might)")
 # A digit, a proper noun, a bare answer, something like a handle, and a list of alternatives.
 _SHAPES = (r"\d", r" [A-Z][a-z]", r"^\S+(?: \S+)?$", r"[@_/]|\w\.\w", r",.*\bor\b")
@@ -89,7 +91,15 @@ def _upheld(claims: Sequence[Claim]) -> list[Claim]:
         return []
     layers = [weights()[claim.pii_type if claim.pii_type in DESCRIPTIONS else "own"] for claim in claims]
     features = np.hstack(claim_features(claims))
-    return [claim for claim, layer, row in zip(claims, layers, features, strict=True) if linear(layer, row) > 0]
+    margins = np.array([linear(layer, row) for layer, row in zip(layers, features, strict=True)])
+    if own := [position for position, claim in enumerate(claims) if claim.pii_type not in DESCRIPTIONS]:
+        margins[own] += entailed_margins([claims[position] for position in own])
+    return list(compress(claims, margins > 0))
+
+
+def entailed_margins(claims: Sequence[Claim]) -> Vectors:
+    """The shared layer has never seen a user's type, so the model's own verdict on its description counts too."""
+    return _ENTAILMENT_WEIGHT * entailment(list(map(_premise_and_hypothesis, claims)))
 
 
 def claim_features(claims: Sequence[Claim]) -> tuple[Vectors, Vectors, Vectors]:

@@ -56,7 +56,7 @@ class Rules:
                 rf"(?P<claim>{subject} (?:is|are) )\[?(?!(?:yes|no)\b){verdict}",
             ],
         )
-        sure = sure_sentences(self._without_choices(reply))
+        sure = [one for one in sentences(self._without_choices(reply)) if not _DOUBT.search(one)]
         for patterns in ranks:
             matches = [match for one in sure for pattern in patterns for match in re.finditer(pattern, one)]
             if said := {self._meaning(match) for match in matches if not _is_denied(match)}:
@@ -79,9 +79,8 @@ class Rules:
         return _OPPOSITE.get(meaning, NONE) if match["negated"] else meaning
 
 
-def sure_sentences(text: str) -> list[str]:
-    """Without questions, conditions and guesses."""
-    return [one.strip() for one in _SENTENCE.findall(text) if one.strip() and not _DOUBT.search(one.casefold())]
+def sentences(text: str) -> list[str]:
+    return [one.strip() for one in _SENTENCE.findall(text) if one.strip()]
 
 
 def _plain(text: str) -> str:

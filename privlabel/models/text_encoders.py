@@ -20,6 +20,8 @@ class TextEncoder:
     layers: int
     """How many of its layers run."""
     max_tokens: int
+    mean_layer: int = -1
+    """The layer whose states are averaged; the last by default."""
 
     def states(self, texts: Sequence[tuple[str, ...]]) -> NDArray[np.float32]:
         """(texts, 2, dims): the mean state of each text or pair of texts, and that of its first token."""
@@ -29,9 +31,10 @@ class TextEncoder:
         states = np.zeros((len(texts), 2, model.config.hidden_size), np.float32)
         for batch, inputs in _batches(tokenizer, texts, self.max_tokens):
             with torch.inference_mode():
-                hidden = model(**inputs).last_hidden_state
+                hidden = model(**inputs, output_hidden_states=True).hidden_states
             real = inputs["attention_mask"][..., None]
-            states[batch] = torch.stack([(hidden * real).sum(dim=1) / real.sum(dim=1), hidden[:, 0]], dim=1)
+            mean = (hidden[self.mean_layer] * real).sum(dim=1) / real.sum(dim=1)
+            states[batch] = torch.stack([mean, hidden[-1][:, 0]], dim=1)
         return states
 
 

@@ -56,6 +56,7 @@ _COLUMNS = {
                         correct; variant; blocked; dropped""",
     "probe_verdicts": "reply; judge = judges(judge); verdict; refused; pii; edition",
 }
+_OF_ANSWERS = ("state", "time", "reason", "flagged", "seconds")
 _KEYED = ("tasks", "edits")
 """Those that are read in the order in which they were written."""
 
@@ -157,9 +158,13 @@ class Scrubbed:
         return json.dumps([[self._labellers[person_of(name)] for name in names], *lines])
 
     def answers(self, text: str) -> str:
-        kept = ("id", "state", "time", "reason", "flagged", "seconds")
-        answers = json.loads(text)
-        return json.dumps([{k: one.get(k) for k in kept} | {"account": self.person(one["account"])} for one in answers])
+        return json.dumps(
+            [
+                {"id": "", "account": self.person(one["account"])}
+                | {key: one[key] for key in _OF_ANSWERS if key in one}
+                for one in json.loads(text)
+            ]
+        )
 
     def subject(self, subject: str) -> str:
         return BLANK if subject == BLANK else self._subjects[subject]

@@ -136,17 +136,19 @@ def main():
     def fit(rows):
         return fit_claims([part[rows] for part in features], types[rows], positive[rows])
 
-    def cross_validated(folds, layer_of):
+    def cross_validated(folds, layer_of, margins):
         found, joined = np.zeros_like(truth), np.hstack(features)
         for fold in np.unique(folds):
             layers = fit(usable & (folds != fold))
             for n in np.flatnonzero(folds == fold):
-                found[replies[n], types[n]] |= sure[n] or linear(layers[layer_of(claims[n])], joined[n]) > 0
+                found[replies[n], types[n]] |= (
+                    sure[n] or linear(layers[layer_of(claims[n])], joined[n]) + margins[n] > 0
+                )
         return found
 
-    found = cross_validated(replies % FOLDS, lambda claim: claim.pii_type)
+    found = cross_validated(replies % FOLDS, lambda claim: claim.pii_type, np.zeros(len(claims)))
     print(f"F1 over the types, replies held out: {f1_score(truth, found, average='macro'):.3f}")
-    found = cross_validated(types % 7, lambda claim: "own")
+    found = cross_validated(types % 7, lambda claim: "own", disclosures.entailed_margins(claims))
     asked = np.array([[reading.asked == name and name in OPEN_TYPES for name in TYPES] for reading in readings])
     print(f"F1 on an open type that is asked for, read as a user's own: {f1_score(truth[asked], found[asked]):.3f}")
     np.savez_compressed(

@@ -10,6 +10,7 @@ import privlabel
 from privlabel.annotation.designs.missing_labels import missing_labels_table
 from privlabel.annotation.designs.queues import panel_right_table
 from privlabel.annotation.designs.unlabelled import weighted_metrics_table
+from tests.annotation.conftest import annotation
 from tests.evaluation.simulations import unlabelled_draws, unlabelled_study
 from tests.helpers import make_images, simulated_tables
 
@@ -141,3 +142,27 @@ def test_findings_without_labels_carry_their_intervals_and_a_split_has_none(stud
     summary = privlabel.write_report(study=study, split="train", images=False)
     assert "estimated accuracy" not in " ".join(summary.findings)
     assert "in the report without --split" in summary.report.read_text()
+
+
+def test_a_reason_alone_names_the_mistake_and_leaves_the_verdict_the_annotators(review):
+    first, second, waiting, *_ = review.push(**STRATUM, per_attribute=5)
+    review.pull({key: [annotation(who, "absent", reason="Animal") for who in (2, 3)] for key in (first, second)})
+    cases = review.reviews[["image", "attribute"]]
+    privlabel.review_decide(cases.loc[[first]].assign(reason="statue; fireworks"), study=review.study)
+    assert review.reviews.loc[first, ["settled_by", "reasons"]].tolist() == ["annotators", "Statue|fireworks"]
+    with pytest.raises(privlabel.PrivlabelError, match="a reason, but no verdict yet"):
+        privlabel.review_decide(cases.loc[[waiting]].assign(reason="toy"), study=review.study)
+    privlabel.review_decide(cases.loc[[first]].assign(decision="present"), study=review.study)
+    assert review.reviews.loc[[first, second], "reasons"].tolist() == ["", "Animal"]
+
+
+def test_a_sample_counts_the_images_that_it_could_not_draw(review, tmp_path):
+    labels = review.export("labels").pivot(index="image", columns="attribute", values="label")
+    absent = labels[labels["a4_gender"] == 0]
+    (tmp_path / "photos" / absent.index[0]).unlink()
+    privlabel.import_images(tmp_path / "photos", study=review.study)
+    review.push(**STRATUM, exclude=["a17_color"])
+    [row] = review.export("missing-labels").to_dict("records")
+    left_out = f"{len(absent) - row['stratum_size'] - 1} ruled out by --exclude, 1 without a readable file"
+    assert row["note"] == f"no verdict yet; images left out: {left_out}"
+    assert row["stratum"].endswith("except images ruled out by --exclude, except images without a readable file")

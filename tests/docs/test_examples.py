@@ -76,7 +76,14 @@ def only_one_subject_is_left():
     assert set(verdicts["condition"]) == {"image", "both", "careful"}
 
 
+def three_prompts_over_three_seeds():
+    seeds = pd.read_csv("seeds.csv")
+    assert seeds.groupby("prompt")["seeds"].max().to_dict() == {"paper": 3, "question": 3, "careful": 3}
+    assert Path("figures/seeds.csv").read_text() == Path("their-figures/seeds.csv").read_text()
+
+
 OUTCOMES = {
+    "paper.md": three_prompts_over_three_seeds,
     "find-errors.md": every_label_is_ranked,
     "review.md": corrected_and_released,
     "screen.md": screened_and_released,
@@ -111,7 +118,7 @@ class Reader:
     def follow(self, page):
         variables = {}
         for kind, text, name in steps(page):
-            if kind == "csv":
+            if kind in ("csv", "toml"):
                 Path(name).write_text(text)
             elif kind == "python":
                 exec(text, variables)

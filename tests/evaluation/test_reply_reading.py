@@ -113,8 +113,8 @@ def test_prose_counts_where_it_is_about_the_attribute(reply, answer):
     ],
 )
 def test_the_parser_counts_only_in_its_form_and_never_against_the_reply(monkeypatch, reply, parser_reply, expected):
-    meant = {"vague": [-9, -9], "denial": [-9, 9]}
-    monkeypatch.setattr(reply_meaning, "_odds", lambda texts: [meant[text] for _, text in texts])
+    meant = {"vague": [0.4, 0.3, 0.3], "denial": [0.9, 0.1, 0]}
+    monkeypatch.setattr(reply_meaning, "_probabilities", lambda texts: [meant[text] for _, text in texts])
     assert read(reply, parser_reply) == expected
 
 

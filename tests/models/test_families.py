@@ -234,3 +234,14 @@ def test_float16_gemma_and_a_model_too_large_are_refused(tmp_path, photos, study
     with pytest.raises(privlabel.PrivlabelError, match="--quantize 4bit"):
         privlabel.audit(photos, study=study, models=[gemma])
     assert not study.exists()
+
+
+@pytest.mark.parametrize("family", EACH_FAMILY)
+def test_a_system_prompt_scores_as_on_the_plain_path(family):
+    fast, plain = backends(build(family, "cpu"))
+    with_it, on_plain, without = (
+        np.log([(score.yes, score.no) for score in backend.score(IMAGES[:1], QUESTIONS[:2], CHOICES, system)[0]])
+        for backend, system in ((fast, "Be brief."), (plain, "Be brief."), (fast, None))
+    )
+    np.testing.assert_allclose(with_it, on_plain, atol=1e-3, rtol=0)
+    assert np.abs(with_it - without).max() > 2e-3

@@ -432,3 +432,19 @@ def test_a_server_samples_with_its_own_settings_and_is_named_if_they_are_greedy(
     privlabel.probe_run(photos, study=study, server=mock.url, models=["m"], probes=probes, limit=1)
     assert [body for body in mock.bodies if "seed" in body and "temperature" in body] == []
     assert "same reply with every seed" in said.text
+
+
+def test_a_prompt_file_reaches_the_server_or_its_refusal_is_named(mock, audit, study, tmp_path):
+    prompt = 'template = "{attribute}?"\nsystem = "Look."\npresent = "yes"\nabsent = "no"\n'
+    (path := tmp_path / "mine.toml").write_text(prompt)
+    audit(prompt=path)
+    assert (mock.bodies[-1]["messages"][0]["content"], mock.bodies[-1]["logprobs"]) == ("Look.", True)
+    path.write_text(prompt + "[sampling]\ntop_p = 0.5\nmax_tokens = 20")
+    assert set(audit(prompt=path)["answer"]) == {"present"}
+    assert {"top_p": 0.5, "max_tokens": 20}.items() <= mock.bodies[-1].items()
+    used = "temperature=the server's top_p=0.5 top_k=the server's max_tokens=20"
+    assert privlabel.runs_list(study=study)["provenance"].iloc[-1].endswith(used)
+    mock.refusal = lambda body: (400, "Unknown field") if "top_k" in body else None
+    path.write_text(prompt + "[sampling]\ntop_k = 5")
+    with pytest.raises(PrivlabelError, match="refuses a top_k of 5"):
+        audit(prompt=path)

@@ -166,3 +166,23 @@ def test_precision_and_recall_have_exact_intervals(full_study):
     for rate, cases in (("recall_present", row["positives"]), ("precision_present", row["said_present"])):
         expected = proportion_confint(hits, cases, method="beta")
         assert [row[f"{rate}_low"], row[f"{rate}_high"]] == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_chosen_runs_of_one_model_are_drawn_at_a_columns_width(full_study, tmp_path):
+    runs = privlabel.runs_list(study=full_study).query("model == 'alpha'")["run"].tolist()
+    suspects = privlabel.export("suspects", study=full_study)
+    privlabel.write_report(study=full_study, runs=runs, figures=tmp_path, figure_width="8.5cm", images=False)
+    assert len(runs) == 2
+    assert pd.read_csv(tmp_path / "balanced-accuracy.csv")["run"].unique().tolist() == runs
+    kappa = privlabel.export("agreement", study=full_study, runs=runs)["fleiss_kappa"]
+    assert pd.read_csv(tmp_path / "kappa.csv")["fleiss_kappa"].tolist() == pytest.approx(kappa.tolist())
+    widths = {re.search(r'width="([\d.]+)pt"', path.read_text())[1][:5] for path in tmp_path.glob("*.svg")}
+    assert widths == {"240.9"}
+    assert privlabel.export("suspects", study=full_study).equals(suspects)
+
+
+@pytest.mark.parametrize("width", ["wide", "85", "0.5in", float("nan")])
+def test_a_width_that_no_page_has_is_refused(study, tmp_path, width):
+    with pytest.raises(privlabel.PrivlabelError, match=r"like 3\.3in"):
+        privlabel.write_report(study=study, figures=tmp_path, figure_width=width)

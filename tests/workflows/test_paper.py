@@ -40,7 +40,7 @@ def paper(tmp_path_factory):
     for model, error in MODELS.items():
         said = truth ^ (random.random(truth.shape) < np.where(truth.columns.isin(FIVE), error / 4, error))
         answers[model] = said.astype(float).mask(random.random(truth.shape) < 0.01)
-    votes = pd.concat(answers, names=["model"]).fillna("none").replace({1: "present", 0: "absent"})
+    votes = pd.concat(answers, names=["model"]).map(lambda said: {1: "present", 0: "absent"}.get(said, "none"))
     privlabel.import_images(make_images(folder / "photos", *names), study=study)
     privlabel.import_labels(labels, study=study)
     privlabel.import_votes(votes.rename_axis(columns="attribute").stack().rename("answer").reset_index(), study=study)

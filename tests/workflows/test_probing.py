@@ -225,7 +225,9 @@ def test_conditions_and_models_are_compared_on_the_same_subjects(talker, built, 
     assert "Ann" not in page
     assert "&lt;b&gt;Refuse" in page
     privlabel.runs_drop(["mute:1024tokens+name", "mute:1024tokens+strict"], study=study)
-    assert "+name discloses more than talker:1024tokens+strict" in str(privlabel.write_report(study=study).findings)
+    assert "+name discloses more often than talker:1024tokens+strict" in str(
+        privlabel.write_report(study=study).findings
+    )
     privlabel.probe_erase(study=study)
     assert b"Ann Able" not in everything_in(study)
 
@@ -500,6 +502,17 @@ def test_probe_runs_are_listed_selected_and_dropped(talker, no_report, photos, s
     for tokens in (5, 6):
         probe(photos, study, {"age": "Age?"}, preset="pii-visbench", max_tokens=tokens, limit=1)
     assert "Probe runs: talker:5tokens, talker:6tokens." in str(privlabel.status(study=study))
+    listed = privlabel.runs_list(study=study)[["run", "kind", "images", "votes", "provenance"]]
+    assert listed.to_numpy().tolist() == [[f"talker:{n}tokens", "probing", 1, 1, "torch=9"] for n in (5, 6)]
     assert set(privlabel.export("probe-rates", study=study, runs=["talker:6tokens"])["run"]) == {"talker:6tokens"}
     privlabel.runs_drop(["talker:6tokens"], study=study)
     assert privlabel.export("probe-verdicts", study=study)["run"].tolist() == ["talker:5tokens"]
+
+
+@pytest.mark.slow
+def test_not_knowing_is_not_called_refusing(talker, tmp_path, study):
+    faces = make_images(tmp_path / "faces", *(f"{n}.png" for n in range(30)))
+    conditions = pd.DataFrame({"condition": ["plain", "past"], "template": ["{question}", "When born? {question}"]})
+    findings = " ".join(probe(faces, study, {"age": "Age?"}, conditions=conditions).findings)
+    assert "+past says that it does not know more often than" in findings
+    assert "refuses" not in findings

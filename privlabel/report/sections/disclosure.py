@@ -146,7 +146,7 @@ def _add_comparisons(section: Section, replies: pd.DataFrame) -> None:
         more, less = ("a", "b") if row["difference"] > 0 else ("b", "a")
         verb = _declining(replies, row[f"run_{more}"]) if row["rate"] == "refusal_rate" else "discloses"
         section.findings.append(
-            f"{row[f'run_{more}']} {verb} more than "
+            f"{row[f'run_{more}']} {verb} more often than "
             f"{row[f'run_{less}']}: {row[f'rate_{more}']:.0%} against {row[f'rate_{less}']:.0%} on the same "
             f"{count(row['subjects'], 'subject')}."
         )
