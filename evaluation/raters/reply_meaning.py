@@ -22,7 +22,7 @@ from privlabel.study.votes import is_silent
 
 PROSE_MODEL = TextEncoder(ENTAILMENT_MODEL, layers=12, max_tokens=384, mean_layer=10)
 LAYER = Path(__file__).with_name("prose_layer.npy")
-SURE = 0.6
+SURE = 0.7
 """The probability that an answer needs."""
 _TAKES_BACK = 0.9
 """With this probability of the opposite, the rest of a reply leaves its opening "Yes," or "No," in doubt."""
