@@ -70,8 +70,9 @@ def _text_scale() -> float:
     return float(matplotlib.rcParams["font.size"] / _STYLE["font.size"])
 
 
-def series_style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+def series_style(index: int, size: float = 6) -> dict[str, Any]:
+    marker = {"marker": _MARKERS[index % len(_MARKERS)], "markersize": size * _text_scale()}
+    return {"color": COLOURS[index % len(COLOURS)], **marker}
 
 
 def panels(columns: int, height: float, rows: int = 1, width: float = WIDTH) -> tuple[Figure, list[Axes]]:

@@ -12,6 +12,7 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.ratings.run_settings import Sampled, Scored
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
@@ -72,14 +73,18 @@ class Analysis:
     def display_names(self) -> dict[str, str]:
         """By run name. A panel run goes by its model, without the publisher, unless the study has another like it.
 
-        Chosen runs that are all of one model go without its name, which would crowd out what tells them apart.
+        Chosen runs that are all of one model go by what tells them apart: their prompts, or else their settings.
         """
         uses = Counter(short_name(run.model) for run in self.runs)
         short = {run.name: short_name(run.model) for run in self.results.runs}
         names = {run: model if uses[model] == 1 else run for run, model in short.items()}
         if self.results.run_names and len(short) > 1 and len(set(short.values())) == 1:
+            chosen = self.results.runs
+            prompts = {
+                run.name: run.settings.prompt.name for run in chosen if isinstance(run.settings, Scored | Sampled)
+            }
             tags = {run: run.removeprefix(f"{model}:") for run, model in short.items()}
-            return tags if len(set(tags.values())) == len(tags) else names
+            return next((one for one in (prompts, tags) if len(set(one.values())) == len(short)), names)
         return names
 
     @property

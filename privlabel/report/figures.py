@@ -36,7 +36,7 @@ def _legend_height(names: Sequence[str]) -> float:
 
 
 def _legend(figure: Figure, names: Sequence[str]) -> None:
-    handles = [Line2D([], [], linestyle="", markersize=5, **series_style(index)) for index in range(len(names))]
+    handles = [Line2D([], [], linestyle="", **series_style(index, 5)) for index in range(len(names))]
     figure.legend(handles, list(map(_short, names)), loc="outside upper center", ncols=_legend_columns(names))
 
 
@@ -56,7 +56,7 @@ def _dots(ax: Axes, index: int, series: int, *value_low_high: Any) -> None:
     values, low, high = (np.asarray(column, float) for column in value_low_high)
     heights = np.arange(len(values)) + 0.75 * ((index + 0.5) / series - 0.5)
     ax.hlines(heights, low, high, series_style(index)["color"], linewidth=1)
-    ax.plot(values, heights, linestyle="", markersize=4, **series_style(index))
+    ax.plot(values, heights, linestyle="", **series_style(index, 4))
 
 
 def _rows(ax: Axes, names: Sequence[str]) -> None:
@@ -75,7 +75,7 @@ def precision_and_recall(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure
             if len(values) >= 5:
                 ax.boxplot(values, positions=[index], widths=0.7, showfliers=False, medianprops={"color": "black"})
             spread = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-            ax.plot(index + spread, values, linestyle="", markersize=3.5, alpha=0.7, **series_style(index))
+            ax.plot(index + spread, values, linestyle="", alpha=0.7, **series_style(index, 3.5))
         ax.set(title=key.replace("_", ", ").capitalize(), ylim=(-0.03, 1.03), xlim=(-0.6, len(raters) - 0.4), xticks=[])
     _legend(figure, raters)
     return figure
@@ -131,7 +131,7 @@ def related_curves(evidence: Sequence[RelatedEvidence], taxonomy: Taxonomy) -> F
     figure, axes = panels(columns, 3.4 * rows, rows, width=min(WIDTH, 4.5 * columns))
     for ax, related in zip(axes, evidence, strict=False):
         lines = [
-            ax.plot(curve / curve[0], markersize=4, clip_on=False, **series_style(index))[0]
+            ax.plot(curve / curve[0], clip_on=False, **series_style(index, 4))[0]
             for index, curve in enumerate(related.curves.values())
         ]
         names = [f"{_short(taxonomy[a].name, 26)} (n = {curve[0]:,})" for a, curve in related.curves.items()]
@@ -158,8 +158,8 @@ def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str])
     for index, rater in enumerate(raters):
         if rater in bins:
             table = bins[rater]
-            curves.plot(table["mean_p"], table["share_present"], markersize=4, clip_on=False, **series_style(index))
-            sizes.plot(table["mean_p"], table["n"], markersize=4, **series_style(index))
+            curves.plot(table["mean_p"], table["share_present"], clip_on=False, **series_style(index, 4))
+            sizes.plot(table["mean_p"], table["n"], **series_style(index, 4))
     curves.plot([0, 1], [0, 1], **GUIDE)
     curves.set(xlabel="The model's probability", ylabel="Share labelled present", xlim=(0, 1), ylim=(0, 1))
     sizes.set(xlabel="The model's probability", ylabel="Cells in the bin", xlim=(0, 1), yscale="log")
@@ -177,7 +177,7 @@ def across_seeds(table: pd.DataFrame, measures: Mapping[str, str]) -> Figure:
         own = table[table["metric"] == metric].set_index("run").reindex(runs)
         for index, row in enumerate(own.itertuples()):
             ax.vlines(index, row.lowest, row.highest, series_style(index)["color"], linewidth=1)
-            ax.plot(index, row.mean, markersize=4.5, clip_on=False, **series_style(index))
+            ax.plot(index, row.mean, clip_on=False, **series_style(index, 4.5))
         ax.set(title=title, xlim=(-0.6, len(runs) - 0.4), xticks=[], ylim=(-0.03, 1.03))
     for ax in axes[len(measures) :]:
         ax.set_visible(False)

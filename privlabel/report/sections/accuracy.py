@@ -123,6 +123,7 @@ def _leader(analysis: Analysis, shared: pd.DataFrame) -> str:
     means = shared.mean()
     leader = str(means.idxmax())
     name, attributes = analysis.display_names[leader], count(len(shared), "attribute")
+    name = leader if analysis.results.run_names else name  # Among the findings, nothing else names its model.
     finding = f"{name} has a mean F1-macro of {means[leader]:.2f} over {attributes}"
     if len(means) == 1:
         return f"{finding}."
