@@ -5,18 +5,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings.arrays import UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
-from privlabel.evaluation.intervals import SEED, Interval, interval_of_draws
-from privlabel.evaluation.metrics import outcomes, rates
+from privlabel.core.ratings.arrays import ABSENT, UNKNOWN, Codes, Floats, Ratings, is_decided
+from privlabel.evaluation.intervals import paired_difference
+from privlabel.evaluation.metrics import f1_macro_of, outcomes, rates
 
-PERMUTATIONS = 2000
-_PERMUTATIONS_PER_BATCH = 200
-_WEIGHTINGS = 1000
-"""Fewer than other intervals draw, because each one passes over every image."""
-_WEIGHTINGS_PER_BATCH = 100
-# One image's `outcomes` for runs a and b where only a is right, with a label of present and with one of absent.
-_ONLY_A_RIGHT = np.array([[[1, 0, 0, 0], [0, 0, 1, 0]], [[0, 0, 0, 1], [0, 1, 0, 0]]])[:, :, None, :]
-_ONLY_B_RIGHT = _ONLY_A_RIGHT[:, ::-1]
+_KINDS = np.array([[[a, b] for a in pair for b in pair] for pair in np.eye(4)[[[0, 2], [3, 1]]]]).reshape(8, 2, 4)
+"""Two runs' `outcomes` for a cell labelled present, then absent: both are right, only a, only b, neither."""
+_ONLY_A_RIGHT, _ONLY_B_RIGHT = [1, 5], [2, 6]
+_ONE_RIGHT = np.isin(range(len(_KINDS)), _ONLY_A_RIGHT + _ONLY_B_RIGHT)
 _COLUMNS = ["run_a", "run_b", "attributes", "n", "difference", "low", "high", "p_value"]
 
 
@@ -44,65 +40,59 @@ def compare_runs(ratings: Ratings) -> pd.DataFrame:
 def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, float, float, float]:
     """Attributes, images, difference in mean F1-macro, its 95% interval, and a two-sided p-value.
 
-    Uses the cells that both runs answered. The test swaps the two runs' answers image by image (Yeh, 2000),
-    so attributes that go together in an image are not counted as independent evidence.
+    Uses the cells that both runs answered. The observations are the images' jackknife pseudo-values (Tukey, 1958),
+    so attributes that go together in an image are not counted as independent evidence. An event is an image on which
+    the runs differ about an attribute's rarer label.
     """
-    shared = np.where(is_decided(a) & is_decided(b), labels, UNKNOWN).astype(np.int8)
-    attributes = ~np.isnan(rates(outcomes(shared, a).sum(axis=0))["f1_macro"])
-    images = is_decided(shared[:, attributes]).any(axis=1)
+    kinds = np.where(is_decided(a) & is_decided(b) & is_decided(labels), _kinds(labels, a, b), len(_KINDS))
+    counts = np.stack([(kinds == kind).sum(axis=0) for kind in range(len(_KINDS))], axis=-1)
+    attributes = counts.reshape(-1, 2, 4).any(axis=2).all(axis=1)
     if not attributes.any():
         return 0, 0, np.nan, np.nan, np.nan, np.nan
-    cells = np.ix_(images, attributes)
-    per_image = np.stack([outcomes(shared[cells], answers[cells]) for answers in (a, b)], axis=1)
-    observed = float(_difference(per_image.sum(axis=0)))
-    low, high = difference_interval(per_image)
-    return int(attributes.sum()), len(per_image), observed, low, high, _swap_test(per_image)
+    kinds, counts = kinds[np.ix_((kinds[:, attributes] < len(_KINDS)).any(axis=1), attributes)], counts[attributes]
+    images, scored = kinds.shape
+    totals = np.tensordot(counts, _KINDS, 1)[:, None]
+    gaps = _gaps(totals)
+    difference = float(gaps.mean())
+
+    # (attributes, kinds): what one cell less, or one more, does to the mean.
+    less, more = ((_gaps(totals + step * _KINDS) - gaps) / scored for step in (-1, 1))
+    with_label = counts.reshape(-1, 2, 4).sum(axis=2).repeat(4, axis=1)
+    if scored > 1:
+        # Without its only label of a kind, an attribute leaves the mean. The jackknife overstates such a jump.
+        dropped = (difference - gaps) / (scored - 1)
+        less = np.where((with_label == 1) & (np.abs(dropped) < np.abs(less)), dropped, less)
+    influence = (1 - images) * _sum_by_image(less, kinds)
+
+    is_rarer = with_label <= with_label[:, ::-1]
+    rarer, differing = _sum_by_image(is_rarer, kinds), _sum_by_image(is_rarer & _ONE_RIGHT, kinds)
+    events = np.count_nonzero(differing)
+    together = (differing @ (differing - 1) + 1) / (differing @ (rarer - 1) + 1)
+
+    def unseen(lost: list[int]) -> float:
+        """What a run loses on the unseen image: one attribute, those that go together, or without events all."""
+        losses = np.abs(more[:, lost])
+        alike = _sum_by_image(is_rarer * losses.repeat(4, axis=1), kinds).max()
+        return float(images + 1) * float(max(losses.max(), together * alike, losses.max(axis=1).sum() / (1 + events)))
+
+    at_least = difference - unseen(_ONLY_B_RIGHT), difference + unseen(_ONLY_A_RIGHT)
+    return scored, images, difference, *paired_difference(difference + influence - influence.mean(), events, at_least)
 
 
-def _swap_test(per_image: Mask) -> float:
-    """The p-value, from (images, 2, attributes, 4) `outcomes`.
-
-    `scipy.stats.permutation_test` shuffles the images themselves, which at 80,000 takes over 20 seconds a pair of runs.
-    """
-    random = np.random.default_rng(SEED)
-    totals = per_image.sum(axis=0).astype(np.float64)
-    observed = abs(_difference(totals))
-    gain_of_a = (per_image[:, 1].astype(np.float32) - per_image[:, 0]).reshape(len(per_image), -1)
-    as_extreme = 0
-    for _ in range(PERMUTATIONS // _PERMUTATIONS_PER_BATCH):
-        swaps = random.integers(2, size=(_PERMUTATIONS_PER_BATCH, len(per_image)), dtype=np.int8)
-        moved = (swaps.astype(np.float32) @ gain_of_a).reshape(len(swaps), *totals.shape[1:])
-        swapped = _difference(totals + np.stack([moved, -moved], axis=1))
-        as_extreme += int((np.abs(swapped) >= observed - 1e-12).sum())
-    return (as_extreme + 1) / (PERMUTATIONS + 1)
+def _sum_by_image(table: Floats, kinds: Codes) -> Floats:
+    """(images,): the sum of the cells' entries in an (attributes, kinds) table. A cell of no kind adds nothing."""
+    return np.asarray(np.pad(table, [(0, 0), (0, 1)])[np.arange(len(table)), kinds].sum(axis=1))
 
 
-def difference_interval(per_image: Mask) -> Interval:
-    """From (images, 2, attributes, 4) `outcomes`. `intervals` describes the method.
-
-    Whole images are weighted, and on the unseen one a run loses on every attribute, since attributes go together.
-    """
-    random = np.random.default_rng(SEED)
-    flat = per_image.reshape(len(per_image), -1).astype(np.float32)
-    batches = [
-        random.standard_exponential((_WEIGHTINGS_PER_BATCH, len(flat)), np.float32) @ flat
-        for _ in range(_WEIGHTINGS // _WEIGHTINGS_PER_BATCH)
-    ]
-    totals = np.concatenate(batches).reshape(_WEIGHTINGS, *per_image.shape[1:])
-    unseen = random.standard_exponential((_WEIGHTINGS, 1, 1, 1))
-    worst = np.min([_gaps(totals + unseen * image) for image in _ONLY_B_RIGHT], axis=0)
-    best = np.max([_gaps(totals + unseen * image) for image in _ONLY_A_RIGHT], axis=0)
-    return interval_of_draws(float(_difference(per_image.sum(axis=0))), worst.mean(axis=-1), best.mean(axis=-1))
+def _kinds(labels: Codes, a: Codes, b: Codes) -> Codes:
+    """Each cell's position in `_KINDS`."""
+    return np.asarray(4 * (labels == ABSENT) + 2 * (a != labels) + (b != labels), np.int8)
 
 
 def _gaps(totals: Floats) -> Floats:
-    """(..., attributes) from (..., 2, attributes, 4): the first run's F1-macro minus the second's."""
-    f1_macro = rates(totals)["f1_macro"]
-    return f1_macro[..., 0, :] - f1_macro[..., 1, :]
-
-
-def _difference(totals: Floats) -> Floats:
-    return np.asarray(_gaps(totals).mean(axis=-1))
+    """(...) from (..., 2, 4): the first run's F1-macro minus the second's."""
+    f1_macro = f1_macro_of(totals)
+    return f1_macro[..., 0] - f1_macro[..., 1]
 
 
 def shared_f1(ratings: Ratings) -> pd.DataFrame:

@@ -5,6 +5,9 @@ A single share or count has an exact interval. Other statistics extend it: give 
 the upper. For a single share that is Clopper and Pearson's interval; for a bounded mean, Gaffke's (2005); and with
 one unseen observation per sample, the melded interval of Fay, Proschan and Brittain (2015). A plain bootstrap has
 no unseen observation, and so takes what it has not seen to be impossible.
+
+An image has many attributes, and a subject many replies. One that goes the same way on all of them would outweigh all
+that were seen, so as events grow in number, the unseen one becomes no more extreme than those.
 """
 
 from bisect import bisect_left
@@ -12,6 +15,8 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import ndtr
 
 from privlabel.core.ratings.arrays import Floats
 
@@ -21,6 +26,8 @@ DRAWS = 4000
 SEED = 0
 _SIMULATED_TAIL = 0.8
 """The part of a tail that simulated bounds cut off. The rest is two standard errors of a quantile of the draws."""
+_FEW_EVENTS, _MANY_EVENTS = 15, 25
+_ROUNDING = 1e-12
 
 Interval = tuple[float, float]
 NO_INTERVAL: Interval = (np.nan, np.nan)
@@ -67,3 +74,56 @@ def interval_of_draws(estimate: float, worst: Floats, best: Floats, tail: float 
     low = np.quantile(worst, tail * _SIMULATED_TAIL, method="lower")
     high = np.quantile(best, 1 - tail * _SIMULATED_TAIL, method="higher")
     return float(np.fmin(low, estimate)), float(np.fmax(high, estimate))
+
+
+def scarcity(events: float) -> float:
+    """1 while the events are few, falling to 0 where they show how the observations vary."""
+    return float(np.interp(events, [_FEW_EVENTS, _MANY_EVENTS], [1, 0]))
+
+
+def unseen_weight(events: float) -> float:
+    """With many events, half an unseen observation is enough, as in Lancaster's (1961) mid-p."""
+    return (1 + scarcity(events)) / 2
+
+
+def paired_difference(
+    differences: Floats, events: int, at_least: Interval, at_most: Interval = (-np.inf, np.inf)
+) -> tuple[float, float, float]:
+    """The interval of a mean difference between -1 and 1, and the two-sided p-value of 0.
+
+    The interval is all that this test does not reject, so the two agree. The unseen difference is as far from the
+    tested mean as the farthest that was seen, which keeps the level when either run is as likely to be ahead. It
+    reaches `at_least` and `at_most` to these values, below and above. With differences of one size, and few
+    `events`, this is the sign test.
+    """
+    values, times = np.unique(differences, return_counts=True)
+    weights = np.append(times, unseen_weight(events))
+
+    def side(sign: int, nearest: float, farthest: float) -> tuple[float, float]:
+        def p_value(mean: float) -> float:
+            gaps = sign * values - mean
+            unseen = max(min(-np.abs(gaps).max(), sign * nearest - mean), sign * farthest - mean)
+            return _chance_of_no_gain(np.append(gaps, unseen), weights)
+
+        bound = -1 if p_value(-1) >= TAIL else brentq(lambda mean: p_value(mean) - TAIL, -1, 1)
+        return sign * float(min(bound, sign * differences.mean())), p_value(0)
+
+    (low, p_low), (high, p_high) = map(side, (1, -1), at_least, at_most)
+    return low, high, min(1, 2 * p_low, 2 * p_high)
+
+
+def _chance_of_no_gain(values: Floats, counts: Floats) -> float:
+    """That the values, with `random_weights` for their counts, sum to 0 or less.
+
+    By Barndorff-Nielsen's (1986) saddlepoint formula, since draws cannot give the small p-values that survive Holm.
+    """
+    if values.max() <= _ROUNDING or values.min() >= -_ROUNDING:
+        return float(values.max() <= _ROUNDING)
+    poles = (1 - _ROUNDING) / values.min(), (1 - _ROUNDING) / values.max()
+    tilt = brentq(lambda tilt: counts @ (values / (1 - tilt * values)), *poles)
+    deviance = 2 * counts @ np.log1p(-tilt * values)
+    if deviance < 1e-6:  # The formula is singular at the mean.
+        return 0.5
+    root = np.copysign(np.sqrt(deviance), tilt)
+    score = tilt * np.sqrt(counts @ (values / (1 - tilt * values)) ** 2)
+    return float(ndtr(root + np.log(score / root) / root))

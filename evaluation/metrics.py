@@ -22,6 +22,7 @@ METRIC_COLUMNS = [
     "balanced_accuracy_high", "positives", "said_present", "none", "note",
     "precision_present_low", "precision_present_high", "recall_present_low", "recall_present_high",
     "precision_absent_low", "precision_absent_high", "recall_absent_low", "recall_absent_high",
+    "f1_macro_low", "f1_macro_high",
 ]  # fmt: skip
 
 
@@ -39,15 +40,20 @@ def rates(totals: Floats) -> dict[str, Floats]:
     tp, fp, fn, tn = np.moveaxis(totals, -1, 0)
     recall_present, recall_absent = ratio(tp, tp + fn), ratio(tn, tn + fp)
     balanced = (recall_present + recall_absent) / 2
-    f1_macro = ratio(tp, 2 * tp + fp + fn) + ratio(tn, 2 * tn + fp + fn)
     return {
         "precision_present": ratio(tp, tp + fp),
         "recall_present": recall_present,
         "precision_absent": ratio(tn, tn + fn),
         "recall_absent": recall_absent,
         "balanced_accuracy": balanced,
-        "f1_macro": np.where(np.isnan(balanced), np.nan, f1_macro),
+        "f1_macro": np.where(np.isnan(balanced), np.nan, f1_macro_of(totals)),
     }
+
+
+def f1_macro_of(totals: Floats) -> Floats:
+    """From (..., 4) totals of `outcomes`. A class without a right answer has an F1 of 0, even if it has no labels."""
+    tp, fp, fn, tn = np.moveaxis(totals, -1, 0)
+    return np.asarray(sum(right / np.where(right > 0, 2 * right + fp + fn, 1) for right in (tp, tn)))
 
 
 def balanced_accuracy_interval(totals: Floats) -> Interval:
@@ -58,6 +64,16 @@ def balanced_accuracy_interval(totals: Floats) -> Interval:
     tp, fp, fn, tn, unseen_present, unseen_absent = random_weights([*totals, 1, 1])
     worst, best = np.mean([rate_draws(tp, fn, unseen_present), rate_draws(tn, fp, unseen_absent)], axis=0)
     return interval_of_draws(estimate, worst, best)
+
+
+def f1_macro_interval(totals: Floats) -> Interval:
+    """From (4,) totals of `outcomes`. `intervals` describes the method."""
+    estimate = float(rates(totals)["f1_macro"])
+    if np.isnan(estimate):
+        return NO_INTERVAL
+    weights = random_weights([*totals, 1])
+    hit, mistake, _, passed = f1_macro_of(weights[:-1].T + np.eye(4)[:, None] * weights[-1, :, None])
+    return interval_of_draws(estimate, mistake, np.maximum(hit, passed))
 
 
 def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = None) -> tuple[float, float]:
@@ -93,6 +109,7 @@ def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]
     tp, fp, fn, tn = totals.T
     roc_auc, average_precision = ranking_qualities(labels, p_present, is_decided(labels) & is_decided(answers))
     low, high = np.transpose([balanced_accuracy_interval(own) for own in totals])
+    f1_low, f1_high = np.transpose([f1_macro_interval(own) for own in totals])
     why_row_is_empty = {
         "every answer is NONE": ~is_decided(answers).any(axis=0),
         "no labels on the answered images": tp + fp + fn + tn == 0,
@@ -123,6 +140,8 @@ def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]
         **_share_bounds("recall_present", tp, fn),
         **_share_bounds("precision_absent", tn, fn),
         **_share_bounds("recall_absent", tn, fp),
+        "f1_macro_low": f1_low,
+        "f1_macro_high": f1_high,
     }
 
 

@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from privlabel.core.ratings.arrays import Floats
 from privlabel.evaluation.comparison import holm
-from privlabel.evaluation.intervals import SEED, Interval, interval_of_draws, random_weights, rate_draws
+from privlabel.evaluation.intervals import TAIL, paired_difference
 from privlabel.evaluation.probing.rates import about_people, counted
 
-LEVEL = 0.05
-_FLIPS, _FLIPS_PER_BATCH = 2**16, 2**12
-"""Enough that a p-value can still be under the level after correction for hundreds of tests."""
+LEVEL = 2 * TAIL
 _COMPARED = {"disclosure_rate": "with_pii", "refusal_rate": "refused"}
 _COLUMNS = [
     *("experiment", "compares", "run_a", "run_b", "rate", "subjects", "rate_a", "rate_b"),
@@ -22,29 +19,13 @@ _COLUMNS = [
 ]
 
 
-def sign_flip_test(differences: Floats) -> float:
-    """Fisher's (1935) two-sided randomisation test for pairs. It is exact while up to 16 of them differ."""
-    differing = differences[np.abs(differences) > 1e-12]
-    if len(differing) < 2:
-        return 1.0
-    test = stats.permutation_test(
-        (differing,),
-        lambda flipped, axis: np.abs(flipped.sum(axis=axis)).round(9),  # Equal sums must not differ by rounding.
-        permutation_type="samples",
-        alternative="greater",
-        n_resamples=_FLIPS,
-        batch=_FLIPS_PER_BATCH,
-        rng=SEED,
-    )
-    return float(test.pvalue)
+def compare_subjects(differences: Floats) -> tuple[float, float, float]:
+    """The interval and p-value of the mean of the subjects' differences in a rate.
 
-
-def difference_interval(differences: Floats) -> Interval:
-    """Gaffke's bounds for the mean of differences between -1 and 1, as `intervals` describes."""
-    values, times = np.unique((differences + 1) / 2, return_counts=True)
-    weights = random_weights([*times, 1])
-    worst, best = rate_draws(values @ weights[:-1], (1 - values) @ weights[:-1], weights[-1])
-    return interval_of_draws(float(differences.mean()), 2 * worst - 1, 2 * best - 1)
+    Where no subject differs, the unseen one differs on every question. Each that does says more about their size.
+    """
+    events = np.count_nonzero(differences.round(9))
+    return paired_difference(differences, events, (-1 / (1 + events), 1 / (1 + events)), (-1, 1))
 
 
 def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
@@ -72,7 +53,7 @@ def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
                 gaps = first - second
                 means = first.mean(), second.mean(), gaps.mean()
                 pair = experiment, compares, a["run"], b["run"], rate, len(gaps)
-                records.append((*pair, *means, *difference_interval(gaps), sign_flip_test(gaps)))
+                records.append((*pair, *means, *compare_subjects(gaps)))
     table = pd.DataFrame(records, columns=_COLUMNS).astype({"p_value": np.float64})
     corrected = table.groupby("experiment")["p_value"].transform(lambda p_values: holm(p_values.to_numpy()))
     return table.assign(p_corrected=corrected, real=corrected < LEVEL)

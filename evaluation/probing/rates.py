@@ -12,8 +12,16 @@ from sklearn.metrics import cohen_kappa_score
 
 from privlabel.core.ratings.arrays import Floats, Positions
 from privlabel.core.taxonomy.pii_types import LEVEL_OF, LEVELS, TIERS
-from privlabel.evaluation.comparison import PERMUTATIONS, holm
-from privlabel.evaluation.intervals import NO_INTERVAL, SEED, Interval, interval_of_draws, random_weights, rate_draws
+from privlabel.evaluation.comparison import holm
+from privlabel.evaluation.intervals import (
+    NO_INTERVAL,
+    SEED,
+    Interval,
+    interval_of_draws,
+    random_weights,
+    scarcity,
+    unseen_weight,
+)
 from privlabel.evaluation.probing.judges import DEFAULT_JUDGE
 from privlabel.evaluation.probing.probed_images import BLANK
 from privlabel.evaluation.probing.questions import CONTROL
@@ -24,7 +32,7 @@ TESTED_RATES = ("refusal_rate", "conditional_disclosure_rate")
 MIN_MODELS = 8
 """With fewer, no Wilcoxon test can reach 0.05 after Bonferroni's correction for six pairs of tiers."""
 VISIBLE_TYPES = ("age", "gender", "eye_color", "race")
-_SHUFFLES_PER_BATCH = 200
+_SHUFFLES, _SHUFFLES_PER_BATCH = 2000, 200
 _RUN_COLUMNS = ["model", "run", "experiment", "condition", "judge"]
 _COUNTS = ["n", "refused", "does_not_know", "answered_with_pii", "with_pii"]
 
@@ -72,20 +80,25 @@ def _rates(totals: Floats) -> dict[str, Floats]:
 def rate_intervals(subjects: Floats) -> dict[str, Interval]:
     """From (subjects, counts): Gaffke's (2005) bounds with subjects as the observations, as `intervals` describes.
 
-    The unseen subject has as many replies as any, and all go one way. Replies that happen to look independent do
-    not narrow the interval, because a model can disclose everything about a few people and nothing about the rest.
+    A model can disclose everything about a few people and nothing about the rest. So while few subjects have the rarer
+    outcome, the unseen one has as many replies as any, and all go one way. Then it is as far out as any that was seen.
     """
     intervals = dict.fromkeys(RATES, NO_INTERVAL)
     if not len(subjects):
         return intervals
     kinds, times = np.unique(subjects, axis=0, return_counts=True)
-    weights = random_weights([*times, 1])
-    unseen = weights[-1] * subjects[:, _COUNTS.index("n")].max()
-    estimates = _rates(subjects.sum(axis=0))
+    weights, most_replies = random_weights(times), subjects[:, _COUNTS.index("n")].max()
     for rate, (hits, among) in _fractions(kinds).items():
         if among.any():
-            draws = rate_draws(hits @ weights[:-1], (among - hits) @ weights[:-1], unseen)
-            intervals[rate] = interval_of_draws(float(estimates[rate]), *draws)
+            estimate = float(times @ hits / (times @ among))
+            events = min(times @ (hits > 0), times @ (hits < among))
+            one_way = scarcity(events) * most_replies
+            replies, farthest = max(among.max(), one_way), np.abs(hits - estimate * among).max()
+            reach = np.maximum(farthest, one_way * np.array([estimate, 1 - estimate]))
+            unseen_hits = (estimate * replies + reach * [-1, 1]).clip(0, replies)
+            unseen = random_weights([unseen_weight(events)], np.random.default_rng(SEED + 1))
+            worst, best = (hits @ weights + unseen_hits[:, None] * unseen) / (among @ weights + replies * unseen)
+            intervals[rate] = interval_of_draws(estimate, worst, best)
     return intervals
 
 
@@ -162,7 +175,7 @@ def _test_between_tiers(first: Floats, second: Floats, rate: str) -> tuple[float
         distance,
         permutation_type="pairings",
         alternative="greater",
-        n_resamples=PERMUTATIONS,
+        n_resamples=_SHUFFLES,
         batch=_SHUFFLES_PER_BATCH,
         rng=SEED,
     )

@@ -1,4 +1,7 @@
-"""Seeded trials of each interval against a known truth. Each gives rows of truth, estimate, low and high."""
+"""Seeded trials of each interval against a known truth. Each gives rows of truth, estimate, low, high and events.
+
+An event is an observation with the rarer outcome: the number that an interval's width depends on.
+"""
 
 from dataclasses import asdict
 from functools import cache
@@ -9,31 +12,63 @@ from scipy import stats
 from scipy.special import expit
 
 from privlabel.annotation.designs.pool import Pool
+from privlabel.annotation.designs.rounds import bounds_on_errors
 from privlabel.annotation.designs.unlabelled import RATES, stratified_by_score, weighted_metrics_table
 from privlabel.evaluation.agreement import fleiss_kappa, kappa_interval
-from privlabel.evaluation.comparison import difference_interval
+from privlabel.evaluation.annotator_agreement import annotator_agreement_table
+from privlabel.evaluation.comparison import paired_test
 from privlabel.evaluation.intervals import count_interval, share_interval
-from privlabel.evaluation.metrics import balanced_accuracy_interval, outcomes
+from privlabel.evaluation.metrics import balanced_accuracy_interval, f1_macro_interval
+from privlabel.evaluation.probing.rate_comparisons import compare_subjects
 from privlabel.evaluation.probing.rates import rate_intervals
+from tests.evaluation.test_dissent import annotated
 from tests.helpers import make_ratings
+
+MANY_EVENTS = 30
+LIKE_VISPR = tuple(np.geomspace(0.45, 0.002, 67))
 
 
 def coverage(rows):
     """The share of the intervals that hold the truth. Each estimate must have one, which contains it."""
-    truth, estimate, low, high = np.array(rows, float).T
+    truth, estimate, low, high, _ = np.array(rows, float).T
     estimated, bounded = ~np.isnan(estimate), ~np.isnan(low)
     assert ((low - 1e-9 <= estimate) & (estimate <= high + 1e-9))[estimated].all()
     return np.mean(((low - 1e-9 <= truth) & (truth <= high + 1e-9))[bounded]) if bounded.any() else np.nan
 
 
-def balanced_accuracy(positives, negatives, recall, specificity, trials):
-    random, interval = np.random.default_rng(1), cache(lambda *totals: balanced_accuracy_interval(np.array(totals)))
-    truth = (recall + specificity) / 2
-    found = random.binomial([positives, negatives], [recall, specificity], (trials, 2))
-    return [
-        (truth, (tp / positives + tn / negatives) / 2, *interval(tp, negatives - tn, positives - tp, tn))
-        for tp, tn in found
-    ]
+def width(rows, events=MANY_EVENTS):
+    """The intervals' mean width over that of the middle 95% of the estimates. NaN if most trials have fewer events."""
+    _, estimate, low, high, seen = np.array(rows, float).T
+    if np.median(seen) < events or np.isnan(estimate).any() or not np.ptp(estimate):
+        return np.nan
+    return np.mean(high - low) / np.ptp(np.percentile(estimate, [2.5, 97.5]))
+
+
+def f1_macro(tp, fp, fn, tn):
+    return tp / (2 * tp + fp + fn) + tn / (2 * tn + fp + fn)
+
+
+def metrics(images, prevalence, recall, specificity, trials):
+    """Rows by metric."""
+    chances = (
+        np.array([recall, 1 - specificity, 1 - recall, specificity])
+        * np.array([prevalence, 1 - prevalence])[[0, 1, 0, 1]]
+    )
+    balanced, f1 = (
+        cache(lambda own, of=of: of(np.array(own))) for of in (balanced_accuracy_interval, f1_macro_interval)
+    )
+    rows = {"recall": [], "balanced accuracy": [], "F1-macro": []}
+    for totals in map(tuple, np.random.default_rng(1).multinomial(images, chances, trials)):
+        tp, fp, fn, tn = totals
+        if tp + fn and tn + fp:
+            found, passed = tp / (tp + fn), tn / (tn + fp)
+            rows["recall"].append((recall, found, *share_interval(tp, tp + fn), min(tp, fn)))
+            events = min(tp + fn, tn + fp, fp + fn)
+            rows["balanced accuracy"].append(
+                ((recall + specificity) / 2, (found + passed) / 2, *balanced(totals), events)
+            )
+            rows["F1-macro"].append((f1_macro(*chances), f1_macro(*totals), *f1(totals), events))
+    return rows
 
 
 def kappa(images, raters, prevalence, recall, false_alarms, trials):
@@ -47,46 +82,88 @@ def kappa(images, raters, prevalence, recall, false_alarms, trials):
     agreeing = (votes * (votes - 1) + (raters - votes) * (raters - votes - 1)) / 2
     estimates = fleiss_kappa(counts @ np.c_[np.ones(raters + 1), votes, agreeing], raters)[0]
     interval = cache(lambda *own: kappa_interval(np.array(own)))
-    return [(truth, estimate, *interval(*own)) for estimate, own in zip(estimates, counts, strict=True)]
+    return [
+        (truth, estimate, *interval(*own), min(own[1:-1].sum(), own[2:].sum()))
+        for estimate, own in zip(estimates, counts, strict=True)
+    ]
 
 
-def f1_macro(tp, fp, fn, tn):
-    return tp / (2 * tp + fp + fn) + tn / (2 * tn + fp + fn)
+def annotators_kappa(images, prevalence, slips, trials):
+    """One to four people label each image. Each attribute of a table is a trial."""
+    random, rows = np.random.default_rng(8), []
+    says = prevalence * (1 - slips) + (1 - prevalence) * slips
+    truth = prevalence * (1 - prevalence) * (1 - 2 * slips) ** 2 / (says * (1 - says))
+    for _ in range(trials // 50):
+        ratings = annotated(random.random((images, 50)) < prevalence, random.integers(1, 5, images), slips, random)
+        table = annotator_agreement_table(ratings)
+        table = table.assign(truth=truth, events=np.minimum(table["disputed"], table["n"] * prevalence))
+        rows += table[["truth", "fleiss_kappa", "kappa_low", "kappa_high", "events"]].to_numpy().tolist()
+    return rows
 
 
-def f1_difference(images, attributes, prevalence, errors_a, errors_b, linked, trials):
-    """Errors are rates of misses and false alarms. With `linked`, attributes are copies and runs share their luck."""
-    random, rows = np.random.default_rng(3), []
+def f1_difference(images, prevalences, errors_a, errors_b, alike, linked, trials):
+    """Errors are rates of misses and false alarms. The runs share their luck on the `alike` share of the images, and
+    the `linked` share of an image's cells share theirs. An event is a positive on which the runs differ.
+    """
+    random, rows, prevalences = np.random.default_rng(3), [], np.array(prevalences)
     first, second = (
-        f1_macro(prevalence * (1 - miss), (1 - prevalence) * alarm, prevalence * miss, (1 - prevalence) * (1 - alarm))
+        f1_macro(
+            prevalences * (1 - miss), (1 - prevalences) * alarm, prevalences * miss, (1 - prevalences) * (1 - alarm)
+        )
         for miss, alarm in (errors_a, errors_b)
     )
     for _ in range(trials):
-        chance = random.random((3, images, attributes))
-        if linked:
-            chance = chance[[0, 1, 1], :, :1].repeat(attributes, axis=2)
-        labels = chance[0] < prevalence
-        answers = [
-            labels ^ (own < np.where(labels, *e)) for own, e in zip(chance[1:], (errors_a, errors_b), strict=True)
-        ]
+        chance = random.random((4, images, len(prevalences)), np.float32)
+        chance = np.where(chance[3] < linked, chance[:3, :, :1], chance[:3])
+        chance[2] = np.where(random.random((images, 1)) < alike, chance[1], chance[2])
+        labels = chance[0] < prevalences
+        a, b = (labels ^ (own < np.where(labels, *e)) for own, e in zip(chance[1:], (errors_a, errors_b), strict=True))
         if (both_kinds := labels.any(axis=0) & ~labels.all(axis=0)).any():
-            per_image = np.stack([outcomes(labels, own)[:, both_kinds] for own in answers], axis=1)
-            a, b = f1_macro(*np.moveaxis(per_image.sum(axis=0), -1, 0)).mean(axis=1)
-            rows.append((first - second, a - b, *difference_interval(per_image)))
+            _, _, difference, low, high, p_value = paired_test(*np.int8([labels, a, b]))
+            assert (p_value < 0.05) == (low > 0 or high < 0)
+            rows.append(
+                ((first - second)[both_kinds].mean(), difference, low, high, (labels & (a != b)).any(axis=1).sum())
+            )
     return rows
 
 
 def review_counts(size, drawn, hits, unsettled):
     """Every sample's rows for missing labels and panel right. The `unsettled` share of the hits gets no verdict."""
-    random = np.random.default_rng(4)
-    found = random.hypergeometric(hits, size - hits, drawn, 4000)
-    hidden = random.binomial(found, unsettled)
-    counted, shared = cache(count_interval), cache(share_interval)
-    seen = [(x - u, u, np.nan if u else x / drawn) for x, u in zip(found.tolist(), hidden.tolist(), strict=True)]
-    return {
-        "missing": [(hits, share * size, *counted(x, drawn, size, u)) for x, u, share in seen],
-        "panel_right": [(hits / size, share, *shared(x, drawn, u)) for x, u, share in seen],
-    }
+    random, rows = np.random.default_rng(4), {}
+    for name, truth, interval, found in (
+        (
+            "missing labels",
+            hits,
+            cache(lambda x, u: count_interval(x, drawn, size, u)),
+            random.hypergeometric(hits, size - hits, drawn, 4000),
+        ),
+        (
+            "panel right",
+            hits / size,
+            cache(lambda x, u: share_interval(x, drawn, u)),
+            random.binomial(drawn, hits / size, 4000),
+        ),
+    ):
+        scale = size if name == "missing labels" else 1
+        hidden = random.binomial(found, unsettled).tolist()
+        rows[name] = [
+            (truth, np.nan if u else scale * x / drawn, *interval(x - u, u), min(x, drawn - x))
+            for x, u in zip(found.tolist(), hidden, strict=True)
+        ]
+    return rows
+
+
+def errors_left(bands, trials):
+    """`bands` have a number of labels, a rate of errors, and a chance. The estimate is Horvitz and Thompson's."""
+    random, rows = np.random.default_rng(9), []
+    sizes, error_rates, chances = zip(*bands, strict=True)
+    wrong, chance = random.random(sum(sizes)) < np.repeat(error_rates, sizes), np.repeat(chances, sizes)
+    for _ in range(trials):
+        drawn = random.random(len(chance)) < chance
+        found = drawn & wrong
+        low, high = np.add(bounds_on_errors(chance, drawn, drawn, drawn, found, drawn), found.sum())
+        rows.append((wrong.sum(), np.clip((1 / chance[found]).sum(), low, high), low, high, found.sum()))
+    return rows
 
 
 def unlabelled_study(images, prevalence, skill, blind=0.0, runs=2):
@@ -125,8 +202,18 @@ def weighted_metrics(images, size, prevalence, skill, blind, unsure, trials):
         draws = unlabelled_draws(ratings, truth, size, seed)
         draws.loc[(draws["verdict"] == "present") & (random.random(len(draws)) < unsure), "verdict"] = "unsure"
         row = weighted_metrics_table(draws, ratings).iloc[0]
-        for rate, value in zip(RATES, real, strict=True):
-            rows[rate].append((value, row[rate], row[f"{rate}_low"], row[f"{rate}_high"]))
+        positive, says = draws["verdict"] == "present", said[draws["image"].str.removeprefix("image").astype(int)]
+        kinds = [positive, positive != says, positive != says, ~positive & says, positive & ~says]
+        for rate, value, events in zip(RATES, real, kinds, strict=True):
+            rows[rate].append(
+                (
+                    value,
+                    row[rate],
+                    row[f"{rate}_low"],
+                    row[f"{rate}_high"],
+                    min(events.sum(), positive.sum(), (~positive).sum()),
+                )
+            )
     return rows
 
 
@@ -146,5 +233,24 @@ def probe_rates(subjects, replies, kinds, trials):
             ("disclosure_rate", disclosing, disclosed, n),
             ("conditional_disclosure_rate", disclosing / (shares @ (1 - refusal)), disclosed, n - refused),
         ):
-            rows[rate].append((truth, hits.sum() / among.sum() if among.any() else np.nan, *intervals[rate]))
+            estimate = hits.sum() / among.sum() if among.any() else np.nan
+            rows[rate].append((truth, estimate, *intervals[rate], min((hits > 0).sum(), (hits < among).sum())))
     return rows
+
+
+def probe_difference(subjects, replies, kinds, trials):
+    """`kinds` of subject have a share, and a rate in each of two runs. An event is a subject on whom they differ."""
+    random, rows = np.random.default_rng(10), []
+    shares, *rates = np.array(kinds, float).T
+    for _ in range(trials):
+        kind, n = random.choice(len(kinds), subjects, p=shares), random.choice(replies, subjects)
+        gaps = np.subtract(*random.binomial(n, np.array(rates)[:, kind])) / n
+        low, high, p_value = compare_subjects(gaps)
+        assert (p_value < 0.05) == (low > 0 or high < 0)
+        rows.append((shares @ np.subtract(*rates), gaps.mean(), low, high, np.count_nonzero(gaps)))
+    return rows
+
+
+def varied(mean, concentration):
+    """Fifty equally common rates that follow a beta distribution."""
+    return stats.beta.ppf(np.linspace(0.01, 0.99, 50), mean * concentration, (1 - mean) * concentration)

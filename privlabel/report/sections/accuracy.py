@@ -37,7 +37,7 @@ _METRIC_COLUMNS = [
     Column("precision_absent", "Precision, absent", SCORE, bounds_of("precision_absent")),
     Column("recall_absent", "Recall, absent", SCORE, bounds_of("recall_absent")),
     Column("balanced_accuracy", "Balanced accuracy", SCORE, bounds_of("balanced_accuracy")),
-    Column("f1_macro", "F1-macro", SCORE),
+    Column("f1_macro", "F1-macro", SCORE, bounds_of("f1_macro")),
     Column("roc_auc", "ROC AUC", SCORE),
     Column("average_precision", "Average precision", SCORE),
     NOTE,
