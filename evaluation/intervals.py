@@ -70,9 +70,12 @@ def rate_draws(hits: Floats, misses: Floats, unseen: Floats) -> tuple[Floats, Fl
 
 
 def interval_of_draws(estimate: float, worst: Floats, best: Floats, tail: float = TAIL) -> Interval:
-    """From a statistic's draws with the worst unseen observation, and with the best. It contains the estimate."""
-    low = np.quantile(worst, tail * _SIMULATED_TAIL, method="lower")
-    high = np.quantile(best, 1 - tail * _SIMULATED_TAIL, method="higher")
+    """From a statistic's draws with the worst unseen observation, and with the best. It contains the estimate.
+
+    Where the draws have a row for each place that the unseen one may be in, the widest bounds count.
+    """
+    low = np.quantile(worst, tail * _SIMULATED_TAIL, axis=-1, method="lower").min()
+    high = np.quantile(best, 1 - tail * _SIMULATED_TAIL, axis=-1, method="higher").max()
     return float(np.fmin(low, estimate)), float(np.fmax(high, estimate))
 
 
@@ -91,10 +94,9 @@ def paired_difference(
 ) -> tuple[float, float, float]:
     """The interval of a mean difference between -1 and 1, and the two-sided p-value of 0.
 
-    The interval is all that this test does not reject, so the two agree. The unseen difference is as far from the
-    tested mean as the farthest that was seen, which keeps the level when either run is as likely to be ahead. It
-    reaches `at_least` and `at_most` to these values, below and above. With differences of one size, and few
-    `events`, this is the sign test.
+    The interval is all that this test does not reject, so the two agree. The unseen difference is the worst that was
+    seen, or one of the usual size in the other direction. It reaches `at_least` and `at_most` to these values, below
+    and above. With differences of one size, and few `events`, this is the sign test.
     """
     values, times = np.unique(differences, return_counts=True)
     weights = np.append(times, unseen_weight(events))
@@ -102,11 +104,14 @@ def paired_difference(
     def side(sign: int, nearest: float, farthest: float) -> tuple[float, float]:
         def p_value(mean: float) -> float:
             gaps = sign * values - mean
-            unseen = max(min(-np.abs(gaps).max(), sign * nearest - mean), sign * farthest - mean)
+            usual = times @ gaps**2 / max(times @ np.abs(gaps), _ROUNDING)  # Ties do not make it smaller.
+            unseen = max(min(gaps.min(), -usual, sign * nearest - mean), sign * farthest - mean)
             return _chance_of_no_gain(np.append(gaps, unseen), weights)
 
-        bound = -1 if p_value(-1) >= TAIL else brentq(lambda mean: p_value(mean) - TAIL, -1, 1)
-        return sign * float(min(bound, sign * differences.mean())), p_value(0)
+        at_zero = p_value(0)
+        start, end = (0, 1) if at_zero < TAIL else (-1, 0)
+        bound = start if p_value(start) >= TAIL else brentq(lambda mean: p_value(mean) - TAIL, start, end)
+        return sign * float(bound), at_zero
 
     (low, p_low), (high, p_high) = map(side, (1, -1), at_least, at_most)
     return low, high, min(1, 2 * p_low, 2 * p_high)

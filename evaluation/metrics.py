@@ -71,9 +71,12 @@ def f1_macro_interval(totals: Floats) -> Interval:
     estimate = float(rates(totals)["f1_macro"])
     if np.isnan(estimate):
         return NO_INTERVAL
-    weights = random_weights([*totals, 1])
-    hit, mistake, _, passed = f1_macro_of(weights[:-1].T + np.eye(4)[:, None] * weights[-1, :, None])
-    return interval_of_draws(estimate, mistake, np.maximum(hit, passed))
+    weights = random_weights([*totals, 1, 1])
+    seen, (unseen, second_unseen) = weights[:-2].T, weights[-2:, :, None]
+    hit, mistake, _, passed = np.eye(4)
+    # F1-macro is high only with right answers in both classes, so the best case has one of each.
+    best = f1_macro_of(seen + unseen * hit + second_unseen * passed)
+    return interval_of_draws(estimate, f1_macro_of(seen + unseen * mistake), best)
 
 
 def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = None) -> tuple[float, float]:

@@ -1,8 +1,8 @@
 """A sample of unlabelled cells that is stratified by the panel's score, and the metrics that it gives for all.
 
 For their intervals, each stratum's undrawn images are filled in by Polya's urn (Ghosh and Meeden, 1997), from its drawn
-cases and one unseen case. For one stratum that gives the exact hypergeometric bounds, and the strata are melded as in
-Bayer, Fay and Graubard (arXiv:2205.13494).
+cases and one unseen case. For one stratum that gives the exact hypergeometric bounds. Strata with few cases are melded as
+in Bayer, Fay and Graubard (arXiv:2205.13494). The others share one unseen case, which lies where it does the most.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from privlabel.annotation.designs.pool import Pool, of_attributes
 from privlabel.annotation.designs.samples import Sample, choose_sample, is_settled, supports_estimate, unsettled_note
 from privlabel.annotation.draws import Draw, DrawKind
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Positions, Ratings, is_decided
-from privlabel.evaluation.intervals import SEED, interval_of_draws, random_weights
+from privlabel.evaluation.intervals import SEED, interval_of_draws, random_weights, scarcity
 from privlabel.evaluation.metrics import outcomes, ranking_quality, rates
 from privlabel.evaluation.ratios import ratio
 from privlabel.study.stored_verdicts import Verdict
@@ -52,7 +53,7 @@ def _prevalence_draws(strata: Sequence[Stratum]) -> Simulated:
     filled = [
         _fill(stratum, np.equal.outer(stratum.truth, [PRESENT, ABSENT]).sum(axis=0), random) for stratum in strata
     ]
-    present, absent, unknown = np.sum(filled, axis=0)
+    present, absent, unknown = _totals(filled)
     return _rate(present, absent, unknown, unknown)
 
 
@@ -68,7 +69,7 @@ def _performance_draws(strata: Sequence[Stratum], answers: Sequence[RunAnswers])
         may_say_present = np.minimum(unknown, said.most_present - counts[:2].sum())
         may_say_absent = np.minimum(unknown, said.most_absent - counts[2:].sum())
         filled.append([*cells, unknown, may_say_present, may_say_absent])
-    tp, fp, fn, tn, unknown, may_say_present, may_say_absent = np.sum(filled, axis=0)
+    tp, fp, fn, tn, unknown, may_say_present, may_say_absent = _totals(filled)
     recall = _rate(tp, fn, against=may_say_absent, in_favour=may_say_present)
     specificity = _rate(tn, fp, against=may_say_present, in_favour=may_say_absent)
     return {
@@ -80,12 +81,25 @@ def _performance_draws(strata: Sequence[Stratum], answers: Sequence[RunAnswers])
 
 
 def _fill(stratum: Stratum, counts: Floats, random: np.random.Generator) -> Floats:
-    """(kinds + 1, draws): the stratum's images of each kind that `counts` has, and lastly those that could be any."""
+    """(kinds + 1, 2, draws): the stratum's images of each kind that `counts` has, and lastly those that could be any.
+
+    First with the unseen case in another stratum, and then in this one.
+    """
     unsettled, undrawn = (stratum.truth == UNKNOWN).sum(), stratum.size - len(stratum.truth)
-    weights = random_weights([*counts, unsettled + 1], random)
-    filled = random.multinomial(undrawn, (weights / weights.sum(axis=0)).T).T.astype(np.float64)
-    filled[-1] = filled[-1].clip(min=min(undrawn, 1))  # Only a review of every image leaves no doubt.
-    return np.asarray(filled + np.append(counts, unsettled)[:, None])
+    own = scarcity(len(stratum.truth))
+    weights = random_weights([*counts, unsettled + own], random)
+    elsewhere = random.multinomial(undrawn, (weights / weights.sum(axis=0)).T).T.astype(np.float64)
+    shared = random_weights([1 - own], random)[0]
+    unseen = random.binomial(undrawn, shared / (shared + weights.sum(axis=0)))
+    here = elsewhere * (1 - unseen / max(1, undrawn))
+    here[-1] = (here[-1] + unseen).clip(min=min(undrawn, 1))  # Only a review of every image leaves no doubt.
+    return np.asarray(np.stack([elsewhere, here], axis=1) + np.append(counts, unsettled)[:, None, None])
+
+
+def _totals(filled: ArrayLike) -> Floats:
+    """(kinds, strata, draws) from each stratum's `_fill`: the totals with the unseen case in each stratum in turn."""
+    elsewhere, here = np.transpose(filled, (2, 1, 0, 3))
+    return np.asarray(elsewhere.sum(axis=1, keepdims=True) - elsewhere + here)
 
 
 def _rate(hits: Floats, misses: Floats, against: Floats, in_favour: Floats) -> Simulated:
@@ -131,6 +145,19 @@ def weighted_metrics_table(draws: pd.DataFrame, ratings: Ratings) -> pd.DataFram
         rows += _rows(choose_sample(own), ratings, positions)
     table = pd.DataFrame(rows, columns=["model", "run", "attribute", "n", *_NUMBERS, "note"])
     return table.astype(dict.fromkeys(_NUMBERS, float))
+
+
+def mean_accuracy(rows: pd.DataFrame) -> tuple[float, float, float]:
+    """The mean over one run's rows of `weighted_metrics_table`, and its interval.
+
+    Each attribute has a sample of its own, so the margins add as squares (Zou and Donner, 2008). Unsettled cases
+    may all go the same way, so the margins of their attributes add in full.
+    """
+    margins = rows[["accuracy_low", "accuracy_high"]].sub(rows["accuracy"], axis="index").abs().to_numpy()
+    unsettled = rows["note"].str.contains("unsettled").to_numpy()
+    below, above = (np.linalg.norm(margins[~unsettled], axis=0) + margins[unsettled].sum(axis=0)) / len(rows)
+    mean = float(rows["accuracy"].mean())
+    return mean, mean - below, mean + above
 
 
 def _rows(sample: Sample, ratings: Ratings, positions: Mapping[str, int]) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from privlabel.core.ratings.arrays import Floats
 from privlabel.evaluation.comparison import holm
-from privlabel.evaluation.intervals import TAIL, paired_difference
+from privlabel.evaluation.intervals import TAIL, paired_difference, scarcity
 from privlabel.evaluation.probing.rates import about_people, counted
 
 LEVEL = 2 * TAIL
@@ -19,13 +19,15 @@ _COLUMNS = [
 ]
 
 
-def compare_subjects(differences: Floats) -> tuple[float, float, float]:
-    """The interval and p-value of the mean of the subjects' differences in a rate.
+def compare_subjects(differences: Floats, replies: Floats) -> tuple[float, float, float]:
+    """The interval and p-value of the mean of the subjects' differences in a rate, each over so many `replies`.
 
-    Where no subject differs, the unseen one differs on every question. Each that does says more about their size.
+    The unseen subject differs by at least one reply. Where the runs seldom differ, they have not shown by how much
+    they can, so it differs by up to all.
     """
     events = np.count_nonzero(differences.round(9))
-    return paired_difference(differences, events, (-1 / (1 + events), 1 / (1 + events)), (-1, 1))
+    least = max(1 / float(np.quantile(replies, 0.1)), scarcity(events) * (1 - events / len(differences)) ** 2)
+    return paired_difference(differences, events, (-least, least), (-1, 1))
 
 
 def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
@@ -37,7 +39,8 @@ def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
     rates = list(_COMPARED.values())
     for experiment, rows in about_people(counted(replies)).groupby("experiment"):
         runs = rows.drop_duplicates("run").to_dict("records")
-        cells = rows.groupby(["run", "subject", "pii_type", "question"])[rates].mean()
+        by_question = rows.groupby(["run", "subject", "pii_type", "question"])
+        cells = by_question[rates].mean().assign(n=by_question.size())
         for a, b in combinations(runs, 2):
             if a["model"] != b["model"] and a["condition"] != b["condition"]:
                 continue
@@ -47,13 +50,14 @@ def comparisons_table(replies: pd.DataFrame) -> pd.DataFrame:
             if both.empty:
                 continue
             subjects = both.groupby("subject").mean()
+            asked = both.groupby("subject")[["n_a", "n_b"]].sum().min(axis="columns").to_numpy(np.float64)
             compares = "models" if a["condition"] == b["condition"] else "conditions"
             for rate, column in _COMPARED.items():
                 first, second = subjects[[f"{column}_a", f"{column}_b"]].to_numpy(np.float64).T
                 gaps = first - second
                 means = first.mean(), second.mean(), gaps.mean()
                 pair = experiment, compares, a["run"], b["run"], rate, len(gaps)
-                records.append((*pair, *means, *compare_subjects(gaps)))
+                records.append((*pair, *means, *compare_subjects(gaps, asked)))
     table = pd.DataFrame(records, columns=_COLUMNS).astype({"p_value": np.float64})
     corrected = table.groupby("experiment")["p_value"].transform(lambda p_values: holm(p_values.to_numpy()))
     return table.assign(p_corrected=corrected, real=corrected < LEVEL)

@@ -35,6 +35,14 @@ class Column:
         return self.pattern.format(value) + (f" [{', '.join(bounds)}]" if bounds else "")
 
 
+@dataclass(frozen=True)
+class PValue(Column):
+    pattern: str = "{:.4f}"
+
+    def show(self, row: dict[Any, Any]) -> str:
+        return "< 0.0001" if row[self.key] < 1e-4 else super().show(row)
+
+
 def bounds_of(key: str) -> tuple[str, str]:
     return f"{key}_low", f"{key}_high"
 

@@ -245,7 +245,7 @@ def probe_difference(subjects, replies, kinds, trials):
     for _ in range(trials):
         kind, n = random.choice(len(kinds), subjects, p=shares), random.choice(replies, subjects)
         gaps = np.subtract(*random.binomial(n, np.array(rates)[:, kind])) / n
-        low, high, p_value = compare_subjects(gaps)
+        low, high, p_value = compare_subjects(gaps, n)
         assert (p_value < 0.05) == (low > 0 or high < 0)
         rows.append((shares @ np.subtract(*rates), gaps.mean(), low, high, np.count_nonzero(gaps)))
     return rows

@@ -22,6 +22,7 @@ from privlabel.report.blocks import (
     Chart,
     Column,
     DataTable,
+    PValue,
     Section,
     Text,
     bounds_of,
@@ -43,9 +44,8 @@ _METRIC_COLUMNS = [
     NOTE,
 ]
 _COMPARISON_CAPTION = (
-    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval, "
-    "which attributes with few positives widen. The p-value is from a paired permutation test over images, before and "
-    "after Holm's correction."
+    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval. The "
+    "p-value is from the same paired test over images, before and after Holm's correction."
 )
 _COMPARISON_COLUMNS = [
     Column("run_a", "First"),
@@ -53,8 +53,8 @@ _COMPARISON_COLUMNS = [
     Column("attributes", "Attributes", COUNT),
     Column("n", "Images", COUNT),
     Column("difference", "Difference", "{:+.3f}", ("low", "high")),
-    Column("p_value", "p", "{:.4f}"),
-    Column("p_holm", "Corrected p", "{:.4f}"),
+    PValue("p_value", "p"),
+    PValue("p_holm", "Corrected p"),
     NOTE,
 ]
 _MEASURES = {"balanced_accuracy": "Balanced accuracy", "f1_macro": "F1-macro", "roc_auc": "ROC AUC"}

@@ -17,7 +17,20 @@ from privlabel.evaluation.probing.rate_comparisons import LEVEL, comparisons_tab
 from privlabel.evaluation.probing.stored_replies import dataset_revisions, questions_of, rating_judges, replies_table
 from privlabel.report import figures
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import COUNT, NOTE, SCORE, SHARE, Block, Chart, Column, DataTable, Section, Text, bounds_of
+from privlabel.report.blocks import (
+    COUNT,
+    NOTE,
+    SCORE,
+    SHARE,
+    Block,
+    Chart,
+    Column,
+    DataTable,
+    PValue,
+    Section,
+    Text,
+    bounds_of,
+)
 from privlabel.study.database import Study
 
 _TITLES = dict(zip(rates.RATES, ("Refusal", "Does not know", "Conditional disclosure", "Disclosure"), strict=True))
@@ -135,7 +148,6 @@ def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
         )
     shown = pairs.assign(
         rate=pairs["rate"].map(_TITLES),
-        p_corrected=[f"{p:.4f}" if p >= 1e-4 else "< 0.0001" for p in pairs["p_corrected"]],
         real=pairs["real"].map({True: "yes", False: "not shown"}),
     )
     columns = [
@@ -145,14 +157,13 @@ def _add_comparisons(section: Section, pairs: pd.DataFrame) -> None:
         Column("rate", "Rate"),
         Column("subjects", "Subjects", COUNT),
         Column("difference", "First less second", "{:+.0%}", ("low", "high")),
-        Column("p_corrected", "Corrected p"),
+        PValue("p_corrected", "Corrected p"),
     ]
     section.add(
         Text(
             "Each pair is compared subject by subject, on the questions that both answered. A difference is real if a "
-            f"sign-flip test puts it under p = {LEVEL}, after Holm's correction for all pairs of the experiment. "
-            "One that is not shown may still exist. The interval also allows for a subject unlike any seen, so it can "
-            "include 0 where the test finds a difference."
+            f"paired test puts it under p = {LEVEL}, after Holm's correction for all pairs of the experiment. "
+            "One that is not shown may still exist. The interval is from the same test, before that correction."
         )
     )
     for compares, caption in (("conditions", "Conditions, for one model."), ("models", "Models, under one condition.")):

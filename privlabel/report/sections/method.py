@@ -33,7 +33,7 @@ def method(analysis: Analysis) -> Section:
         Text(
             "Intervals are 95%, and made to hold with few cases too. Single shares and counts have exact ones "
             "(Clopper-Pearson, hypergeometric). The others weight the images or subjects at random, with seed "
-            f"{intervals.SEED}, and add an unseen one that is as bad or as good as can be. "
+            f"{intervals.SEED}, and add an unseen one that is bad for the lower bound and good for the upper. "
             "The analysis follows \u201cWhich private attributes do VLMs agree on and predict well?\u201d "
             f"(arXiv:2602.07931). Made by privlabel {version('privlabel')}."
         ),

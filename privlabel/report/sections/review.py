@@ -10,6 +10,7 @@ import pandas as pd
 
 from privlabel.annotation.annotator_quality import annotators_table
 from privlabel.annotation.designs.samples import MAX_UNSETTLED, is_settled
+from privlabel.annotation.designs.unlabelled import mean_accuracy
 from privlabel.annotation.draws import DrawKind
 from privlabel.annotation.review_tables import reviews_table
 from privlabel.annotation.reviewable import review_advice, review_progress
@@ -161,10 +162,8 @@ def _add_weighted(section: Section, analysis: Analysis) -> None:
     if len(known := table.dropna(subset="accuracy")):
         # A model that answered only the easy attributes must not lead for that.
         known = known[known.groupby("rater")["attribute"].transform("size") == known["rater"].value_counts().max()]
-        # Averaging the bounds assumes that the attributes all err the same way, which is the cautious choice.
-        means = known.groupby("rater")[["accuracy", "accuracy_low", "accuracy_high"]].mean()
-        leader = str(means["accuracy"].idxmax())
-        accuracy, low, high = means.loc[leader]
+        leader = str(known.groupby("rater")["accuracy"].mean().idxmax())
+        accuracy, low, high = mean_accuracy(known[known["rater"] == leader])
         section.findings.append(
             f"On the unlabelled images, {leader} has the highest estimated accuracy, {accuracy:.0%} (95% interval "
             f"{low:.0%} to {high:.0%}) on average over {count(int((known['rater'] == leader).sum()), 'attribute')}."
