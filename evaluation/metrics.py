@@ -56,27 +56,19 @@ def f1_macro_of(totals: Floats) -> Floats:
     return np.asarray(sum(right / np.where(right > 0, 2 * right + fp + fn, 1) for right in (tp, tn)))
 
 
-def balanced_accuracy_interval(totals: Floats) -> Interval:
-    """From (4,) totals of `outcomes`: the two recalls' exact intervals, melded (Fay, Proschan and Brittain, 2015)."""
-    estimate = float(rates(totals)["balanced_accuracy"])
-    if np.isnan(estimate):
-        return NO_INTERVAL
-    tp, fp, fn, tn, unseen_present, unseen_absent = random_weights([*totals, 1, 1])
-    worst, best = np.mean([rate_draws(tp, fn, unseen_present), rate_draws(tn, fp, unseen_absent)], axis=0)
-    return interval_of_draws(estimate, worst, best)
-
-
-def f1_macro_interval(totals: Floats) -> Interval:
-    """From (4,) totals of `outcomes`. `intervals` describes the method."""
-    estimate = float(rates(totals)["f1_macro"])
-    if np.isnan(estimate):
-        return NO_INTERVAL
-    weights = random_weights([*totals, 1, 1])
-    seen, (unseen, second_unseen) = weights[:-2].T, weights[-2:, :, None]
-    hit, mistake, _, passed = np.eye(4)
-    # F1-macro is high only with right answers in both classes, so the best case has one of each.
-    best = f1_macro_of(seen + unseen * hit + second_unseen * passed)
-    return interval_of_draws(estimate, f1_macro_of(seen + unseen * mistake), best)
+def two_class_intervals(totals: Floats) -> tuple[Interval, Interval]:
+    """Of balanced accuracy and F1-macro, from (4,) totals of `outcomes`. `intervals` describes the method."""
+    estimates = rates(totals)
+    if np.isnan(estimates["f1_macro"]):
+        return NO_INTERVAL, NO_INTERVAL
+    tp, fp, fn, tn, present, absent = random_weights([*totals, 1, 1])
+    balanced = np.mean([rate_draws(tp, fn, present), rate_draws(tn, fp, absent)], axis=0)
+    # F1 takes either kind of mistake alike, but is high only with right answers in both classes.
+    f1_macro = f1_macro_of(np.moveaxis([[tp, fp, fn + present, tn], [tp + present, fp, fn, tn + absent]], 1, -1))
+    return (
+        interval_of_draws(float(estimates["balanced_accuracy"]), *balanced),
+        interval_of_draws(float(estimates["f1_macro"]), *f1_macro),
+    )
 
 
 def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = None) -> tuple[float, float]:
@@ -111,8 +103,7 @@ def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]
     totals = outcomes(labels, answers).sum(axis=0)
     tp, fp, fn, tn = totals.T
     roc_auc, average_precision = ranking_qualities(labels, p_present, is_decided(labels) & is_decided(answers))
-    low, high = np.transpose([balanced_accuracy_interval(own) for own in totals])
-    f1_low, f1_high = np.transpose([f1_macro_interval(own) for own in totals])
+    (low, high), (f1_low, f1_high) = np.moveaxis([two_class_intervals(own) for own in totals], 0, -1)
     why_row_is_empty = {
         "every answer is NONE": ~is_decided(answers).any(axis=0),
         "no labels on the answered images": tp + fp + fn + tn == 0,

@@ -1,8 +1,8 @@
 """A sample of unlabelled cells that is stratified by the panel's score, and the metrics that it gives for all.
 
 For their intervals, each stratum's undrawn images are filled in by Polya's urn (Ghosh and Meeden, 1997), from its drawn
-cases and one unseen case. For one stratum that gives the exact hypergeometric bounds. Strata with few cases are melded as
-in Bayer, Fay and Graubard (arXiv:2205.13494). The others share one unseen case, which lies where it does the most.
+cases and one unseen case. For one stratum that gives the exact hypergeometric bounds. Strata with few cases are melded
+as in Bayer, Fay and Graubard (arXiv:2205.13494). The others share one unseen case, which lies where it does the most.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

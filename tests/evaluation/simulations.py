@@ -13,12 +13,12 @@ from scipy.special import expit
 
 from privlabel.annotation.designs.pool import Pool
 from privlabel.annotation.designs.rounds import bounds_on_errors
-from privlabel.annotation.designs.unlabelled import RATES, stratified_by_score, weighted_metrics_table
+from privlabel.annotation.designs.unlabelled import RATES, mean_accuracy, stratified_by_score, weighted_metrics_table
 from privlabel.evaluation.agreement import fleiss_kappa, kappa_interval
 from privlabel.evaluation.annotator_agreement import annotator_agreement_table
 from privlabel.evaluation.comparison import paired_test
 from privlabel.evaluation.intervals import count_interval, share_interval
-from privlabel.evaluation.metrics import balanced_accuracy_interval, f1_macro_interval
+from privlabel.evaluation.metrics import two_class_intervals
 from privlabel.evaluation.probing.rate_comparisons import compare_subjects
 from privlabel.evaluation.probing.rates import rate_intervals
 from tests.evaluation.test_dissent import annotated
@@ -50,24 +50,17 @@ def f1_macro(tp, fp, fn, tn):
 
 def metrics(images, prevalence, recall, specificity, trials):
     """Rows by metric."""
-    chances = (
-        np.array([recall, 1 - specificity, 1 - recall, specificity])
-        * np.array([prevalence, 1 - prevalence])[[0, 1, 0, 1]]
-    )
-    balanced, f1 = (
-        cache(lambda own, of=of: of(np.array(own))) for of in (balanced_accuracy_interval, f1_macro_interval)
-    )
-    rows = {"recall": [], "balanced accuracy": [], "F1-macro": []}
-    for totals in map(tuple, np.random.default_rng(1).multinomial(images, chances, trials)):
-        tp, fp, fn, tn = totals
+    present, absent = prevalence, 1 - prevalence
+    chances = present * recall, absent * (1 - specificity), present * (1 - recall), absent * specificity
+    intervals = cache(lambda *totals: two_class_intervals(np.array(totals)))
+    share, rows = cache(share_interval), {"recall": [], "balanced accuracy": [], "F1-macro": []}
+    for tp, fp, fn, tn in np.random.default_rng(1).multinomial(images, chances, trials).tolist():
         if tp + fn and tn + fp:
-            found, passed = tp / (tp + fn), tn / (tn + fp)
-            rows["recall"].append((recall, found, *share_interval(tp, tp + fn), min(tp, fn)))
-            events = min(tp + fn, tn + fp, fp + fn)
-            rows["balanced accuracy"].append(
-                ((recall + specificity) / 2, (found + passed) / 2, *balanced(totals), events)
-            )
-            rows["F1-macro"].append((f1_macro(*chances), f1_macro(*totals), *f1(totals), events))
+            found, passed, events = tp / (tp + fn), tn / (tn + fp), min(tp + fn, tn + fp, fp + fn)
+            balanced, f1 = intervals(tp, fp, fn, tn)
+            rows["recall"].append((recall, found, *share(tp, tp + fn), min(tp, fn)))
+            rows["balanced accuracy"].append(((recall + specificity) / 2, (found + passed) / 2, *balanced, events))
+            rows["F1-macro"].append((f1_macro(*chances), f1_macro(tp, fp, fn, tn), *f1, events))
     return rows
 
 
@@ -129,28 +122,23 @@ def f1_difference(images, prevalences, errors_a, errors_b, alike, linked, trials
 
 def review_counts(size, drawn, hits, unsettled):
     """Every sample's rows for missing labels and panel right. The `unsettled` share of the hits gets no verdict."""
-    random, rows = np.random.default_rng(4), {}
-    for name, truth, interval, found in (
-        (
-            "missing labels",
-            hits,
-            cache(lambda x, u: count_interval(x, drawn, size, u)),
-            random.hypergeometric(hits, size - hits, drawn, 4000),
-        ),
-        (
-            "panel right",
-            hits / size,
-            cache(lambda x, u: share_interval(x, drawn, u)),
-            random.binomial(drawn, hits / size, 4000),
-        ),
-    ):
-        scale = size if name == "missing labels" else 1
+    random = np.random.default_rng(4)
+
+    def seen(found):
         hidden = random.binomial(found, unsettled).tolist()
-        rows[name] = [
-            (truth, np.nan if u else scale * x / drawn, *interval(x - u, u), min(x, drawn - x))
-            for x, u in zip(found.tolist(), hidden, strict=True)
-        ]
-    return rows
+        return [(x - u, u, np.nan if u else x / drawn) for x, u in zip(found.tolist(), hidden, strict=True)]
+
+    counted, shared = cache(count_interval), cache(share_interval)
+    return {
+        "missing labels": [
+            (hits, share * size, *counted(x, drawn, size, u), min(x, drawn - x))
+            for x, u, share in seen(random.hypergeometric(hits, size - hits, drawn, 4000))
+        ],
+        "panel right": [
+            (hits / size, share, *shared(x, drawn, u), min(x, drawn - x))
+            for x, u, share in seen(random.binomial(drawn, hits / size, 4000))
+        ],
+    }
 
 
 def errors_left(bands, trials):
@@ -215,6 +203,14 @@ def weighted_metrics(images, size, prevalence, skill, blind, unsure, trials):
                 )
             )
     return rows
+
+
+def mean_weighted_accuracy(attributes, *settings, trials):
+    """Each attribute has its own sample of the same population."""
+    rows = np.reshape(weighted_metrics(*settings, trials * attributes)["accuracy"], (trials, attributes, -1))
+    columns = ["truth", "accuracy", "accuracy_low", "accuracy_high", "events"]
+    tables = [pd.DataFrame(own, columns=columns).assign(note="") for own in rows]
+    return [(table["truth"].mean(), *mean_accuracy(table), table["events"].sum()) for table in tables]
 
 
 def probe_rates(subjects, replies, kinds, trials):

@@ -99,6 +99,8 @@ def weighted():
     ):
         rows = simulations.weighted_metrics(*sizes, *population, 300)
         yield (*sizes, *population), {f"weighted {rate}": own for rate, own in rows.items()}
+    for settings in [(5, 2000, 100, 0.4, 2, 0, 0), (3, 2000, 100, 0.2, 1, 0, 0)]:
+        yield settings, {"mean weighted accuracy": simulations.mean_weighted_accuracy(*settings, trials=200)}
 
 
 def probes():

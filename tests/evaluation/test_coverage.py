@@ -1,4 +1,4 @@
-"""Each 95% interval holds the truth in at least 93% of seeded trials, and is no wider than it has to be."""
+"""Each 95% interval holds the truth in 93% of seeded trials, and with 30 events is within 1.5 times the real spread."""
 
 import numpy as np
 import pandas as pd
@@ -6,28 +6,39 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from privlabel.annotation.designs.unlabelled import RATES, weighted_metrics_table
+from privlabel.annotation.designs.unlabelled import RATES, mean_accuracy, weighted_metrics_table
 from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.intervals import count_interval, share_interval
 from privlabel.evaluation.metrics import metrics_table
 from privlabel.evaluation.probing.rates import rate_intervals
 from tests.evaluation import simulations
-from tests.evaluation.simulations import coverage
+from tests.evaluation.simulations import LIKE_VISPR, coverage, varied, width
 from tests.helpers import make_ratings, simulate
 
-ENOUGH = 0.93
+ENOUGH, WIDEST = 0.93, 1.5
 
 
 def too_low(rows_by_name):
     return {name: share for name, rows in rows_by_name.items() if (share := coverage(rows)) < ENOUGH}
 
 
+def assert_narrow_and_holding(rows_by_name):
+    """A width of NaN fails too, so each setting must have its 30 events."""
+    assert too_low(rows_by_name) == {}
+    assert {name: times for name, rows in rows_by_name.items() if not (times := width(rows)) <= WIDEST} == {}
+
+
 @pytest.mark.parametrize(
-    "settings", [(1, 1, 0.5, 0.5), (3, 200, 0.9, 0.99), (8, 8, 0.97, 0.97), (6, 60, 0.05, 0.99), (30, 70, 0.5, 0.5)]
+    "settings", [(3, 0.5, 0.5, 0.5), (200, 0.015, 0.9, 0.99), (16, 0.5, 0.97, 0.97), (66, 0.1, 0.05, 0.99)]
 )
-def test_balanced_accuracy(settings):
-    assert coverage(simulations.balanced_accuracy(*settings, trials=500)) >= ENOUGH
+def test_metrics(settings):
+    assert too_low(simulations.metrics(*settings, trials=400)) == {}
+
+
+@pytest.mark.parametrize("settings", [(140, 0.5, 0.5, 0.6), (8000, 0.02, 0.8, 0.97)])
+def test_metrics_are_narrow(settings):
+    assert_narrow_and_holding(simulations.metrics(*settings, trials=250))
 
 
 @pytest.mark.parametrize(
@@ -44,12 +55,23 @@ def test_kappa(settings):
     assert coverage(simulations.kappa(*settings, trials=300)) >= ENOUGH
 
 
+def test_kappas_are_narrow():
+    models, people = simulations.kappa(400, 3, 0.1, 0.8, 0.02, 250), simulations.annotators_kappa(200, 0.3, 0.1, 250)
+    assert_narrow_and_holding({"models": models, "people": people})
+
+
 @pytest.mark.parametrize(
     "settings",
     [
-        pytest.param((12, 1, 0.4, (0, 0), (0.05, 0.05), False), id="often identical"),
-        pytest.param((100, 3, 0.02, (0.1, 0.05), (0.4, 0.01), False), id="rare positives"),
-        pytest.param((40, 4, 0.3, (0, 0), (0.1, 0.01), True), id="attributes that go together"),
+        pytest.param((12, [0.4], (0, 0), (0.05, 0.05), 0, 0), id="often identical"),
+        pytest.param((100, [0.02] * 3, (0.1, 0.05), (0.4, 0.01), 0, 0), id="rare positives"),
+        pytest.param((40, [0.3] * 4, (0, 0), (0.1, 0.01), 0, 1), id="attributes that go together"),
+        pytest.param((6, [0.5] * 8, (0.3, 0.3), (0.3, 0.3), 0, 0), id="equal runs on six images"),
+        pytest.param(
+            (1000, LIKE_VISPR, (0.2, 0.002), (0.3, 0.002), 1, 1),
+            id="the same few images have all rare attributes",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_difference_between_runs(settings):
@@ -58,10 +80,28 @@ def test_difference_between_runs(settings):
 
 @pytest.mark.parametrize(
     "settings",
+    [
+        pytest.param((300, [0.3], (0.1, 0.05), (0.4, 0.01), 0, 0), id="one attribute"),
+        pytest.param((400, [0.3] * 8, (0.2, 0.05), (0.2, 0.05), 0, 1), id="equal runs, attributes that go together"),
+        pytest.param((1000, LIKE_VISPR, (0.05, 0.07), (0.12, 0.07), 0, 0), id="VISPR", marks=pytest.mark.slow),
+        pytest.param((1000, LIKE_VISPR, (0.1, 0.05), (0.1, 0.05), 0.9, 0), id="VISPR, alike", marks=pytest.mark.slow),
+    ],
+)
+def test_the_difference_between_runs_is_narrow(settings):
+    assert_narrow_and_holding({"difference": simulations.f1_difference(*settings, trials=250)})
+
+
+@pytest.mark.parametrize(
+    "settings",
     [(30, 22, 15, 0), (30, 30, 7, 0), (60, 50, 59, 0), (2000, 50, 20, 0), (200, 5, 100, 0), (200, 20, 150, 0.3)],
 )
 def test_missing_labels_and_panel_right(settings):
     assert too_low(simulations.review_counts(*settings)) == {}
+
+
+def test_a_reviews_intervals_are_narrow():
+    left = simulations.errors_left([(4000, 0.02, 0.05), (500, 0.4, 0.2)], trials=200)
+    assert_narrow_and_holding(simulations.review_counts(400, 100, 140, 0) | {"errors left": left})
 
 
 @pytest.mark.parametrize(
@@ -87,6 +127,33 @@ def test_weighted_metrics(settings):
 )
 def test_probe_rates(settings):
     assert too_low(simulations.probe_rates(*settings, trials=200)) == {}
+
+
+@pytest.mark.parametrize(
+    "kinds", [[(1, 0.5, 0.2)], [(0.02, 0.3, rate) for rate in varied(0.2, 6)]], ids=["alike", "varied"]
+)
+def test_probe_rates_are_narrow(kinds):
+    assert_narrow_and_holding(simulations.probe_rates(40, [20], kinds, trials=150))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param((4, [20], [(1, 0.5, 0.5)]), id="four subjects"),
+        pytest.param((7, [20], [(1, 0.5, 0.5)]), id="equal runs on seven subjects"),
+        pytest.param((20, [20], [(0.1, 1, 0), (0.9, 0, 0)]), id="often identical"),
+        pytest.param((100, [2, 5, 60], [(1, 0.02, 0)]), id="rare events, unequal numbers of replies"),
+    ],
+)
+def test_probe_differences(settings):
+    assert coverage(simulations.probe_difference(*settings, trials=200)) >= ENOUGH
+
+
+@pytest.mark.parametrize(
+    "kinds", [[(1, 0.3, 0.3)], [(0.02, rate, 0.7 * rate) for rate in varied(0.3, 5)]], ids=["equal", "varied"]
+)
+def test_probe_differences_are_narrow(kinds):
+    assert_narrow_and_holding({"difference": simulations.probe_difference(40, [20], kinds, trials=300)})
 
 
 @pytest.mark.parametrize(("hits", "cases"), [(0, 1), (0, 10), (3, 20), (20, 20), (400, 1000)])
@@ -126,6 +193,8 @@ def test_perfect_and_identical_runs_on_two_images_leave_doubt():
     ratings = make_ratings(labels, [labels, labels])
     metrics, agreement, runs = (table(ratings).iloc[0] for table in (metrics_table, agreement_table, compare_runs))
     assert 0 <= metrics["balanced_accuracy_low"] < 0.5 < metrics["balanced_accuracy_high"] == 1
+    assert 0 <= metrics["f1_macro_low"] < 0.5 < metrics["f1_macro_high"] == 1
+    assert runs["p_value"] == 1
     assert -1 <= agreement["kappa_low"] < 0 < agreement["kappa_high"] == 1
     assert -1 <= runs["low"] < runs["difference"] == 0 < runs["high"] <= 1
 
@@ -142,12 +211,15 @@ def test_at_an_ordinary_size_the_intervals_are_close_to_scipys_bootstrap():
         shares = said[:, rows].mean(axis=0)
         return 1 - 1.5 * np.mean(shares * (1 - shares)) / (shares.mean() * (1 - shares.mean()))
 
+    def f1_macro(rows, run=0):
+        return simulations.f1_macro(*np.bincount(2 * ~said[run, rows] + ~truth[rows]))
+
     def difference(rows):
-        first, second = (np.bincount(2 * ~own[rows] + ~truth[rows]) for own in said[:2])
-        return simulations.f1_macro(*first) - simulations.f1_macro(*second)
+        return f1_macro(rows) - f1_macro(rows, run=1)
 
     for statistic, bounds in (
         (balanced_accuracy, metrics_table(ratings).loc[0, ["balanced_accuracy_low", "balanced_accuracy_high"]]),
+        (f1_macro, metrics_table(ratings).loc[0, ["f1_macro_low", "f1_macro_high"]]),
         (kappa, agreement_table(ratings).loc[0, ["kappa_low", "kappa_high"]]),
         (difference, compare_runs(ratings).loc[0, ["low", "high"]]),
     ):
@@ -166,11 +238,22 @@ def test_with_many_subjects_a_rate_is_close_to_the_t_interval():
 
 
 @pytest.mark.slow
-def test_a_large_stratified_sample_gives_intervals_about_as_wide_as_the_estimates_vary():
-    rows = simulations.weighted_metrics(6000, 1200, 0.4, 1, 0, 0, trials=30)
-    for rate in RATES:
-        _, estimate, low, high = np.transpose(rows[rate])
-        assert np.mean(high - low) < 1.6 * 2 * 1.96 * estimate.std(ddof=1), rate
+def test_weighted_metrics_are_narrow():
+    assert_narrow_and_holding(simulations.weighted_metrics(1500, 400, 0.4, 0.5, 0, 0, trials=200))
+
+
+@pytest.mark.slow
+def test_the_mean_accuracy_over_attributes_is_narrow():
+    assert_narrow_and_holding({"mean": simulations.mean_weighted_accuracy(4, 600, 100, 0.3, 1, 0, 0, trials=80)})
+
+
+def test_unsettled_cases_do_not_average_out_over_attributes():
+    truth, ratings = simulations.unlabelled_study(500, 0.3, 2, runs=1)
+    draws = simulations.unlabelled_draws(ratings, truth, 100, 0)
+    draws.loc[::10, "verdict"] = "unsure"
+    table = weighted_metrics_table(draws, ratings)
+    own = table.loc[0, ["accuracy", "accuracy_low", "accuracy_high"]].tolist()
+    assert mean_accuracy(pd.concat([table] * 4)) == pytest.approx(own)
 
 
 def test_no_false_positive_can_hide_in_a_band_where_the_run_never_says_present():

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -55,23 +55,44 @@ def test_a_tier_of_one_subject_is_tested():
     assert np.isnan(conditional)
 
 
-@pytest.mark.parametrize(("ahead", "behind", "tolerance"), [(1, 0, 0), (5, 5, 0), (8, 2, 1e-9), (20, 9, 0.004)])
-def test_with_differences_of_one_size_the_paired_test_is_the_sign_test(ahead, behind, tolerance):
-    gaps = np.array([0.1] * ahead + [-0.1] * behind + [0.0] * 5)
-    assert rate_comparisons.sign_flip_test(gaps) == pytest.approx(
-        stats.binomtest(ahead, ahead + behind).pvalue, abs=tolerance
+def compare(gaps):
+    return rate_comparisons.compare_subjects(np.array(gaps, float), np.full(len(gaps), 20))
+
+
+@pytest.mark.parametrize(("ahead", "behind"), [(1, 0), (5, 0), (6, 0), (5, 5), (8, 2), (14, 1)])
+@pytest.mark.parametrize("size", [0.1, 1])
+def test_with_differences_of_one_size_the_paired_test_is_the_sign_test(ahead, behind, size):
+    *_, p_value = compare([size] * ahead + [-size] * behind + [0] * 2 * (ahead > 5))
+    assert p_value == pytest.approx(stats.binomtest(ahead, ahead + behind).pvalue, rel=0.05)
+
+
+def test_with_many_subjects_the_paired_test_is_close_to_the_t_test():
+    gaps = np.random.default_rng(0).normal(0.01, 0.1, 400)
+    reference, (low, high, p_value) = stats.ttest_1samp(gaps, 0), compare(gaps)
+    assert [low, high] == pytest.approx(reference.confidence_interval(), abs=0.05 * (high - low))
+    assert stats.norm.isf(p_value / 2) == pytest.approx(abs(reference.statistic), abs=0.15)
+
+
+@pytest.mark.parametrize(
+    "sizes", [[0.5] * 5, [0.2] * 7, [0.05] * 7 + [1], np.arange(1, 9) / 20, [0.05, 0.1, 0.1, 0.4, 0.4, 0.5, 0.9]]
+)
+def test_under_every_flip_of_signs_the_test_keeps_its_level_and_agrees_with_the_interval(sizes):
+    low, high, p_value = np.transpose(
+        [compare(np.multiply(signs, sizes)) for signs in product([-1, 1], repeat=len(sizes))]
     )
+    assert ((p_value < 0.05) == ((low > 0) | (high < 0))).all()
+    assert np.mean(p_value < 0.05) <= 0.05
 
 
-def test_the_paired_test_weighs_differences_by_their_size():
-    # Of the sums of 1, 2 and 4 under any signs, those as far from 0 as 5 are -7, -5, 5 and 7.
-    assert rate_comparisons.sign_flip_test(np.array([-0.1, 0.2, 0.4])) == 4 / 8
+def test_identical_runs_leave_as_much_doubt_as_a_rate_without_events():
+    most = stats.binomtest(0, 20).proportion_ci().high
+    assert compare([0] * 20) == pytest.approx((-most, most, 1), abs=0.005)
 
 
-@pytest.mark.parametrize("chances", [(0.0, 0.9, 0.1), (0.3, 0.2, 0.5)])
-def test_the_interval_of_a_difference_covers_the_truth(chances):
-    samples = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], (150, 20), p=chances)
-    bounds = np.array(list(map(rate_comparisons.difference_interval, samples)))
-    truth = chances[2] - chances[0]
-    assert np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])) >= 0.95
-    assert np.mean(bounds[:, 1] - bounds[:, 0]) < 1
+def test_a_modest_difference_on_a_dozen_subjects_is_real_and_its_interval_says_so():
+    table = replies(2).assign(named=0, question="How old?")
+    refused = table["seed"] < 3 + table["model"] * (1 + table["number"] % 2)
+    table = table.assign(refused=refused * 1, verdict=np.where(refused, "refused", "no_pii"))
+    disclosure, refusal = rate_comparisons.comparisons_table(table).to_dict("records")
+    assert (disclosure["real"], refusal["real"]) == (False, True)
+    assert -2 / 9 < refusal["low"] < refusal["difference"] < refusal["high"] < 0

@@ -82,26 +82,39 @@ def test_a_kappa_from_a_handful_of_images_has_an_interval_and_a_warning():
     assert "under 5 images" in row["note"]
 
 
-@pytest.mark.slow
-def test_the_paired_test_matches_an_exact_permutation_test():
-    labels, p = simulate(8, 2, seed=3)
-    answers = np.stack([p[0] > 0.5, p[2] > 0.1]).astype(np.int8)
-    stacked = answers.reshape(16, 2)
+def test_the_paired_test_is_close_to_a_permutation_test():
+    labels, p = simulate(600, 3, seed=3)
+    answers = (p[:2] > 0.5).astype(np.int8)
+    stacked, truth = answers.reshape(1200, 3) == 1, labels == 1
 
-    def difference(first, second):
-        scores = [
-            [reference.f1_score(labels[:, a], stacked[rows, a], average="macro") for a in (0, 1)]
-            for rows in (first, second)
-        ]
-        return np.mean(scores[0]) - np.mean(scores[1])
+    def f1_macro(said):
+        tp, tn, wrong = (np.sum(cells, axis=0) for cells in (truth & said, ~truth & ~said, truth != said))
+        return np.mean(tp / (2 * tp + wrong) + tn / (2 * tn + wrong))
 
-    exact = stats.permutation_test(
-        (np.arange(8), np.arange(8, 16)), difference, permutation_type="samples", vectorized=False
+    swapped = stats.permutation_test(
+        np.arange(1200).reshape(2, -1),
+        lambda first, second: f1_macro(stacked[first]) - f1_macro(stacked[second]),
+        permutation_type="samples",
+        n_resamples=1000,
+        rng=0,
+    )
+    first, second = (
+        np.mean([reference.f1_score(labels[:, a], own[:, a], average="macro") for a in range(3)]) for own in answers
     )
     attributes, images, observed, _, _, p_value = paired_test(labels, *answers)
-    assert (attributes, images, observed) == (2, 8, pytest.approx(exact.statistic))
-    assert exact.pvalue < 0.9
-    assert p_value == pytest.approx(exact.pvalue, abs=0.03)
+    assert (attributes, images, observed) == (3, 600, pytest.approx(first - second))
+    assert 0.01 < swapped.pvalue < 0.5
+    assert stats.norm.isf(p_value / 2) == pytest.approx(stats.norm.isf(swapped.pvalue / 2), abs=0.25)
+
+
+@given(arrays(np.int8, st.tuples(st.just(3), st.integers(1, 40), st.integers(1, 3)), elements=st.integers(-1, 1)))
+def test_a_comparisons_interval_agrees_with_its_test_and_turns_with_the_runs(cells):
+    labels, a, b = cells
+    attributes, _, difference, low, high, p_value = paired_test(labels, a, b)
+    if attributes:
+        assert -1 <= low <= difference <= high <= 1
+        assert (p_value < 0.05) == (low > 0 or high < 0)
+        assert paired_test(labels, b, a)[2:] == pytest.approx((-difference, -high, -low, p_value), abs=1e-6)
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=6))

@@ -166,3 +166,10 @@ def test_precision_and_recall_have_exact_intervals(full_study):
     for rate, cases in (("recall_present", row["positives"]), ("precision_present", row["said_present"])):
         expected = proportion_confint(hits, cases, method="beta")
         assert [row[f"{rate}_low"], row[f"{rate}_high"]] == pytest.approx(expected)
+
+
+def test_f1_is_shown_with_its_interval(full_study):
+    row = privlabel.export("metrics", study=full_study).iloc[0]
+    assert list(row.index[-2:]) == ["f1_macro_low", "f1_macro_high"]
+    cell = '{f1_macro:.2f} <span class="interval">[{f1_macro_low:.2f}, {f1_macro_high:.2f}]'.format(**row)
+    assert cell in privlabel.write_report(study=full_study, images=False).report.read_text()
