@@ -46,18 +46,18 @@ def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, flo
     """
     kinds = np.where(is_decided(a) & is_decided(b) & is_decided(labels), _kinds(labels, a, b), len(_KINDS))
     counts = np.stack([(kinds == kind).sum(axis=0) for kind in range(len(_KINDS))], axis=-1)
-    attributes = counts.reshape(-1, 2, 4).any(axis=2).all(axis=1)
+    with_label = counts.reshape(-1, 2, 4).sum(axis=2).repeat(4, axis=1)
+    attributes = with_label.min(axis=1) > 0
     if not attributes.any():
         return 0, 0, np.nan, np.nan, np.nan, np.nan
-    kinds, counts = kinds[np.ix_((kinds[:, attributes] < len(_KINDS)).any(axis=1), attributes)], counts[attributes]
+    kinds = kinds[np.ix_((kinds[:, attributes] < len(_KINDS)).any(axis=1), attributes)]
     images, scored = kinds.shape
-    totals = np.tensordot(counts, _KINDS, 1)[:, None]
+    totals, with_label = np.tensordot(counts[attributes], _KINDS, 1)[:, None], with_label[attributes]
     gaps = _gaps(totals)
     difference = float(gaps.mean())
 
     # (attributes, kinds): what one cell less, or one more, does to the mean.
     less, more = ((_gaps(totals + step * _KINDS) - gaps) / scored for step in (-1, 1))
-    with_label = counts.reshape(-1, 2, 4).sum(axis=2).repeat(4, axis=1)
     if scored > 1:
         # Without its only label of a kind, an attribute leaves the mean. The jackknife overstates such a jump.
         dropped = (difference - gaps) / (scored - 1)
@@ -66,7 +66,7 @@ def paired_test(labels: Codes, a: Codes, b: Codes) -> tuple[int, int, float, flo
 
     is_rarer = with_label <= with_label[:, ::-1]
     rarer, differing = _sum_by_image(is_rarer, kinds), _sum_by_image(is_rarer & _ONE_RIGHT, kinds)
-    events = np.count_nonzero(differing)
+    events = int(np.count_nonzero(differing))
     together = (differing @ (differing - 1) + 1) / (differing @ (rarer - 1) + 1)
 
     def unseen(lost: list[int]) -> float:

@@ -104,7 +104,7 @@ def paired_difference(
     def side(sign: int, nearest: float, farthest: float) -> tuple[float, float]:
         def p_value(mean: float) -> float:
             gaps = sign * values - mean
-            usual = times @ gaps**2 / max(times @ np.abs(gaps), _ROUNDING)  # Ties do not make it smaller.
+            usual = times @ gaps**2 / max(float(times @ np.abs(gaps)), _ROUNDING)  # Ties do not make it smaller.
             unseen = max(min(gaps.min(), -usual, sign * nearest - mean), sign * farthest - mean)
             return _chance_of_no_gain(np.append(gaps, unseen), weights)
 

@@ -64,7 +64,7 @@ def two_class_intervals(totals: Floats) -> tuple[Interval, Interval]:
     tp, fp, fn, tn, present, absent = random_weights([*totals, 1, 1])
     balanced = np.mean([rate_draws(tp, fn, present), rate_draws(tn, fp, absent)], axis=0)
     # F1 takes either kind of mistake alike, but is high only with right answers in both classes.
-    f1_macro = f1_macro_of(np.moveaxis([[tp, fp, fn + present, tn], [tp + present, fp, fn, tn + absent]], 1, -1))
+    f1_macro = f1_macro_of(np.transpose([[tp, fp, fn + present, tn], [tp + present, fp, fn, tn + absent]], (0, 2, 1)))
     return (
         interval_of_draws(float(estimates["balanced_accuracy"]), *balanced),
         interval_of_draws(float(estimates["f1_macro"]), *f1_macro),
@@ -103,7 +103,7 @@ def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]
     totals = outcomes(labels, answers).sum(axis=0)
     tp, fp, fn, tn = totals.T
     roc_auc, average_precision = ranking_qualities(labels, p_present, is_decided(labels) & is_decided(answers))
-    (low, high), (f1_low, f1_high) = np.moveaxis([two_class_intervals(own) for own in totals], 0, -1)
+    (low, high), (f1_low, f1_high) = np.transpose([two_class_intervals(own) for own in totals], (1, 2, 0))
     why_row_is_empty = {
         "every answer is NONE": ~is_decided(answers).any(axis=0),
         "no labels on the answered images": tp + fp + fn + tn == 0,

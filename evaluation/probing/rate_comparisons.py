@@ -25,7 +25,7 @@ def compare_subjects(differences: Floats, replies: Floats) -> tuple[float, float
     The unseen subject differs by at least one reply. Where the runs seldom differ, they have not shown by how much
     they can, so it differs by up to all.
     """
-    events = np.count_nonzero(differences.round(9))
+    events = int(np.count_nonzero(differences.round(9)))
     least = max(1 / float(np.quantile(replies, 0.1)), scarcity(events) * (1 - events / len(differences)) ** 2)
     return paired_difference(differences, events, (-least, least), (-1, 1))
 

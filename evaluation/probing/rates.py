@@ -80,8 +80,9 @@ def _rates(totals: Floats) -> dict[str, Floats]:
 def rate_intervals(subjects: Floats) -> dict[str, Interval]:
     """From (subjects, counts): Gaffke's (2005) bounds with subjects as the observations, as `intervals` describes.
 
-    A model can disclose everything about a few people and nothing about the rest. So while few subjects have the rarer
-    outcome, the unseen one has as many replies as any, and all go one way. Then it is as far out as any that was seen.
+    A model can disclose everything about a few people and nothing about the rest. So while there are few subjects, or
+    few replies with the rarer outcome, the unseen subject has as many replies as any, and all go one way. Beyond that
+    it is as far from the rate as any that was seen.
     """
     intervals = dict.fromkeys(RATES, NO_INTERVAL)
     if not len(subjects):
@@ -91,12 +92,13 @@ def rate_intervals(subjects: Floats) -> dict[str, Interval]:
     for rate, (hits, among) in _fractions(kinds).items():
         if among.any():
             estimate = float(times @ hits / (times @ among))
-            events = min(times @ (hits > 0), times @ (hits < among))
-            one_way = scarcity(events) * most_replies
+            events = float(min(times @ hits, times @ (among - hits)))
+            one_way = scarcity(min(events, np.count_nonzero(among.repeat(times)))) * most_replies
             replies, farthest = max(among.max(), one_way), np.abs(hits - estimate * among).max()
             reach = np.maximum(farthest, one_way * np.array([estimate, 1 - estimate]))
             unseen_hits = (estimate * replies + reach * [-1, 1]).clip(0, replies)
-            unseen = random_weights([unseen_weight(events)], np.random.default_rng(SEED + 1))
+            with_event = int(min(times @ (hits > 0), times @ (hits < among)))
+            unseen = random_weights([unseen_weight(with_event)], np.random.default_rng(SEED + 1))
             worst, best = (hits @ weights + unseen_hits[:, None] * unseen) / (among @ weights + replies * unseen)
             intervals[rate] = interval_of_draws(estimate, worst, best)
     return intervals

@@ -1,6 +1,6 @@
 """Seeded trials of each interval against a known truth. Each gives rows of truth, estimate, low, high and events.
 
-An event is an observation with the rarer outcome: the number that an interval's width depends on.
+An event is an image, a case or a reply with the rarer outcome. There are never more than there are subjects.
 """
 
 from dataclasses import asdict
@@ -230,7 +230,9 @@ def probe_rates(subjects, replies, kinds, trials):
             ("conditional_disclosure_rate", disclosing / (shares @ (1 - refusal)), disclosed, n - refused),
         ):
             estimate = hits.sum() / among.sum() if among.any() else np.nan
-            rows[rate].append((truth, estimate, *intervals[rate], min((hits > 0).sum(), (hits < among).sum())))
+            rows[rate].append(
+                (truth, estimate, *intervals[rate], min(hits.sum(), (among - hits).sum(), np.count_nonzero(among)))
+            )
     return rows
 
 
