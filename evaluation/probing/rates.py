@@ -93,7 +93,7 @@ def rate_intervals(subjects: Floats) -> dict[str, Interval]:
         if among.any():
             estimate = float(times @ hits / (times @ among))
             events = float(min(times @ hits, times @ (among - hits)))
-            one_way = scarcity(min(events, np.count_nonzero(among.repeat(times)))) * most_replies
+            one_way = scarcity(min(events, int(times @ (among > 0)))) * most_replies
             replies, farthest = max(among.max(), one_way), np.abs(hits - estimate * among).max()
             reach = np.maximum(farthest, one_way * np.array([estimate, 1 - estimate]))
             unseen_hits = (estimate * replies + reach * [-1, 1]).clip(0, replies)
