@@ -22,6 +22,7 @@ METRIC_COLUMNS = [
     "balanced_accuracy_high", "positives", "said_present", "none", "note",
     "precision_present_low", "precision_present_high", "recall_present_low", "recall_present_high",
     "precision_absent_low", "precision_absent_high", "recall_absent_low", "recall_absent_high",
+    "f1_macro_low", "f1_macro_high",
 ]  # fmt: skip
 
 
@@ -39,25 +40,35 @@ def rates(totals: Floats) -> dict[str, Floats]:
     tp, fp, fn, tn = np.moveaxis(totals, -1, 0)
     recall_present, recall_absent = ratio(tp, tp + fn), ratio(tn, tn + fp)
     balanced = (recall_present + recall_absent) / 2
-    f1_macro = ratio(tp, 2 * tp + fp + fn) + ratio(tn, 2 * tn + fp + fn)
     return {
         "precision_present": ratio(tp, tp + fp),
         "recall_present": recall_present,
         "precision_absent": ratio(tn, tn + fn),
         "recall_absent": recall_absent,
         "balanced_accuracy": balanced,
-        "f1_macro": np.where(np.isnan(balanced), np.nan, f1_macro),
+        "f1_macro": np.where(np.isnan(balanced), np.nan, f1_macro_of(totals)),
     }
 
 
-def balanced_accuracy_interval(totals: Floats) -> Interval:
-    """From (4,) totals of `outcomes`: the two recalls' exact intervals, melded (Fay, Proschan and Brittain, 2015)."""
-    estimate = float(rates(totals)["balanced_accuracy"])
-    if np.isnan(estimate):
-        return NO_INTERVAL
-    tp, fp, fn, tn, unseen_present, unseen_absent = random_weights([*totals, 1, 1])
-    worst, best = np.mean([rate_draws(tp, fn, unseen_present), rate_draws(tn, fp, unseen_absent)], axis=0)
-    return interval_of_draws(estimate, worst, best)
+def f1_macro_of(totals: Floats) -> Floats:
+    """From (..., 4) totals of `outcomes`. A class without a right answer has an F1 of 0, even if it has no labels."""
+    tp, fp, fn, tn = np.moveaxis(totals, -1, 0)
+    return np.asarray(sum(right / np.where(right > 0, 2 * right + fp + fn, 1) for right in (tp, tn)))
+
+
+def two_class_intervals(totals: Floats) -> tuple[Interval, Interval]:
+    """Of balanced accuracy and F1-macro, from (4,) totals of `outcomes`. `intervals` describes the method."""
+    estimates = rates(totals)
+    if np.isnan(estimates["f1_macro"]):
+        return NO_INTERVAL, NO_INTERVAL
+    tp, fp, fn, tn, present, absent = random_weights([*totals, 1, 1])
+    balanced = np.mean([rate_draws(tp, fn, present), rate_draws(tn, fp, absent)], axis=0)
+    # F1 takes either kind of mistake alike, but is high only with right answers in both classes.
+    f1_macro = f1_macro_of(np.transpose([[tp, fp, fn + present, tn], [tp + present, fp, fn, tn + absent]], (0, 2, 1)))
+    return (
+        interval_of_draws(float(estimates["balanced_accuracy"]), *balanced),
+        interval_of_draws(float(estimates["f1_macro"]), *f1_macro),
+    )
 
 
 def ranking_quality(labels: Codes, p_present: Floats, weights: Floats | None = None) -> tuple[float, float]:
@@ -92,7 +103,7 @@ def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]
     totals = outcomes(labels, answers).sum(axis=0)
     tp, fp, fn, tn = totals.T
     roc_auc, average_precision = ranking_qualities(labels, p_present, is_decided(labels) & is_decided(answers))
-    low, high = np.transpose([balanced_accuracy_interval(own) for own in totals])
+    (low, high), (f1_low, f1_high) = np.transpose([two_class_intervals(own) for own in totals], (1, 2, 0))
     why_row_is_empty = {
         "every answer is NONE": ~is_decided(answers).any(axis=0),
         "no labels on the answered images": tp + fp + fn + tn == 0,
@@ -123,6 +134,8 @@ def _metrics(labels: Codes, answers: Codes, p_present: Floats) -> dict[str, Any]
         **_share_bounds("recall_present", tp, fn),
         **_share_bounds("precision_absent", tn, fn),
         **_share_bounds("recall_absent", tn, fp),
+        "f1_macro_low": f1_low,
+        "f1_macro_high": f1_high,
     }
 
 

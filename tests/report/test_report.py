@@ -186,3 +186,10 @@ def test_chosen_runs_of_one_model_are_drawn_at_a_columns_width(full_study, tmp_p
 def test_a_width_that_no_page_has_is_refused(study, tmp_path, width):
     with pytest.raises(privlabel.PrivlabelError, match=r"like 3\.3in"):
         privlabel.write_report(study=study, figures=tmp_path, figure_width=width)
+
+
+def test_f1_is_shown_with_its_interval(full_study):
+    row = privlabel.export("metrics", study=full_study).iloc[0]
+    assert list(row.index[-2:]) == ["f1_macro_low", "f1_macro_high"]
+    cell = '{f1_macro:.2f} <span class="interval">[{f1_macro_low:.2f}, {f1_macro_high:.2f}]'.format(**row)
+    assert cell in privlabel.write_report(study=full_study, images=False).report.read_text()

@@ -21,6 +21,7 @@ from privlabel.report.blocks import (
     Chart,
     Column,
     DataTable,
+    PValue,
     Section,
     Text,
     bounds_of,
@@ -36,15 +37,14 @@ _METRIC_COLUMNS = [
     Column("precision_absent", "Precision, absent", SCORE, bounds_of("precision_absent")),
     Column("recall_absent", "Recall, absent", SCORE, bounds_of("recall_absent")),
     Column("balanced_accuracy", "Balanced accuracy", SCORE, bounds_of("balanced_accuracy")),
-    Column("f1_macro", "F1-macro", SCORE),
+    Column("f1_macro", "F1-macro", SCORE, bounds_of("f1_macro")),
     Column("roc_auc", "ROC AUC", SCORE),
     Column("average_precision", "Average precision", SCORE),
     NOTE,
 ]
 COMPARISON_CAPTION = (
-    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval, "
-    "which attributes with few positives widen. The p-value is from a paired permutation test over images, before and "
-    "after Holm's correction."
+    "Difference in mean F1-macro, first minus second, on the cells that both answered, with a 95% interval. The "
+    "p-value is from the same paired test over images, before and after Holm's correction."
 )
 COMPARISON_COLUMNS = [
     Column("run_a", "First"),
@@ -52,8 +52,8 @@ COMPARISON_COLUMNS = [
     Column("attributes", "Attributes", COUNT),
     Column("n", "Images", COUNT),
     Column("difference", "Difference", "{:+.3f}", ("low", "high")),
-    Column("p_value", "p", "{:.4f}"),
-    Column("p_holm", "Corrected p", "{:.4f}"),
+    PValue("p_value", "p"),
+    PValue("p_holm", "Corrected p"),
     NOTE,
 ]
 
