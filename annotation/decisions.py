@@ -83,7 +83,7 @@ def read_decisions(
             raise table.error(row, f"this case has a reason, but no verdict yet. Write {_CHOICES} as its `decision`.")
         decided.append((case, verdicts[row], people[row] or "discussion"))
     ids = np.array([case.id for case, _, _ in decided])
-    said = [verdicts[rows], reasons[rows]]
+    said: list[NDArray[np.generic]] = [verdicts[rows], reasons[rows]]
     kept = first_of_each_cell(table, rows, ids, said, lambda entry: repr(keys[row_keys[rows[entry]]]))
     written = [decided[entry] for entry in kept if verdicts[rows[entry]]]
     implied = [

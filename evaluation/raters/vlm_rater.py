@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
@@ -154,12 +154,13 @@ def parse_replies(study: Study, run: Run, settings: Sampled, parser: Model | Non
         return
     attributes = asked_attributes(study, run)
     with ExitStack() as stack:
-        loaded = cache(lambda model: ReplyParser(stack.enter_context(model.open()), settings.seed))
+        loaded = None
         advance = stack.enter_context(progress(f"Parsing {run.name}", len(contents), "images"))
         for content, sha256 in contents:
             questions, wordings, votes = map(list, zip(*unparsed_votes(study, run, content), strict=True))
             if parser and any(map(waits_for_parser, votes)):
-                votes = loaded(parser)(sha256, wordings, votes)
+                loaded = loaded or ReplyParser(stack.enter_context(parser.open()), settings.seed)
+                votes = loaded(sha256, wordings, votes)
             votes = with_answers(settings.prompt, [attributes[question] for question in questions], votes)
             save_votes(study, run, content, zip(questions, votes, strict=True))
             advance(1)

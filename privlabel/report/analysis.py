@@ -71,21 +71,11 @@ class Analysis:
 
     @cached_property
     def display_names(self) -> dict[str, str]:
-        """By run name. A panel run goes by its model, without the publisher, unless the study has another like it.
-
-        Chosen runs that are all of one model go by what tells them apart: their prompts, or else their settings.
-        """
+        """By run name. A panel run goes by its model, without the publisher, unless the study has another like it."""
         uses = Counter(short_name(run.model) for run in self.runs)
         short = {run.name: short_name(run.model) for run in self.results.runs}
         names = {run: model if uses[model] == 1 else run for run, model in short.items()}
-        if self.results.run_names and len(short) > 1 and len(set(short.values())) == 1:
-            chosen = self.results.runs
-            prompts = {
-                run.name: run.settings.prompt.name for run in chosen if isinstance(run.settings, Scored | Sampled)
-            }
-            tags = {run: run.removeprefix(f"{model}:") for run, model in short.items()}
-            return next((one for one in (prompts, tags) if len(set(one.values())) == len(short)), names)
-        return names
+        return told_apart(self.results.runs) or names if self.results.run_names else names
 
     @property
     def voters(self) -> list[str]:
@@ -148,6 +138,15 @@ class Analysis:
         """Add each attribute's readable `name`."""
         names = {attribute.id: attribute.name for attribute in self.panel.taxonomy}
         return frame.assign(name=frame["attribute"].astype("str").map(names))
+
+
+def told_apart(runs: Sequence[Run]) -> dict[str, str] | None:
+    """By run name, for a legend: where all are of one model, their prompts if those differ, else their settings."""
+    models = {short_name(run.model) for run in runs}
+    prompts = {run.name: run.settings.prompt.name for run in runs if isinstance(run.settings, Scored | Sampled)}
+    tags = {run.name: run.name.removeprefix(f"{short_name(run.model)}:") for run in runs}
+    options = (prompts, tags) if len(models) == 1 < len(runs) else ()
+    return next((names for names in options if len(set(names.values())) == len(runs)), None)
 
 
 def read_choices(

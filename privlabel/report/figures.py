@@ -21,7 +21,7 @@ _LETTER, _TALLEST = 0.07, 10
 """In inches."""
 
 
-def _short(text: str, most: int = 42) -> str:
+def _short(text: str, most: int = 52) -> str:
     text = re.sub(r"[\x00-\x1f]", " ", text)  # SVG cannot hold control characters.
     # Names of runs differ at their ends.
     return text if len(text) <= most else text[: most // 2] + "\u2026" + text[-(most - most // 2 - 1) :]
@@ -103,7 +103,7 @@ def balanced_accuracy(metrics: pd.DataFrame, raters: Sequence[str]) -> Figure:
 
 def confusion_matrices(table: pd.DataFrame) -> Figure:
     columns, rows = _grid(len(table), 1.7, 5)
-    titles = [textwrap.fill(_short(name), 20) for name in table["name"]]
+    titles = [textwrap.fill(_short(name, 42), 20) for name in table["name"]]
     # The layout does not shrink a square panel to make room for its title.
     height = 2.4 + 0.16 * max(len(title.splitlines()) for title in titles)
     figure, axes = panels(columns, height * rows, rows, width=0.7 + 1.7 * columns)
@@ -175,9 +175,9 @@ def across_seeds(table: pd.DataFrame, measures: Mapping[str, str]) -> Figure:
     figure, axes = panels(columns, (2.4 if rows == 1 else 1.6 * rows) + _legend_height(runs), rows)
     for ax, (metric, title) in zip(axes, measures.items(), strict=False):
         own = table[table["metric"] == metric].set_index("run").reindex(runs)
-        for index, row in enumerate(own.itertuples()):
-            ax.vlines(index, row.lowest, row.highest, series_style(index)["color"], linewidth=1)
-            ax.plot(index, row.mean, clip_on=False, **series_style(index, 4.5))
+        for index, row in enumerate(own.to_dict("records")):
+            ax.vlines(index, row["lowest"], row["highest"], series_style(index)["color"], linewidth=1)
+            ax.plot(index, row["mean"], clip_on=False, **series_style(index, 4.5))
         ax.set(title=title, xlim=(-0.6, len(runs) - 0.4), xticks=[], ylim=(-0.03, 1.03))
     for ax in axes[len(measures) :]:
         ax.set_visible(False)

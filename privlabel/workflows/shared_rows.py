@@ -84,7 +84,7 @@ def copy_rows(study: Study, catalog: Catalog, copy: Study) -> list[str]:
     return scrubbed.names
 
 
-def _unless_null(function: Callable[..., object]) -> Callable[..., object]:
+def _unless_null(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: None if None in values else function(*values)
 
 

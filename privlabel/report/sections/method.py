@@ -97,7 +97,12 @@ def _text_table(name: str, caption: str, titles: list[str], rows: Sequence[tuple
 
 
 def _which(names: Sequence[str], runs: Sequence[Run]) -> str:
-    return "all" if len(names) == len(runs) else some(names, 20)
+    if len(names) == len(runs):
+        return "all"
+    others = [run for run in runs if run.name not in names]
+    if len(names) > 1 and others == [run for run in runs if run.is_encoder]:
+        return "all but the encoders"
+    return f"all but {some([run.name for run in others], 20)}" if len(others) < len(names) / 2 else some(names, 20)
 
 
 def _add_coverage(section: Section, analysis: Analysis) -> None:

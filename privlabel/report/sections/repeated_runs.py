@@ -7,7 +7,7 @@ from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.seeds import ALL
 from privlabel.models.panels import short_name
 from privlabel.report import figures
-from privlabel.report.analysis import Analysis
+from privlabel.report.analysis import Analysis, told_apart
 from privlabel.report.blocks import COUNT, NAME, SCORE, Chart, Column, DataTable, Section, Text
 from privlabel.report.sections.accuracy import COMPARISON_CAPTION, COMPARISON_COLUMNS
 
@@ -25,6 +25,10 @@ def seeds(analysis: Analysis) -> Section:
     section = Section("seeds", "Across seeds")
     table = analysis.voting_results.seeds
     table = table[(table["attribute"] == ALL) & table["metric"].isin(list(_OVER_SEEDS))]
+    if chosen := set(analysis.choices.runs):
+        runs, groups = analysis.everything.runs, analysis.voting_results.seed_groups
+        wanted = [runs[group[0]].name for group in groups if chosen & {runs[one].name for one in group}]
+        table = table[table["run"].isin(wanted)]
     if table.empty:
         return section
     measures = {key: title for key, title in _OVER_SEEDS.items() if key in set(table["metric"])}
@@ -34,12 +38,13 @@ def seeds(analysis: Analysis) -> Section:
         shown[key], shown[f"{key}_sd"] = wide["mean", key], wide["sd", key]
     columns = [Column("run", "Run"), Column("seeds", "Seeds", COUNT), Column("images", "Images", COUNT)]
     columns += [Column(key, title, "{:.3f}", spread=f"{key}_sd") for key, title in measures.items()]
+    legend = told_apart([run for run in analysis.runs if run.name in shown.index])
     means = "Each seed's mean over the attributes, on the images that all its seeds were asked about"
     section.add(
         Chart(
             "seeds",
             f"{means}. A mark is the mean of the seeds, and its line runs from the lowest to the highest.",
-            partial(figures.across_seeds, table, measures),
+            partial(figures.across_seeds, table.replace({"run": legend or {}}), measures),
             table,
         ),
         DataTable(
