@@ -12,7 +12,8 @@ _DECORATION = re.compile(r"[*_`#\"\u201c\u201d]|\\\w+")
 _SENTENCE = re.compile(r".+?(?:[.!?]\W*?(?=\s|$)|$)", re.MULTILINE)
 _DOUBT = re.compile(r"\b(?:if|whether|unless|otherwise|might|(?:may|could) be|possibly|perhaps|maybe)\b|\?|\[ \]")
 _NEGATION = re.compile(r"\b(?:no|not|cannot|never|neither|nor|none|nothing|doubt|wrong|false|un\w+ly)\b|n't\b")
-_ANSWER = r"(?:answer|verdict|conclusion)"
+_ANSWER = r"(?:answer|verdict|conclusion|assessment|result|overall)"
+_SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|correction|second (?:look|thought))\b")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Rules:
             ],
         )
         sure = [one for one in sentences(self._without_choices(reply)) if not _DOUBT.search(one)]
-        for patterns in ranks:
+        for patterns in ranks[:1] if _SECOND_THOUGHTS.search(_plain(reply)) else ranks:
             matches = [match for one in sure for pattern in patterns for match in re.finditer(pattern, one)]
             if said := {self._meaning(match) for match in matches if not _is_denied(match)}:
                 return said.pop() if len(said) == 1 else NONE

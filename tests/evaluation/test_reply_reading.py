@@ -51,6 +51,7 @@ STATED = {
         "A presentation about absenteeism.",
         "No one could say.",
         "Person present: Yes",
+        "Present... wait, no. That is a stamp.",
     ],
 }
 PROSE = {
