@@ -81,6 +81,7 @@ def _choose(results: ReviewResults, options: SelectionOptions, delivery: Deliver
         "exclude": exclude,
         "include_nudity": delivery.include_nudity,
         "attributes": [results.taxonomy[position].id for position in selection.attributes or ()] or None,
+        "undrawn": selection.undrawn,
     }
     stored_cases.record_selection(study, results.catalog, selection.chosen_cases, selection.frame, recorded)
 

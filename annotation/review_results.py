@@ -13,6 +13,7 @@ from privlabel.annotation.designs.unlabelled import weighted_metrics_table
 from privlabel.annotation.draws import DrawKind
 from privlabel.annotation.label_studio.answers import AnswerState
 from privlabel.annotation.review_tables import draws_table
+from privlabel.annotation.stored_cases import selection_options
 from privlabel.annotation.verdicts import Judged, judge_cases
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, is_decided
 from privlabel.evaluation.results import Results
@@ -37,15 +38,28 @@ class ReviewResults(Results):
 
     @cached_property
     def panel_right(self) -> pd.DataFrame:
-        return panel_right_table(self._draws_to_estimate_from)
+        return self._with_undrawn(panel_right_table(self._draws_to_estimate_from), kind="sample", cases=0)
 
     @cached_property
     def missing_labels(self) -> pd.DataFrame:
-        return missing_labels_table(self._draws_to_estimate_from)
+        return self._with_undrawn(missing_labels_table(self._draws_to_estimate_from), stratum_size=0, found=0)
 
     @cached_property
     def weighted_metrics(self) -> pd.DataFrame:
         return weighted_metrics_table(self._draws_to_estimate_from, self.ratings)
+
+    def _with_undrawn(self, table: pd.DataFrame, **values: object) -> pd.DataFrame:
+        """With a row for each attribute whose disputes were all left out of the paper's sample."""
+        undrawn: dict[str, str] = {}
+        for options in selection_options(self.study, DrawKind.SAMPLE) if self.split is None else ():
+            undrawn = (options.get("undrawn") or {}) | undrawn
+        sampled = set(self.all_draws["attribute"][self.all_draws["kind"] == DrawKind.SAMPLE])
+        rows = [
+            {"attribute": name, "n": 0, "note": f"nothing could be drawn; images left out: {text}", **values}
+            for name, text in undrawn.items()
+            if name not in sampled and name in self.taxonomy.ids
+        ]
+        return pd.concat([table, self.narrowed(pd.DataFrame(rows))], ignore_index=True) if rows else table
 
     @property
     def _draws_to_estimate_from(self) -> pd.DataFrame:

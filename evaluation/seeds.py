@@ -12,6 +12,8 @@ from privlabel.evaluation.metrics import outcomes, rates
 from privlabel.evaluation.ratios import ratio
 
 ALL = "all"
+_NEARLY_AS_MANY = 0.9
+"""A seed with fewer cells than this share of the second fullest is unfinished, and would shrink all the others."""
 _COLUMNS = ["model", "run", "prompt", "attribute", "metric", "seeds", "images", "mean", "sd", "lowest", "highest"]
 
 
@@ -43,6 +45,8 @@ def seeds_table(ratings: Ratings, groups: Sequence[Sequence[int]], attributes: M
     frames = []
     for group in (one for one in groups if len(one) > 1):
         answers, run = ratings.answers[list(group)], ratings.runs[group[0]]
+        cells = ((answers != UNKNOWN) & attributes).sum(axis=(1, 2))
+        answers = answers[cells >= _NEARLY_AS_MANY * np.sort(cells)[-2]]
         asked = (answers != UNKNOWN).all(axis=0) & attributes
         answers = np.where(asked, answers, UNKNOWN).astype(np.int8)
         metrics = rates(outcomes(ratings.labels, answers).sum(axis=1)) | {
@@ -54,7 +58,7 @@ def seeds_table(ratings: Ratings, groups: Sequence[Sequence[int]], attributes: M
             if not (known := ~np.isnan(values).any(axis=0)).any():
                 continue
             by_seed = np.column_stack([values[:, known].mean(axis=1), values[:, known]])
-            names = {"model": run.model, "run": run.name, "prompt": prompt, "metric": metric, "seeds": len(group)}
+            names = {"model": run.model, "run": run.name, "prompt": prompt, "metric": metric, "seeds": len(answers)}
             frames.append(
                 pd.DataFrame(names | {"attribute": [ALL, *np.compress(known, ratings.taxonomy.ids)]}).assign(
                     images=[asked[:, known].any(axis=1).sum(), *asked[:, known].sum(axis=0)],

@@ -1,10 +1,10 @@
 """From a maintainer's options to the questions to ask."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache
+from functools import cache, partial
 from typing import TypedDict
 
 import numpy as np
@@ -64,6 +64,8 @@ class Selection:
     frame: Frame | None = None
     attributes: list[int] | None = None
     """Those that it was limited to."""
+    undrawn: Mapping[str, str] | None = None
+    """By attribute, what was left out where that was all there is."""
 
 
 _OPTIONS_OF = {
@@ -133,7 +135,8 @@ def select(pool: Pool, design: Design, options: SelectionOptions, waiting: int) 
     if wanted and not controls and room != new:
         log.warning("There are no controls: no other label of these attributes is undisputed.")
     is_limited = len(attributes) < len(pool.ratings.taxonomy)
-    return Selection(_chosen_cases(pool, [*draws, *controls]), frame, attributes if is_limited else None)
+    undrawn = _wholly_left_out(pool, options.get("min_votes"), attributes, draws) if design == Design.SAMPLE else None
+    return Selection(_chosen_cases(pool, [*draws, *controls]), frame, attributes if is_limited else None, undrawn)
 
 
 def select_for_screening(pool: Pool, options: SelectionOptions, earlier: int) -> Selection:
@@ -199,24 +202,36 @@ def _draw(
             return _saying_left_out(pool, pool.ratings.answered, draws), None
 
 
+def _left_out(pool: Pool, meant: Mask, attribute: int, label: int) -> dict[LeftOut, int]:
+    """How many of the cells that a design `meant` cannot be asked, of this attribute and with this label."""
+    missed = meant[:, attribute] & ~pool.allowed[:, attribute] & (pool.ratings.labels[:, attribute] == label)
+    masks = {reason: np.broadcast_to(cells, meant.shape)[:, attribute] for reason, cells in pool.left_out.items()}
+    return {reason: number for reason, cells in masks.items() if (number := int((missed & cells).sum()))}
+
+
+def _in_words(left_out: Mapping[LeftOut, int]) -> str:
+    return ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
+
+
 def _saying_left_out(pool: Pool, meant: Mask, draws: Sequence[Draw]) -> list[Draw]:
-    """Each draw, with the cells that the design `meant` and could not ask, of its attribute and with its label."""
-    labels = pool.ratings.labels
-    missed = {reason: meant & ~pool.allowed & cells for reason, cells in pool.left_out.items()}
-
-    @cache
-    def counts(attribute: int, label: int) -> dict[LeftOut, int]:
-        alike = labels[:, attribute] == label
-        return {reason: n for reason, cells in missed.items() if (n := int((cells[:, attribute] & alike).sum()))}
-
-    said = []
+    counts, said = cache(partial(_left_out, pool, meant)), []
     for draw in draws:
-        own = counts(draw.attribute, int(labels[draw.image, draw.attribute]))
+        own = counts(draw.attribute, int(pool.ratings.labels[draw.image, draw.attribute]))
         # A sample of other images is of another stratum.
         exceptions = "".join(f", except images {reason}" for reason in own if draw.kind == DrawKind.SAMPLE)
-        left_out = ", ".join(f"{number:,} {reason}" for reason, number in own.items())
-        said.append(replace(draw, stratum=draw.stratum + exceptions, left_out=left_out))
+        said.append(replace(draw, stratum=draw.stratum + exceptions, left_out=_in_words(own)))
     return said
+
+
+def _wholly_left_out(pool: Pool, votes: int | None, attributes: Sequence[int], draws: Sequence[Draw]) -> dict[str, str]:
+    """By id, the attributes of the paper's sample that have disputes and no draw to say so."""
+    disputed, undrawn = pool.disputed(votes), set(attributes) - {draw.attribute for draw in draws}
+    found = {
+        pool.ratings.taxonomy[one].id: _in_words(_left_out(pool, disputed, one, ABSENT)) for one in sorted(undrawn)
+    }
+    for name, text in (found := {name: text for name, text in found.items() if text}).items():
+        log.warning("No dispute about %s can be drawn. Images left out: %s.", name, text)
+    return found
 
 
 def _chosen_cases(pool: Pool, draws: Sequence[Draw]) -> list[ChosenCase]:

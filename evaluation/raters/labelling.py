@@ -32,12 +32,14 @@ from privlabel.study.stored_files import StoredFile, load_files
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
 from privlabel.study.votes import (
-    forget_misreadings,
+    forget_readings,
     forget_silence,
     lacks_parser_replies,
     load_questions,
+    may_be_misread,
     note_asked,
     set_questions,
+    unparsed_contents,
 )
 from privlabel.study.withheld import withheld_contents
 
@@ -126,7 +128,8 @@ def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater
         wordings = {position: current[position] for position in attributes}
         run, questions = voting_run(study, voter.model.name, voter.settings, wordings, current)
         forget_silence(study, run)
-        forget_misreadings(study, run)
+        if may_be_misread(study, run):
+            forget_readings(study, run)
         yield VlmRater(study, run, voter.settings, voter.model, voter.parser, plan.cluster, questions)
 
 
@@ -144,7 +147,9 @@ def reparse(study: Study, run: str, parser: str | None, device: str | None) -> N
             wordings = load_questions(study, origin)
             target, _ = voting_run(study, origin.model, settings, wordings, wordings)
             join_panel(study, [target])
-    forget_misreadings(study, target)
+    # Replies that wait are the rest of a reading that was stopped, or those of a new run.
+    if may_be_misread(study, target) or (target == origin and not unparsed_contents(study, target)):
+        forget_readings(study, target)
     if not model and settings.parser != "rules" and lacks_parser_replies(study, target):
         pinned = settings.parser + f"@{settings.parser_revision}" * _is_on_the_hub(settings.parser, settings)
         model = _parser_model(origin, settings, "self" if settings.parser == "self" else pinned, device)

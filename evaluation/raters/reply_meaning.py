@@ -31,7 +31,8 @@ Prose = tuple[Attribute, str]
 
 class Meaning(NamedTuple):
     answer: int
-    is_stated: bool
+    is_bare: bool = False
+    """Whether the reply is nothing but its verdict."""
 
 
 def meanings(prompt: Prompt, replies: Sequence[tuple[Attribute, str]]) -> list[Meaning]:
@@ -41,14 +42,14 @@ def meanings(prompt: Prompt, replies: Sequence[tuple[Attribute, str]]) -> list[M
     for attribute, reply in replies:
         rules = Rules(prompt, attribute.name)
         if (stated := NONE if is_silent(reply) else rules.stated(reply)) is not None:
-            found.append(Meaning(stated, is_stated=stated != NONE))
+            found.append(Meaning(stated, rules.bare(reply) == stated))
             continue
         opening, rest = rules.opening(reply)
         if text := own_words(attribute, rest):
             prose[len(found)] = attribute, text
-        found.append(Meaning(NONE if opening is None else opening, is_stated=False))
+        found.append(Meaning(NONE if opening is None else opening))
     for position, chances in zip(prose, _probabilities(list(prose.values())) if prose else (), strict=True):
-        found[position] = Meaning(_answer(found[position].answer, chances), is_stated=False)
+        found[position] = Meaning(_answer(found[position].answer, chances))
     return found
 
 

@@ -24,10 +24,10 @@ PARSER_TOKENS = 20
 
 UNCLEAR = "no clear answer in the reply"
 MALFORMED = "the parser's reply lacks the form that its prompt demands"
-OVERRULED = "the parser differs from the verdict that the reply states"
-DISPUTED = "the parser says the opposite of the reply's prose"
+OVERRULED = "the parser differs from a reply that is nothing but a verdict"
+DISPUTED = "the parser says the opposite of the reply"
 _CHOICE = r"(present|absent|none)\b"
-_DEMANDED_FORM = re.compile(rf"(?i)\W*the answer\W*:\W*{_CHOICE}(?! \w)(?!\W*(?:or\W*)?{_CHOICE})")
+_DEMANDED_FORM = re.compile(rf"(?i)\W*the answer\W*:\W*{_CHOICE}(?![-, ]+\w)(?!\W*(?:or\W*)?{_CHOICE})")
 _CODES = {name: code for code, name in ANSWER_NAMES.items()}
 
 
@@ -72,7 +72,7 @@ def _settled(vote: Vote, own: Meaning) -> Vote:
         if not (form := _DEMANDED_FORM.match(vote.parser_reply)):
             reason = MALFORMED
         elif (parsed := _CODES[form[1].lower()]) != own.answer:
-            if own.is_stated:
+            if own.is_bare:
                 reason = OVERRULED
             elif NONE in (parsed, own.answer):
                 answer = parsed

@@ -1,4 +1,4 @@
-"""The verdicts that a reply states in so many words. What it only implies is for `reply_meaning`."""
+"""The verdicts that a reply states in so many words. Any other sentence is for `reply_meaning`."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,14 @@ from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 
 _OPPOSITE = {PRESENT: ABSENT, ABSENT: PRESENT}
 _DECORATION = re.compile(r"[*_`#\"\u201c\u201d]|\\\w+")
-_SENTENCE = re.compile(r".+?(?:[.!?]\W*?(?=\s|$)|$)", re.MULTILINE)
+_KEY_AND_VALUE = re.compile(r"(?m)(^\W*|[{,]\s*)(present|absent)\W?:\s*(?:(no|false)|yes|true)\b(?! \w)")
+_SENTENCE = re.compile(r".+?(?:[.!?]\W{0,4}?(?=\s|$)|$)", re.MULTILINE)
 _DOUBT = re.compile(r"\b(?:if|whether|unless|otherwise|might|(?:may|could) be|possibly|perhaps|maybe)\b|\?|\[ \]")
-_NEGATION = re.compile(r"\b(?:no|not|cannot|never|neither|nor|none|nothing|doubt|wrong|false|un\w+ly)\b|n't\b")
-_ANSWER = r"(?:answer|verdict|conclusion|assessment|result|overall)"
+_NEGATION = re.compile(r"\b(?:not|cannot|never|neither|nor|than|wrong|false)\b|n't\b")
 _SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|correction|second (?:look|thought))\b")
+_ANSWER = r"(?:answer|verdict|conclusion|assessment|result|overall)"
+_SO = r"(?:(?:yes|no|so|thus|hence|therefore|in the image),? )?"
+_END = r"(?=\W*$|,? (?:because|since|as)\b)"
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,11 @@ class Rules:
 
     @cached_property
     def _word(self) -> str:
-        return rf"(?:{'|'.join(map(re.escape, sorted(self._meanings, key=len, reverse=True)))})(?!\w)"
+        return rf"(?:{'|'.join(map(re.escape, sorted(self._meanings, key=len, reverse=True)))})(?!\w|[.,]\d)"
 
     @cached_property
     def _verdict(self) -> str:
-        return rf"(?<!\w)(?P<negated>not \[?)??(?P<word>{self._word})"
+        return rf"(?<!\w)(?P<negated>not \[?)??(?P<word>(?<!\d\.)(?!(?<=-)\d){self._word})"
 
     def bare(self, reply: str) -> int | None:
         """The verdict of a reply that is nothing else."""
@@ -45,28 +48,29 @@ class Rules:
         if (bare := self.bare(reply)) is not None:
             return bare
         verdict, name = self._verdict, re.escape(_plain(self.name))
-        # "No" is a verdict in "No." and not in "No signature".
-        alone = rf"{verdict}(?=[\])}}]|\s*(?:$|[^\w\s-]|-\s)|\s+(?:because|since|as)\b)"
-        subject = rf"(?:attribute(?: \(?{name}\)?| '[^']*')?|\b{name}(?: attribute)?|^(?:(?:yes|no), )?it)"
-        ranks = (
-            [rf"\b{_ANSWER}(?: is| would be|\s*:)\W*{alone}"],
-            [
-                rf"^\W*(?!(?:yes|no)\b){alone}",
-                rf"(?<!\bis )(?<!\bare )(?<!\bnot )(?<!\bbe )\[\s*{verdict}\s*\]",
-                rf"{subject}\s*:\W*{alone}",
-                rf"(?P<claim>{subject} (?:is|are) )\[?(?!(?:yes|no)\b){verdict}",
-            ],
-        )
-        sure = [one for one in sentences(self._without_choices(reply)) if not _DOUBT.search(one)]
-        for patterns in ranks[:1] if _SECOND_THOUGHTS.search(_plain(reply)) else ranks:
+        subject = rf"^\W*{_SO}(?:the |an? )?(?:attribute(?: \(?{name}\)?| '[^']*')?|{name}(?: attribute)?|it)"
+        called_the_answer = [rf"\b{_ANSWER}(?: is| would be|\s*:)\W*{verdict}(?:{_END}|(?=\]))"]
+        others = [
+            rf"^\W*(?!\d|(?:yes|no)\b){verdict}(?:{_END}|(?=\]| [-\u2013\u2014] ))",
+            rf"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!: )\[\s*{verdict}\s*\]",
+            rf"{subject}(?:\s*:| is| are)\W*{verdict}\]?(?: in (?:the|this) \w+)?{_END}",
+        ]
+        text = self._without_choices(reply)
+        sure = [one for one in sentences(text) if not _DOUBT.search(one)]
+        marked = {self._meaning(one) for one in re.finditer(rf"\[\s*{verdict}\s*\]", text)}
+        wavers = len(marked) > 1 or _SECOND_THOUGHTS.search(text)
+        for patterns in [called_the_answer] if wavers else [called_the_answer, others]:
             matches = [match for one in sure for pattern in patterns for match in re.finditer(pattern, one)]
-            if said := {self._meaning(match) for match in matches if not _is_denied(match)}:
+            # In "I can't answer [Present]" it is denied.
+            if said := {self._meaning(one) for one in matches if not _NEGATION.search(one.string, 0, one.start())}:
                 return said.pop() if len(said) == 1 else NONE
-        return None
+        return NONE if len(marked) > 1 else None
 
     def opening(self, reply: str) -> tuple[int | None, str]:
         """A first word such as "Yes,", which the rest can still take back; and that rest."""
-        match = re.match(rf"(?i)\W*{self._verdict}[*_]*\s*(?:[,.!:;\n\u2013\u2014]|-\s)", reply)
+        if _SECOND_THOUGHTS.search(reply.casefold()):
+            return None, reply
+        match = re.match(rf"(?i)\W*(?!\d){self._verdict}[*_]*\s*(?:[,.!:;\n\u2013\u2014]|-\s)", reply)
         return self._meaning(match), reply[match.end() :] if match else reply
 
     def _without_choices(self, reply: str) -> str:
@@ -85,10 +89,6 @@ def sentences(text: str) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    return _DECORATION.sub("", text.casefold().replace("\u2019", "'"))
-
-
-def _is_denied(match: re.Match[str]) -> bool:
-    """As in "no hat or signature is present". In "No, it is absent" the first word denies nothing."""
-    before = re.sub(r"^no,", "", match.string[: match.start()])
-    return "claim" in match.re.groupindex and bool(_NEGATION.search(before))
+    """Without markup, and with "Present: no" as "not present"."""
+    text = _DECORATION.sub("", text.casefold().replace("\u2019", "'"))
+    return _KEY_AND_VALUE.sub(lambda pair: f"{pair[1]}[{'not ' * bool(pair[3])}{pair[2]}]", text)

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain, count
 
+from privlabel.core.prompts.prompt import Prompt
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
@@ -22,6 +24,7 @@ def voting_run(
     all that is still `current`. A run that differs only in its parser starts with the other's replies.
     """
     with study.writing():
+        settings = replace(settings, prompt=_named_apart(study, settings.prompt))
         alike = runs_with(study, model, settings)
         asked = {run.id: load_questions(study, run) for run in alike}
 
@@ -41,6 +44,14 @@ def voting_run(
             elif other.id != run.id and other.model == model and _same_replies(other, settings):
                 copy_replies(study, other, run)
     return run, questions
+
+
+def _named_apart(study: Study, prompt: Prompt) -> Prompt:
+    """Under the name that the study has for it. A file's second edition is such as 'mine@2'."""
+    stored = (run.settings.prompt for run in load_runs(study) if isinstance(run.settings, Scored | Sampled))
+    known = {one: one.name for one in (*stored, *PROMPTS.values())}
+    names = chain([prompt.name], (f"{prompt.name}@{edition}" for edition in count(2)))
+    return replace(prompt, name=known.get(prompt) or next(name for name in names if name not in known.values()))
 
 
 def _same_replies(run: Run, settings: Voting) -> bool:

@@ -76,9 +76,11 @@ class VlmRater:
                 if not is_noted:
                     note_provenance(self.study, self.run, self._provenance())
                     is_noted = True
-                if isinstance(self.settings, Sampled) and not self.parser:
-                    votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
-                save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
+                try:
+                    if isinstance(self.settings, Sampled) and not self.parser:
+                        votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
+                finally:  # Replies that could not be read are kept for later.
+                    save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
                 if any(vote.reason == NOT_FINITE for vote in votes):
                     warn_of_nan(self.run, file)
                 yield 1

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -181,13 +182,18 @@ def may_be_misread(study: Study, run: Run) -> bool:
     return study.fact(_MISREAD.format(run.id)) is not None
 
 
-def forget_misreadings(study: Study, run: Run) -> None:
+def misreading(study: Study, run: Run) -> str | None:
+    """What to tell the user, if it `may_be_misread`."""
+    mend = f"privlabel runs reparse {shlex.quote(run.name)}"
+    text = f"An earlier privlabel read the replies of {run.name}, some as their opposite. Mend that with: {mend}"
+    return text if may_be_misread(study, run) else None
+
+
+def forget_readings(study: Study, run: Run) -> None:
     """Its replies, and the parser's, then wait to be read again."""
     with study.writing():
-        if study.db.execute("DELETE FROM facts WHERE name = ?", (_MISREAD.format(run.id),)).rowcount:
-            study.db.execute(
-                "UPDATE votes SET answer = NULL, reason = NULL WHERE run = ? AND reply NOT NULL", (run.id,)
-            )
+        study.db.execute("DELETE FROM facts WHERE name = ?", (_MISREAD.format(run.id),))
+        study.db.execute("UPDATE votes SET answer = NULL, reason = NULL WHERE run = ? AND reply NOT NULL", (run.id,))
 
 
 def count_reasons(study: Study, run: Run) -> dict[str | None, int]:

@@ -1,5 +1,6 @@
 """What to do next with a study."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,7 +30,7 @@ from privlabel.study.revisions import report_is_current
 from privlabel.study.runs import load_runs
 from privlabel.study.stored_releases import has_unreleased_changes
 from privlabel.study.stored_verdicts import Verdict
-from privlabel.study.votes import may_be_misread
+from privlabel.study.votes import may_be_misread, unparsed_contents
 
 _Steps = Iterator[tuple[str, str]]
 """Each a reason, and a command without `privlabel` and `--study`."""
@@ -75,6 +76,8 @@ def _labelling_steps(results: ReviewResults) -> _Steps:
         if may_be_misread(results.study, run):
             reason = f"An earlier privlabel read the replies of {run.name}, some as their opposite. Read them again:"
             yield reason, f"runs reparse {shlex.quote(run.name)}"
+        elif isinstance(run.settings, Sampled) and unparsed_contents(results.study, run):
+            yield f"Some replies of {run.name} are yet to be read:", f"runs reparse {shlex.quote(run.name)}"
     if results.runs:
         yield from _encoding_steps(results)
         yield from _voting_steps(results)
@@ -134,7 +137,7 @@ def _options_of(settings: Voting) -> list[str]:
     """Those that continue such a run."""
     values = {name: getattr(settings.engine, name) for name in ("server", "dtype", "quantize", "resolution")}
     prompt = settings.prompt
-    words = ["--prompt", prompt.name if prompt in PROMPTS.values() else f"{prompt.name}.toml"]
+    words = ["--prompt", prompt.name if prompt in PROMPTS.values() else re.sub(r"@\d+$", "", prompt.name) + ".toml"]
     if isinstance(settings, Sampled) and settings.calibrate is None:
         words = ["--preset", "paper"] if prompt == PROMPTS["paper"] else words
         values |= {"parser": settings.parser, "seed": settings.seed}

@@ -17,12 +17,13 @@ from privlabel.models.panels import short_name
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.database import Study
 from privlabel.study.runs import free_name
+from privlabel.study.stored_files import StoredFile
 from privlabel.study.stored_splits import SplitKind, load_members
 
-_PLACE = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|\w+://(?!datasets/)")
+_PLACE = re.compile(r"[/\\~$%]|\.\.|[\w.@-]+:[/\\](?!/datasets/)|(?:home|Users|root|mnt|media|Volumes|scratch)/.*/")
 """How a local path or a server's address begins. The Hub's hf://datasets/ is public."""
 _NOBODY = ("discussion", "the maintainer", "the screening")
-_FACTS = ("set aside in run *", "misread in run *", "screened for")
+_FACTS = ("set aside in run *", "screened for")
 # Each column by its name, or as `name = expression`. The functions are those of `Scrubbed`.
 _COLUMNS = {
     "attributes": "id; name; position; fields",
@@ -32,14 +33,14 @@ _COLUMNS = {
                   annotators = annotators(annotators)""",
     "keys": "source; position; key = image_key(source, position); picture = pinned(source, position, picture); split",
     "source_columns": "source; attribute; codes; p_present; since; answers; answers_since",
-    "runs": "id; name; model = unplaced(model); settings = settings(settings); in_panel; provenance",
+    "runs": "id; name = unplaced(name); model = unplaced(model); settings = settings(settings); in_panel; provenance",
     "questions": "id; text",
     "run_questions": "run; attribute; question",
     "votes": "run; content; question; answer; p_present; mass; reason",
     "cases": """id; key; file; content; attribute; staged_name = ''; wording; annotators; adjudication_key; decision;
                 verdict; rivals; instead; covers; reason; adjudicator = person(adjudicator);
                 decided_by = people(decided_by)""",
-    "selections": "id; options; digest",
+    "selections": "id; options = selection(options); digest",
     "draws": "selection; case_id; kind; chance; stratum; stratum_size; label; panel; p_error; band; left_out",
     "frames": "selection; images; attributes; strata; labels; chances",
     "tasks": "key; place; changed; answers = answers(answers)",
@@ -88,6 +89,11 @@ def _unless_null(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: None if None in values else function(*values)
 
 
+def _reaches_above(name: str, file: StoredFile) -> bool:
+    """Whether an id names folders above the imported one, as a path does that has lost its first slash."""
+    return name.count("/") > file.found.path.count("/") + 2 and file.location.as_posix().endswith(name)
+
+
 def _numbered(kind: str, names: Iterable[str]) -> dict[str, str]:
     """They keep their order, and with it every table's."""
     ordered = sorted(set(names))
@@ -107,7 +113,7 @@ class Scrubbed:
         names = list(self.catalog.names)
         taken = set(names)
         for image, file in enumerate(self.catalog.files):
-            if _PLACE.match(names[image]):
+            if _PLACE.match(names[image]) or (file and _reaches_above(names[image], file)):
                 short = file.found.path if file else short_name(names[image].partition("?")[0])
                 names[image] = next(one for n in count() if (one := f"{n}/{short}" if n else short) not in taken)
                 taken.add(names[image])
@@ -135,7 +141,7 @@ class Scrubbed:
         if not _PLACE.match(text):
             return text
         short = "a server" if text.startswith("http") else short_name(text)
-        return self._places.setdefault(text, free_name(short, self._places.values()))
+        return self._places.setdefault(text, free_name(short, {*self._places.values(), *self._run_names}))
 
     def judges(self, text: str) -> str:
         return self.unplaced(text) if not text.startswith(IMPORTED) else self._tables[text]
@@ -145,6 +151,9 @@ class Scrubbed:
         for name in settings.keys() & {"server", "parser", "name", "dataset"}:
             settings[name] = " + ".join(map(self.unplaced, (settings[name] or "").split(" + ")))
         return json.dumps(settings)
+
+    def selection(self, text: str) -> str:
+        return json.dumps({name: value for name, value in json.loads(text).items() if name != "panel"})
 
     def person(self, account: str) -> str:
         name = self._emails.get(account, account)
@@ -183,6 +192,10 @@ class Scrubbed:
     @cached_property
     def _file_names(self) -> dict[int, str]:
         return {file.id: name for file, name in zip(self.catalog.files, self.names, strict=True) if file}
+
+    @cached_property
+    def _run_names(self) -> set[str]:
+        return set(self._values("SELECT name FROM runs UNION SELECT model FROM runs"))
 
     @cached_property
     def _places(self) -> dict[str, str]:

@@ -166,3 +166,13 @@ def test_a_sample_counts_the_images_that_it_could_not_draw(review, tmp_path):
     left_out = f"{len(absent) - row['stratum_size'] - 1} ruled out by --exclude, 1 without a readable file"
     assert row["note"] == f"no verdict yet; images left out: {left_out}"
     assert row["stratum"].endswith("except images ruled out by --exclude, except images without a readable file")
+
+
+def test_an_attribute_whose_disputes_are_all_left_out_keeps_its_row(review):
+    labels = review.export("labels").pivot(index="image", columns="attribute", values="label")
+    faceless = labels["a9_face_complete"] == 0
+    privlabel.import_labels(faceless.astype(int).to_frame("a12_semi_nudity"), study=review.study)
+    review.push(**STRATUM | {"attributes": ["a4_gender", "a9_face_complete"]})
+    for table in ("missing-labels", "panel-right"):
+        note = review.export(table).set_index("attribute").at["a9_face_complete", "note"]
+        assert note == f"nothing could be drawn; images left out: {faceless.sum()} with known or likely nudity"

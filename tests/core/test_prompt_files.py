@@ -10,7 +10,7 @@ from privlabel.core.ratings.run_settings import Engine, Sampled, from_fields, to
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from tests.helpers import ROOT
 
-WORDS = 'present = ["Seen", "s\u00ed"]\nabsent = "[hidden]"\n'
+WORDS = 'present = "Seen, s\u00ed"\nabsent = "[hidden]"\n'
 OWN = f"""template = '{{attribute}}? Reply like {{"a": 1}}'\nsystem = "Be brief."\n{WORDS}[sampling]\ntop_p = 0.9\n"""
 
 
@@ -62,6 +62,9 @@ def test_the_papers_prompt_is_quoted_exactly():
         (f'template = "{{question}}"\n{WORDS}[sampling]\ntemperature = "0.7"', "without quotes"),
         (f'template = "{{question}}"\n{WORDS}[sampling]\ntop_k = 0.5', "a whole number"),
         (f'template = "{{question}}"\n{WORDS}[sampling]\ntop_p = nan', "from 0.001 to 1"),
+        (f'template = "{{question}} {{attribute name}}"\n{WORDS}', "has {attribute name}"),
+        (f'template = "<image> {{question}}"\n{WORDS}', "mark for the image"),
+        (f'template = "{{question}} \\boxed"\n{WORDS}', "single quotes"),
         ("#" * 100_001, "larger than"),
     ],
     ids=lambda value: value[-24:],

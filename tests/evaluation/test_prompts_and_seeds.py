@@ -75,7 +75,8 @@ def test_seeds_are_runs_with_a_mean_and_a_spread(label, study, requests):
 def test_seeds_are_compared_on_the_images_that_all_have_seen(label, study, requests):
     label(seed=0)
     label(seed=1, limit=5)
-    label(OWN, seed=2)
+    label(seed=2, limit=1)
+    label(OWN, seed=3)
     table = privlabel.export("seeds", study=study)
     assert table[["seeds", "images"]].drop_duplicates().to_numpy().tolist() == [[2, 5]]
 
@@ -96,7 +97,7 @@ def test_a_prompts_settings_are_sent_recorded_and_reported(label, study, request
 
 def test_a_changed_file_is_another_run_and_its_system_prompt_reaches_the_scores(label, study):
     first, second = label(OWN, limit=2).panel, label(OWN.replace("Be brief.", "Look closely."), limit=2).panel
-    assert (first, second, label(OWN, limit=2).panel) == (["tiny:mine"], ["tiny:mine-2"], ["tiny:mine"])
+    assert (first, second, label(OWN, limit=2).panel) == (["tiny:mine"], ["tiny:mine@2"], ["tiny:mine"])
     votes = privlabel.export("votes", study=study, runs=first + second)
     assert votes["p_present"].nunique() == len(votes) == 8
 
@@ -119,18 +120,26 @@ def test_a_parser_that_rambles_changes_no_verdict_and_is_counted(label, study, r
 
 
 @pytest.mark.slow
-def test_a_run_of_an_earlier_release_is_mended_in_place(tmp_path):
+def test_a_run_of_an_earlier_release_is_mended_in_place(tmp_path, said):
     study = shutil.copytree(ROOT / "tests/promises/study-2", tmp_path / "copy") / "study"
     with closing(sqlite3.connect(study / "study.sqlite")) as db, db:
         db.execute("UPDATE votes SET reply = '[Absent].', answer = 1 WHERE reply NOT NULL")
     run = "SmolVLM-256M-Instruct:sampled+rules"
     assert f"privlabel runs reparse {run}" in page(study)
     assert any(f"runs reparse {run}" in step for step in privlabel.status(study=study).next_steps)
+    privlabel.export("metrics", study=study, runs=[run])
+    assert "some as their opposite" in said.text
+    with pytest.raises(PrivlabelError, match="runs reparse"):
+        privlabel.share(study=study, output=tmp_path / "shared")
     before = privlabel.runs_list(study=study)[["run", "in_panel", "votes"]]
     privlabel.runs_reparse(run, study=study)
     assert set(privlabel.export("votes", study=study, runs=[run])["answer"]) == {"absent"}
     assert privlabel.runs_list(study=study)[before.columns].equals(before)
     assert "runs reparse" not in page(study)
+    with closing(sqlite3.connect(study / "study.sqlite")) as db, db:
+        db.execute("UPDATE votes SET answer = 1 WHERE reply NOT NULL")
+    privlabel.runs_reparse(run, study=study)
+    assert set(privlabel.export("votes", study=study, runs=[run])["answer"]) == {"absent"}
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ STATED = {
         "[Present] The man wears no hat, and no child is present.",
         "Yes, a signature is present.",
         "Signature: present",
+        "Absent: no",
         "* **Is it typed?** No.\n\n**Answer: Present**",
     ],
     "absent": [
@@ -37,6 +38,9 @@ STATED = {
         'The attribute "Signature" is not present.',
         "At first I thought [Present]. Final answer: [Absent].",
         '{"answer": "Absent"}',
+        '{"reason": "A blank page", "present": false}',
+        "**Present:** No",
+        "Signature: No",
     ],
     "none": ["[Present]. Then again: [Absent].", "The attribute is present. The attribute is absent."],
     None: [
@@ -51,6 +55,14 @@ STATED = {
         "A presentation about absenteeism.",
         "No one could say.",
         "Person present: Yes",
+        "I can't answer [Present] because there is no signature.",
+        "I don't think the answer is present.",
+        "The signature isn't [Present].",
+        "A document without a signature is present.",
+        "The attribute is present when a handwritten name is visible. This image has none.",
+        "The signature is absent from the foreground but visible in the background.",
+        "Answer: Yes, it is absent.",
+        "Face: [Present]\nSignature: not visible",
         "Present... wait, no. That is a stamp.",
     ],
 }
@@ -108,6 +120,8 @@ def test_prose_counts_where_it_is_about_the_attribute(reply, answer):
         ("vague", "[absent]", ("none", MALFORMED)),
         ("vague", "THE ANSWER: [present], [absent]", ("none", MALFORMED)),
         ("vague", "THE ANSWER: present tense is used", ("none", MALFORMED)),
+        ("vague", "THE ANSWER: present, past and future tenses", ("none", MALFORMED)),
+        ("[Absent] It is a cat.", "THE ANSWER: [present]", ("none", DISPUTED)),
         ("denial", "THE ANSWER: [present]", ("none", DISPUTED)),
         ("denial", "THE ANSWER: [NONE]", ("none", UNCLEAR)),
         ("denial", "It is present.", ("absent", MALFORMED)),
@@ -124,3 +138,10 @@ def test_a_prompts_own_words_are_its_verdicts():
     replies = ["Yes.", "No", "**Clean**", "Not clean.", "Answer: clean", "Present"]
     answers = ["absent", "present", "absent", "present", "absent", "present"]
     assert [read(reply, prompt=inverted)[0] for reply in replies] == answers
+
+
+@pytest.mark.parametrize("reply", ["1. The image shows a cat.", "-1", "0.95", "It is true that there is no signature."])
+def test_own_words_in_another_sense_are_no_verdicts(reply):
+    rules = Rules(replace(PROMPTS["question"], present=("1", "true"), absent=("0", "false")), SIGNATURE.name)
+    assert (rules.stated(reply), rules.opening(reply)[0]) == (None, None)
+    assert [ANSWER_NAMES[rules.stated(one)] for one in ("1", "Answer: 0.", "True.")] == ["present", "absent", "present"]

@@ -91,6 +91,7 @@ def test_a_copy_gives_the_same_results_and_holds_nothing_personal(reviewed, tmp_
 @pytest.mark.parametrize("release", ["study-1", "study-2"])
 def test_every_table_of_a_released_study_comes_from_its_copy(release, tmp_path):
     study = shutil.copytree(ROOT / "tests/promises" / release, tmp_path / "old") / "study"
+    privlabel.runs_reparse("SmolVLM-256M-Instruct:sampled+rules", study=study)
     replies = privlabel.export("probe-verdicts", study=study, reveal=True)
     privlabel.share(study=study, output=(copy := tmp_path / "copy"))
     assert_same_tables(study, copy)
@@ -114,3 +115,17 @@ def test_a_copy_cannot_be_changed_and_replaces_only_a_copy(voted_study, tmp_path
             privlabel.share(study=voted_study, output=taken)
     privlabel.runs_drop(["alpha"], study=voted_study)
     assert privlabel.share(study=voted_study, output=copy).panel == ["beta", "gamma"]
+
+
+@pytest.mark.parametrize(
+    "place", ["/home/jdoe/x", "home/jdoe/x", "gpu7:/jdoe", "$HOME/jdoe", "C:/jdoe", "http://jdoe:80"]
+)
+def test_no_place_stays_in_an_id_or_a_runs_name(study, tmp_path, place):
+    cell = {"image": [f"{place}/a.png"], "attribute": "a4_gender"}
+    privlabel.import_labels(pd.DataFrame(cell | {"label": 1}), study=study)
+    privlabel.import_votes(pd.DataFrame(cell | {"model": f"{place}/final", "p_present": 0.2}), study=study)
+    privlabel.share(study=study, output=tmp_path / "copy")
+    assert b"jdoe" not in (tmp_path / "copy" / "study.sqlite").read_bytes()
+    assert privlabel.export("votes", study=tmp_path / "copy")[["image", "p_present"]].to_numpy().tolist() == [
+        ["a.png", 0.2]
+    ]

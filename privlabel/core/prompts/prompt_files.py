@@ -55,9 +55,15 @@ def prompt_from(name: str, given: Mapping[str, Any]) -> Prompt:
     template, system = given.get("template"), given.get("system") or None
     if not isinstance(template, str) or not isinstance(system, str | None):
         raise ValueError("it needs a `template`, and that and `system` are texts in quotes")
-    for field in re.findall(r"\{\{\s*\w+\s*\}\}|\{\s*\w+\s*\}", template):
+    for field in re.findall(r"\{\{[^{}]*\}\}|\{[\w .]+\}", template):
         if not FIELDS.fullmatch(field):
-            raise ValueError(f"the template has {field}. Write {{question}}, {{attribute}} or {{description}}")
+            raise ValueError(
+                f"the template has {field}. Write {{question}}, {{attribute}} or {{description}}, and double no braces"
+            )
+    if re.search(r"<\|?image", f"{system} {template}"):
+        raise ValueError("leave out the mark for the image, which always comes before the template")
+    if re.search(r"[\b\f]", f"{system} {template}"):
+        raise ValueError("a backslash within double quotes made a control character. Use single quotes there")
     if not FIELDS.search(template) or FIELDS.search(system or ""):
         raise ValueError("put {question}, {attribute} or {description} in the `template`, and none of them in `system`")
     present, absent = _words(given, "present"), _words(given, "absent")
@@ -86,7 +92,8 @@ def _words(given: Mapping[str, Any], answer: str) -> tuple[str, ...]:
     words = [words] if isinstance(words, str) else words
     if not (isinstance(words, list) and words and all(isinstance(one, str) and re.search(r"\w", one) for one in words)):
         raise ValueError(f'give the words that mean {answer}, such as {answer} = ["{answer}"]')
-    return tuple(dict.fromkeys(word.strip(" []*.").lower() for word in words))
+    listed = (word.strip(" []*.").lower() for text in words for word in re.split("[,;|]", text))
+    return tuple(dict.fromkeys(filter(None, listed)))
 
 
 def _sampling(given: object) -> Sampling | None:

@@ -219,6 +219,13 @@ def _add_leaning(section: Section, analysis: Analysis) -> None:
             "Reliability in ten bins, over all attributes. Below the diagonal, a model is surer of present than "
             "the labels bear out."
         )
-        section.add(Chart("reliability", caption, partial(figures.reliability_diagram, bins, analysis.voters), every))
+        section.add(
+            Chart(
+                "reliability",
+                caption,
+                partial(figures.reliability_diagram, bins, analysis.voters),
+                every.drop(columns="model"),
+            )
+        )
     else:
         section.lacking("A reliability diagram needs probabilities, and these votes have only answers.")

@@ -14,15 +14,15 @@ from privlabel.evaluation.raters.reply_parser import DISPUTED, MALFORMED, OVERRU
 from privlabel.models.panels import PANELS, short_name
 from privlabel.report.analysis import Analysis
 from privlabel.study.stored_splits import load_members
-from privlabel.study.votes import count_reasons
+from privlabel.study.votes import count_reasons, may_be_misread
 
 _Departures = Iterator[tuple[str, str]]
 """Each a topic, and what was done here."""
 _PAPERS_MODELS = {short_name(model).casefold(): short_name(model) for model in PANELS["paper"]}
 _NOT_THE_PARSERS = {
     MALFORMED: "the parser's reply lacked the form that its prompt demands, so the reply itself was read",
-    OVERRULED: "the parser differed from a verdict that the reply states, which stands",
-    DISPUTED: "the parser said the opposite of the reply's prose, so the answer is NONE",
+    OVERRULED: "the parser differed from a reply that is nothing but a verdict, which stands",
+    DISPUTED: "the parser said the opposite of the reply, so the answer is NONE",
 }
 
 
@@ -58,6 +58,10 @@ def _of_run(analysis: Analysis, run: Run, answers: Codes | None) -> _Departures:
             yield "Protocol", "OCR reads the text, and the votes say whether it has the form of each detail."
         case _:
             yield from _of_asking(settings)
+    if may_be_misread(analysis.results.study, run):
+        yield "Rules", "Those of an earlier privlabel, which read some replies as their opposite."
+    elif isinstance(settings, Sampled):
+        yield "Rules", "privlabel's own for a stated verdict, and an entailment model for prose. The paper prints none."
     if isinstance(settings, Sampled) and settings.parser != "rules":
         reasons = count_reasons(analysis.results.study, run)
         for reason, text in _NOT_THE_PARSERS.items():
@@ -120,4 +124,3 @@ def _of_sampling(settings: Sampled) -> _Departures:
         yield "Parser", "None: the replies are read without the paper's second prompt."
     elif settings.parser != "self":
         yield "Parser", f"{settings.parser}, in place of the model itself."
-    yield "Rules", "privlabel's own for a stated verdict, and an entailment model for prose. The paper prints none."

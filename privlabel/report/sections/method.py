@@ -1,6 +1,5 @@
 """How the results were made, and how that departs from the paper."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -19,7 +18,7 @@ from privlabel.models.text_encoders import ENTAILMENT_MODEL
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text
 from privlabel.report.sections.departures import departures
-from privlabel.study.votes import may_be_misread
+from privlabel.study.votes import misreading
 
 
 def method(analysis: Analysis) -> Section:
@@ -73,11 +72,8 @@ def _add_runs(section: Section, analysis: Analysis) -> None:
     made_with: dict[str, list[str]] = defaultdict(list)
     for run in runs:
         made_with[provenance_in_words(run.provenance)].append(run.name)
-        if may_be_misread(analysis.results.study, run):
-            mend = f"privlabel runs reparse {shlex.quote(run.name)}"
-            section.warnings.append(
-                f"An earlier privlabel read the replies of {run.name}, some as their opposite. Mend that with: {mend}"
-            )
+        if warning := misreading(analysis.results.study, run):
+            section.warnings.append(warning)
     if recorded := [(text, _which(names, runs)) for text, names in made_with.items() if text]:
         caption = "The versions and the sampling settings that made the runs. One that was resumed can have several."
         section.add(_text_table("provenance", caption, ["Made with", "Runs"], recorded))

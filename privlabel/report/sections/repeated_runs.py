@@ -45,7 +45,7 @@ def seeds(analysis: Analysis) -> Section:
             "seeds",
             f"{means}. A mark is the mean of the seeds, and its line runs from the lowest to the highest.",
             partial(figures.across_seeds, table.replace({"run": legend or {}}), measures),
-            table,
+            table.drop(columns="model"),
         ),
         DataTable(
             "across-seeds",
