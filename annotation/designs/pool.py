@@ -54,9 +54,9 @@ class Pool:
     """The cells that would be allowed, but that their image shows nudity or may."""
     nudity_in_doubt: Mask
     """The cells whose verdict could let such an image back in."""
+    seed: int = 0
     left_out: Mapping[LeftOut, Mask] = field(default_factory=dict)
     """The cells that are not allowed, each under one reason. A mask may have one column for all."""
-    seed: int = 0
 
     def cells_of(self, draws: pd.DataFrame) -> Mask:
         cells = np.zeros(self.allowed.shape, bool)
