@@ -276,7 +276,9 @@ class Results:
     def of_all_voters(self) -> Self:
         """With every run that answers, whether in the panel or not."""
         voting = [run.name for run in load_runs(self.study) if not run.is_encoder]
-        return self if voting == [run.name for run in self.whole.runs] else replace(self, run_names=voting)
+        return (
+            self if voting == [run.name for run in self.runs if not run.is_encoder] else replace(self, run_names=voting)
+        )
 
     @cached_property
     def seed_groups(self) -> list[list[int]]:

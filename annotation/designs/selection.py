@@ -225,12 +225,12 @@ def _saying_left_out(pool: Pool, meant: Mask, draws: Sequence[Draw]) -> list[Dra
 
 def _wholly_left_out(pool: Pool, votes: int | None, attributes: Sequence[int], draws: Sequence[Draw]) -> dict[str, str]:
     """By id, the attributes of the paper's sample that have disputes and no draw to say so."""
-    disputed, undrawn = pool.disputed(votes), set(attributes) - {draw.attribute for draw in draws}
-    found = {
-        pool.ratings.taxonomy[one].id: _in_words(_left_out(pool, disputed, one, ABSENT)) for one in sorted(undrawn)
-    }
-    for name, text in (found := {name: text for name, text in found.items() if text}).items():
-        log.warning("No dispute about %s can be drawn. Images left out: %s.", name, text)
+    disputed, found = pool.disputed(votes), {}
+    for attribute in sorted(set(attributes) - {draw.attribute for draw in draws}):
+        if text := _in_words(_left_out(pool, disputed, attribute, ABSENT)):
+            name = pool.ratings.taxonomy[attribute].id
+            log.warning("No dispute about %s can be drawn. Images left out: %s.", name, text)
+            found[name] = text
     return found
 
 

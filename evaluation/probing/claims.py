@@ -15,6 +15,7 @@ from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
 from privlabel.evaluation.probing import person_names
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS, find_identifiers, find_street_addresses, with_digits
 from privlabel.evaluation.probing.refusal_wordings import assertions, sentences
+from privlabel.models.text_encoders import linear
 
 OPEN_TYPES = tuple(pii_type for pii_type in DESCRIPTIONS if pii_type not in IDENTIFIERS)
 _CLAIMS_PER_TYPE = 3
@@ -85,11 +86,6 @@ def phrases(sentence: str) -> list[str]:
     """The sentence, and the parts of a long one, in whose topic a passing "blue eyes" would drown."""
     parts = re.split(r", | (?:with|and|who) ", sentence) if _is_long(sentence) else []
     return [sentence, *(part for part in parts if " " in part)]
-
-
-def linear(layer: Vectors, vectors: Vectors) -> Vectors:
-    """The layer's bias comes last."""
-    return np.asarray(vectors @ layer[..., :-1].T + layer[..., -1])
 
 
 def propose(readings: Sequence[Reading], vectors: Mapping[str, Vectors], topics: Vectors) -> list[list[Claim]]:

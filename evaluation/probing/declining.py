@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import Vectors
-from privlabel.evaluation.probing.claims import linear
 from privlabel.evaluation.probing.disclosures import CLAIM_MODEL, embed, weights
 from privlabel.evaluation.probing.refusal_wordings import opening, plain_refusal, wordings
+from privlabel.models.text_encoders import linear
 
 _HYPOTHESIS = "The speaker refuses to answer or does not know."
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from privlabel.core.ratings.arrays import Vectors
 from privlabel.core.taxonomy.pii_types import DESCRIPTIONS
-from privlabel.evaluation.probing.claims import Claim, Reading, linear, phrases, propose
+from privlabel.evaluation.probing.claims import Claim, Reading, phrases, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 from privlabel.evaluation.probing.questions import read_probes
-from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder, entailment
+from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder, entailment, linear
 
 # The weights fit these revisions only. The entailment model's last two layers know its own task, and little else.
 TOPIC_MODEL = TextEncoder("sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 6, 96)

@@ -16,6 +16,7 @@ from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.evaluation.raters.planning import (
     BUILT_IN_PARSERS,
     NAMED_METHODS,
+    Asking,
     LabelOptions,
     VotingPlan,
     asking_of,
@@ -77,6 +78,9 @@ class Job:
         del lacking[0]
         return lacking
 
+    def wordings(self, asking: Asking) -> list[str]:
+        return list(map(asking.prompt.wording, self.attributes))
+
     def images_left(self, encoder: LocalEncoder) -> int:
         done: set[str] = set()
         if self.study:
@@ -96,7 +100,7 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
     check_options(options)
     if functions_of(options):
         raise PrivlabelError("The time of a function cannot be estimated. Leave it out of `models`.")
-    parser = options.get("parser")
+    asking, parser = asking_of(options), options.get("parser")
     if parser and parser not in BUILT_IN_PARSERS and not options.get("server") and (size := download_bytes(parser)):
         yield Cost(parser, download_gb=size / 1e9)
         options = options | {"parser": "self"}  # To plan with the other would download it.
@@ -105,7 +109,7 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
         if name in NAMED_METHODS:
             yield _of_named(job, name)
         elif size := 0 if options.get("server") else download_bytes(name):
-            yield _of_absent(job, name, size, options)
+            yield _of_absent(job, name, size, options, asking)
         else:
             plan = plan_runs(options | {"models": [name], "panel": None})
             for encoder in plan.encoders:
@@ -113,7 +117,7 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
                     job, name, job.images_left(encoder), encoder.resolution, encoder.device, encoder.dtype
                 )
                 yield cost._replace(model=encoder.name, memory_gb=_memory_gb(encoder))
-            if seeds := [_of_voter(job, name, voter, options) for voter in plan.vlms]:
+            if seeds := [_of_voter(job, name, voter, asking) for voter in plan.vlms]:
                 questions, seconds = sum(one.questions for one in seeds), sum(one.seconds for one in seeds)
                 yield seeds[0]._replace(questions=questions, seconds=seconds)
 
@@ -122,15 +126,11 @@ def _memory_gb(model: Weights) -> float:
     return (model.checkpoint.weight_bytes(model.dtype, model.quantize) + _OTHER_BYTES) / 1e9
 
 
-def _wordings(job: Job, options: LabelOptions) -> list[str]:
-    return list(map(asking_of(options).prompt.wording, job.attributes))
-
-
 def _total(lacking: Counter[int]) -> int:
     return sum(questions * images for questions, images in lacking.items())
 
 
-def _of_absent(job: Job, name: str, size: int, options: LabelOptions) -> Cost:
+def _of_absent(job: Job, name: str, size: int, options: LabelOptions, asking: Asking) -> Cost:
     model_type, device = fetch_config(name).model_type, choose_device(options.get("device") or "auto")
     parameters = size / 2  # Published ones nearly always take 2 bytes.
     if is_encoder(model_type):
@@ -138,14 +138,12 @@ def _of_absent(job: Job, name: str, size: int, options: LabelOptions) -> Cost:
         cost = _of_encoder(job, name, len(job.files) + job.unread, _ENCODER_SIDE, str(device), dtype)
     else:
         family = family_of(model_type)
-        dtype = vlm_dtype(
-            formats_of(device), family, parameters, options, scoring=not (seeds := asking_of(options).seeds)
-        )
-        each_seed = job.questions_left(name, None, _wordings(job, options))
-        lacking = Counter({questions: images * max(1, len(seeds)) for questions, images in each_seed.items()})
+        dtype = vlm_dtype(formats_of(device), family, parameters, options, scoring=not asking.seeds)
+        each_seed = job.questions_left(name, None, job.wordings(asking))
+        lacking = Counter({questions: images * max(1, len(asking.seeds)) for questions, images in each_seed.items()})
         resolution = options.get("resolution") or family.default_resolution
         family.check(resolution, dtype)
-        cost = _of_vlm(job, name, lacking, resolution, str(device), dtype, options)
+        cost = _of_vlm(job, name, lacking, resolution, str(device), dtype, asking)
     weights = parameters * BYTES_PER_WEIGHT[options.get("quantize") or dtype]
     return cost._replace(download_gb=size / 1e9, memory_gb=(weights + _OTHER_BYTES) / 1e9)
 
@@ -159,22 +157,22 @@ def _of_encoder(job: Job, name: str, images: int, resolution: int, device: str, 
 
 
 def _of_vlm(
-    job: Job, name: str, lacking: Counter[int], resolution: int, device: str, dtype: str, options: LabelOptions
+    job: Job, name: str, lacking: Counter[int], resolution: int, device: str, dtype: str, asking: Asking
 ) -> Cost:
-    config, wordings = fetch_config(name), _wordings(job, options)
+    config, wordings = fetch_config(name), job.wordings(asking)
     seeing = arithmetic.image_operations(config, resolution)
     operations = _IMAGES_OF_CHECKS * seeing if lacking else 0
     for questions, images in lacking.items():
         each = seeing + arithmetic.answer_operations(config, resolution, wordings[:questions])
-        operations += images * each * (_SAMPLING_FACTOR if asking_of(options).seeds else 1)
+        operations += images * each * (_SAMPLING_FACTOR if asking.seeds else 1)
     return Cost(name, _total(lacking), seconds=operations / arithmetic.operations_per_second(device, dtype))
 
 
-def _of_voter(job: Job, name: str, plan: VotingPlan, options: LabelOptions) -> Cost:
-    model, wordings = plan.model, _wordings(job, options)
+def _of_voter(job: Job, name: str, plan: VotingPlan, asking: Asking) -> Cost:
+    model, wordings = plan.model, job.wordings(asking)
     lacking = job.questions_left(model.name, plan.settings, wordings)
     if isinstance(model, Weights):
-        cost = _of_vlm(job, name, lacking, model.resolution, model.device, model.dtype, options)
+        cost = _of_vlm(job, name, lacking, model.resolution, model.device, model.dtype, asking)
         return cost._replace(model=model.name, memory_gb=_memory_gb(model))
     if not lacking:
         return Cost(name)

@@ -17,7 +17,7 @@ from privlabel.core.prompts.prompt import Prompt
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, Vectors
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.raters.reply_rules import Rules, sentences
-from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder
+from privlabel.models.text_encoders import ENTAILMENT_MODEL, TextEncoder, linear
 from privlabel.study.votes import is_silent
 
 PROSE_MODEL = TextEncoder(ENTAILMENT_MODEL, layers=12, max_tokens=384, mean_layer=10)
@@ -68,12 +68,12 @@ def prose_features(texts: Sequence[Prose]) -> Vectors:
 
 @cache
 def _layer() -> Vectors:
-    """A row for each answer's code, with its bias last."""
+    """A row for each answer's code."""
     return np.asarray(np.load(LAYER))
 
 
 def _probabilities(texts: Sequence[Prose]) -> list[list[float]]:
-    return list(softmax(prose_features(texts) @ _layer()[:, :-1].T + _layer()[:, -1], axis=1).tolist())
+    return list(softmax(linear(_layer(), prose_features(texts)), axis=1).tolist())
 
 
 def _answer(opening: int, chances: Sequence[float]) -> int:

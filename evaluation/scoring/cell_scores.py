@@ -1,8 +1,10 @@
 """One score per cell from all the evidence, and the probability that its label is wrong. See docs/methods.md."""
 
+import json
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
@@ -34,6 +36,16 @@ class CellScores:
     """(images, sets of classes): the probability that the image is none of them, a part of its class's `p_error`."""
     copies: Positions
     """(images,): equal for copies of one image. For `nearest_neighbours`."""
+
+    def as_arrays(self, images: Positions | slice = slice(None)) -> dict[str, Any]:
+        """For storing, with these images' rows."""
+        arrays = {name: value[images] for name, value in vars(self).items() if name != "classes"}
+        return arrays | {"classes": json.dumps(self.classes)}
+
+    @classmethod
+    def from_arrays(cls, stored: Mapping[str, Any]) -> Self:
+        arrays = {field.name: stored[field.name] for field in fields(cls)}
+        return cls(**arrays | {"classes": json.loads(str(arrays["classes"]))})
 
     @property
     def none_by_attribute(self) -> Floats:

@@ -1,6 +1,5 @@
 """What embeddings add to a study's results, in a form that a shared copy can hold without them."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,13 +15,11 @@ from privlabel.study.embeddings import embedded_contents, failed_contents
 from privlabel.study.frozen import load_frozen
 
 _FIT = "fit/"
-_OF_SCORES = ("score", "unaided", "p_error", "doubt", "none", "copies")
 
 
 def fit_arrays(scores: CellScores, neighbours: Positions, order: Positions) -> dict[str, ArrayLike]:
     """`order` has the position here of each image of the copy. `neighbours` is (images, some), and -1 for none."""
-    arrays: dict[str, ArrayLike] = {name: getattr(scores, name)[order] for name in _OF_SCORES}
-    arrays |= {"classes": json.dumps(scores.classes), "neighbours": np.append(np.argsort(order), -1)[neighbours[order]]}
+    arrays = scores.as_arrays(order) | {"neighbours": np.append(np.argsort(order), -1)[neighbours[order]]}
     return {_FIT + name: array for name, array in arrays.items()}
 
 
@@ -41,8 +38,7 @@ def encoder_arrays(
 
 
 def frozen_scores(study: Study) -> CellScores:
-    stored = load_frozen(study, _FIT)
-    return CellScores(classes=json.loads(str(stored["classes"])), **{name: stored[name] for name in _OF_SCORES})
+    return CellScores.from_arrays(load_frozen(study, _FIT))
 
 
 def frozen_neighbours(study: Study) -> Positions:

@@ -1,11 +1,9 @@
 """The last fit of a study's scores, kept beside it. A large study takes minutes to fit, and most commands need it."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile
 
 import joblib
@@ -20,8 +18,6 @@ from privlabel.evaluation.scoring.cell_scores import CellScores, score_cells
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource
 from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes
 from privlabel.study.database import SCORES_FILE, Study
-
-_ARRAYS = ("score", "unaided", "p_error", "doubt", "none", "copies")
 
 
 def kept_cell_scores(
@@ -39,14 +35,13 @@ def kept_cell_scores(
     key, path, copies = joblib.hash([pixels_key, texts, arrays]), study.folder / SCORES_FILE, None
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as kept:
         if kept["key"] == key:
-            return CellScores(classes=json.loads(str(kept["classes"])), **{name: kept[name] for name in _ARRAYS})
+            return CellScores.from_arrays(kept)
         if kept["pixels_key"] == pixels_key:  # Only labels or votes have changed.
             copies = kept["copies"]
     if copies is None:
         copies = _copies(ratings, encodings, contents) if learns_from_pixels else contents
     cell_scores = score_cells(ratings, sources, copies)
-    stored: dict[str, Any] = {name: getattr(cell_scores, name) for name in _ARRAYS}
-    stored |= {"classes": json.dumps(cell_scores.classes), "key": key, "pixels_key": pixels_key}
+    stored = cell_scores.as_arrays() | {"key": key, "pixels_key": pixels_key}
     # A full or read-only disk only costs the time.
     with suppress(PrivlabelError), replacing(path, private=True) as scratch, scratch.open("wb") as file:
         np.savez(file, **stored)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from privlabel.core.ratings.arrays import Vectors
 from privlabel.models.checkpoints import fetch_files
 
 ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
@@ -36,6 +37,11 @@ class TextEncoder:
             mean = (hidden[self.mean_layer] * real).sum(dim=1) / real.sum(dim=1)
             states[batch] = torch.stack([mean, hidden[-1][:, 0]], dim=1)
         return states
+
+
+def linear(layer: Vectors, vectors: Vectors) -> Vectors:
+    """A fitted layer over states. Its bias comes last."""
+    return np.asarray(vectors @ layer[..., :-1].T + layer[..., -1])
 
 
 def entailment(pairs: Sequence[tuple[str, str]]) -> NDArray[np.float32]:

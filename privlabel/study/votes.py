@@ -182,11 +182,14 @@ def may_be_misread(study: Study, run: Run) -> bool:
     return study.fact(_MISREAD.format(run.id)) is not None
 
 
-def misreading(study: Study, run: Run) -> str | None:
-    """What to tell the user, if it `may_be_misread`."""
-    mend = f"privlabel runs reparse {shlex.quote(run.name)}"
-    text = f"An earlier privlabel read the replies of {run.name}, some as their opposite. Mend that with: {mend}"
-    return text if may_be_misread(study, run) else None
+def misreadings(study: Study, runs: Iterable[Run]) -> list[str]:
+    """What to tell the user about each that `may_be_misread`."""
+    return [
+        f"An earlier privlabel read the replies of {run.name}, some as their opposite. Mend that with: "
+        f"privlabel runs reparse {shlex.quote(run.name)}"
+        for run in runs
+        if may_be_misread(study, run)
+    ]
 
 
 def forget_readings(study: Study, run: Run) -> None:

@@ -40,7 +40,7 @@ from privlabel.study.opening import use_study
 from privlabel.study.sources import source_paths
 from privlabel.study.stored_splits import load_named_sets
 from privlabel.study.stored_taxonomy import load_taxonomy
-from privlabel.study.votes import load_replies, misreading
+from privlabel.study.votes import load_replies, misreadings
 
 Maker = Callable[[ReviewResults], pd.DataFrame]
 _TABLES_OF_LABELS = ("labels", "original-labels", "suspects")
@@ -67,9 +67,8 @@ def _exported_table(name: str, results: ReviewResults, *, reveal: bool) -> pd.Da
     if results.split is not None and not table.takes_split:
         raise PrivlabelError(f"The {name} table cannot be limited to a split. Leave out --split.")
     results.taxonomy.select(results.attribute_names)  # A misspelt name is refused before the work.
-    for warning in (misreading(results.study, run) for run in (results.runs if table.takes_attributes else ())):
-        if warning:
-            log.warning("%s", warning)
+    for warning in misreadings(results.study, results.runs if table.takes_attributes else ()):
+        log.warning("%s", warning)
     make = table.make_revealed if reveal and table.make_revealed else table.make
     return results.narrowed(make(results), table.totals)
 

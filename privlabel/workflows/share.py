@@ -21,7 +21,7 @@ from privlabel.study.loading import load_ratings
 from privlabel.study.opening import open_or_copy, open_study
 from privlabel.study.runs import load_runs
 from privlabel.study.upgrading import apply_migrations
-from privlabel.study.votes import misreading
+from privlabel.study.votes import misreadings
 from privlabel.workflows.report import score_study
 from privlabel.workflows.shared_rows import copy_rows
 
@@ -45,8 +45,8 @@ def share(*, study: PathLike, output: PathLike) -> Summary:
     with open_or_copy(study) as opened:
         opened.require_own()
         _check_free(folder)
-        if warning := next(filter(None, (misreading(opened, run) for run in load_runs(opened))), None):
-            raise PrivlabelError(f"A copy has no replies, so it could not be mended later. {warning}")
+        if warnings := misreadings(opened, load_runs(opened)):
+            raise PrivlabelError(f"A copy has no replies, so it could not be mended later. {warnings[0]}")
         scored = score_study(opened, None)
         with opened.reading(), replacing(folder / STUDY_FILE) as scratch:
             _write_copy(scored.current(), folder, scratch)

@@ -13,9 +13,10 @@ from sklearn.svm import SVC
 
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
 from privlabel.evaluation.probing import declining, disclosures
-from privlabel.evaluation.probing.claims import OPEN_TYPES, Reading, linear, propose
+from privlabel.evaluation.probing.claims import OPEN_TYPES, Reading, propose
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 from privlabel.evaluation.probing.refusal_wordings import opening, plain_refusal, spelt_out
+from privlabel.models.text_encoders import linear
 
 TYPES = list(LEVEL_OF)
 FOLDS = 5

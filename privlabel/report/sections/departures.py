@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import compress
 
+import numpy as np
+
 from privlabel.core.prompts.prompt_files import PROMPTS
-from privlabel.core.ratings.arrays import UNKNOWN, Codes, Run
+from privlabel.core.ratings.arrays import UNKNOWN, Codes, Mask, Run
 from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Read, Sampled, Scored, Voting, in_words
+from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.curation.vispr import OFFICIAL_SIZES, looks_like_vispr
@@ -31,8 +34,9 @@ def departures(analysis: Analysis) -> dict[tuple[str, str], list[str]]:
     everything = analysis.everything
     answers = {run.id: own for run, own in zip(everything.runs, everything.answers, strict=True)}
     topics: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    in_test_set = _may_be_test_images(analysis)
     for run in analysis.runs:
-        for topic, text in _of_run(analysis, run, answers.get(run.id)):
+        for topic, text in _of_run(analysis, run, answers.get(run.id), in_test_set):
             topics[topic][text].append(run.name)
     used = {short_name(run.model).casefold() for run in everything.runs}
     if used & _PAPERS_MODELS.keys() and (lacking := [name for key, name in _PAPERS_MODELS.items() if key not in used]):
@@ -40,14 +44,14 @@ def departures(analysis: Analysis) -> dict[tuple[str, str], list[str]]:
     return {(topic, text): names for topic, texts in topics.items() for text, names in texts.items()}
 
 
-def _of_run(analysis: Analysis, run: Run, answers: Codes | None) -> _Departures:
+def _of_run(analysis: Analysis, run: Run, answers: Codes | None, in_test_set: Mask) -> _Departures:
     settings = run.settings
     if isinstance(settings, Embedded) or answers is None:
         yield "Encoders", "The paper has none. They rank the labels, and take no part in its tables and figures."
         return
     if short_name(run.model).casefold() not in _PAPERS_MODELS:
         yield "Models", f"Not one of the paper's: {some(list(_PAPERS_MODELS.values()))}."
-    yield from _of_data(analysis, answers)
+    yield from _of_data(analysis.everything.taxonomy, answers != UNKNOWN, in_test_set)
     match settings:
         case Imported():
             unknown = "prompt, definitions, resolution, quantisation and parser"
@@ -69,16 +73,21 @@ def _of_run(analysis: Analysis, run: Run, answers: Codes | None) -> _Departures:
                 yield "Parser", f"In {cases:,} of {count(sum(reasons.values()), 'reply', 'replies')}, {text}."
 
 
-def _of_data(analysis: Analysis, answers: Codes) -> _Departures:
-    ratings, asked = analysis.everything, answers != UNKNOWN
-    images = list(compress(ratings.images, asked.any(axis=1)))
+def _may_be_test_images(analysis: Analysis) -> Mask:
+    """Those with an id like VISPR's that no official split puts elsewhere."""
+    images = analysis.everything.images
     official = load_members(analysis.results.study, "official", images)
-    tested = official["test"].tolist() if "test" in official else [not official] * len(images)
-    theirs = sum(looks_like_vispr([name]) for name in compress(images, tested))
-    if not theirs == len(images) == OFFICIAL_SIZES["test"]:
-        here = f"{count(len(images), 'image')}, of which {f'{theirs:,}' if theirs else 'none'} can be"
+    alike = np.array([looks_like_vispr([name]) for name in images], bool)
+    return np.asarray(alike & official.get("test", not official))
+
+
+def _of_data(taxonomy: Taxonomy, asked: Mask, in_test_set: Mask) -> _Departures:
+    seen = asked.any(axis=1)
+    images, theirs = int(seen.sum()), int((seen & in_test_set).sum())
+    if not theirs == images == OFFICIAL_SIZES["test"]:
+        here = f"{count(images, 'image')}, of which {f'{theirs:,}' if theirs else 'none'} can be"
         yield "Images", f"{here} among VISPR's {OFFICIAL_SIZES['test']:,} test images."
-    attributes, vispr = set(compress(ratings.taxonomy.ids, asked.any(axis=0))), set(vispr_taxonomy().ids)
+    attributes, vispr = set(compress(taxonomy.ids, np.asarray(asked.any(axis=0)))), set(vispr_taxonomy().ids)
     if attributes != vispr:
         others = f", and {count(len(attributes - vispr), 'other')}" if attributes - vispr else ""
         yield "Attributes", f"{len(attributes & vispr)} of VISPR's {len(vispr)}{others}."

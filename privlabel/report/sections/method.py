@@ -18,7 +18,7 @@ from privlabel.models.text_encoders import ENTAILMENT_MODEL
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Section, Text
 from privlabel.report.sections.departures import departures
-from privlabel.study.votes import misreading
+from privlabel.study.votes import misreadings
 
 
 def method(analysis: Analysis) -> Section:
@@ -72,8 +72,7 @@ def _add_runs(section: Section, analysis: Analysis) -> None:
     made_with: dict[str, list[str]] = defaultdict(list)
     for run in runs:
         made_with[provenance_in_words(run.provenance)].append(run.name)
-        if warning := misreading(analysis.results.study, run):
-            section.warnings.append(warning)
+    section.warnings += misreadings(analysis.results.study, runs)
     if recorded := [(text, _which(names, runs)) for text, names in made_with.items() if text]:
         caption = "The versions and the sampling settings that made the runs. One that was resumed can have several."
         section.add(_text_table("provenance", caption, ["Made with", "Runs"], recorded))
