@@ -39,6 +39,7 @@ from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 from privlabel.study.loading import load_ratings
 from privlabel.study.revisions import revision
 from privlabel.study.runs import find_runs, load_runs
+from privlabel.study.stored_regions import load_regions
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import attributes_set_aside, load_questions
@@ -46,6 +47,8 @@ from privlabel.study.withheld import withheld_images
 
 SEEN = 0.5
 """Above this score, an attribute counts as seen."""
+WORTH_SHOWING = 0.1
+"""From this score on, a region is shown and exported."""
 NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
 _MAY_BE_NONE = 0.2
 
@@ -164,6 +167,14 @@ class Results:
             run: np.where(self._asked_of(run), own[self.in_split], np.nan) for run, own in self.all_captions.items()
         }
 
+    def regions(self, images: Positions | None = None) -> pd.DataFrame:
+        """Those in these images of the catalog, or in all, as `load_regions` has them. The highest score comes first.
+
+        A detector has one for every attribute that it has looked for. Below WORTH_SHOWING that is only a best guess.
+        """
+        regions = load_regions(self.study, self.catalog, self.runs, images)
+        return regions.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
     @cached_property
     def score(self) -> Floats:
         """(images, attributes): that the attribute is present, by all the evidence but the cell's own label."""
@@ -275,10 +286,8 @@ class Results:
     @cached_property
     def of_all_voters(self) -> Self:
         """With every run that answers, whether in the panel or not."""
-        voting = [run.name for run in load_runs(self.study) if not run.is_encoder]
-        return (
-            self if voting == [run.name for run in self.runs if not run.is_encoder] else replace(self, run_names=voting)
-        )
+        voting = [run.name for run in load_runs(self.study) if run.votes]
+        return self if voting == [run.name for run in self.runs if run.votes] else replace(self, run_names=voting)
 
     @cached_property
     def seed_groups(self) -> list[list[int]]:

@@ -1,6 +1,5 @@
 """The rater that reads. It keeps a vote and a box for each detail, and never the text."""
 
-import json
 from collections.abc import Sequence
 
 from PIL import Image
@@ -37,6 +36,6 @@ def _votes(reader: ocr.TextReader, image: Image.Image, questions: Sequence[str])
     votes = []
     for detail in details:
         p_present, line = found[detail]
-        box = json.dumps(lines[line].box) if line is not None and p_present > 0.5 else None
+        box = lines[line].box if line is not None and p_present > 0.5 else None
         votes.append(Vote(PRESENT if box else ABSENT, p_present, box=box))
     return votes

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from privlabel.core.boxes import Box
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
 
@@ -22,8 +23,6 @@ _FINDING_PIXELS, _LEAST_PIXELS, _LEAST_SIDE = 1216, 1000, 256
 _PART = 0.6
 """Of each side. The four parts overlap by more than a small line is long."""
 
-Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the upright image."""
 Corners = NDArray[np.float32]
 """(lines, 4, 2): pixels, clockwise from the top left."""
 Turns = NDArray[np.int64]
@@ -64,14 +63,14 @@ class TextReader:
 
     def read(self, image: Image.Image) -> list[Line]:
         """Those of the whole image in reading order, then those of each part. A line can come more than once."""
-        parts = [(0.0, 0.0, 1.0, 1.0)]
+        parts = [Box(0, 0, 1, 1)]
         if max(image.size) < _LEAST_PIXELS:
             # Small print can be read only once it is enlarged, and a large line is then often overlooked.
             views = [ImageOps.contain(image, (_LEAST_PIXELS, _LEAST_PIXELS)), image]
             return [line for view in views for line in self._read_part(view, parts[0])]
         # In a large picture the detector overlooks a small line that it finds in a part of it.
         if max(image.size) > _FINDING_PIXELS * 1.25:
-            parts += [(left, top, left + _PART, top + _PART) for top in (0, 1 - _PART) for left in (0, 1 - _PART)]
+            parts += [Box(left, top, left + _PART, top + _PART) for top in (0, 1 - _PART) for left in (0, 1 - _PART)]
         return [line for part in parts for line in self._read_part(image, part)]
 
     def _read_part(self, image: Image.Image, part: Box) -> list[Line]:
@@ -86,7 +85,7 @@ class TextReader:
         shares = np.clip((corners + np.array([left, top])) / np.array(image.size), 0, 1).round(4)
         boxes = np.hstack([shares.min(axis=1), shares.max(axis=1)]).tolist()
         return [
-            Line(texts[n], tuple(boxes[n]))
+            Line(texts[n], Box(*boxes[n]))
             for n in _reading_order(corners, turns)
             if texts[n].strip() and confidences[n] >= _LEAST_CONFIDENCE
         ]

@@ -32,6 +32,7 @@ from privlabel.study.stored_files import (
     save_signature,
     with_same_pixels,
 )
+from privlabel.study.stored_regions import share_regions
 from privlabel.study.votes import share_votes
 from privlabel.study.withheld import pass_on_withholding
 
@@ -131,6 +132,7 @@ class FolderImport:
         for twin in with_same_pixels(self._study, content)[-_LOOK_ALIKES:] if is_new else ():
             share_votes(self._study, twin, content)
             share_embeddings(self._study, twin, content)
+            share_regions(self._study, twin, content)
         return content, picture, is_new
 
     def _shows_again(self, earlier: StoredFile, found: Inspection) -> bool:

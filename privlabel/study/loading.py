@@ -16,7 +16,7 @@ _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", n
 
 def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = None) -> Ratings:
     """The labels, and the votes of those among these runs that answer."""
-    runs = [run for run in runs if not run.is_encoder]
+    runs = [run for run in runs if run.votes]
     with study.reading():
         catalog = catalog or load_catalog(study)
         labels, verified = settle(said := Said(study, catalog))

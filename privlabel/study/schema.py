@@ -438,6 +438,31 @@ UPDATE runs SET provenance = '[{}]' WHERE json_extract(settings, '$.backend') !=
 UPDATE probe_runs SET provenance = '[{}]';
 INSERT INTO facts SELECT 'misread in run ' || id, '' FROM runs WHERE json_extract(settings, '$.method') = 'sampled';
 
+-- A run's own are keyed as its votes are, and imported ones as their source's values.
+CREATE TABLE regions (
+    origin TEXT NOT NULL,       -- 'detector', 'ocr', 'annotation', 'prediction' or 'person'
+    run INTEGER REFERENCES runs ON DELETE CASCADE,
+    content INTEGER REFERENCES contents,
+    question INTEGER REFERENCES questions,
+    score REAL,                 -- as it was given
+    x0 REAL NOT NULL,           -- left, top, right and bottom, as shares of the upright picture
+    y0 REAL NOT NULL,
+    x1 REAL NOT NULL,
+    y1 REAL NOT NULL
+);
+CREATE INDEX regions_by_run ON regions (run, content, question);
+INSERT INTO regions (origin, run, content, question, score, x0, y0, x1, y1)
+    SELECT 'ocr', run, content, question, p_present, json_extract(box, '$[0]'), json_extract(box, '$[1]'),
+           json_extract(box, '$[2]'), json_extract(box, '$[3]') FROM votes WHERE box NOT NULL;
+ALTER TABLE votes DROP COLUMN box;
+-- The images in which a detector has not looked.
+CREATE TABLE passed_over (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    content INTEGER NOT NULL REFERENCES contents,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (run, content)
+) WITHOUT ROWID;
+
 -- Only in a shared copy: what its scores took from the embeddings.
 CREATE TABLE frozen (
     name TEXT PRIMARY KEY,
@@ -452,7 +477,7 @@ INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);
     f"BEGIN UPDATE revisions SET number = number + 1 WHERE name IN ({counts}); END;\n"
     for counts, tables in {
         "'pictures', 'evidence'": "files withheld",
-        "'evidence'": """attributes sources runs run_questions votes embeddings caption_vectors split_members
+        "'evidence'": """attributes sources runs run_questions votes embeddings caption_vectors split_members regions
                          cases draws tasks closures edits accepted facts probe_replies probe_verdicts""",
     }.items()
     for table in tables.split()

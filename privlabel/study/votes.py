@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
+from privlabel.core.boxes import Box
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Run
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.study.database import Study
 from privlabel.study.runs import note_provenance
+from privlabel.study.stored_regions import save_found
 from privlabel.study.stored_taxonomy import attribute_ids, load_taxonomy
 
 _MISREAD = "misread in run {}"
@@ -31,7 +33,8 @@ class Vote:
     """Why the answer is NONE, or not the parser's."""
     reply: str | None = None
     parser_reply: str | None = None
-    box: str | None = None
+    box: Box | None = None
+    """Where OCR has read it, which is stored as a region."""
 
 
 def set_questions(study: Study, run: Run, wordings: Mapping[int, str]) -> dict[int, str]:
@@ -114,11 +117,14 @@ def asked_questions(study: Study, run: Run, content: int) -> set[int]:
 
 
 def save_votes(study: Study, run: Run, content: int, votes: Iterable[tuple[int, Vote]]) -> None:
+    votes = list(votes)
     with study.writing():
         study.db.executemany(
-            "INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(run.id, content, question, *astuple(vote)) for question, vote in votes],
+            "INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(run.id, content, question, *astuple(vote)[:-1]) for question, vote in votes],
         )
+        if found := [(question, vote.p_present or 0, vote.box) for question, vote in votes if vote.box]:
+            save_found(study, run, content, found)
 
 
 def copy_replies(study: Study, origin: Run, target: Run) -> None:
@@ -136,7 +142,7 @@ def copy_votes(study: Study, origin: Run, target: Run) -> None:
     """Give a run the votes of one that differs only in its wordings, on those that they share."""
     copied = study.db.execute(
         """INSERT OR IGNORE INTO votes
-           SELECT ?1, content, question, answer, p_present, mass, reason, reply, parser_reply, box
+           SELECT ?1, content, question, answer, p_present, mass, reason, reply, parser_reply
            FROM votes WHERE run = ?2 AND question IN (SELECT question FROM run_questions WHERE run = ?1)""",
         (target.id, origin.id),
     )
@@ -150,7 +156,7 @@ def share_votes(study: Study, origin: int, target: int) -> None:
     """Give a content the votes on another with the same pixels."""
     study.db.execute(
         """INSERT OR IGNORE INTO votes
-           SELECT run, ?, question, answer, p_present, mass, reason, reply, parser_reply, box
+           SELECT run, ?, question, answer, p_present, mass, reason, reply, parser_reply
            FROM votes WHERE run IN (SELECT id FROM runs) AND content = ?""",
         (target, origin),
     )
@@ -215,13 +221,6 @@ def load_replies(study: Study, run: Run, content: int) -> list[tuple[str, int, s
            ORDER BY position""",
         (run.id, content),
     ).fetchall()
-
-
-def load_boxes(study: Study, runs: Sequence[Run], content: int) -> dict[str, list[float]]:
-    """Where these runs have read each attribute, by its id."""
-    query = """SELECT name, box FROM votes JOIN run_questions USING (run, question)
-               JOIN attributes ON attributes.id = attribute WHERE run = ? AND content = ? AND box NOT NULL"""
-    return {name: json.loads(box) for run in runs for name, box in study.db.execute(query, (run.id, content))}
 
 
 def count_votes(study: Study, run: Run, wordings: Collection[str]) -> dict[str, int]:

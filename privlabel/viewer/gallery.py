@@ -13,6 +13,7 @@ from privlabel.annotation.draws import Standing
 from privlabel.annotation.holding import open_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import findings_by_image
+from privlabel.core.boxes import SIDES
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import (
     ABSENT,
@@ -38,9 +39,9 @@ from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.loading import load_ratings
 from privlabel.study.sources import load_sources
+from privlabel.study.stored_regions import load_regions
 from privlabel.study.stored_splits import load_named_sets
 from privlabel.study.stored_verdicts import Verdict
-from privlabel.study.votes import load_boxes
 from privlabel.study.withheld import withheld_images
 
 EDITED = "edited"
@@ -129,14 +130,15 @@ class Gallery:
         suggested = dict(zip(suspects["attribute"], suspects["suggested"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
         known[chosen] = True
-        boxes = load_boxes(study, ratings.runs, int(self.catalog.contents[image]))
+        regions = load_regions(study, self.catalog, ratings.runs, np.array([image]))
+        boxes = dict(zip(regions["attribute"], regions[SIDES].to_numpy().tolist(), strict=True))
         raters = {run.name: scores[0] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
         raters |= {name: scores[image] for name, scores in self.captions.items()}
         rows = []
         for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
             name = ratings.taxonomy[attribute].id
             said = {rater: float(own[attribute]) for rater, own in raters.items() if not np.isnan(own[attribute])}
-            facts = {"raters": said, "why": reasons.get(name, ""), "box": boxes.get(name)}
+            facts = {"raters": said, "why": reasons.get(name, ""), "box": boxes.get(attribute)}
             facts["suggested"] = self._suggestion(image, attribute, suggested.get(name))
             rows.append(self._cell(image, attribute) | facts)
         return {"name": ratings.images[image], **self._marks(image), "attributes": rows}

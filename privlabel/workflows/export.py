@@ -14,6 +14,7 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_progress
 from privlabel.annotation.screening import flagged_table
 from privlabel.core.arguments import as_list
+from privlabel.core.boxes import SIDES, Origin
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
@@ -30,6 +31,7 @@ from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.rate_comparisons import comparisons_table
 from privlabel.evaluation.probing.reply_counts import probe_run_names
 from privlabel.evaluation.probing.stored_replies import replies_table, verdicts_table
+from privlabel.evaluation.results import WORTH_SHOWING
 from privlabel.evaluation.seeds import ALL
 from privlabel.evaluation.seen_counts import seen_table
 from privlabel.models.protocol import NOT_FINITE
@@ -90,6 +92,14 @@ def _of_chosen_probe_runs(results: ReviewResults, table: pd.DataFrame) -> pd.Dat
 def _scores(results: ReviewResults) -> pd.DataFrame:
     images, attributes = np.nonzero(~np.isnan(results.score))
     return results.ratings.cell_names(images, attributes).assign(score=results.score[images, attributes])
+
+
+def _regions(results: ReviewResults) -> pd.DataFrame:
+    regions = results.regions()
+    regions = regions[~((regions["source"] == Origin.DETECTOR) & (regions["score"] < WORTH_SHOWING))]
+    regions = regions.sort_values(["image", "attribute"], kind="stable", ignore_index=True)
+    names = results.whole.cell_names(regions["image"].to_numpy(), regions["attribute"].to_numpy())
+    return names.join(regions[["source", "score", *SIDES]])
 
 
 def _labels(ratings: Ratings, labels: Codes) -> pd.DataFrame:
@@ -170,6 +180,7 @@ TABLES = {
     "original-labels": Export(lambda results: _labels(results.ratings, results.ratings.labels)),
     "votes": Export(_votes),
     "scores": Export(_scores),
+    "regions": Export(_regions),
     "flagged": Export(flagged_table),
     "metrics": Export(lambda results: results.metrics),
     "agreement": Export(lambda results: results.agreement),

@@ -37,6 +37,8 @@ _COLUMNS = {
     "questions": "id; text",
     "run_questions": "run; attribute; question",
     "votes": "run; content; question; answer; p_present; mass; reason",
+    "regions": "origin; run; content; question; score; x0; y0; x1; y1",
+    "passed_over": "run; content; reason",
     "cases": """id; key; file; content; attribute; staged_name = ''; wording; annotators; adjudication_key; decision;
                 verdict; rivals; instead; covers; reason; adjudicator = person(adjudicator);
                 decided_by = people(decided_by)""",

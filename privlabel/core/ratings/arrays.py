@@ -11,8 +11,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from privlabel.core.boxes import Origin
 from privlabel.core.images.keys import match_keys
-from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Provenance, RunSettings, in_words, to_fields
+from privlabel.core.ratings.run_settings import (
+    Called,
+    Detected,
+    Embedded,
+    Imported,
+    Provenance,
+    Read,
+    RunSettings,
+    in_words,
+    to_fields,
+)
 from privlabel.core.taxonomy.attributes import Taxonomy
 
 UNKNOWN = -1
@@ -66,6 +77,20 @@ class Run:
         return isinstance(self.settings, Embedded)
 
     @property
+    def is_detector(self) -> bool:
+        return isinstance(self.settings, Detected)
+
+    @property
+    def votes(self) -> bool:
+        """Whether it answers, and so counts in agreement."""
+        return not (self.is_encoder or self.is_detector)
+
+    @property
+    def origin(self) -> Origin | None:
+        """That of its regions, if it can have any."""
+        return {Detected: Origin.DETECTOR, Read: Origin.OCR, Imported: Origin.PREDICTION}.get(type(self.settings))
+
+    @property
     def description(self) -> str:
         return "imported" if self.imported else in_words(to_fields(self.settings))
 
@@ -113,7 +138,7 @@ class Ratings:
     verified: Codes
     """(images, attributes): the labels that a review has settled, or an imported correction has changed."""
     runs: list[Run]
-    """Those that answer. Encoders are not among them."""
+    """Those that answer. Encoders and detectors are not among them."""
     answers: Codes
     """(runs, images, attributes)."""
     p_present: Floats

@@ -77,6 +77,13 @@ class Embedded:
 
 
 @dataclass(frozen=True)
+class Detected:
+    """An open-vocabulary detector, which gives regions and no answers."""
+
+    engine: Engine
+
+
+@dataclass(frozen=True)
 class Read:
     """Text that OCR has read, searched for details."""
 
@@ -86,11 +93,12 @@ class Read:
 
 
 Voting = Scored | Sampled
-RunSettings = Imported | Called | Voting | Embedded | Read
-_METHODS: dict[str, type[Voting | Embedded | Read]] = {
+RunSettings = Imported | Called | Voting | Embedded | Detected | Read
+_METHODS: dict[str, type[Voting | Embedded | Detected | Read]] = {
     "scored": Scored,
     "sampled": Sampled,
     "embedded": Embedded,
+    "detected": Detected,
     "read": Read,
 }
 

@@ -1,0 +1,95 @@
+"""Regions. Those that a run has found here are keyed as its votes are, by image content and the question's wording."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.boxes import SIDES, Box, Origin
+from privlabel.core.ratings.arrays import Positions, Run
+from privlabel.study.catalog import Catalog
+from privlabel.study.database import Study
+
+REGION_COLUMNS = ["image", "attribute", "source", "run", "score", *SIDES]
+_FOUND = np.dtype([("content", np.intp), ("question", np.intp), *((name, np.float64) for name in ["score", *SIDES])])
+
+
+def save_found(study: Study, run: Run, content: int, found: Iterable[tuple[int, float, Box]]) -> None:
+    """Each with its question's id and its score. They replace what the run had for those questions."""
+    rows = [(run.id, content, question, run.origin, score, *box) for question, score, box in found]
+    with study.writing():
+        study.db.executemany(
+            "DELETE FROM regions WHERE run = ? AND content = ? AND question = ?", {row[:3] for row in rows}
+        )
+        study.db.executemany(
+            "INSERT INTO regions (run, content, question, origin, score, x0, y0, x1, y1) VALUES (?,?,?,?,?,?,?,?,?)",
+            rows,
+        )
+
+
+def pass_over(study: Study, run: Run, content: int, reason: str) -> None:
+    """Note why a detector has no regions for an image, so that it is not tried on every resume."""
+    with study.writing():
+        study.db.execute("INSERT OR REPLACE INTO passed_over VALUES (?, ?, ?)", (run.id, content, reason))
+
+
+def passed_over(study: Study, run: Run) -> dict[int, str]:
+    """The reasons, by content."""
+    return dict(study.db.execute("SELECT content, reason FROM passed_over WHERE run = ?", (run.id,)))
+
+
+def searched_contents(study: Study, run: Run, questions: Collection[int]) -> set[int]:
+    """Those in which a detector has looked for all of these. It keeps its likeliest box for each, however unlikely."""
+    rows = study.db.execute(
+        """SELECT content FROM regions WHERE run = ? AND question IN (SELECT value FROM json_each(?))
+           GROUP BY content HAVING count(DISTINCT question) = ?""",
+        (run.id, json.dumps(list(questions)), len(questions)),
+    )
+    return {content for (content,) in rows}
+
+
+def share_regions(study: Study, origin: int, target: int) -> None:
+    """Give a content what runs have found in another with the same pixels."""
+    study.db.execute(
+        """INSERT INTO regions (run, content, question, origin, score, x0, y0, x1, y1)
+           SELECT run, ?1, question, origin, score, x0, y0, x1, y1 FROM regions AS theirs
+           WHERE run IN (SELECT id FROM runs) AND content = ?2 AND NOT EXISTS (
+               SELECT 1 FROM regions WHERE run = theirs.run AND content = ?1 AND question = theirs.question)""",
+        (target, origin),
+    )
+
+
+def load_found(study: Study, catalog: Catalog, run: Run, images: Positions | None = None) -> pd.DataFrame:
+    """`image`, `question`, `score` and the sides of all that a run has found in these images, or in any."""
+    chosen = np.arange(len(catalog.names)) if images is None else np.unique(images)
+    chosen = chosen[[bool((file := catalog.files[image]) and file.image) for image in chosen]]
+    query = "SELECT content, question, score, x0, y0, x1, y1 FROM regions WHERE run = ?"
+    if images is None:
+        rows = study.db.execute(query, (run.id,))
+    else:
+        contents = json.dumps(catalog.contents[chosen].tolist())
+        rows = study.db.execute(f"{query} AND content IN (SELECT value FROM json_each(?))", (run.id, contents))
+    # Identical files share their regions.
+    files = pd.DataFrame({"image": chosen, "content": catalog.contents[chosen]})
+    return files.merge(pd.DataFrame(np.fromiter(rows, _FOUND))).drop(columns="content")
+
+
+def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Positions | None = None) -> pd.DataFrame:
+    """REGION_COLUMNS, with positions for `image` and `attribute`, and each score as its run gave it."""
+    frames = [_no_regions()]
+    for run in (run for run in runs if run.origin in (Origin.DETECTOR, Origin.OCR)):
+        asked = study.db.execute(
+            """SELECT question, position FROM run_questions JOIN attributes ON attributes.id = attribute
+               WHERE run = ? AND position NOT NULL""",
+            (run.id,),
+        )
+        attributes = pd.DataFrame(asked.fetchall(), columns=["question", "attribute"], dtype=np.intp)
+        found = load_found(study, catalog, run, images).merge(attributes)
+        frames.append(found.assign(source=str(run.origin), run=run.id)[REGION_COLUMNS])
+    return pd.concat(frames, ignore_index=True)
+
+
+def _no_regions() -> pd.DataFrame:
+    kinds = {"image": "int64", "attribute": "int64", "source": "str", "run": "int64"}
+    return pd.DataFrame({name: pd.Series(dtype=kinds.get(name, "float64")) for name in REGION_COLUMNS})
