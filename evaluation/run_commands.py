@@ -23,6 +23,7 @@ from privlabel.study.embeddings import embedded_contents
 from privlabel.study.loading import load_ratings
 from privlabel.study.opening import use_study
 from privlabel.study.runs import delete_runs, find_runs, load_runs, set_panel
+from privlabel.study.stored_regions import searched_contents
 from privlabel.study.votes import load_questions
 
 _COLUMNS = ["run", "model", "in_panel", "images", "attributes", "votes", "none", "settings", "kind", "provenance"]
@@ -102,9 +103,9 @@ def _run_sizes_table(study: Study) -> pd.DataFrame:
     ratings = load_ratings(study, runs, catalog)
     rows = []
     for run in runs:
-        if run.is_encoder:
-            embedded = embedded_contents(study, run)
-            images = sum(file.content in embedded for file in catalog.files if file)
+        if not run.votes:
+            seen = embedded_contents(study, run) if run.is_encoder else searched_contents(study, run)
+            images = sum(file.content in seen for file in catalog.files if file)
             sizes = images, len(load_questions(study, run)), 0, 0
         else:
             answers = ratings.answers[ratings.runs.index(run)]

@@ -29,6 +29,8 @@ class Summary(Displayed):
     panel: list[str]
     encoders: list[str]
     """Those of the panel's runs that give scores, and no votes."""
+    detectors: list[str]
+    """Those that give regions, and no votes."""
     votes: int
     """The panel's votes."""
     replies: int
@@ -37,10 +39,14 @@ class Summary(Displayed):
     report: Path | None = None
 
     def __str__(self) -> str:
+        voters = len(self.panel) - len(self.encoders) - len(self.detectors)
+        others = [
+            count(len(own), kind) for own, kind in ((self.encoders, "encoder"), (self.detectors, "detector")) if own
+        ]
         lines = [
             f"{self.study}: {count(self.images, 'image')}, {count(self.labels, 'label')}, "
-            f"{count(self.votes, 'vote')} from {count(len(self.panel) - len(self.encoders), 'model')}"
-            + (f", and {count(len(self.encoders), 'encoder')}." if self.encoders else ".")
+            f"{count(self.votes, 'vote')} from {count(voters, 'model')}"
+            + (f", and {' and '.join(others)}." if others else ".")
         ]
         if self.replies:
             probed = f"{count(self.replies, 'reply', 'replies')} to probes."
@@ -75,6 +81,7 @@ def summary_of(study: Study, catalog: Catalog, ratings: Ratings) -> Summary:
         images_without_labels=[name for name, file, has_labels in images if file and not has_labels],
         panel=[run.name for run in panel],
         encoders=[run.name for run in panel if run.is_encoder],
+        detectors=[run.name for run in panel if run.is_detector],
         votes=int((ratings.answers != UNKNOWN).sum()),
         replies=count_replies(study).total,
     )

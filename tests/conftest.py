@@ -59,6 +59,13 @@ def tiny_encoders(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_detector(tmp_path_factory):
+    from tests import tiny_models
+
+    return tiny_models.save(tiny_models.detector("owlvit"), tmp_path_factory.mktemp("models") / "owlvit")
+
+
+@pytest.fixture(scope="session")
 def browser():
     from tests.browser import launch
 

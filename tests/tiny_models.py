@@ -1,5 +1,7 @@
 """Real transformers classes, built small and with random weights."""
 
+import string
+
 import torch
 import transformers
 
@@ -94,6 +96,64 @@ def encoder(kind):
         "resnet": (transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1]), square),
     }[kind]
     return transformers.AutoModel.from_config(config).eval(), *processors
+
+
+DETECTORS = ("owlvit", "owlv2", "grounding-dino", "mm-grounding-dino", "omdet-turbo")
+
+
+def detector(kind):
+    torch.manual_seed(0)
+    words = tokenizer()
+    text = {**VISION, "vocab_size": len(words), "max_position_embeddings": 16, "bos_token_id": 1, "eos_token_id": 2}
+    swin = transformers.SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4])
+    if kind.startswith("owl"):
+        name = {"owlvit": "OwlViT", "owlv2": "Owlv2"}[kind]
+        vision = {**VISION, "image_size": 64, "patch_size": 8}
+        config = getattr(transformers, f"{name}Config")(text_config=text, vision_config=vision, projection_dim=16)
+        images = getattr(transformers, f"{name}ImageProcessor")(size={"height": 64, "width": 64})
+        processor = getattr(transformers, f"{name}Processor")(images, words)
+    elif kind == "omdet-turbo":
+        sizes = dict.fromkeys(["d_model", "class_embed_dim", "encoder_hidden_dim", "decoder_hidden_dim"], 32)
+        config = transformers.OmDetTurboConfig(
+            text_config={**text, "model_type": "clip_text_model", "max_position_embeddings": 77},
+            backbone_config=swin,
+            image_size=128,
+            apply_layernorm_after_vision_backbone=False,
+            text_projection_in_dim=16,
+            text_projection_out_dim=32,
+            encoder_in_channels=[16, 32, 64],
+            vision_features_channels=[32] * 3,
+            decoder_num_layers=1,
+            num_queries=12,
+            **sizes,
+        )
+        images = transformers.DetrImageProcessor(size={"height": 128, "width": 128})
+        processor = transformers.OmDetTurboProcessor(images, words)
+    else:
+        # The model knows these by their places in BERT's vocabulary.
+        marks = {0: "[PAD]", 100: "[UNK]", 101: "[CLS]", 102: "[SEP]", 103: "[MASK]", 1012: ".", 1029: "?"}
+        marks |= dict(enumerate([*string.ascii_lowercase, *(f"##{one}" for one in string.ascii_lowercase)], 200))
+        words = transformers.BertTokenizer(vocab={marks.get(n, f"[unused{n}]"): n for n in range(1030)})
+        config = transformers.AutoConfig.for_model(
+            kind,
+            text_config={**VISION, "model_type": "bert", "vocab_size": 1030},
+            backbone_config=swin,
+            d_model=32,
+            encoder_layers=1,
+            decoder_layers=2,
+            encoder_ffn_dim=32,
+            decoder_ffn_dim=32,
+            num_queries=12,
+            max_text_len=24,
+        )
+        images = transformers.GroundingDinoImageProcessor(size={"shortest_edge": 128, "longest_edge": 192})
+        processor = transformers.GroundingDinoProcessor(images, words)
+    model = transformers.AutoModelForZeroShotObjectDetection.from_config(config).eval()
+    if kind.startswith("owl"):  # As drawn, its heads give nothing but 0 and 1. A real one is seldom sure.
+        for weights in (*model.box_head.parameters(), *model.class_head.parameters()):
+            weights.data.normal_(std=0.05)
+        model.class_head.logit_shift.bias.data.fill_(-4.5)
+    return model, processor
 
 
 def flux():

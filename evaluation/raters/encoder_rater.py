@@ -1,72 +1,44 @@
 """An image encoder. It sees each image once, whatever the attributes are then or later."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import compress, islice
-from typing import Any, TypeVar
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
-from privlabel.core.ratings.arrays import Run, Vectors
+from privlabel.core.ratings.arrays import Vectors
 from privlabel.core.system.files import cache_folder, replacing
 from privlabel.core.system.parallel import WORKERS
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.evaluation.dissent import class_sets
+from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, Key, Worker
 from privlabel.evaluation.raters.rater import readable, warn_of_nan
 from privlabel.evaluation.scoring.none_of_these import FEWEST_IMAGES, OTHER, vocabulary
 from privlabel.models.choosing import LocalEncoder
-from privlabel.models.cluster import Cluster, map_on_cluster
 from privlabel.models.protocol import Encoder
-from privlabel.models.provenance import model_versions
-from privlabel.study.database import Study
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors, save_caption_vectors, save_embeddings
 from privlabel.study.loading import load_ratings
-from privlabel.study.runs import note_provenance
 from privlabel.study.stored_files import StoredFile
 
-Key = TypeVar("Key")
-_Embed = Callable[[Sequence[Any]], Vectors]
-"""Of texts, or of images."""
-# A CPU's cores are full with few images, and its caches hold few.
-_CPU_BATCH, _GPU_BATCH = 8, 64
+_GPU_BATCH = 64
 
 
 @dataclass
-class EncoderRater:
-    study: Study
-    run: Run
-    model: LocalEncoder
-    cluster: Cluster | None
+class EncoderRater(BatchRater[LocalEncoder]):
     captions: Sequence[str]
-    _loaded: Callable[[], _Embed] = field(init=False)
-
-    @property
-    def place(self) -> str:
-        return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
-
-    @property
-    def is_remote(self) -> bool:
-        return self.cluster is not None
 
     def finished(self) -> set[int]:
         return embedded_contents(self.study, self.run)
 
-    @contextmanager
-    def kept_loaded(self) -> Iterator[None]:
-        """`rate` and `complete` work within this. The model is loaded when one first needs it."""
-        with ExitStack() as stack:
-            self._loaded = cache(lambda: _worker(stack.enter_context(self.model.open())))
-            yield
-
     def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
         loaded = readable(self.study, files, self.model.resolution, WORKERS, remote=self.is_remote)
         for done, vectors in self._embed(loaded):
-            note_provenance(self.study, self.run, self.cluster.versions if self.cluster else [model_versions()])
+            self._note_versions()
             save_embeddings(self.study, self.run, zip([file.content for file in done], vectors, strict=True))
             for file in compress(done, np.isnan(vectors[:, 0, 0])):
                 warn_of_nan(self.run, file)
@@ -108,18 +80,11 @@ class EncoderRater:
         return np.concatenate(parts)
 
     def _embed(
-        self, items: Iterator[tuple[Key, Any]], size_on_cpu: int = _CPU_BATCH
+        self, items: Iterator[tuple[Key, Any]], on_cpu: int = CPU_BATCH
     ) -> Iterable[tuple[Sequence[Key], Vectors]]:
-        on_gpu = self.cluster.has_gpus if self.cluster else self.model.device != "cpu"
-
-        def batches() -> Iterator[tuple[Sequence[Key], Sequence[Any]]]:
-            while batch := list(islice(items, _GPU_BATCH if on_gpu else size_on_cpu)):
-                yield [key for key, _ in batch], [item for _, item in batch]
-
-        if self.cluster:
-            return map_on_cluster(self.cluster, self.model, _worker, batches())
-        return ((keys, self._loaded()(batch)) for keys, batch in batches())
+        """Texts, or images."""
+        return self._in_batches(_worker, items, on_cpu, _GPU_BATCH)
 
 
-def _worker(encoder: Encoder) -> _Embed:
+def _worker(encoder: Encoder) -> Worker:
     return lambda batch: encoder.embed_texts(batch) if isinstance(batch[0], str) else encoder.embed_images(batch)

@@ -11,8 +11,9 @@ from privlabel.core.arguments import check_limit
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.ratings.run_settings import Embedded, Sampled
+from privlabel.core.ratings.run_settings import Detected, Embedded, Sampled
 from privlabel.core.system.files import PathLike
+from privlabel.evaluation.raters.detector_rater import DetectorRater
 from privlabel.evaluation.raters.encoder_rater import EncoderRater
 from privlabel.evaluation.raters.function_rater import function_rater
 from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, LabelOptions, Plan, planned_runs
@@ -21,6 +22,7 @@ from privlabel.evaluation.raters.run_identity import run_name, voting_run, with_
 from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.vlm_rater import VlmRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
+from privlabel.evaluation.scoring.phrases import PERSON, detector_questions
 from privlabel.evaluation.summary import Summary, summarise
 from privlabel.importing.study_context import read_context
 from privlabel.models.choosing import Model, ModelOptions, choose_text_model
@@ -38,6 +40,7 @@ from privlabel.study.votes import (
     load_questions,
     may_be_misread,
     note_asked,
+    question_id,
     set_questions,
     unparsed_contents,
 )
@@ -93,7 +96,12 @@ def seat_raters(
     """`seat` puts their runs in the panel before any work, so that a report can follow along."""
     functions = [function_rater(study, method, files, attributes) for method in plan.methods]  # This can call them.
     with study.writing():
-        raters = [*_encoders(study, plan, attributes), *functions, *_vlms(study, plan, attributes)]
+        raters = [
+            *_encoders(study, plan, attributes),
+            *_detectors(study, plan, attributes),
+            *functions,
+            *_vlms(study, plan, attributes),
+        ]
         first = {rater.run.model: rater.run for rater in reversed(raters)}  # Of a model's seeds.
         seat([rater.run for rater in raters if rater.run is first[rater.run.model]])
     return raters
@@ -119,6 +127,15 @@ def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[R
         run = find_or_add_run(study, encoder.name, settings, run_name(encoder.name, settings))
         set_questions(study, run, {position: " | ".join(captions_of(taxonomy[position])) for position in attributes})
         yield EncoderRater(study, run, encoder, plan.cluster, texts_to_embed(taxonomy))
+
+
+def _detectors(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
+    wordings = detector_questions(load_taxonomy(study), attributes)
+    for detector in plan.detectors:
+        settings = Detected(detector.engine)
+        run = find_or_add_run(study, detector.name, settings, run_name(detector.name, settings))
+        questions = set_questions(study, run, wordings) | {question_id(study, PERSON): PERSON}
+        yield DetectorRater(study, run, detector, plan.cluster, questions)
 
 
 def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:

@@ -19,7 +19,14 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource
 from privlabel.evaluation.raters.function_rater import Function, Method, users_method
 from privlabel.evaluation.raters.run_identity import with_parser
-from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, check_model_options, choose_models
+from privlabel.models.choosing import (
+    LocalDetector,
+    LocalEncoder,
+    Model,
+    ModelOptions,
+    check_model_options,
+    choose_models,
+)
 from privlabel.models.cluster import Cluster, join_cluster
 from privlabel.study.runs import free_name
 
@@ -93,6 +100,7 @@ class Plan:
     budget: float = math.inf
     """In seconds."""
     cluster: Cluster | None = None
+    detectors: Sequence[LocalDetector] = ()
 
 
 @contextmanager
@@ -133,7 +141,7 @@ def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:
         other = next((one for one in chosen.text_only if one.name != model.name), None)
         settings = _settings(model, other, asking, calibrate=bool(options.get("calibrate")))
         voters += [VotingPlan(model, one, other) for one in settings]
-    return replace(plan, encoders=chosen.encoders, vlms=voters)
+    return replace(plan, encoders=chosen.encoders, detectors=chosen.detectors, vlms=voters)
 
 
 def functions_of(options: LabelOptions) -> dict[str, Function]:

@@ -7,7 +7,7 @@ from itertools import chain, count
 from privlabel.core.prompts.prompt import Prompt
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
+from privlabel.core.ratings.run_settings import Detected, Embedded, Sampled, Scored, Voting
 from privlabel.models.choosing import Model
 from privlabel.models.panels import short_name
 from privlabel.study.database import Study
@@ -66,10 +66,12 @@ def with_parser(settings: Sampled, parser: str, other_model: Model | None) -> Sa
     return replace(settings, parser="rules" if parser == "rules" else "self", parser_revision=None)
 
 
-def run_name(model: str, settings: Voting | Embedded) -> str:
+def run_name(model: str, settings: Voting | Embedded | Detected) -> str:
     """Such as 'SmolVLM-256M-Instruct:question' or 'SmolVLM-256M-Instruct:sampled+rules+1024px'."""
     if isinstance(settings, Embedded):
         return f"{short_name(model)}:embeddings"
+    if isinstance(settings, Detected):
+        return f"{short_name(model)}:regions"
     if isinstance(settings, Scored):
         tags = [settings.prompt.name, "calibrated" if settings.calibrate else ""]
     else:

@@ -1,8 +1,8 @@
 """The order of the work, which makes an audit useful whenever it stops.
 
-Encoders are quick, and see every image first. The models that vote then take the images in a random order, in growing
-blocks, so that the whole panel has always seen a random sample. The order never depends on a label or a score: whether
-a cell was asked about would then give its label away.
+Encoders are quick, and see every image first. Detectors follow. The models that vote then take the images in growing
+blocks. All go in one random order, so that the whole panel has always seen a random sample. The order never depends on
+a label or a score: whether a cell was asked about would then give its label away.
 """
 
 import hashlib
@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 from privlabel.core.messages import log, progress
 from privlabel.core.wording import count, duration
+from privlabel.evaluation.raters.detector_rater import DetectorRater
 from privlabel.evaluation.raters.encoder_rater import EncoderRater
 from privlabel.evaluation.raters.rater import Rater
 from privlabel.study.stored_files import StoredFile
@@ -45,7 +46,8 @@ class Schedule:
     def work(self, raters: Sequence[Rater], *, in_blocks: bool) -> Iterator[None]:
         """Yields whenever the panel has reached a state that is worth a report, and more is to come."""
         encoders = [one for one in raters if isinstance(one, EncoderRater)]
-        voters = [one for one in raters if not isinstance(one, EncoderRater)]
+        detectors = [one for one in raters if isinstance(one, DetectorRater)]
+        voters = [one for one in raters if one.run.votes]
         files = in_random_order(self.usable())
         for rater in raters:
             self._announce(rater, files)
@@ -59,6 +61,13 @@ class Schedule:
         size = size if self.deadline == math.inf else _TRIAL_BLOCK
         has_news = bool(encoders)
         try:
+            for detector in detectors:
+                if self._next_block([detector], 1):
+                    if has_news:
+                        yield
+                    with detector.kept_loaded():
+                        self._rate(detector, files, self.deadline)
+                    has_news = True
             while self._next_block(voters, size):
                 if has_news:
                     yield
@@ -68,18 +77,17 @@ class Schedule:
                     self._rate(voter, block, self.deadline)
                     voter.complete()
                 has_news = True
-                size = min(2 * size, max(_FIRST_BLOCK, int(_LONGEST_BLOCK_SECONDS / self._pace)))
+                size = min(2 * size, max(_FIRST_BLOCK, int(_LONGEST_BLOCK_SECONDS / self._pace(voters))))
                 if self._waiting(voters):
                     log.info("%s", self._outlook(voters))
         except KeyboardInterrupt:
-            log.info("%s", self._outlook(voters))
+            log.info("%s", self._outlook([*detectors, *voters]))
             raise
-        if self._waiting(voters):
-            log.info("The budget is spent. %s The same command goes on.", self._outlook(voters))
+        if self._waiting([*detectors, *voters]):
+            log.info("The budget is spent. %s The same command goes on.", self._outlook([*detectors, *voters]))
 
-    @property
-    def _pace(self) -> float:
-        return max(1e-6, sum(self._paces.values()))
+    def _pace(self, raters: Sequence[Rater]) -> float:
+        return max(1e-6, sum(self._paces.get(rater.run.id, 0) for rater in raters))
 
     def _settled(self, rater: Rater) -> set[int]:
         return rater.finished().union(self.withheld() if rater.is_remote else ())
@@ -100,7 +108,7 @@ class Schedule:
         """No more than the whole panel can finish in time."""
         waiting = self._waiting(voters)
         size = len(waiting) if len(waiting) < 1.5 * size else size  # A small rest is not worth loading the models for.
-        return waiting[: max(0, int(min(size, (self.deadline - time.monotonic()) / self._pace)))]
+        return waiting[: max(0, int(min(size, (self.deadline - time.monotonic()) / self._pace(voters))))]
 
     def _rate(self, rater: Rater, files: Sequence[StoredFile], deadline: float) -> None:
         wanted = {file.content for file in self.usable()} - self._settled(rater)
@@ -124,6 +132,6 @@ class Schedule:
         text = f"The whole panel has seen {seen:,} of {count(len(contents), 'image')}."
         if not self._paces:
             return text
-        usual = self._pace / len(self._paces)
+        usual = sum(self._paces.values()) / len(self._paces)
         seconds = sum(len(rest) * self._paces.get(run, usual) for run, rest in left.items())
         return f"{text} The rest would take about {duration(seconds)}."

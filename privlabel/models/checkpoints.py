@@ -14,7 +14,7 @@ from huggingface_hub import errors as hub_errors
 
 from privlabel.core.errors import PrivlabelError, did_you_mean, first_line
 from privlabel.core.messages import log
-from privlabel.models.panels import ENCODERS, PANELS
+from privlabel.models.panels import DETECTOR, ENCODERS, PANELS
 
 # Quantising spares the embeddings and the norms. int8 is made from float weights, after loading.
 BYTES_PER_WEIGHT = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 4, "8bit": 1.2, "4bit": 0.75}
@@ -34,6 +34,10 @@ class Checkpoint:
     @property
     def is_encoder(self) -> bool:
         return is_encoder(self.model_type)
+
+    @property
+    def is_detector(self) -> bool:
+        return is_detector(self.model_type)
 
     @property
     def reads_text(self) -> bool:
@@ -197,7 +201,7 @@ def _explain(name: str, error: BaseException) -> str:
     if isinstance(error, hub_errors.HFValidationError) or (
         refusal is not None and refusal.response.status_code in (401, 403, 404)
     ):
-        known = [model for panel in (ENCODERS, *PANELS.values()) for model in panel if model != name]
+        known = [model for panel in (ENCODERS, [DETECTOR], *PANELS.values()) for model in panel if model != name]
         return (
             f"There is no model {name!r} that you can read, as a folder or on the Hugging Face Hub."
             f"{did_you_mean(name, known)} Check its id; for a private or gated model, accept its licence and "
@@ -221,21 +225,31 @@ def _model_type(config: Path) -> str:
 def is_encoder(model_type: str) -> bool:
     from transformers.models.auto import modeling_auto
 
-    return model_type not in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and (
+    if is_detector(model_type) or model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+        return False
+    return (
         model_type in modeling_auto.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING_NAMES
         or model_type in modeling_auto.MODEL_FOR_IMAGE_MAPPING_NAMES
     )
+
+
+def is_detector(model_type: str) -> bool:
+    from transformers.models.auto import modeling_auto
+
+    return model_type in modeling_auto.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING_NAMES
 
 
 def _require_supported(name: str, model_type: str, *, needs_images: bool) -> None:
     from transformers.models.auto import modeling_auto
 
     if model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or (
-        needs_images and is_encoder(model_type)
+        needs_images and (is_encoder(model_type) or is_detector(model_type))
     ):
         return
     if needs_images or model_type not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
-        kind = "an image-text model or an image encoder" if needs_images else "a chat model"
+        kind = (
+            "an image-text model, an image encoder or an open-vocabulary detector" if needs_images else "a chat model"
+        )
         raise PrivlabelError(
             f"{name} has the type {model_type!r}, which this transformers does not run as {kind}. "
             f"Choose one such as {PANELS['small'][1]}, or upgrade transformers."

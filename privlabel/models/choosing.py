@@ -13,8 +13,8 @@ from privlabel.core.ratings.run_settings import Engine, Provenance
 from privlabel.models.checkpoints import Checkpoint, fetch_checkpoints
 from privlabel.models.families import Family, family_of
 from privlabel.models.number_formats import Formats
-from privlabel.models.panels import ENCODERS, PANELS
-from privlabel.models.protocol import Backend, Encoder
+from privlabel.models.panels import DETECTOR, ENCODERS, PANELS, WITH_DETECTOR
+from privlabel.models.protocol import Backend, Detector, Encoder
 from privlabel.models.provenance import model_versions
 
 QUANTIZATIONS = ("8bit", "4bit")
@@ -24,7 +24,7 @@ class ModelOptions(TypedDict, total=False):
     """Which models run, and where. None means the default."""
 
     panel: str | None
-    """(quick|small|paper) A named panel; small by default. quick is the image encoders alone."""
+    """(quick|small|paper) A named panel; small by default. quick is the image encoders and the detector alone."""
     models: Sequence[str] | None
     """(--model ID ...) A Hub id, a folder, a server's model or ocr, in place of a panel that is not named."""
     resolution: int | None
@@ -102,16 +102,28 @@ class LocalEncoder(Weights):
         return open_encoder(self.checkpoint, self.device, self.dtype, self.resolution)
 
 
+class LocalDetector(Weights):
+    def open(self) -> AbstractContextManager[Detector]:
+        from privlabel.models.detectors import open_detector
+
+        return open_detector(self.checkpoint, self.device, self.dtype, self.resolution)
+
+
+_AnyModel = Model | LocalEncoder | LocalDetector
+
+
 @dataclass(frozen=True)
 class Chosen:
     seeing: list[Model]
     encoders: list[LocalEncoder]
+    detectors: list[LocalDetector]
     text_only: list[Model]
 
 
 def model_names(options: ModelOptions, *, encoders: bool) -> list[str]:
+    """Without `encoders`, a named panel gives only its models that reply."""
     require_choice("panel", panel := options.get("panel") or "small", PANELS)
-    named = [*ENCODERS, *PANELS[panel]] if encoders else PANELS[panel]
+    named = [*ENCODERS, *[DETECTOR] * (panel in WITH_DETECTOR), *PANELS[panel]] if encoders else PANELS[panel]
     if (given := options.get("models")) is None:
         return list(named)
     return list(dict.fromkeys([*(named if options.get("panel") else ()), *as_list(given)]))
@@ -151,12 +163,13 @@ def choose_models(
     chosen = Chosen(
         _answering(by_model.values()),
         [model for model in by_model.values() if isinstance(model, LocalEncoder)],
+        [model for model in by_model.values() if isinstance(model, LocalDetector)],
         _answering(opened[name] for name in text_only),
     )
     if not encoders and not (names or options.get("panel")):
         raise PrivlabelError("The list of models is empty. Name one, or leave `models` out for the default panel.")
-    if not encoders and (chosen.encoders or not names):
-        raise PrivlabelError("An image encoder gives no replies. Choose another --panel or --model.")
+    if not encoders and (chosen.encoders or chosen.detectors or not names):
+        raise PrivlabelError("An image encoder or a detector gives no replies. Choose another --panel or --model.")
     return chosen
 
 
@@ -165,8 +178,8 @@ def choose_text_model(name: str, options: ModelOptions) -> Model:
     return _answering(_choose([], [name], options).values())[0]
 
 
-def _answering(models: Iterable[Model | LocalEncoder]) -> list[Model]:
-    return [model for model in models if not isinstance(model, LocalEncoder)]
+def _answering(models: Iterable[_AnyModel]) -> list[Model]:
+    return [model for model in models if not isinstance(model, LocalEncoder | LocalDetector)]
 
 
 def _choose(
@@ -175,7 +188,7 @@ def _choose(
     options: ModelOptions,
     scoring: bool = False,
     workers: Formats | None = None,
-) -> Mapping[str, Model | LocalEncoder]:
+) -> Mapping[str, _AnyModel]:
     if server := options.get("server"):
         from privlabel.models.server import server_models
 
@@ -190,9 +203,9 @@ def _choose(
     (workers or formats_of(device)).choose(asked)  # A wrong one is refused before any download.
     if quantize := options.get("quantize"):
         require_bitsandbytes()
-    if device.type != "cpu" and set(seeing) - set(ENCODERS) == set(PANELS["small"]):
+    if device.type != "cpu" and set(seeing) - {*ENCODERS, DETECTOR} == set(PANELS["small"]):
         log.info("This machine has a GPU. A larger panel would do better: try --panel paper, or --model.")
-    models: dict[str, Model | LocalEncoder] = {}
+    models: dict[str, _AnyModel] = {}
     for name, checkpoint in fetch_checkpoints(seeing, text_only).items():
         runs_here = not (workers and name in seeing)  # A parser does, also beside a cluster.
         formats = workers if workers and not runs_here else formats_of(device)
@@ -200,6 +213,9 @@ def _choose(
         if checkpoint.is_encoder:  # It is small, and knows one size.
             sampling = "unmasked" if masks_at_random(checkpoint) else None
             models[name] = LocalEncoder(checkpoint, str(device), dtype, input_side(checkpoint), sampling=sampling)
+            continue
+        if checkpoint.is_detector:
+            models[name] = LocalDetector(checkpoint, str(device), dtype, input_side(checkpoint))
             continue
         published_method(checkpoint, quantize)  # One that cannot be loaded is refused before any model runs.
         family = family_of(checkpoint.model_type)

@@ -17,7 +17,7 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.core.ratings.run_settings import Provenance
 from privlabel.models.checkpoints import fetch_checkpoints
-from privlabel.models.choosing import LocalEncoder, LocalModel
+from privlabel.models.choosing import LocalDetector, LocalEncoder, LocalModel
 from privlabel.models.number_formats import Formats, common_formats
 from privlabel.models.provenance import model_versions
 
@@ -123,7 +123,7 @@ def _connect(address: str) -> None:
 class _Replica:
     def __init__(
         self,
-        model: LocalModel | LocalEncoder,
+        model: LocalModel | LocalEncoder | LocalDetector,
         files: list[tuple[str, Any]],
         make_worker: Callable[[Any], Callable[[Any], Any]],
         threads: int,
@@ -160,7 +160,7 @@ class _Replica:
 
 def map_on_cluster(
     cluster: Cluster,
-    model: LocalModel | LocalEncoder,
+    model: LocalModel | LocalEncoder | LocalDetector,
     make_worker: Callable[[Any], Callable[[Any], Any]],
     jobs: Iterable[tuple[Item, Any]],
 ) -> Iterator[tuple[Item, Any]]:

@@ -15,7 +15,7 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
-from privlabel.models.hardware import free_memory, is_lack_of_memory, keep_freed_memory, loading, naming_lack_of_memory
+from privlabel.models.hardware import free_memory, in_halves, keep_freed_memory, loading, naming_lack_of_memory
 from privlabel.models.views import fitted, resized, trial_picture
 
 _USUAL_SIDE = 224
@@ -94,20 +94,12 @@ class TransformersEncoder:
 
     def _in_batches(self, embed: Callable[[Any], torch.Tensor], items: Sequence[Any]) -> NDArray[np.float32]:
         try:
-            with torch.inference_mode():
-                vectors = torch.nn.functional.normalize(embed(items).float(), dim=-1)
-        except (RuntimeError, MemoryError) as error:
-            if len(items) == 1 or not is_lack_of_memory(error):
-                raise
+            vectors = torch.cat(in_halves(embed, items)).float()
         except (TypeError, ValueError, AttributeError) as error:
             raise PrivlabelError(
                 f"{self._checkpoint.model} fails as an image encoder: {first_line(error)} Choose another --model."
             ) from error
-        else:
-            return np.asarray(vectors.cpu())
-        free_memory()  # Only here has the exception let go of the failed batch's tensors.
-        half = len(items) // 2
-        return np.concatenate([self._in_batches(embed, part) for part in (items[:half], items[half:])])
+        return np.asarray(torch.nn.functional.normalize(vectors, dim=-1).cpu())
 
     def _views(self, images: Sequence[Image.Image]) -> torch.Tensor:
         model = self._model

@@ -5,9 +5,10 @@ import gc
 import json
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -15,6 +16,9 @@ from safetensors import SafetensorError
 from privlabel.core.errors import PrivlabelError, first_line, require_choice
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.number_formats import Formats
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Only CUDA's allocator has an error class for it. These are the words of Apple's GPUs, the CPU and CUDA's libraries.
 _LACK_OF_MEMORY = re.compile("out of memory|Invalid buffer size|can't allocate memory|not enough memory|ALLOC_FAILED")
@@ -54,6 +58,19 @@ def is_lack_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
         isinstance(error, RuntimeError) and bool(_LACK_OF_MEMORY.search(str(error)))
     )
+
+
+def in_halves(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
+    """The result of the whole batch, or of each of the parts that fit in memory."""
+    try:
+        with torch.inference_mode():
+            return [work(items)]
+    except (RuntimeError, MemoryError) as error:
+        if len(items) == 1 or not is_lack_of_memory(error):
+            raise
+    free_memory()  # Only here has the exception let go of the failed batch's tensors.
+    half = len(items) // 2
+    return [*in_halves(work, items[:half]), *in_halves(work, items[half:])]
 
 
 @contextmanager

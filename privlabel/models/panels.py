@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 ENCODERS = ("google/siglip2-base-patch16-224", "facebook/dinov2-small")
 """Every named panel has these, beside the models that answer."""
+DETECTOR, WITH_DETECTOR = "google/owlvit-base-patch32", ("quick", "small")
 PANELS = {
     "quick": (),
     "small": (

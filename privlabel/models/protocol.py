@@ -1,4 +1,4 @@
-"""What the rest of privlabel asks of a vision-language model, and of an image encoder."""
+"""What the rest of privlabel asks of a vision-language model, of an image encoder and of a detector."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,3 +82,17 @@ class Encoder(Protocol):
 
     def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """(texts, dims), at unit length. Only for an encoder with a text side."""
+
+
+class Proposals(NamedTuple):
+    """All the boxes that a detector has for one image. They are not finite where it overflows."""
+
+    logits: NDArray[np.float64]
+    """(boxes, phrases)."""
+    boxes: NDArray[np.float64]
+    """(boxes, 4), each as a `Box`."""
+
+
+class Detector(Protocol):
+    def propose(self, images: Sequence[Image.Image], phrases: Sequence[str], detail: float = 1) -> list[Proposals]:
+        """`detail` is the share of its usual number of pixels that would do."""

@@ -12,7 +12,7 @@ from PIL import Image
 from privlabel.pictures.file_bytes import NO_DIGEST
 from privlabel.pictures.loader import decode
 
-_HEADER = struct.Struct("<IIHH16s16s")
+HEADER = struct.Struct("<IIHH16s16s")
 _PIXELS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS = 8, 64 * 64, 256 * 192
 """In a cell of this size, another word changes the mean. Only over 3 megapixels do the cells grow."""
 _CELLS_PER_COLOUR = 8
@@ -49,11 +49,11 @@ class Signature:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Signature":
-        width, height, columns, rows, pixels, later_frames = _HEADER.unpack_from(data)
-        return cls((width, height), (columns, rows), pixels, later_frames, data[_HEADER.size :])
+        width, height, columns, rows, pixels, later_frames = HEADER.unpack_from(data)
+        return cls((width, height), (columns, rows), pixels, later_frames, data[HEADER.size :])
 
     def to_bytes(self) -> bytes:
-        return _HEADER.pack(*self.size, *self.grid, self.pixels, self.later_frames) + self.packed_sketch
+        return HEADER.pack(*self.size, *self.grid, self.pixels, self.later_frames) + self.packed_sketch
 
     @property
     def shows_text(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from privlabel.core.images.keys import clean_key
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.pictures.file_bytes import NO_DIGEST
-from privlabel.pictures.signature import Signature
+from privlabel.pictures.signature import HEADER, Signature
 from privlabel.study.database import Study
 
 MISSING = "the file is no longer in its folder"
@@ -79,6 +79,12 @@ def load_files(study: Study) -> list[StoredFile]:
 def load_signature(study: Study, content: int | None) -> Signature | None:
     row = study.db.execute("SELECT signature FROM signatures WHERE content = ?", (content,)).fetchone()
     return None if row is None else Signature.from_bytes(row[0])
+
+
+def contents_below(study: Study, side: int) -> list[int]:
+    """Those with fewer pixels than this, each way."""
+    rows = study.db.execute("SELECT content, substr(signature, 1, ?) FROM signatures", (HEADER.size,))
+    return [content for content, header in rows if max(Signature.from_bytes(header).size) < side]
 
 
 def save_signature(study: Study, content: int, signature: Signature) -> None:

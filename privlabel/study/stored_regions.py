@@ -28,10 +28,11 @@ def save_found(study: Study, run: Run, content: int, found: Iterable[tuple[int, 
         )
 
 
-def pass_over(study: Study, run: Run, content: int, reason: str) -> None:
-    """Note why a detector has no regions for an image, so that it is not tried on every resume."""
+def pass_over(study: Study, run: Run, contents: Iterable[int], reason: str) -> None:
+    """Note why a detector has no regions for some images, so that they are not tried on every resume."""
     with study.writing():
-        study.db.execute("INSERT OR REPLACE INTO passed_over VALUES (?, ?, ?)", (run.id, content, reason))
+        rows = [(run.id, content, reason) for content in contents]
+        study.db.executemany("INSERT OR IGNORE INTO passed_over VALUES (?, ?, ?)", rows)
 
 
 def passed_over(study: Study, run: Run) -> dict[int, str]:
@@ -39,14 +40,18 @@ def passed_over(study: Study, run: Run) -> dict[int, str]:
     return dict(study.db.execute("SELECT content, reason FROM passed_over WHERE run = ?", (run.id,)))
 
 
-def searched_contents(study: Study, run: Run, questions: Collection[int]) -> set[int]:
-    """Those in which a detector has looked for all of these. It keeps its likeliest box for each, however unlikely."""
+def searched_contents(study: Study, run: Run) -> set[int]:
+    return {one for (one,) in study.db.execute("SELECT DISTINCT content FROM regions WHERE run = ?", (run.id,))}
+
+
+def settled_contents(study: Study, run: Run, questions: Collection[int]) -> set[int]:
+    """Those that a detector has passed over, or searched for all of these, which always leaves a box for each."""
     rows = study.db.execute(
         """SELECT content FROM regions WHERE run = ? AND question IN (SELECT value FROM json_each(?))
            GROUP BY content HAVING count(DISTINCT question) = ?""",
         (run.id, json.dumps(list(questions)), len(questions)),
     )
-    return {content for (content,) in rows}
+    return {content for (content,) in rows} | passed_over(study, run).keys()
 
 
 def share_regions(study: Study, origin: int, target: int) -> None:

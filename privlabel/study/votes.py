@@ -37,14 +37,18 @@ class Vote:
     """Where OCR has read it, which is stored as a region."""
 
 
+def question_id(study: Study, text: str) -> int:
+    study.db.execute("INSERT OR IGNORE INTO questions (text) VALUES (?)", (text,))
+    return int(study.db.execute("SELECT id FROM questions WHERE text = ?", (text,)).fetchone()[0])
+
+
 def set_questions(study: Study, run: Run, wordings: Mapping[int, str]) -> dict[int, str]:
     """Record what a run is asked, by attribute position. Returns each distinct wording by its id."""
     questions = {}
     with study.writing():
         attributes = attribute_ids(study)
         for position, text in wordings.items():
-            study.db.execute("INSERT OR IGNORE INTO questions (text) VALUES (?)", (text,))
-            (question,) = study.db.execute("SELECT id FROM questions WHERE text = ?", (text,)).fetchone()
+            question = question_id(study, text)
             study.db.execute(
                 "INSERT OR REPLACE INTO run_questions VALUES (?, ?, ?)", (run.id, attributes[position], question)
             )

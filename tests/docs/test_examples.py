@@ -16,7 +16,7 @@ import pytest
 import privlabel
 from privlabel.evaluation.probing import asking, judging
 from privlabel.models import checkpoints
-from privlabel.models.panels import ENCODERS
+from privlabel.models.panels import DETECTOR, ENCODERS
 from scripts.benchmarks.measuring import free_port
 from tests.annotation.label_studio import FormAnnotator, serve
 from tests.docs.examples import NOT_RUN, PAGES, steps
@@ -183,8 +183,10 @@ def test_every_page_with_examples_is_in_a_journey():
 
 
 @pytest.mark.parametrize("journey", JOURNEYS, ids="+".join)
-def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encoders, started_once):
+def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encoders, tiny_detector, started_once):
     def stand_in(name):
+        if name == DETECTOR:
+            return checkpoints.Checkpoint(name, Path(tiny_detector), "tiny", "owlvit")
         if name in ENCODERS:
             folder = Path(tiny_encoders[ENCODERS.index(name)])
             return checkpoints.Checkpoint(name, folder, "tiny", folder.name)

@@ -10,7 +10,7 @@ import privlabel
 from privlabel import PrivlabelError
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import model_names
-from privlabel.models.panels import ENCODERS
+from privlabel.models.panels import DETECTOR, ENCODERS
 from tests import tiny_models
 from tests.helpers import cli
 
@@ -102,4 +102,4 @@ def test_an_empty_list_of_models_is_not_the_default_panel(photos, study, monkeyp
     assert privlabel.label(study=study, models=()).panel == []
     with pytest.raises(PrivlabelError, match="list of models is empty"):
         privlabel.probe_run(photos, study=study, models=[])
-    assert model_names({"models": [], "panel": "quick"}, encoders=True) == list(ENCODERS)
+    assert model_names({"models": [], "panel": "quick"}, encoders=True) == [*ENCODERS, DETECTOR]

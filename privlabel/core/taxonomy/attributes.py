@@ -34,6 +34,10 @@ _NOT_SENSITIVE = re.compile(
 )
 
 
+def _words(name: str) -> str:
+    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split())
+
+
 @dataclass(frozen=True)
 class Attribute:
     id: str
@@ -50,6 +54,13 @@ class Attribute:
     """As the user wrote it: a yes, a no, or kinds of content such as nudity. `sensitivities` has what follows."""
     captions: tuple[str, ...] = ()
     """What a photo that shows it might be called, for encoders."""
+    phrases: tuple[str, ...] = ()
+    """What a detector looks for, such as "license plate"."""
+
+    @property
+    def words(self) -> str:
+        """Its name as lower-case words."""
+        return _words(self.name)
 
     @property
     def sensitivities(self) -> list[str]:
@@ -76,8 +87,7 @@ class Attribute:
     @classmethod
     def named(cls, name: str, group: str = "") -> "Attribute":
         """One that is known by its name alone. Its captions follow from the name and the question."""
-        words = " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split())
-        question = f'Does this image show "{words}"?'
+        question = f'Does this image show "{_words(name)}"?'
         return cls(" ".join(name.replace(",", " ").split()), name, question, question, group)
 
     @classmethod

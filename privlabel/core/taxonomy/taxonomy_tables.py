@@ -21,7 +21,7 @@ TaxonomySource = TableSource | Sequence[str]
 """A table, or the names of the classes."""
 
 WORDING_COLUMNS = ["id", "question", "definition"]
-_LIST_COLUMNS = ("related", "reasons", "captions")
+_LIST_COLUMNS = ("related", "reasons", "captions", "phrases")
 _COLUMN_NAMES = {field.name: (field.name,) for field in fields(Attribute)} | {
     "id": ("id", "attribute_id", "attribute"),
     "definition": ("definition", "description"),

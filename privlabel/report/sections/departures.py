@@ -8,7 +8,17 @@ import numpy as np
 
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import UNKNOWN, Codes, Mask, Run
-from privlabel.core.ratings.run_settings import Called, Embedded, Imported, Read, Sampled, Scored, Voting, in_words
+from privlabel.core.ratings.run_settings import (
+    Called,
+    Detected,
+    Embedded,
+    Imported,
+    Read,
+    Sampled,
+    Scored,
+    Voting,
+    in_words,
+)
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import count, some
@@ -46,8 +56,9 @@ def departures(analysis: Analysis) -> dict[tuple[str, str], list[str]]:
 
 def _of_run(analysis: Analysis, run: Run, answers: Codes | None, in_test_set: Mask) -> _Departures:
     settings = run.settings
-    if isinstance(settings, Embedded) or answers is None:
-        yield "Encoders", "The paper has none. They rank the labels, and take no part in its tables and figures."
+    if isinstance(settings, Embedded | Detected) or answers is None:
+        topic = "Detectors" if run.is_detector else "Encoders"
+        yield topic, "The paper has none. They rank the labels, and take no part in its tables and figures."
         return
     if short_name(run.model).casefold() not in _PAPERS_MODELS:
         yield "Models", f"Not one of the paper's: {some(list(_PAPERS_MODELS.values()))}."

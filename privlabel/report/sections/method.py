@@ -95,8 +95,8 @@ def _which(names: Sequence[str], runs: Sequence[Run]) -> str:
     if len(names) == len(runs):
         return "all"
     others = [run for run in runs if run.name not in names]
-    if len(names) > 1 and others == [run for run in runs if run.is_encoder]:
-        return "all but the encoders"
+    if len(names) > 1 and others == [run for run in runs if not run.votes]:
+        return "all that answer"
     return f"all but {some([run.name for run in others], 20)}" if len(others) < len(names) / 2 else some(names, 20)
 
 
