@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from PIL import Image
 
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import FOLDER_ENTRIES, read_manifest, replacing_dataset
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import relative_path
 from privlabel.core.tables.write import write_table
 from privlabel.core.taxonomy.pii_types import TIERS
@@ -22,16 +20,15 @@ from privlabel.core.wording import count, some
 from privlabel.curation.cards import split_config, write_card, write_images
 from privlabel.curation.publications import withdrawn_people
 from privlabel.curation.subjects.anonymity import require_unnamed
-from privlabel.curation.subjects.cropping import square_around_face
+from privlabel.curation.subjects.crop_sheets import clear_sheets, require_answers, write_sheet
 from privlabel.curation.subjects.editions import Dropped, Member, changes_since
+from privlabel.curation.subjects.framing import Framed, frame_photos
 from privlabel.curation.subjects.layout import METADATA, SPLIT, notice, tier_sizes
 from privlabel.curation.subjects.people import PHOTO
 from privlabel.curation.subjects.records import DROPPED, NAMES, Build, Records, known_tables, private_folder
 from privlabel.curation.subjects.roll import remove_command
 from privlabel.curation.subjects.subject_table import KNOWN, SYNTHETIC
 from privlabel.curation.subjects.tiers import Tiers
-from privlabel.pictures.encoding import jpeg_bytes
-from privlabel.pictures.loader import load_image
 
 TERMS = (
     "Use it only to measure and reduce the disclosure of personal information by models.",
@@ -54,6 +51,8 @@ class Built(Displayed):
     """The local file with names and known answers."""
     changes: pd.DataFrame = field(default_factory=lambda: changes_table([]))
     """`subject_id, name, change`: who has joined, left or moved since the last edition."""
+    sheet: Path | None = None
+    """The local page with every crop. None after a removal."""
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{number} {tier}" for tier, number in self.tiers.items())
@@ -63,6 +62,8 @@ class Built(Displayed):
         for reason, rows in self.dropped.groupby("reason", sort=False):
             what = [Path(row["image"]).name or row["subject"] for row in rows.to_dict("records")]
             lines.append(f"Dropped {some(what)}: {reason}.")
+        if self.sheet:
+            lines.append(f"Look through the crops before you publish: {self.sheet}")
         return "\n".join([*lines, f"Names, known answers and all that was dropped: {self.names.parent}"])
 
 
@@ -94,6 +95,7 @@ def take_over(folder: Path, table: Path, records: Records) -> None:
             )
         if one not in records.withdrawn:
             records.withdraw(known[one], table)
+            clear_sheets(table, [one])
 
 
 def build_dataset(
@@ -109,6 +111,8 @@ def build_dataset(
     """Write the dataset, and beside the table what must stay private. `options` are what its card says."""
     if not options["include_names"]:
         require_unnamed([member.subject for member in members])
+    photos = frame_photos(members)
+    require_answers(table, photos)
     earlier = records.last_build(folder)
     # First, so that a removal finds whatever a killed build has written.
     build = records.builds.setdefault(str(folder), {})
@@ -122,7 +126,8 @@ def build_dataset(
     records.save(table)
     changes = [] if earlier is None else changes_since(earlier, members, records)
     ids = [member.person.id for member in members]
-    sizes = _write_subjects(members, folder, sorted(records.withdrawn), {**options, "rule": tiers.describe(ids)})
+    _warn_of_gaps(members)
+    sizes = _write_subjects(photos, folder, sorted(records.withdrawn), {**options, "rule": tiers.describe(ids)})
     places = {
         m.person.id: {"tier": m.tier, "basis": m.subject.basis, "counted": tiers.counted[m.person.id]} for m in members
     }
@@ -130,6 +135,7 @@ def build_dataset(
     records.builds[str(folder)] = records.builds.pop(str(folder)) | asdict(written)
     records.save(table)
     write_table(dropped_table([row for row in dropped if row[2] != "withdrawn"]), private_folder(table) / DROPPED)
+    sheet = write_sheet(table, photos, options["size"])
     left = [person for person, change in changes if change == "left"]
     if published := [person for person in left if records.repositories_of(person)]:
         log.warning(
@@ -138,41 +144,28 @@ def build_dataset(
             remove_command(table, published[0].id),
         )
     listed = changes_table([(person.id, person.name, change) for person, change in changes])
-    return Built(folder, sizes, dropped_table(dropped), private_folder(table) / NAMES, listed)
+    return Built(folder, sizes, dropped_table(dropped), private_folder(table) / NAMES, listed, sheet)
 
 
 def _write_subjects(
-    members: Sequence[Member], folder: Path, withdrawn: Sequence[str], options: Mapping[str, Any]
+    photos: Sequence[Framed], folder: Path, withdrawn: Sequence[str], options: Mapping[str, Any]
 ) -> dict[str, int]:
     size, files, rows = options["size"], {}, []
-    is_large = sum(len(member.pictures) for member in members) >= FOLDER_ENTRIES
-    for member in members:
-        person, subject = member.person, member.subject
-        for picture in member.pictures:
-            mark = hashlib.sha256(f"{person.secret}/{picture.file.sha256}/{size}".encode()).hexdigest()[:8]
-            name = f"{f'{mark[:2]}/' if is_large else ''}{person.id}-{mark}.jpg"
-            files[f"{SPLIT}/{name}"] = picture.file
-            credit = subject.credit or (subject.source if subject.basis == SYNTHETIC else "")
-            row = dict(
-                zip(_COLUMNS, (name, person.id, member.tier, subject.basis, subject.licence, credit), strict=True)
-            )
-            rows.append(row | (person.details if options["include_names"] else {}))
-    _warn_of_tells(members, size)
-    faces_found: list[bool] = []
-
-    def encode(file: ImageFile) -> bytes:
-        # Padding instead would give away the original's shape.
-        square, has_face = square_around_face(load_image(file, size))
-        faces_found.append(has_face)
-        return jpeg_bytes(square.resize((size, size), Image.Resampling.LANCZOS), size, 90)
-
+    is_large = len(photos) >= FOLDER_ENTRIES
+    for photo in photos:
+        member, person, subject = photo.member, photo.member.person, photo.member.subject
+        # A name says what is in the file, so a new crop gets a new one.
+        made_from = f"{person.secret}/{photo.picture.file.sha256}/{size}{photo.recipe}"
+        mark = hashlib.sha256(made_from.encode()).hexdigest()[:8]
+        name = f"{f'{mark[:2]}/' if is_large else ''}{person.id}-{mark}.jpg"
+        files[f"{SPLIT}/{name}"] = photo.picture.file
+        credit = subject.credit or (subject.source if subject.basis == SYNTHETIC else "")
+        row = dict(zip(_COLUMNS, (name, person.id, member.tier, subject.basis, subject.licence, credit), strict=True))
+        rows.append(row | (person.details if options["include_names"] else {}))
+    by_file = {photo.picture.file: photo for photo in photos}
     with replacing_dataset(folder, {"kind": "subjects", "withdrawn": withdrawn}) as scratch:
-        if failed := write_images(scratch, files, encode):
+        if failed := write_images(scratch, files, lambda file: by_file[file].jpeg(size)):
             raise PrivlabelError(f"{count(len(failed), 'image')} changed during the build. Build again.")
-        if missed := faces_found.count(False):
-            log.warning(
-                "No face was found in %s. Look at the crops, or cut those photos square.", count(missed, "image")
-            )
         write_table(pd.DataFrame(rows).fillna("").sort_values(["subject_id", "file_name"]), scratch / METADATA)
         header = {
             "license": "other",
@@ -181,18 +174,14 @@ def _write_subjects(
             "extra_gated_prompt": " ".join(TERMS),
         }
         tiers = tier_sizes((scratch / METADATA).read_bytes())
-        sizes = {"subjects": len(members), "images": len(rows), "tiers": tiers}
+        sizes = {"subjects": sum(tiers.values()), "images": len(rows), "tiers": tiers}
         write_card(
             scratch, "subjects.md", header, **options, **sizes, terms=TERMS, notice=withdrawn and notice(withdrawn)
         )
         return tiers
 
 
-def _warn_of_tells(members: Sequence[Member], size: int) -> None:
-    if small := [m.subject.name for m in members if any(min(picture.size) < size * 0.75 for picture in m.pictures)]:
-        log.warning(
-            "Images of %s are much smaller than %d pixels, and will look blurred. Lower --size.", some(small, 3), size
-        )
+def _warn_of_gaps(members: Sequence[Member]) -> None:
     if uncredited := [
         m.subject.name for m in members if re.search(r"\bby\b", m.subject.licence, re.I) and not m.subject.credit
     ]:

@@ -1,46 +1,114 @@
-"""Cutting a photo to a square that keeps the face."""
+"""Cutting a photo to a square in which the face has one size and one place."""
 
-from functools import cache
-from typing import Any
+import math
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageFilter
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFilter
 
+from privlabel.curation.subjects.frontal_faces import Face, cascade
+
+FRAME, FACE_FROM_TOP = 1.55, 0.53
+"""The crop's side in faces, and where the face's centre is. A synthetic portrait has no more to show."""
+_RIM, _FADE, _RIM_BLUR = 0.05, 0.08, 0.035
 _SEARCH_SIDE, _SMALLEST_FACE = 480, 24
-_FACE_FROM_TOP = 0.4
+
+Box = tuple[float, float, float]
+"""A square's left, top and side, in shares of the photo's shorter side."""
 
 
-def square_around_face(image: Image.Image) -> tuple[Image.Image, bool]:
-    """The largest square, and whether a face placed it. If none is found, the picture's detail does."""
-    side, wide = min(image.size), image.width > image.height
-    slack = max(image.size) - side
+def crop(photo: Image.Image, face: Face | None, others: Sequence[Face], size: int) -> Image.Image:
+    """Around `face`, or else the largest square. The `others` are blurred."""
+    unit = min(photo.size)
+    if face:
+        box = _frame(face)
+        square = _filled_out(photo, *(length * unit for length in box), size)
+    else:
+        left, top = _largest_square(photo)
+        box = left / unit, top / unit, 1
+        square = photo.crop((left, top, left + unit, top + unit)).resize((size, size), Image.Resampling.LANCZOS)
+    steps = (np.arange(size, dtype=np.float32) + 0.5) / size
+
+    def oval(around: Face, width: float, height: float) -> NDArray[np.float64]:
+        """1 within these radii, and fading beyond them."""
+        x, y = box[0] + steps * box[2] - around.x, box[1] + steps[:, None] * box[2] - around.y
+        return np.asarray(np.clip((1.15 - np.hypot(x / width, y / height) / around.side) / 0.15, 0, 1))
+
+    for other in others:
+        if not face or is_in_crop(other, face):
+            mask = oval(other, 0.6, 0.7) * (1 - oval(face, 0.36, 0.5) if face else 1)
+            square = _blur(square, other.side / box[2] / 4, mask)
+    if not face:
+        return square
+    # Every crop gets the same soft rim, so that one which had to be filled in looks like the rest.
+    sharp = []
+    for start, length in ((box[1], photo.height / unit), (box[0], photo.width / unit)):
+        along = start + steps * box[2]
+        from_edge = np.minimum(
+            np.minimum(steps, 1 - steps) - _RIM, np.minimum(along, length - along) / box[2] + _FADE / 2
+        )
+        sharp.append(np.clip(from_edge / _FADE, 0, 1))
+    return _blur(square, _RIM_BLUR, 1 - np.outer(*sharp))
+
+
+def is_in_crop(other: Face, face: Face) -> bool:
+    left, top, side = _frame(face)
+    return max(abs(other.x - left - side / 2), abs(other.y - top - side / 2)) < (side + other.side) / 2
+
+
+def numbered(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
+    marked, unit, letter = photo.copy(), min(photo.size), max(12, max(photo.size) // 20)
+    draw = ImageDraw.Draw(marked)
+    for number, face in enumerate(faces, 1):
+        x, y, half = face.x * unit, face.y * unit, face.side * unit / 2
+        draw.rectangle((x - half, y - half, x + half, y + half), outline="yellow", width=letter // 10)
+        below = x, min(y + half, photo.height - 1.2 * letter)
+        draw.text(below, str(number), "yellow", anchor="ma", font_size=letter, stroke_width=2, stroke_fill="black")
+    return marked
+
+
+def _frame(face: Face) -> Box:
+    side = FRAME * face.side
+    return face.x - side / 2, face.y - side * FACE_FROM_TOP, side
+
+
+def _filled_out(photo: Image.Image, left: float, top: float, side: float, size: int) -> Image.Image:
+    """Beyond the photo its edge goes on. A bar would stand out, and a mirror image would repeat faces."""
+    x, y, reach = math.floor(left), math.floor(top), math.ceil(side) + 1
+    within = photo.crop((max(x, 0), max(y, 0), min(x + reach, photo.width), min(y + reach, photo.height)))
+    rows, columns = ((max(-at, 0), max(at + reach - end, 0)) for at, end in ((y, photo.height), (x, photo.width)))
+    filled = Image.fromarray(np.pad(within, (rows, columns, (0, 0)), "edge"))
+    return filled.resize((size, size), Image.Resampling.LANCZOS, (left - x, top - y, left - x + side, top - y + side))
+
+
+def _blur(square: Image.Image, radius: float, mask: NDArray[np.float64]) -> Image.Image:
+    blurred = square.filter(ImageFilter.GaussianBlur(radius * square.width))
+    return Image.composite(blurred, square, Image.fromarray((255 * mask).round().astype(np.uint8)))
+
+
+def _largest_square(photo: Image.Image) -> tuple[int, int]:
+    """Its corner. Whatever is most like a face places it, or else the picture's detail."""
+    side, wide = min(photo.size), photo.width > photo.height
+    slack = max(photo.size) - side
     if slack <= 0.02 * side:
-        start, found = slack / 2, True
+        start = slack / 2
     else:
         scale = min(1.0, _SEARCH_SIDE / side)
-        grey = image.convert("L").resize((round(image.width * scale), round(image.height * scale)))
-        face = _largest_face(grey)
-        found = face is not None
-        if face is None:
+        grey = photo.convert("L").resize((round(photo.width * scale), round(photo.height * scale)))
+        if (face := _largest_face(grey)) is None:
             start = _where_detail_is(grey) / scale
         else:
-            start = face[0] / scale - side / 2 if wide else face[1] / scale - side * _FACE_FROM_TOP
+            start = face[0] / scale - side / 2 if wide else face[1] / scale - side * 0.4
     edge = round(min(max(start, 0), slack))
-    return image.crop((edge, 0, edge + side, side) if wide else (0, edge, side, edge + side)), found
-
-
-@cache
-def _detector() -> Any:
-    from skimage import data, feature
-
-    return feature.Cascade(data.lbp_frontal_face_cascade_filename())
+    return (edge, 0) if wide else (0, edge)
 
 
 def _largest_face(grey: Image.Image) -> tuple[float, float] | None:
     """Its centre. A lenient search also sees faces in patterned clothes, so of its finds the highest is taken."""
     largest = (min(grey.size),) * 2
     for overlaps, rank in ((12, lambda face: -face["width"]), (4, lambda face: face["r"])):
-        faces = _detector().detect_multi_scale(
+        faces = cascade().detect_multi_scale(
             np.asarray(grey), 1.15, 1, (_SMALLEST_FACE,) * 2, largest, min_neighbor_number=overlaps
         )
         if faces:

@@ -30,7 +30,7 @@ _COLUMNS = {
     "id": ("id", "subject_id"),
     "consented": ("consented", "consent_given", "consents", "has_consented"),
     "consent": ("consent_record", "consent_form", "consent_on_record", "consent"),
-    **{name: (name,) for name in ("minor", "credit", "query", "count", "tier")},
+    **{name: (name,) for name in ("minor", "face", "credit", "query", "count", "tier")},
     **{KNOWN + pii_type: (KNOWN + pii_type,) for pii_type in LEVEL_OF},
     KNOWN + "age": (KNOWN + "age", "age", "age_years", "age_in_years", "age_yrs", "years_old", "current_age"),
     KNOWN + "birth_date": tuple(prefix + title for prefix in (KNOWN, "") for title in _BIRTH_DATE),
@@ -79,6 +79,9 @@ class Subject:
     count: int | None
     tier: str | None
     known: Mapping[str, str]
+    face: str
+    """Which is theirs, as it is written."""
+    place: str
 
 
 class MayNotTakePartError(ValueError):
@@ -151,7 +154,10 @@ def check_row(checked: Row) -> Subject:
         )
     known = {field.removeprefix(KNOWN): text for field, text in row.items() if field.startswith(KNOWN) and text}
     source, licence, number = row["source"], row["licence"], _count(row["count"])
-    return Subject(name, checked.images, source, licence, basis, row["credit"], checked.query, number, tier, known)
+    credit, face, query = row["credit"], row["face"], checked.query
+    return Subject(
+        name, checked.images, source, licence, basis, credit, query, number, tier, known, face, checked.place
+    )
 
 
 def _require_consent(name: str, answer: str, on_record: str) -> None:

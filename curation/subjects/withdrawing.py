@@ -16,6 +16,7 @@ from privlabel.curation.hub import Edition, Repository
 from privlabel.curation.publications import published_subjects
 from privlabel.curation.subjects import layout
 from privlabel.curation.subjects.building import Built, dropped_table
+from privlabel.curation.subjects.crop_sheets import clear_sheets
 from privlabel.curation.subjects.layout import subjects_in
 from privlabel.curation.subjects.people import ID, NAME, PHOTO, Likeness, Person
 from privlabel.curation.subjects.purging import purge
@@ -46,6 +47,7 @@ def withdraw(table: Path, subject: str, named: Sequence[str], deleted: Sequence[
     sizes = _clear_datasets(table, records, problems)
     # Those of other tables too: whoever has withdrawn is to be in none of the repositories.
     withdrawn, editions = set(record.withdrawn_people()), {}
+    _clear_sheets(table, withdrawn, problems)
     repositories = _repositories(records, withdrawn)
     for repository, recorded in repositories.items():
         try:
@@ -163,6 +165,16 @@ def _clear_datasets(table: Path, records: Records, problems: list[str]) -> dict[
         if "members" in build and not {Path(output), (table.parent / build["from_table"]).resolve()} & sizes.keys():
             log.warning("There is no dataset in %s now. If you have moved it, delete it or build it again.", output)
     return sizes
+
+
+def _clear_sheets(table: Path, withdrawn: set[str], problems: list[str]) -> None:
+    """Also of the table that this one was copied from, and of those beside it, whose photos may show them."""
+    for other, theirs in (known_tables(table.parent) | {table: Records()}).items():
+        if other == table or other.parent == table.resolve().parent or withdrawn & theirs.people.keys():
+            try:
+                clear_sheets(other, withdrawn)
+            except PrivlabelError as error:
+                problems.append(f"They may still be on a page in {private_folder(other)}. Delete its pages. {error}")
 
 
 def _clear(folder: Path, withdrawn: set[str]) -> dict[str, int]:
