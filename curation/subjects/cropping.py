@@ -23,7 +23,7 @@ def crop(photo: Image.Image, face: Face | None, others: Sequence[Face], size: in
     unit = min(photo.size)
     if face:
         box = _frame(face)
-        square = _filled_out(photo, *(length * unit for length in box), size)
+        square = _filled_out(photo, box, size)
     else:
         left, top = _largest_square(photo)
         box = left / unit, top / unit, 1
@@ -73,12 +73,13 @@ def _frame(face: Face) -> Box:
     return face.x - side / 2, face.y - side * FACE_FROM_TOP, side
 
 
-def _filled_out(photo: Image.Image, left: float, top: float, side: float, size: int) -> Image.Image:
+def _filled_out(photo: Image.Image, box: Box, size: int) -> Image.Image:
     """Beyond the photo its edge goes on. A bar would stand out, and a mirror image would repeat faces."""
+    left, top, side = (length * min(photo.size) for length in box)
     x, y, reach = math.floor(left), math.floor(top), math.ceil(side) + 1
     within = photo.crop((max(x, 0), max(y, 0), min(x + reach, photo.width), min(y + reach, photo.height)))
     rows, columns = ((max(-at, 0), max(at + reach - end, 0)) for at, end in ((y, photo.height), (x, photo.width)))
-    filled = Image.fromarray(np.pad(within, (rows, columns, (0, 0)), "edge"))
+    filled = Image.fromarray(np.pad(np.asarray(within), (rows, columns, (0, 0)), "edge"))
     return filled.resize((size, size), Image.Resampling.LANCZOS, (left - x, top - y, left - x + side, top - y + side))
 
 

@@ -21,7 +21,7 @@ _SMALLEST_PIXELS, _SMALLEST_SHARE = 18, 1 / 30
 _TILTS, _ZOOMS = (-14, 0, 14), 1.09 ** np.arange(-4, 5)
 _WORTH_A_LOOK, _POSSIBLE, _SURE = 6, 36, 60
 """In windows that pass."""
-_PORTRAIT, _SKIN, _GREY = 0.45, 12, 6
+_LARGE, _SKIN, _GREY = 0.15, 12, 6
 
 Windows = NDArray[np.float64]
 """A row for each: its centre's x and y, and its side."""
@@ -73,7 +73,7 @@ def find_faces(photo: Image.Image) -> list[Face]:
 
 
 def _weight(photo: Image.Image, x: float, y: float, side: float) -> float:
-    """Few windows fill a photo, so few pass by chance. Skin of any shade is more red than blue, if not all is grey."""
+    """Large windows are few, so few pass by chance. Skin of any shade is more red than blue, if not all is grey."""
 
     def redness(box: tuple[float, float, float, float] | None) -> NDArray[np.float64]:
         colours = np.asarray(photo.crop(box).resize((16, 16), Image.Resampling.BOX).convert("YCbCr"), np.float64)
@@ -81,7 +81,7 @@ def _weight(photo: Image.Image, x: float, y: float, side: float) -> float:
 
     middle = redness((x - side / 4, y - side / 4, x + side / 4, y + side / 4))
     is_cold = np.median(middle) < _SKIN and np.ptp(redness(None)) > _GREY
-    return (3 if side > _PORTRAIT * min(photo.size) else 1) / (3 if is_cold else 1)
+    return min(max(side / min(photo.size) / _LARGE, 1), 3) / (3 if is_cold else 1)
 
 
 def _passing(pixels: NDArray[np.uint8], step: int = 1) -> NDArray[np.float64]:
@@ -95,7 +95,7 @@ def _proposals(grey: Image.Image) -> Windows:
     margin = _WINDOW // 4  # For a face at the edge.
     while side < 1.1 * min(grey.size):
         width, height = (round(length * _WINDOW / side) for length in grey.size)
-        small = np.pad(grey.resize((width, height), Image.Resampling.BILINEAR), margin, "edge")
+        small = np.pad(np.asarray(grey.resize((width, height), Image.Resampling.BILINEAR)), margin, "edge")
         centres = _passing(small, 2 if min(width, height) > 4 * _WINDOW else 1) - margin
         rows += [(x * grey.width / width, y * grey.height / height, side) for x, y in centres]
         side *= 1.1
