@@ -29,7 +29,7 @@ from privlabel.importing.label_files import LabelFile, UnknownClassError
 from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.reading import Labels, labels_in_folder, read_labels
 from privlabel.importing.labels.statements import NotLabelsError
-from privlabel.importing.study_context import read_context
+from privlabel.importing.study_context import read_context, stored_labels
 from privlabel.importing.vote_files import Votes, read_votes
 from privlabel.pictures.file_bytes import UnreadableImageError, read_bytes
 from privlabel.study.database import study_exists
@@ -81,7 +81,8 @@ def read_audit_input(
     if votes is not None:
         names = [attribute.name for attribute in chosen] if read else context.class_names
         setting = replace(setting, taxonomy=chosen, is_open=setting.is_open and not read, columns={})
-        imported = read_votes(as_table(votes, "Votes", given.keys or None, names), setting)
+        table = as_table(votes, "Votes", given.keys or None, names)
+        imported = read_votes(table, setting, labels=lambda: files or stored_labels(study, setting.taxonomy))
         chosen = imported.taxonomy
     if files:
         _require_distinct_paths(images, context.files)

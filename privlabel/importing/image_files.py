@@ -12,6 +12,7 @@ from privlabel.core.wording import some
 from privlabel.importing.array_tables import Data
 from privlabel.importing.image_collections import Collection, collect, collect_parquet
 from privlabel.importing.image_folders import ImageFolder, no_images, scan_folder
+from privlabel.study.box_placing import place_boxes
 from privlabel.study.database import Study, exclusively
 from privlabel.study.folder_import import FolderImport, inspect_files, record_files
 from privlabel.study.stored_files import Inspection, StoredFile
@@ -64,4 +65,5 @@ def store_images(study: Study, images: ImageFolder, inspections: Iterator[Inspec
             folder.mark_missing(images.paths)
         if len(locations) < len(images.paths):
             folder.note_unread(images.paths)
+        place_boxes(study)
     return locations

@@ -21,7 +21,10 @@ from privlabel.core.taxonomy.one_class import NONE_OF_THESE, ClassSets, joined, 
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import some
 from privlabel.importing.labels.candidate import Setting
+from privlabel.importing.labels.shapes import usable_boxes
 from privlabel.importing.labels.statements import NotLabelsError, Question, Statements, is_none_of_these
+from privlabel.study.imported_boxes import Boxes
+from privlabel.study.numberings import Numbering
 
 _SKIPPED, _NO_CLASS = -2, -3
 _IMAGES_TO_SHOW_ONE_CLASS = 15
@@ -54,6 +57,8 @@ class LabelFile:
     """By key: the image's own."""
     own_rows: Mask | None = None
     """As `long_rows`, without the cells that "none of these" has filled."""
+    boxes: Boxes | None = None
+    numbering: Numbering = field(default_factory=Numbering)
 
 
 def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> LabelFile:
@@ -77,6 +82,7 @@ def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> 
     stated = sheet.stated if statements.is_long else None
     described = statements.credit, statements.splits, statements.path
     file = LabelFile(statements.name, keys, labels, *described, stated, annotations, sets, statements.licences)
+    file = replace(file, boxes=sheet.boxes(), numbering=statements.numbering)
     return file if stated is None else replace(file, own_rows=stated & ~sheet.ruled_out)
 
 
@@ -97,6 +103,16 @@ class _Sheet:
         self.first_rows = np.flatnonzero(~pd.Series(self._units).duplicated().to_numpy())
         check_shape(statements.name, rows=len(self.first_rows), columns=len(taxonomy))
         self.codes = np.full((len(self.first_rows), len(taxonomy)), UNKNOWN, np.int8)
+        self._attributes: list[Positions] = []
+        """Those of the classes of each question that was filled in."""
+
+    def boxes(self) -> Boxes | None:
+        if (boxes := self._file.boxes) is None:
+            return None
+        starts = np.cumsum([0, *map(len, self._attributes)])
+        attributes = np.concatenate(self._attributes)[starts[boxes["question"]] + boxes["chosen"].to_numpy()]
+        boxes = boxes.assign(key=self._file.row_keys[boxes["row"]], attribute=attributes, score=np.nan)
+        return usable_boxes(self._file.name, boxes[attributes >= 0], self._file.keys)
 
     @cached_property
     def stated(self) -> Mask:
@@ -108,7 +124,7 @@ class _Sheet:
 
     def fill(self, question: Question) -> list[int]:
         """Returns the question's attributes if they exclude each other."""
-        positions = self._positions(question)
+        self._attributes.append(positions := self._positions(question))
         used = ~np.isin(positions[question.chosen], (_SKIPPED, _NO_CLASS))
         entries = replace(question, rows=question.rows[used], values=question.values[used])
         attributes = positions[question.chosen[used]]

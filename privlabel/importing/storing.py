@@ -18,6 +18,7 @@ from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, joined, with
 from privlabel.core.wording import count, some
 from privlabel.importing.label_files import LabelFile
 from privlabel.importing.vote_files import ImportedRun, Votes
+from privlabel.study.box_placing import place_boxes
 from privlabel.study.catalog import GONE, load_catalog
 from privlabel.study.corrections import repeated_cells
 from privlabel.study.database import Study, labelling_lock
@@ -70,13 +71,15 @@ def _joining(file: LabelFile, now: Ratings) -> list[Sequence[int]]:
 
 
 def _as_import(file: LabelFile, kind: SourceKind, cells: Cells) -> Import:
-    return Import(kind, file.name, file.path, cells, file.long_rows, file.credit, licences=file.licences)
+    new = Import(kind, file.name, file.path, cells, file.long_rows, file.credit, licences=file.licences)
+    return replace(new, boxes=file.boxes, numbering=file.numbering)
 
 
 def _store(study: Study, file: LabelFile, new: Import, *, resuming: bool = False) -> None:
     before, stated = load_ratings(study, []), replace(file, labels=new.cells.stated)
     _require_one_class(stated, new.kind, before)
     is_edition = store_import(study, new, resuming=resuming)
+    place_boxes(study)
     after = load_ratings(study, [])
     if is_edition:
         log.info("%s replaces its earlier import.", file.name)
@@ -149,12 +152,14 @@ def _describe_repeated(file: LabelFile, repeated: Mask, after: Ratings) -> None:
 
 
 def store_votes(study: Study, source: TableSource, votes: Votes) -> list[Run]:
-    name, path = source_name(source), source_path(source)
+    name, path = source_name(source), votes.folder or source_path(source)
     runs, is_edition = [], False
     for one in votes.runs:
         runs.append(run := _run_for(study, one))
         cells = Cells(one.keys, one.answers, one.p_present)
-        is_edition |= store_import(study, Import("votes", name, path, cells, one.answers != UNKNOWN, run=run.id))
+        new = Import("votes", name, path, cells, one.answers != UNKNOWN, run=run.id, boxes=one.boxes)
+        is_edition |= store_import(study, new)
+    place_boxes(study)
     if is_edition and path:
         retire_other_models(study, path, {run.model for run in runs})
     return runs

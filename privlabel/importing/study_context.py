@@ -3,15 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from privlabel.core.arguments import as_list, require_type
+from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource, read_taxonomy, vispr_taxonomy
+from privlabel.importing.label_files import LabelFile
 from privlabel.importing.labels.candidate import Setting
 from privlabel.study.class_sets import load_class_sets
 from privlabel.study.database import study_exists
+from privlabel.study.numberings import load_numbering
 from privlabel.study.opening import open_study
-from privlabel.study.sources import has_imports, load_sources
+from privlabel.study.sources import has_imports, load_cells, load_sources
 from privlabel.study.stored_files import StoredFile, load_files
 from privlabel.study.stored_taxonomy import load_taxonomy
 
@@ -40,6 +45,20 @@ class StudyContext:
         named = {role: as_list(titles) for role, titles in (columns or {}).items()}
         places = {file.name: file.location for file in self.files}
         return Setting(self.taxonomy, self.is_open, places, named, minus_one, self.class_sets)
+
+
+def stored_labels(study: PathLike, taxonomy: Taxonomy) -> list[LabelFile]:
+    """The study's label files in force, under this taxonomy."""
+    if not study_exists(study):
+        return []
+    with open_study(study) as opened:
+        own, files = load_taxonomy(opened), []
+        columns = [-1 if (at := own.find(name)) is None else at for name in taxonomy.ids]
+        for source in (source for source in load_sources(opened) if source.kind == "labels"):
+            labels = np.pad(load_cells(opened, source).codes, ((0, 0), (0, 1)), constant_values=UNKNOWN)[:, columns]
+            numbering = load_numbering(opened, source.id)
+            files.append(LabelFile(source.name, source.keys, labels, "", source.splits, numbering=numbering))
+        return files
 
 
 def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> StudyContext:

@@ -1,7 +1,9 @@
 """Vote files: models' answers that were made elsewhere."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,14 +21,18 @@ from privlabel.core.tables.cell_tables import (
     read_keys,
 )
 from privlabel.core.tables.cells import parse_label, probabilities
-from privlabel.core.tables.read import TableSource, read_table, source_path
+from privlabel.core.tables.read import TableSource, read_table, source_name, source_path
 from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
+from privlabel.importing.detections import Detections, are_results, read_results, read_yolo
+from privlabel.importing.label_files import LabelFile
 from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.image_column import find_image_column, image_key, without_totals
 from privlabel.importing.labels.own_taxonomy import taxonomy_for
+from privlabel.importing.labels.reading import Labels
 from privlabel.importing.labels.statements import cells_question
+from privlabel.study.imported_boxes import Boxes
 
 MAX_RUNS = 100
 _PREFIX = re.compile(r"^(p|prob|proba|probability|pred|score)_(?=.)", re.IGNORECASE)
@@ -43,12 +49,15 @@ class ImportedRun:
     answers: Codes
     """(keys, attributes)."""
     p_present: Floats
+    boxes: Boxes | None = None
 
 
 @dataclass(frozen=True)
 class Votes:
     taxonomy: Taxonomy
     runs: list[ImportedRun]
+    folder: Path | None = None
+    """Where they came from, if not from a table."""
 
 
 @dataclass(frozen=True)
@@ -64,16 +73,27 @@ class _Entries:
     p_present: Floats
 
 
-def read_votes(source: TableSource, setting: Setting, model: str | None = None) -> Votes:
-    """A row for each vote, or a column of probabilities for each attribute. `model` stands in for that column."""
+def read_votes(
+    source: TableSource, setting: Setting, model: str | None = None, labels: Callable[[], list[LabelFile]] = list
+) -> Votes:
+    """A row for each vote, a column of probabilities for each attribute, or a detector's boxes.
+
+    `model` stands in for that column. `labels` gives the files by whose numbers a detector goes.
+    """
+    name = source_name(source)
+    if not isinstance(source, pd.DataFrame) and (folder := Path(source).expanduser().resolve()).is_dir():
+        found = read_yolo(name, folder, setting, Labels(setting.taxonomy, labels()))
+        return _of_detector(found, model or (folder.parent if folder.name == "labels" else folder).name, folder)
     table = read_table(source, replace(_EXPECTED, others=setting.taxonomy.positions, images=setting.by_stem))
+    path = source_path(source)
+    default = model or (path.stem if path else "model")
+    if are_results(table):
+        return _of_detector(read_results(table, path, setting, Labels(setting.taxonomy, labels())), default)
     key_column = find_image_column(table, setting)
     table = without_totals(table, key_column, setting)
     keys, row_keys = read_keys(table, key_column, image_key)
     if model or not table.find("model"):
-        path = source_path(source)
-        name = model or (path.stem if path else "model")
-        table = replace(table, cells=table.cells.assign(**{table.find("model") or "model": name}))
+        table = replace(table, cells=table.cells.assign(**{table.find("model") or "model": default}))
     attribute_column = table.find(*ATTRIBUTE_COLUMNS)
     votes = _long(table, attribute_column, setting) if attribute_column else _wide(table, key_column, setting)
     warn_of_skipped(table, [key_column, *votes.columns], _EXPECTED.roles)
@@ -101,6 +121,11 @@ def read_votes(source: TableSource, setting: Setting, model: str | None = None) 
         raise PrivlabelError(f"{table.name} has votes on a0_safe only. Give votes on private attributes.")
     groups = pd.Series(private).groupby(row_raters[votes.rows[private]]).indices
     return Votes(taxonomy, [one_run(*rater, private[groups[n]]) for n, rater in enumerate(raters) if n in groups])
+
+
+def _of_detector(found: Detections, model: str, folder: Path | None = None) -> Votes:
+    answers = np.where(np.isnan(found.best), UNKNOWN, _implied(found.best)).astype(np.int8)
+    return Votes(found.taxonomy, [ImportedRun(model, model, found.keys, answers, found.best, found.boxes)], folder)
 
 
 def _long(table: Table, attribute_column: str, setting: Setting) -> _Entries:

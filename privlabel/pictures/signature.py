@@ -3,7 +3,7 @@
 import math
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from PIL import Image
 from privlabel.pictures.file_bytes import NO_DIGEST
 from privlabel.pictures.loader import decode
 
-_HEADER = struct.Struct("<IIHH16s16s")
+_HEADER = struct.Struct("<IIHH16s16sB")
 _PIXELS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS = 8, 64 * 64, 256 * 192
 """In a cell of this size, another word changes the mean. Only over 3 megapixels do the cells grow."""
 _CELLS_PER_COLOUR = 8
@@ -30,12 +30,15 @@ class Signature:
     later_frames: bytes
     """A digest of any further pages or frames, or NO_DIGEST."""
     packed_sketch: bytes
+    orientation: int = 1
+    """The EXIF rotation that made it upright."""
 
     @classmethod
     def of(cls, content: bytes) -> "Signature":
         decoded = decode(content, DECODED_PIXELS, digests=True)
         sketch = decoded.resized(_grid(decoded.size))
-        return cls.from_sketch(decoded.size, sketch, decoded.pixels, decoded.later_frames)
+        signature = cls.from_sketch(decoded.size, sketch, decoded.pixels, decoded.later_frames)
+        return replace(signature, orientation=int(decoded.orientation) if decoded.orientation in range(1, 9) else 1)
 
     @classmethod
     def from_sketch(
@@ -49,11 +52,13 @@ class Signature:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Signature":
-        width, height, columns, rows, pixels, later_frames = _HEADER.unpack_from(data)
-        return cls((width, height), (columns, rows), pixels, later_frames, data[_HEADER.size :])
+        width, height, columns, rows, pixels, later_frames, orientation = _HEADER.unpack_from(data)
+        return cls((width, height), (columns, rows), pixels, later_frames, data[_HEADER.size :], orientation)
 
     def to_bytes(self) -> bytes:
-        return _HEADER.pack(*self.size, *self.grid, self.pixels, self.later_frames) + self.packed_sketch
+        return (
+            _HEADER.pack(*self.size, *self.grid, self.pixels, self.later_frames, self.orientation) + self.packed_sketch
+        )
 
     @property
     def shows_text(self) -> bool:

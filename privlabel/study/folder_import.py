@@ -22,6 +22,7 @@ from privlabel.pictures.signature import Signature
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study, exclusively
 from privlabel.study.embeddings import share_embeddings
+from privlabel.study.picture_turns import note_turn
 from privlabel.study.stored_files import (
     MISSING,
     UNHASHED,
@@ -109,6 +110,9 @@ class FolderImport:
         same = picture == earlier.picture or self._shows_again(earlier, found)
         if same and is_new:
             self._study.db.execute("UPDATE contents SET picture = ? WHERE id = ?", (earlier.picture, content))
+        if same and earlier.picture and content != earlier.content:
+            for one in (earlier.content, content):  # Format 2 noted none.
+                note_turn(self._study, earlier.picture, one)
         # Editing a withheld image must not let it back in, however much is changed.
         if (same or is_new) and pass_on_withholding(self._study, earlier.content, content) and not same:
             log.info(

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from privlabel.core.boxes import Origin
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.annotators import person_of
 from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Mask, Positions
@@ -20,6 +21,8 @@ from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, joine
 from privlabel.study.annotations import load_annotations, save_class_sets
 from privlabel.study.database import Study
 from privlabel.study.image_licences import save_licences
+from privlabel.study.imported_boxes import Boxes, digest_of_boxes, digests_by_key, save_boxes, stored_digests
+from privlabel.study.numberings import Numbering, save_numbering
 from privlabel.study.sources import REPEATED, Cells, SourceKind, add_source, digest_of, load_cells, load_source
 from privlabel.study.stored_files import load_files
 from privlabel.study.stored_splits import remove_official, save_splits
@@ -38,6 +41,8 @@ class Import:
     run: int | None = None
     licences: Mapping[str, str] = field(default_factory=dict)
     """By key."""
+    boxes: Boxes | None = None
+    numbering: Numbering = field(default_factory=Numbering)
 
 
 @dataclass(frozen=True)
@@ -56,14 +61,17 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
     Importing an unchanged table states all of it again, unless this is only an audit `resuming`.
     """
     with study.writing():
-        digest, earlier = digest_of(study, new.cells), _earlier(study, new, resuming)
+        digest, earlier = _digest(study, new), _earlier(study, new, resuming)
         here = [one for one in earlier if one.same_place]
         alike = [one for one in earlier if one.kind == new.kind]
         candidates = here[:1] or [one for one in alike if not one.retired]
-        if resuming and (known := next((one for one in candidates if one.digest == digest), None)):
+        # One that was set aside before boxes were kept must not come back for having some now.
+        same = (one for one in candidates if one.digest == digest or (one.retired and digest.startswith(one.digest)))
+        if resuming and (known := next(same, None)):
             _set_place(study, known.id, new.path)
             save_class_sets(study, known.id, new.cells.class_sets)
             save_licences(study, known.id, new.cells.keys, new.licences)
+            save_numbering(study, known.id, new.numbering)
             if not known.retired:
                 _renew_splits(study, known.id, new.cells)
             return False
@@ -86,15 +94,22 @@ def store_import(study: Study, new: Import, *, resuming: bool = False) -> bool:
             edition, (old, rows) = next(iter(editions.items()))
             remove_official(study, {key: name for key, name in old.splits.items() if key not in splits})
             if not any(one.same_place and not one.retired for one in repeated):
-                cells = _answers_carried_over(study, edition, old, _carried_over(old, cells, rows), rows)
+                cells = _carried_over(old, cells, rows, _redrawn(study, edition, new, rows))
+                cells = _answers_carried_over(study, edition, old, cells, rows)
                 splits = {key: name for key, name in splits.items() if old.splits.get(key) != name}
         study.db.executemany("UPDATE sources SET retired = 1 WHERE id = ?", [(source,) for source in editions])
-        _set_place(
-            study, source := add_source(study, new.kind, new.name, cells, run=new.run, credit=new.credit), new.path
-        )
+        source = add_source(study, new.kind, new.name, cells, run=new.run, credit=new.credit, digest=digest)
+        _set_place(study, source, new.path)
+        if new.boxes is not None:
+            save_boxes(study, source, Origin.PREDICTION if new.run else Origin.ANNOTATION, new.boxes)
+        save_numbering(study, source, new.numbering)
         save_licences(study, source, cells.keys, new.licences)
         save_splits(study, "official", splits)
     return bool(editions) or any(one.same_place for one in repeated)
+
+
+def _digest(study: Study, new: Import) -> str:
+    return digest_of(study, new.cells) + ("" if new.boxes is None else digest_of_boxes(study, new.boxes))
 
 
 def _earlier(study: Study, new: Import, resuming: bool) -> list[_Earlier]:
@@ -146,7 +161,7 @@ def take_back_as_labels(study: Study, new: Import) -> bool:
     """Corrections that were first imported as plain labels stop standing in for the originals. Returns whether so."""
     earlier = _earlier(study, new, False)
     versions = [one for one in earlier if one.same_place and one.kind == "labels"]
-    if not versions or versions[0].retired or versions[0].digest != digest_of(study, new.cells):
+    if not versions or versions[0].retired or versions[0].digest != _digest(study, new):
         return False
     mistaken, *editions = versions
     if editions or any(one.kind == "labels" and not one.retired and one != mistaken for one in earlier):
@@ -208,7 +223,14 @@ def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions])
     return 2 * len(set(before.tolist())) > len(old.keys)
 
 
-def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions]) -> Cells:
+def _redrawn(study: Study, edition: int, new: Import, rows: tuple[Positions, Positions]) -> Mask:
+    """Which of the rows have other boxes. That all are new or gone says nothing of any one picture."""
+    then, now = stored_digests(study, edition), {} if new.boxes is None else digests_by_key(new.boxes)
+    pairs = zip(*(part.tolist() for part in rows), strict=True)
+    return np.array([bool(then and now) and then.get(before) != now.get(after) for before, after in pairs], bool)
+
+
+def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions], redrawn: Mask) -> Cells:
     assert old.since is not None
     before, after = rows
     since = np.zeros(new.codes.shape, np.int32) if new.since is None else new.since.copy()
@@ -217,7 +239,7 @@ def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions]) -> 
     unchanged = old.codes[before] == new.codes[after]
     # A column that was added or deleted says nothing of whether someone has looked at a new picture.
     in_both = (old.codes != UNKNOWN).any(axis=0) & (new.codes != UNKNOWN).any(axis=0)
-    untouched = unchanged[:, in_both].all(axis=1)
+    untouched = unchanged[:, in_both].all(axis=1) & ~redrawn
     pictures = {
         new.keys[new_row]: old.pictures[old.keys[old_row]]
         for old_row, new_row in zip(before[untouched].tolist(), after[untouched].tolist(), strict=True)

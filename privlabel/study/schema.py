@@ -359,6 +359,9 @@ _VERSION_3 = """
 CREATE TABLE signatures (
     content INTEGER PRIMARY KEY REFERENCES contents,
     pixels BLOB,                -- a digest, equal for the same pixels
+    width INTEGER NOT NULL,     -- upright
+    height INTEGER NOT NULL,
+    orientation INTEGER NOT NULL,  -- EXIF's
     signature BLOB NOT NULL
 );
 CREATE INDEX signatures_by_pixels ON signatures (pixels);
@@ -444,8 +447,11 @@ CREATE TABLE regions (
     run INTEGER REFERENCES runs ON DELETE CASCADE,
     content INTEGER REFERENCES contents,
     question INTEGER REFERENCES questions,
+    source INTEGER REFERENCES sources ON DELETE CASCADE,
+    key INTEGER,                -- its position in the source
+    attribute INTEGER REFERENCES attributes,
     score REAL,                 -- as it was given
-    x0 REAL NOT NULL,           -- left, top, right and bottom, as shares of the upright picture
+    x0 REAL NOT NULL,           -- left, top, right and bottom: shares of the upright picture, or on the key's canvas
     y0 REAL NOT NULL,
     x1 REAL NOT NULL,
     y1 REAL NOT NULL
@@ -455,6 +461,40 @@ INSERT INTO regions (origin, run, content, question, score, x0, y0, x1, y1)
     SELECT 'ocr', run, content, question, p_present, json_extract(box, '$[0]'), json_extract(box, '$[1]'),
            json_extract(box, '$[2]'), json_extract(box, '$[3]') FROM votes WHERE box NOT NULL;
 ALTER TABLE votes DROP COLUMN box;
+CREATE INDEX regions_by_source ON regions (source, key);
+-- What the imported boxes of one key were drawn on.
+CREATE TABLE canvases (
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    key INTEGER NOT NULL,
+    digest INTEGER NOT NULL,    -- of the boxes
+    width REAL,                 -- as the file states them
+    height REAL,
+    in_shares INTEGER NOT NULL,
+    as_stored INTEGER NOT NULL, -- whether the tool is known to ignore EXIF rotation
+    x1 REAL NOT NULL,           -- how far the boxes reach
+    y1 REAL NOT NULL,
+    content INTEGER REFERENCES contents,  -- this and the rest are worked out
+    orientation INTEGER,        -- which turns the boxes upright
+    across REAL,                -- what to divide them by. NULL for pixels, while no size is known
+    down REAL,
+    PRIMARY KEY (source, key)
+) WITHOUT ROWID;
+-- The content that a picture had when some boxes first came. It outlasts their file's editions.
+CREATE TABLE drawn_on (
+    picture INTEGER NOT NULL REFERENCES contents,
+    digest INTEGER NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents,
+    PRIMARY KEY (picture, digest)
+) WITHOUT ROWID;
+-- The contents that show a picture turned or mirrored, by EXIF's numbers.
+CREATE TABLE turns (
+    picture INTEGER NOT NULL REFERENCES contents,
+    content INTEGER NOT NULL REFERENCES contents,
+    turn INTEGER NOT NULL,
+    PRIMARY KEY (picture, content)
+) WITHOUT ROWID;
+-- JSON: the file's own numbers for its classes and images.
+ALTER TABLE sources ADD COLUMN numbering TEXT;
 -- The images in which a detector has not looked.
 CREATE TABLE passed_over (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

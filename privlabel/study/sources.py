@@ -103,10 +103,12 @@ def load_cells(study: Study, source: Source) -> Cells:
     return Cells(source.keys, codes, p_present, since, source.pictures, source.splits, class_sets=sets)
 
 
-def add_source(study: Study, kind: SourceKind, name: str, cells: Cells, *, run: int | None, credit: str) -> int:
+def add_source(
+    study: Study, kind: SourceKind, name: str, cells: Cells, *, run: int | None, credit: str, digest: str
+) -> int:
     source = study.db.execute(
         "INSERT INTO sources (kind, digest, run, name, credit) VALUES (?, ?, ?, ?, ?)",
-        (kind, digest_of(study, cells), run, name, credit),
+        (kind, digest, run, name, credit),
     ).lastrowid
     assert source is not None
     study.db.executemany(

@@ -83,7 +83,8 @@ def load_signature(study: Study, content: int | None) -> Signature | None:
 
 def save_signature(study: Study, content: int, signature: Signature) -> None:
     pixels = None if signature.pixels == NO_DIGEST else signature.pixels
-    study.db.execute("INSERT OR REPLACE INTO signatures VALUES (?, ?, ?)", (content, pixels, signature.to_bytes()))
+    row = content, pixels, *signature.size, signature.orientation, signature.to_bytes()
+    study.db.execute("INSERT OR REPLACE INTO signatures VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def with_same_pixels(study: Study, content: int) -> list[int]:

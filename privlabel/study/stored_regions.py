@@ -10,6 +10,7 @@ from privlabel.core.boxes import SIDES, Box, Origin
 from privlabel.core.ratings.arrays import Positions, Run
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
+from privlabel.study.imported_boxes import load_boxes
 
 REGION_COLUMNS = ["image", "attribute", "source", "run", "score", *SIDES]
 _FOUND = np.dtype([("content", np.intp), ("question", np.intp), *((name, np.float64) for name in ["score", *SIDES])])
@@ -76,7 +77,10 @@ def load_found(study: Study, catalog: Catalog, run: Run, images: Positions | Non
 
 
 def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Positions | None = None) -> pd.DataFrame:
-    """REGION_COLUMNS, with positions for `image` and `attribute`, and each score as its run gave it."""
+    """REGION_COLUMNS, with positions for `image` and `attribute`, and each score as its run gave it.
+
+    Annotations come with any runs. Their `run` is 0, and they have no score.
+    """
     frames = [_no_regions()]
     for run in (run for run in runs if run.origin in (Origin.DETECTOR, Origin.OCR)):
         asked = study.db.execute(
@@ -87,6 +91,13 @@ def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Po
         attributes = pd.DataFrame(asked.fetchall(), columns=["question", "attribute"], dtype=np.intp)
         found = load_found(study, catalog, run, images).merge(attributes)
         frames.append(found.assign(source=str(run.origin), run=run.id)[REGION_COLUMNS])
+    # Corrections outrank labels, whichever came first.
+    imports = sorted(catalog.sources, key=lambda source: source.kind == "corrections")
+    for owner in (None, *(run.id for run in runs if run.imported)):
+        if sources := [source for source in imports if source.run == owner]:
+            origin = Origin.PREDICTION if owner else Origin.ANNOTATION
+            boxes = load_boxes(study, catalog, sources, images)
+            frames.append(boxes.assign(source=str(origin), run=owner or 0)[REGION_COLUMNS])
     return pd.concat(frames, ignore_index=True)
 
 

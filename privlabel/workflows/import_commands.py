@@ -22,7 +22,7 @@ from privlabel.importing.storing import (
     warn_of_unmatched_keys,
     writing_under,
 )
-from privlabel.importing.study_context import ColumnRoles, read_context
+from privlabel.importing.study_context import ColumnRoles, read_context, stored_labels
 from privlabel.importing.vote_files import read_votes
 from privlabel.study.database import STUDY_IMAGES_FOLDER, Study
 from privlabel.study.folder_import import read_changed_files
@@ -111,12 +111,12 @@ def import_votes(
     model: str | None = None,
     images: Iterable[PathLike] | None = None,
 ) -> Summary:
-    """Add votes made elsewhere: `image, attribute, model, p_present`, or a column of probabilities per attribute.
+    """Add votes made elsewhere: `image, attribute, model, p_present`, a column per attribute, or a detector's boxes.
 
     `votes` can also be a DataFrame or an array. Their runs join the panel.
 
     Args:
-        votes: CSV, TSV, JSON, JSON Lines, xlsx or Parquet; - for stdin.
+        votes: A table, a list of COCO results, or a folder of YOLO text files with confidences; - for stdin.
         model: (NAME) The model, where the table does not name it.
         images: (Python only) The names of an array's rows.
 
@@ -125,7 +125,7 @@ def import_votes(
     """
     context = read_context(study, taxonomy)
     table = as_table(votes, "Votes", images, context.class_names)
-    imported = read_votes(table, context.setting(), model)
+    imported = read_votes(table, context.setting(), model, lambda: stored_labels(study, context.taxonomy))
     with open_study(study, create=True) as opened:
         read_changed_files(opened)
         with writing_under(opened, imported.taxonomy):

@@ -15,6 +15,7 @@ from privlabel.core.tables.cells import EMPTY_WORDS, split_list
 from privlabel.core.tables.table import Table, fold, is_row_counter
 from privlabel.core.taxonomy.attributes import SAFE_NAMES
 from privlabel.core.wording import some
+from privlabel.importing.labels.box_columns import box_titles
 from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.image_column import named_columns
 from privlabel.importing.labels.statements import NotLabelsError, is_none_of_these
@@ -183,7 +184,7 @@ class Columns:
         others = [column for column in self._free if not self.holds_labels(column) and self._values(column)]
         untitled = (column for column in others if column.startswith("(unnamed"))
         numeric = sum(all(map(_NUMBER.fullmatch, self._values(column))) for column in untitled)
-        return numeric >= 4 or any(_BOX.search(fold(column)) for column in others)
+        return numeric >= 4 or bool(box_titles(self.table)) or any(_BOX.search(fold(column)) for column in others)
 
     @cached_property
     def _images_repeat(self) -> bool:

@@ -68,7 +68,7 @@ def _labels(parts: list[Statements], beside: list[Statements], setting: Setting)
     files = [label_file(part, taxonomy, setting) for part in parts]
     for part in beside:  # The answers behind a file of labels inform the ranking, and leave its labels as they are.
         answers = label_file(part, taxonomy, setting)
-        files.append(replace(answers, labels=np.full_like(answers.labels, UNKNOWN)))
+        files.append(replace(answers, labels=np.full_like(answers.labels, UNKNOWN), boxes=None))
     for number, file in enumerate(files):
         kept = [own for own in file.class_sets if not any(len(with_several(one.labels, own)) for one in files)]
         files[number] = replace(file, class_sets=kept)

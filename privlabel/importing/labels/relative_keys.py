@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from privlabel.importing.labels.image_column import image_key
 from privlabel.importing.labels.statements import NotLabelsError, Statements
 
 _REMOTE = re.compile(r"\w+://|/|[A-Za-z]:/")
+_Value = TypeVar("_Value")
 
 
 class NoMatchError(NotLabelsError):
@@ -38,13 +40,17 @@ def anchored(statements: Statements, images: Mapping[str, Path], *, alone: bool)
             )
         keys = _as_downloaded(statements, keys, images)
     renamed = dict(zip(statements.keys, keys, strict=True))
-    splits, licences = (
-        {renamed[key]: value for key, value in by_key.items() if key in renamed}
-        for by_key in (statements.splits, statements.licences)
-    )
+
+    def by_new_key(values: Mapping[str, _Value]) -> dict[str, _Value]:
+        return {renamed[key]: value for key, value in values.items() if key in renamed}
+
+    splits, licences = by_new_key(statements.splits), by_new_key(statements.licences)
+    numbering = replace(statements.numbering, images=by_new_key(statements.numbering.images))
     distinct = {key: position for position, key in enumerate(dict.fromkeys(keys))}
     row_keys = np.array([distinct[key] for key in keys], np.intp)[statements.row_keys]
-    return replace(statements, keys=list(distinct), row_keys=row_keys, splits=splits, licences=licences)
+    return replace(
+        statements, keys=list(distinct), row_keys=row_keys, splits=splits, licences=licences, numbering=numbering
+    )
 
 
 def _images_of_splits(file: Path) -> dict[str, Path]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -19,11 +19,15 @@ from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.core.wording import count, some
+from privlabel.importing.labels.shapes import Drawing, box_table
+from privlabel.study.numberings import Numbering
 
 AnswerForm = Literal["cells", "class", "list", "boxes"]
 """How a question is answered: present or absent for each class, with one class, with a list that a row gives in full,
 or with objects, which add up over an image's rows."""
 UNANSWERED = -1
+_Unit = tuple[str, str]
+"""An image and an annotator."""
 _UNSURE = frozenset({"unsure", "not sure", "unclear", "uncertain", "maybe", "skip"})
 _NONE_WORDS = frozenset(
     {
@@ -70,6 +74,19 @@ class Statements:
     is_long: bool = False
     """Whether it has a row per cell."""
     is_table: bool = False
+    boxes: pd.DataFrame | None = None
+    """From `with_boxes`."""
+    numbering: Numbering = field(default_factory=Numbering)
+
+    def with_boxes(self, boxes: pd.DataFrame | None) -> "Statements":
+        """From a `box_table`. Classes may be renamed, so a box goes by its `question` and the class `chosen` there."""
+        if boxes is None:
+            return self
+        questions = sorted(enumerate(self.questions), key=lambda pair: pair[1].kind == "boxes")
+        places = {name: (at, chosen) for at, question in questions for chosen, name in enumerate(question.classes)}
+        names = boxes["name"].cat
+        found = np.array([places.get(name, (-1, -1)) for name in names.categories], np.intp).reshape(-1, 2)[names.codes]
+        return replace(self, boxes=boxes.assign(question=found[:, 0], chosen=found[:, 1])[found[:, 0] >= 0])
 
     def row_number(self, position: int) -> int:
         return int(self.row_numbers[position])
@@ -89,6 +106,7 @@ class Record:
     annotator: str = ""
     split: str = ""
     licence: str = ""
+    drawing: Drawing | None = None
 
 
 OBJECTS = "objects"
@@ -100,7 +118,7 @@ def from_records(
 ) -> Statements:
     """`classes` are, by question, all that could be chosen, where the file says so."""
     listed = list(records)
-    labelled = _latest(name, [record for record in listed if record.answers is not None])
+    labelled, drawings = _latest(name, [record for record in listed if record.answers is not None])
     if not labelled:
         raise NotLabelsError(f"{name} has no labelled image. Check that it is the right file.")
     if waiting := sorted({record.image for record in listed} - {image for image, _ in labelled}):
@@ -113,6 +131,7 @@ def from_records(
         _question(name, title, [answers.get(title) for answers in labelled.values()], taxonomy, declared.get(title, ()))
         for title in titles
     ]
+    drawn = {row: drawings[unit] for row, unit in enumerate(labelled) if unit in drawings}
     return Statements(
         name,
         list(keys),
@@ -123,7 +142,7 @@ def from_records(
         row_annotators if any(annotators) else None,
         splits={record.image: check_split_name(record.split) for record in listed if record.split},
         licences={record.image: record.licence for record in listed if record.licence},
-    )
+    ).with_boxes(box_table(drawn) if drawn else None)
 
 
 def number_people(names: "pd.Series[str]") -> tuple[Positions, list[str]]:
@@ -133,20 +152,23 @@ def number_people(names: "pd.Series[str]") -> tuple[Positions, list[str]]:
     return people[codes], [spellings[first] for first in np.unique(people, return_index=True)[1]]
 
 
-def _latest(name: str, records: list[Record]) -> dict[tuple[str, str], dict[str, Sequence[str]]]:
+def _latest(name: str, records: list[Record]) -> tuple[dict[_Unit, dict[str, Sequence[str]]], dict[_Unit, Drawing]]:
     """Tools keep every submission. A person's later answer to a question replaces the earlier."""
-    merged: dict[tuple[str, str], dict[str, Sequence[str]]] = defaultdict(dict)
+    merged: dict[_Unit, dict[str, Sequence[str]]] = defaultdict(dict)
+    drawings = {}
     revised: dict[str, None] = {}
     people, names = number_people(pd.Series([record.annotator for record in records], dtype=object))
     for record, person in zip(records, people.tolist(), strict=True):
         answers = merged[record.image, names[person]]
+        if record.drawing and (record.drawing.marks or OBJECTS in (record.answers or ())):
+            drawings[record.image, names[person]] = record.drawing
         for title, answer in (record.answers or {}).items():
             if set(answers.get(title, answer)) != set(answer):
                 revised[record.image] = None
             answers[title] = answer
     if revised:
         log.warning("%s labels %s more than once, and the last counts.", name, some(list(revised), 3))
-    return merged
+    return merged, drawings
 
 
 def _question(

@@ -8,11 +8,12 @@ import pandas as pd
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import ABSENT, UNKNOWN, Positions
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Positions
 from privlabel.core.tables.cell_tables import check_split_name, first_of_each_cell, read_keys
 from privlabel.core.tables.table import Table, fold, is_row_counter
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES
 from privlabel.core.wording import count, quoted, some
+from privlabel.importing.labels.box_columns import box_titles, size_titles, table_boxes
 from privlabel.importing.labels.candidate import Setting
 from privlabel.importing.labels.columns import Columns, Roles
 from privlabel.importing.labels.image_column import find_image_column, image_key, named_columns, without_totals
@@ -40,14 +41,18 @@ def table_statements(table: Table, setting: Setting) -> Statements:
         table, roles = _row_per_annotator(table, roles)
     keys, row_keys = read_keys(table, key, image_key)
     annotators, row_annotators = _annotators(table, roles.annotator)
+    boxes = None
     if roles.attribute and roles.value:
         question = _long(table, roles.attribute, roles.value, row_keys, setting)
+        if box_titles(table):
+            marks = zip(question.chosen.tolist(), question.values.tolist(), strict=True)
+            boxes = table_boxes(table, [[question.classes[at]] * (value == PRESENT) for at, value in marks], "")
     elif roles.wide:
         titles = [re.sub(r"^\(unnamed (\d+)\)$", r"column \1", title) for title in roles.wide]
         question = cells_question("", titles, label_matrix(table, roles.wide, setting))
     else:
         units = row_keys if row_annotators is None else row_keys * len(annotators) + row_annotators
-        question = _choices(table, roles, units, setting)
+        question, boxes = _choices(table, roles, units, setting)
     credits = table.cells[roles.credit].unique() if roles.credit else []
     return Statements(
         table.name,
@@ -61,12 +66,17 @@ def table_statements(table: Table, setting: Setting) -> Statements:
         credit=some([text[:200] for text in credits if text], 3),
         is_long=bool(roles.attribute),
         is_table=True,
-    )
+    ).with_boxes(boxes)
 
 
 def _warn_of_skipped(columns: Columns, roles: Roles) -> None:
     table, taxonomy = columns.table, columns.setting.taxonomy
-    skipped = [one for one in table.columns if one not in {columns.key, *roles.used} and not is_row_counter(table, one)]
+    of_boxes = [*titles, *size_titles(table)] if not roles.wide and (titles := box_titles(table)) else []
+    skipped = [
+        one
+        for one in table.columns
+        if one not in {columns.key, *roles.used, *of_boxes} and not is_row_counter(table, one)
+    ]
     if roles.wide and not columns.setting.is_open:
         for column in list(filter(columns.holds_labels, skipped)):
             log.warning(
@@ -133,8 +143,8 @@ def _classes_in_place_of_labels(texts: "pd.Series[str]", setting: Setting) -> li
     return [text for text in candidates if is_none_of_these(text, taxonomy) or taxonomy.find(text) is not None]
 
 
-def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> Question:
-    """`units` is (rows,), and equal for the rows of one image and one annotator."""
+def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> tuple[Question, pd.DataFrame | None]:
+    """With any boxes. `units` is (rows,), and equal for the rows of one image and one annotator."""
     column, taxonomy = roles.choice[0], setting.taxonomy
     told_several = bool(named_columns(table, setting, "labels"))
     is_plural = told_several or bool(re.search(r"(label|tag|attribute|id|classe|categorie|finding)s$", fold(column)))
@@ -145,6 +155,8 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
     kind: AnswerForm = "list" if is_list else "class"
     if roles.has_boxes or told_several or (not several and _has_row_per_label(table, column, units, codes, answers)):
         kind = "boxes"
+
+    boxes = table_boxes(table, [answers[code] or () for code in codes.tolist()], column)
 
     blank = np.isin(codes, [code for code, answer in enumerate(answers) if answer is None])
     nothing = none_words({name for answer in answers for name in answer or ()}, taxonomy)
@@ -159,7 +171,7 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
     if clashes := [code for code, own in enumerate(named) if own & nothing and own - nothing]:
         rows = table.cells.index[np.isin(codes, clashes)].astype("str").tolist()
         log.warning("%s: ignored %s beside other labels, in row %s.", table.name, some(sorted(nothing)), some(rows))
-    return choice_question(column, kind, codes, [answer or () for answer in answers], taxonomy, declared)
+    return choice_question(column, kind, codes, [answer or () for answer in answers], taxonomy, declared), boxes
 
 
 def _answers(

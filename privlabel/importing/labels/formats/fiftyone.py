@@ -5,6 +5,7 @@ from typing import Any
 
 from privlabel.core.images.folder_names import folder_split
 from privlabel.importing.labels.candidate import Candidate
+from privlabel.importing.labels.shapes import Corners, Drawing, enclosing, or_nowhere, sized
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a FiftyOne export"
@@ -30,8 +31,13 @@ def _from_labels(source: Candidate, classes: Sequence[str], labels: Mapping[str,
         target: str = mark["label"] if isinstance(mark, dict) else mark
         return classes[int(target)] if classes and target.isdigit() else target
 
-    records = (Record(image, {question: list(map(name, marks[image]))} if image in marks else None) for image in labels)
-    return source.statements(records, {question: classes})
+    def record(image: str) -> Record:
+        if image not in marks:
+            return Record(image, None)
+        drawing = Drawing([(name(mark), _box(mark)) for mark in marks[image]], in_shares=True)
+        return Record(image, {question: drawing.classes}, drawing=drawing if has_boxes else None)
+
+    return source.statements(map(record, labels), {question: classes})
 
 
 def _from_samples(source: Candidate, samples: Sequence[Mapping[str, Any]]) -> Statements:
@@ -44,11 +50,13 @@ def _from_samples(source: Candidate, samples: Sequence[Mapping[str, Any]]) -> St
     records = []
     for sample, own in zip(samples, marks, strict=True):
         answers: dict[str, list[str]] = {}
+        drawn = []
         for field in (field for field in chosen if field in own):
             question = field if sample[field]["_cls"].startswith("Classification") else OBJECTS
             answers.setdefault(question, []).extend(mark["label"] for mark in own[field])
+            drawn += [(mark["label"], _box(mark)) for mark in own[field] if question == OBJECTS]
         split = next(filter(None, map(folder_split, sample.get("tags", ()))), "")
-        records.append(Record(sample["filepath"], answers or None, split=split))
+        records.append(Record(sample["filepath"], answers or None, split=split, drawing=Drawing(drawn, in_shares=True)))
     return source.statements(records)
 
 
@@ -57,3 +65,8 @@ def _marks(value: Any) -> list[dict[str, Any]] | None:
     if kind == "Classification":
         return [value]
     return value[_LISTS[kind]] if kind in _LISTS else None
+
+
+@or_nowhere
+def _box(mark: Mapping[str, Any]) -> Corners:
+    return sized(*mark["bounding_box"]) if "bounding_box" in mark else enclosing(mark["points"])

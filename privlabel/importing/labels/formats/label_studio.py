@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ from privlabel.core.images.keys import has_image_suffix, loosest_form
 from privlabel.core.wording import some
 from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.image_column import image_key
+from privlabel.importing.labels.shapes import Corners, Drawing, enclosing, number, or_nowhere, rotated, sized
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Label Studio export"
@@ -31,7 +33,9 @@ def read(source: Candidate) -> Statements | None:
     else:
         return None
     uploaded = {_as_uploaded(name): loosest_form(name) for name in source.setting.images}
-    named = [Record(_own_name(one.image, source, uploaded), _chosen(one, source), one.annotator) for one in records]
+    named = [
+        replace(one, image=_own_name(one.image, source, uploaded), answers=_chosen(one, source)) for one in records
+    ]
     return source.statements(named)
 
 
@@ -51,7 +55,8 @@ def _from_task(task: Mapping[str, Any]) -> Iterator[Record]:
             person = annotation.get("completed_by") or ""
             if isinstance(person, dict):
                 person = person.get("email") or person["id"]
-            yield Record(image, {title: names for title, names in answers.items() if names}, person)
+            drawing = _drawing([result | result.get("value", {}) for result in annotation["result"]])
+            yield Record(image, {title: names for title, names in answers.items() if names}, person, drawing=drawing)
 
 
 def _from_rows(source: Candidate, rows: list[dict[Any, Any]]) -> list[Record]:
@@ -66,15 +71,18 @@ def _from_rows(source: Candidate, rows: list[dict[Any, Any]]) -> list[Record]:
     records = []
     for row, own in sorted(zip(rows, values, strict=True), key=lambda pair: pair[0].get("updated_at") or ""):
         answers: dict[str, list[str]] = defaultdict(list)
+        shapes = []
         for title in titles:
             for value in own[title] if isinstance(own[title], list) else [own[title]]:
                 if isinstance(value, dict):
+                    shapes.append(value)
                     answers[title] += _choices(value)
                     answers[OBJECTS] += _objects(value)
                 elif value is not None:
                     answers[title].append(str(value))
         given = {title: names for title, names in answers.items() if names}
-        records.append(Record(row[field], given if row.get("annotation_id") else None, row.get("annotator") or ""))
+        person, drawing = row.get("annotator") or "", _drawing(shapes)
+        records.append(Record(row[field], given if row.get("annotation_id") else None, person, drawing=drawing))
     return records
 
 
@@ -119,6 +127,29 @@ def _choices(value: Mapping[str, Any]) -> list[str]:
 
 def _objects(value: Mapping[str, Any]) -> list[str]:
     return [name for key, names in value.items() if key.endswith("labels") for name in names]
+
+
+def _drawing(values: list[dict[str, Any]]) -> Drawing:
+    marks = [(name, _box(value)) for value in values for name in _objects(value)]
+    first = next((value for value in values if "original_width" in value), {})
+    return Drawing(marks, first.get("original_width"), first.get("original_height"), in_shares=True)
+
+
+@or_nowhere
+def _box(value: Mapping[str, Any]) -> Corners:
+    """Its numbers are percentages, and a shape turns in pixels about its x and y."""
+    aspect = number(value.get("original_width", 1)) / number(value.get("original_height", 1))
+    if "points" in value:
+        aspect, box = 1, enclosing(value["points"])
+    elif "radiusX" in value:
+        x, y, across, down = (number(value[name]) for name in ("x", "y", "radiusX", "radiusY"))
+        box = rotated(
+            sized(x * aspect, y, 2 * across * aspect, 2 * down, centred=True), value.get("rotation"), oval=True
+        )
+    else:
+        x, y, across, down = (number(value[name]) for name in ("x", "y", "width", "height"))
+        box = rotated(sized(x * aspect, y, across * aspect, down), value.get("rotation"), about_corner=True)
+    return box[0] / aspect / 100, box[1] / 100, box[2] / aspect / 100, box[3] / 100
 
 
 def _image_field(data: Mapping[str, Any]) -> str:

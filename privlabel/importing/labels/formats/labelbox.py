@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from privlabel.importing.labels.candidate import Candidate
+from privlabel.importing.labels.shapes import Corners, Drawing, enclosing, or_nowhere, sized
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Labelbox export"
@@ -14,7 +15,9 @@ def read(source: Candidate) -> Statements | None:
         return source.statements(record for row in source.objects for record in _from_data_row(row))
     if source.has_fields("External ID", "Label"):
         return source.statements(
-            Record(row["External ID"], _answers(row["Label"]) if _is_done(row) else None, row.get("Created By", ""))
+            _record(row["External ID"], row["Label"], row.get("Created By", ""), {})
+            if _is_done(row)
+            else Record(row["External ID"], None)
             for row in source.objects
         )
     return None
@@ -30,16 +33,27 @@ def _from_data_row(row: Mapping[str, Any]) -> Iterator[Record]:
     yield Record(image, None)
     for label in (label for project in row["projects"].values() for label in project["labels"]):
         if not label.get("performance_details", {}).get("skipped"):
-            yield Record(image, _answers(label["annotations"]), label.get("label_details", {}).get("created_by", ""))
+            person = label.get("label_details", {}).get("created_by", "")
+            yield _record(image, label["annotations"], person, row.get("media_attributes") or {})
 
 
-def _answers(annotations: Mapping[str, Any]) -> dict[str, list[str]]:
-    answers = {OBJECTS: [_name(mark) for mark in annotations.get("objects", ())]}
+def _record(image: str, annotations: Mapping[str, Any], person: str, media: Mapping[str, Any]) -> Record:
+    marks = [(_name(mark), _box(mark)) for mark in annotations.get("objects", ())]
+    # Labelbox shows an image without its EXIF rotation.
+    drawing = Drawing(marks, media.get("width"), media.get("height"), as_stored=True)
+    answers = {OBJECTS: drawing.classes}
     for question in annotations.get("classifications", ()):
         for key in ("radio_answer", "checklist_answers", "answer", "answers"):
             if isinstance(chosen := question.get(key), dict | list):
                 answers[_name(question)] = list(map(_name, chosen if isinstance(chosen, list) else [chosen]))
-    return answers
+    return Record(image, answers, person, drawing=drawing)
+
+
+@or_nowhere
+def _box(mark: Mapping[str, Any]) -> Corners:
+    if box := mark.get("bounding_box") or mark.get("bbox"):
+        return sized(box["left"], box["top"], box["width"], box["height"])
+    return enclosing(mark.get("polygon") or mark["line"])
 
 
 def _name(feature: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from privlabel.core.messages import log
 from privlabel.core.wording import count
+from privlabel.importing.labels.box_columns import box_titles
 from privlabel.importing.labels.candidate import Candidate
 from privlabel.importing.labels.statements import Statements
 from privlabel.importing.labels.table_shapes import table_statements
@@ -23,6 +24,9 @@ def read(source: Candidate) -> Statements | None:
         log.info("%s: left out %s about other images.", source.name, count(int((~known).sum()), "row"))
         cells = cells[known]
     columns = {"image": ["ImageID"], "attribute": ["LabelName"], "label": ["Confidence"]}
-    table = replace(source.table, cells=cells[["ImageID", "LabelName", "Confidence"]])
+    table = replace(source.table, cells=cells[["ImageID", "LabelName", "Confidence", *box_titles(source.table)]])
     statements = table_statements(table, replace(setting, columns=columns))
-    return replace(statements, questions=[replace(question, declared=True) for question in statements.questions])
+    questions = [replace(question, declared=True) for question in statements.questions]
+    # Its boxes are for the pixels as they are stored, and it lists rotations apart.
+    boxes = None if statements.boxes is None else statements.boxes.assign(as_stored=True)
+    return replace(statements, questions=questions, boxes=boxes)

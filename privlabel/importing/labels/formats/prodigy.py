@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from privlabel.importing.labels.candidate import Candidate
+from privlabel.importing.labels.shapes import Corners, Drawing, enclosing, or_nowhere, sized
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Prodigy export"
@@ -18,7 +19,12 @@ def read(source: Candidate) -> Statements | None:
         return None
     options = [name for task in tasks for name in _options(task).values()]
     records = (
-        Record(_image(task), _answers(task), task.get("_annotator_id") or task.get("_session_id") or "")
+        Record(
+            _image(task),
+            answers := _answers(task),
+            task.get("_annotator_id") or task.get("_session_id") or "",
+            drawing=_drawing(task) if OBJECTS in (answers or ()) else None,
+        )
         for task in tasks
     )
     return source.statements(records, {"choice": options} if options else None)
@@ -46,3 +52,14 @@ def _answers(task: Mapping[str, Any]) -> dict[str, list[str]] | None:
     if "accept" in task or "options" in task:
         return {"choice": [_options(task).get(one, one) for one in task.get("accept", ())]}
     return {OBJECTS: [span["label"] for span in task.get("spans", ())]}
+
+
+def _drawing(task: Mapping[str, Any]) -> Drawing:
+    return Drawing(
+        [(span["label"], _box(span)) for span in task.get("spans", ())], task.get("width"), task.get("height")
+    )
+
+
+@or_nowhere
+def _box(span: Mapping[str, Any]) -> Corners:
+    return enclosing(span["points"]) if "points" in span else sized(span["x"], span["y"], span["width"], span["height"])

@@ -5,6 +5,7 @@ from typing import Any
 
 from privlabel.core.images.folder_names import folder_split
 from privlabel.importing.labels.candidate import Candidate
+from privlabel.importing.labels.shapes import Drawing, enclosing
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "a Vertex AI export"
@@ -26,4 +27,10 @@ def _record(item: Mapping[str, Any]) -> Record:
         if key in item
     }
     use = item.get("dataItemResourceLabels", {}).get("aiplatform.googleapis.com/ml_use", "")
-    return Record(item["imageGcsUri"], answers or None, split=folder_split(use) or "")
+    # Its export leaves out a side that is 0.
+    marks = [
+        (box["displayName"], enclosing(box.get(side, 0) for side in ("xMin", "yMin", "xMax", "yMax")))
+        for box in item.get("boundingBoxAnnotations", ())
+    ]
+    drawing = Drawing(marks, in_shares=True)
+    return Record(item["imageGcsUri"], answers or None, split=folder_split(use) or "", drawing=drawing)

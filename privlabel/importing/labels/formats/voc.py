@@ -1,5 +1,6 @@
 """Pascal VOC: an XML file of objects for each image, or else a list for each class in `ImageSets/Main`."""
 
+import math
 import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -7,6 +8,7 @@ from xml.etree.ElementTree import Element
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.text_files import read_text
 from privlabel.importing.labels.candidate import Candidate, read_xml
+from privlabel.importing.labels.shapes import Corners, Drawing, enclosing, number, or_nowhere, rotated, sized
 from privlabel.importing.labels.statements import OBJECTS, Record, Statements
 
 NAME = "Pascal VOC"
@@ -34,16 +36,29 @@ def _from_objects(source: Candidate) -> Iterator[Record]:
 
 def _record(image: str, root: Element) -> Record:
     kept = (one for one in root.findall("object") if one.findtext("deleted") != "1")
-    return Record(image, {OBJECTS: [one.findtext("name", "").strip() for one in kept]})
+    marks = [(one.findtext("name", "").strip(), _box(one)) for one in kept]
+    drawing = Drawing(marks, root.findtext("size/width"), root.findtext("size/height"))
+    return Record(image, {OBJECTS: drawing.classes}, drawing=drawing)
+
+
+@or_nowhere
+def _box(mark: Element) -> Corners:
+    """roLabelImg writes rotated boxes, and MIT's LabelMe polygons."""
+    if (turned := mark.find("robndbox")) is not None:
+        box = sized(*map(turned.findtext, ("cx", "cy", "w", "h")), centred=True)
+        return rotated(box, math.degrees(number(turned.findtext("angle"))))
+    if mark.find("bndbox") is not None:
+        return enclosing(mark.findtext(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
+    return enclosing(one.text for one in mark.iterfind("polygon//") if re.fullmatch(r"[xy]\d*", one.tag))
 
 
 def _from_class_lists(source: Candidate) -> Iterator[Record]:
     for path in [source.path] if source.format == "text" else source.with_suffix(".txt"):
         if path.parent.name == "Main" and (named := _CLASS_LIST.fullmatch(path.stem)):
-            for number, line in enumerate(read_text(path).splitlines(), start=1):
+            for row, line in enumerate(read_text(path).splitlines(), start=1):
                 image, _, value = line.strip().rpartition(" ")
                 if line.strip() and not (image and value in _ANSWERS):
-                    raise PrivlabelError(f"{path}, row {number}: write an image's id, and then 1, -1 or 0.")
+                    raise PrivlabelError(f"{path}, row {row}: write an image's id, and then 1, -1 or 0.")
                 if image:
                     split = "" if named[2] == "trainval" else named[2]
                     key = source.image_of(path.parent / f"{image.strip()}.xml") or image.strip()
