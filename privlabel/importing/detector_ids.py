@@ -138,7 +138,7 @@ def choose_reading(
     reading, checked = readings[left[0]], hits[left[0]][~np.isnan(hits[left[0]])]
     is_stated = all(part.is_stated for part in reading)
     is_doubtful = len(checked) >= _ENOUGH_CELLS and checked.mean() < _LEAST_AGREEMENT
-    evidence = f" The labels agree with {checked.sum():.0f} of {count(len(checked), 'sure finding')}." * bool(
+    evidence = f" The labels agree with {checked.sum():,.0f} of {count(len(checked), 'sure finding')}." * bool(
         len(checked)
     )
     fix = "Give each result its `file_name`, and the class's name as `category_id`; for YOLO, add a classes.txt."

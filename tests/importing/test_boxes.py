@@ -115,6 +115,7 @@ FILES = {
     "tensorflow.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,400,200,cat,40,60,240,140\n",
     "makesense.csv": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\ncat,20,30,100,40,a.jpg,200,100\n",
     "centres.csv": "image;label;x_center;y_center;w;h\na.jpg;cat;0,35;0,5;0,5;0,4\n",
+    "regions.csv": "image,attribute,source,score,left,top,right,bottom\na.jpg,cat,annotation,,1e-01,0.3,0.6,0.7\n",
     "retinanet.csv": "a.jpg,20,30,120,70,cat\n",
 }  # fmt: skip
 

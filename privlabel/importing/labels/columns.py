@@ -141,7 +141,11 @@ class Columns:
     @cached_property
     def _free(self) -> list[str]:
         """Those that could hold labels."""
-        return [column for column in self._others if column not in (self._split, self._credit, self._titled_annotator)]
+        sides = [title for title in box_titles(self.table) if not title.startswith("(unnamed")]
+        taken = {self._split, self._credit, self._titled_annotator}
+        if len(sides) > 1 and not all(map(self.holds_labels, sides)):
+            taken.update(sides)
+        return [column for column in self._others if column not in taken]
 
     @cached_property
     def _flags(self) -> list[str]:
