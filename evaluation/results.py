@@ -31,6 +31,7 @@ from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.none_of_these import other_things
 from privlabel.evaluation.scoring.ridge import has_vector
 from privlabel.evaluation.seeds import seed_groups, seeds_table
+from privlabel.evaluation.shown_regions import ShownRegions
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, ties_table
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
@@ -49,7 +50,7 @@ SEEN = 0.5
 """Above this score, an attribute counts as seen."""
 WORTH_SHOWING = 0.1
 """From this score on, a region is shown and exported."""
-NEIGHBOURS, _SUSPECTS_WITH_NEIGHBOURS = 3, 2000
+NEIGHBOURS, _SUSPECTS_WITH_DETAILS = 3, 2000
 _MAY_BE_NONE = 0.2
 
 
@@ -220,7 +221,7 @@ class Results:
         p_error = np.where(wanted, scores.p_error[self.in_split], np.nan)
         table = suspects_table(self.ratings, self.score, p_error, self.none)
         table = table[table["attribute"].isin(list(compress(self.taxonomy.ids, self.asked)))]
-        table = self._with_neighbours(self.narrowed(table))
+        table = self._with_details(self.narrowed(table))
         table["may_show"] = self._other_things(table)
         if (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
             return table
@@ -242,18 +243,24 @@ class Results:
             codes[rows] = np.where(np.isnan(things.similarity[images]), -1, things.best[images])
         return pd.Categorical.from_codes(codes, pd.Index(things.names if things else [], dtype="str"))
 
-    def _with_neighbours(self, table: pd.DataFrame) -> pd.DataFrame:
-        if not self.encodings or table.empty:
+    def shown_regions(self, images: Positions | None = None) -> ShownRegions:
+        """To point at, in these images of the catalog, or in all."""
+        return ShownRegions(self.regions(images), self.whole, WORTH_SHOWING)
+
+    def _with_details(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The first reasons also name the region and the neighbours. For all, that would take longer than the rest."""
+        if table.empty:
             return table
-        # Finding every image's neighbours would take longer than all the rest.
-        top = table.head(_SUSPECTS_WITH_NEIGHBOURS)
-        neighbours = self.neighbours(top["image"].tolist())
+        top, whole = table.head(_SUSPECTS_WITH_DETAILS), self.whole
+        images = positions_in(whole.images, top["image"].tolist())
+        attributes = positions_in(self.taxonomy.ids, top["attribute"].tolist())
+        regions = self.shown_regions(images)
+        neighbours = self.neighbours(top["image"].tolist()) if self.encodings else {}
         reasons = []
-        for image, attribute, why in top[["image", "attribute", "why"]].itertuples(index=False):
-            near = neighbours[image]
-            names = [self.whole.images[position] for position in near]
-            labels = self.whole.corrected[near, self.taxonomy.ids.index(attribute)]
-            reasons.append(why + neighbours_sentence(names, labels))
+        for image, attribute, why in zip(images, attributes, top["why"], strict=True):
+            near = neighbours.get(whole.images[image], images[:0])
+            alike = neighbours_sentence([whole.images[other] for other in near], whole.corrected[near, attribute])
+            reasons.append(why + regions.sentences(whole, image, attribute) + alike)
         table["why"] = table["why"].cat.add_categories(sorted(set(reasons) - set(table["why"].cat.categories)))
         table.loc[top.index, "why"] = reasons
         return table

@@ -132,7 +132,7 @@ def _why(
     against, answer = (votes - votes_present, "absent") if label == PRESENT else (votes_present, "present")
     reason = f"{against} of {count(votes, 'model')} {'says' if against == 1 else 'say'} {answer}"
     if not votes:
-        reason = f"The encoders {'suggest' if doubted else 'do not suggest'} {answer}"
+        reason = f"The evidence {'suggests' if doubted else 'does not suggest'} {answer}"
     elif doubted and 2 * against < votes:
         reason += ", but the other evidence suggests it"
     if dissent:
