@@ -11,14 +11,17 @@ import pandas as pd
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import UNKNOWN, Positions, Ratings, Run, is_decided, positions_in
 from privlabel.core.ratings.run_settings import Sampled, Scored
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
 from privlabel.evaluation.probing.stored_replies import verdicts_table
 from privlabel.models.panels import short_name
+from privlabel.report.blocks import Card, spots_of
 from privlabel.study.runs import find_runs, load_runs
+
+_SPOTS = 3
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,15 @@ class Analysis:
         if self.panel.asked:
             return None
         return "This needs votes. Add them with: privlabel label, or privlabel import votes FILE"
+
+    def with_spots(self, cards: Sequence[Card], attributes: Sequence[Positions]) -> list[Card]:
+        """Each card points at the first few of its attributes that have a region."""
+        images = positions_in(self.results.catalog.names, [card.image for card in cards])
+        regions = self.results.shown_regions(images)
+        return [
+            replace(card, spots=spots_of(regions.apart(image, own.tolist())[:_SPOTS], self.panel.taxonomy))
+            for card, image, own in zip(cards, images, attributes, strict=True)
+        ]
 
     def named(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add each attribute's readable `name`."""

@@ -8,6 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.evaluation.shown_regions import Region
+from privlabel.pictures.outlining import Outline
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,20 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
+class Spot:
+    """A place in a card's photo, to outline and enlarge."""
+
+    outline: Outline
+    caption: str
+
+
+def spots_of(regions: Sequence[Region], taxonomy: Taxonomy) -> tuple[Spot, ...]:
+    return tuple(
+        Spot(Outline(one.box, one.is_own), taxonomy[one.attribute].name + ", your box" * one.is_own) for one in regions
+    )
+
+
+@dataclass(frozen=True)
 class Card:
     file: ImageFile | None
     image: str
@@ -101,6 +118,7 @@ class Card:
     lines: Sequence[str] = ()
     tags: Sequence[str] = ()
     neighbours: Sequence[Neighbour] = ()
+    spots: tuple[Spot, ...] = ()
 
 
 @dataclass(frozen=True)

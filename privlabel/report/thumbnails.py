@@ -1,16 +1,17 @@
 """The photos on a page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from privlabel.core.display import data_address
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.pictures.file_bytes import UnreadableImageError
+from privlabel.report.blocks import Spot
 from privlabel.study.gate import Gate
 from privlabel.study.originals import MARK
 
 PIXELS, QUALITY = 260, 70
-_SMALL_PIXELS = 110
+_SMALL_PIXELS, _SHARED_ROW_PIXELS = 110, 150
 
 
 @dataclass(frozen=True)
@@ -18,26 +19,35 @@ class Thumbnail:
     jpeg: bytes
     mark: str = ""
     blurred: bool = False
+    enlargements: Sequence["Thumbnail"] = ()
+    """One for each spot, unless it is blurred."""
 
     @property
     def address(self) -> str:
         return data_address("image/jpeg", self.jpeg)
 
 
-Thumbnails = Callable[[ImageFile, bool], Thumbnail]
-"""Of a file, and small or not. Raises UnreadableImageError for one that cannot be shown."""
+Thumbnails = Callable[[ImageFile, bool, Sequence[Spot]], Thumbnail]
+"""Of a file, small or not, with these spots. Raises UnreadableImageError for one that cannot be shown."""
 
 
 def through(gate: Gate) -> Thumbnails:
-    def thumbnail(file: ImageFile, small: bool) -> Thumbnail:
-        jpeg = gate.jpeg(file, _SMALL_PIXELS if small else PIXELS, QUALITY)
-        return Thumbnail(jpeg, file.sha256[:MARK], blurred=gate.hold(file.sha256) is not None)
+    def thumbnail(file: ImageFile, small: bool, spots: Sequence[Spot]) -> Thumbnail:
+        mark, outlines = file.sha256[:MARK], [spot.outline for spot in spots]
+        jpeg = gate.jpeg(file, _SMALL_PIXELS if small else PIXELS, QUALITY, outlines=outlines)
+        if (blurred := gate.hold(file.sha256) is not None) or not spots:
+            return Thumbnail(jpeg, mark, blurred)
+        side = _SHARED_ROW_PIXELS if spots[1:] else PIXELS
+        parts = gate.enlargements(file, [outline.box for outline in outlines], side, QUALITY)
+        return Thumbnail(jpeg, mark, enlargements=[Thumbnail(part, mark) for part in parts])
 
     return thumbnail
 
 
-def shown(thumbnails: Thumbnails | None, file: ImageFile | None, small: bool = False) -> Thumbnail | None:
+def shown(
+    thumbnails: Thumbnails | None, file: ImageFile | None, small: bool = False, spots: Sequence[Spot] = ()
+) -> Thumbnail | None:
     try:
-        return thumbnails(file, small) if thumbnails and file else None
+        return thumbnails(file, small, spots) if thumbnails and file else None
     except UnreadableImageError:
         return None

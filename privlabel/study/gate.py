@@ -1,16 +1,18 @@
 """The one way in which the pixels of a study's images reach anyone."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import Self
 
 from PIL import Image
 
+from privlabel.core.boxes import Box
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.pictures.encoding import blurred, jpeg_bytes
 from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.pictures.loader import load_image
+from privlabel.pictures.outlining import Outline, enlarged, outlined, pixels_for_both, pixels_to_load, with_enlargement
 from privlabel.study.database import Study
 from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.holds import Hold, load_holds
@@ -103,8 +105,26 @@ class Gate:
         image = load_image(file, at_least)
         return blurred(image) if hold else image
 
-    def jpeg(self, file: ImageFile, longest_side: int, quality: int, waived: Collection[Hold] = ()) -> bytes:
-        return jpeg_bytes(self.image(file, longest_side, waived), longest_side, quality)
+    def jpeg(
+        self,
+        file: ImageFile,
+        longest_side: int,
+        quality: int,
+        waived: Collection[Hold] = (),
+        outlines: Sequence[Outline] = (),
+    ) -> bytes:
+        image = self.image(file, longest_side, waived)
+        return jpeg_bytes(outlined(image, outlines, longest_side) if outlines else image, longest_side, quality)
+
+    def enlargements(self, file: ImageFile, boxes: Sequence[Box], side: int, quality: int) -> list[bytes]:
+        """They are cut after any blurring, and so show no more than the whole does."""
+        image = self.image(file, pixels_to_load(boxes, side))
+        return [jpeg_bytes(enlarged(image, box, (side, side)), side, quality) for box in boxes]
+
+    def pointing(self, file: ImageFile, box: Box, longest_side: int, quality: int, waived: Collection[Hold]) -> bytes:
+        """One JPEG with the outlined picture, at most so large, and the enlargement."""
+        sheet = with_enlargement(self.image(file, pixels_for_both(box, longest_side), waived), box, longest_side)
+        return jpeg_bytes(sheet, max(sheet.size), quality)
 
     def _read(self, study: Study) -> None:
         with study.reading():

@@ -13,7 +13,6 @@ from privlabel.annotation.draws import Standing
 from privlabel.annotation.holding import open_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import findings_by_image
-from privlabel.core.boxes import SIDES
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import (
     ABSENT,
@@ -31,6 +30,7 @@ from privlabel.core.ratings.arrays import (
 )
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.results import SEEN
+from privlabel.evaluation.shown_regions import Region, ShownRegions
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
@@ -39,7 +39,6 @@ from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.loading import load_ratings
 from privlabel.study.sources import load_sources
-from privlabel.study.stored_regions import load_regions
 from privlabel.study.stored_splits import load_named_sets
 from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.withheld import withheld_images
@@ -69,6 +68,7 @@ class Gallery:
     withheld: Mask
     edited: Mask
     findings: Callable[[int], list[str]]
+    regions: ShownRegions
     edition: str = field(default_factory=lambda: secrets.token_hex(8))
     """The page knows images by position, which holds for one gallery only."""
 
@@ -120,7 +120,10 @@ class Gallery:
     def tile(self, image: int, attribute: int) -> dict[str, Any]:
         return {"name": self.ratings.images[image], **self._marks(image), **self._cell(image, attribute)}
 
-    def details(self, study: Study, image: int, chosen: int) -> dict[str, Any]:
+    def regions_of(self, image: int, attribute: int) -> list[Region]:
+        return self.regions.of(image, attribute, self.ratings.corrected[image, attribute])
+
+    def details(self, image: int, chosen: int) -> dict[str, Any]:
         """The chosen attribute, and every other that has a score or a label, the likeliest first."""
         ratings = self.ratings
         # One image cannot show which classes exclude each other.
@@ -130,15 +133,15 @@ class Gallery:
         suggested = dict(zip(suspects["attribute"], suspects["suggested"], strict=True))
         known = ~np.isnan(self.score[image]) | is_decided(ratings.corrected[image])
         known[chosen] = True
-        regions = load_regions(study, self.catalog, ratings.runs, np.array([image]))
-        boxes = dict(zip(regions["attribute"], regions[SIDES].to_numpy().tolist(), strict=True))
         raters = {run.name: scores[0] for run, scores in zip(ratings.runs, alone.scores, strict=True)}
         raters |= {name: scores[image] for name, scores in self.captions.items()}
         rows = []
         for attribute in sorted(np.flatnonzero(known).tolist(), key=lambda a: -np.nan_to_num(self.score[image, a])):
             name = ratings.taxonomy[attribute].id
             said = {rater: float(own[attribute]) for rater, own in raters.items() if not np.isnan(own[attribute])}
-            facts = {"raters": said, "why": reasons.get(name, ""), "box": boxes.get(attribute)}
+            why = reasons.get(name, "") + self.regions.sentences(ratings, image, attribute)
+            regions = [{"box": region.box, "own": region.is_own} for region in self.regions_of(image, attribute)]
+            facts = {"raters": said, "why": why.strip(), "regions": regions}
             facts["suggested"] = self._suggestion(image, attribute, suggested.get(name))
             rows.append(self._cell(image, attribute) | facts)
         return {"name": ratings.images[image], **self._marks(image), "attributes": rows}
@@ -195,6 +198,7 @@ def load_gallery(study: Study) -> Gallery:
             results.withheld,
             results.edited,
             findings_by_image(results),
+            results.shown_regions(),
         )
 
 

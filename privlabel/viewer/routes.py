@@ -14,6 +14,7 @@ from werkzeug.exceptions import HTTPException
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, ImageFile, is_decided
 from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp
+from privlabel.pictures.outlining import Outline
 from privlabel.study.database import Study
 from privlabel.study.edits import undo_edits
 from privlabel.study.gate import Gate
@@ -83,9 +84,8 @@ class Viewer:
 
     def details(self) -> Json:
         gallery = self._current()
-        with open_study(self.folder) as study:
-            gallery.reread_withheld(study)
-            return gallery.details(study, *_cells(gallery)[0])
+        self._reread_withheld(gallery)
+        return gallery.details(*_cells(gallery)[0])
 
     def photo(self, image: int) -> Response:
         gallery = self._current()
@@ -97,7 +97,7 @@ class Viewer:
             if "full" in request.args:
                 return Response(gallery.gate.jpeg(file, _FULL_PIXELS, 92, waived), mimetype="image/jpeg")
             state = gallery.gate.hold(file.sha256, waived), file_stamp(file.path)
-            return Response(_tile(gallery.gate, file, waived, state), mimetype="image/jpeg")
+            return Response(_tile(gallery.gate, file, waived, _outlines(gallery, image), state), mimetype="image/jpeg")
         except UnreadableImageError as error:
             abort(404, f"Cannot show it: {error}.")
 
@@ -179,9 +179,18 @@ def make_app(viewer: Viewer, token: str) -> Flask:
 
 
 @lru_cache(maxsize=_KEPT_TILES)
-def _tile(gate: Gate, file: ImageFile, waived: tuple[Hold, ...], _state: object) -> bytes:
+def _tile(
+    gate: Gate, file: ImageFile, waived: tuple[Hold, ...], outlines: tuple[Outline, ...], _state: object
+) -> bytes:
     """Kept only while its hold and its file are as they were."""
-    return gate.jpeg(file, _TILE_PIXELS, 80, waived)
+    return gate.jpeg(file, _TILE_PIXELS, 80, waived, outlines)
+
+
+def _outlines(gallery: Gallery, image: int) -> tuple[Outline, ...]:
+    """Of the attribute that the tile is about."""
+    attribute = request.args.get("attribute", -1, type=int)
+    regions = gallery.regions_of(image, attribute) if 0 <= attribute < len(gallery.ratings.taxonomy) else []
+    return tuple(Outline(region.box, region.is_own) for region in regions[:1])
 
 
 def _new_action() -> int:

@@ -71,7 +71,7 @@ def test_real_ocr_outvotes_models_that_cannot_read_and_keeps_a_box_and_no_text(s
     stored = "\n".join(dump(study)) + privlabel.write_report(study=study).report.read_text()
     assert [text for text in ("555-0147", "Lindqvist") if text in stored] == []
     with privlabel.browse(study=study) as browsing:
-        [box, *_] = [row["box"] for row in Client(browsing.url).post("/details", cells=[[1, 0]]).json()["attributes"]]
+        box = Client(browsing.url).post("/details", cells=[[1, 0]]).json()["attributes"][0]["regions"][0]["box"]
         page = browser.new_page()
         page.goto(f"{browsing.url}&open=private.jpg")
         assert page.locator("#boxes .chosen").get_attribute("title") == "Phone number"

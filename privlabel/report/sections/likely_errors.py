@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation.review_results import ReviewResults
-from privlabel.core.ratings.arrays import ANSWER_NAMES, PRESENT, Ratings, is_decided
+from privlabel.core.ratings.arrays import ANSWER_NAMES, PRESENT, Ratings, is_decided, positions_in
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.core.wording import count, some
 from privlabel.evaluation.agreement import unanimous
 from privlabel.evaluation.results import SEEN
 from privlabel.evaluation.suspects import MOST_ALIKE, paper_rule
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import NAME, SCORE, Card, Cards, Column, DataTable, Neighbour, Section, Text
+from privlabel.report.blocks import NAME, SCORE, Card, Cards, Column, DataTable, Neighbour, Section, Text, spots_of
 
 _CARDS, _NAMED = 12, 3
 _WORTH_A_CARD = 0.1
@@ -82,10 +82,11 @@ def _described(suspect: dict[Any, Any]) -> str:
 
 def _cards(results: ReviewResults, suspects: pd.DataFrame) -> list[Card]:
     whole = results.whole
-    files = dict(zip(whole.images, whole.files, strict=True))
+    images = positions_in(whole.images, suspects["image"].tolist())
+    regions = results.shown_regions(images)
     neighbours = results.neighbours(suspects["image"].tolist())
     cards = []
-    for row in suspects.to_dict("records"):
+    for position, row in zip(images, suspects.to_dict("records"), strict=True):
         attribute = whole.taxonomy.ids.index(row["attribute"])
         rivals = set_of(attribute, results.cell_scores.classes)
         near = [
@@ -94,7 +95,11 @@ def _cards(results: ReviewResults, suspects: pd.DataFrame) -> list[Card]:
         ]
         claim = f"Perhaps {row['instead']}" if row["instead"] else f"Labelled {row['labelled']}"
         lines = [f"{claim}; p_error {row['p_error']:.2f}", row["why"].partition(MOST_ALIKE)[0]]
-        cards.append(Card(files[row["image"]], row["image"], row["name"], lines, neighbours=near))
+        shown = regions.of(position, attribute, row["label"])
+        if not shown and row["suggested"] in whole.taxonomy.ids:
+            shown = regions.apart(position, [whole.taxonomy.ids.index(row["suggested"])])
+        spots = spots_of(shown[:1], whole.taxonomy)
+        cards.append(Card(whole.files[position], row["image"], row["name"], lines, neighbours=near, spots=spots))
     return cards
 
 
@@ -141,11 +146,15 @@ def unanimous_disagreements(analysis: Analysis) -> Section:
     table = analysis.named(panel.cell_names(images[order], attributes[order])).assign(
         labelled=[ANSWER_NAMES[label] for label in labels[order]], mean_p_present=mean[order], position=images[order]
     )
-    cards = []
-    for position in table["position"].unique()[:_CARDS]:
+    cards, first = [], table["position"].unique()[:_CARDS]
+    for position in first:
         rows = table[table["position"] == position]
         lines = [f"Labelled {label}: {some(list(group['name']), 8)}" for label, group in rows.groupby("labelled")]
         cards.append(Card(panel.files[position], panel.images[position], lines=lines))
+    disputed = [
+        positions_in(panel.taxonomy.ids, table["attribute"][table["position"] == one].tolist()) for one in first
+    ]
+    cards = analysis.with_spots(cards, disputed)
     caption = _table_caption(len(table), len(labels))
     section.add(Cards(cards), DataTable("", caption, table, [*_CELL_COLUMNS, _MEAN], folded=True))
     return section

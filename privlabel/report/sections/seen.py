@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.annotation.screening import screening_of
+from privlabel.core.ratings.arrays import Positions
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.results import SEEN
@@ -71,9 +72,11 @@ def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:
     panel, score = analysis.panel, analysis.results.observed_score
     seen = (score > SEEN).sum(axis=1)
 
+    def surest_first(image: int) -> Positions:
+        return np.argsort(-score[image], kind="stable")[: seen[image]]
+
     def seen_in(image: int) -> list[str]:
-        surest_first = np.argsort(-score[image], kind="stable")
-        return [names[attribute] for attribute in surest_first[: seen[image]]]
+        return [names[attribute] for attribute in surest_first(image)]
 
     order = [image for image in np.argsort(-seen, kind="stable") if not np.isnan(score[image]).all()]
     cards = []
@@ -92,7 +95,7 @@ def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:
         caption = f"The first {_ROWS:,} images; privlabel export flagged gives all"
     section.add(
         Text(f"{count(len(cards), 'image')} of {len(order):,}, those with most seen first. privlabel browse has all."),
-        Cards(cards),
+        Cards(analysis.with_spots(cards, [surest_first(image) for image in order[: len(cards)]])),
         DataTable("", caption, pd.DataFrame(rows, columns=["image", "seen", "attributes"]), columns, folded=True),
     )
 

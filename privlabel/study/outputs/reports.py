@@ -8,7 +8,7 @@ from privlabel.study.database import REPORT_FILE, Study
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.register import find_outputs
 
-_PHOTO = re.compile(rb'<img class="(?:photo|neighbour)"(?: data-mark="(\w+)")? src="data:[^>]*>')
+_PHOTO = re.compile(rb'<img class="(?:photo|neighbour|enlarged)"(?: data-mark="(\w+)")? src="data:[^>]*>')
 _TAKEN_OUT = b'<p class="missing">The image is withheld, or its file has changed.</p>'
 
 

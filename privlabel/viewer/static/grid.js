@@ -83,7 +83,7 @@ const grid = {
     tile.classList.toggle("cursor", place === this.cursor);
     tile.ariaSelected = this.selected.has(place);
     if (!facts) return;
-    const photo = tile.querySelector("img"), source = photoAddress(image, facts);
+    const photo = tile.querySelector("img"), source = photoAddress(image, facts, { attribute: facts.attribute });
     if (photo.getAttribute("src") !== source) Object.assign(photo, { src: source, alt: facts.name });
     tile.dataset.mark = facts.withheld ? "Withheld" : isBlurred(image, facts) ? "Sensitive: click to show" : "";
     const title = element("b", "", study.attributes[facts.attribute]);

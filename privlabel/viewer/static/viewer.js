@@ -19,6 +19,7 @@ const viewer = {
     if (image !== this.image) {
       byId("photo").removeAttribute("src");
       byId("boxes").replaceChildren();
+      byId("enlarged").hidden = true;
       this.zoom = 1;
     }
     Object.assign(this, { image, attribute });
@@ -40,7 +41,32 @@ const viewer = {
     byId("suggested").textContent = typeof suggested === "number" ? study.attributes[suggested] : suggested;
     byId("attributes").replaceChildren(...facts.attributes.map((cell) => this.row(cell)));
     byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
-    byId("boxes").replaceChildren(...facts.attributes.filter((cell) => cell.box).map((cell) => this.box(cell)));
+    this.point();
+  },
+
+  /** The chosen attribute's regions. The first is enlarged from the photo on the page, so it shows no more than that. */
+  point() {
+    const { facts, image } = this, photo = byId("photo");
+    const isLoaded = photo.complete && photo.naturalWidth > 0;
+    const regions = (isLoaded && facts.attributes.find((cell) => cell.attribute === this.attribute)?.regions) || [];
+    byId("boxes").replaceChildren(...regions.map((region, rank) => this.box(region, rank)));
+    byId("enlarged").hidden = !regions.length || facts.withheld || isBlurred(image, facts);
+    if (byId("enlarged").hidden) return;
+    this.enlarge(regions[0].box);
+    const kinds = new Set(regions.map((region) => region.own));
+    const legend = [...kinds].map((own) => (own ? element("span", "own", "Your box") : element("span", "found", "Found")));
+    byId("enlarged").querySelector("figcaption").replaceChildren(...legend);
+  },
+
+  enlarge([left, top, right, bottom]) {
+    const photo = byId("photo"), { naturalWidth: width, naturalHeight: height } = photo;
+    const margin = Math.max(12, 0.2 * (right - left) * width, 0.2 * (bottom - top) * height);
+    const [x, y] = [Math.max(0, left * width - margin), Math.max(0, top * height - margin)];
+    const size = [Math.min(width, right * width + margin) - x, Math.min(height, bottom * height + margin) - y];
+    const canvas = byId("enlarged").querySelector("canvas");
+    [canvas.width, canvas.height] = size.map((side) => Math.ceil((700 * side) / Math.max(...size)));
+    const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
+    context.drawImage(photo, x, y, ...size, 0, 0, canvas.width, canvas.height);
   },
 
   row(cell) {
@@ -58,10 +84,10 @@ const viewer = {
     return row;
   },
 
-  box(cell) {
-    const box = element("div", cell.attribute === this.attribute ? "chosen" : "");
-    const [left, top, right, bottom] = cell.box.map((share) => 100 * share);
-    box.title = study.attributes[cell.attribute];
+  box(region, rank) {
+    const box = element("div", `${region.own ? "own" : "found"}${rank ? "" : " chosen"}`);
+    const [left, top, right, bottom] = region.box.map((share) => 100 * share);
+    box.title = study.attributes[this.attribute];
     Object.assign(box.style, { left: `${left}%`, top: `${top}%`, width: `${right - left}%`, height: `${bottom - top}%` });
     return box;
   },
@@ -95,7 +121,10 @@ const viewer = {
     byId("stage").scrollBy(across, down);
   },
 };
-byId("photo").addEventListener("load", () => viewer.setZoom(viewer.zoom));
+byId("photo").addEventListener("load", () => {
+  viewer.point();
+  viewer.setZoom(viewer.zoom);
+});
 byId("photo").addEventListener("error", () => say("The file has moved or changed since it was imported.", true));
 addEventListener("resize", () => viewer.isOpen && viewer.setZoom(viewer.zoom));
 byId("stage").addEventListener("wheel", (event) => {
