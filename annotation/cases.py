@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from privlabel.annotation.draws import ChosenCase
+from privlabel.core.boxes import Box
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.study.catalog import Catalog
@@ -60,6 +61,14 @@ class Case:
     """The id of the class that people named in its place, or NONE_OF_THESE."""
     reason: str = ""
     """The kinds of mistake that a table of decisions has named, with | between them."""
+    outline: Box | None = None
+    """What its staged copy points at."""
+    plain_name: str | None = None
+    """The copy that it had before it got an outline, which a task that is already out may still show."""
+
+    @property
+    def staged_names(self) -> set[str]:
+        return {self.staged_name, self.plain_name or self.staged_name}
 
     def task_key(self, role: Role) -> str | None:
         return self.review_key if role == Role.REVIEW else self.adjudication_key

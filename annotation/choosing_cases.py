@@ -21,6 +21,7 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import excluded_images, review_pool
 from privlabel.annotation.screening import screened_for
 from privlabel.annotation.sending import Delivery, images_of
+from privlabel.annotation.task_outlines import add_outlines
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
@@ -52,7 +53,9 @@ def cases_to_send(
     )
     if cases:
         stored_cases.set_closed(study, closed=False)
-    return cases
+    add_outlines(results, cases)
+    sent = {case.id for case in cases}
+    return [case for case in stored_cases.load_cases(study) if case.id in sent]
 
 
 def _choose(results: ReviewResults, options: SelectionOptions, delivery: Delivery, taken: int | None) -> None:

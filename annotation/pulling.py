@@ -80,7 +80,8 @@ def pull_projects(study: Study, client: Client, following: Following, accept_del
 def close_review(study: Study, tasks: Sequence[TaskState]) -> None:
     """`tasks` are those that a last pull has found on the server."""
     stored_cases.set_closed(study, closed=True)
-    removed = count(len(unstage(study, {case.staged_name for case in stored_cases.load_cases(study)})), "staged image")
+    names = {name for case in stored_cases.load_cases(study) for name in case.staged_names}
+    removed = count(len(unstage(study, names)), "staged image")
     if tasks:
         with connect(find_server(study)) as client:
             _withdraw_imageless(study, client, tasks)
@@ -190,7 +191,7 @@ def _merged(old: TaskState | None, new: TaskState, taken: float, closures: Seque
 def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]) -> list[TaskState]:
     """Those of barred cases, and after closing of all that are not settled. Returns the tasks that stay."""
     cases, barred = stored_cases.load_cases(study), barred_names(study, Originals(study))
-    gone = {case.task_key(role) for case in cases if case.staged_name in barred for role in Role}
+    gone = {case.task_key(role) for case in cases if case.staged_names & barred for role in Role}
     if stored_cases.is_closed(study):
         gone |= {case.task_key(role) for case in cases for role in Role if case.is_open(role) or case.decision}
     standing = [task for task in tasks if not task.withdrawn]

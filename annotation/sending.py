@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,6 +20,7 @@ from privlabel.annotation.label_studio.projects import (
     ensure_project,
     find_project,
     refresh_page,
+    rewrite_tasks,
     stream_address,
 )
 from privlabel.annotation.label_studio.tasks import build_task
@@ -117,16 +118,20 @@ def push_to_server(study: Study, gate: Gate, client: Client, delivery: Delivery,
     tasks = client.snapshot(project)
     there = {task.key for task in tasks if not task.withdrawn}
     missing = [case for case in cases if case.task_key(role) not in there]
+    # These may have gone out before the detector ran.
+    outlined = {key: case for case in cases if case.plain_name and (key := case.task_key(role)) in there}
     if delivery.embed:
         elsewhere = "" if is_local(server.url) else ", another machine"
         address = _embedding(gate, images, f"the tasks on {server.url}{elsewhere}")
     elif delivery.base_url:
         origin = urlsplit(server.public_url)._replace(path="").geturl()
-        names = sorted({case.staged_name for case in missing})
+        names = sorted({case.staged_name for case in [*missing, *outlined.values()]})
         image_hosting.check_hosted(delivery.base_url, origin, folder, names)
         address = image_hosting.hosted(delivery.base_url)
     else:
         address = image_hosting.serve_from_disk(client, project, folder, [case.staged_name for case in cases])
+    stale = [task for task in tasks if task.key in outlined and not task.withdrawn]
+    rewrite_tasks(client, "Outlining tasks", stale, lambda key: build_task(outlined[key], role, address))
     client.import_tasks(project, (build_task(case, role, address) for case in missing))
     expected = len(there) + len(missing)
     total = client.sdk.projects.get(project).task_number - sum(task.withdrawn for task in tasks)
@@ -176,7 +181,11 @@ def _staged(
     """Stage the cases' images. Returns the cases that then have one, and those images by name."""
     shown = images_of(study, cases, include_nudity=delivery.include_nudity)
     cases = [case for case in cases if case.id in shown]
-    images = {case.staged_name: shown[case.id] for case in sorted(cases, key=lambda case: shown[case.id].waived)}
+    images = {
+        name: shown[case.id] if name == case.staged_name else replace(shown[case.id], outline=None)
+        for case in sorted(cases, key=lambda case: shown[case.id].waived)
+        for name in case.staged_names
+    }
     staged = stage(study, gate, folder, images)
     withheld = withheld_contents(study)  # Staging takes a while.
     return [case for case in cases if case.staged_name in staged and case.picture not in withheld], images
@@ -205,7 +214,7 @@ def images_of(study: Study, cases: Sequence[Case], *, include_nudity: bool) -> d
         position = image_of(case, catalog)
         if position is not None and (file := catalog.files[position]) and file.image:
             may_be_nude = include_nudity or not nudity.isdisjoint(case.covers or [case.attribute_id])
-            shown[case.id] = CaseImage(file.image, (Hold.NUDITY,) if may_be_nude else ())
+            shown[case.id] = CaseImage(file.image, (Hold.NUDITY,) if may_be_nude else (), case.outline)
     return shown
 
 

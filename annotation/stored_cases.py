@@ -15,8 +15,10 @@ import pandas as pd
 from privlabel.annotation.cases import Case, Role, Wording, image_of, name_of, wording_of
 from privlabel.annotation.draws import ChosenCase, DrawKind, Frame
 from privlabel.annotation.label_studio.answers import Answer, AnswerState, TaskState
+from privlabel.core.boxes import Box
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
+from privlabel.study.outputs.staged_images import read_outline
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.stored_verdicts import Verdict
 
@@ -26,7 +28,7 @@ from privlabel.study.stored_verdicts import Verdict
 def load_cases(study: Study) -> list[Case]:
     rows = study.db.execute(
         """SELECT cases.id, key, file, content, position, name, staged_name, wording, rivals, covers, annotators,
-                  adjudicator, adjudication_key, decision, decided_by, verdict, instead, reason
+                  adjudicator, adjudication_key, decision, decided_by, verdict, instead, reason, outline, plain_name
            FROM cases JOIN attributes ON attributes.id = attribute ORDER BY cases.id"""
     )
     cases = []
@@ -34,7 +36,7 @@ def load_cases(study: Study) -> list[Case]:
         values = dict(zip(Case.__annotations__, row, strict=True))
         values["wording"] = Wording(**json.loads(values["wording"]))
         values |= {name: json.loads(values[name]) for name in ("rivals", "covers")}
-        values["verdict"] = Verdict(values["verdict"])
+        values |= {"verdict": Verdict(values["verdict"]), "outline": read_outline(values["outline"])}
         cases.append(Case(**values))
     return cases
 
@@ -49,6 +51,16 @@ def assign_conflicts(study: Study, cases: Sequence[Case], account: str) -> None:
         study.db.executemany(
             "UPDATE cases SET adjudicator = ?, adjudication_key = coalesce(adjudication_key, ?) WHERE id = ?",
             [(account, _opaque(), case.id) for case in cases],
+        )
+
+
+def save_outlines(study: Study, outlines: Mapping[int, Box]) -> None:
+    """By case. Each gets a new name for its copy, as other questions about the image have other outlines."""
+    with study.writing():
+        study.db.executemany(
+            """UPDATE cases SET outline = ?, staged_name = ?,
+               plain_name = (SELECT name FROM staged WHERE name = staged_name) WHERE id = ?""",
+            [(json.dumps(box), f"{_opaque()}.jpg", case) for case, box in outlines.items()],
         )
 
 
@@ -116,7 +128,7 @@ def record_selection(
         [(selection,)] = added
         if frame:
             _save_frame(study, catalog, selection, frame)
-        staged_names = dict(study.db.execute("SELECT content, staged_name FROM cases"))
+        staged_names = dict(study.db.execute("SELECT content, staged_name FROM cases WHERE outline IS NULL"))
         pairs = list(zip(chosen_cases, identities, strict=True))
         # Not seeded: whoever knew the seed could tell the controls by their places.
         for chosen_case, identity in secrets.SystemRandom().sample(pairs, len(pairs)):

@@ -16,6 +16,7 @@
     @media (max-height: 600px) { .form { flex-basis: 40%; } }
     @media (max-width: 700px) { .task { display: block; } .form { max-height: none; } }
   </Style>
+  <!-- An outline and its enlargement are part of the image, so they zoom with it, and nobody can move them. -->
   <View className="photo">
     <Image name="image" value="$image" zoom="true" zoomControl="true" maxWidth="100%" maxHeight="calc(100vh - 130px)"/>
   </View>

@@ -3,8 +3,9 @@
 import base64
 import gzip
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from privlabel.annotation import stored_cases
 from privlabel.annotation.cases import Role
@@ -86,10 +87,19 @@ def refresh_page(client: Client, project: int) -> None:
 
 def withdraw_tasks(client: Client, tasks: Collection[TaskState]) -> None:
     """Empty these tasks, and take them out of the queue. Deleting one would strand whoever has it open."""
-    with progress("Withdrawing tasks", len(tasks), "tasks") as advance:
+    rewrite_tasks(
+        client, "Withdrawing tasks", tasks, lambda key: {"data": withdrawn_data(key), "overlap": 0, "is_labeled": True}
+    )
+
+
+def rewrite_tasks(
+    client: Client, title: str, tasks: Collection[TaskState], fields: Callable[[str], dict[str, Any]]
+) -> None:
+    """Give each the `fields` for its key. Its answers stay."""
+    with progress(title, len(tasks), "tasks") as advance:
         for task in tasks:
             with _unless_deleted():
-                client.sdk.tasks.update(_id_of(task), data=withdrawn_data(task.key), overlap=0, is_labeled=True)
+                client.sdk.tasks.update(_id_of(task), **fields(task.key))
             advance(1)
 
 

@@ -13,6 +13,10 @@ NOTICE = (Path(__file__).parent / "notice.html").read_text(encoding="utf-8")
 WITHDRAWN_FIELD = "withdrawn"
 PLAIN_DOLLAR = "$\u2060"
 """In a choice, Label Studio takes `$word` for a field of the task. The invisible character stops that."""
+_ABOUT_THE_OUTLINE = (
+    "The outline, also shown enlarged, is only a guess. Every task with this question has one, whether the thing is "
+    "there or not. Answer for the whole photo."
+)
 _REASON_KEYS, _NONE_KEY = "456789qwet", "n"
 _GREY = "iVBORw0KGgoAAAANSUhEUgAAAAQAAAADCAAAAACRn/EaAAAAEElEQVR42mNsYGBgYGKAEQAHPACG9o1HSgAAAABJRU5ErkJggg=="
 
@@ -22,6 +26,8 @@ def build_task(case: Case, role: Role, address: Callable[[str], str]) -> dict[st
     wording = case.wording
     # An attribute without a definition has its question as one.
     explanations = [text for text in (wording.definition, wording.guidance) if text != wording.question]
+    if case.outline:
+        explanations.insert(0, _ABOUT_THE_OUTLINE)
     return {
         "data": {
             KEY_FIELD: case.task_key(role),

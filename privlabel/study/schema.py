@@ -400,6 +400,10 @@ CREATE TABLE staged (
     may_be_nude INTEGER NOT NULL  -- whether it was staged regardless of that
 );
 INSERT OR IGNORE INTO staged SELECT staged_name, content, 1 FROM cases;
+-- JSON: the box that is drawn on the case's copy, which is then its own.
+ALTER TABLE cases ADD COLUMN outline TEXT;
+-- The copy that it had before, to which a task that is already out can point.
+ALTER TABLE cases ADD COLUMN plain_name TEXT;
 INSERT OR IGNORE INTO outputs SELECT 'tasks', path, from_study FROM task_files;
 -- The image's own, where the label file gives one.
 ALTER TABLE keys ADD COLUMN licence TEXT;

@@ -35,6 +35,7 @@ from tests.annotation.label_studio import (
 )
 from tests.faults.processes import run, succeed
 from tests.helpers import HOSTILE, cells, cli, make_images, running
+from tests.planted_regions import LOWER_LEFT, add_detector
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +109,23 @@ def test_an_image_is_called_none_of_the_classes_by_keyboard(live, guest, browser
     privlabel.review_pull(study=study)
     assert reviews(study)["reasons"].tolist() == ["None of all 12 classes", "Another class"]
     assert privlabel.export("labels", study=study).query("image == '0.png'")["label"].tolist() == [0] * 12
+
+
+def test_open_tasks_gain_their_outlines_and_keep_their_answers(live, guest, browser):
+    pushed = privlabel.review_push(study=guest, embed_images=True, annotators=2)
+    first = next(iter(live.sdk.tasks.list(project=project_of(pushed))))
+    live.sdk.annotations.create(first.id, result=form_with("present"))
+    add_detector(guest, {(name, FACE): [(0.3, LOWER_LEFT)] for name in reviews(guest)["image"]})
+    assert privlabel.review_push(study=guest, embed_images=True).tasks == 0
+    notes = [task.data["definition"].split(".")[0] for task in live.sdk.tasks.list(project=project_of(pushed))]
+    assert notes == ["The outline, also shown enlarged, is only a guess"] * 6
+    person = Annotator(browser, live.invite, "pointed@example.org")
+    person.open(address(pushed))
+    assert (person.task["id"], person.image_width()) == (first.id, 1024)
+    person.answer("1")
+    person.page.close()
+    privlabel.review_pull(study=guest)
+    assert reviews(guest).loc[first.data["case_id"], "verdict"] == "present"
 
 
 def image_of(live, pushed, key):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from privlabel.core.boxes import Box
 from privlabel.core.display import data_address
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ImageFile
@@ -29,6 +30,8 @@ from privlabel.study.withheld import withheld_contents
 KEY_FIELD = "case_id"
 """In a task's data."""
 _STAGED_PIXELS, _EMBEDDED_PIXELS = 2048, 1024
+_COPIES = """(SELECT staged_name AS name, outline, content, key, adjudication_key FROM cases UNION ALL
+              SELECT plain_name, NULL, content, key, adjudication_key FROM cases WHERE plain_name NOT NULL)"""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,17 @@ class CaseImage:
     file: ImageFile
     waived: tuple[Hold, ...]
     """Nudity, where that is what the case asks about, or the user has allowed it."""
+    outline: Box | None = None
+    """It is drawn into the copy, beside its enlargement, so any server shows it, and the task's data need not."""
+
+    def jpeg(self, gate: Gate, longest_side: int, quality: int) -> bytes:
+        if self.outline:
+            return gate.pointing(self.file, self.outline, longest_side, quality, self.waived)
+        return gate.jpeg(self.file, longest_side, quality, self.waived)
+
+
+def read_outline(stored: str | None) -> Box | None:
+    return Box(*json.loads(stored)) if stored else None
 
 
 def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, CaseImage]) -> set[str]:
@@ -45,7 +59,7 @@ def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, CaseImage
 
     def stage_one(name: str) -> UnreadableImageError | None:
         try:
-            write_bytes(folder / name, gate.jpeg(images[name].file, _STAGED_PIXELS, 90, images[name].waived))
+            write_bytes(folder / name, images[name].jpeg(gate, _STAGED_PIXELS, 90))
         except UnreadableImageError as error:
             return error
         return None
@@ -69,7 +83,7 @@ def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, CaseImage
 
 
 def embedded(gate: Gate, shown: CaseImage) -> str:
-    return data_address("image/jpeg", gate.jpeg(shown.file, _EMBEDDED_PIXELS, 80, shown.waived))
+    return data_address("image/jpeg", shown.jpeg(gate, _EMBEDDED_PIXELS, 80))
 
 
 def staging_folders(study: Study) -> list[Path]:
@@ -95,12 +109,12 @@ def barred_names(study: Study, originals: Originals) -> set[str]:
 
 
 def _pictures(study: Study) -> dict[str, int]:
-    return dict(study.db.execute("SELECT staged_name, content FROM cases"))
+    return dict(study.db.execute(f"SELECT name, content FROM {_COPIES}"))
 
 
 def take_back(study: Study, originals: Originals) -> None:
     removed, pictures = unstage(study, barred_names(study, originals)), _pictures(study)
-    if gone := sum(not originals.shows(pictures[name]) for name in removed):
+    if gone := sum(not originals.shows(picture) for picture in {pictures[name] for name in removed}):
         log.warning(
             "Took back %s from the annotators, as the file has changed or is gone. If it has only moved, import its "
             "folder and push again.",
@@ -112,7 +126,7 @@ def unstage(study: Study, names: Collection[str]) -> list[str]:
     """Delete the copies of these names, and a folder that has no others. Returns the name of each that was there."""
     if not names:
         return []
-    tasks = study.db.execute("SELECT staged_name, key, adjudication_key FROM cases")
+    tasks = study.db.execute(f"SELECT name, key, adjudication_key FROM {_COPIES}")
     _remove_embedded(study, {key for name, *keys in tasks if name in names for key in keys})
     removed = []
     for folder in filter(Path.is_dir, staging_folders(study)):
@@ -135,8 +149,14 @@ def restage_changed(study: Study) -> None:
     had = {folder: [name for name in changed if (folder / name).is_file()] for folder in staging_folders(study)}
     unstage(study, changed)
     gate = Gate(Audience.ANNOTATOR, waived=[Hold.NUDITY]).follow(study)  # Nobody sees more than they did.
+    outlines = dict(study.db.execute(f"SELECT name, outline FROM {_COPIES}"))
     for folder, names in had.items():
-        stage(study, gate, folder, {name: CaseImage(changed[name], ()) for name in names})
+        stage(
+            study,
+            gate,
+            folder,
+            {name: CaseImage(changed[name], (), read_outline(outlines.get(name))) for name in names},
+        )
     study.db.executemany(
         "UPDATE staged SET content = (SELECT id FROM contents WHERE sha256 = ?) WHERE name = ?",
         [(file.sha256, name) for name, file in changed.items()],
