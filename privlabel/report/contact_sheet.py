@@ -34,6 +34,6 @@ def render_contact_sheet(table: pd.DataFrame, *, show_folder: bool) -> str:
     return render_page("Duplicate images", [section], _thumbnail)
 
 
-def _thumbnail(file: ImageFile, *_: object) -> Thumbnail:
+def _thumbnail(file: ImageFile, small: bool) -> Thumbnail:
     """There is no study here, and so no gate."""
     return Thumbnail(jpeg_bytes(load_image(file, PIXELS), PIXELS, QUALITY))

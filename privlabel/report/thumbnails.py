@@ -27,27 +27,36 @@ class Thumbnail:
         return data_address("image/jpeg", self.jpeg)
 
 
-Thumbnails = Callable[[ImageFile, bool, Sequence[Spot]], Thumbnail]
-"""Of a file, small or not, with these spots. Raises UnreadableImageError for one that cannot be shown."""
+Thumbnails = Callable[[ImageFile, bool], Thumbnail]
+"""Of a file, and small or not. Raises UnreadableImageError for one that cannot be shown."""
+
+
+@dataclass(frozen=True)
+class _OfStudy:
+    """Only a study's images have regions."""
+
+    gate: Gate
+
+    def __call__(self, file: ImageFile, small: bool, spots: Sequence[Spot] = ()) -> Thumbnail:
+        mark, outlines = file.sha256[:MARK], [spot.outline for spot in spots]
+        jpeg = self.gate.jpeg(file, _SMALL_PIXELS if small else PIXELS, QUALITY, outlines=outlines)
+        if (blurred := self.gate.hold(file.sha256) is not None) or not spots:
+            return Thumbnail(jpeg, mark, blurred)
+        side = _SHARED_ROW_PIXELS if spots[1:] else PIXELS
+        parts = self.gate.enlargements(file, [outline.box for outline in outlines], side, QUALITY)
+        return Thumbnail(jpeg, mark, enlargements=[Thumbnail(part, mark) for part in parts])
 
 
 def through(gate: Gate) -> Thumbnails:
-    def thumbnail(file: ImageFile, small: bool, spots: Sequence[Spot]) -> Thumbnail:
-        mark, outlines = file.sha256[:MARK], [spot.outline for spot in spots]
-        jpeg = gate.jpeg(file, _SMALL_PIXELS if small else PIXELS, QUALITY, outlines=outlines)
-        if (blurred := gate.hold(file.sha256) is not None) or not spots:
-            return Thumbnail(jpeg, mark, blurred)
-        side = _SHARED_ROW_PIXELS if spots[1:] else PIXELS
-        parts = gate.enlargements(file, [outline.box for outline in outlines], side, QUALITY)
-        return Thumbnail(jpeg, mark, enlargements=[Thumbnail(part, mark) for part in parts])
-
-    return thumbnail
+    return _OfStudy(gate)
 
 
 def shown(
     thumbnails: Thumbnails | None, file: ImageFile | None, small: bool = False, spots: Sequence[Spot] = ()
 ) -> Thumbnail | None:
+    if not (thumbnails and file):
+        return None
     try:
-        return thumbnails(file, small, spots) if thumbnails and file else None
+        return thumbnails(file, small, spots) if isinstance(thumbnails, _OfStudy) else thumbnails(file, small)
     except UnreadableImageError:
         return None
