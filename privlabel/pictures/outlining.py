@@ -10,7 +10,7 @@ from privlabel.core.boxes import Box
 FOUND_COLOUR, OWN_COLOUR = (255, 176, 0), (60, 180, 255)
 _BACKGROUND = (58, 61, 68)
 _MARGIN, _LEAST_VIEW = 0.2, 48
-"""An enlargement adds this share of the box's longer side all round, and shows at least so many of the pixels."""
+"""An enlargement adds this share of the box's shorter side all round, and shows at least so many of the pixels."""
 _MOST_LOADED, _LEAST_DRAWN = 4000, 1024
 _STRIP = 0.4
 """Of the picture's longer side."""
@@ -30,11 +30,11 @@ def pixels_to_load(boxes: Sequence[Box], side: float) -> int:
 def outlined(image: Image.Image, outlines: Sequence[Outline], side: int) -> Image.Image:
     """At this size, even if the picture is smaller, so that the lines are thin. They stay clear of their boxes."""
     image = _fitted(image, (side, side))
-    draw, line = ImageDraw.Draw(image), max(2, round(side / 300))
+    draw, line = ImageDraw.Draw(image), max(3, round(side / 200))
     for box, is_own in outlines:
         # The dark edge sets the line off from any colour.
         for colour, edge in (((0, 0, 0), 1), (OWN_COLOUR if is_own else FOUND_COLOUR, 0)):
-            left, top, right, bottom = _in_pixels(box, image, 2 * line + edge)
+            left, top, right, bottom = _in_pixels(box, image, line + line // 2 + 1 + edge)
             draw.rectangle((left, top, right - 1, bottom - 1), outline=colour, width=line + 2 * edge)
     return image
 
@@ -42,8 +42,8 @@ def outlined(image: Image.Image, outlines: Sequence[Outline], side: int) -> Imag
 def enlarged(image: Image.Image, box: Box, size: tuple[int, int]) -> Image.Image:
     """The box and its surroundings, fitted into this size. Nothing is drawn on it, so it shows what a line covers."""
     left, top, right, bottom = _in_pixels(box, image)
-    longer = max(right - left, bottom - top)
-    margin = round(max(_MARGIN * longer, (_LEAST_VIEW - longer) / 2))
+    shorter = min(right - left, bottom - top)
+    margin = round(max(_MARGIN * shorter, (_LEAST_VIEW - shorter) / 2))
     return _fitted(image.crop(_in_pixels(box, image, margin)), size)
 
 

@@ -40,8 +40,8 @@ const viewer = {
     byId("suggestion").hidden = suggested === undefined;
     byId("suggested").textContent = typeof suggested === "number" ? study.attributes[suggested] : suggested;
     byId("attributes").replaceChildren(...facts.attributes.map((cell) => this.row(cell)));
-    byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
     this.point();
+    byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   },
 
   /** The chosen attribute's regions. The first is enlarged from the photo on the page, so it shows no more than that. */
@@ -60,7 +60,7 @@ const viewer = {
 
   enlarge([left, top, right, bottom]) {
     const photo = byId("photo"), { naturalWidth: width, naturalHeight: height } = photo;
-    const margin = Math.max(12, 0.2 * (right - left) * width, 0.2 * (bottom - top) * height);
+    const margin = Math.max(16, 0.2 * Math.min((right - left) * width, (bottom - top) * height));
     const [x, y] = [Math.max(0, left * width - margin), Math.max(0, top * height - margin)];
     const size = [Math.min(width, right * width + margin) - x, Math.min(height, bottom * height + margin) - y];
     const canvas = byId("enlarged").querySelector("canvas");
@@ -88,7 +88,8 @@ const viewer = {
     const box = element("div", `${region.own ? "own" : "found"}${rank ? "" : " chosen"}`);
     const [left, top, right, bottom] = region.box.map((share) => 100 * share);
     box.title = study.attributes[this.attribute];
-    Object.assign(box.style, { left: `${left}%`, top: `${top}%`, width: `${right - left}%`, height: `${bottom - top}%` });
+    // The line stays clear of what it marks, but within the photo.
+    box.style.inset = [top, 100 - right, 100 - bottom, left].map((gap) => `max(0px, ${gap}% - 6px)`).join(" ");
     return box;
   },
 
@@ -122,7 +123,7 @@ const viewer = {
   },
 };
 byId("photo").addEventListener("load", () => {
-  viewer.point();
+  viewer.draw();
   viewer.setZoom(viewer.zoom);
 });
 byId("photo").addEventListener("error", () => say("The file has moved or changed since it was imported.", true));
