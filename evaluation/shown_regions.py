@@ -10,7 +10,8 @@ from privlabel.core.boxes import SIDES, Box, Origin, areas, overlap
 from privlabel.core.ratings.arrays import PRESENT, Ratings
 
 _OWN = (Origin.ANNOTATION, Origin.PERSON)
-_SAME_PLACE = 0.6
+_SAME_PLACE, _IN_THE_WAY = 0.6, 0.2
+"""Overlaps. From the second on, two outlines on a small photo cross what the other marks."""
 _FINDS = {
     Origin.DETECTOR: "The detector finds",
     Origin.OCR: "OCR reads",
@@ -43,8 +44,8 @@ class Region:
         row, column = (min(2, max(0, int(1.5 * ends))) for ends in (top + bottom, left + right))
         return _PLACES[row][column]
 
-    def is_at(self, other: "Region") -> bool:
-        return bool(overlap(np.array(self.box), np.array(other.box)) > _SAME_PLACE)
+    def is_at(self, other: "Region", least: float = _SAME_PLACE) -> bool:
+        return bool(overlap(np.array(self.box), np.array(other.box)) > least)
 
 
 class ShownRegions:
@@ -76,7 +77,7 @@ class ShownRegions:
         surest = {region.attribute: region for region in reversed(self.in_image(image))}
         chosen: list[Region] = []
         for region in (surest[attribute] for attribute in attributes if attribute in surest):
-            if not any(map(region.is_at, chosen)):
+            if not any(region.is_at(other, _IN_THE_WAY) for other in chosen):
                 chosen.append(region)
         return chosen
 
