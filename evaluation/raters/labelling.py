@@ -22,7 +22,7 @@ from privlabel.evaluation.raters.run_identity import run_name, voting_run, with_
 from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.vlm_rater import VlmRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
-from privlabel.evaluation.scoring.phrases import PERSON, detector_questions
+from privlabel.evaluation.scoring.phrases import cue_questions, detector_questions
 from privlabel.evaluation.summary import Summary, summarise
 from privlabel.importing.study_context import read_context
 from privlabel.models.choosing import Model, ModelOptions, choose_text_model
@@ -130,12 +130,14 @@ def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[R
 
 
 def _detectors(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
-    wordings = detector_questions(load_taxonomy(study), attributes)
+    taxonomy = load_taxonomy(study)
     for detector in plan.detectors:
         settings = Detected(detector.engine)
         run = find_or_add_run(study, detector.name, settings, run_name(detector.name, settings))
-        questions = set_questions(study, run, wordings) | {question_id(study, PERSON): PERSON}
-        yield DetectorRater(study, run, detector, plan.cluster, questions)
+        questions = set_questions(study, run, detector_questions(taxonomy, attributes))
+        questions |= {question_id(study, text): text for text in cue_questions(taxonomy, attributes)}
+        if questions:
+            yield DetectorRater(study, run, detector, plan.cluster, questions)
 
 
 def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:

@@ -1,13 +1,15 @@
 """From a detector's many boxes to the few that are kept, with a closer look where that pays."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 from scipy.special import expit, logit
 
 from privlabel.core.boxes import Box, areas, overlap, shared_area
-from privlabel.core.ratings.arrays import Floats
+from privlabel.core.ratings.arrays import Floats, Mask
+from privlabel.evaluation.scoring.phrases import BEARERS, Bearer
 from privlabel.models.protocol import Detector, Proposals
 
 Thing = Sequence[str]
@@ -17,25 +19,71 @@ Finds = list[list[tuple[float, Box]]]
 
 _WORTH_KEEPING, _MOST_BOXES = logit(0.03), 100
 _SAME_OBJECT, _PART_OF_IT = 0.4, 0.85
+_DETAIL = 0.25
+"""Of a closer look, against the whole picture's: 384 pixels for OWL-ViT."""
+_WORTH_A_LOOK, _WIDEST_WINDOW = 0.06, 0.35
+"""A score; and a share of the picture's side, above which a window would enlarge too little."""
+_FEWEST_PIXELS, _PIXELS_PER_LOOK, _FEWEST_LOOKS, _MOST_LOOKS = 32, 200_000, 3, 12
 
 
 def find_things(detector: Detector, images: Sequence[Image.Image], things: Sequence[Thing]) -> list[Finds | None]:
     """Every thing gets its likeliest box, however unlikely. None for an image on which the detector computes NaN."""
-    phrases = list(dict.fromkeys(phrase for thing in things for phrase in thing))
-    position = {phrase: column for column, phrase in enumerate(phrases)}
-    columns = [[position[phrase] for phrase in thing] for thing in things]
-    return [
-        [_best_boxes(own.logits[:, thing].max(axis=1), own.boxes) for thing in columns] if _is_finite(own) else None
-        for own in detector.propose(images, phrases)
+    wanted = dict.fromkeys(phrase for thing in things for phrase in thing)
+    bearers = [bearer for bearer in BEARERS if wanted.keys() & bearer.parts]
+    phrases = list(wanted | dict.fromkeys(phrase for bearer in bearers for phrase in bearer.phrases))
+    column = {phrase: position for position, phrase in enumerate(phrases)}
+    wholes = detector.propose(images, phrases)
+    looks = [
+        (number, *look)
+        for number, (image, whole) in enumerate(zip(images, wholes, strict=True))
+        if _is_finite(whole)
+        for look in _closer_looks(image, whole, bearers, column)
     ]
+    crops = [images[number].crop(window) for number, _, window in looks]
+    for (number, bearer, window), part in zip(looks, detector.propose(crops, phrases, _DETAIL), strict=True):
+        if _is_finite(part):
+            is_sought = np.isin(phrases, bearer.parts)
+            wholes[number] = _joined(wholes[number], part, np.divide(window, images[number].size * 2), is_sought)
+    return [
+        [_best_boxes(own, [column[phrase] for phrase in thing]) for thing in things] if _is_finite(own) else None
+        for own in wholes
+    ]
+
+
+def _closer_looks(
+    image: Image.Image, whole: Proposals, bearers: Sequence[Bearer], column: Mapping[str, int]
+) -> list[tuple[Bearer, tuple[int, int, int, int]]]:
+    """Squares of pixels around the surest of the people and vehicles that are too small to show a face or a plate."""
+    looks: list[tuple[Bearer, Floats]] = []
+    found = [(*one, bearer) for bearer in bearers for one in _best_boxes(whole, [column[p] for p in bearer.phrases])]
+    for score, box, bearer in sorted(found, key=lambda one: -one[0]):
+        left, top, right, bottom = np.multiply(box, image.size * 2)
+        bottom = top + bearer.upper_share * (bottom - top)
+        side = 1.3 * max(right - left, bottom - top)
+        if score < _WORTH_A_LOOK or not _FEWEST_PIXELS <= side <= _WIDEST_WINDOW * math.sqrt(math.prod(image.size)):
+            continue
+        part, side = np.array([left, top, right, bottom]), min(side, *image.size)
+        if not any(other is bearer and shared_area(part, own) > _PART_OF_IT * areas(part) for other, own in looks):
+            corner = ((part[:2] + part[2:] - side) / 2).clip(0, np.subtract(image.size, side))
+            looks.append((bearer, np.tile(corner.round(), 2) + np.array([0, 0, 1, 1]) * int(side)))
+    most = min(max(math.prod(image.size) // _PIXELS_PER_LOOK, _FEWEST_LOOKS), _MOST_LOOKS)
+    return [(bearer, tuple(window.astype(int).tolist())) for bearer, window in looks[:most]]
+
+
+def _joined(whole: Proposals, part: Proposals, window: Floats, is_sought: Mask) -> Proposals:
+    """A closer look counts only for what it was taken for. Anything else would have had more chances to seem there."""
+    boxes = np.tile(window[:2], 2) + part.boxes * np.tile(window[2:] - window[:2], 2)
+    logits = np.where(is_sought, part.logits, np.finfo(np.float32).min)
+    return Proposals(np.vstack([whole.logits, logits]), np.vstack([whole.boxes, boxes]))
 
 
 def _is_finite(proposals: Proposals) -> bool:
     return bool(np.isfinite(proposals.logits).all() and np.isfinite(proposals.boxes).all())
 
 
-def _best_boxes(logits: Floats, boxes: Floats) -> list[tuple[float, Box]]:
-    """One for each object."""
+def _best_boxes(proposals: Proposals, columns: Sequence[int]) -> list[tuple[float, Box]]:
+    """One for each object that any of these phrases fits."""
+    logits, boxes = proposals.logits[:, columns].max(axis=1), proposals.boxes
     best = logits.argmax()
     waiting = np.flatnonzero(logits >= min(_WORTH_KEEPING, logits[best]))
     waiting, kept = waiting[np.argsort(-logits[waiting], kind="stable")], []

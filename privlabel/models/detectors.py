@@ -137,7 +137,9 @@ class _Owl(TransformersDetector):
 
     def _forward(self, phrases: Sequence[str], views: Sequence[Image.Image]) -> _Outputs:
         model, own = self._model, self._processor.image_processor  # OWLv2's fails unless it may resize.
-        pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])).to(model.device).permute(0, 3, 1, 2) / 255
+        pixels = (
+            torch.from_numpy(np.stack([np.asarray(view) for view in views])).to(model.device).permute(0, 3, 1, 2) / 255
+        )
         pixels = normalize(pixels, own.image_mean, own.image_std).to(model.dtype).contiguous()
         grid = model.image_embedder(pixels, interpolate_pos_encoding=True)[0].float()
         queries = torch.stack([self._vectors[phrase] for phrase in phrases])
