@@ -116,13 +116,17 @@ def not_cleared(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
 
 
 def _unscored(results: ReviewResults, screened: Collection[str]) -> Mask:
-    """Nothing is known of an attribute that a later taxonomy has left out. No other model reads what OCR does."""
+    """Nothing is known of an attribute that a later taxonomy has left out. No other model does what OCR does,
+    or a detector.
+    """
     ratings = results.whole
     columns = [position for position, name in enumerate(results.taxonomy.ids) if name in screened]
     unscored = np.isnan(presence(results)[:, columns])
     for run, answers, is_asked in zip(ratings.runs, ratings.answers, raters_of(ratings.answers), strict=True):
         if isinstance(run.settings, Read | Called):
             unscored |= (is_asked & (answers == UNKNOWN) & ~is_decided(ratings.verified))[:, columns]
+    for run in (run for run in results.runs if run.is_detector):
+        unscored |= (results.awaiting(run) & ~is_decided(ratings.verified))[:, columns]
     return np.asarray(unscored.any(axis=1) | (len(columns) < len(screened)))
 
 
@@ -175,7 +179,7 @@ def screening_of(results: ReviewResults, kept: Mask | None = None) -> Screening 
             f"most {most:,} of the {count(int(kept.sum()), 'image')} ({most / max(1, kept.sum()):.1%}) still show that."
         )
     voted = raters_of(results.whole.answers)[:, attributes].any(axis=1)
-    looking = [*results.encodings, *compress(results.whole.runs, np.asarray(voted))]
+    looking = [*results.encodings, *results.detections, *compress(results.whole.runs, np.asarray(voted))]
     return Screening(
         attributes=[taxonomy[position].name for position in attributes],
         models=[short_name(run.model) for run in looking],

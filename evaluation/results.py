@@ -8,7 +8,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
+from privlabel.core.boxes import Origin
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -17,8 +19,9 @@ from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
-from privlabel.evaluation.scoring.captions import caption_directions, caption_scores
+from privlabel.evaluation.scoring.captions import caption_directions
 from privlabel.evaluation.scoring.cell_scores import CellScores
+from privlabel.evaluation.scoring.detections import Detection, detection_of, look_alikes_of, score_logits
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource, read_text
 from privlabel.evaluation.scoring.frozen_scores import (
     frozen_captions,
@@ -27,6 +30,7 @@ from privlabel.evaluation.scoring.frozen_scores import (
     frozen_scores,
 )
 from privlabel.evaluation.scoring.kept_scores import kept_cell_scores
+from privlabel.evaluation.scoring.levels import Basis, bases, by_boxes, is_measured
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.none_of_these import other_things
 from privlabel.evaluation.scoring.ridge import has_vector
@@ -40,7 +44,7 @@ from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 from privlabel.study.loading import load_ratings
 from privlabel.study.revisions import revision
 from privlabel.study.runs import find_runs, load_runs
-from privlabel.study.stored_regions import load_regions
+from privlabel.study.stored_regions import load_found, load_regions, passed_over, question_texts
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import attributes_set_aside, load_questions
@@ -158,8 +162,31 @@ class Results:
         """(the catalog's images, attributes) for each encoder with a text side. No label has a part in these."""
         if self.study.is_shared:
             return {run: own for run in self.encodings if (own := frozen_captions(self.study, run)) is not None}
-        similarities = {run: encoding.similarities for run, encoding in self.encodings.items()}
-        return {run: caption_scores(own, self.taxonomy) for run, own in similarities.items() if own is not None}
+        readers = {run: own for run, own in self.encodings.items() if own.similarities is not None}
+        return {run: expit(own.by_captions(self.taxonomy)) for run, own in readers.items()}
+
+    @cached_property
+    def detections(self) -> dict[Run, Detection]:
+        """Of all images, for each detector that has looked at some."""
+        found = {run: load_found(self.study, self.catalog, run) for run in self.runs if run.is_detector}
+        texts, images = question_texts(self.study), len(self.catalog.names)
+        return {
+            run: detection_of(own, texts, self.taxonomy, images, is_measured=is_measured(run))
+            for run, own in found.items()
+            if len(own)
+        }
+
+    def awaiting(self, detector: Run) -> Mask:
+        """(the catalog's images, attributes): where it has been asked to look, and has yet to."""
+        detection, skipped = self.detections.get(detector), list(passed_over(self.study, detector))
+        waits = self.usable & ~np.isin(self.catalog.contents, skipped)
+        return np.asarray(waits[:, None] & self._asked_of(detector) & (np.isnan(detection.best) if detection else True))
+
+    @cached_property
+    def bases(self) -> list[Basis]:
+        """(attributes,): what each one's score rests on, where it has no labels."""
+        is_known = any(map(is_measured, self.all_captions))
+        return bases(self.taxonomy) if is_known else [Basis.NOTHING] * len(self.taxonomy)
 
     @cached_property
     def caption_scores(self) -> dict[Run, Floats]:
@@ -174,6 +201,9 @@ class Results:
         A detector has one for every attribute that it has looked for. Below WORTH_SHOWING that is only a best guess.
         """
         regions = load_regions(self.study, self.catalog, self.runs, images)
+        own = regions["run"].isin([run.id for run in self.runs if run.is_detector and is_measured(run)])
+        logits, attributes = score_logits(regions["score"][own]), regions["attribute"][own].to_numpy()
+        regions.loc[own, "score"] = expit(by_boxes(logits, self.taxonomy, attributes))
         return regions.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
     @cached_property
@@ -187,6 +217,8 @@ class Results:
         observed = self.ratings.answered.copy()
         for encoding in self.encodings.values():
             observed[has_vector(encoding.vectors)[self.in_split]] = True
+        for detection in self.detections.values():
+            observed |= ~np.isnan(detection.best[self.in_split])
         return np.where(observed, self.score, np.nan)
 
     @cached_property
@@ -310,18 +342,24 @@ class Results:
             return frozen_scores(self.study)
         if self.study.is_shared and self.encodings:
             raise PrivlabelError("A shared copy has only the panel's scores, and no embeddings. Leave out --run.")
-        sources: list[EvidenceSource] = [*self.encodings.values(), *read_text(self.whole)]
+        sources: list[EvidenceSource] = [*self.encodings.values(), *self.detections.values(), *read_text(self.whole)]
+        if self.whole.labelled.any() and (self.detections or any(run.imported for run in self.runs)):
+            regions = load_regions(self.study, self.catalog, self.runs)
+            sources.append(look_alikes_of(regions[regions["source"] != Origin.OCR]))
         return kept_cell_scores(self.study, self.whole, sources, self.catalog.contents)
 
     @cached_property
     def asked(self) -> Mask:
         """(attributes,): those that the user wanted from some run."""
         voters = zip(self.whole.runs, raters_of(self.whole.answers), strict=True)
-        of_runs = [*map(self._asked_of, self.encodings), *(own & ~self._set_aside(run) for run, own in voters)]
+        of_runs = [
+            *map(self._asked_of, [*self.encodings, *self.detections]),
+            *(own & ~self._set_aside(run) for run, own in voters),
+        ]
         return np.asarray(np.any([self.taxonomy.mask([]), *of_runs], axis=0))
 
-    def _asked_of(self, encoder: Run) -> Mask:
-        return self.taxonomy.mask(list(self.questions(encoder)))
+    def _asked_of(self, run: Run) -> Mask:
+        return self.taxonomy.mask(list(self.questions(run)))
 
     def questions(self, run: Run) -> dict[int, str]:
         """What it was last asked, by attribute position, less what is set aside."""
@@ -350,4 +388,5 @@ def _load_encoding(taxonomy: Taxonomy, study: Study, catalog: Catalog, run: Run)
             similarities[images] = (views @ directions.T).reshape(len(rows), *similarities.shape[1:])
     if vectors is None or not has_vector(vectors).any():
         return None
-    return Encoding(vectors, similarities, None if directions is None else other_things(vectors, taxonomy, texts))
+    things = None if directions is None else other_things(vectors, taxonomy, texts)
+    return Encoding(vectors, similarities, things, is_measured(run))

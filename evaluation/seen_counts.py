@@ -9,6 +9,8 @@ from privlabel.evaluation.metrics import ranking_qualities
 from privlabel.evaluation.ratios import first_reasons, ratio
 from privlabel.evaluation.results import SEEN, Results
 
+OWN_LABELS = "your labels"
+
 
 def seen_table(results: Results) -> pd.DataFrame:
     """Indexed by position in the taxonomy. One with a note has no labels to check its scores by."""
@@ -44,6 +46,7 @@ def seen_table(results: Results) -> pd.DataFrame:
                 for name, cells in answers.items()
             },
             "note": first_reasons(reasons),
+            "calibrated_on": np.where(positives * negatives > 0, OWN_LABELS, results.bases),
         }
     ).astype(dict.fromkeys(answers, "Int64"))
     return table[table["scored"] > 0].sort_values("seen_by_score", ascending=False, kind="stable")

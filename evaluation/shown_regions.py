@@ -8,6 +8,7 @@ import pandas as pd
 
 from privlabel.core.boxes import SIDES, Box, Origin, areas, overlap
 from privlabel.core.ratings.arrays import PRESENT, Ratings
+from privlabel.evaluation.scoring.phrases import phrases_of
 
 _OWN = (Origin.ANNOTATION, Origin.PERSON)
 _SAME_PLACE, _IN_THE_WAY = 0.6, 0.2
@@ -87,6 +88,8 @@ class ShownRegions:
         own = [region for region in regions if region.attribute == attribute and region.is_own]
         found = [region for region in regions if region.attribute == attribute and not region.is_own]
         name = f'"{ratings.taxonomy[attribute].name}"'
+        if (not found or found[0].source == Origin.DETECTOR) and (phrases := phrases_of(ratings.taxonomy[attribute])):
+            name = f'"{phrases[0]}"'
         text = f" Your box is {own[0].place}." if own and labels[attribute] == PRESENT else ""
         if not found:
             return text + f" The detector finds no {name}." * bool(self._searched[image, attribute])

@@ -11,8 +11,9 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.core.ratings.run_settings import Embedded, RunSettings
+from privlabel.core.ratings.run_settings import Detected, Embedded, RunSettings
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.evaluation.raters.detector_rater import SMALLEST_SIDE
 from privlabel.evaluation.raters.planning import (
     BUILT_IN_PARSERS,
     NAMED_METHODS,
@@ -26,9 +27,10 @@ from privlabel.evaluation.raters.planning import (
 )
 from privlabel.evaluation.raters.voters import GREY, make_voter
 from privlabel.evaluation.scoring.captions import texts_to_embed
+from privlabel.evaluation.scoring.phrases import cue_questions, detector_questions
 from privlabel.models import arithmetic
-from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch_config, is_encoder
-from privlabel.models.choosing import LocalEncoder, Weights, model_names, vlm_dtype
+from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch_config, is_detector, is_encoder
+from privlabel.models.choosing import LocalDetector, LocalEncoder, Weights, model_names, vlm_dtype
 from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, formats_of
 from privlabel.pictures.file_bytes import UnreadableImageError
@@ -37,6 +39,7 @@ from privlabel.study.embeddings import embedded_contents
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.runs import runs_with
 from privlabel.study.stored_files import load_files
+from privlabel.study.stored_regions import question_texts, settled_contents
 from privlabel.study.votes import count_votes
 
 # Python, torch and the activations, as measured beside the small panel's weights.
@@ -45,7 +48,8 @@ _SAMPLING_FACTOR = 2.4
 """How much longer sampling and parsing take than reading the same prompts, as measured with SmolVLM."""
 _IMAGES_OF_CHECKS = 3
 _TRIAL_QUESTIONS = 8
-_ENCODER_SIDE = 224
+_ENCODER_SIDE, _DETECTOR_SIDE = 224, 800
+_WITH_CLOSER_LOOKS = 1.2
 
 
 class Cost(NamedTuple):
@@ -89,6 +93,23 @@ class Job:
                 done |= {file.found.sha256 for file in load_files(self.study) if file.content in embedded}
         return self.unread + sum(file.sha256 not in done for file in self.files)
 
+    def images_to_search(self, detector: LocalDetector | None) -> int:
+        """Tiny ones are passed over. The first image stands for all in that."""
+        questions, done = self.detector_questions, set[str]()
+        if not questions or max(self.first_image(SMALLEST_SIDE).size) < SMALLEST_SIDE:
+            return 0
+        ids = [number for number, text in question_texts(self.study).items() if text in questions] if self.study else []
+        if self.study and detector and len(ids) == len(questions):
+            for run in runs_with(self.study, detector.name, Detected(detector.engine)):
+                settled = settled_contents(self.study, run, ids)
+                done |= {file.found.sha256 for file in load_files(self.study) if file.content in settled}
+        return self.unread + sum(file.sha256 not in done for file in self.files)
+
+    @property
+    def detector_questions(self) -> set[str]:
+        chosen, positions = Taxonomy(tuple(self.attributes)), range(len(self.attributes))
+        return {*detector_questions(chosen, positions).values(), *cue_questions(chosen, positions)}
+
     def first_image(self, resolution: int) -> Image.Image:
         try:
             return Gate(Audience.OWN_MODEL).image(self.files[0], resolution)
@@ -117,6 +138,9 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
                     job, name, job.images_left(encoder), encoder.resolution, encoder.device, encoder.dtype
                 )
                 yield cost._replace(model=encoder.name, memory_gb=_memory_gb(encoder))
+            for detector in plan.detectors:
+                cost = _of_detector(name, job.images_to_search(detector), detector.device, detector.dtype)
+                yield cost._replace(model=detector.name, memory_gb=_memory_gb(detector))
             if seeds := [_of_voter(job, name, voter, asking) for voter in plan.vlms]:
                 questions, seconds = sum(one.questions for one in seeds), sum(one.seconds for one in seeds)
                 yield seeds[0]._replace(questions=questions, seconds=seconds)
@@ -136,6 +160,9 @@ def _of_absent(job: Job, name: str, size: int, options: LabelOptions, asking: As
     if is_encoder(model_type):
         dtype = formats_of(device).choose_float(options.get("dtype"))
         cost = _of_encoder(job, name, len(job.files) + job.unread, _ENCODER_SIDE, str(device), dtype)
+    elif is_detector(model_type):
+        dtype = formats_of(device).choose_float(options.get("dtype"))
+        cost = _of_detector(name, job.images_to_search(None), str(device), dtype)
     else:
         family = family_of(model_type)
         dtype = vlm_dtype(formats_of(device), family, parameters, options, scoring=not asking.seeds)
@@ -153,6 +180,13 @@ def _of_encoder(job: Job, name: str, images: int, resolution: int, device: str, 
     operations = images * arithmetic.image_operations(config, resolution)
     if images == len(job.files) + job.unread:
         operations += len(texts_to_embed(job.taxonomy)) * arithmetic.caption_operations(config)
+    return Cost(name, embeddings=images, seconds=operations / arithmetic.operations_per_second(device, dtype))
+
+
+def _of_detector(name: str, images: int, device: str, dtype: str) -> Cost:
+    config = fetch_config(name)
+    side = getattr(getattr(config, "vision_config", config), "image_size", _DETECTOR_SIDE)
+    operations = images * _WITH_CLOSER_LOOKS * arithmetic.image_operations(config, side)
     return Cost(name, embeddings=images, seconds=operations / arithmetic.operations_per_second(device, dtype))
 
 

@@ -4,7 +4,9 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from privlabel.core.messages import log
 from privlabel.core.system.parallel import WORKERS
+from privlabel.core.wording import count
 from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, Worker
 from privlabel.evaluation.raters.looking import Thing, find_things
 from privlabel.evaluation.raters.rater import readable, warn_of_nan
@@ -12,10 +14,10 @@ from privlabel.evaluation.scoring.phrases import phrases_in
 from privlabel.models.choosing import LocalDetector
 from privlabel.models.protocol import NOT_FINITE, Detector
 from privlabel.study.stored_files import StoredFile, contents_below
-from privlabel.study.stored_regions import pass_over, save_found, settled_contents
+from privlabel.study.stored_regions import pass_over, passed_over, save_found, settled_contents
 
 SMALLEST_SIDE = 128
-TOO_SMALL = f"it is under {SMALLEST_SIDE} pixels each way, so there is nothing to locate"
+TOO_SMALL = f"under {SMALLEST_SIDE} pixels each way, there is nothing to locate"
 _LOADED_SIDE = 1400
 """A closer look needs more pixels than the whole view has. A 12-megapixel JPEG is then decoded at half its size."""
 _GPU_BATCH = 32
@@ -27,7 +29,10 @@ class DetectorRater(BatchRater[LocalDetector]):
     """By id."""
 
     def __post_init__(self) -> None:
-        pass_over(self.study, self.run, contents_below(self.study, SMALLEST_SIDE), TOO_SMALL)
+        small = set(contents_below(self.study, SMALLEST_SIDE))
+        if new := small - passed_over(self.study, self.run).keys():
+            log.info("%s passes over %s: %s.", self.run.name, count(len(new), "image"), TOO_SMALL)
+            pass_over(self.study, self.run, new, TOO_SMALL)
 
     def finished(self) -> set[int]:
         return settled_contents(self.study, self.run, self.questions)

@@ -1,6 +1,6 @@
 """Weigh the evidence against the labels of some images, and judge the other images by it.
 
-Three stages each start from the log-odds of the one before: pixels, votes, and the image's other labels. A stage is
+Each stage starts from the log-odds of the one before: pixels, votes, and the image's other labels. A stage is
 fitted on the cells that have its kind of evidence, so a panel that has seen few images changes only those.
 """
 
@@ -26,6 +26,7 @@ from privlabel.evaluation.scoring.ridge import predict_from_others
 # The prior standard deviations of a weight: between attributes, and of their shared mean.
 _LEVEL = (2.0, 1.5)
 _WEIGHT = (0.4, 1.0)
+_WEIGHT_AMONG_MANY = (0.08, 1.0)
 _VOTE = (0.2, 0.3)
 _RESCALE = (0.15, 0.3)
 _SHIFT = (0.7, 0.0)
@@ -81,8 +82,10 @@ def judge(fold: Fold, independent: Mask) -> Judgement:
     correlations = label_correlations(fold.ratings.corrected[fold.taught.any(axis=1)]) * independent
     # Cases were chosen on all the evidence. A stage that lacks some of it would take their errors to be typical.
     accompanied = np.broadcast_to(correlations.any(axis=1), shape)
-    _weigh_pixels(fold.without_verdicts(accompanied | ~np.isnan(fold.evidence.votes)), result)
-    _weigh_votes(fold.without_verdicts(accompanied), result)
+    # Skis that are labelled as skis are weak evidence for a snowboard. The labels say how weak.
+    claims = [one.loss(fold.ratings.corrected, independent) for one in fold.evidence.look_alikes]
+    _weigh_pixels(fold.without_verdicts(accompanied | ~np.isnan(fold.evidence.votes)), result, claims)
+    _weigh_votes(fold.without_verdicts(accompanied), result, claims)
     _weigh_other_labels(fold, result, correlations)
     _weigh_other_errors(fold, result, independent)
     _uphold_sightings(fold, result)
@@ -104,26 +107,28 @@ def _uphold_sightings(fold: Fold, result: Judgement) -> None:
             result.log_odds[:] += share * np.nan_to_num(sighting.log_odds - result.log_odds).clip(0)
 
 
-def _weigh_pixels(fold: Fold, result: Judgement) -> None:
-    evidence = fold.evidence
-    if evidence.features is None:
+def _weigh_pixels(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
+    evidence, looked_at = fold.evidence, fold.evidence.looked_at
+    if not looked_at.any():
         return
     ridge = fold.ridge((fold.ratings.corrected == PRESENT).astype(np.float64))
-    cells = evidence.encoded[:, None] & (fold.taught & evidence.encoded[:, None]).any(axis=0)
+    cells = looked_at & (fold.taught & looked_at).any(axis=0)
     result.log_odds[cells & np.isnan(result.log_odds)] = 0
     cells |= ~np.isnan(result.log_odds)
     sureness = evidence.encoded.sum() / (evidence.encoded.sum() + _HALF_TRUST_IMAGES)
+    signs = [(evidence.captions, 1 / 3), (evidence.contrast, sureness), (evidence.taught, 1)]
+    spread = _WEIGHT
+    if evidence.of_boxes:
+        signs += [(evidence.zero_shot, 1 / 3), *((values, 1) for values in (*evidence.of_boxes, *claims))]
+        spread = _WEIGHT_AMONG_MANY
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
-        zero_shot, contrast, taught = (
-            _centred(values[rows, attribute]) for values in (evidence.captions, evidence.contrast, evidence.taught)
-        )
-        return [zero_shot / 3, sureness * contrast, taught, ridge[rows, attribute]]
+        return [*(scale * _centred(values[rows, attribute]) for values, scale in signs), ridge[rows, attribute]]
 
-    _fit_stage(fold, result, cells, columns, [_LEVEL, *[_WEIGHT] * 4])
+    _fit_stage(fold, result, cells, columns, [_LEVEL, *[spread] * (len(signs) + 1)])
 
 
-def _weigh_votes(fold: Fold, result: Judgement) -> None:
+def _weigh_votes(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
     votes, pixels = fold.evidence.votes, result.log_odds.copy()
     cells = ~np.isnan(votes)
     result.log_odds[cells] = fold.evidence.with_votes(pixels)[cells]
@@ -133,9 +138,15 @@ def _weigh_votes(fold: Fold, result: Judgement) -> None:
         runs = [_standardised(run) for run in logit(vote_probabilities(fold.ratings, attribute)[:, rows])]
         # The others stand in for a run without an answer. Whether it was asked may give the label away.
         runs = [np.where(np.isnan(run), mean, run) for run in runs]
-        return [_centred(pixels[rows, attribute]) / 3, mean, *runs]
+        return [_centred(pixels[rows, attribute]) / 3, mean, *runs, *(loss[rows, attribute] for loss in claims)]
 
-    _fit_stage(fold, result, cells, columns, [_LEVEL, _WEIGHT, *[_VOTE] * (1 + len(fold.ratings.runs))])
+    _fit_stage(
+        fold,
+        result,
+        cells,
+        columns,
+        [_LEVEL, _WEIGHT, *[_VOTE] * (1 + len(fold.ratings.runs)), *[_WEIGHT_AMONG_MANY] * len(claims)],
+    )
 
 
 def _weigh_other_labels(fold: Fold, result: Judgement, correlations: Floats) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from privlabel.core.ratings.arrays import Floats, Mask, Vectors
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
@@ -79,13 +78,11 @@ def unit_length(vectors: Vectors) -> NDArray[np.float32]:
     return np.asarray(vectors, np.float32)
 
 
-def caption_scores(similarities: Vectors, taxonomy: Taxonomy) -> Floats:
-    """(images, attributes): the zero-shot score in 0..1. No image's depends on another image."""
-    return np.asarray(expit(caption_log_odds(similarities, taxonomy)))
-
-
 def caption_log_odds(similarities: Vectors, taxonomy: Taxonomy) -> Floats:
-    """(images, attributes), from similarities (images, views, directions). The first view is the whole picture."""
+    """(images, attributes), from similarities (images, views, directions). The first view is the whole picture.
+
+    No image's depends on another image.
+    """
     whole = similarities[:, 0].astype(np.float64)
     matches = whole[:, : len(taxonomy)] - _RIVALRY * whole.max(axis=1, keepdims=True)
     # Almost anyone in view shows these, and a picture is seldom mainly about them.

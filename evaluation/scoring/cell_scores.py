@@ -90,7 +90,7 @@ def score_cells(
             doubt[:, members], none[:, number] = _with_none(
                 marked, alone[:, members], doubt[:, members], none[:, number]
             )
-    seen = ratings.answered | evidence.encoded[:, None]
+    seen = ratings.answered | evidence.looked_at
     # A label that two people have settled is not in doubt.
     p_error = np.where(is_decided(ratings.verified), 0, doubt)
     for number, members in enumerate(classes):

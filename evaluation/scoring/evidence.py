@@ -1,15 +1,19 @@
-"""What encoders and VLMs say about each cell. No human label enters here."""
+"""What encoders, detectors and VLMs say about each cell. No human label enters here."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from scipy.special import logit
 
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings, Vectors
 from privlabel.core.ratings.run_settings import Read
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.evaluation.scoring import levels
 from privlabel.evaluation.scoring.captions import caption_contrast, caption_log_odds
+from privlabel.evaluation.scoring.detections import Detection, LookAlikes
 from privlabel.evaluation.scoring.ridge import Features, has_vector, predict_from_others, ridge_features
 
 _BARE_ANSWER = 0.9
@@ -40,11 +44,19 @@ class Encoding:
     similarities: Vectors | None = None
     """(images, views, directions): to `caption_directions`. The whole picture first, then any parts of it."""
     other_things: OtherThings | None = None
+    is_measured: bool = False
+    """Whether it is the encoder for which `levels.csv` was made."""
+
+    def by_captions(self, taxonomy: Taxonomy) -> Floats:
+        """(images, attributes): the log-odds by its captions alone."""
+        assert self.similarities is not None
+        log_odds = caption_log_odds(self.similarities, taxonomy)
+        return levels.by_captions(log_odds, taxonomy) if self.is_measured else log_odds
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """What something that looks for a thing has found, such as OCR or a detector. To find nothing says nothing."""
+    """What something that looks for a thing has found, such as OCR. To find nothing says nothing."""
 
     log_odds: Floats
     """(images, attributes): NaN where it has found nothing."""
@@ -52,7 +64,7 @@ class Sighting:
     """Whether it stands whatever the labels teach. Otherwise it gives way once people show that they mark the thing."""
 
 
-EvidenceSource = Encoding | Sighting
+EvidenceSource = Encoding | Detection | LookAlikes | Sighting
 
 
 @dataclass(frozen=True)
@@ -63,8 +75,15 @@ class Evidence:
     """(images,): which some encoder has seen."""
     features: Features | None
     """(images, components), for `ridge`."""
+    zero_shot: Floats
+    """(images, attributes): the log-odds by captions and regions together, NaN without either."""
+    located: Mask
+    """(images, attributes): where that says seen, and a detector has a box that is likely right."""
     captions: Floats
-    """(images, attributes): the zero-shot log-odds, NaN without captions."""
+    """(images, attributes): the log-odds by captions alone, NaN without captions."""
+    of_boxes: list[Floats]
+    """The detectors' `best`, `size`, `outdone` and `crowd`, if there is any."""
+    look_alikes: list[LookAlikes]
     contrast: Floats
     """(images, attributes): `caption_contrast`, NaN without captions."""
     outdone: Floats
@@ -73,18 +92,24 @@ class Evidence:
     """(images, attributes): the log-odds of the panel's mean, NaN without a vote."""
     sightings: list[Sighting]
     taught: Floats
-    """(images, attributes): what the votes on other images add to `captions`, NaN if there is nothing to learn."""
+    """(images, attributes): what the votes on other images add to `zero_shot`, NaN if there is nothing to learn."""
+
+    @property
+    def looked_at(self) -> Mask:
+        """(images, attributes): where an encoder or a detector has."""
+        return np.asarray(self.encoded[:, None] | ~np.isnan(self.zero_shot))
 
     @property
     def from_pixels(self) -> Floats:
-        """(images, attributes): the encoders' log-odds before any label."""
-        unknown = np.isnan(self.captions) & np.isnan(self.taught)
-        return np.where(unknown, np.nan, np.nan_to_num(self.captions) + np.nan_to_num(self.taught))
+        """(images, attributes): the encoders' and detectors' log-odds before any label."""
+        unknown = np.isnan(self.zero_shot) & np.isnan(self.taught)
+        return np.where(unknown, np.nan, np.nan_to_num(self.zero_shot) + np.nan_to_num(self.taught))
 
     @property
     def log_odds(self) -> Floats:
         """(images, attributes): all of the evidence, before any label."""
-        return self.with_votes(self.from_pixels)
+        # A model that misses a small face does not make it less sure that it is there.
+        return np.fmax(self.with_votes(self.from_pixels), np.where(self.located, self.zero_shot, np.nan))
 
     def with_votes(self, pixels: Floats) -> Floats:
         """A conclusive sighting is a floor: the others cannot see small things, so their doubt says nothing."""
@@ -98,27 +123,62 @@ def gather_evidence(ratings: Ratings, sources: Sequence[EvidenceSource], copies:
     shape, encodings = ratings.labels.shape, [source for source in sources if isinstance(source, Encoding)]
     sightings = [*_confident_own_votes(ratings), *(source for source in sources if isinstance(source, Sighting))]
     similarities = [encoding.similarities for encoding in encodings if encoding.similarities is not None]
-    captions = _mean([caption_log_odds(values, ratings.taxonomy) for values in similarities], shape)
+    readers = [encoding for encoding in encodings if encoding.similarities is not None]
+    detections = [source for source in sources if isinstance(source, Detection)]
+    captions = _mean([encoding.by_captions(ratings.taxonomy) for encoding in readers], shape)
+    zero_shot = _zero_shot(ratings.taxonomy, readers, detections, captions)
+    located = (zero_shot > 0) & (_mean([_by_boxes(one, ratings.taxonomy) for one in detections], shape) > 0)
+    signs = zip(*((one.best, one.size, one.outdone, one.crowd) for one in detections), strict=True)
+    of_boxes = [_mean(values, shape) for values in signs]
+    look_alikes = [source for source in sources if isinstance(source, LookAlikes)]
     contrast = _mean([caption_contrast(values, shape[1]) for values in similarities], shape)
-    outdone = _mean(
-        [_outdone(encoding, shape[1]) for encoding in encodings if encoding.similarities is not None], shape
-    )
+    outdone = _mean([_outdone(encoding, shape[1]) for encoding in readers], shape)
     votes = np.full(shape, np.nan)
     for attribute in ratings.asked:
         votes[:, attribute] = logit(_mean(list(vote_probabilities(ratings, attribute)), shape[:1]))
+    if any(reader.is_measured for reader in readers):
+        votes = _at_measured_level(votes, zero_shot, ratings.taxonomy)
     encoded = np.zeros(shape[0], np.bool_)
     for encoding in encodings:
         encoded |= has_vector(encoding.vectors)
+    of_cells = zero_shot, located, captions, of_boxes, look_alikes, contrast, outdone, votes, sightings
     if not encoded.any():
-        return Evidence(copies, encoded, None, captions, contrast, outdone, votes, sightings, np.full(shape, np.nan))
+        return Evidence(copies, encoded, None, *of_cells, np.full(shape, np.nan))
     features = ridge_features([encoding.vectors for encoding in encodings])
     # Only the votes' share is taught, so that the models' common mistakes do not drown the captions.
-    lessons = np.where(np.isnan(captions), votes, VOTE_SHARE * (votes - captions))
+    lessons = np.where(np.isnan(zero_shot), votes, VOTE_SHARE * (votes - zero_shot))
     lessons[~encoded] = np.nan
     counts = (~np.isnan(lessons)).sum(axis=0)
     taught = np.nansum(lessons, axis=0) / (counts + _HALF_TRUST_VOTED_IMAGES)
     taught = np.where(encoded[:, None] & (counts > 0), taught + predict_from_others(features, lessons, copies), np.nan)
-    return Evidence(copies, encoded, features, captions, contrast, outdone, votes, sightings, taught)
+    return Evidence(copies, encoded, features, *of_cells, taught)
+
+
+def _zero_shot(
+    taxonomy: Taxonomy, readers: Sequence[Encoding], detections: Sequence[Detection], captions: Floats
+) -> Floats:
+    """The default encoder and detector have weights for each attribute. Otherwise captions and regions count alike."""
+    if not detections:
+        return captions
+    opinions = []
+    for reader, detection in product(readers or [None], detections):
+        own = reader.by_captions(taxonomy) if reader else captions
+        joined = _mean([own, _by_boxes(detection, taxonomy)], captions.shape)
+        if reader and reader.similarities is not None and reader.is_measured and detection.is_measured:
+            weighed = levels.by_both(caption_log_odds(reader.similarities, taxonomy), detection, taxonomy)
+            joined = np.where(np.isnan(weighed), joined, weighed)
+        opinions.append(joined)
+    return _mean(opinions, captions.shape)
+
+
+def _by_boxes(detection: Detection, taxonomy: Taxonomy) -> Floats:
+    return levels.by_boxes(detection.best, taxonomy) if detection.is_measured else detection.best
+
+
+def _at_measured_level(votes: Floats, zero_shot: Floats, taxonomy: Taxonomy) -> Floats:
+    """A VLM leans to yes or no, question by question. Where the level is known from examples, it only reorders."""
+    gaps = np.where(np.array(levels.bases(taxonomy)) == levels.Basis.EXAMPLES, votes - zero_shot, np.nan)
+    return np.asarray(votes - np.nansum(gaps, axis=0) / ((~np.isnan(gaps)).sum(axis=0) + _HALF_TRUST_VOTED_IMAGES))
 
 
 def read_text(ratings: Ratings) -> Iterator[Sighting]:

@@ -50,7 +50,7 @@ def judge_classes(fold: Fold, judgement: Judgement, members: list[int]) -> Float
     """
     is_member = np.isin(np.arange(fold.taught.shape[1]), members)
     labels, verified = fold.ratings.labels[:, members], fold.ratings.verified[:, members]
-    viewed = fold.evidence.encoded | fold.ratings.answered[:, members].all(axis=1)
+    viewed = (fold.evidence.looked_at | fold.ratings.answered)[:, members].all(axis=1)
     viewed &= ~np.isnan(judgement.log_odds[:, members]).any(axis=1)
     single = viewed & ((labels == PRESENT).sum(axis=1) == 1)
     training = single & fold.taught[:, members].any(axis=1)

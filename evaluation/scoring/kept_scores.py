@@ -16,6 +16,7 @@ from privlabel.core.taxonomy import one_class
 from privlabel.evaluation import dissent, scoring
 from privlabel.evaluation.scoring.cell_scores import CellScores, score_cells
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource
+from privlabel.evaluation.scoring.levels import LEVELS_FILE
 from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes
 from privlabel.study.database import SCORES_FILE, Study
 
@@ -24,7 +25,12 @@ def kept_cell_scores(
     study: Study, ratings: Ratings, sources: Sequence[EvidenceSource], contents: Positions
 ) -> CellScores:
     """`score_cells`, unless the same code has just had the same input. `contents` is equal for identical files."""
-    code = [*sorted(Path(scoring.__file__).parent.glob("*.py")), Path(dissent.__file__), Path(one_class.__file__)]
+    code = [
+        *sorted(Path(scoring.__file__).parent.glob("*.py")),
+        Path(dissent.__file__),
+        Path(one_class.__file__),
+        LEVELS_FILE,
+    ]
     encodings = [source for source in sources if isinstance(source, Encoding)]
     others = [source for source in sources if not isinstance(source, Encoding)]
     learns_from_pixels = bool(encodings and is_decided(ratings.corrected).any())

@@ -81,6 +81,10 @@ def load_found(study: Study, catalog: Catalog, run: Run, images: Positions | Non
     return files.merge(pd.DataFrame(np.fromiter(rows, _FOUND))).drop(columns="content")
 
 
+def question_texts(study: Study) -> dict[int, str]:
+    return dict(study.db.execute("SELECT id, text FROM questions"))
+
+
 def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Positions | None = None) -> pd.DataFrame:
     """REGION_COLUMNS, with positions for `image` and `attribute`, and each score as its run gave it.
 

@@ -40,6 +40,7 @@ from privlabel.study.database import Study
 from privlabel.study.embeddings import failed_contents
 from privlabel.study.opening import use_study
 from privlabel.study.sources import source_paths
+from privlabel.study.stored_regions import passed_over
 from privlabel.study.stored_splits import load_named_sets
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import load_replies, misreadings
@@ -147,9 +148,9 @@ def _replies(results: ReviewResults) -> pd.DataFrame:
         for attribute, answer, *details in load_replies(results.study, run, file.content)
     ]
     for run in results.runs:
-        failed = failed_contents(results.study, run)
+        failed = dict.fromkeys(failed_contents(results.study, run), NOT_FINITE) | passed_over(results.study, run)
         rows += [
-            (name, None, run.model, run.name, ANSWER_NAMES[NONE], NOT_FINITE, None, None)
+            (name, None, run.model, run.name, ANSWER_NAMES[NONE], failed[file.content], None, None)
             for name, file in zip(results.catalog.names, results.catalog.files, strict=True)
             if file and file.content in failed
         ]

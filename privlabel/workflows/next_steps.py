@@ -14,12 +14,13 @@ from privlabel.annotation.sending import taken_back
 from privlabel.annotation.stored_cases import has_projects, is_closed
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
-from privlabel.core.ratings.run_settings import Embedded, Sampled, Scored, Voting
+from privlabel.core.ratings.run_settings import Detected, Embedded, Sampled, Scored, Voting
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.reply_counts import count_replies
 from privlabel.evaluation.scoring.captions import captions_of
+from privlabel.evaluation.scoring.phrases import phrases_of
 from privlabel.evaluation.summary import Summary
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import REPORT_FILE, Study
@@ -80,6 +81,7 @@ def _labelling_steps(results: ReviewResults) -> _Steps:
             yield f"Some replies of {run.name} are yet to be read:", f"runs reparse {shlex.quote(run.name)}"
     if results.runs:
         yield from _encoding_steps(results)
+        yield from _detecting_steps(results)
         yield from _voting_steps(results)
     elif load_runs(results.study):
         yield "No run is in the panel. Choose some:", "runs choose RUN"
@@ -100,6 +102,16 @@ def _encoding_steps(results: ReviewResults) -> _Steps:
             words = ["label", "--model", run.model, "--dtype", str(run.settings.engine.dtype)]
             words += _attributes_option(taxonomy, asked)
             yield f"Embeddings of {run.name} are missing for some images or captions:", shlex.join(words)
+
+
+def _detecting_steps(results: ReviewResults) -> _Steps:
+    for run in results.runs:
+        if isinstance(run.settings, Detected) and (left := int(results.awaiting(run).any(axis=1).sum())):
+            # Attributes without phrases are no questions of its own, so they need not be left out.
+            asked = [*results.questions(run), *(at for at, one in enumerate(results.taxonomy) if not phrases_of(one))]
+            words = ["label", "--model", run.model, "--dtype", str(run.settings.engine.dtype)]
+            words += _attributes_option(results.taxonomy, sorted(set(asked)))
+            yield f"{run.name} has yet to look at {count(left, 'image')}:", shlex.join(words)
 
 
 def _voting_steps(results: ReviewResults) -> _Steps:

@@ -13,7 +13,7 @@ from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.scoring.captions import (
     background_captions,
     caption_directions,
-    caption_scores,
+    caption_log_odds,
     captions_of,
     texts_to_embed,
     unit_length,
@@ -64,9 +64,9 @@ def test_an_image_scores_high_for_the_caption_that_it_matches_whatever_the_other
     texts = {text: random.normal(size=4096) for text in texts_to_embed(taxonomy)}
     directions = caption_directions(taxonomy, texts)
     images = unit_length(np.array([[texts["thing 1"]], [texts[background_captions()[3]]]]))
-    scores = caption_scores(images @ directions.T, taxonomy)
+    scores = expit(caption_log_odds(images @ directions.T, taxonomy))
     assert (scores > 0.5).tolist() == [[False, True, False], [False, False, False]]
-    np.testing.assert_allclose(caption_scores(images[:1] @ directions.T, taxonomy), scores[:1], atol=1e-5)
+    np.testing.assert_allclose(expit(caption_log_odds(images[:1] @ directions.T, taxonomy)), scores[:1], atol=1e-5)
 
 
 def test_the_probe_equals_a_fit_without_the_image_and_its_copies():

@@ -108,15 +108,17 @@ def _add_coverage(section: Section, analysis: Analysis) -> None:
     wanted = usable | asked.any(axis=(0, 2))
     seen = {run.name: has_vector(e.vectors)[results.in_split] | ~usable for run, e in results.encodings.items()}
     seen |= {run.name: ~usable for run in results.runs if run.is_encoder and run not in results.encodings}
+    seen |= {run.name: ~results.awaiting(run)[results.in_split].any(axis=1) for run in results.runs if run.is_detector}
     for run, own in zip(panel.runs, asked, strict=True):
         attributes = list(results.questions(run)) or np.flatnonzero(own.any(axis=0)).tolist()
         # A model that runs here cannot see an image without a file.
         seen[run.name] = own[:, attributes].all(axis=1) | ~(usable | run.imported)
     if behind := [analysis.display_names[name] for name, done in seen.items() if (wanted & ~done).any()]:
         by_all = int((wanted & np.all(list(seen.values()), axis=0)).sum())
+        what, kappa = ("votes are", ", and kappa rests on those") if panel.runs else ("audit is", "")
         section.findings.append(
-            f"The votes are incomplete: the whole panel has seen {by_all:,} of {count(int(wanted.sum()), 'image')}, "
-            f"and kappa rests on those. Still to finish: {some(behind)}."
+            f"The {what} incomplete: the whole panel has seen {by_all:,} of {count(int(wanted.sum()), 'image')}"
+            f"{kappa}. Still to finish: {some(behind)}."
         )
 
 
@@ -166,5 +168,5 @@ def _add_prompts(section: Section, analysis: Analysis) -> None:
             askers[wording].append(run.name)
     taxonomy = analysis.panel.taxonomy
     rows = [(taxonomy[position].name, text, _which(names, runs)) for (position, text), names in sorted(askers.items())]
-    caption = "Every question as it was asked, and the captions that encoders were given"
+    caption = "Every question as it was asked, and the captions and phrases that encoders and detectors were given"
     section.add(_text_table("", caption, ["Attribute", "Wording", "Runs"], rows))

@@ -8,13 +8,14 @@ from privlabel.core.ratings.arrays import Positions
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.core.wording import count, some
 from privlabel.evaluation.results import SEEN
+from privlabel.evaluation.scoring.levels import Basis
 from privlabel.evaluation.seen_counts import seen_table
 from privlabel.report.analysis import Analysis
 from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Card, Cards, Column, DataTable, Section, Text
 
 _CARDS_WITH_LABELS, _CARDS_WITHOUT = 12, 120
 _ROWS = 5000
-_TAGS = 14
+_TAGS, _NAMED = 14, 8
 _UNCHECKED = "\u2020"
 _COLUMNS = [
     NAME,
@@ -25,6 +26,7 @@ _COLUMNS = [
     Column("positives", "Labelled present", COUNT),
     Column("roc_auc", "ROC AUC", SCORE),
     Column("average_precision", "Average precision", SCORE),
+    Column("calibrated_on", "Calibrated on"),
     NOTE,
 ]
 _ANSWER_COLUMNS = [
@@ -58,6 +60,7 @@ def what_is_seen(analysis: Analysis) -> Section:
         "label, and is fitted to the labels where there are any. It is no model's answer."
     )
     section.add(Text(meaning))
+    _add_calibration(section, table)
     _add_images(section, analysis, marked.reindex(range(len(taxonomy))).tolist())
     shown = table.assign(name=marked, group=[taxonomy[position].group for position in table.index])
     caption = f"In how many images each attribute is seen, and how well the score agrees with the labels. {meaning}"
@@ -66,6 +69,16 @@ def what_is_seen(analysis: Analysis) -> Section:
         caption = "The models' own answers, in which neither the labels nor privlabel's score has a part."
         section.add(Text("What the models answer", "heading"), DataTable("answers", caption, answered, _ANSWER_COLUMNS))
     return section
+
+
+def _add_calibration(section: Section, table: pd.DataFrame) -> None:
+    texts = {
+        Basis.NOTHING: "The threshold rests on no data for {}, so the count can be far too high or too low: {}.",
+        Basis.NEGATIVES: "For {} the threshold was set only to keep false alarms rare, so nobody knows how much is missed: {}.",
+    }
+    for basis, text in texts.items():
+        if names := table["name"][table["calibrated_on"] == basis].tolist():
+            section.add(Text(text.format(count(len(names), "attribute"), some(names, _NAMED))))
 
 
 def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:

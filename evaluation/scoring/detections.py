@@ -1,0 +1,114 @@
+"""A detector's regions as evidence: how sure it is of each cell, and what else the same place may be."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from privlabel.core.boxes import SIDES, areas, overlap
+from privlabel.core.ratings.arrays import PRESENT, Codes, Floats, Mask, Positions
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.evaluation.scoring.phrases import CUES, detector_questions
+
+_SAME_PLACE, _WORTH_A_CLAIM = 0.6, 0.03
+_MOST_OF_A_LOSS = 3.0
+"""In log-odds: what a cell loses at most when all of its boxes go to other things."""
+
+
+def score_logits(scores: "Floats | pd.Series[float]") -> Floats:
+    return np.asarray(logit(np.clip(scores, 1e-6, 1 - 1e-6)))
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One detector's output. It is NaN where the detector has not looked."""
+
+    best: Floats
+    """(images, attributes): the logit of the likeliest box."""
+    size: Floats
+    """(images, attributes): the logarithm of that box's side, as a share of the picture's."""
+    outdone: Floats
+    """(images, attributes): what `best` loses where another attribute fits the same place better. At most 0."""
+    crowd: Floats
+    """(images, attributes): the logarithm of the sum of the boxes' squared scores. Several of a kind back each other."""
+    cues: Mapping[str, Floats]
+    """(images,) for each of CUES: as `best`."""
+    is_measured: bool
+    """Whether it is the detector for which `levels.csv` was made."""
+
+
+@dataclass(frozen=True)
+class LookAlikes:
+    """Found boxes, and the other attributes that have a box in the same place."""
+
+    cells: Positions
+    """(boxes, 2): the image and the attribute."""
+    logits: Floats
+    """(boxes,)."""
+    pairs: Positions
+    """(pairs, 2): a box, and such an attribute."""
+
+    def loss(self, labels: Codes, independent: Mask) -> Floats:
+        """(images, attributes): what the best box loses if those that are labelled as something else do not count."""
+        (images, attributes), others = self.cells[self.pairs[:, 0]].T, self.pairs[:, 1]
+        is_claim = (labels[images, others] == PRESENT) & independent[attributes, others]
+        left = self.logits.copy()
+        left[self.pairs[is_claim, 0]] -= _MOST_OF_A_LOSS
+        return np.nan_to_num(_highest(self.cells, left, labels.shape) - _highest(self.cells, self.logits, labels.shape))
+
+
+def detection_of(
+    found: pd.DataFrame, texts: Mapping[int, str], taxonomy: Taxonomy, images: int, *, is_measured: bool
+) -> Detection:
+    """From `load_found`, and the `texts` of its questions. Those of an earlier wording are left out."""
+    found = found.assign(text=found["question"].map(texts), logit=score_logits(found["score"]))
+    current = detector_questions(taxonomy, range(len(taxonomy)))
+    boxes = found.merge(pd.DataFrame({"attribute": list(current), "text": pd.Series(current.values(), dtype="str")}))
+    boxes = boxes.sort_values(["image", "logit"], ignore_index=True)
+    cells, shape = boxes[["image", "attribute"]].to_numpy(np.intp), (images, len(taxonomy))
+    logits, size = boxes["logit"].to_numpy(), np.full(shape, np.nan)
+    size[tuple(cells.T)] = np.log(areas(boxes[SIDES].to_numpy()).clip(1e-6)) / 2  # The best comes last.
+    own, other = _in_one_place(boxes)
+    rivals = logits.copy()
+    np.maximum.at(rivals, own, logits[other])
+    best = _highest(cells, logits, shape)
+    outdone = _highest(cells, logits - (rivals - logits).clip(max=_MOST_OF_A_LOSS), shape) - best
+    crowd = np.zeros(shape)
+    np.add.at(crowd, tuple(cells.T), boxes["score"].to_numpy() ** 2)
+    crowd = np.where(np.isnan(best), np.nan, np.log(crowd + _WORTH_A_CLAIM**2))
+    cues = {
+        name: found[found["text"] == text].groupby("image")["logit"].max().reindex(range(images)).to_numpy()
+        for name, text in CUES.items()
+    }
+    return Detection(best, size, outdone, crowd, cues, is_measured)
+
+
+def look_alikes_of(regions: pd.DataFrame) -> LookAlikes:
+    """From `load_regions`. A box without a score is the user's own: it can claim a place, but is no evidence."""
+    boxes = regions.sort_values("image", kind="stable", ignore_index=True)
+    own, other = _in_one_place(boxes)
+    is_found = boxes["score"].notna().to_numpy()
+    pairs = np.column_stack([(is_found.cumsum() - 1)[own], boxes["attribute"].to_numpy()[other]])[is_found[own]]
+    found = boxes[is_found]
+    return LookAlikes(found[["image", "attribute"]].to_numpy(np.intp), score_logits(found["score"]), pairs)
+
+
+def _in_one_place(boxes: pd.DataFrame) -> tuple[Positions, Positions]:
+    """Pairs of rows: a box, and a likely one of another attribute at its place. The rows are in the order of images."""
+    images, attributes, corners = (boxes[names].to_numpy() for names in ("image", "attribute", SIDES))
+    is_likely = ~(boxes["score"].to_numpy() < _WORTH_A_CLAIM)
+    pairs = [np.zeros((2, 0), np.intp)]
+    for rows in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(images)) + 1):
+        likely = rows[is_likely[rows]]
+        own, other = np.nonzero(overlap(corners[rows, None], corners[likely]) > _SAME_PLACE)
+        pairs.append(np.array([rows[own], likely[other]]))
+    own, other = np.hstack(pairs)
+    return own[attributes[own] != attributes[other]], other[attributes[own] != attributes[other]]
+
+
+def _highest(cells: Positions, values: Floats, shape: tuple[int, ...]) -> Floats:
+    highest = np.full(shape, np.nan)
+    np.fmax.at(highest, tuple(cells.T), values)
+    return highest
