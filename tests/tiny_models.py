@@ -115,11 +115,11 @@ def detector(kind):
     elif kind == "omdet-turbo":
         sizes = dict.fromkeys(["d_model", "class_embed_dim", "encoder_hidden_dim", "decoder_hidden_dim"], 32)
         config = transformers.OmDetTurboConfig(
-            text_config={**text, "model_type": "clip_text_model", "max_position_embeddings": 77},
+            text_config={**text, "model_type": "clip_text_model", "max_position_embeddings": 77, "hidden_size": 32},
             backbone_config=swin,
             image_size=128,
             apply_layernorm_after_vision_backbone=False,
-            text_projection_in_dim=16,
+            text_projection_in_dim=32,
             text_projection_out_dim=32,
             encoder_in_channels=[16, 32, 64],
             vision_features_channels=[32] * 3,

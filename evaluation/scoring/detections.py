@@ -32,7 +32,7 @@ class Detection:
     outdone: Floats
     """(images, attributes): what `best` loses where another attribute fits the same place better. At most 0."""
     crowd: Floats
-    """(images, attributes): the logarithm of the sum of the boxes' squared scores. Several of a kind back each other."""
+    """(images, attributes): the logarithm of the boxes' squared scores, summed. Several back each other."""
     cues: Mapping[str, Floats]
     """(images,) for each of CUES: as `best`."""
     is_measured: bool

@@ -89,7 +89,7 @@ def by_both(captions: Floats, detection: Detection, taxonomy: Taxonomy) -> Float
     terms = (np.where(weights[name], weights[name] * sign, 0) for name, sign in signs_from(captions, detection).items())
     log_odds: Floats = sum(terms, weights["level"] + np.zeros(captions.shape))
     # Without examples, nothing shows that the detector finds the thing, so it cannot take from the captions.
-    is_unproven = np.array(bases(taxonomy)) == Basis.NEGATIVES
+    is_unproven = np.array(bases(taxonomy)) != Basis.EXAMPLES
     log_odds[:, is_unproven] = np.fmax(log_odds, by_captions(captions, taxonomy))[:, is_unproven]
     for partly, wholly in PARTLY.items():
         if {partly, wholly} <= set(map(_row_of, taxonomy)):

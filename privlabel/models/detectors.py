@@ -12,8 +12,8 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
+from torchvision.ops import box_convert
 from torchvision.transforms.v2.functional import normalize
-from transformers.image_transforms import center_to_corners_format
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
@@ -77,7 +77,7 @@ class TransformersDetector:
         for positions in alike.values():
             parts = in_halves(partial(self._forward, phrases), [views[one] for one in positions])
             logits, boxes = (torch.cat(own).cpu().double() for own in zip(*parts, strict=True))
-            corners = center_to_corners_format(boxes).clip(0, 1)
+            corners = box_convert(boxes, "cxcywh", "xyxy").clip(0, 1)
             found |= zip(positions, map(Proposals, logits.numpy(), corners.numpy()), strict=True)
         return [found[position] for position in range(len(views))]
 
@@ -158,7 +158,7 @@ class _GroundingDino(TransformersDetector):
         inputs, stop = self._inputs(views), tokenizer.convert_tokens_to_ids(".")
         logits, boxes, start = [], [], 0
         while start < len(phrases):
-            ids, spans = [tokenizer.cls_token_id], []
+            ids, spans = [tokenizer.cls_token_id], list[slice]()
             while start + len(spans) < len(words) and len(ids) + len(own := words[start + len(spans)]) <= room:
                 spans.append(slice(len(ids), len(ids) + len(own)))
                 ids += [*own, stop]

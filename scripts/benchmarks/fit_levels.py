@@ -19,7 +19,7 @@ EITHER_WAY = {"size", "sunglasses"}
 
 
 def logistic(signs, present, miss_costs=1, least=0.0):
-    """The level, and a weight for each sign. The prior is standard normal, and a sign cannot count against its thing."""
+    """The level, and a weight for each sign. The prior is standard normal, and no sign counts against its thing."""
     known = ~np.isnan(present)
     values = np.column_stack([one[known] for one in signs.values()])
     centre, weights = values.mean(axis=0), np.where(present[known], miss_costs, 1)

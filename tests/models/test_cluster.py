@@ -7,15 +7,17 @@ import pytest
 import privlabel
 from privlabel.evaluation.raters import vlm_rater
 from scripts.benchmarks.measuring import free_port
-from tests.helpers import make_images
+from tests.helpers import make_images, picture
 
 
 @pytest.mark.slow
 def test_a_killed_worker_costs_a_retry_and_results_match_one_process(
-    tmp_path, study, tiny_model, tiny_encoders, monkeypatch
+    tmp_path, study, tiny_model, tiny_encoders, tiny_detector, monkeypatch
 ):
     folder = make_images(tmp_path / "photos", *(f"{n}.jpg" for n in range(11)))
-    options = {"models": [tiny_model, tiny_encoders[0]], "dtype": "float32"}
+    for n in range(3):
+        picture(20 + n, (200, 150)).save(folder / f"{n}.jpg")
+    options = {"models": [tiny_model, tiny_encoders[0], tiny_detector], "dtype": "float32"}
     saved, workers = [], []
 
     def save_then_kill(*arguments, save=vlm_rater.save_votes):
@@ -32,7 +34,8 @@ def test_a_killed_worker_costs_a_retry_and_results_match_one_process(
         privlabel.audit(folder, study=study, ray="local", workers=2, **options)
     assert (len(workers), len(saved), len(set(saved))) == (2, 11, 11)
     privlabel.audit(folder, study=tmp_path / "alone", **options)
-    for table, tolerance in (("votes", 1e-4), ("scores", 1e-2)):
+    assert len(privlabel.export("regions", study=study))
+    for table, tolerance in (("votes", 1e-4), ("scores", 1e-2), ("regions", 1e-3)):
         pd.testing.assert_frame_equal(
             *(privlabel.export(table, study=s) for s in (study, tmp_path / "alone")), atol=tolerance
         )

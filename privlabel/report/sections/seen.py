@@ -74,7 +74,7 @@ def what_is_seen(analysis: Analysis) -> Section:
 def _add_calibration(section: Section, table: pd.DataFrame) -> None:
     texts = {
         Basis.NOTHING: "The threshold rests on no data for {}, so the count can be far too high or too low: {}.",
-        Basis.NEGATIVES: "For {} the threshold was set only to keep false alarms rare, so nobody knows how much is missed: {}.",
+        Basis.NEGATIVES: "For {} the threshold only keeps false alarms rare, and the misses are unknown: {}.",
     }
     for basis, text in texts.items():
         if names := table["name"][table["calibrated_on"] == basis].tolist():
