@@ -113,7 +113,7 @@ def detector(kind):
         images = getattr(transformers, f"{name}ImageProcessor")(size={"height": 64, "width": 64})
         processor = getattr(transformers, f"{name}Processor")(images, words)
     elif kind == "omdet-turbo":
-        sizes = dict.fromkeys(["d_model", "class_embed_dim", "encoder_hidden_dim", "decoder_hidden_dim"], 32)
+        sizes = dict.fromkeys(["d_model", "encoder_hidden_dim", "decoder_hidden_dim"], 64)
         config = transformers.OmDetTurboConfig(
             text_config={**text, "model_type": "clip_text_model", "max_position_embeddings": 77, "hidden_size": 32},
             backbone_config=swin,
@@ -121,8 +121,9 @@ def detector(kind):
             apply_layernorm_after_vision_backbone=False,
             text_projection_in_dim=32,
             text_projection_out_dim=32,
+            class_embed_dim=32,
             encoder_in_channels=[16, 32, 64],
-            vision_features_channels=[32] * 3,
+            vision_features_channels=[64] * 3,
             decoder_num_layers=1,
             num_queries=12,
             **sizes,
@@ -149,10 +150,10 @@ def detector(kind):
         images = transformers.GroundingDinoImageProcessor(size={"shortest_edge": 128, "longest_edge": 192})
         processor = transformers.GroundingDinoProcessor(images, words)
     model = transformers.AutoModelForZeroShotObjectDetection.from_config(config).eval()
-    if kind.startswith("owl"):  # As drawn, its heads give nothing but 0 and 1. A real one is seldom sure.
+    if kind.startswith("owl"):  # As drawn, its heads give nothing but 0 and 1.
         for weights in (*model.box_head.parameters(), *model.class_head.parameters()):
             weights.data.normal_(std=0.05)
-        model.class_head.logit_shift.bias.data.fill_(-4.5)
+        model.class_head.logit_shift.bias.data.fill_(-2.3)
     return model, processor
 
 

@@ -26,12 +26,12 @@ from privlabel.evaluation.scoring.ridge import predict_from_others
 # The prior standard deviations of a weight: between attributes, and of their shared mean.
 _LEVEL = (2.0, 1.5)
 _WEIGHT = (0.4, 1.0)
-_WEIGHT_AMONG_MANY = (0.08, 1.0)
+_SPREAD_PER_ROOT_OF_MARKS = 0.03
 _VOTE = (0.2, 0.3)
 _RESCALE = (0.15, 0.3)
 _SHIFT = (0.7, 0.0)
 _COMPANION = (0.35, 0.0)
-_MISS_SPREAD, _MISS_SPREAD_WITH_ENCODERS = 0.5, 0.25
+_MISS_SPREAD, _MISS_SPREAD_WITH_ENCODERS, _MISS_SPREAD_WITH_DETECTOR = 0.5, 0.25, 0.1
 """A miss rate left free would take the look-alikes that encoders cannot tell apart for missed labels."""
 # What verdicts can settle: its prior's mode and standard deviation, and its greatest value.
 _SHARE_OF_GAP, _SHIFT_BESIDE_A_MISS = (1.0, 0.7, 1.0), (0.0, 1.0, 5.0)
@@ -120,12 +120,19 @@ def _weigh_pixels(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
     spread = _WEIGHT
     if evidence.of_boxes:
         signs += [(evidence.zero_shot, 1 / 3), *((values, 1) for values in (*evidence.of_boxes, *claims))]
-        spread = _WEIGHT_AMONG_MANY
+        spread = _among_many(fold)
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
         return [*(scale * _centred(values[rows, attribute]) for values, scale in signs), ridge[rows, attribute]]
 
     _fit_stage(fold, result, cells, columns, [_LEVEL, *[spread] * (len(signs) + 1)])
+
+
+def _among_many(fold: Fold) -> tuple[float, float]:
+    """A detector doubles the weights. Attributes with a handful of positives each do better to share them."""
+    marks = (fold.taught & (fold.ratings.corrected == PRESENT)).sum(axis=0)
+    usual = np.median(marks[marks > 0]) if marks.any() else 1
+    return min(_WEIGHT[0], _SPREAD_PER_ROOT_OF_MARKS * float(np.sqrt(usual))), _WEIGHT[1]
 
 
 def _weigh_votes(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
@@ -145,7 +152,7 @@ def _weigh_votes(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
         result,
         cells,
         columns,
-        [_LEVEL, _WEIGHT, *[_VOTE] * (1 + len(fold.ratings.runs)), *[_WEIGHT_AMONG_MANY] * len(claims)],
+        [_LEVEL, _WEIGHT, *[_VOTE] * (1 + len(fold.ratings.runs)), *[_among_many(fold)] * len(claims)],
     )
 
 
@@ -242,6 +249,7 @@ def _fit_stage(
         cases.append(Cases(offset, used_features, given == PRESENT, verified[used, attribute], is_decided(given)))
     own, shared = np.transpose(spreads)
     miss_spread = _MISS_SPREAD if fold.evidence.features is None else _MISS_SPREAD_WITH_ENCODERS
+    miss_spread = _MISS_SPREAD_WITH_DETECTOR if fold.evidence.of_boxes else miss_spread
     models = fit_noise_models(cases, own, shared, miss_spread)
     for attribute, values, used_cases, model in zip(attributes, features, cases, models, strict=True):
         trust = len(used_cases.marked) / (len(used_cases.marked) + _HALF_TRUST_LABELS)

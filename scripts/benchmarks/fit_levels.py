@@ -3,33 +3,39 @@
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import log_expit
+from scipy.special import expit
 
 from privlabel.evaluation.scoring.levels import ANY_CLASS, FEWEST_POSITIVES, PARTLY
 from privlabel.evaluation.scoring.phrases import CUES, phrases_of
 
-FALSE_ALARMS = 0.0015
+FALSE_ALARMS = 0.0006
 """Of the photos without it, how many an attribute may flag by its captions, if it has too few examples to fit."""
 MARGIN = 0.5
 """With the detector, such an attribute must stand this far above every photo without it, in log-odds."""
-MISS_COSTS = 3
-"""A missed face or plate counts as this many false alarms."""
-IDENTIFYING = {*PARTLY, *PARTLY.values()}
+MISS_COSTS, GRAVE_MISS_COSTS = 2, 4
+"""A miss counts as this many false alarms; the second for a face, a plate or a document."""
+OTHER_KIND_COSTS = 0.25
+"""Of calling a partial face or plate whole, against any other false alarm."""
 EITHER_WAY = {"size", "sunglasses"}
 
 
-def logistic(signs, present, miss_costs=1, least=0.0):
-    """The level, and a weight for each sign. The prior is standard normal, and no sign counts against its thing."""
+def logistic(signs, present, costs=1.0, least=0.0, hidden=False):
+    """The level, and a weight for each sign. The prior is standard normal, and no sign counts against its thing.
+
+    With `hidden`, some photos have the thing whatever the signs say, as a job that only a letter's text names. Their
+    share is fitted too, so that they do not flatten the weights.
+    """
     known = ~np.isnan(present)
     values = np.column_stack([one[known] for one in signs.values()])
-    centre, weights = values.mean(axis=0), np.where(present[known], miss_costs, 1)
+    centre, costs = values.mean(axis=0), np.broadcast_to(costs, present.shape)[known]
 
     def loss(fitted):
-        log_odds = fitted[0] + (values - centre) @ fitted[1:]
-        return -weights @ log_expit((2 * present[known] - 1) * log_odds) + fitted[1:] @ fitted[1:] / 2
+        share, level, weights = fitted[0], fitted[1], fitted[2:]
+        absent = ((1 - share) * expit(-level - (values - centre) @ weights)).clip(1e-12, 1 - 1e-12)
+        return -costs @ np.log(np.where(present[known], 1 - absent, absent)) + weights @ weights / 2
 
-    bounds = [(None, None), *((None if name in EITHER_WAY else least, None) for name in signs)]
-    level, *fitted = minimize(loss, np.r_[0, np.full(len(signs), 0.5)], bounds=bounds).x
+    bounds = [(0, 0.3 * hidden), (None, None), *((None if name in EITHER_WAY else least, None) for name in signs)]
+    _, level, *fitted = minimize(loss, np.r_[0.01 * hidden, -2, np.full(len(signs), 0.8)], bounds=bounds).x
     return {"level": level - centre @ fitted, **dict(zip(signs, fitted, strict=True))}
 
 
@@ -48,18 +54,20 @@ def any_class(studies):
 
 
 def from_examples(attribute, signs, labels):
-    present, costs = labels[attribute.id].to_numpy(), MISS_COSTS if attribute.id in IDENTIFYING else 1
+    present = labels[attribute.id].to_numpy()
+    pair = next((list(pair) for pair in PARTLY.items() if attribute.id in pair), [attribute.id])
+    either = labels[pair].max(axis=1, skipna=False).mask(labels[pair].max(axis=1) == 1, 1).to_numpy()
+    miss = GRAVE_MISS_COSTS if attribute.id in PARTLY.values() or attribute.group == "Documents" else MISS_COSTS
+    costs = np.select([present == 1, (either == 1) & (attribute.id not in PARTLY)], [miss, OTHER_KIND_COSTS], 1)
     used = ["captions", *["best", "size"] * bool(phrases_of(attribute))]
     if "face" in attribute.related:
         used += ["eye", "sunglasses"]
     elif "human" in attribute.related or "people" in attribute.guidance or "relationship" in attribute.related:
         used += [cue for cue in ("person", "face") if CUES[cue] != " | ".join(phrases_of(attribute))]
-    row = named(logistic({"captions": signs["captions"]}, present, costs, least=0.2), "alone")
-    row |= logistic({name: signs[name] for name in used}, present, costs)
+    row = named(logistic({"captions": signs["captions"]}, present, costs, 0.2, hidden=True), "alone")
+    row |= logistic({name: signs[name] for name in used}, present, costs, hidden=True)
     if phrases_of(attribute):
         # A box is right if it is on a face or a plate, whole or not.
-        pair = next((list(pair) for pair in PARTLY.items() if attribute.id in pair), [attribute.id])
-        either = labels[pair].max(axis=1, skipna=False).mask(labels[pair].max(axis=1) == 1, 1).to_numpy()
         row |= named(logistic({"best": signs["best"]}, either, least=0.05), "box", best="slope")
     return row
 

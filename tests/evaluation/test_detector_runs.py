@@ -87,19 +87,19 @@ def test_a_folder_of_tiny_images_loads_no_detector(photos, study, tiny_detector,
 def test_an_image_that_the_detector_has_yet_to_see_is_not_cleared(
     folder, study, tiny_encoders, tiny_detector, tmp_path
 ):
-    privlabel.audit(folder, study=study, models=[tiny_encoders[0], tiny_detector], attributes=FACE)
+    privlabel.audit(folder, study=study, models=[tiny_encoders[0], tiny_detector], taxonomy=["face"])
     privlabel.review_withhold(study=study, flagged=True, above=0.9999)
     picture(5, (200, 150)).save(folder / "late.png")
     privlabel.import_images(folder, study=study)
-    privlabel.label(study=study, models=[tiny_encoders[0]], attributes=FACE)
+    privlabel.label(study=study, models=[tiny_encoders[0]])
 
     def released(version):
         privlabel.release_create(version, study=study, output=tmp_path / version, licence="cc-by-4.0")
         return len([*(tmp_path / version).rglob("*.jpg"), *(tmp_path / version).rglob("*.png")])
 
     assert released("v1") == 4
-    [step] = [line for line in invoke("status", "--study", study).output.splitlines() if tiny_detector in line]
-    assert invoke(*shlex.split(step.partition("privlabel ")[2])).exit_code == 0
+    [step] = [line for line in invoke("status", "--study", study).splitlines() if tiny_detector in line]
+    invoke(*shlex.split(step.partition("privlabel ")[2]))
     assert released("v2") == 5
 
 

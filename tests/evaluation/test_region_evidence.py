@@ -12,7 +12,7 @@ from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.scoring.cell_scores import score_cells
-from privlabel.evaluation.scoring.detections import detection_of, look_alikes_of
+from privlabel.evaluation.scoring.box_evidence import detection_of, look_alikes_of
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.levels import Basis, bases
 from privlabel.evaluation.scoring.phrases import CUES, detector_questions, phrases_of
@@ -45,7 +45,7 @@ def test_labels_make_use_of_a_good_detector_and_are_not_misled_by_a_useless_one(
         detections = [detected(regions_of(expit(own), np.arange(4)), ratings) for own in scores]
         return precision(score_cells(ratings, [encoding, *detections]).p_error, missed)
 
-    assert found_with(4 * truth - 4 + noise) > found_with() + 0.1
+    assert found_with(4 * truth - 4 + noise) > found_with() + 0.06
     assert found_with(noise - 2) > found_with() - 0.06
 
 

@@ -40,8 +40,8 @@ def test_a_label_of_present_shows_the_users_own_box_first_and_any_other_the_sure
 def test_a_reason_says_who_finds_what_and_where():
     age, weight, height = (attribute.name for attribute in RATINGS.taxonomy)
     assert [SHOWN.sentences(RATINGS, image, attribute) for image in (0, 1) for attribute in range(3)] == [
-        f' The detector finds "{age}" at the lower left (0.82). That place is labelled "{weight}".',
-        f' Your box is at the lower left. The detector finds no "{weight}".',
+        f' The detector finds "human face" at the lower left (0.82). That place is labelled "{weight}".',
+        f' Your box is at the lower left. The detector finds no "person".',
         "",
         f' An imported prediction has "{age}" in the middle (0.90).',
         " Your box is at the upper right.",
@@ -63,6 +63,6 @@ def test_an_annotator_gets_no_box_that_only_positives_have():
 def test_the_exported_reason_names_the_region(study, tmp_path):
     add_detector(planted_study(study, tmp_path / "photos"), faces(NAMES[:7]))
     why = privlabel.export("suspects", study=study).set_index(["image", "attribute"])["why"]
-    assert 'say present. The detector finds "Face (Complete)" at the lower left (' in why["0.png", FACE]
+    assert 'say present. The detector finds "human face" at the lower left (' in why["0.png", FACE]
     assert why["6.png", FACE].endswith('The detector finds no "Face (Complete)".')
     assert "detector" not in why["7.png", FACE] + why["0.png", SCENE]
