@@ -19,9 +19,9 @@ from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
+from privlabel.evaluation.scoring.box_evidence import Detection, detection_of, look_alikes_of, score_logits
 from privlabel.evaluation.scoring.captions import caption_directions
 from privlabel.evaluation.scoring.cell_scores import CellScores
-from privlabel.evaluation.scoring.box_evidence import Detection, detection_of, look_alikes_of, score_logits
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource, read_text
 from privlabel.evaluation.scoring.frozen_scores import (
     frozen_captions,

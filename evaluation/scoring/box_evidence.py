@@ -13,6 +13,8 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.scoring.phrases import CUES, detector_questions
 
 _SAME_PLACE, _WORTH_A_CLAIM = 0.6, 0.03
+_SMALLEST_SIDE = 0.04
+"""Of the picture. A speck is no better a sign of a distant plate than a small box is."""
 _MOST_OF_A_LOSS = 3.0
 """In log-odds: what a cell loses at most when all of its boxes go to other things."""
 
@@ -69,7 +71,7 @@ def detection_of(
     boxes = boxes.sort_values(["image", "logit"], ignore_index=True)
     cells, shape = boxes[["image", "attribute"]].to_numpy(np.intp), (images, len(taxonomy))
     logits, size = boxes["logit"].to_numpy(), np.full(shape, np.nan)
-    size[tuple(cells.T)] = np.log(areas(boxes[SIDES].to_numpy()).clip(1e-6)) / 2  # The best comes last.
+    size[tuple(cells.T)] = np.log(areas(boxes[SIDES].to_numpy()).clip(_SMALLEST_SIDE**2)) / 2  # The best comes last.
     own, other = _in_one_place(boxes)
     rivals = logits.copy()
     np.maximum.at(rivals, own, logits[other])

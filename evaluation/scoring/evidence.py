@@ -12,8 +12,8 @@ from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Rati
 from privlabel.core.ratings.run_settings import Read
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.scoring import levels
-from privlabel.evaluation.scoring.captions import caption_contrast, caption_log_odds
 from privlabel.evaluation.scoring.box_evidence import Detection, LookAlikes
+from privlabel.evaluation.scoring.captions import caption_contrast, caption_log_odds
 from privlabel.evaluation.scoring.ridge import Features, has_vector, predict_from_others, ridge_features
 
 _BARE_ANSWER = 0.9

@@ -14,8 +14,8 @@ import pandas as pd
 from privlabel.core.ratings.arrays import Floats, Positions, Run
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
-from privlabel.evaluation.scoring.captions import captions_of
 from privlabel.evaluation.scoring.box_evidence import Detection
+from privlabel.evaluation.scoring.captions import captions_of
 from privlabel.evaluation.scoring.phrases import phrases_of
 from privlabel.models.panels import DETECTOR, ENCODERS, short_name
 

@@ -59,7 +59,9 @@ def from_examples(attribute, signs, labels):
     either = labels[pair].max(axis=1, skipna=False).mask(labels[pair].max(axis=1) == 1, 1).to_numpy()
     miss = GRAVE_MISS_COSTS if attribute.id in PARTLY.values() or attribute.group == "Documents" else MISS_COSTS
     costs = np.select([present == 1, (either == 1) & (attribute.id not in PARTLY)], [miss, OTHER_KIND_COSTS], 1)
-    used = ["captions", *["best", "size"] * bool(phrases_of(attribute))]
+    used = ["captions", *["best"] * bool(phrases_of(attribute))]
+    if len(pair) > 1 or "face" in attribute.related:
+        used.append("size")
     if "face" in attribute.related:
         used += ["eye", "sunglasses"]
     elif "human" in attribute.related or "people" in attribute.guidance or "relationship" in attribute.related:

@@ -11,8 +11,8 @@ from privlabel.core.boxes import SIDES
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
-from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.evaluation.scoring.box_evidence import detection_of, look_alikes_of
+from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.evaluation.scoring.evidence import Encoding
 from privlabel.evaluation.scoring.levels import Basis, bases
 from privlabel.evaluation.scoring.phrases import CUES, detector_questions, phrases_of

@@ -41,7 +41,7 @@ def test_a_reason_says_who_finds_what_and_where():
     age, weight, height = (attribute.name for attribute in RATINGS.taxonomy)
     assert [SHOWN.sentences(RATINGS, image, attribute) for image in (0, 1) for attribute in range(3)] == [
         f' The detector finds "human face" at the lower left (0.82). That place is labelled "{weight}".',
-        f' Your box is at the lower left. The detector finds no "person".',
+        ' Your box is at the lower left. The detector finds no "person".',
         "",
         f' An imported prediction has "{age}" in the middle (0.90).',
         " Your box is at the upper right.",
