@@ -87,9 +87,9 @@ def suspects_with(labels, audited, votes):
     }
 
 
-def share_in_first_k(doubt, wrong, random):
+def share_in_first_k(doubt, wrong, random, part=1):
     order = np.lexsort((random.random(wrong.size), -np.nan_to_num(doubt.ravel(), nan=-1)))
-    return wrong.ravel()[order[: wrong.sum()]].mean()
+    return wrong.ravel()[order[: int(part * wrong.sum())]].mean()
 
 
 def planted_trial(truth, spoiled, audited, votes, random):
@@ -114,6 +114,7 @@ def planted_trial(truth, spoiled, audited, votes, random):
         rankings["paper's rule"] = suspects["paper_rule"]
     wrong = spoiled.to_numpy()
     result = {name: share_in_first_k(doubt, wrong, random) for name, doubt in rankings.items()}
+    result["p_error, first half of K"] = share_in_first_k(suspects["p_error"], wrong, random, 0.5)
     return result | {"sum of p_error / K": suspects["p_error"].sum() / wrong.sum()}
 
 

@@ -64,5 +64,5 @@ def test_the_exported_reason_names_the_region(study, tmp_path):
     add_detector(planted_study(study, tmp_path / "photos"), faces(NAMES[:7]))
     why = privlabel.export("suspects", study=study).set_index(["image", "attribute"])["why"]
     assert 'say present. The detector finds "human face" at the lower left (' in why["0.png", FACE]
-    assert why["6.png", FACE].endswith('The detector finds no "Face (Complete)".')
+    assert why["6.png", FACE].endswith('The detector finds no "human face".')
     assert "detector" not in why["7.png", FACE] + why["0.png", SCENE]

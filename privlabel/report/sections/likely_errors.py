@@ -47,8 +47,8 @@ def likely_errors(analysis: Analysis) -> Section:
     section.add(
         Text(
             "p_error is the probability that a label is wrong. It follows from a score that joins the captions, the "
-            "models' votes, the image's other labels and what similar images are labelled, and that never saw this "
-            "label. A suspect is a reason to look again, not a correction."
+            "regions, the models' votes, the image's other labels and what similar images are labelled, and that never "
+            "saw this label. A suspect is a reason to look again, not a correction."
         )
     )
     positives = ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0)

@@ -15,7 +15,7 @@ from privlabel.report.blocks import COUNT, NAME, NOTE, SCORE, SHARE, Card, Cards
 
 _CARDS_WITH_LABELS, _CARDS_WITHOUT = 12, 120
 _ROWS = 5000
-_TAGS, _NAMED = 14, 8
+_TAGS, _NAMED = 14, 70
 _UNCHECKED = "\u2020"
 _COLUMNS = [
     NAME,
@@ -88,6 +88,11 @@ def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:
     def surest_first(image: int) -> Positions:
         return np.argsort(-score[image], kind="stable")[: seen[image]]
 
+    def things_first(image: int) -> Positions:
+        """A plate or a face says more than yet another outline of a person."""
+        related = {one: panel.taxonomy[one].related for one in surest_first(image).tolist()}
+        return np.array(sorted(related, key=lambda one: ("human" in related[one], "face" not in related[one])), np.intp)
+
     def seen_in(image: int) -> list[str]:
         return [names[attribute] for attribute in surest_first(image)]
 
@@ -108,7 +113,7 @@ def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:
         caption = f"The first {_ROWS:,} images; privlabel export flagged gives all"
     section.add(
         Text(f"{count(len(cards), 'image')} of {len(order):,}, those with most seen first. privlabel browse has all."),
-        Cards(analysis.with_spots(cards, [surest_first(image) for image in order[: len(cards)]])),
+        Cards(analysis.with_spots(cards, [things_first(image) for image in order[: len(cards)]])),
         DataTable("", caption, pd.DataFrame(rows, columns=["image", "seen", "attributes"]), columns, folded=True),
     )
 
