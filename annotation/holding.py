@@ -8,6 +8,7 @@ from itertools import compress
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
+from privlabel.annotation.uncovered import not_covered
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
 from privlabel.study.database import Study
@@ -23,10 +24,15 @@ from privlabel.study.withheld import let_back_in, withheld_contents
 
 
 def open_gate(
-    study: Study, audience: Audience, *, waived: Collection[Hold] = (), known: ReviewResults | None = None
+    study: Study,
+    audience: Audience,
+    *,
+    waived: Collection[Hold] = (),
+    known: ReviewResults | None = None,
+    covered: bool = False,
 ) -> Gate:
     """`known` are the whole study's results, where the caller has them already."""
-    return Gate(audience, partial(_renew_holds, known), waived=waived).follow(study)
+    return Gate(audience, partial(_renew_holds, known), waived=waived, covered=covered).follow(study)
 
 
 def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Hold]) -> None:
@@ -36,6 +42,8 @@ def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Ho
             at, results = revision(study, "evidence"), known.current() if known else ReviewResults(study)
             if hold == Hold.UNCLEARED:
                 (seen, unseen), let_in = not_cleared(results), let_back_in(study)
+            elif hold == Hold.UNCOVERED:
+                (seen, unseen), let_in = not_covered(results), let_back_in(study)
             else:
                 images = to_blur(results) if hold == Hold.SENSITIVE else kept_from_annotators(results)
                 seen, unseen, let_in = {hold.value: images}, {}, set()

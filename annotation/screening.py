@@ -80,10 +80,10 @@ def _found_in_screening(results: ReviewResults) -> Mask:
     return np.isin(results.catalog.names, found["image"][found["state"] != Standing.OUTDATED])
 
 
-def not_cleared(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask]]:
+def not_cleared(results: ReviewResults, covered: Collection[str] = ()) -> tuple[dict[str, Mask], dict[str, Mask]]:
     """By reason, the images that a screening has not cleared: for what may be in them, and for lack of a look.
 
-    `results` is of the whole study.
+    `results` is of the whole study. A flag counts for nothing if it is for an attribute that is `covered`.
     """
     study, taxonomy = results.study, results.taxonomy
     cases = [(item, image_of(item.case, results.catalog)) for item in results.judged if item.case.covers]
@@ -97,7 +97,7 @@ def not_cleared(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
             clean[image] |= item.verdict == Verdict.ABSENT
             doubted[image] |= item.verdict not in SETTLED and (has_doubts or item.verdict == Verdict.UNSURE)
     anything = thresholds.pop(_ANYTHING, 1)
-    limits = [min(thresholds.get(name, 1), anything) for name in taxonomy.ids]
+    limits = [1 if name in covered else min(thresholds.get(name, 1), anything) for name in taxonomy.ids]
     flagged, nudity = presence(results) > limits, results.whole.verified[:, taxonomy.sensitive("nudity")]
     unshown = reported(results, "nudity") & ~((nudity == ABSENT).all(axis=1) & bool(nudity.size)) & ~clean
     let_in, accepted = np.isin(results.catalog.contents, list(let_back_in(study))), accepted_findings(study)

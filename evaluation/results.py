@@ -345,7 +345,7 @@ class Results:
         sources: list[EvidenceSource] = [*self.encodings.values(), *self.detections.values(), *read_text(self.whole)]
         if self.whole.labelled.any() and (self.detections or any(run.imported for run in self.runs)):
             regions = load_regions(self.study, self.catalog, self.runs)
-            sources.append(look_alikes_of(regions[regions["source"] != Origin.OCR]))
+            sources.append(look_alikes_of(regions[~regions["source"].isin([Origin.OCR, Origin.PERSON])]))
         return kept_cell_scores(self.study, self.whole, sources, self.catalog.contents)
 
     @cached_property

@@ -77,8 +77,13 @@ class Decoded:
         return size[::-1] if self.orientation in (5, 6, 7, 8) else size
 
     def _upright(self, image: Image.Image) -> Image.Image:
-        image.info.clear()
-        return image.transpose(_UPRIGHT[self.orientation]) if self.orientation in _UPRIGHT else image
+        return upright(image, self.orientation)
+
+
+def upright(image: Image.Image, orientation: int) -> Image.Image:
+    """It loses its metadata."""
+    image.info.clear()
+    return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
 
 
 def read_unchanged(file: ImageFile) -> bytes:
@@ -91,6 +96,18 @@ def read_unchanged(file: ImageFile) -> bytes:
 def load_image(file: ImageFile, at_least: int) -> Image.Image:
     """A large image is reduced, but no side to below `at_least` pixels."""
     return decode(read_unchanged(file), at_least).reduced(at_least)
+
+
+def open_in_full(data: bytes) -> Image.Image:
+    """As it is stored, in its own mode. For a file that `decode` has read."""
+    try:
+        opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+        opened.load()
+    except OSError:
+        if not data.startswith(_JPEG_START):
+            raise
+        opened = Image.open(io.BytesIO(_with_two_endings(data)[0]), formats=_FORMATS)
+    return opened
 
 
 def decode(data: bytes, at_least: int, *, digests: bool = False) -> Decoded:

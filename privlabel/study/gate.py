@@ -9,14 +9,16 @@ from PIL import Image
 from privlabel.core.boxes import Box
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ImageFile
+from privlabel.pictures.covering import covered_copy, painted
 from privlabel.pictures.encoding import blurred, jpeg_bytes
 from privlabel.pictures.file_bytes import UnreadableImageError
-from privlabel.pictures.loader import load_image
+from privlabel.pictures.loader import load_image, read_unchanged
 from privlabel.pictures.outlining import Outline, enlarged, outlined, pixels_for_both, pixels_to_load, with_enlargement
 from privlabel.study.database import Study
 from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.holds import Hold, load_holds
-from privlabel.study.revisions import revision, stored_at
+from privlabel.study.revisions import COVERS, revision, stored_at
+from privlabel.study.stored_covers import Covering, load_coverings, redacted_for
 
 
 class Audience(StrEnum):
@@ -40,6 +42,8 @@ _RULES: Mapping[Audience, Mapping[Hold, bool]] = {
     Audience.HUB: {Hold.WITHHELD: _REFUSED, Hold.UNCLEARED: _REFUSED},
 }
 """What each kind of hold does to an image, the strongest first."""
+_MAY_SEE_UNCOVERED = (Audience.OWN_MODEL, Audience.VIEWER)
+"""A photo that its redaction leaves out, with such covers as it has."""
 _OPTIONAL = {Hold.SENSITIVE, Hold.NUDITY}
 """What a user can ask to be shown all the same."""
 
@@ -52,11 +56,21 @@ class HeldImageError(UnreadableImageError):
 
 
 class Gate:
-    """It is shut until it has read the study's holds, with `follow`. Any thread can ask it for images."""
+    """It is shut until it has read the study's holds, with `follow`. Any thread can ask it for images.
 
-    def __init__(self, audience: Audience, renew: Renewal | None = None, *, waived: Collection[Hold] = ()) -> None:
-        self._audience, self._renew = audience, renew
+    A `covered` one paints over every image, as the study's latest redaction has it.
+    """
+
+    def __init__(
+        self, audience: Audience, renew: Renewal | None = None, *, waived: Collection[Hold] = (), covered: bool = False
+    ) -> None:
+        self._audience, self._renew, self.is_covered = audience, renew, covered
         self._rules = {hold: rule for hold, rule in _RULES[audience].items() if hold not in _OPTIONAL & set(waived)}
+        if covered and audience not in _MAY_SEE_UNCOVERED:
+            self._rules.pop(Hold.UNCLEARED, None)
+            self._rules[Hold.UNCOVERED] = _REFUSED
+        self.coverings: Mapping[str, Covering] = {}
+        """By content hash."""
         self._reasons: dict[Hold, dict[str, str]] = {}
         self._read_at: list[int] = []
         self._searched_at: int | None = None
@@ -99,11 +113,16 @@ class Gate:
 
     def image(self, file: ImageFile, at_least: int, waived: Collection[Hold] = ()) -> Image.Image:
         """As the audience may have it, and only from the file as it was imported. A large one is reduced."""
-        hold = self.hold(file.sha256, waived)
-        if hold and self._rules[hold] == _REFUSED:
-            raise HeldImageError(f"it is held as {hold}")
+        hold, boxes = self.hold(file.sha256, waived), self._admit(file, waived)
         image = load_image(file, at_least)
+        image = painted(image, boxes) if boxes else image
         return blurred(image) if hold else image
+
+    def copy(self, file: ImageFile) -> bytes:
+        """In the file's own size, format and colours, without its metadata."""
+        if hold := self.hold(file.sha256):
+            raise HeldImageError(f"it is held as {hold}")
+        return covered_copy(read_unchanged(file), self._admit(file, ()))
 
     def jpeg(
         self,
@@ -126,8 +145,20 @@ class Gate:
         sheet = with_enlargement(self.image(file, pixels_for_both(box, longest_side), waived), box, longest_side)
         return jpeg_bytes(sheet, max(sheet.size), quality)
 
+    def _admit(self, file: ImageFile, waived: Collection[Hold]) -> list[Box]:
+        """Returns what to paint over."""
+        if self.refuses(file.sha256, waived):
+            raise HeldImageError(f"it is held as {self.hold(file.sha256, waived)}")
+        if not self.is_covered:
+            return []
+        if file.sha256 not in self.coverings:
+            raise HeldImageError("it has not been redacted")
+        return self.coverings[file.sha256].boxes
+
     def _read(self, study: Study) -> None:
         with study.reading():
             state = [revision(study, "pictures"), *(stored_at(study, hold) for hold in self._rules)]
+            state += [stored_at(study, COVERS)] * self.is_covered
             if state != self._read_at:
+                self.coverings = load_coverings(study, redacted_for(study)) if self.is_covered else {}
                 self._reasons, self._read_at = {hold: load_holds(study, hold) for hold in self._rules}, state

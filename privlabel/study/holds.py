@@ -14,6 +14,8 @@ class Hold(StrEnum):
     NUDITY = "nudity"
     UNCLEARED = "not cleared"
     """By the study's screening."""
+    UNCOVERED = "not covered"
+    """By the study's latest redaction. For a covered photo this takes the place of the last."""
 
 
 def save_holds(study: Study, hold: Hold, reasons: Mapping[int, str], at: int, *, lasting: bool) -> None:

@@ -6,7 +6,7 @@ from privlabel.study.database import Study
 
 Changes = Literal["pictures", "evidence"]
 """Of the files and of what is withheld; or of those and all else that results rest on."""
-_REPORT = "report"
+_REPORT, COVERS = "report", "covers"
 
 
 def revision(study: Study, changes: Changes) -> int:
@@ -20,6 +20,11 @@ def stored_at(study: Study, name: str) -> int:
 
 def note_stored(study: Study, name: str, at: int) -> None:
     study.db.execute("INSERT OR REPLACE INTO revisions VALUES (?, ?)", (name, at))
+
+
+def note_covers_changed(study: Study) -> None:
+    """They have a count of their own, so that no gate reads them again for every vote."""
+    note_stored(study, COVERS, stored_at(study, COVERS) + 1)
 
 
 def note_report(study: Study, at: int) -> None:

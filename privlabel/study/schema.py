@@ -454,6 +454,8 @@ CREATE TABLE regions (
     source INTEGER REFERENCES sources ON DELETE CASCADE,
     key INTEGER,                -- its position in the source
     attribute INTEGER REFERENCES attributes,
+    file INTEGER,               -- this and the next are a person's. Without an attribute, they have removed the box
+    action INTEGER,
     score REAL,                 -- as it was given
     x0 REAL NOT NULL,           -- left, top, right and bottom: shares of the upright picture, or on the key's canvas
     y0 REAL NOT NULL,
@@ -466,6 +468,7 @@ INSERT INTO regions (origin, run, content, question, score, x0, y0, x1, y1)
            json_extract(box, '$[2]'), json_extract(box, '$[3]') FROM votes WHERE box NOT NULL;
 ALTER TABLE votes DROP COLUMN box;
 CREATE INDEX regions_by_source ON regions (source, key);
+CREATE INDEX regions_by_person ON regions (action) WHERE action NOT NULL;
 -- What the imported boxes of one key were drawn on.
 CREATE TABLE canvases (
     source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
@@ -507,6 +510,27 @@ CREATE TABLE passed_over (
     PRIMARY KEY (run, content)
 ) WITHOUT ROWID;
 
+-- What a redaction has found to paint over, before people's edits.
+CREATE TABLE coverings (
+    attributes TEXT NOT NULL,   -- a digest of the ids that it was for
+    content INTEGER NOT NULL REFERENCES contents,
+    covers TEXT NOT NULL,       -- JSON, as is the next
+    located TEXT NOT NULL,
+    doubt REAL NOT NULL,
+    basis TEXT NOT NULL,
+    PRIMARY KEY (attributes, content)
+) WITHOUT ROWID;
+-- The files that `redact` has written, or was about to.
+CREATE TABLE redacted_files (
+    folder TEXT NOT NULL,       -- as in `outputs`
+    path TEXT NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents,
+    covers TEXT NOT NULL,       -- a digest of the boxes
+    sha256 TEXT NOT NULL,       -- of the file
+    stamp TEXT NOT NULL,        -- empty until it is in place
+    PRIMARY KEY (folder, path)
+) WITHOUT ROWID;
+
 -- Only in a shared copy: what its scores took from the embeddings.
 CREATE TABLE frozen (
     name TEXT PRIMARY KEY,
@@ -522,7 +546,8 @@ INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);
     for counts, tables in {
         "'pictures', 'evidence'": "files withheld",
         "'evidence'": """attributes sources runs run_questions votes embeddings caption_vectors split_members regions
-                         cases draws tasks closures edits accepted facts probe_replies probe_verdicts""",
+                         cases draws tasks closures edits accepted facts probe_replies probe_verdicts
+                         coverings""",
     }.items()
     for table in tables.split()
     for change in ("INSERT", "UPDATE", "DELETE")

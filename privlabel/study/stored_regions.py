@@ -10,6 +10,7 @@ from privlabel.core.boxes import SIDES, Box, Origin
 from privlabel.core.ratings.arrays import Positions, Run
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
+from privlabel.study.drawn_boxes import load_box_edits
 from privlabel.study.imported_boxes import load_boxes
 
 REGION_COLUMNS = ["image", "attribute", "source", "run", "score", *SIDES]
@@ -88,9 +89,9 @@ def question_texts(study: Study) -> dict[int, str]:
 def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Positions | None = None) -> pd.DataFrame:
     """REGION_COLUMNS, with positions for `image` and `attribute`, and each score as its run gave it.
 
-    Annotations come with any runs. Their `run` is 0, and they have no score.
+    Annotations and drawn boxes come with any runs. Their `run` is 0, and they have no score.
     """
-    frames = [_no_regions()]
+    frames = [_drawn(study, catalog, images)]
     for run in (run for run in runs if run.origin in (Origin.DETECTOR, Origin.OCR)):
         asked = study.db.execute(
             """SELECT question, position FROM run_questions JOIN attributes ON attributes.id = attribute
@@ -110,6 +111,15 @@ def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Po
     return pd.concat(frames, ignore_index=True)
 
 
-def _no_regions() -> pd.DataFrame:
+def _drawn(study: Study, catalog: Catalog, images: Positions | None) -> pd.DataFrame:
+    edits = load_box_edits(study)
+    positions = dict(study.db.execute("SELECT name, position FROM attributes WHERE position NOT NULL"))
+    edited = np.flatnonzero(np.isin(catalog.contents, list(edits)))
+    rows = [
+        (image, positions[edit.attribute], str(Origin.PERSON), 0, np.nan, *edit.box)
+        for image in (edited if images is None else np.intersect1d(edited, images))
+        for edit in edits[catalog.contents[image]]
+        if edit.attribute in positions
+    ]
     kinds = {"image": "int64", "attribute": "int64", "source": "str", "run": "int64"}
-    return pd.DataFrame({name: pd.Series(dtype=kinds.get(name, "float64")) for name in REGION_COLUMNS})
+    return pd.DataFrame(rows, columns=REGION_COLUMNS).astype(dict.fromkeys(REGION_COLUMNS, "float64") | kinds)

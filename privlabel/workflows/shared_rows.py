@@ -37,7 +37,7 @@ _COLUMNS = {
     "questions": "id; text",
     "run_questions": "run; attribute; question",
     "votes": "run; content; question; answer; p_present; mass; reason",
-    "regions": "origin; run; content; question; source; key; attribute; score; x0; y0; x1; y1",
+    "regions": "origin; run; content; question; source; key; attribute; file; action; score; x0; y0; x1; y1",
     "canvases": "source; key; digest; in_shares; as_stored; x1; y1; content; orientation; across; down",
     "turns": "picture; content; turn",
     "passed_over": "run; content; reason",

@@ -15,6 +15,20 @@ from privlabel.core.tables.table import fold
 
 # VISPR marks an image without any private attribute with a label of its own.
 SAFE_NAMES = frozenset({"a0_safe", "safe"})
+IDENTIFYING = "identifying"
+"""The name of the next set. It has faces, plates, signatures, fingerprints, the text that OCR reads, and documents."""
+FACES, PLATES = ("a9_face_complete", "a10_face_partial"), ("a103_license_plate_complete", "a104_license_plate_partial")
+SIGNATURE = "a8_signature"
+DOCUMENTS = (
+    "a29_ausweis", "a30_credit_card", "a31_passport", "a32_drivers_license", "a33_student_id", "a35_mail",
+    "a37_receipt", "a38_ticket",
+)  # fmt: skip
+PERSONAL_TEXT = (
+    "a19_name_full", "a20_name_first", "a21_name_last", "a24_birth_date", "a49_phone", "a78_address_home_complete",
+    "a79_address_home_partial", "a85_username", "a90_email",
+)  # fmt: skip
+WHEREABOUTS = ("a74_address_current_complete", "a75_address_current_partial", "a82_date_time")
+IDENTIFYING_IDS = (*FACES, *PLATES, SIGNATURE, "a7_fingerprint", *PERSONAL_TEXT, *WHEREABOUTS, *DOCUMENTS)
 # In an id or a name, these give a kind whatever `sensitive` says. They cover the built-in ids and names.
 _SENSITIVE_WORDS = {
     "nudity": re.compile(r"(^|_)(nudity|nudes?|naked|topless|nsfw)(_|$)"),
@@ -117,7 +131,8 @@ class Taxonomy:
     @property
     def is_made_from_names(self) -> bool:
         """Whether labels made it, so that later ones may add to it."""
-        return all(replace(Attribute.named(one.name, one.group), id=one.id) == one for one in self)
+        own = [one for one in self if one.id not in IDENTIFYING_IDS] or self  # A redaction adds those.
+        return all(replace(Attribute.named(one.name, one.group), id=one.id) == one for one in own)
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -140,7 +155,7 @@ class Taxonomy:
         """What to tell someone who named an attribute that does not exist."""
         names = [text for attribute in self for text in (attribute.id, attribute.name)]
         if groups:
-            names += [attribute.group for attribute in self]
+            names += [IDENTIFYING, *(attribute.group for attribute in self)]
         return did_you_mean(name, names) + " `privlabel taxonomy` lists the attributes."
 
     def select(self, names: str | Sequence[str] | None) -> list[int]:
@@ -153,12 +168,22 @@ class Taxonomy:
             group = [
                 own for own, attribute in enumerate(self) if attribute.group and fold(attribute.group) == fold(name)
             ]
+            if position is None and not group and fold(name) == IDENTIFYING:
+                group = self._identifying()
             if position is None and not group:
                 raise PrivlabelError(f"Unknown attribute {name!r}.{self.hint(name, groups=True)}")
             chosen += group if position is None else [position]
         if not chosen:
             raise PrivlabelError("No attribute is named. Give ids separated by commas, or leave the option out.")
         return list(dict.fromkeys(chosen))
+
+    def _identifying(self) -> list[int]:
+        if members := [position for position, attribute in enumerate(self) if attribute.id in IDENTIFYING_IDS]:
+            return members
+        raise PrivlabelError(
+            f"{IDENTIFYING!r} is a set of built-in attributes, and this taxonomy has none of them. Name its own, "
+            "or use a new --study."
+        )
 
     def mask(self, positions: Sequence[int]) -> NDArray[np.bool_]:
         """(attributes,): true at these positions."""

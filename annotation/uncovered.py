@@ -1,0 +1,65 @@
+"""Which photos a redaction leaves out, because painting over what was found would not make them safe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.screening import not_cleared, presence
+from privlabel.core.ratings.arrays import Mask
+from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PLATES, WHEREABOUTS
+from privlabel.evaluation.results import SEEN
+from privlabel.study.drawn_boxes import files_that_lost_boxes
+from privlabel.study.stored_covers import Covering, load_coverings, redacted_for
+from privlabel.study.withheld import accepted_findings, let_back_in
+
+UNCHECKED = "not checked yet"
+_ONE_THING = (FACES, PLATES)
+"""A box for either of a pair locates both."""
+
+
+def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask]]:
+    """By reason, as `not_cleared` has them: what holds an image's copies too, and what holds only itself.
+
+    `results` is of the whole study. A copy has regions of its own, so that little of this holds it.
+    """
+    study, taxonomy, attributes = results.study, results.taxonomy, redacted_for(results.study)
+    coverings = coverings_of(results, attributes)
+    with_copies, alone = not_cleared(results, attributes)
+    let_in = np.isin(results.catalog.contents, list(let_back_in(study)))
+    changed = files_that_lost_boxes(study)
+    alone["changed since a box was drawn on it"] = ~let_in & [
+        bool(file and file.id in changed) for file in results.catalog.files
+    ]
+    missing = unlocated(results, attributes, coverings)
+    # Of an image's reasons the last is kept, so documents follow the rest.
+    for position in sorted(np.flatnonzero(missing.any(axis=0)), key=lambda one: taxonomy[one].id in DOCUMENTS):
+        attribute = taxonomy[position]
+        kind = "a personal document" if attribute.id in DOCUMENTS else "seen but not located"
+        alone[f"{kind}: {attribute.name}"] = missing[:, position]
+    is_lost = not set(attributes) <= set(taxonomy.ids)
+    alone[UNCHECKED] = results.usable & [is_lost or not covering for covering in coverings]
+    return with_copies, alone
+
+
+def coverings_of(results: ReviewResults, attributes: Sequence[str]) -> list[Covering | None]:
+    """For each of the catalog's images."""
+    stored = load_coverings(results.study, attributes)
+    return [stored.get(file.found.sha256) if file and file.image else None for file in results.catalog.files]
+
+
+def unlocated(results: ReviewResults, attributes: Sequence[str], coverings: Sequence[Covering | None]) -> Mask:
+    """(images, the taxonomy's attributes): seen, under no cover, and not accepted by someone who let the photo in."""
+    ids = np.array(results.taxonomy.ids)
+    seen = (presence(results) > SEEN) & np.isin(ids, attributes)
+    # An encoder sees these in any shop front or clock. What can be read of them, OCR has located.
+    seen &= ~np.isin(ids, WHEREABOUTS) | results.marked
+    let_in, accepted = let_back_in(results.study), accepted_findings(results.study)
+    for image in np.flatnonzero(seen.any(axis=1)).tolist():
+        file, covering = results.catalog.files[image], coverings[image]
+        known = set(covering.located if covering else ())
+        known.update(*(pair for pair in _ONE_THING if known.intersection(pair)))
+        if file and file.content in let_in:
+            known |= accepted.get(file.picture or 0, set())
+        seen[image] &= ~np.isin(ids, list(known))
+    return np.asarray(seen)

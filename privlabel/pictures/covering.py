@@ -1,0 +1,60 @@
+"""Painting over parts of a picture, and a covered copy of a file that is otherwise as it was."""
+
+import io
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from PIL import ExifTags, Image, JpegImagePlugin
+
+from privlabel.core.boxes import Box
+from privlabel.core.errors import first_line
+from privlabel.pictures.file_bytes import UnreadableImageError
+from privlabel.pictures.loader import open_in_full, upright
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "PNG": {"compress_level": 3},
+    "TIFF": {"compression": "tiff_adobe_deflate"},
+    "WEBP": {"quality": 95},
+    "AVIF": {"quality": 90, "speed": 8},
+    "HEIF": {"quality": 70, "enc_params": {"preset": "fast"}},
+}
+_ABOUT_COLOURS = ("icc_profile", "nclx_profile")
+
+
+def painted(image: Image.Image, boxes: Iterable[Box]) -> Image.Image:
+    """In place, in flat black, over every pixel that a box touches."""
+    black = Image.new("RGB", (1, 1)).convert(image.mode).getpixel((0, 0)) if len(image.getbands()) > 1 else 0
+    for box in boxes:
+        left, top, right, bottom = (share * side for share, side in zip(box, image.size * 2, strict=True))
+        image.paste(black or 0, (math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)))
+    return image
+
+
+def covered_copy(data: bytes, boxes: Iterable[Box]) -> bytes:
+    """Upright, with the file's size, format and colours. Nothing else of the file goes into it."""
+    with open_in_full(data) as opened:
+        kind = "JPEG" if opened.format == "MPO" else str(opened.format)  # Its further frames are previews.
+        if kind != "JPEG" and (frames := getattr(opened, "n_frames", 1)) > 1:
+            raise UnreadableImageError(f"it has {frames} pages or frames, of which only the first can be checked")
+        options = {name: opened.info[name] for name in _ABOUT_COLOURS if opened.info.get(name)}
+        options |= _OPTIONS.get(kind, {})
+        if isinstance(opened, JpegImagePlugin.JpegImageFile):
+            options |= {"qtables": opened.quantization, "subsampling": JpegImagePlugin.get_sampling(opened)}
+        if kind == "WEBP":
+            options["lossless"] = b"VP8 " not in data
+        image = upright(_as_seen(opened), opened.getexif().get(ExifTags.Base.Orientation, 1))
+    buffer = io.BytesIO()
+    try:
+        painted(image, boxes).save(buffer, kind, **options)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UnreadableImageError(f"it cannot be written as {kind}: {first_line(error)}") from error
+    return buffer.getvalue()
+
+
+def _as_seen(opened: Image.Image) -> Image.Image:
+    """A plain image, of which no tag is saved. What lies under transparent pixels goes, as no model has seen it."""
+    if opened.has_transparency_data:
+        mode = "LA" if opened.mode in ("L", "LA") else "RGBA"
+        return opened.convert(mode).convert(mode[:-1] + "a").convert(mode)
+    return opened.convert("RGB") if opened.mode == "P" else opened.copy()

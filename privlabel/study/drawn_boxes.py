@@ -1,0 +1,81 @@
+"""The boxes that a person has drawn or removed. They belong to the picture, and turn with it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from privlabel.core.boxes import Box, Origin, overlap
+from privlabel.study.database import Study
+from privlabel.study.picture_turns import UNDOING, UNTURNED, load_turns, turned
+from privlabel.study.revisions import note_covers_changed
+from privlabel.study.stored_files import StoredFile
+
+_SAME_BOX = 0.7
+"""An overlap. A box that is found again, as for other attributes, can differ by a little."""
+
+
+@dataclass(frozen=True)
+class BoxEdit:
+    box: Box
+    attribute: str
+    """Its id; empty where the box was removed."""
+
+    def removes(self, box: Box) -> bool:
+        return not self.attribute and bool(overlap(np.array(self.box), np.array(box)) > _SAME_BOX)
+
+
+def draw_box(study: Study, file: StoredFile, attribute: str, box: Box, action: int) -> None:
+    """It can be undone by the `action`'s number."""
+    _save(study, file, attribute, box, action)
+
+
+def remove_box(study: Study, file: StoredFile, box: Box, action: int) -> None:
+    """Also whenever it is found again."""
+    _save(study, file, None, box, action)
+
+
+def undo_box_edits(study: Study, action: int) -> None:
+    with study.writing():
+        study.db.execute("DELETE FROM regions WHERE run IS NULL AND action = ?", (action,))
+        note_covers_changed(study)
+
+
+def _save(study: Study, file: StoredFile, attribute: str | None, box: Box, action: int) -> None:
+    with study.writing():
+        study.db.execute(
+            """INSERT INTO regions (origin, content, file, action, attribute, x0, y0, x1, y1)
+               VALUES (?, ?, ?, ?, (SELECT id FROM attributes WHERE name = ?), ?, ?, ?, ?)""",
+            (Origin.PERSON, file.content, file.id, action, attribute, *box),
+        )
+        note_covers_changed(study)
+
+
+def load_box_edits(study: Study) -> dict[int, list[BoxEdit]]:
+    """For every content of the pictures that have any: the removals, and the drawn boxes that none has removed."""
+    rows = study.db.execute(
+        """SELECT own.id, own.picture, content, coalesce(name, ''), x0, y0, x1, y1
+           FROM regions INDEXED BY regions_by_person JOIN contents AS drawn_on ON drawn_on.id = content
+           JOIN contents AS own ON own.picture = drawn_on.picture LEFT JOIN attributes ON attributes.id = attribute
+           WHERE action NOT NULL ORDER BY regions.rowid"""
+    ).fetchall()
+    turns = load_turns(study) if rows else {}
+    edits: dict[int, list[BoxEdit]] = defaultdict(list)
+    for content, picture, drawn_on, attribute, *sides in rows:
+        edit = BoxEdit(Box(*sides), attribute)
+        there, here = (turns.get((picture, one), UNTURNED) for one in (drawn_on, content))
+        if there != here:
+            on_picture = turned(np.array([edit.box]), UNDOING[[there]])
+            edit = replace(edit, box=Box(*turned(on_picture, np.array([here]))[0].tolist()))
+        edits[content] = [one for one in edits[content] if not (one.attribute and edit.removes(one.box))] + [edit]
+    return dict(edits)
+
+
+def files_that_lost_boxes(study: Study) -> set[int]:
+    """Those that hold another picture than the one on which a box was last drawn, such as a crop of it."""
+    rows = study.db.execute(
+        """SELECT file, contents.picture = files.picture, max(regions.rowid) FROM regions INDEXED BY regions_by_person
+           JOIN files ON files.id = file JOIN contents ON contents.id = regions.content
+           WHERE action NOT NULL AND attribute NOT NULL GROUP BY file"""
+    )
+    return {file for file, is_same, _ in rows if not is_same}

@@ -1,0 +1,18 @@
+"""A redaction's results, without its models."""
+
+from privlabel.core.boxes import Box
+from privlabel.core.taxonomy.attributes import FACES
+from privlabel.study.opening import open_study
+from privlabel.study.stored_covers import Cover, Covering, save_covering, set_redacted_for
+from privlabel.study.stored_files import load_files
+
+
+def plant_covers(study, boxes, attributes=FACES, doubts=None):
+    """`boxes` by image name, as shares. They hide the first attribute. Any other image is checked, and has none."""
+    with open_study(study) as opened:
+        set_redacted_for(opened, list(attributes))
+        for file in filter(lambda file: file.image, load_files(opened)):
+            covers = tuple(Cover(Box(*box), (attributes[0],)) for box in boxes.get(file.name, ()))
+            located = (attributes[0],) if covers else ()
+            doubt = (doubts or {}).get(file.name, 0)
+            save_covering(opened, attributes, file.content, Covering(covers, located, doubt, "planted"))
