@@ -10,6 +10,7 @@ from privlabel.study.database import Study
 from privlabel.study.picture_turns import UNDOING, UNTURNED, load_turns, turned
 from privlabel.study.revisions import note_covers_changed
 from privlabel.study.stored_files import StoredFile
+from privlabel.study.stored_taxonomy import attribute_ids, load_taxonomy, save_taxonomy
 
 _SAME_BOX = 0.7
 """An overlap. A box that is found again, as for other attributes, can differ by a little."""
@@ -27,7 +28,11 @@ class BoxEdit:
 
 def draw_box(study: Study, file: StoredFile, attribute: str, box: Box, action: int) -> None:
     """It can be undone by the `action`'s number."""
-    _save(study, file, attribute, box, action)
+    with study.writing():
+        taxonomy = load_taxonomy(study)
+        if not attribute_ids(study):
+            save_taxonomy(study, taxonomy)
+        _save(study, file, attribute_ids(study)[taxonomy.select([attribute])[0]], box, action)
 
 
 def remove_box(study: Study, file: StoredFile, box: Box, action: int) -> None:
@@ -41,11 +46,11 @@ def undo_box_edits(study: Study, action: int) -> None:
         note_covers_changed(study)
 
 
-def _save(study: Study, file: StoredFile, attribute: str | None, box: Box, action: int) -> None:
+def _save(study: Study, file: StoredFile, attribute: int | None, box: Box, action: int) -> None:
     with study.writing():
         study.db.execute(
             """INSERT INTO regions (origin, content, file, action, attribute, x0, y0, x1, y1)
-               VALUES (?, ?, ?, ?, (SELECT id FROM attributes WHERE name = ?), ?, ?, ?, ?)""",
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
             (Origin.PERSON, file.content, file.id, action, attribute, *box),
         )
         note_covers_changed(study)
