@@ -101,10 +101,14 @@ def undoing(study: Study, pictures: Iterable[int | None]) -> Callable[[Study], N
              WHERE content IN (SELECT value FROM json_each(?1)) OR copy_of IN (SELECT value FROM json_each(?1))"""
     listed = (json.dumps(list(pictures)),)
     rows = study.db.execute(f"SELECT * {own}", listed).fetchall()
+    accepted = "FROM accepted WHERE picture IN (SELECT value FROM json_each(?))"
+    findings = study.db.execute(f"SELECT * {accepted}", listed).fetchall()
 
     def undo(later: Study) -> None:
         with later.writing():
             later.db.execute(f"DELETE {own}", listed)
             later.db.executemany("INSERT OR REPLACE INTO withheld VALUES (?, ?, ?, ?)", rows)
+            later.db.execute(f"DELETE {accepted}", listed)
+            later.db.executemany("INSERT INTO accepted VALUES (?, ?)", findings)
 
     return undo

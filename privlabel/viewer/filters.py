@@ -8,20 +8,22 @@ from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Floats, Mask, Positions
 from privlabel.viewer.gallery import EDITED, REVIEW_STATES, Gallery
 
-GROUP = "group:"
+GROUP, LEAST_CERTAIN = "group:", "least-certain"
 _LABELS = {"present": PRESENT, "absent": ABSENT, "unknown": UNKNOWN}
 
 
 def arrange(gallery: Gallery, view: Mapping[str, str], likeness: Floats | None) -> tuple[Positions, Positions]:
     """The images with a cell that passes every filter, and each one's best such cell. A search sets the order."""
     sort = view.get("sort") or "score"
-    require_choice("order", sort, ("score", "lowest", "p_error", "name"))
+    require_choice("order", sort, ["score", "lowest", "p_error", "name", *[LEAST_CERTAIN] * bool(gallery.redacted)])
     columns = _columns(gallery, view.get("attribute") or "")
     passing = _cells(gallery, view, columns) & _images(gallery, view)[:, None]
     values = gallery.doubt(columns) if sort == "p_error" else gallery.score[:, columns]
     values = np.where(passing, np.nan_to_num(values, nan=-1), -np.inf)
     best, highest = values.argmax(axis=1), values.max(axis=1)
     keys = {"name": np.zeros(len(highest)), "lowest": np.where(highest < 0, np.inf, highest)}.get(sort, -highest)
+    if gallery.redacted and sort == LEAST_CERTAIN:
+        keys = -gallery.redacted.doubt
     shown = passing.any(axis=1)
     if likeness is not None:
         keys, shown = -likeness, shown & ~np.isnan(likeness)
@@ -63,6 +65,9 @@ def _images(gallery: Gallery, view: Mapping[str, str]) -> Mask:
     if withheld := view.get("withheld"):
         require_choice("value of withheld", withheld, ("yes", "no"))
         shown &= gallery.withheld == (withheld == "yes")
+    if gallery.redacted and (left_out := view.get("left_out")):
+        require_choice("value of left_out", left_out, ("yes", "no"))
+        shown &= np.array(gallery.redacted.outcome.reasons, bool) == (left_out == "yes")
     return shown
 
 

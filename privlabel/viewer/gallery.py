@@ -1,6 +1,7 @@
 """A study as the page shows it: read once, so that every look at it is quick and none waits for a labelling run."""
 
 import secrets
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from privlabel.annotation.draws import Standing
 from privlabel.annotation.holding import open_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import findings_by_image
+from privlabel.core.boxes import Origin
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import (
     ABSENT,
@@ -29,7 +31,7 @@ from privlabel.core.ratings.arrays import (
     positions_in,
 )
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
-from privlabel.evaluation.results import SEEN
+from privlabel.evaluation.results import SEEN, WORTH_SHOWING
 from privlabel.evaluation.shown_regions import Region, ShownRegions
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.study.catalog import Catalog, load_catalog
@@ -38,10 +40,13 @@ from privlabel.study.edits import edited_cells, save_edits
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.loading import load_ratings
+from privlabel.study.revisions import COVERS, revision, stored_at
 from privlabel.study.sources import load_sources
+from privlabel.study.stored_covers import redacted_for
 from privlabel.study.stored_splits import load_named_sets
 from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.withheld import withheld_images
+from privlabel.viewer.redacted import Redacted
 
 EDITED = "edited"
 REVIEW_STATES = ["none", *map(str, Verdict), EDITED]
@@ -69,8 +74,11 @@ class Gallery:
     edited: Mask
     findings: Callable[[int], list[str]]
     regions: ShownRegions
+    redacted: Redacted | None
     edition: str = field(default_factory=lambda: secrets.token_hex(8))
     """The page knows images by position, which holds for one gallery only."""
+    _reading: threading.Lock = field(default_factory=threading.Lock)
+    _redaction_read_at: tuple[int, int] | None = None
 
     def reread_labels(self, study: Study) -> None:
         """Labels may have been imported since, with other images or classes. The page keeps its positions."""
@@ -88,9 +96,22 @@ class Gallery:
         self.edited = placed(edited, False)
 
     def reread_withheld(self, study: Study) -> None:
-        self.gate.glance(study)
-        if not study.read_only:
-            self.withheld = withheld_images(study, self.catalog)
+        with self._reading:  # Otherwise a slow request could put back an older state.
+            self.gate.glance(study)
+            if self.redacted:
+                self.redacted.gate.glance(study)
+            if not study.read_only:
+                self.withheld = withheld_images(study, self.catalog)
+
+    def reread_redaction(self, study: Study) -> None:
+        """It is quick where nothing has changed."""
+        if not self.redacted:
+            return
+        with self._reading, study.reading():
+            if (at := (revision(study, "evidence"), stored_at(study, COVERS))) != self._redaction_read_at:
+                self.reread_labels(study)
+                self.redacted.reread(study, self.ratings)
+                self.findings, self._redaction_read_at = self.redacted.outcome.findings, at
 
     def set_labels(self, study: Study, cells: list[tuple[int, int]], label: int, action: int) -> None:
         """An image that gets a class loses its other one."""
@@ -157,7 +178,8 @@ class Gallery:
         seen = int((self.score[image] > SEEN).sum())
         file = self.ratings.files[image]
         is_sensitive = file is not None and file.sha256 in self.gate.reasons(Hold.SENSITIVE)
-        return {"sensitive": is_sensitive, "withheld": bool(self.withheld[image]), "seen": seen}
+        marks = {"sensitive": is_sensitive, "withheld": bool(self.withheld[image]), "seen": seen}
+        return {**marks, "redacted": self.redacted and self.redacted.marks(image)}
 
     def _cell(self, image: int, attribute: int) -> dict[str, Any]:
         cell, members = (image, attribute), set_of(attribute, self.classes)
@@ -174,6 +196,7 @@ class Gallery:
 
 def load_gallery(study: Study) -> Gallery:
     gate = open_gate(study, Audience.VIEWER)
+    covered = open_gate(study, Audience.VIEWER, covered=True) if redacted_for(study) else None
     with study.reading():
         results = ReviewResults(study)
         catalog, ratings = results.catalog, results.whole
@@ -182,6 +205,8 @@ def load_gallery(study: Study) -> Gallery:
         verdicts = np.zeros(ratings.labels.shape, np.int8)
         cells = positions_in(catalog.names, cases["image"]), positions_in(ratings.taxonomy.ids, cases["attribute"])
         verdicts[cells] = positions_in(REVIEW_STATES, cases["verdict"])
+        regions = results.regions()
+        regions = regions[regions["source"] != Origin.PERSON]  # The page has them as covers, which follow each edit.
         return Gallery(
             catalog,
             ratings,
@@ -198,7 +223,8 @@ def load_gallery(study: Study) -> Gallery:
             results.withheld,
             results.edited,
             findings_by_image(results),
-            results.shown_regions(),
+            ShownRegions(regions, ratings, WORTH_SHOWING),
+            Redacted(results, covered) if covered else None,
         )
 
 

@@ -233,6 +233,8 @@ def look_around(page, url, study):
     page.locator("#tile-0 img").click()
     expect(page.locator("#tile-0")).to_have_attribute("data-mark", "")
 
+    press("c")
+    expect(said).to_contain_text("no redaction. Run privlabel redact")
     before = labels()
     press("Shift+ArrowRight", "Shift+ArrowRight", "2")
     expect(said).to_contain_text("absent in 3 images")

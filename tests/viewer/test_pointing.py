@@ -49,7 +49,7 @@ def test_the_open_photo_points_at_the_chosen_attribute(study, tmp_path, browser,
         page.goto(f"{served.url}&attribute={FACE}&sort=name&open=0.png")
         enlarged = page.locator("#enlarged canvas")
         expect(page.locator("#enlarged span")).to_have_text(["Found", "Your box"])
-        expect(page.locator(".why")).to_contain_text('The detector finds "Face (Complete)" at the lower left')
+        expect(page.locator(".why")).to_contain_text('The detector finds "human face" at the lower left')
         assert stripes_in(seen(enlarged)) == 15
         page.keyboard.type("+++")
         page.wait_for_function("() => viewer.zoom > 3")

@@ -60,12 +60,13 @@ const grid = {
 
   /** After a change. The view keeps its order, so that nothing moves under the cursor. */
   refresh() {
+    // A new map, so that a slow answer from before the change goes into the old one.
     this.facts = new Map([...this.facts].filter(([place]) => this.tiles.has(place)));
     return this.fetch([...this.tiles.keys()]);
   },
 
   add(place) {
-    const tile = element("div", "tile", element("img", ""), element("div", "caption"));
+    const tile = element("div", "tile", element("img", ""), element("p", "left-out"), element("div", "caption"));
     Object.assign(tile, { id: `tile-${place}`, role: "option" });
     tile.dataset.place = place;
     Object.assign(tile.style, {
@@ -83,14 +84,15 @@ const grid = {
     tile.classList.toggle("cursor", place === this.cursor);
     tile.ariaSelected = this.selected.has(place);
     if (!facts) return;
-    const photo = tile.querySelector("img"), source = photoAddress(image, facts, { attribute: facts.attribute });
-    if (photo.getAttribute("src") !== source) Object.assign(photo, { src: source, alt: facts.name });
+    showPhoto(tile.querySelector("img"), photoAddress(image, facts, { attribute: facts.attribute }), facts.name);
+    tile.querySelector(".left-out").textContent = leftOutText(facts);
     tile.dataset.mark = facts.withheld ? "Withheld" : isBlurred(image, facts) ? "Sensitive: click to show" : "";
     const title = element("b", "", study.attributes[facts.attribute]);
+    const aside = look && facts.redacted.digest ? count(facts.redacted.covers.length, "cover") : facts.seen > 1 && `${facts.seen} seen`;
     tile.querySelector(".caption").replaceChildren(
       element("p", "", title, element("span", "", figure(facts.score))),
       element("p", "", element("span", "", labelText(facts)), suspicion(facts)),
-      element("p", "soft", element("span", "", facts.name), facts.seen > 1 && element("span", "", `${facts.seen} seen`)),
+      element("p", "soft", element("span", "", facts.name), aside && element("span", "", aside)),
     );
   },
 

@@ -3,6 +3,7 @@ const form = byId("view");
 const undoing = [];
 let shownView = null;
 let total = 0;
+let hasToldOfCopies = false;
 
 function remember(changes, { replace = false } = {}) {
   const parameters = new URLSearchParams(location.search);
@@ -14,8 +15,9 @@ function remember(changes, { replace = false } = {}) {
 }
 
 async function followAddress() {
-  const { token: _, open, ...view } = Object.fromEntries(new URLSearchParams(location.search));
+  const { token: _, open, look: wantedLook, ...view } = Object.fromEntries(new URLSearchParams(location.search));
   for (const field of form.elements) if (field.name && field !== document.activeElement) field.value = view[field.name] ?? "";
+  showLook(wantedLook);
   const wanted = JSON.stringify(view);
   if (wanted !== shownView) {
     shownView = wanted;
@@ -33,6 +35,21 @@ async function followAddress() {
   if (place < 0) return byId("viewer").close();
   grid.moveTo(place);
   await viewer.open(grid.cell(place));
+}
+
+/** It is no part of the view, so the order and the cursor stay. */
+function showLook(wanted) {
+  look = study.redactedFor && ["released", "outlined"].includes(wanted) ? wanted : "";
+  if (study.redactedFor) form.elements.look.value = look;
+  for (const button of document.querySelectorAll("[data-key=c]")) button.ariaPressed = look === "released";
+  grid.draw();
+}
+
+function toggleLook() {
+  if (!study.redactedFor) return say("This study has no redaction. Run privlabel redact FOLDER --output DIR with its --study, then press Refresh scores.");
+  showLook(look === "released" ? "outlined" : "released");
+  remember({ look }, { replace: true });
+  if (viewer.isOpen) viewer.draw();
 }
 
 function go(changes) {
@@ -68,7 +85,9 @@ async function factsOfCurrent() {
 
 async function changed(text) {
   await Promise.all([grid.refresh(), viewer.isOpen && viewer.open(targets()[0])]);
-  say(text);
+  const isNews = study.redactedFor && !hasToldOfCopies;
+  hasToldOfCopies = true;
+  say(isNews ? `${text} The written copies change at the next privlabel redact or release.` : text);
 }
 
 async function label(present, cells = targets()) {
@@ -98,11 +117,46 @@ async function withhold() {
   await changed(`${count(cells.length, "image")} ${withheld ? "withheld" : "let back in"}.`);
 }
 
+async function letIn() {
+  if (!covers.canLetIn) return say(viewer.isInSight ? "This photo needs no letting in, or is not checked yet." : UNSEEN, true);
+  undoing.push({ ...(await ask("/withhold", { body: { cells: targets(), withheld: false } })), what: `letting in ${viewer.facts.name}` });
+  await changed("Let in.");
+}
+
+const UNSEEN = "The photo must be in sight for that.";
+
+/** The server refuses it unless the covers are as the page shows them. */
+async function editCovers(path, body, what) {
+  const { image, facts } = viewer;
+  const answer = await ask(path, { body: { ...body, image, digest: facts.redacted.digest } }).catch(async (error) => {
+    await viewer.open(targets()[0]);
+    throw error;
+  });
+  undoing.push({ ...answer, what: `${what} ${facts.name}` });
+}
+
+/** The keys that were pressed before it may have opened another photo. */
+async function drawCover({ image, box, attribute }) {
+  if (!viewer.isOpen || image !== viewer.image) return say("No box was drawn, as the photo changed.", true);
+  await editCovers("/draw_cover", { box, attribute }, "the box drawn on");
+  Object.assign(covers, { purpose: attribute, chosen: null });
+  await changed(`Covered: ${covers.name(attribute)}.`);
+}
+
+async function removeCover() {
+  if (!covers.picked) return say("Pick a cover first: click it, or press N.");
+  if (!viewer.isInSight) return say(UNSEEN, true);
+  const before = covers.all.length;
+  await editCovers("/remove_cover", { box: covers.picked.box }, "the removal of a cover from");
+  await viewer.open(targets()[0]); // One in nearly the same place goes with it.
+  await changed(`${count(before - covers.all.length, "cover")} removed.`);
+}
+
 async function undo() {
   if (!undoing.length) return say("Nothing to undo.");
   await ask("/undo", { body: undoing.at(-1) });
-  undoing.pop();
-  await changed("Undone.");
+  const { what } = undoing.pop();
+  await changed(what ? `Undone: ${what}.` : "Undone.");
 }
 
 function reveal() {
@@ -132,6 +186,7 @@ const everywhere = {
   w: withhold,
   u: undo,
   r: reveal,
+  c: toggleLook,
   l: async () => go({ like: (await factsOfCurrent()).name, text: "" }),
 };
 const inGrid = {
@@ -156,17 +211,22 @@ const inViewer = {
   ArrowUp: ({ shiftKey }) => (shiftKey ? viewer.pan(0, -PAN) : viewer.step(-1)),
   ArrowDown: ({ shiftKey }) => (shiftKey ? viewer.pan(0, PAN) : viewer.step(1)),
   s: acceptSuggestion,
+  n: ({ shiftKey }) => covers.step(shiftKey ? -1 : 1),
+  Delete: removeCover,
+  Backspace: removeCover,
+  i: () => study.redactedFor && letIn(),
   "+": () => viewer.setZoom(viewer.zoom * 1.5),
   "=": () => viewer.setZoom(viewer.zoom * 1.5),
   "-": () => viewer.setZoom(viewer.zoom / 1.5),
   0: () => viewer.setZoom(1),
-  Escape: () => byId("viewer").close(),
+  Escape: () => (gestures.start?.draws ? gestures.cancel() : byId("viewer").close()),
 };
 
 // Keys, clicks and changes of view take effect in their order, however long the server takes.
 let queue = Promise.resolve();
 function inTurn(work) {
   queue = queue.then(work).catch((error) => say(error.message, true));
+  return queue;
 }
 const act = (key, event = {}) => (grid.images.length || key === "u") && (viewer.isOpen ? inViewer : inGrid)[key]?.(event);
 const press = (key, event) => inTurn(() => act(key, event));
@@ -199,7 +259,8 @@ byId("grid").addEventListener("click", (event) => {
     return act(facts && isBlurred(grid.images[place], facts) ? "r" : "Enter");
   });
 });
-byId("photo").addEventListener("click", () => press("r"));
+gestures.onBox = (drawn) => inTurn(() => drawCover(drawn)).finally(() => gestures.clear());
+gestures.onClick = (point) => (isBlurred(viewer.image, viewer.facts) ? press("r") : covers.pickAt(point));
 byId("viewer").addEventListener("close", () => {
   if (viewer.isOpen) return;
   remember({ open: "" }, { replace: true });
@@ -219,7 +280,14 @@ byId("reload").addEventListener("click", async () => {
   location.reload();
 });
 addEventListener("popstate", () => inTurn(followAddress));
-// Copies are withheld a little after their original, and others may withhold too.
-setInterval(() => document.hidden || grid.refresh().catch(() => {}), 5000);
+
+/** Copies are withheld a little after their original, and others may withhold or cover too. */
+async function followOthers() {
+  await grid.refresh();
+  const differs = () => JSON.stringify(grid.facts.get(grid.cursor)?.redacted) !== JSON.stringify(viewer.facts.redacted);
+  if (study.redactedFor) inTurn(() => viewer.isOpen && differs() && viewer.open(targets()[0]));
+}
+setInterval(() => document.hidden || followOthers().catch(() => {}), 5000);
+if (new URLSearchParams(location.search).size === 1) remember(study.start, { replace: true });
 byId("grid").focus();
 inTurn(followAddress);

@@ -4,6 +4,8 @@ const token = new URLSearchParams(location.search).get("token");
 const byId = (id) => document.getElementById(id);
 /** The sensitive images that were clicked. */
 const revealed = new Set();
+/** How redacted photos are shown: "released", "outlined", or "" for no sign of their covers. */
+let look = "";
 
 function address(path, parameters = {}) {
   return `${path}?${new URLSearchParams({ ...parameters, token, edition: study.edition })}`;
@@ -21,7 +23,22 @@ async function ask(path, { parameters, body } = {}) {
 
 function photoAddress(image, facts, more = {}) {
   const state = { ...(revealed.has(image) && { reveal: 1 }), ...(facts.withheld && { withheld: 1 }) };
-  return address(`/photo/${image}`, { ...state, ...more });
+  // The open photo gets its outlines from the page, where they can be picked.
+  const digest = facts.redacted?.digest, isPlain = !digest || !look || (more.full && look === "outlined");
+  return address(`/photo/${image}`, { ...state, ...more, ...(!isPlain && { look, digest }) });
+}
+
+/** Until it has loaded, the browser would go on showing the photo with its old covers. */
+function showPhoto(photo, source, name) {
+  if (photo.getAttribute("src") === source) return;
+  photo.classList.add("loading");
+  photo.onload = photo.onerror = () => photo.classList.remove("loading");
+  Object.assign(photo, { src: source, alt: name });
+}
+
+function leftOutText({ redacted }) {
+  if (redacted?.outdated) return "Redacted again since this page was loaded";
+  return redacted?.left_out ? `Left out: ${redacted.left_out}` : "";
 }
 
 const isBlurred = (image, facts) => facts.sensitive && !facts.withheld && !revealed.has(image);

@@ -4,9 +4,15 @@ const viewer = {
   attribute: null,
   facts: null,
   zoom: 1,
+  /** Whether the page has this image's pixels. They stay while it is fetched with other covers. */
+  hasArrived: false,
 
   get isOpen() {
     return byId("viewer").open;
+  },
+
+  get isInSight() {
+    return this.isOpen && this.hasArrived && !this.facts.withheld && !isBlurred(this.image, this.facts);
   },
 
   /** The cell with a suggestion: the chosen one if it has any, else the most doubted. */
@@ -20,7 +26,8 @@ const viewer = {
       byId("photo").removeAttribute("src");
       byId("boxes").replaceChildren();
       byId("enlarged").hidden = true;
-      this.zoom = 1;
+      covers.clear();
+      Object.assign(this, { zoom: 1, hasArrived: false });
     }
     Object.assign(this, { image, attribute });
     if (!this.isOpen) byId("viewer").showModal();
@@ -31,8 +38,8 @@ const viewer = {
   },
 
   draw() {
-    const { facts, image } = this, photo = byId("photo"), source = photoAddress(image, facts, { full: 1 });
-    if (photo.getAttribute("src") !== source) Object.assign(photo, { src: source, alt: facts.name });
+    const { facts, image } = this;
+    showPhoto(byId("photo"), photoAddress(image, facts, { full: 1 }), facts.name);
     byId("name").textContent = facts.name;
     const sensitive = isBlurred(image, facts) ? "Sensitive. Click the photo, or press R, to see it." : "";
     byId("marks").textContent = facts.withheld ? "Withheld. Press W to let it back in and see it." : sensitive;
@@ -40,19 +47,24 @@ const viewer = {
     byId("suggestion").hidden = suggested === undefined;
     byId("suggested").textContent = typeof suggested === "number" ? study.attributes[suggested] : suggested;
     byId("attributes").replaceChildren(...facts.attributes.map((cell) => this.row(cell)));
+    covers.draw();
     this.point();
-    byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
+    if (!look) byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   },
 
-  /** The chosen attribute's regions. The first is enlarged from the photo on the page, so it shows no more than that. */
+  /**
+   * The chosen attribute's regions, unless covers are shown. The first, or the picked cover, is enlarged from the photo
+   * on the page, so it shows no more than that.
+   */
   point() {
-    const { facts, image } = this, photo = byId("photo");
+    const { facts } = this, photo = byId("photo");
     const isLoaded = photo.complete && photo.naturalWidth > 0;
-    const regions = (isLoaded && facts.attributes.find((cell) => cell.attribute === this.attribute)?.regions) || [];
+    const regions = (isLoaded && !look && facts.attributes.find((cell) => cell.attribute === this.attribute)?.regions) || [];
     byId("boxes").replaceChildren(...regions.map((region, rank) => this.box(region, rank)));
-    byId("enlarged").hidden = !regions.length || facts.withheld || isBlurred(image, facts);
+    const first = covers.picked ?? regions[0];
+    byId("enlarged").hidden = !first || !isLoaded || !this.isInSight;
     if (byId("enlarged").hidden) return;
-    this.enlarge(regions[0].box);
+    this.enlarge(first.box);
     const kinds = new Set(regions.map((region) => region.own));
     const legend = [...kinds].map((own) => (own ? element("span", "own", "Your box") : element("span", "found", "Found")));
     byId("enlarged").querySelector("figcaption").replaceChildren(...legend);
@@ -101,6 +113,7 @@ const viewer = {
   step(rows) {
     const attributes = this.facts.attributes.map((cell) => cell.attribute);
     this.choose(attributes[attributes.indexOf(this.attribute) + rows] ?? this.attribute);
+    byId("attributes").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   },
 
   /** The point at these shares of the stage stays where it is. */
@@ -112,6 +125,7 @@ const viewer = {
       (stage.scrollTop + y - canvas.offsetTop) / (canvas.offsetHeight || 1),
     ];
     this.zoom = Math.max(1, Math.min(32, zoom));
+    if (!photo.naturalHeight) return; // It is fitted when it arrives.
     const fitted = Math.min(stage.offsetWidth, (stage.offsetHeight * photo.naturalWidth) / photo.naturalHeight);
     canvas.style.width = `${Math.floor(fitted * this.zoom)}px`;
     stage.scrollLeft = canvas.offsetLeft + inPhoto[0] * canvas.offsetWidth - x;
@@ -123,14 +137,17 @@ const viewer = {
   },
 };
 byId("photo").addEventListener("load", () => {
+  viewer.hasArrived = true;
   viewer.draw();
   viewer.setZoom(viewer.zoom);
 });
-byId("photo").addEventListener("error", () => say("The file has moved or changed since it was imported.", true));
+byId("photo").addEventListener("error", () => {
+  viewer.hasArrived = false;
+  say(`The file has moved or changed since it was imported${look && ", or its covers have changed"}.`, true);
+});
 addEventListener("resize", () => viewer.isOpen && viewer.setZoom(viewer.zoom));
 byId("stage").addEventListener("wheel", (event) => {
   event.preventDefault();
   const { left, top, width, height } = byId("stage").getBoundingClientRect();
   viewer.setZoom(viewer.zoom * 1.002 ** -event.deltaY, (event.clientX - left) / width, (event.clientY - top) / height);
 });
-byId("stage").addEventListener("mousemove", (event) => event.buttons && viewer.pan(-event.movementX, -event.movementY));
