@@ -8,7 +8,7 @@ import numpy as np
 
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import findings_by_image
-from privlabel.annotation.uncovered import coverings_of, not_covered, unlocated
+from privlabel.annotation.uncovered import UNCHECKED, coverings_of, not_covered, unlocated
 from privlabel.core.ratings.arrays import Mask, Ratings
 from privlabel.core.taxonomy.attributes import DOCUMENTS
 from privlabel.study.database import Study
@@ -40,7 +40,7 @@ class Redacted:
         """`results` is of the whole study, and the gate a covered one."""
         self.gate, self.attributes, self._taxonomy = gate, redacted_for(results.study), results.taxonomy
         self._fit = {name: getattr(results, name) for name in _OF_THE_FIT}
-        self.outcome = _outcome(results, self.attributes)
+        self.outcome = _outcome(results, self.attributes, coverings_of(results, self.attributes))
         self._bases = _bases(self.outcome.coverings)
         self.doubt = np.array([covering.doubt if covering else -1 for covering in self.outcome.coverings])
         """As it was at the start, so that no edit moves a photo in the order."""
@@ -51,13 +51,14 @@ class Redacted:
         """With these labels and the old scores, as a fit can take minutes."""
         results = ReviewResults(study)
         vars(results).update(self._fit, whole=ratings)  # Where its cached properties are kept.
+        coverings = coverings_of(results, self.attributes)
         self.is_outdated = (
             redacted_for(study) != self.attributes
             or load_taxonomy(study).ids != self._taxonomy.ids
-            or _bases(coverings_of(results, self.attributes)) != self._bases
+            or _bases(coverings) != self._bases
         )
         if not self.is_outdated:
-            self.outcome = _outcome(results, self.attributes)
+            self.outcome = _outcome(results, self.attributes, coverings)
 
     def choices(self) -> list[dict[str, Any]]:
         """What a box can be drawn for."""
@@ -73,6 +74,7 @@ class Redacted:
             "digest": covering and covering.digest,
             "covers": [cover._asdict() for cover in covering.covers] if covering else [],
             "left_out": outcome.reasons[image],
+            "unchecked": outcome.reasons[image] == UNCHECKED,
             "unlocated": [self._taxonomy[position].id for position in np.flatnonzero(outcome.unlocated[image])],
             "let_in": bool(outcome.let_in[image]),
         }
@@ -82,8 +84,8 @@ def _bases(coverings: list[Covering | None]) -> list[str | None]:
     return [covering.basis if covering else None for covering in coverings]
 
 
-def _outcome(results: ReviewResults, attributes: list[str]) -> Outcome:
-    coverings, let_in = coverings_of(results, attributes), let_back_in(results.study)
+def _outcome(results: ReviewResults, attributes: list[str], coverings: list[Covering | None]) -> Outcome:
+    let_in = let_back_in(results.study)
     return Outcome(
         coverings,
         _reasons(results, let_in),

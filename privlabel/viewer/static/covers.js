@@ -19,7 +19,7 @@ const covers = {
   },
 
   get canLetIn() {
-    return Boolean(viewer.isInSight && viewer.facts.redacted.digest && viewer.facts.redacted.left_out);
+    return Boolean(viewer.isInSight && viewer.facts.redacted.left_out && !viewer.facts.redacted.unchecked);
   },
 
   attribute: (id) => study.redactedFor.find((attribute) => attribute.id === id),
@@ -48,7 +48,7 @@ const covers = {
 
     const isEditable = look && redacted.digest && !withheld;
     for (const id of ["drawing", "next-cover", "remove-cover", "panning"]) byId(id).hidden = !isEditable;
-    byId("let-in").hidden = withheld || !redacted.digest || !redacted.left_out;
+    byId("let-in").hidden = withheld || redacted.unchecked || !redacted.left_out;
     byId("next-cover").disabled = !this.all.length;
     byId("remove-cover").disabled = !picked;
     byId("purpose").value = this.chosen ?? this.likeliestPurpose(redacted);
@@ -62,15 +62,15 @@ const covers = {
     return unlocated.find(isPart) ?? this.purpose ?? ids.find(isPart) ?? ids.find((id) => !unlocated.includes(id)) ?? "";
   },
 
-  advice({ outdated, digest, left_out: reason, unlocated }) {
+  advice({ outdated, unchecked, left_out: reason, unlocated }) {
     if (outdated) return "Close the photo, and press Refresh scores.";
-    if (!digest) return "Run privlabel redact again.";
+    if (unchecked) return "Run privlabel redact again.";
     if (!reason) return { "": "Press C to see and correct them.", outlined: "This is the original.", released: "" }[look];
     const first = look ? "" : "press C, then ", letIn = "If the photo is fine as it is, let it in.";
     const whole = unlocated.find((id) => this.attribute(id).is_document);
     if (whole) return `To keep it, ${first}choose ${this.name(whole)} and drag a box over the whole document. ${letIn}`;
-    if (unlocated.length) return `To keep it, ${first}drag a box over ${unlocated.length > 1 ? "each of" : "this"}: ${unlocated.map((id) => this.name(id)).join(", ")}. ${letIn}`;
-    return `To keep it, ${first}cover whatever should not be seen, and let it in.`;
+    if (unlocated.length) return `To keep it, ${first}drag a box over ${unlocated.map((id) => `the ${this.name(id)}`).join(", then ")}. ${letIn}`;
+    return `To keep it, ${first}drag a box over whatever should not be seen. If it is fine and still left out, let it in.`;
   },
 
   outline(cover, isPicked) {
@@ -106,4 +106,7 @@ function placeOnPhoto(outline, [left, top, right, bottom]) {
 }
 
 byId("purpose").append(...(study.redactedFor ?? []).map(({ id, name }) => new Option(name, id)));
-byId("purpose").addEventListener("change", ({ target }) => (covers.chosen = target.value));
+byId("purpose").addEventListener("change", ({ target }) => {
+  covers.chosen = target.value;
+  byId("stage").focus({ preventScroll: true }); // Otherwise C would choose "Credit Card".
+});

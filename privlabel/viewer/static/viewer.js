@@ -145,7 +145,8 @@ byId("photo").addEventListener("error", () => {
   viewer.hasArrived = false;
   say(`The file has moved or changed since it was imported${look && ", or its covers have changed"}.`, true);
 });
-addEventListener("resize", () => viewer.isOpen && viewer.setZoom(viewer.zoom));
+// A long message takes room from the stage too.
+new ResizeObserver(() => viewer.isOpen && viewer.setZoom(viewer.zoom)).observe(byId("stage"));
 byId("stage").addEventListener("wheel", (event) => {
   event.preventDefault();
   const { left, top, width, height } = byId("stage").getBoundingClientRect();
