@@ -12,6 +12,7 @@ from .curation.freezing import release_list as release_list
 from .curation.publishing import make_public as make_public
 from .curation.publishing import publications as publications
 from .curation.publishing import publish as publish
+from .curation.redaction.redacting import redact as redact
 from .curation.splits import splits_check as splits_check
 from .curation.splits import splits_list as splits_list
 from .curation.splits import splits_make as splits_make

@@ -18,7 +18,7 @@ from privlabel.study.stored_regions import pass_over, passed_over, save_found, s
 
 SMALLEST_SIDE = 128
 TOO_SMALL = f"under {SMALLEST_SIDE} pixels each way, there is nothing to locate"
-_LOADED_SIDE = 1400
+LOADED_SIDE = 1400
 """A closer look needs more pixels than the whole view has. A 12-megapixel JPEG is then decoded at half its size."""
 _GPU_BATCH = 32
 
@@ -38,7 +38,7 @@ class DetectorRater(BatchRater[LocalDetector]):
         return settled_contents(self.study, self.run, self.questions)
 
     def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
-        loaded = readable(self.study, files, _LOADED_SIDE, WORKERS, remote=self.is_remote)
+        loaded = readable(self.study, files, LOADED_SIDE, WORKERS, remote=self.is_remote)
         worker = partial(_worker, list(map(phrases_in, self.questions.values())))
         for done, results in self._in_batches(worker, loaded, CPU_BATCH, _GPU_BATCH):
             with self.study.writing():

@@ -58,7 +58,7 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
     with use_study(study) as opened, labelling_lock(study):
         opened.require_own()
         context = read_context(study, options.get("taxonomy"))
-        chosen = context.taxonomy.select(options.get("attributes"))
+        chosen = context.taxonomy.to_ask(options.get("attributes"))
         files = usable_files(opened, options.get("split"), limit)
         if not files:
             raise PrivlabelError(f"{study} has no images to label. Add them with `privlabel import images FOLDER`.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,12 +22,27 @@ _WORTH_KEEPING, _MOST_BOXES = logit(0.03), 100
 _SAME_OBJECT, _PART_OF_IT = 0.4, 0.85
 _DETAIL = 0.25
 """Of a closer look, against the whole picture's: 384 pixels for OWL-ViT."""
-_WORTH_A_LOOK, _WIDEST_WINDOW = 0.06, 0.35
-"""A score; and a share of the picture's side, above which a window would enlarge too little."""
-_FEWEST_PIXELS, _PIXELS_PER_LOOK, _FEWEST_LOOKS, _MOST_LOOKS = 32, 200_000, 3, 12
+_PIXELS_PER_LOOK, _MOST_LOOKS = 200_000, 12
 
 
-def find_things(detector: Detector, images: Sequence[Image.Image], things: Sequence[Thing]) -> list[Finds | None]:
+class Effort(NamedTuple):
+    """Which people and vehicles get a closer look. A window's side is a share of the picture's."""
+
+    least_score: float
+    fewest_pixels: int
+    narrowest: float
+    """In a crowd, one such window takes in several people."""
+    widest: float
+    """A wider one would enlarge too little."""
+    fewest_looks: int
+
+
+QUICK, THOROUGH = Effort(0.06, 32, 0, 0.35, 3), Effort(0.03, 0, 0.2, 0.5, _MOST_LOOKS)
+
+
+def find_things(
+    detector: Detector, images: Sequence[Image.Image], things: Sequence[Thing], effort: Effort = QUICK
+) -> list[Finds | None]:
     """Every thing gets its likeliest box, however unlikely. None for an image on which the detector computes NaN."""
     wanted = dict.fromkeys(phrase for thing in things for phrase in thing)
     bearers = [bearer for bearer in BEARERS if wanted.keys() & bearer.parts]
@@ -37,7 +53,7 @@ def find_things(detector: Detector, images: Sequence[Image.Image], things: Seque
         (number, *look)
         for number, (image, whole) in enumerate(zip(images, wholes, strict=True))
         if _is_finite(whole)
-        for look in _closer_looks(image, whole, bearers, column)
+        for look in _closer_looks(image, whole, bearers, column, effort)
     ]
     crops = [images[number].crop(window) for number, _, window in looks]
     for (number, bearer, window), part in zip(looks, detector.propose(crops, phrases, _DETAIL), strict=True):
@@ -51,22 +67,23 @@ def find_things(detector: Detector, images: Sequence[Image.Image], things: Seque
 
 
 def _closer_looks(
-    image: Image.Image, whole: Proposals, bearers: Sequence[Bearer], column: Mapping[str, int]
+    image: Image.Image, whole: Proposals, bearers: Sequence[Bearer], column: Mapping[str, int], effort: Effort
 ) -> list[tuple[Bearer, tuple[int, int, int, int]]]:
     """Squares of pixels around the surest of the people and vehicles that are too small to show a face or a plate."""
     looks: list[tuple[Bearer, Floats]] = []
+    whole_side = math.sqrt(math.prod(image.size))
     found = [(*one, bearer) for bearer in bearers for one in _best_boxes(whole, [column[p] for p in bearer.phrases])]
     for score, box, bearer in sorted(found, key=lambda one: -one[0]):
         left, top, right, bottom = np.multiply(box, image.size * 2)
         bottom = top + bearer.upper_share * (bottom - top)
         side = 1.3 * max(right - left, bottom - top)
-        if score < _WORTH_A_LOOK or not _FEWEST_PIXELS <= side <= _WIDEST_WINDOW * math.sqrt(math.prod(image.size)):
+        if score < effort.least_score or not effort.fewest_pixels <= side <= effort.widest * whole_side:
             continue
-        part, side = np.array([left, top, right, bottom]), min(side, *image.size)
+        part, side = np.array([left, top, right, bottom]), min(max(side, effort.narrowest * whole_side, 1), *image.size)
         if not any(other is bearer and shared_area(part, own) > _PART_OF_IT * areas(part) for other, own in looks):
             corner = ((part[:2] + part[2:] - side) / 2).clip(0, np.subtract(image.size, side))
             looks.append((bearer, np.tile(corner.round(), 2) + np.array([0, 0, 1, 1]) * int(side)))
-    most = min(max(math.prod(image.size) // _PIXELS_PER_LOOK, _FEWEST_LOOKS), _MOST_LOOKS)
+    most = min(max(math.prod(image.size) // _PIXELS_PER_LOOK, effort.fewest_looks), _MOST_LOOKS)
     return [(bearer, tuple(window.astype(int).tolist())) for bearer, window in looks[:most]]
 
 

@@ -79,8 +79,8 @@ def detail_of(attribute: Attribute) -> Detail | None:
     return next((detail for name in names for detail, words in _ASKS_FOR.items() if re.search(words, name)), None)
 
 
-def find_details(lines: Sequence[str], wanted: Collection[Detail]) -> dict[Detail, tuple[float, int | None]]:
-    """For each detail, how likely it is there, and its line."""
+def find_details(lines: Sequence[str], wanted: Collection[Detail]) -> dict[Detail, dict[int, float]]:
+    """For each detail, the lines that may have it, and how likely that is."""
     mended = [_MOSTLY_DIGITS.sub(lambda match: match[0].translate(_LOOK_ALIKES), line) for line in lines]
     named = _naming_someone(lines) if {Detail.NAME, Detail.FULL_NAME} & set(wanted) else set()
     on_a_page = len(set(lines)) > _LINES_OF_A_PAGE
@@ -108,11 +108,7 @@ def find_details(lines: Sequence[str], wanted: Collection[Detail]) -> dict[Detai
         Detail.CARD: lambda n: _card(mended[n]),
         Detail.PLATE: lambda n: (FAINT if on_a_page else LIKELY) * _is_plate(lines[n]),
     }
-    found: dict[Detail, tuple[float, int | None]] = {}
-    for detail in wanted:
-        p_present, line = max(((judges[detail](n), -n) for n in range(len(lines))), default=(0, 0))
-        found[detail] = (p_present, -line) if p_present else (NOTHING, None)
-    return found
+    return {detail: {n: p for n in range(len(lines)) if (p := judges[detail](n))} for detail in wanted}
 
 
 def _naming_someone(lines: Sequence[str]) -> set[int]:

@@ -79,7 +79,7 @@ def read_audit_input(
     files, chosen = (read.files, read.taxonomy) if read else ([], context.taxonomy)
     imported = None
     if votes is not None:
-        names = [attribute.name for attribute in chosen] if read else context.class_names
+        names = [chosen[position].name for position in chosen.own] if read else context.class_names
         setting = replace(setting, taxonomy=chosen, is_open=setting.is_open and not read, columns={})
         table = as_table(votes, "Votes", given.keys or None, names)
         imported = read_votes(table, setting, labels=lambda: files or stored_labels(study, setting.taxonomy))
@@ -87,7 +87,7 @@ def read_audit_input(
     if files:
         _require_distinct_paths(images, context.files)
     selected = images if split is None else _images_of_split(images, split, files, study)
-    positions = chosen.select(attributes)
+    positions = chosen.to_ask(attributes)
     inspections = inspect_images(selected, context.files, options.get("limit"))
     most_images = len(selected.paths[: options.get("limit")])
     return AuditInput(chosen, positions, images, inspections, most_images, files, imported)

@@ -175,7 +175,7 @@ class _Sheet:
 
     def _scope(self, question: Question, members: list[int]) -> list[int]:
         """The attributes that are absent where an answer does not name them."""
-        taxonomy, everything = self._taxonomy, list(range(len(self._taxonomy)))
+        taxonomy, everything = self._taxonomy, self._taxonomy.own
         if question.declared or (question.kind == "class" and members) or len(self._file.questions) > 1:
             return members
         if taxonomy.is_made_from_names and members:

@@ -38,7 +38,7 @@ class StudyContext:
     def class_names(self) -> list[str] | None:
         """For the columns of an array, unless there is no taxonomy yet."""
         is_default = self.is_open and self.taxonomy == vispr_taxonomy()
-        return None if is_default else [attribute.name for attribute in self.taxonomy]
+        return None if is_default else [self.taxonomy[position].name for position in self.taxonomy.own]
 
     def setting(self, columns: ColumnRoles | None = None, minus_one: str | None = None) -> Setting:
         require_type(columns or {}, Mapping, 'Columns are given by role, as in {"image": "Scan"}')

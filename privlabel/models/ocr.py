@@ -1,7 +1,7 @@
 """Reading the text in a photo, with RapidOCR and the models that its package carries."""
 
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from privlabel.core.boxes import Box
-from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.run_settings import Engine
 
 RESOLUTION = 4096
@@ -36,11 +35,7 @@ class Line:
 
 
 def ocr_engine() -> Engine:
-    try:
-        version("onnxruntime")
-        return Engine("rapidocr", RESOLUTION, version("rapidocr"))
-    except PackageNotFoundError:
-        raise PrivlabelError("--model ocr needs an extra. Install it with: pip install 'privlabel[ocr]'") from None
+    return Engine("rapidocr", RESOLUTION, version("rapidocr"))
 
 
 class TextReader:

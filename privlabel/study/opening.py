@@ -27,6 +27,7 @@ from privlabel.study.database import (
 from privlabel.study.folder_import import read_changed_files
 from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.originals import Originals
+from privlabel.study.outputs.redacted_folders import clear_redacted_folders
 from privlabel.study.outputs.register import note_study
 from privlabel.study.outputs.reports import clear_reports
 from privlabel.study.outputs.staged_images import restage_changed, take_back
@@ -111,6 +112,7 @@ def clear_outputs(study: Study) -> None:
     take_back(study, originals)
     clear_reports(study, originals)
     clear_unfinished_releases(study, originals)
+    clear_redacted_folders(study, originals)
 
 
 _FIXES = {

@@ -33,8 +33,8 @@ class Vote:
     """Why the answer is NONE, or not the parser's."""
     reply: str | None = None
     parser_reply: str | None = None
-    box: Box | None = None
-    """Where OCR has read it, which is stored as a region."""
+    regions: Sequence[tuple[float, Box]] = ()
+    """Where OCR may have read it, each with its score."""
 
 
 def question_id(study: Study, text: str) -> int:
@@ -127,7 +127,7 @@ def save_votes(study: Study, run: Run, content: int, votes: Iterable[tuple[int, 
             "INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(run.id, content, question, *astuple(vote)[:-1]) for question, vote in votes],
         )
-        if found := [(question, vote.p_present or 0, vote.box) for question, vote in votes if vote.box]:
+        if found := [(question, *region) for question, vote in votes for region in vote.regions]:
             save_found(study, run, content, found)
 
 

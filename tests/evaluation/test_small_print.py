@@ -20,7 +20,7 @@ WITHOUT_A_MODEL = set(Detail) - {Detail.NAME, Detail.FULL_NAME}
 
 
 def found_in(*lines, wanted=WITHOUT_A_MODEL):
-    return {detail for detail, (p_present, _) in find_details(lines, wanted).items() if p_present > 0.5}
+    return {detail for detail, found in find_details(lines, wanted).items() if max(found.values(), default=0) > 0.5}
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_run_that_missed_turned_text_is_not_resumed(study, photos, monkeypatch
     monkeypatch.setattr(ocr_rater, "_votes", lambda reader, image, questions: [Vote(ABSENT, 0.02)] * len(questions))
     privlabel.import_images(photos, study=study)
     with monkeypatch.context() as earlier:
-        earlier.setattr(ocr_rater, "Read", lambda engine, turns: Read(engine))
+        earlier.setattr(ocr_rater, "Read", lambda engine, **_: Read(engine))
         privlabel.label(study=study, models=["ocr"], attributes=["a49_phone"])
     privlabel.label(study=study, models=["ocr"], attributes=["a49_phone"])
     assert privlabel.runs_list(study=study)[["run", "in_panel"]].values.tolist() == [["ocr", 0], ["ocr-2", 1]]

@@ -90,6 +90,8 @@ class Read:
     engine: Engine
     turns: int | None = None
     """In how many quarter turns text is read. A run without it has missed what was upside down or turned left."""
+    boxes: str | None = None
+    """A run without it has kept only each detail's surest line, which is too little to cover them."""
 
 
 Voting = Scored | Sampled

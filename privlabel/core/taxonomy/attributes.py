@@ -29,6 +29,8 @@ PERSONAL_TEXT = (
 )  # fmt: skip
 WHEREABOUTS = ("a74_address_current_complete", "a75_address_current_partial", "a82_date_time")
 IDENTIFYING_IDS = (*FACES, *PLATES, SIGNATURE, "a7_fingerprint", *PERSONAL_TEXT, *WHEREABOUTS, *DOCUMENTS)
+FOR_REDACTION = "For redaction"
+"""The group of the built-in attributes that a redaction has added to a user's own."""
 # In an id or a name, these give a kind whatever `sensitive` says. They cover the built-in ids and names.
 _SENSITIVE_WORDS = {
     "nudity": re.compile(r"(^|_)(nudity|nudes?|naked|topless|nsfw)(_|$)"),
@@ -131,8 +133,16 @@ class Taxonomy:
     @property
     def is_made_from_names(self) -> bool:
         """Whether labels made it, so that later ones may add to it."""
-        own = [one for one in self if one.id not in IDENTIFYING_IDS] or self  # A redaction adds those.
+        own = (self[position] for position in self.own)
         return all(replace(Attribute.named(one.name, one.group), id=one.id) == one for one in own)
+
+    @property
+    def own(self) -> list[int]:
+        """The positions of those that labels and audits are about, unless they name others."""
+        return [position for position, attribute in enumerate(self) if attribute.group != FOR_REDACTION]
+
+    def to_ask(self, names: str | Sequence[str] | None) -> list[int]:
+        return self.own if names is None else self.select(names)
 
     @cached_property
     def positions(self) -> dict[str, int]:

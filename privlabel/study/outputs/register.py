@@ -9,7 +9,7 @@ from privlabel.core.system.files import relative_path
 from privlabel.core.system.places import note_place
 from privlabel.study.database import Study
 
-OutputKind = Literal["report", "tasks", "release"]
+OutputKind = Literal["report", "tasks", "release", "redacted"]
 
 
 def note_output(study: Study, kind: OutputKind, path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Finding what to paint over, looking at the result again, and writing covered photos."""

@@ -1,0 +1,74 @@
+"""From what the models have found in a photo to what is painted over."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from privlabel.core.boxes import Box, Floats, Origin, areas, shared_area
+from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PLATES, SIGNATURE
+from privlabel.evaluation.results import SEEN, WORTH_SHOWING
+from privlabel.study.stored_covers import Cover, Covering
+
+_FACE_MARGIN, _MARGIN, _TEXT_MARGINS = 0.2, 0.15, (0.25, 1.0)
+"""Shares of the shorter side. Those of text are across it and along it, where a character may have been overlooked."""
+_LEAST_MARGIN = 2
+"""In pixels."""
+_LARGEST_DOCUMENT = 0.2
+"""Of the picture's area. Above that, the photo is of the document."""
+_WITHIN = 0.999
+
+
+class Find(NamedTuple):
+    attribute: str
+    source: Origin
+    score: float
+    """That it is right. The user's own boxes have 1."""
+    box: Box
+
+    @property
+    def is_covered(self) -> bool:
+        """A needless cover costs little, except a document's, which is large and fits any sheet of paper."""
+        is_paper = self.attribute in DOCUMENTS and self.source == Origin.DETECTOR
+        return self.source == Origin.OCR or self.score >= (SEEN if is_paper else WORTH_SHOWING)
+
+    @property
+    def locates(self) -> bool:
+        """Whether nothing of the thing is left once it is covered."""
+        if self.attribute in DOCUMENTS:  # OCR has a card's number, and not the card.
+            is_whole = self.source != Origin.OCR and areas(np.array(self.box)) <= _LARGEST_DOCUMENT
+            return self.is_covered and bool(is_whole)
+        # The default detector does no better than chance on signatures.
+        return self.is_covered and not (self.attribute == SIGNATURE and self.source == Origin.DETECTOR)
+
+
+def covering_of(finds: Sequence[Find], size: tuple[int, int], basis: str) -> Covering:
+    located = sorted({find.attribute for find in finds if find.locates})
+    # A box of middling score may be wrong, and one that is just too faint may be a miss.
+    doubts = {
+        find.box: min(find.score, 1 - find.score)
+        for find in finds
+        if find.attribute in (*FACES, *PLATES) or find.is_covered
+    }
+    return Covering(covers_of(finds, size), tuple(located), 1 - float(np.prod(1 - np.array([*doubts.values()]))), basis)
+
+
+def covers_of(finds: Sequence[Find], size: tuple[int, int]) -> tuple[Cover, ...]:
+    """One that lies within another is part of it, so that a person who removes a cover sees it go."""
+    grown = [(_with_margin(find, size), find.attribute) for find in finds if find.is_covered]
+    merged: dict[Box, dict[str, None]] = {}
+    for box, attribute in sorted(grown, key=lambda one: -float(areas(one[0]))):
+        outer = next((other for other in merged if shared_area(box, np.array(other)) >= _WITHIN * areas(box)), None)
+        merged.setdefault(outer or Box(*box.tolist()), {})[attribute] = None
+    return tuple(Cover(box, tuple(attributes)) for box, attributes in merged.items())
+
+
+def _with_margin(find: Find, size: tuple[int, int]) -> Floats:
+    box = np.multiply(find.box, size * 2)
+    sides = box[2:] - box[:2]
+    if find.source == Origin.OCR:
+        margins = sides.min() * np.array(_TEXT_MARGINS if sides[0] < sides[1] else _TEXT_MARGINS[::-1])
+    else:
+        margins = np.full(2, sides.min() * (_FACE_MARGIN if find.attribute in FACES else _MARGIN))
+    margins = margins.clip(_LEAST_MARGIN)
+    return np.asarray(((box + np.r_[-margins, margins]) / (size * 2)).clip(0, 1).round(5))

@@ -1,0 +1,108 @@
+"""The folders that `redact` writes. They hold nothing but photos, so the study has the record of them."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from privlabel.core.errors import PrivlabelError
+from privlabel.core.system.files import discard_scratch, write_bytes
+from privlabel.core.wording import some
+from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp, read_bytes
+from privlabel.study.database import Study
+from privlabel.study.originals import Originals
+from privlabel.study.outputs.register import note_output, output_places
+from privlabel.study.stored_covers import Covering
+from privlabel.study.stored_files import StoredFile
+
+
+@dataclass(frozen=True)
+class Copy:
+    original: str
+    """The hash of the content that it was made from."""
+    covers: str
+    sha256: str
+    stamp: str
+
+
+class RedactedFolder:
+    def __init__(self, study: Study, folder: Path) -> None:
+        self._study, self.folder = study, folder
+        # One that has moved together with the study is still recorded under its old place.
+        places = [written for written, beside in output_places(study, "redacted") if folder in (written, beside)]
+        self._key = str(places[0] if places else folder)
+        rows = study.db.execute(
+            """SELECT path, contents.sha256, covers, redacted_files.sha256, stamp
+               FROM redacted_files JOIN contents ON id = content WHERE folder = ?""",
+            (self._key,),
+        )
+        self.copies = {path: Copy(*fields) for path, *fields in rows}
+
+    def has(self, path: str) -> bool:
+        """Whether that file is there as it was written."""
+        copy, place = self.copies.get(path), self.folder / path
+        with suppress(UnreadableImageError):
+            return bool(copy and (copy.stamp == (file_stamp(place) or None) or read_bytes(place)[1] == copy.sha256))
+        return False
+
+    def shows(self, path: str, original: StoredFile, covering: Covering) -> bool:
+        """Whether it has that very content there, under those very covers."""
+        copy = self.copies.get(path)
+        return bool(
+            copy and (copy.original, copy.covers) == (original.found.sha256, covering.digest) and self.has(path)
+        )
+
+    def write(self, path: str, data: bytes, original: StoredFile, covering: Covering) -> None:
+        """Of a path that is free. It is recorded first, as the process can be killed at any moment."""
+        copy = Copy(original.found.sha256, covering.digest, hashlib.sha256(data).hexdigest(), "")
+        if self._key == str(self.folder):
+            note_output(self._study, "redacted", self.folder)
+        self._study.db.execute(
+            "INSERT OR REPLACE INTO redacted_files VALUES (?, ?, ?, ?, ?, '')",
+            (self._key, path, original.content, copy.covers, copy.sha256),
+        )
+        self.copies[path] = copy
+        write_bytes(self.folder / path, data)
+        self._study.db.execute(
+            "UPDATE redacted_files SET stamp = ? WHERE folder = ? AND path = ?",
+            (file_stamp(self.folder / path), self._key, path),
+        )
+
+    def remove(self, paths: Iterable[str]) -> None:
+        """And the folders that this empties, as their names can tell something. A user's own edit of a copy stays."""
+        for path in list(paths):
+            place = self.folder / path
+            discard_scratch(place)
+            if self.has(path):
+                place.unlink()
+            self._study.db.execute("DELETE FROM redacted_files WHERE folder = ? AND path = ?", (self._key, path))
+            del self.copies[path]
+            with suppress(OSError):
+                for parent in Path(path).parents[:-1]:
+                    (self.folder / parent).rmdir()
+
+
+def require_only_ours(folder: Path, written: RedactedFolder | None) -> None:
+    """Any other file there would be overwritten, or published unchecked."""
+    if folder.exists() and not folder.is_dir():
+        raise PrivlabelError(f"{folder} is a file. Give --output a folder.")
+    found = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
+    visible = sorted(path.as_posix() for path in found if not any(part.startswith(".") for part in path.parts))
+    if others := [path for path in visible if not (written and written.has(path))]:
+        raise PrivlabelError(
+            f"{folder} holds files that this study did not write, or that have changed since: {some(others, 3)}. "
+            "Move them, or choose another --output."
+        )
+
+
+def redacted_folders(study: Study) -> list[RedactedFolder]:
+    """Those that are still there."""
+    places = (beside if beside.is_dir() else written for written, beside in output_places(study, "redacted"))
+    return [RedactedFolder(study, place) for place in dict.fromkeys(places) if place.is_dir()]
+
+
+def clear_redacted_folders(study: Study, originals: Originals) -> None:
+    """Of withheld images only. The copy of a deleted original may be the last one."""
+    for written in redacted_folders(study):
+        written.remove(path for path, copy in written.copies.items() if originals.is_withheld(copy.original))
