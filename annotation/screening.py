@@ -154,7 +154,9 @@ class Screening:
     outcome: str
 
 
-def screening_of(results: ReviewResults, kept: Mask | None = None) -> Screening | None:
+def screening_of(
+    results: ReviewResults, kept: Mask | None = None, covered: Collection[str] | None = None
+) -> Screening | None:
     """None unless flagged images were withheld, or a sample was drawn. `results` is of the whole study.
 
     `kept` is the images to describe, by default all that are not withheld.
@@ -178,6 +180,7 @@ def screening_of(results: ReviewResults, kept: Mask | None = None) -> Screening 
             f"{_who_checked(check.answered, decided)}, and found {what} in {check.found:,}. With 97.5% confidence, at "
             f"most {most:,} of the {count(int(kept.sum()), 'image')} ({most / max(1, kept.sum()):.1%}) still show that."
         )
+    bare = [position for position in attributes if taxonomy[position].id not in (covered or ())]
     voted = raters_of(results.whole.answers)[:, attributes].any(axis=1)
     looking = [*results.encodings, *results.detections, *compress(results.whole.runs, np.asarray(voted))]
     return Screening(
@@ -186,7 +189,7 @@ def screening_of(results: ReviewResults, kept: Mask | None = None) -> Screening 
         above=max(thresholds.values(), default=None),
         withheld=int((results.usable & results.withheld).sum()),
         kept=int(kept.sum()),
-        flagged=int((found | (scores[:, attributes] > SEEN).any(axis=1)).sum()),
+        flagged=int((found | (scores[:, bare] > SEEN).any(axis=1)).sum()),
         unseen=int(np.isnan(results.observed_score[kept][:, attributes]).any(axis=1).sum()),
         most=most,
         outcome=outcome,
