@@ -14,6 +14,11 @@ from privlabel.study.stored_verdicts import Verdict
 _MOST_CLASSES = 9
 """Offered beside the one that is asked about: as many as there are keys for."""
 _MOST_DEFINITIONS, _MOST_NAMES = 8, 100
+_STILL_VISIBLE = "Is any of these still visible, outside the black boxes?"
+_ABOUT_THE_BOXES = (
+    "Do not guess what is under a box. Answer Present if one was missed, or if a box leaves enough of it to recognise "
+    "or to read. Many photos need no box."
+)
 
 
 class Role(StrEnum):
@@ -50,6 +55,8 @@ class Case:
     """The ids of the classes that exclude this attribute."""
     covers: Sequence[str]
     """The ids of the attributes, if the question is whether the image shows any of them."""
+    redaction: Sequence[str]
+    """The ids of those that were covered, if it is asked of the covered photo. Its answer is then no label."""
     annotators: int
     adjudicator: str | None
     adjudication_key: str | None
@@ -90,12 +97,13 @@ def name_of(taxonomy: Taxonomy, chosen_case: ChosenCase) -> str:
     return f"any of {covered}" if covered else taxonomy[chosen_case.draw.attribute].id
 
 
-def wording_of(taxonomy: Taxonomy, chosen_case: ChosenCase) -> Wording:
+def wording_of(taxonomy: Taxonomy, chosen_case: ChosenCase, *, covered: bool) -> Wording:
     if chosen_case.covers:
         attributes = [taxonomy[position] for position in chosen_case.covers]
         explained = len(attributes) <= _MOST_DEFINITIONS
         lines = [f"{item.name}: {item.definition}" if explained else item.name for item in attributes]
-        return Wording("Is any of these visible?", ("\n" if explained else "; ").join(lines), "", ())
+        question, guidance = (_STILL_VISIBLE, _ABOUT_THE_BOXES) if covered else ("Is any of these visible?", "")
+        return Wording(question, ("\n" if explained else "; ").join(lines), guidance, ())
     if chosen_case.rivals:
         return _wording_of_class(taxonomy, chosen_case)
     attribute = taxonomy[chosen_case.draw.attribute]

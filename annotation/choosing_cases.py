@@ -1,7 +1,10 @@
 """Which cases a push sends. They are recorded before any of them leaves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
+
+import numpy as np
 
 from privlabel.annotation import stored_cases
 from privlabel.annotation.cases import Case
@@ -9,6 +12,7 @@ from privlabel.annotation.designs.pool import Pool
 from privlabel.annotation.designs.rounds import ROUND_SIZE
 from privlabel.annotation.designs.samples import is_waiting
 from privlabel.annotation.designs.selection import (
+    COVERED_SCREEN,
     Design,
     Selection,
     SelectionOptions,
@@ -16,7 +20,8 @@ from privlabel.annotation.designs.selection import (
     select,
     select_for_screening,
 )
-from privlabel.annotation.draws import DrawKind
+from privlabel.annotation.draws import Redaction
+from privlabel.annotation.holding import open_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import excluded_images, review_pool
 from privlabel.annotation.screening import screened_for
@@ -28,8 +33,9 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.wording import count
 from privlabel.study.database import Study
-from privlabel.study.gate import Gate
+from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
+from privlabel.study.stored_covers import redacted_for
 from privlabel.study.withheld import withheld_contents
 
 
@@ -60,7 +66,10 @@ def cases_to_send(
 
 def _choose(results: ReviewResults, options: SelectionOptions, delivery: Delivery, taken: int | None) -> None:
     study = results.study
+    is_covered = options.get("selection") == Design.SCREEN and redacted_for(study)
+    release = open_gate(study, Audience.RELEASE, covered=True) if is_covered else None
     with study.reading():
+        redaction = _redaction(results, release) if release else None
         design = design_of(options, len(results.whole.runs))
         if not any(results.whole.files):
             raise PrivlabelError("Annotators need to see the images. Add them with `privlabel import images FOLDER`.")
@@ -71,14 +80,16 @@ def _choose(results: ReviewResults, options: SelectionOptions, delivery: Deliver
                 options["exclude"] = last.get("exclude")
         exclude = [name for name in as_list(options.get("exclude") or (), ",") if name]
         pool = _pool(results, exclude, delivery.include_nudity)
-        if design == Design.SCREEN:
-            selection = _screening_sample(results, pool, options)
+        if design in (Design.SCREEN, Design.SCREEN_ORIGINALS):
+            stored = COVERED_SCREEN if redaction else Design.SCREEN
+            selection = _screening_sample(results, pool, options, stored, redaction)
         else:
+            stored = design
             selection = select(pool, design, options, pool.open_cases if taken is None else taken)
     if not selection.chosen_cases:
         return
     recorded = {name: value for name, value in options.items() if value is not None} | {
-        "selection": design,
+        "selection": stored,
         "annotators": delivery.people(study),
         "panel": [run.name for run in results.runs],
         "exclude": exclude,
@@ -86,7 +97,20 @@ def _choose(results: ReviewResults, options: SelectionOptions, delivery: Deliver
         "attributes": [results.taxonomy[position].id for position in selection.attributes or ()] or None,
         "undrawn": selection.undrawn,
     }
-    stored_cases.record_selection(study, results.catalog, selection.chosen_cases, selection.frame, recorded)
+    stored_cases.record_selection(study, results.catalog, selection.chosen_cases, selection.frame, recorded, redaction)
+
+
+def _redaction(results: ReviewResults, release: Gate) -> Redaction:
+    boxes = {
+        file.content: covering.boxes
+        for file in results.catalog.files
+        if file and (covering := release.coverings.get(file.found.sha256)) and not release.hold(file.found.sha256)
+    }
+    if not boxes:
+        raise PrivlabelError(
+            "The redaction leaves out every photo, so none can be checked. Repeat `privlabel redact`, which says why."
+        )
+    return Redaction(redacted_for(results.study), boxes)
 
 
 def _pool(results: ReviewResults, exclude: Sequence[str], include_nudity: bool) -> Pool:
@@ -101,13 +125,23 @@ def _pool(results: ReviewResults, exclude: Sequence[str], include_nudity: bool) 
     return pool
 
 
-def _screening_sample(results: ReviewResults, pool: Pool, options: SelectionOptions) -> Selection:
-    earlier = results.all_draws[results.all_draws["kind"] == DrawKind.SCREEN]
-    if is_waiting(earlier).any():
+def _screening_sample(
+    results: ReviewResults, pool: Pool, options: SelectionOptions, design: str, redaction: Redaction | None
+) -> Selection:
+    study, draws = results.study, results.all_draws
+    earlier = draws[draws["selection"].isin(list(stored_cases.load_frames(study, results.catalog, design)))]
+    cases = stored_cases.load_cases(study)
+    shown = images_of(study, cases, include_nudity=False)
+    lapsed = [case.review_key for case in cases if case.redaction and case.id not in shown]
+    if is_waiting(earlier[~earlier["case_id"].isin(lapsed)]).any():
         log.info("The last sample still has open cases, so no new one is drawn.")
         return Selection([])
     asked = list(compress(results.taxonomy.ids, results.asked))
-    screened = [name for name in asked if name in screened_for(results.study)]
+    screened = [name for name in asked if name in screened_for(study)]
+    if redaction:
+        log.info("The annotators get the covered photos. For a release without --redact, use screen-originals.")
+        kept = np.isin(results.catalog.contents, list(redaction.boxes))
+        pool, screened = replace(pool, allowed=pool.allowed & kept[:, None]), list(redaction.attributes)
     attributes = options.get("attributes") or screened or asked or None
     return select_for_screening(pool, options | {"attributes": attributes}, earlier["selection"].nunique())
 

@@ -1,11 +1,12 @@
 """How a case was drawn, which choosing it, asking it and estimating from it all go by."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
+from privlabel.core.boxes import Box
 from privlabel.core.ratings.arrays import Codes, Floats
 
 
@@ -65,6 +66,15 @@ class Frame:
     @property
     def chance(self) -> Floats:
         return np.array(self.chances)[self.strata]
+
+
+@dataclass(frozen=True)
+class Redaction:
+    """As it stands when a sample of the covered photos is drawn."""
+
+    attributes: Sequence[str]
+    boxes: Mapping[int, Sequence[Box]]
+    """By content, for each photo that a release would hold."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import compress
 
+from privlabel.annotation.covered_cases import seen_despite_covers
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
@@ -37,6 +38,11 @@ def open_gate(
 
 def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Hold]) -> None:
     """What was seen in an image holds its copies too."""
+    if Hold.UNCOVERED in holds:  # `not_covered` goes by the copies that are known.
+        known = known.current() if known else ReviewResults(study)
+        with study.reading():
+            found = known.catalog.contents[seen_despite_covers(known)[0]]
+        search_for_copies(study, found.tolist())
     for hold in holds:
         with study.reading():
             at, results = revision(study, "evidence"), known.current() if known else ReviewResults(study)

@@ -11,7 +11,8 @@ from privlabel.annotation.cases import Role
 from privlabel.annotation.label_studio.answers import ANSWERS, Answer, AnswerState, TaskState, read_export_file
 from privlabel.annotation.label_studio.client import Client, connect
 from privlabel.annotation.label_studio.own_server import find_server
-from privlabel.annotation.label_studio.projects import find_project, withdraw_tasks
+from privlabel.annotation.label_studio.projects import find_project, rewrite_tasks, withdraw_tasks
+from privlabel.annotation.label_studio.tasks import build_task
 from privlabel.annotation.verdicts import update_verdicts
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
@@ -19,7 +20,14 @@ from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count
 from privlabel.study.database import Study, exclusively
 from privlabel.study.originals import Originals
-from privlabel.study.outputs.staged_images import barred_names, unstage
+from privlabel.study.outputs.staged_images import (
+    CaseImage,
+    barred_names,
+    covered_copies,
+    embedded,
+    gate_for_covered_copies,
+    unstage,
+)
 from privlabel.study.withheld import doubt_again, note_flags
 
 # Deleting an answer or two is a correction. More looks like an accident, or spite.
@@ -71,7 +79,8 @@ def pull_projects(study: Study, client: Client, following: Following, accept_del
             with exclusively(study.folder, "pulling into", wait=True):  # Or a slow pull could undo a later one.
                 snapshot = Snapshot(f"Project {project}", client.snapshot(project), live=True)
                 pulled.problems += _apply(study, snapshot, following, accept_deletions)
-                pulled.tasks += _withdraw_imageless(study, client, snapshot.tasks)
+                pulled.tasks += (standing := _withdraw_imageless(study, client, snapshot.tasks))
+                _cover_embedded(study, client, role, standing)
         except PrivlabelError as error:
             pulled.problems.append(str(error))
     return pulled
@@ -122,7 +131,8 @@ def _store_snapshot(study: Study, snapshot: Snapshot, *, accept_deletions: bool)
         )
     if foreign := len(snapshot.tasks) - len(tasks):
         log.warning("Ignored %s that this study did not push.", count(foreign, "task"))
-    content = json.dumps([asdict(task) for task in tasks]).encode()
+    fields = [{name: value for name, value in asdict(task).items() if name != "covers"} for task in tasks]
+    content = json.dumps(fields).encode()
     if not snapshot.live and stored_cases.was_applied(study, content):
         log.info("%s was pulled before, so nothing changes.", snapshot.origin)
         return 0
@@ -197,6 +207,21 @@ def _withdraw_imageless(study: Study, client: Client, tasks: Sequence[TaskState]
     standing = [task for task in tasks if not task.withdrawn]
     withdraw_tasks(client, [task for task in standing if task.key in gone])
     return [task for task in standing if task.key not in gone]
+
+
+def _cover_embedded(study: Study, client: Client, role: Role, tasks: Sequence[TaskState]) -> None:
+    """A task that holds its image does not follow the staged copy."""
+    copies = covered_copies(study, Originals(study))
+    cases = {case.task_key(role): case for case in stored_cases.load_cases(study) if case.staged_name in copies}
+    stale = [t for t in tasks if t.covers and t.key in cases and t.covers != copies[cases[t.key].staged_name].mark]
+    files = {name: copy.file for name, copy in copies.items() if copy.file}
+    if stale := [task for task in stale if cases[task.key].staged_name in files]:
+        gate = gate_for_covered_copies(study)
+
+        def address(name: str) -> str:
+            return embedded(gate, CaseImage(files[name], ()))
+
+        rewrite_tasks(client, "Covering tasks", stale, lambda key: build_task(cases[key], role, address))
 
 
 def _apply(study: Study, snapshot: Snapshot, following: Following, accept_deletions: bool) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -13,10 +14,12 @@ from privlabel.annotation.draws import DrawKind, Standing
 from privlabel.annotation.label_studio.answers import ANSWERS, AnswerState
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_advice, review_progress
-from privlabel.annotation.screening import Screening, screening_of
+from privlabel.annotation.screening import STILL_SEEN, Screening, not_cleared, screening_of
+from privlabel.annotation.uncovered import covered_screening
 from privlabel.core.display import Displayed
 from privlabel.core.wording import count, duration, some
 from privlabel.study.database import Study
+from privlabel.study.stored_covers import redacted_for
 from privlabel.study.stored_verdicts import SETTLED, Verdict
 from privlabel.study.withheld import withheld_contents
 
@@ -45,6 +48,8 @@ class ReviewStatus(Displayed):
     """The table of that name."""
     _advice: Advice | None
     _screening: Screening | None
+    _covered: Screening | None
+    _to_cover: list[str]
     _next_tasks: int
 
     @property
@@ -55,8 +60,16 @@ class ReviewStatus(Displayed):
     def __str__(self) -> str:
         if self.reviews.empty:
             return "No case has been pushed. Start with `privlabel review push`."
-        screened = [f"{count(found.kept, 'image')} kept. {found.outcome}"] if (found := self._screening) else []
-        return "\n\n".join("\n".join(lines) for lines in (self._cases(), self._errors(), screened) if lines)
+        return "\n\n".join("\n".join(lines) for lines in (self._cases(), self._errors(), self._screened()) if lines)
+
+    def _screened(self) -> list[str]:
+        kept = f"kept{' without --redact' * bool(self._covered)}"
+        lines = [f"{count(found.kept, 'image')} {kept}. {found.outcome}"] if (found := self._screening) else []
+        if found := self._covered:
+            lines.append(f"{count(found.kept, 'image')} kept with --redact. {found.outcome}")
+        if self._to_cover:
+            lines.append(f"Left out until you cover what the screeners saw, in `browse`: {some(self._to_cover)}.")
+        return lines
 
     def _errors(self) -> list[str]:
         if not self._advice:
@@ -118,6 +131,8 @@ def review_status_of(study: Study) -> ReviewStatus:
         results = ReviewResults(study)
         catalog, judged, withheld = results.catalog, results.judged, withheld_contents(study)
         screening, progress = screening_of(results), review_progress(results)
+        covered = covered_screening(results)
+        to_cover = not_cleared(results, redacted_for(study))[0].get(STILL_SEEN, ()) if covered else ()
         reviews = review_tables.reviews_table(results.draws)
     answers = review_tables.answers_table(catalog, judged)
     uncounted = answers["answer"][answers["counts"] == 0]
@@ -132,5 +147,7 @@ def review_status_of(study: Study) -> ReviewStatus:
         progress.table,
         review_advice(results, progress),
         screening,
+        covered,
+        list(compress(catalog.names, to_cover)),
         progress.next_tasks,
     )

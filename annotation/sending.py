@@ -1,7 +1,7 @@
 """Sending cases to annotators, through a server or by file."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from privlabel.annotation import stored_cases
 from privlabel.annotation.cases import Case, Role, image_of
+from privlabel.annotation.holding import open_gate
 from privlabel.annotation.label_studio import image_hosting, task_files
 from privlabel.annotation.label_studio.client import Client
 from privlabel.annotation.label_studio.image_hosting import Address
@@ -32,7 +33,7 @@ from privlabel.core.system.http import is_local
 from privlabel.core.wording import count
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
-from privlabel.study.gate import Gate
+from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.register import note_output
@@ -45,6 +46,7 @@ from privlabel.study.outputs.staged_images import (
     stage,
     staging_folders,
 )
+from privlabel.study.stored_covers import load_coverings, redacted_for
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.withheld import withheld_contents
@@ -111,7 +113,7 @@ def assign_adjudicator(study: Study, account: str, *, live: bool) -> None:
 def push_to_server(study: Study, gate: Gate, client: Client, delivery: Delivery, waiting: Sequence[Case]) -> Pushed:
     make_work_folder(study)
     folder, role, server = served_images(study), delivery.role, client.server
-    cases, images = _staged(study, gate, waiting, folder, delivery)
+    cases, embedding = _staged(study, gate, waiting, folder, delivery)
     if not cases:
         return Pushed(0, 0, "")
     project = ensure_project(study, client, role, delivery.people(study), again=delivery.again)
@@ -122,7 +124,7 @@ def push_to_server(study: Study, gate: Gate, client: Client, delivery: Delivery,
     outlined = {key: case for case in cases if case.plain_name and (key := case.task_key(role)) in there}
     if delivery.embed:
         elsewhere = "" if is_local(server.url) else ", another machine"
-        address = _embedding(gate, images, f"the tasks on {server.url}{elsewhere}")
+        address = _warning_of(embedding, f"the tasks on {server.url}{elsewhere}")
     elif delivery.base_url:
         origin = urlsplit(server.public_url)._replace(path="").geturl()
         names = sorted({case.staged_name for case in [*missing, *outlined.values()]})
@@ -154,9 +156,9 @@ def push_to_file(study: Study, gate: Gate, path: Path, delivery: Delivery, waiti
             _staged(study, gate, held, images_beside(file), delivery)
     note_output(study, "tasks", path)
     folder = images_beside(path)
-    cases, images = _staged(study, gate, cases, folder, delivery)
+    cases, embedding = _staged(study, gate, cases, folder, delivery)
     if delivery.embed:
-        address = _embedding(gate, images, str(path))
+        address = _warning_of(embedding, str(path))
     elif delivery.base_url:
         address = image_hosting.hosted(delivery.base_url)
     else:
@@ -177,8 +179,8 @@ def push_to_file(study: Study, gate: Gate, path: Path, delivery: Delivery, waiti
 
 def _staged(
     study: Study, gate: Gate, cases: Sequence[Case], folder: Path, delivery: Delivery
-) -> tuple[list[Case], dict[str, CaseImage]]:
-    """Stage the cases' images. Returns the cases that then have one, and those images by name."""
+) -> tuple[list[Case], Address]:
+    """Stage the cases' images. Returns the cases that then have one, and the way to embed it."""
     shown = images_of(study, cases, include_nudity=delivery.include_nudity)
     cases = [case for case in cases if case.id in shown]
     images = {
@@ -186,14 +188,19 @@ def _staged(
         for case in sorted(cases, key=lambda case: shown[case.id].waived)
         for name in case.staged_names
     }
-    staged = stage(study, gate, folder, images)
+    covered = {case.staged_name for case in cases if case.redaction}
+    painting = open_gate(study, Audience.ANNOTATOR, covered=True) if covered else gate
+    staged = stage(study, gate, folder, {name: one for name, one in images.items() if name not in covered})
+    if covered:
+        staged |= stage(study, painting, folder, {name: images[name] for name in covered})
+    embedding = lru_cache(maxsize=64)(lambda name: embedded(painting if name in covered else gate, images[name]))
     withheld = withheld_contents(study)  # Staging takes a while.
-    return [case for case in cases if case.staged_name in staged and case.picture not in withheld], images
+    return [case for case in cases if case.staged_name in staged and case.picture not in withheld], embedding
 
 
-def _embedding(gate: Gate, images: Mapping[str, CaseImage], where: str) -> Address:
+def _warning_of(embedding: Address, where: str) -> Address:
     log.warning("Small copies of the images go into %s, and into every export of that project.", where)
-    return lru_cache(maxsize=64)(lambda name: embedded(gate, images[name]))
+    return embedding
 
 
 def refresh_projects(study: Study, client: Client) -> None:
@@ -209,10 +216,13 @@ def images_of(study: Study, cases: Sequence[Case], *, include_nudity: bool) -> d
     """By case, of those that have one."""
     catalog, taxonomy = load_catalog(study), load_taxonomy(study)
     nudity = {taxonomy[position].id for position in taxonomy.sensitive("nudity")}
-    shown = {}
+    covered, shown = redacted_for(study), {}
+    coverings = load_coverings(study, covered) if any(case.redaction for case in cases) else {}
     for case in cases:
         position = image_of(case, catalog)
         if position is not None and (file := catalog.files[position]) and file.image:
+            if case.redaction and not (file.image.sha256 in coverings and {*case.redaction} <= {*covered}):
+                continue
             may_be_nude = include_nudity or not nudity.isdisjoint(case.covers or [case.attribute_id])
             shown[case.id] = CaseImage(file.image, (Hold.NUDITY,) if may_be_nude else (), case.outline)
     return shown

@@ -7,18 +7,20 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, astuple
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from privlabel.annotation.cases import Case, Role, Wording, image_of, name_of, wording_of
-from privlabel.annotation.draws import ChosenCase, DrawKind, Frame
+from privlabel.annotation.draws import ChosenCase, DrawKind, Frame, Redaction
 from privlabel.annotation.label_studio.answers import Answer, AnswerState, TaskState
 from privlabel.core.boxes import Box
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.outputs.staged_images import read_outline
+from privlabel.study.shown_covers import Shown, load_shown, note_shown, save_sampled
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.stored_verdicts import Verdict
 
@@ -27,15 +29,16 @@ from privlabel.study.stored_verdicts import Verdict
 
 def load_cases(study: Study) -> list[Case]:
     rows = study.db.execute(
-        """SELECT cases.id, key, file, content, position, name, staged_name, wording, rivals, covers, annotators,
-                  adjudicator, adjudication_key, decision, decided_by, verdict, instead, reason, outline, plain_name
+        """SELECT cases.id, key, file, content, position, name, staged_name, wording, rivals, covers, redaction,
+                  annotators, adjudicator, adjudication_key, decision, decided_by, verdict, instead, reason, outline,
+                  plain_name
            FROM cases JOIN attributes ON attributes.id = attribute ORDER BY cases.id"""
     )
     cases = []
     for row in rows:
         values = dict(zip(Case.__annotations__, row, strict=True))
         values["wording"] = Wording(**json.loads(values["wording"]))
-        values |= {name: json.loads(values[name]) for name in ("rivals", "covers")}
+        values |= {name: json.loads(values[name]) for name in ("rivals", "covers", "redaction")}
         values |= {"verdict": Verdict(values["verdict"]), "outline": read_outline(values["outline"])}
         cases.append(Case(**values))
     return cases
@@ -102,12 +105,17 @@ def _opaque() -> str:
 
 
 def record_selection(
-    study: Study, catalog: Catalog, chosen_cases: Sequence[ChosenCase], frame: Frame | None, options: Mapping[str, Any]
+    study: Study,
+    catalog: Catalog,
+    chosen_cases: Sequence[ChosenCase],
+    frame: Frame | None,
+    options: Mapping[str, Any],
+    redaction: Redaction | None,
 ) -> None:
     """Store the draws, and make a case of each that is not one yet. Storing the same ones again does nothing."""
     taxonomy = load_taxonomy(study)
     with study.writing():
-        identities = _identities(study, catalog, chosen_cases)
+        identities = _identities(study, catalog, chosen_cases, redaction)
         drawn = sorted(
             (
                 *identity,
@@ -128,20 +136,26 @@ def record_selection(
         [(selection,)] = added
         if frame:
             _save_frame(study, catalog, selection, frame)
-        staged_names = dict(study.db.execute("SELECT content, staged_name FROM cases WHERE outline IS NULL"))
+        if redaction:
+            save_sampled(study, selection, redaction.boxes)
+        plain = "SELECT content, staged_name FROM cases WHERE outline IS NULL AND redaction = '[]'"
+        staged_names, covered = dict(study.db.execute(plain)), json.dumps(redaction.attributes if redaction else [])
         pairs = list(zip(chosen_cases, identities, strict=True))
         # Not seeded: whoever knew the seed could tell the controls by their places.
         for chosen_case, identity in secrets.SystemRandom().sample(pairs, len(pairs)):
-            staged_name = staged_names.setdefault(identity[1], f"{_opaque()}.jpg")
-            wording = json.dumps(asdict(wording_of(taxonomy, chosen_case)))
+            new_name = f"{_opaque()}.jpg"
+            staged_name = new_name if redaction else staged_names.setdefault(identity[1], new_name)
+            wording = json.dumps(asdict(wording_of(taxonomy, chosen_case, covered=bool(redaction))))
             rivals = json.dumps([taxonomy[position].id for position in sorted(chosen_case.rivals)])
             covers = json.dumps([taxonomy[position].id for position in chosen_case.covers])
             study.db.execute(
                 """INSERT OR IGNORE INTO cases
-                   (file, content, attribute, key, staged_name, wording, rivals, covers, annotators)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                (*identity, _opaque(), staged_name, wording, rivals, covers, options["annotators"]),
+                   (file, content, attribute, key, staged_name, wording, rivals, covers, redaction, annotators)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                (*identity, _opaque(), staged_name, wording, rivals, covers, covered, options["annotators"]),
             )
+            if redaction and (file := catalog.files[chosen_case.draw.image]):
+                note_shown(study, staged_name, file.found.sha256, redaction.boxes[file.content])
             _, _, *how, band, left_out = astuple(chosen_case.draw)
             study.db.execute(
                 """INSERT INTO draws SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM cases
@@ -151,17 +165,31 @@ def record_selection(
 
 
 def _identities(
-    study: Study, catalog: Catalog, chosen_cases: Sequence[ChosenCase]
+    study: Study, catalog: Catalog, chosen_cases: Sequence[ChosenCase], redaction: Redaction | None
 ) -> list[tuple[int, int | None, int]]:
     """The file, picture and attribute row of each question's case. An earlier case keeps the file that it had."""
     taxonomy = load_taxonomy(study)
     names = [name_of(taxonomy, chosen_case) for chosen_case in chosen_cases]
+    images = [chosen_case.draw.image for chosen_case in chosen_cases]
+    earlier = {(image_of(case, catalog), case.attribute_id): case for case in load_cases(study)}
+    if redaction:
+        shown = load_shown(study)
+
+        def covered_name(image: int, plain: str) -> str:
+            """A photo is asked about again if its covers have changed."""
+            content = int(catalog.contents[image])
+            same = redaction.attributes, [Shown(content, sorted(redaction.boxes[content]))]
+            tried = (f"{plain} when covered" + f" ({number})" * (number > 1) for number in count(1))
+            return next(
+                n for n in tried if not (case := earlier.get((image, n))) or (case.redaction, shown[case.id]) == same
+            )
+
+        names = list(map(covered_name, images, names))
     study.db.executemany("INSERT OR IGNORE INTO attributes (name, fields) VALUES (?, '{}')", [(n,) for n in set(names)])
     rows = dict(study.db.execute("SELECT name, id FROM attributes"))
-    earlier = {(image_of(case, catalog), case.attribute_id): (case.file, case.picture) for case in load_cases(study)}
+    had = {cell: (case.file, case.picture) for cell, case in earlier.items()}
     files = {image: (file.id, file.picture) for image, file in enumerate(catalog.files) if file}
-    images = [chosen_case.draw.image for chosen_case in chosen_cases]
-    return [(*earlier.get((image, name), files[image]), rows[name]) for image, name in zip(images, names, strict=True)]
+    return [(*had.get((image, name), files[image]), rows[name]) for image, name in zip(images, names, strict=True)]
 
 
 def load_draws(study: Study) -> pd.DataFrame:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from privlabel.annotation.covered_cases import seen_despite_covers
 from privlabel.annotation.review_results import ReviewResults
-from privlabel.annotation.screening import not_cleared, presence
+from privlabel.annotation.screening import Screening, not_cleared, presence, screening_of
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PLATES, WHEREABOUTS
 from privlabel.evaluation.results import SEEN
-from privlabel.study.drawn_boxes import files_that_lost_boxes
+from privlabel.study.drawn_boxes import files_that_lost_boxes, load_box_edits
+from privlabel.study.held_copies import with_copies
 from privlabel.study.stored_covers import Covering, load_coverings, redacted_for
 from privlabel.study.withheld import accepted_findings, let_back_in
 
@@ -25,12 +27,13 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     """
     study, taxonomy, attributes = results.study, results.taxonomy, redacted_for(results.study)
     coverings = coverings_of(results, attributes)
-    with_copies, alone = not_cleared(results, attributes)
+    with_its_copies, alone = not_cleared(results, attributes)
     let_in = np.isin(results.catalog.contents, list(let_back_in(study)))
     changed = files_that_lost_boxes(study)
     alone["changed since a box was drawn on it"] = ~let_in & [
         bool(file and file.id in changed) for file in results.catalog.files
     ]
+    alone["a copy of a photo in which the screeners saw something"] = _bare_copies(results) & ~let_in
     missing = unlocated(results, attributes, coverings)
     # Of an image's reasons the last is kept, so documents follow the rest.
     for position in sorted(np.flatnonzero(missing.any(axis=0)), key=lambda one: taxonomy[one].id in DOCUMENTS):
@@ -38,8 +41,31 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
         kind = "a personal document" if attribute.id in DOCUMENTS else "seen but not located"
         alone[f"{kind}: {attribute.name}"] = missing[:, position]
     is_lost = not set(attributes) <= set(taxonomy.ids)
-    alone[UNCHECKED] = results.usable & [is_lost or not covering for covering in coverings]
-    return with_copies, alone
+    # Without a score, as after a change of the panel, nothing would count as seen but not located.
+    unscored = np.isnan(results.observed_score[:, np.isin(taxonomy.ids, attributes)]).all(axis=1) & ~let_in
+    alone[UNCHECKED] = results.usable & (unscored | [is_lost or not covering for covering in coverings])
+    return with_its_copies, alone
+
+
+def _bare_copies(results: ReviewResults) -> Mask:
+    """The box that ends a screener's find is on one picture, and each copy needs its own."""
+    contents = results.catalog.contents
+    found = contents[seen_despite_covers(results)[0]].tolist()
+    edits = load_box_edits(results.study) if found else {}
+    drawn_on = {content for content, own in edits.items() if any(edit.attribute for edit in own)}
+    return np.isin(contents, list(with_copies(results.study, found).keys() - {*found, *drawn_on}))
+
+
+def covered_screening(results: ReviewResults) -> Screening | None:
+    """Of the photos that a redacted release would hold now. None unless a sample of covered ones was drawn."""
+    if not any(item.case.redaction for item in results.judged):
+        return None
+    study, contents = results.study, results.catalog.contents
+    seen, unseen = not_covered(results)
+    held = {content for images in seen.values() for content in contents[images].tolist()}
+    held |= with_copies(study, held).keys() - let_back_in(study)
+    out = np.any([results.withheld, np.isin(contents, list(held)), *unseen.values()], axis=0)
+    return screening_of(results, results.usable & ~out, redacted_for(study))
 
 
 def coverings_of(results: ReviewResults, attributes: Sequence[str]) -> list[Covering | None]:

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from privlabel.annotation import stored_cases
-from privlabel.annotation.cases import Case
-from privlabel.annotation.label_studio.answers import ANSWERS, Answer
+from privlabel.annotation.cases import Case, image_of
+from privlabel.annotation.label_studio.answers import ANSWERS, Answer, AnswerState
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
-from privlabel.study.catalog import load_catalog
+from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.loading import load_ratings
+from privlabel.study.shown_covers import note_shown
+from privlabel.study.stored_covers import load_coverings, redacted_for
 from privlabel.study.stored_verdicts import SETTLED, Verdict
-from privlabel.study.withheld import note_flags
+from privlabel.study.withheld import doubt_again, note_flags
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Judged:
             return NONE_OF_THESE
         named = {self.case.wording.classes.get(answer.reason) for answer in (self.ruling or self.answers).values()}
         return named.pop() if self.verdict == Verdict.ABSENT and len(named) == 1 else None
+
+    @property
+    def has_doubts(self) -> bool:
+        """Whether an annotator said anything but Absent."""
+        return any(answer.state != AnswerState.ABSENT for answer in self.answers.values())
 
     def was_answered_by(self, account: str) -> bool:
         return bool(_given_by(account, self.answers))
@@ -109,7 +116,8 @@ def update_verdicts(study: Study) -> None:
         for item in changed:
             stored_cases.save_verdict(study, item.case, item.verdict, item.instead)
         shown = [item for item in changed if item.case.covers and item.verdict == Verdict.PRESENT]
-        note_flags(study, [(item.case.picture, "the screening") for item in shown])
+        note_flags(study, [(item.case.picture, "the screening") for item in shown if not item.case.redaction])
+        _follow_covered(study, catalog, [item for item in changed if item.case.redaction])
         logged, now = before.corrected.copy(), load_ratings(study, [], catalog).corrected
         positions = {name: position for position, name in enumerate(before.taxonomy.ids)}
         for item in changed:
@@ -122,3 +130,17 @@ def update_verdicts(study: Study) -> None:
                     old, new = (None if labels[cell] == UNKNOWN else int(labels[cell]) for labels in (logged, now))
                     stored_cases.log_change(study, item.case, name, old, new, item.people, how)
                     logged[cell] = now[cell]
+
+
+def _follow_covered(study: Study, catalog: Catalog, changed: Sequence[Judged]) -> None:
+    """What is found in a covered photo can be covered too, so it withholds nothing."""
+    coverings = load_coverings(study, redacted_for(study)) if changed else {}
+    for item in changed:
+        if item.verdict == Verdict.PRESENT:
+            doubt_again(study, item.case.picture)
+        elif item.verdict == Verdict.ABSENT and item.case.decision:
+            # Whoever decides goes by the covers as they are now.
+            image = image_of(item.case, catalog)
+            file = None if image is None else catalog.files[image]
+            if file and (covering := coverings.get(file.found.sha256)):
+                note_shown(study, item.case.staged_name, file.found.sha256, covering.boxes)

@@ -38,11 +38,13 @@ class Check:
     samples: list[int]
 
 
-def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Check:
+def check_of(
+    draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask, vouched: Mapping[int, Mask] | None = None
+) -> Check:
     """By the samples on the attributes of the latest. `draws` has positions for `image`, -1 for a lost picture.
 
     The tightest bound counts, with Bonferroni's correction. Kept images that a sample could not draw, and its cases
-    without a verdict, may all show something.
+    without a verdict, may all show something. So may those that it has not `vouched` for, as they show more now.
     """
     covered = {selection: np.flatnonzero(frame.strata.any(axis=0)).tolist() for selection, frame in frames.items()}
     samples = [selection for selection in frames if covered[selection] == covered[max(frames)]]
@@ -53,8 +55,9 @@ def check_of(draws: pd.DataFrame, frames: Mapping[int, Frame], kept: Mask) -> Ch
         clean = verdicts == Verdict.ABSENT
         size = int(cases["stratum_size"].iloc[0])
         _, most = count_interval(int((~clean).sum()), len(cases), size, tail=TAIL / len(samples))
-        most -= int((~clean & ~(kept[images] & (images >= 0))).sum())
-        most += int((kept & ~frames[selection].strata.any(axis=1)).sum())
+        as_drawn = kept & frames[selection].strata.any(axis=1) & (vouched[selection] if vouched else True)
+        most -= int((~clean & ~(as_drawn[images] & (images >= 0))).sum())
+        most += int((kept & ~as_drawn).sum())
         bounds.append(int(most))
     verdicts = draws[draws["selection"].isin(samples)].drop_duplicates("case_id")["verdict"].to_numpy()
     found, clean_images = (int((verdicts == verdict).sum()) for verdict in SETTLED)

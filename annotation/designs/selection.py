@@ -32,13 +32,19 @@ class Design(StrEnum):
     SAMPLE = "sample"
     UNLABELLED = "unlabelled"
     SCREEN = "screen"
+    """Of the covered photos, if the study has a redaction. It is then stored as COVERED_SCREEN."""
+    SCREEN_ORIGINALS = "screen-originals"
+    """It is stored as SCREEN."""
+
+
+COVERED_SCREEN = "screen-covered"
 
 
 class SelectionOptions(TypedDict, total=False):
     """How `review_push` chooses cases. None means the default."""
 
     selection: str | None
-    """(round|ranked|agreement|sample|unlabelled|screen) How cases are chosen; round by default."""
+    """(round|ranked|agreement|sample|unlabelled|screen|screen-originals) How cases are chosen; round by default."""
     attributes: Sequence[str] | None
     min_kappa: float | None
     """(K) Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
@@ -75,6 +81,7 @@ _OPTIONS_OF = {
     Design.SAMPLE: ("min_votes", "per_attribute"),
     Design.UNLABELLED: ("per_attribute",),
     Design.SCREEN: ("budget",),
+    Design.SCREEN_ORIGINALS: ("budget",),
 }
 _RANGES = {
     "min_kappa": (-1, 1),

@@ -10,7 +10,7 @@ from typing import Any
 
 from privlabel.annotation.label_studio.tasks import PLAIN_DOLLAR, WITHDRAWN_FIELD
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.study.outputs.staged_images import KEY_FIELD
+from privlabel.study.outputs.staged_images import KEY_FIELD, embedded_mark
 
 MAX_EXPORT_BYTES = 2 << 30
 _USE_JSON = "In Label Studio choose Export, then JSON."
@@ -55,6 +55,8 @@ class TaskState:
     """The latest time that the task mentions; 0 if it mentions none."""
     answers: tuple[Answer, ...]
     withdrawn: bool = False
+    covers: str | None = None
+    """The mark of a covered image that it holds."""
 
 
 def read_export_file(path: Path) -> list[TaskState]:
@@ -98,9 +100,9 @@ def _task(task: Mapping[str, Any]) -> TaskState:
     place = f"{task.get('project')}/{task.get('id')}"
     if created := _timestamp(task.get("created_at")):
         place = f"{int(created)}/{place}"
-    return TaskState(
-        str(task["data"].get(KEY_FIELD)), place, changed, (*answers, *drafts), WITHDRAWN_FIELD in task["data"]
-    )
+    data = task["data"]
+    covers = embedded_mark(data.get("image"))
+    return TaskState(str(data.get(KEY_FIELD)), place, changed, (*answers, *drafts), WITHDRAWN_FIELD in data, covers)
 
 
 def _draft(draft: Any) -> Answer:

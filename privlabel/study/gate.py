@@ -42,8 +42,8 @@ _RULES: Mapping[Audience, Mapping[Hold, bool]] = {
     Audience.HUB: {Hold.WITHHELD: _REFUSED, Hold.UNCLEARED: _REFUSED},
 }
 """What each kind of hold does to an image, the strongest first."""
-_MAY_SEE_UNCOVERED = (Audience.OWN_MODEL, Audience.VIEWER)
-"""A photo that its redaction leaves out, with such covers as it has."""
+_MAY_SEE_UNCOVERED = (Audience.OWN_MODEL, Audience.VIEWER, Audience.ANNOTATOR)
+"""A photo that its redaction leaves out, with such covers as it has. A screener's doubt needs a second look."""
 _OPTIONAL = {Hold.SENSITIVE, Hold.NUDITY}
 """What a user can ask to be shown all the same."""
 

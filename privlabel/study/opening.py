@@ -29,7 +29,7 @@ from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.register import note_study
 from privlabel.study.outputs.reports import clear_reports
-from privlabel.study.outputs.staged_images import restage_changed, take_back
+from privlabel.study.outputs.staged_images import has_covered_copies, restage_changed, take_back
 from privlabel.study.outputs.written_releases import clear_unfinished_releases
 from privlabel.study.schema import MIGRATIONS
 from privlabel.study.upgrading import UNSIGNED, apply_migrations, format_version, migrate, sign_known_images
@@ -86,9 +86,9 @@ def open_or_copy(folder: PathLike) -> Iterator[Study]:
 
 @contextmanager
 def use_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
-    """An earlier command may have been killed between withholding an image and taking it back."""
+    """An earlier command may have been killed between withholding or covering an image, and taking it back."""
     with open_study(folder, create=create) as study:
-        if withheld_contents(study):
+        if withheld_contents(study) or has_covered_copies(study):
             enforce_withholding(study)
         yield study
 

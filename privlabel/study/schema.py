@@ -400,9 +400,10 @@ CREATE TABLE accepted (picture INTEGER PRIMARY KEY REFERENCES contents, findings
 CREATE TABLE staged (
     name TEXT PRIMARY KEY,
     content INTEGER NOT NULL REFERENCES contents,
-    may_be_nude INTEGER NOT NULL  -- whether it was staged regardless of that
+    may_be_nude INTEGER NOT NULL,  -- whether it was staged regardless of that
+    covers TEXT                 -- for a covered copy, a mark of its pixels. Empty where they are not known
 );
-INSERT OR IGNORE INTO staged SELECT staged_name, content, 1 FROM cases;
+INSERT OR IGNORE INTO staged SELECT staged_name, content, 1, NULL FROM cases;
 -- JSON: the box that is drawn on the case's copy, which is then its own.
 ALTER TABLE cases ADD COLUMN outline TEXT;
 -- The copy that it had before, to which a task that is already out can point.
@@ -530,6 +531,22 @@ CREATE TABLE redacted_files (
     stamp TEXT NOT NULL,        -- empty until it is in place
     PRIMARY KEY (folder, path)
 ) WITHOUT ROWID;
+-- JSON: for a question about a covered photo, the ids of the attributes that were covered.
+ALTER TABLE cases ADD COLUMN redaction TEXT NOT NULL DEFAULT '[]';
+-- Each state of such a case's copy on which an answer can rest.
+CREATE TABLE shown_covers (
+    case_id INTEGER NOT NULL REFERENCES cases,
+    content INTEGER NOT NULL REFERENCES contents,
+    boxes TEXT NOT NULL,        -- JSON
+    UNIQUE (case_id, content, boxes)
+);
+-- The photos among which a sample of covered ones was drawn, as they were then.
+CREATE TABLE sampled_covers (
+    selection INTEGER NOT NULL REFERENCES selections,
+    content INTEGER NOT NULL REFERENCES contents,
+    boxes TEXT NOT NULL,        -- JSON
+    PRIMARY KEY (selection, content)
+) WITHOUT ROWID;
 
 -- Only in a shared copy: what its scores took from the embeddings.
 CREATE TABLE frozen (
@@ -547,7 +564,7 @@ INSERT INTO revisions VALUES ('pictures', 0), ('evidence', 0);
         "'pictures', 'evidence'": "files withheld",
         "'evidence'": """attributes sources runs run_questions votes embeddings caption_vectors split_members regions
                          cases draws tasks closures edits accepted facts probe_replies probe_verdicts
-                         coverings""",
+                         coverings shown_covers""",
     }.items()
     for table in tables.split()
     for change in ("INSERT", "UPDATE", "DELETE")

@@ -24,14 +24,15 @@ SETTLED = (Verdict.PRESENT, Verdict.ABSENT)
 def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets) -> None:
     """A class that is found rules out its rivals, so an image never has two.
 
-    Where none of several attributes is visible, each is absent.
+    Where none of several attributes is visible, each is absent, unless the photo was covered.
     """
     positions = {name: position for position, name in enumerate(taxonomy.ids)}
     # Where identical files each had a case, that of a file which is still there comes last, and so counts.
     for file, picture, name, verdict, rivals, instead, covers in study.db.execute(
         """SELECT file, cases.content, name, verdict, rivals, instead, covers
            FROM cases JOIN attributes ON attributes.id = attribute JOIN files ON files.id = file
-           WHERE verdict IN (?, ?) ORDER BY files.picture = cases.content AND problem IS NULL, cases.id""",
+           WHERE verdict IN (?, ?) AND redaction = '[]'
+           ORDER BY files.picture = cases.content AND problem IS NULL, cases.id""",
         SETTLED,
     ):
         if (image := catalog.find_picture(picture, file)) is None:

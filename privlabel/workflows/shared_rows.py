@@ -23,7 +23,7 @@ from privlabel.study.stored_splits import SplitKind, load_members
 _PLACE = re.compile(r"[/\\~$%]|\.\.|[\w.@-]+:[/\\](?!/datasets/)|(?:home|Users|root|mnt|media|Volumes|scratch)/.*/")
 """How a local path or a server's address begins. The Hub's hf://datasets/ is public."""
 _NOBODY = ("discussion", "the maintainer", "the screening")
-_FACTS = ("set aside in run *", "screened for")
+_FACTS = ("set aside in run *", "screened for", "redacted for")
 # Each column by its name, or as `name = expression`. The functions are those of `Scrubbed`.
 _COLUMNS = {
     "attributes": "id; name; position; fields",
@@ -41,12 +41,15 @@ _COLUMNS = {
     "canvases": "source; key; digest; in_shares; as_stored; x1; y1; content; orientation; across; down",
     "turns": "picture; content; turn",
     "passed_over": "run; content; reason",
+    "coverings": "attributes; content; covers; located; doubt; basis",
     "cases": """id; key; file; content; attribute; staged_name = ''; wording; annotators; adjudication_key; decision;
-                verdict; rivals; instead; covers; reason; adjudicator = person(adjudicator);
+                verdict; rivals; instead; covers; redaction; reason; adjudicator = person(adjudicator);
                 decided_by = people(decided_by)""",
     "selections": "id; options = selection(options); digest",
     "draws": "selection; case_id; kind; chance; stratum; stratum_size; label; panel; p_error; band; left_out",
     "frames": "selection; images; attributes; strata; labels; chances",
+    "shown_covers": "case_id; content; boxes",
+    "sampled_covers": "selection; content; boxes",
     "tasks": "key; place; changed; answers = answers(answers)",
     "closures": "began; ended",
     "label_changes": "id; case_id; attribute; old; new; people = people(people); how; created",
@@ -62,7 +65,7 @@ _COLUMNS = {
     "probe_verdicts": "reply; judge = judges(judge); verdict; refused; pii; edition",
 }
 _OF_ANSWERS = ("state", "time", "reason", "flagged", "seconds")
-_KEYED = ("tasks", "edits")
+_KEYED = ("tasks", "edits", "regions", "shown_covers")
 """Those that are read in the order in which they were written."""
 
 

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 import privlabel
 from privlabel.annotation.label_studio.client import Client
 from scripts.benchmarks.measuring import free_port
+from tests.annotation.covered_study import FOUND, MISSED, Covered, black_in
 from tests.annotation.label_studio import Annotator, FormAnnotator, address, project_of, reviews, wait_for
 
 pytestmark = pytest.mark.slow
@@ -29,6 +30,27 @@ def push(guest):
 
 def withheld(study):
     return privlabel.review_pull(study=study).withheld
+
+
+def test_screeners_see_the_covers_as_they_are_now(live, people, tmp_path, monkeypatch):
+    monkeypatch.setenv("LABEL_STUDIO_URL", live.url)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", live.token)
+    covered, person = Covered(tmp_path, 2), people[0]
+    pushed = privlabel.review_push(study=covered.study, selection="screen", annotators=1, embed_images=True)
+    found, mended = covered.names
+    covered.draw(mended)
+    privlabel.review_pull(study=covered.study)
+    person.open(address(pushed))
+    while person.task:
+        name = covered.reviews.loc[person.key, "image"]
+        assert black_in(person.task["data"]["image"]) == ([FOUND] if name == found else [FOUND, MISSED])
+        person.answer("1" if name == found else "2")
+    assert withheld(covered.study) == []
+    assert list(covered.left_out()) == [found]
+    covered.draw(found)
+    privlabel.review_pull(study=covered.study)
+    assert covered.left_out() == {}
+    assert [task.withdrawn for task in live.client.snapshot(project_of(pushed))].count(True) == 1
 
 
 def test_three_rounds_fill_the_queue_up_to_a_budget(live, ready, truth, browser):

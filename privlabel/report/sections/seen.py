@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from privlabel.annotation.screening import screening_of
+from privlabel.annotation.screening import Screening, screening_of
+from privlabel.annotation.uncovered import covered_screening
 from privlabel.core.ratings.arrays import Positions
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.core.wording import count, some
@@ -120,8 +121,23 @@ def _add_images(section: Section, analysis: Analysis, names: list[str]) -> None:
 
 def screening(analysis: Analysis) -> Section:
     section = Section("screening", "Screening")
-    if analysis.results.split is not None or not (found := screening_of(analysis.results)):
+    if analysis.results.split is not None:
         return section
+    if found := screening_of(analysis.results):
+        _add_originals(section, found)
+    if found := covered_screening(analysis.results):
+        images = count(int(analysis.results.usable.sum()), "image")
+        section.findings.append(f"Of {images}, a redacted release would hold {found.kept:,}. {found.outcome}")
+        section.add(
+            Text(
+                f"The covered photos were screened for: {some(found.attributes, 20)}. That bounds nothing in the "
+                "originals, which every other figure and picture of this report is about."
+            )
+        )
+    return section
+
+
+def _add_originals(section: Section, found: Screening) -> None:
     images = found.withheld + found.kept
     section.findings.append(
         f"Of {count(images, 'image')}, {found.withheld:,} are withheld and {found.kept:,} kept. {found.outcome}"
@@ -137,4 +153,3 @@ def screening(analysis: Analysis) -> Section:
                 f"({most / images:.1%}). Every other figure of this report is about that folder too."
             )
         )
-    return section

@@ -1,6 +1,7 @@
 """The annotators' copies of images, in folders and in files of tasks: making them, and taking them back."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +24,11 @@ from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.database import STUDY_WORK_FOLDER, Study
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold, load_holds
-from privlabel.study.originals import Originals
+from privlabel.study.originals import MARK, Originals
 from privlabel.study.outputs.register import output_places
+from privlabel.study.shown_covers import note_shown
+from privlabel.study.stored_covers import Covering, load_coverings, redacted_for
+from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.withheld import withheld_contents
 
 KEY_FIELD = "case_id"
@@ -32,6 +36,7 @@ KEY_FIELD = "case_id"
 _STAGED_PIXELS, _EMBEDDED_PIXELS = 2048, 1024
 _COPIES = """(SELECT staged_name AS name, outline, content, key, adjudication_key FROM cases UNION ALL
               SELECT plain_name, NULL, content, key, adjudication_key FROM cases WHERE plain_name NOT NULL)"""
+_IS_OPEN = f"verdict IN ('{Verdict.PENDING}', '{Verdict.CONFLICT}')"
 
 
 @dataclass(frozen=True)
@@ -66,10 +71,17 @@ def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, CaseImage
 
     with study.writing():
         study.db.executemany(
-            """INSERT INTO staged SELECT ?1, id, ?3 FROM contents WHERE sha256 = ?2
-               ON CONFLICT DO UPDATE SET content = excluded.content, may_be_nude = max(may_be_nude, ?3)""",
-            [(name, one.file.sha256, bool(one.waived)) for name, one in images.items()],
+            """INSERT INTO staged SELECT ?1, id, ?3, ?4 FROM contents WHERE sha256 = ?2
+               ON CONFLICT DO UPDATE SET content = excluded.content, may_be_nude = max(may_be_nude, ?3),
+                                         covers = iif(covers IS ?4, covers, '')""",
+            [
+                (name, one.file.sha256, bool(one.waived), _mark(one.file, gate.coverings))
+                for name, one in images.items()
+            ],
         )
+        for name, one in images.items():
+            if covering := gate.coverings.get(one.file.sha256):
+                note_shown(study, name, one.file.sha256, covering.boxes)
     if images:
         make_private_folder(folder)
     missing, staged = [name for name in images if not (folder / name).is_file()], set(images)
@@ -83,7 +95,19 @@ def stage(study: Study, gate: Gate, folder: Path, images: Mapping[str, CaseImage
 
 
 def embedded(gate: Gate, shown: CaseImage) -> str:
-    return data_address("image/jpeg", shown.jpeg(gate, _EMBEDDED_PIXELS, 80))
+    """A covered one says what it was made from, as a server keeps it."""
+    mark = _mark(shown.file, gate.coverings)
+    return data_address(f"image/jpeg;covers={mark}" if mark else "image/jpeg", shown.jpeg(gate, _EMBEDDED_PIXELS, 80))
+
+
+def embedded_mark(address: object) -> str | None:
+    """None unless it is a covered image."""
+    return found[1] if (found := re.match(r"data:image/jpeg;covers=(\w+)", str(address))) else None
+
+
+def _mark(file: ImageFile, coverings: Mapping[str, Covering]) -> str | None:
+    covering = coverings.get(file.sha256)
+    return file.sha256[:MARK] + covering.digest if covering else None
 
 
 def staging_folders(study: Study) -> list[Path]:
@@ -102,10 +126,46 @@ def held_as_nude(study: Study) -> set[str]:
 
 
 def barred_names(study: Study, originals: Originals) -> set[str]:
-    """The staged names of the images that are withheld or gone, or have turned out to show nudity since."""
+    """The staged names of the images that are withheld or gone, have turned out to show nudity since, or can no
+    longer be shown under their covers.
+    """
     withheld = withheld_contents(study)
     gone = {name for name, picture in _pictures(study).items() if picture in withheld or not originals.shows(picture)}
-    return gone | held_as_nude(study)
+    lapsed = {name for name, copy in covered_copies(study, originals).items() if not copy.file}
+    return gone | lapsed | held_as_nude(study)
+
+
+@dataclass(frozen=True)
+class CoveredCopy:
+    keys: tuple[str, str | None]
+    """Of its tasks."""
+    file: ImageFile | None
+    """None where it is not to be shown any more."""
+    mark: str | None
+    """Of what it should show now."""
+    is_stale: bool
+
+
+def has_covered_copies(study: Study) -> bool:
+    return bool(study.db.execute("SELECT 1 FROM staged WHERE covers NOT NULL").fetchone()) and has_staged_images(study)
+
+
+def covered_copies(study: Study, originals: Originals) -> dict[str, CoveredCopy]:
+    """By name. An open case follows its covers. One that is answered is not shown under others, and none is shown
+    after a redaction of less than it was drawn for.
+    """
+    rows = study.db.execute(
+        f"""SELECT name, sha256, staged.covers, key, adjudication_key, redaction, {_IS_OPEN} FROM cases
+            JOIN staged ON name = staged_name JOIN contents ON contents.id = staged.content WHERE redaction != '[]'"""
+    ).fetchall()
+    attributes = redacted_for(study)
+    coverings, copies = load_coverings(study, attributes) if rows else {}, {}
+    for name, sha256, staged, key, adjudication_key, redaction, is_open in rows:
+        file = originals.file_for(sha256)
+        mark = _mark(file, coverings) if file else None
+        stays = mark and (is_open or mark == staged) and set(json.loads(redaction)) <= set(attributes)
+        copies[name] = CoveredCopy((key, adjudication_key), file if stays else None, mark, mark != staged)
+    return copies
 
 
 def _pictures(study: Study) -> dict[str, int]:
@@ -140,8 +200,13 @@ def unstage(study: Study, names: Collection[str]) -> list[str]:
 
 
 def restage_changed(study: Study) -> None:
+    _restage_saved_again(study)
+    _restage_covered(study)
+
+
+def _restage_saved_again(study: Study) -> None:
     """Where a file was saved again with other pixels, so that its cases still stand, they show the new ones."""
-    rows = study.db.execute("SELECT name, sha256 FROM staged JOIN contents ON id = content").fetchall()
+    rows = study.db.execute("SELECT name, sha256 FROM staged JOIN contents ON id = content WHERE covers IS NULL")
     originals = Originals(study)
     changed = {name: file for name, old in rows if originals.is_replaced(old) and (file := originals.file_for(old))}
     if not changed:
@@ -161,6 +226,34 @@ def restage_changed(study: Study) -> None:
         "UPDATE staged SET content = (SELECT id FROM contents WHERE sha256 = ?) WHERE name = ?",
         [(file.sha256, name) for name, file in changed.items()],
     )
+
+
+def _restage_covered(study: Study) -> None:
+    """Under the same names, to which the tasks that are out point."""
+    copies = covered_copies(study, Originals(study))
+    stale = {name: CaseImage(copy.file, ()) for name, copy in copies.items() if copy.file and copy.is_stale}
+    if not stale:
+        return
+    had = {folder: [name for name in stale if (folder / name).is_file()] for folder in staging_folders(study)}
+    written = {path: read_tasks(path) or [] for path in _known_files(study)}
+    unstage(study, stale)
+    with study.writing():
+        study.db.executemany("UPDATE staged SET covers = ? WHERE name = ?", [(copies[n].mark, n) for n in stale])
+    gate = gate_for_covered_copies(study)
+    staged = [stage(study, gate, folder, {name: stale[name] for name in names}) for folder, names in had.items()]
+    images = {key: stale[name] for names in staged for name in names for key in copies[name].keys if key}
+    for path, tasks in written.items():
+        inside = [task["data"] for task in tasks if embedded_mark(task["data"]["image"])]
+        if outdated := [data for data in inside if data[KEY_FIELD] in images]:
+            for data in outdated:
+                data["image"] = embedded(gate, images[data[KEY_FIELD]])
+            left = {task["data"][KEY_FIELD] for task in read_tasks(path) or ()} | images.keys()
+            write_tasks(path, [task for task in tasks if task["data"][KEY_FIELD] in left])
+
+
+def gate_for_covered_copies(study: Study) -> Gate:
+    """For those that are out already. One with nudity is taken back by its name."""
+    return Gate(Audience.ANNOTATOR, waived=[Hold.NUDITY], covered=True).follow(study)
 
 
 def served_images(study: Study) -> Path:
