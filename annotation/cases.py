@@ -16,8 +16,8 @@ _MOST_CLASSES = 9
 _MOST_DEFINITIONS, _MOST_NAMES = 8, 100
 _STILL_VISIBLE = "Is any of these still visible, outside the black boxes?"
 _ABOUT_THE_BOXES = (
-    "Do not guess what is under a box. Answer Present if one was missed, or if a box leaves enough of it to recognise "
-    "or to read. Many photos need no box."
+    "Do not guess what is under a box. Answer Present if one of these was missed, or if a box leaves enough of it to "
+    "recognise or to read. Many photos need no box."
 )
 
 

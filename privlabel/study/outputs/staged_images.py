@@ -126,9 +126,7 @@ def held_as_nude(study: Study) -> set[str]:
 
 
 def barred_names(study: Study, originals: Originals) -> set[str]:
-    """The staged names of the images that are withheld or gone, have turned out to show nudity since, or can no
-    longer be shown under their covers.
-    """
+    """The staged names of the images that are withheld or gone, have turned out to show nudity, or have lapsed."""
     withheld = withheld_contents(study)
     gone = {name for name, picture in _pictures(study).items() if picture in withheld or not originals.shows(picture)}
     lapsed = {name for name, copy in covered_copies(study, originals).items() if not copy.file}
@@ -140,7 +138,7 @@ class CoveredCopy:
     keys: tuple[str, str | None]
     """Of its tasks."""
     file: ImageFile | None
-    """None where it is not to be shown any more."""
+    """None where it has lapsed."""
     mark: str | None
     """Of what it should show now."""
     is_stale: bool
@@ -151,8 +149,9 @@ def has_covered_copies(study: Study) -> bool:
 
 
 def covered_copies(study: Study, originals: Originals) -> dict[str, CoveredCopy]:
-    """By name. An open case follows its covers. One that is answered is not shown under others, and none is shown
-    after a redaction of less than it was drawn for.
+    """By name. An open case follows its covers, and any other lapses when they change.
+
+    All lapse with a redaction of fewer attributes, which would bare what they ask about.
     """
     rows = study.db.execute(
         f"""SELECT name, sha256, staged.covers, key, adjudication_key, redaction, {_IS_OPEN} FROM cases
