@@ -97,7 +97,7 @@ def name_of(taxonomy: Taxonomy, chosen_case: ChosenCase) -> str:
     return f"any of {covered}" if covered else taxonomy[chosen_case.draw.attribute].id
 
 
-def wording_of(taxonomy: Taxonomy, chosen_case: ChosenCase, *, covered: bool) -> Wording:
+def wording_of(taxonomy: Taxonomy, chosen_case: ChosenCase, *, covered: bool = False) -> Wording:
     if chosen_case.covers:
         attributes = [taxonomy[position] for position in chosen_case.covers]
         explained = len(attributes) <= _MOST_DEFINITIONS
