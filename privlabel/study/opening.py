@@ -27,9 +27,10 @@ from privlabel.study.database import (
 from privlabel.study.folder_import import read_changed_files
 from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.originals import Originals
+from privlabel.study.outputs.redacted_folders import clear_redacted_folders
 from privlabel.study.outputs.register import note_study
 from privlabel.study.outputs.reports import clear_reports
-from privlabel.study.outputs.staged_images import restage_changed, take_back
+from privlabel.study.outputs.staged_images import has_covered_copies, restage_changed, take_back
 from privlabel.study.outputs.written_releases import clear_unfinished_releases
 from privlabel.study.schema import MIGRATIONS
 from privlabel.study.upgrading import UNSIGNED, apply_migrations, format_version, migrate, sign_known_images
@@ -86,9 +87,9 @@ def open_or_copy(folder: PathLike) -> Iterator[Study]:
 
 @contextmanager
 def use_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
-    """An earlier command may have been killed between withholding an image and taking it back."""
+    """An earlier command may have been killed between withholding or covering an image, and taking it back."""
     with open_study(folder, create=create) as study:
-        if withheld_contents(study):
+        if withheld_contents(study) or has_covered_copies(study):
             enforce_withholding(study)
         yield study
 
@@ -111,6 +112,7 @@ def clear_outputs(study: Study) -> None:
     take_back(study, originals)
     clear_reports(study, originals)
     clear_unfinished_releases(study, originals)
+    clear_redacted_folders(study, originals)
 
 
 _FIXES = {
