@@ -135,6 +135,17 @@ def test_no_tile_has_stale_covers_and_no_bad_edit_is_stored(redacted):
         assert marks(Client(served.url), SIGNED)["left_out"] == ""
 
 
+def test_a_file_of_which_no_copy_can_be_written_is_left_out(redacted, tmp_path):
+    pages = [Image.new("RGB", (64, 64), colour) for colour in ("red", "blue")]
+    pages[0].save(tmp_path / "photos" / "two.tif", save_all=True, append_images=pages[1:])
+    pages[1].save(tmp_path / "photos" / "unchecked.png")
+    privlabel.import_images(tmp_path / "photos", study=redacted)
+    with privlabel.browse(study=redacted) as served:
+        client = Client(served.url)
+        assert [marks(client, image)["left_out"] for image in (4, 5)] == ["several pages or frames", "not checked yet"]
+        assert "not checked yet" in draw(client, 5, digest="").json()["error"]
+
+
 def on_screen(page, x, y):
     photo = page.locator("#photo").bounding_box()
     return photo["x"] + x * photo["width"], photo["y"] + y * photo["height"]
@@ -199,6 +210,7 @@ def test_covers_are_corrected_with_the_mouse_and_keys(redacted, browser):
         for key in ("ArrowRight", "ArrowRight", "r"):
             page.keyboard.press(key)
         shown(page, "letter.jpg")
+        expect(page.locator("#purpose")).to_have_value(FACES[0])
         drag(page, DRAWN)
         expect(page.locator("#covers div")).to_have_count(1)
         expect(fate).to_have_text("Left out: a personal document: Mail.")

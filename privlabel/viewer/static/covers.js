@@ -19,7 +19,7 @@ const covers = {
   },
 
   get canLetIn() {
-    return Boolean(viewer.isInSight && viewer.facts.redacted.left_out && !viewer.facts.redacted.unchecked);
+    return Boolean(viewer.isInSight && viewer.facts.redacted.left_out && !viewer.facts.redacted.remedy);
   },
 
   attribute: (id) => study.redactedFor.find((attribute) => attribute.id === id),
@@ -48,7 +48,7 @@ const covers = {
 
     const isEditable = look && redacted.digest && !withheld;
     for (const id of ["drawing", "next-cover", "remove-cover", "panning"]) byId(id).hidden = !isEditable;
-    byId("let-in").hidden = withheld || redacted.unchecked || !redacted.left_out;
+    byId("let-in").hidden = withheld || Boolean(redacted.remedy) || !redacted.left_out;
     byId("next-cover").disabled = !this.all.length;
     byId("remove-cover").disabled = !picked;
     byId("purpose").value = this.chosen ?? this.likeliestPurpose(redacted);
@@ -62,9 +62,9 @@ const covers = {
     return unlocated.find(isPart) ?? this.purpose ?? ids.find(isPart) ?? ids.find((id) => !unlocated.includes(id)) ?? "";
   },
 
-  advice({ outdated, unchecked, left_out: reason, unlocated }) {
+  advice({ outdated, remedy, left_out: reason, unlocated }) {
     if (outdated) return "Close the photo, and press Refresh scores.";
-    if (unchecked) return "Run privlabel redact again.";
+    if (remedy) return remedy;
     if (!reason) return { "": "Press C to see and correct them.", outlined: "This is the original.", released: "" }[look];
     const first = look ? "" : "press C, then ", letIn = "If the photo is fine as it is, let it in.";
     const whole = unlocated.find((id) => this.attribute(id).is_document);

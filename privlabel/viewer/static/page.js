@@ -83,10 +83,10 @@ async function factsOfCurrent() {
   return (await ask("/tiles", { body: { cells: [viewer.isOpen ? targets()[0] : grid.cell(grid.cursor)] } }))[0];
 }
 
-async function changed(text) {
+async function changed(text, { awaitsRedact = true } = {}) {
   await Promise.all([grid.refresh(), viewer.isOpen && viewer.open(targets()[0])]);
-  const isNews = study.redactedFor && !hasToldOfCopies;
-  hasToldOfCopies = true;
+  const isNews = study.redactedFor && awaitsRedact && !hasToldOfCopies;
+  hasToldOfCopies ||= isNews;
   say(isNews ? `${text} The written copies change at the next privlabel redact or release.` : text);
 }
 
@@ -114,11 +114,11 @@ async function withhold() {
   const cells = targets(), shown = viewer.isOpen ? [viewer.facts] : places().map((place) => grid.facts.get(place));
   const withheld = !shown.every((facts) => facts?.withheld);
   undoing.push(await ask("/withhold", { body: { cells, withheld } }));
-  await changed(`${count(cells.length, "image")} ${withheld ? "withheld" : "let back in"}.`);
+  await changed(`${count(cells.length, "image")} ${withheld ? "withheld" : "let back in"}.`, { awaitsRedact: !withheld });
 }
 
 async function letIn() {
-  if (!covers.canLetIn) return say(viewer.isInSight ? "This photo needs no letting in, or is not checked yet." : UNSEEN, true);
+  if (!covers.canLetIn) return say(viewer.isInSight ? "Letting it in would change nothing." : UNSEEN, true);
   undoing.push({ ...(await ask("/withhold", { body: { cells: targets(), withheld: false } })), what: `letting in ${viewer.facts.name}` });
   await changed("Let in.");
 }
