@@ -112,7 +112,7 @@ def added_terms(*, is_licensed: bool, about_privacy: bool, screened: bool) -> st
     if is_licensed:
         request = " The maintainer asks, though not as a condition, that you do not use it to identify anyone."
         return f"You may use and share this dataset as far as the licences on its card allow.{request * about_privacy}"
-    # A screening is done so that the images can be shared.
+    # A screening or a redaction is done so that the images can be shared.
     return f"Do not use this dataset to identify anyone{'' if screened else ', and do not pass it on'}."
 
 

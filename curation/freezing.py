@@ -1,7 +1,7 @@
 """`release create`: freezing a study's labels, with what its review and its screening have measured."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 
 from privlabel.annotation import review_tables
 from privlabel.annotation.draws import DrawKind, Standing
-from privlabel.annotation.holding import enforce_holds, open_gate
+from privlabel.annotation.holding import enforce_holds
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_progress
 from privlabel.annotation.screening import screened_for, screening_of
@@ -20,11 +20,19 @@ from privlabel.annotation.stored_cases import load_cases
 from privlabel.core.commands import command
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError, require_choice
-from privlabel.core.images.dataset_folders import check_replaceable, check_version
+from privlabel.core.images.dataset_folders import REDACTED, check_replaceable, check_version
 from privlabel.core.messages import log
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, some
-from privlabel.curation.release_files import Target, write_release
+from privlabel.curation.release_files import Target, require_none_lost, write_release
+from privlabel.curation.release_gate import release_gate
+from privlabel.curation.release_redaction import (
+    REDACTION,
+    find_covers,
+    has_redaction,
+    redaction_facts,
+    require_as_frozen,
+)
 from privlabel.curation.release_table import describe_changes, pseudonymous_reviews, release_table
 from privlabel.curation.vispr import looks_like_vispr
 from privlabel.evaluation.dissent import tied
@@ -36,7 +44,7 @@ from privlabel.study.image_licences import load_licences
 from privlabel.study.loading import load_ratings
 from privlabel.study.opening import open_study, use_study
 from privlabel.study.outputs.register import note_output, note_study
-from privlabel.study.outputs.written_releases import FOLDER_IS_KNOWN
+from privlabel.study.outputs.written_releases import FOLDER_IS_KNOWN, left_out_by
 from privlabel.study.stored_releases import (
     COUNTS,
     Release,
@@ -51,13 +59,18 @@ from privlabel.study.stored_splits import load_partition, split_names
 from privlabel.study.stored_verdicts import SETTLED
 from privlabel.study.withheld import withheld_contents
 
+_NAMED = 10
+"""The most images that a warning names for each reason."""
+
 
 @dataclass(frozen=True)
 class Released(Displayed):
     version: str
     folder: Path
     facts: dict[str, Any]
-    """The counts that `release_list` gives, and the `previous` version."""
+    """The counts that `release_list` gives, and the `previous` version. If redacted, `boxes` and `photos`."""
+    left_out: dict[str, str]
+    """Why the screening or the redaction has kept each image out."""
 
     def __str__(self) -> str:
         facts = self.facts
@@ -65,6 +78,9 @@ class Released(Displayed):
             f"Release {self.version}: {count(facts['images'], 'image')}, {count(facts['corrected'], 'label')} "
             f"corrected, {facts['added']:,} added, {count(facts['unresolved'], 'case')} unresolved."
         ]
+        if "boxes" in facts:
+            boxes, photos = count(facts["boxes"], "box", "boxes"), count(facts["photos"], "image")
+            lines.append(f"Redacted with {boxes} in {photos}. Models miss things, so look at it in `privlabel browse`.")
         if facts["previous"]:
             lines.append(describe_changes(facts))
         return "\n".join([*lines, str(self.folder)])
@@ -78,36 +94,57 @@ def release_create(
     output: PathLike,
     images: bool | None = None,
     own_ids: bool = False,
+    redact: bool | None = None,
+    attributes: Sequence[str] | None = None,
     format: str = "huggingface",
     licence: str | None = None,
     contact: str | None = None,
 ) -> Released:
     """Freeze the labels under a version name, and write a dataset. An existing version is written as it was frozen.
 
-    Writing a version over itself keeps the choices of `images` and `own_ids`.
+    Writing a version over itself keeps the choices of `images` and `own_ids`. A redacted version stays redacted in any
+    folder, with the boxes as they are then.
 
     Args:
         version: (VERSION) Its name, such as v1.
         output: (DIR) The dataset's folder.
         images: Put the images in. By default they go in, unless they are VISPR's.
         own_ids: Publish your ids beside the images, not opaque ones.
+        redact: Cover what is private in the images, as `redact` does. Once a study has a redaction, you must choose.
+        attributes: (ID,ID) What to cover; by default `identifying`, and what the study was last redacted for.
         format: (huggingface|vispr) VISPR's holds annotations only.
         licence: (ID) For the card, such as cc-by-4.0.
         contact: (ADDRESS) Where to ask for an image's removal.
 
     Examples:
         privlabel release create v1 --study my-study --output my-dataset
+        privlabel release create v2 --study my-study --output my-dataset --redact
     """
     check_version(version)
     require_choice("format", format, ("huggingface", "vispr"))
     if format == "vispr" and images:
         raise PrivlabelError("VISPR's format holds annotations only. Leave out --images.")
+    if attributes is not None and not redact:
+        raise PrivlabelError("--attributes says what to cover. Add --redact, or leave it out.")
+    without_images = "--format vispr" if format == "vispr" else "--no-images" if images is False else ""
+    if redact and without_images:
+        raise PrivlabelError(f"With {without_images} there is no image to redact. Leave out that, or --redact.")
     target = Target(Path(output).expanduser().resolve(), "vispr" if format == "vispr" else "release", images, own_ids)
     check_replaceable(target.folder, target.kind)
     terms = {name: value for name, value in (("licence", licence), ("contact", contact)) if value}
     with open_study(study) as opened:
         enforce_holds(opened)
-        return _create_release(opened, version, target, terms)
+        if earlier := load_release(opened, version):
+            require_as_frozen(opened, earlier, redact, attributes)
+        if not (earlier.redacted if earlier else redact):
+            return _create_release(opened, version, target, terms, [], asks=redact is None and has_redaction(opened))
+        if without_images:
+            raise PrivlabelError(
+                f"{version} is a release of redacted images. Leave out {without_images}, or give a new name."
+            )
+        require_none_lost(opened.require_own(), target.folder)
+        redacted = find_covers(opened, earlier, attributes)
+        return _create_release(opened, version, replace(target, images=True), terms, redacted, asks=False)
 
 
 @command("release list")
@@ -121,49 +158,87 @@ def release_list(*, study: PathLike) -> pd.DataFrame:
         return releases_table(opened)
 
 
-def _create_release(study: Study, version: str, target: Target, terms: Mapping[str, str]) -> Released:
-    """`terms` are the licence and the contact, which can change after the freeze."""
-    gate = open_gate(study, Audience.RELEASE)
+def _create_release(
+    study: Study, version: str, target: Target, terms: Mapping[str, str], redacted: Sequence[str], *, asks: bool
+) -> Released:
+    """`terms` are the licence and the contact, which can change after the freeze.
+
+    It `asks` the user to choose before it writes uncovered photos.
+    """
+    gate = release_gate(study, Audience.RELEASE, redacted)
     with study.reading():  # The fit can take minutes, for which no writer should wait.
         measured = {} if load_release(study, version) else _measured(ReviewResults(study))
     with study.writing():
         results = ReviewResults(study)
         if earlier := load_release(study, version):
-            log.info("%s is written as it was frozen. A new name takes the current labels.", version)
+            if earlier.redacted != list(redacted):
+                raise PrivlabelError(f"Another command has just frozen {version}, with another redaction. Repeat this.")
             target = target.as_written(version)
-        frozen = earlier or _freeze(results, gate, version, measured)
+        frozen = earlier or _freeze(results, gate, version, measured, redacted)
+        if asks and target.takes_images(frozen) and not (earlier and target.has_images_of(version)):
+            covered = "give a new name and --redact" if earlier else "add --redact"
+            raise PrivlabelError(
+                f"This study has a redaction, and {version} would hold the photos uncovered. To cover them, {covered}. "
+                "To release them as they are, add --no-redact."
+            )
+        if earlier:
+            news = "labels, and the photos that were left out then" if redacted else "labels"
+            log.info("%s is written as it was frozen. A new name takes the current %s.", version, news)
         frozen = replace(frozen, facts={**frozen.facts, **terms, FOLDER_IS_KNOWN: True})
         save_release(study, frozen)
         note_output(study, "release", target.folder)
     note_study(study)
     try:
-        written = write_release(study, gate, frozen, target, partial(_with_screening, study))
+        written = write_release(study, frozen, target, partial(_with_screening, study))
     except PrivlabelError:
         if not earlier:  # Nothing went out under this name, so it is free again.
             delete_release(study, version)
         raise
-    _name_uncleared(results.catalog, gate, set(frozen.table["sha256"]) if earlier else None)
+    left_out = _left_out(results.catalog, gate, set(frozen.table["sha256"]) if earlier else None)
+    _name_left_out(left_out, gate, is_frozen_out=not earlier)
     if "licence" in terms and frozen.facts["vispr"]:
         log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", terms["licence"])
-    return Released(version, target.folder, {name: written.facts.get(name) for name in ("previous", *COUNTS)})
+    facts = {name: written.facts.get(name) for name in ("previous", *COUNTS)}
+    if redacted:
+        facts |= {name: written.facts[REDACTION][name] for name in ("boxes", "photos")}
+    return Released(version, target.folder, facts, left_out)
 
 
-def _name_uncleared(catalog: Catalog, gate: Gate, among: Collection[str] | None) -> None:
+def _left_out(catalog: Catalog, gate: Gate, among: Collection[str] | None) -> dict[str, str]:
+    """The reasons, by image."""
+    hold = left_out_by(gate)
+    hashes = {
+        name: file.image.sha256 for name, file in zip(catalog.names, catalog.files, strict=True) if file and file.image
+    }
+    return {
+        name: gate.reasons(hold)[sha256]
+        for name, sha256 in hashes.items()
+        if gate.hold(sha256) == hold and (among is None or sha256 in among)
+    }
+
+
+def _name_left_out(reasons: Mapping[str, str], gate: Gate, *, is_frozen_out: bool = True) -> None:
+    if not reasons:
+        return
     names = defaultdict(list)
-    for name, file in zip(catalog.names, catalog.files, strict=True):
-        sha256 = file.image.sha256 if file and file.image else ""
-        if gate.hold(sha256) == Hold.UNCLEARED and (among is None or sha256 in among):
-            names[gate.reasons(Hold.UNCLEARED)[sha256]].append(name)
-    if names:
-        log.warning(
-            "Left out %s that the screening has not cleared. %s Label new images, or import a vote for each. To let in "
-            "one that you have looked at, name it to `review withhold --undo`. Then give the release a new name.",
-            count(sum(map(len, names.values())), "image"),
-            " ".join(f"{reason.capitalize()}: {some(own, 3)}." for reason, own in names.items()),
-        )
+    for name, reason in reasons.items():
+        names[reason].append(name)
+    why, fix = "the screening has not cleared", "Label new images, or import a vote for each."
+    if gate.is_covered:
+        why, fix = "covering would not make safe", "Draw any missing box in `privlabel browse`."
+    log.warning(
+        "Left out %s that %s. %s %s To let in one that you have looked at, name it to `review withhold --undo`. %s",
+        count(len(reasons), "image"),
+        why,
+        " ".join(f"{reason[:1].upper()}{reason[1:]}: {some(own, _NAMED)}." for reason, own in names.items()),
+        fix,
+        "Then give the release a new name." if is_frozen_out else "Then write the release again.",
+    )
 
 
-def _freeze(results: ReviewResults, gate: Gate, version: str, measured: Mapping[str, Any]) -> Release:
+def _freeze(
+    results: ReviewResults, gate: Gate, version: str, measured: Mapping[str, Any], redacted: Sequence[str]
+) -> Release:
     study, catalog = results.study, results.catalog
     ratings = load_ratings(study, [], catalog)
     reviews = review_tables.reviews_table(results.all_draws)
@@ -176,12 +251,15 @@ def _freeze(results: ReviewResults, gate: Gate, version: str, measured: Mapping[
         listed[images[images != GONE]] = True
     table, taxonomy = release_table(ratings, splits, answers, listed, load_licences(study, catalog))
     table = table[~held_rows(catalog, table, gate.reasons(Hold.WITHHELD))]
-    if table.empty or not (len(taxonomy) or measured.get("screened") or withheld_contents(study)):
+    if table.empty or not (
+        len(taxonomy) or measured.get("screened") or withheld_contents(study) or has_redaction(study)
+    ):
         raise PrivlabelError("The study has no labels to release. Import some, review a sample, or screen its images.")
-    uncleared = held_rows(catalog, table, gate.reasons(Hold.UNCLEARED))
-    if uncleared.all():
-        _name_uncleared(catalog, gate, None)
-        raise PrivlabelError("The screening has cleared no image, so there is nothing to release.")
+    uncleared, left_out = held_rows(catalog, table, gate.reasons(left_out_by(gate))), _left_out(catalog, gate, None)
+    if (uncleared | ((table["sha256"] == "") & bool(redacted))).all():
+        _name_left_out(left_out, gate)
+        why = "The redaction has left out every image" if redacted else "The screening has cleared no image"
+        raise PrivlabelError(f"{why}, so there is nothing to release.")
     table = table[~uncleared]
     unresolved = (reviews["state"] == Standing.CURRENT) & ~reviews["verdict"].isin(SETTLED)
     facts = count_changes(table, taxonomy, load_release(study, None)) | {
@@ -192,6 +270,9 @@ def _freeze(results: ReviewResults, gate: Gate, version: str, measured: Mapping[
         "credits": sorted({source.credit for source in catalog.sources} - {""}),
         "vispr": looks_like_vispr(table.index) or any(source.name == "VISPR" for source in catalog.sources),
     }
+    if redacted:
+        redaction = redaction_facts(results, redacted) | {"left_out": Counter(left_out.values())}
+        facts |= {REDACTED: list(redacted), REDACTION: redaction}
     return Release(version, table, taxonomy, facts)
 
 
@@ -229,7 +310,7 @@ def _with_screening(study: Study, release: Release) -> Release:
     with study.reading():
         results, hashes = ReviewResults(study), set(release.table["sha256"])
         kept = np.array([bool(file and file.found.sha256 in hashes) for file in results.catalog.files], bool)
-        screening = screening_of(results, kept)
+        screening = screening_of(results, kept, release.redacted or None)
     # A sample says nothing about the images that a release has and the study has lost.
     if not screening or screening.kept != (release.table["sha256"] != "").sum():
         return release

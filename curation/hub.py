@@ -189,11 +189,6 @@ class Repository:
             self._api.create_tag(self.name, repo_type=_DATASET, tag=version)
 
     def make_public(self) -> None:
-        if not (edition := self.read()) or not edition.manifest:
-            raise PrivlabelError(
-                f"{self.name} has not been published, or this account cannot see it. Run `privlabel publish` first, "
-                "or `hf auth login`."
-            )
         self._confirm(private=None)
         with self._step("make public"):
             self._api.update_repo_settings(self.name, repo_type=_DATASET, private=False)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +10,13 @@ from typing import Any
 
 import pandas as pd
 
-from privlabel.annotation.holding import open_gate, show_study
+from privlabel.annotation.holding import show_study
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import (
     CARD,
     MANIFEST,
+    REDACTED,
     check_version,
     dataset_files,
     read_manifest,
@@ -27,6 +28,7 @@ from privlabel.core.wording import command_line, count, some
 from privlabel.curation import publications as record
 from privlabel.curation.hub import HUB_FILES, Edition, Repository, check_limits, digest
 from privlabel.curation.publications import publications_table
+from privlabel.curation.release_gate import release_holds
 from privlabel.curation.subjects import layout
 from privlabel.curation.subjects.keeping_out import (
     note_in_tables,
@@ -34,10 +36,10 @@ from privlabel.curation.subjects.keeping_out import (
     require_purged,
     require_still_allowed,
 )
-from privlabel.study.database import Study, study_exists
-from privlabel.study.gate import Audience, Gate
+from privlabel.study.database import study_exists
+from privlabel.study.gate import Audience
 from privlabel.study.opening import open_study
-from privlabel.study.outputs.written_releases import fault_in, holds_of
+from privlabel.study.outputs.written_releases import Fault, fault_in, step_for
 from privlabel.study.stored_releases import load_release
 
 
@@ -48,6 +50,7 @@ def publish(
     *,
     version: str | None = None,
     study: PathLike | None = None,
+    erase_history: bool = False,
     dry_run: bool = False,
 ) -> str:
     """Upload a dataset to the Hugging Face Hub, gated, and tag it. A new repository is private.
@@ -59,20 +62,24 @@ def publish(
         repository: (OWNER/NAME) Its name on the Hub.
         version: (TAG) By default the release's.
         study: (DIR) The study against which a release is checked, if it has moved.
+        erase_history: Delete the repository's earlier versions for good, with the images that this release lacks.
         dry_run: Say what would happen, and send nothing.
 
     Examples:
         privlabel publish my-dataset my-lab/privacy-labels --dry-run
     """
-    upload = _plan_upload(Path(folder).expanduser(), repository, version)
+    upload = _plan_upload(Path(folder).expanduser(), repository, version, erases_history=erase_history)
+    if erase_history and upload.of_subjects:
+        raise PrivlabelError("--erase-history is for releases. `subjects remove` erases a subject from the history.")
 
     def check() -> None:
         if upload.of_subjects:
             require_none_withdrawn(upload.folder, upload.manifest)
             return
-        for place in upload.studies(study):
-            with show_study(place) as opened:
-                upload.require_none_held(opened, open_gate(opened, Audience.HUB))
+        if found := _first_fault(upload.manifest, _require_studies(upload.manifest, study, upload.folder)):
+            fault, place = found
+            reason, words = step_for(fault, upload.folder, upload.manifest)
+            raise PrivlabelError(f"{reason} {command_line(words, place)}")
 
     check()
     if upload.of_subjects:
@@ -95,16 +102,34 @@ def publications(*, repository: str | None = None, files: bool = False) -> pd.Da
 
 
 @command("make-public")
-def make_public(repository: str) -> None:
+def make_public(repository: str, *, study: PathLike | None = None) -> None:
     """Let anyone see a published dataset's card and file names, and ask for access. It stays gated.
 
     Args:
         repository: (OWNER/NAME) A dataset that `publish` uploaded.
+        study: (DIR) The study against which a release is checked, if it has moved.
 
     Examples:
         privlabel make-public my-lab/privacy-labels
     """
-    Repository(repository).make_public()
+    target = Repository(repository)
+    if not (edition := target.read()) or not (manifest := edition.manifest):
+        raise PrivlabelError(
+            f"{repository} has not been published, or this account cannot see it. Run `privlabel publish` first, "
+            "or `hf auth login`."
+        )
+    if manifest.get("kind") != "subjects":
+        is_needed = REDACTED in manifest or study is not None
+        places = _require_studies(manifest, study, repository) if is_needed else _studies(manifest, None)
+        if found := _first_fault(manifest, places):
+            fault, place = found
+            raise PrivlabelError(
+                f"{manifest['version']} in {repository} still holds {fault.images}. Write the release again, as "
+                f"`{command_line('status', place)}` says, and publish it with --erase-history."
+            )
+    if REDACTED in manifest:
+        _require_no_earlier_images(target, edition.files.values())
+    target.make_public()
     log.info("%s is public, and gated with manual approval.", repository)
 
 
@@ -117,6 +142,7 @@ class Upload:
     texts: Mapping[str, bytes]
     """All other files, read at once, so that a build during the upload cannot slip in what was not checked."""
     size: str
+    erases_history: bool
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -129,6 +155,10 @@ class Upload:
     @property
     def plan(self) -> str:
         unread = " The repository's own list of withdrawals was not read." if self.of_subjects else ""
+        if self.erases_history:
+            unread = " Its earlier versions would be deleted for good."
+        elif REDACTED in self.manifest:
+            unread = " Its history was not searched for less covered photos."
         return (
             f"Would create {self.repository.name} as private if it is new, gate it with manual approval, read both "
             f"back, replace its files with {self.size} and tag them {self.version}. Nothing was sent.{unread}"
@@ -165,7 +195,10 @@ class Upload:
 
     def _replace(self, edition: Edition, check: Callable[[], None]) -> str:
         target, version, hashes = self.repository, self.version, self._hashes()
-        content, is_tagged = digest(hashes), version in target.tags()
+        if REDACTED in self.manifest and not self.erases_history:
+            _require_no_earlier_images(target, hashes.values())
+        content = digest(hashes)
+        is_tagged = not self.erases_history and version in target.tags()
         if is_tagged and content not in target.title(version):
             raise PrivlabelError(f"{target.name} has another {version} already. Give a new --version.")
         target.gate(edition)
@@ -181,7 +214,9 @@ class Upload:
             }
             changes |= dict.fromkeys(sorted(edition.files.keys() - hashes.keys() - HUB_FILES))
             changes |= {name: self.folder / name for name in self.images if edition.files.get(name) != hashes[name]}
-            target.change(edition, {**changes, **self.texts}, f"Publish {version} ({content})")
+            target.change(edition, {**changes, **self.texts}, title := f"Publish {version} ({content})")
+            if self.erases_history:
+                self._erase_history(set(hashes.values()), title, number)
             try:
                 check()
             except PrivlabelError as error:
@@ -190,7 +225,16 @@ class Upload:
         record.note_published(number)
         if is_tagged:
             return f"{target.name} already holds {version}."
-        return f"Published {self.size} to {target.name} as {version}, gated with manual approval."
+        erased = " Its earlier versions are deleted." * self.erases_history
+        return f"Published {self.size} to {target.name} as {version}, gated with manual approval.{erased}"
+
+    def _erase_history(self, kept: set[str], title: str, publication: int) -> None:
+        self.repository.purge_history(kept, title)
+        if left := _earlier_images(self.repository, kept):
+            raise PrivlabelError(
+                f"{self.repository.name} still lists {count(left, 'earlier image')}. Wait a little, and repeat this."
+            )
+        record.note_gone(self.repository.name, record.State.PURGED, but=publication)
 
     def _hashes(self) -> dict[str, str]:
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in self.texts.items()}
@@ -200,24 +244,49 @@ class Upload:
                 advance(1)
         return hashes
 
-    def studies(self, given: PathLike | None) -> list[PathLike]:
-        """The one that wrote this release, and its copies."""
-        token, found = self.manifest.get("study"), []
-        places = [given, *(find_places(str(token)) if token else [])]
-        for place in filter(study_exists, filter(None, places)):
-            with open_study(place) as study:
-                if token in (None, study.token) and load_release(study, self.manifest["version"]):
-                    found.append(place)
-        if not found:
-            raise PrivlabelError(
-                f"Cannot find the study that wrote {self.folder}, to check that none of its images is withheld. "
-                "Give --study."
-            )
-        return found
 
-    def require_none_held(self, study: Study, gate: Gate) -> None:
-        if fault := fault_in(study, holds_of(gate), self.folder, self.manifest):
-            raise PrivlabelError(f"{fault[0]} {command_line(fault[1], study.folder)}")
+def _studies(manifest: Mapping[str, Any], given: PathLike | None) -> list[PathLike]:
+    """The one that wrote a release, and its copies."""
+    token, found = manifest.get("study"), []
+    places = [given, *(find_places(str(token)) if token else [])]
+    for place in filter(study_exists, filter(None, places)):
+        with open_study(place) as study:
+            if token in (None, study.token) and load_release(study, manifest["version"]):
+                found.append(place)
+    return found
+
+
+def _require_studies(manifest: Mapping[str, Any], given: PathLike | None, release: PathLike) -> list[PathLike]:
+    if found := _studies(manifest, given):
+        return found
+    raise PrivlabelError(
+        f"Cannot find the study that wrote {release}, to check that none of its images is withheld. Give --study."
+    )
+
+
+def _first_fault(manifest: Mapping[str, Any], studies: Iterable[PathLike]) -> tuple[Fault, Path] | None:
+    """With the folder of the study that finds it."""
+    for place in studies:
+        with show_study(place) as study:
+            if fault := fault_in(study, release_holds(study, Audience.HUB), manifest):
+                return fault, study.folder
+    return None
+
+
+def _earlier_images(repository: Repository, kept: Iterable[str | None]) -> int:
+    """How many it stores, in any version, besides the files with these hashes."""
+    blobs = repository.blobs()
+    return sum(blobs[sha256].endswith(".jpg") for sha256 in blobs.keys() - set(kept))
+
+
+def _require_no_earlier_images(repository: Repository, kept: Iterable[str | None]) -> None:
+    """Replacing a file on the Hub leaves the old one to anyone with access."""
+    if earlier := _earlier_images(repository, kept):
+        raise PrivlabelError(
+            f"The history of {repository.name} keeps {count(earlier, 'image')} that this redacted release has left "
+            "out or covers otherwise, and anyone with access could download them. Publish it with --erase-history, "
+            "which deletes the earlier versions for good, or to another repository."
+        )
 
 
 def _read(path: Path) -> bytes:
@@ -227,7 +296,7 @@ def _read(path: Path) -> bytes:
         raise PrivlabelError(f"Cannot read {path}: {error.strerror}. If it is being written, wait for that.") from None
 
 
-def _plan_upload(folder: Path, repository: str, version: str | None) -> Upload:
+def _plan_upload(folder: Path, repository: str, version: str | None, *, erases_history: bool) -> Upload:
     manifest = read_manifest(folder)
     if not manifest:
         raise PrivlabelError(
@@ -242,4 +311,4 @@ def _plan_upload(folder: Path, repository: str, version: str | None) -> Upload:
     images = [name for name in sizes if name.endswith(".jpg")]
     texts = {name: _read(folder / name) for name in sizes if not name.endswith(".jpg")}
     size = f"{count(len(sizes), 'file')} ({sum(sizes.values()) / 1e6:,.1f} MB)"
-    return Upload(folder, version, target, images, texts, size)
+    return Upload(folder, version, target, images, texts, size, erases_history)

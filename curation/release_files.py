@@ -14,7 +14,7 @@ import pyarrow
 import pyarrow.parquet
 
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.images.dataset_folders import FOLDER_ENTRIES, read_manifest, replacing_dataset
+from privlabel.core.images.dataset_folders import FOLDER_ENTRIES, REDACTED, read_manifest, replacing_dataset
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile, Mask
 from privlabel.core.system.files import write_text
@@ -30,14 +30,17 @@ from privlabel.curation.cards import (
     write_card,
     write_images,
 )
+from privlabel.curation.release_gate import release_gate
+from privlabel.curation.release_redaction import with_covers
 from privlabel.curation.release_table import describe_changes, public_ids
 from privlabel.curation.vispr import is_unexplained, load_origins, write_annotation
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study
-from privlabel.study.gate import Gate
+from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.originals import MARK, Originals
-from privlabel.study.outputs.written_releases import holds_of, marks_in
+from privlabel.study.outputs.image_names import WrittenImage, stems_of
+from privlabel.study.outputs.written_releases import holds_of, images_in, left_out_by
 from privlabel.study.stored_releases import LICENCE, Release, held_rows
 from privlabel.study.withheld import withheld_images
 
@@ -53,72 +56,96 @@ class Target:
     images: bool | None
     own_ids: bool
 
+    def has_images_of(self, version: str) -> bool:
+        there = read_manifest(self.folder)
+        return there.get("version") == version and any(name.endswith(".jpg") for name in there.get("files", ()))
+
     def as_written(self, version: str) -> "Target":
         """Writing a version over itself keeps its choices."""
         there = read_manifest(self.folder)
         if there.get("version") != version:
             return self
-        images = bool(marks_in(there)) if self.images is None else self.images
+        images = self.has_images_of(version) if self.images is None else self.images
         return replace(self, images=images, own_ids=self.own_ids or bool(there.get("own_ids")))
 
+    def takes_images(self, frozen: Release) -> bool:
+        if self.images is not None:
+            return self.images
+        return self.kind == "release" and not frozen.facts["vispr"] and bool((frozen.table["sha256"] != "").any())
 
-def write_release(
-    study: Study, gate: Gate, frozen: Release, target: Target, describe: Callable[[Release], Release]
-) -> Release:
+
+@dataclass(frozen=True)
+class _Images:
+    """One for each row of a release."""
+
+    files: list[ImageFile]
+    stems: list[str]
+    """Of their names, which change with the pixels."""
+
+
+def write_release(study: Study, frozen: Release, target: Target, describe: Callable[[Release], Release]) -> Release:
     """Returns what was written. `describe` adds the facts that depend on which images those are."""
     catalog, has_file = load_catalog(study), (frozen.table["sha256"] != "").to_numpy()
-    images = target.images
-    if images is None:
-        images = target.kind == "release" and not frozen.facts["vispr"] and bool(has_file.any())
-    if images and not has_file.any():
+    with_images = target.takes_images(frozen)
+    if with_images and not has_file.any():
         raise PrivlabelError("The study has none of this release's images. Import the files, or use --no-images.")
-    if images and frozen.facts["vispr"]:
+    if with_images and frozen.facts["vispr"]:
         log.warning("Each VISPR image keeps its own licence. Check that you may pass them on.")
 
-    def allowed() -> tuple[Mask, dict[str, ImageFile] | None]:
+    def allowed() -> tuple[Gate, Mask, _Images | None]:
         """An image that was held after the freeze must not go out either."""
-        kept = ~held_rows(catalog, frozen.table, *holds_of(gate).values()) & (has_file | (not images))
+        gate = release_gate(study, Audience.RELEASE, frozen.redacted)
+        kept = ~held_rows(catalog, frozen.table, *holds_of(gate).values()) & (has_file | (not with_images))
         if not kept.any():
             raise PrivlabelError(f"Every image of {frozen.version} is held back. Delete any folder that holds it.")
-        return kept, _sources(study, frozen.with_rows(kept)) if images else None
+        return gate, kept, _images(study, gate, frozen.with_rows(kept)) if with_images else None
 
-    kept, files = allowed()
-    _require_none_lost(study, target.folder)
+    gate, kept, images = allowed()
+    require_none_lost(study, target.folder)
     withheld = held_rows(catalog, frozen.table, gate.reasons(Hold.WITHHELD))
-    if lacking := frozen.table.index[~withheld & ~has_file].tolist() if images else []:
-        log.warning("Left out, for lack of a file: %s. --no-images keeps them.", some(lacking))
-    if images and (licences := list(filter(None, frozen.table[kept].get(LICENCE, ())))):
+    if lacking := frozen.table.index[~withheld & ~has_file].tolist() if with_images else []:
+        log.warning(
+            "Left out, for lack of a file: %s.%s", some(lacking), " --no-images keeps them." * (not frozen.redacted)
+        )
+    if with_images and (licences := list(filter(None, frozen.table[kept].get(LICENCE, ())))):
         log.warning(
             "The imported labels give %s a licence of their own, %s for non-commercial use only. The card lists them.",
             count(len(licences), "photo"),
             f"{sum(map(is_non_commercial, licences)):,}",
         )
     manifest: dict[str, Any] = {"kind": target.kind, "version": frozen.version, "study": study.token}
+    if frozen.redacted:
+        manifest[REDACTED] = frozen.redacted
     with replacing_dataset(target.folder, manifest) as scratch:
         while True:
-            release = describe(frozen.with_rows(kept))
+            reasons = gate.reasons(left_out_by(gate))
+            held = frozen.table["sha256"][~frozen.table["sha256"].isin(gate.reasons(Hold.WITHHELD).keys())]
+            since = Counter(reasons[sha256] for sha256 in held if sha256 in reasons)
+            release, paths = describe(frozen.with_rows(kept)), []
+            if frozen.redacted and images:
+                release = with_covers(release, [gate.coverings[file.sha256] for file in images.files], since)
             manifest["without"] = np.flatnonzero(~kept).tolist()
             if target.kind == "vispr":
                 _write_vispr_format(release, scratch, load_origins(study))
             else:
                 manifest["own_ids"] = target.own_ids
-                ids = public_ids(study, release.table) if images and not target.own_ids else list(release.table.index)
-                uncleared = gate.reasons(Hold.UNCLEARED).keys() - gate.reasons(Hold.WITHHELD).keys()
+                ids = list(release.table.index)
+                if with_images and not target.own_ids:
+                    ids = public_ids(study, release.table, is_redacted=bool(frozen.redacted))
                 left_out = {
                     "withheld": int(withheld_images(study, catalog).sum()),
-                    "uncleared": frozen.facts.get("uncleared", 0) + int(frozen.table["sha256"].isin(uncleared).sum()),
+                    "uncleared": frozen.facts.get("uncleared", 0) + since.total(),
                     "without_file": len(lacking),
                 }
-                _write_dataset(release, scratch, ids, files, gate, left_out)
-            # Writing can take an hour, in which someone may withhold an image or change its file.
-            gate.follow(study)
-            written, (kept, files) = (kept.tolist(), files), allowed()
-            if (kept.tolist(), files) == written:
+                paths = _write_dataset(release, scratch, ids, images, gate, left_out)
+            # Writing can take an hour, in which someone may withhold an image, draw a box or change a file.
+            written, (gate, kept, images) = (kept.tolist(), images), allowed()
+            if (kept.tolist(), images) == written and all(path.exists() for path in paths):
                 return release
 
 
-def _sources(study: Study, release: Release) -> dict[str, ImageFile]:
-    """By frozen hash, the file that shows that picture now. An old copy never stands in for one that has changed."""
+def _images(study: Study, gate: Gate, release: Release) -> _Images:
+    """From the file that shows each picture now. An old copy never stands in for one that has changed."""
     originals = Originals(study)
     files = {sha256: originals.file_for(sha256) for sha256 in release.table["sha256"]}
     if changed := [str(image) for image, sha256 in release.table["sha256"].items() if not files[sha256]]:
@@ -126,14 +153,20 @@ def _sources(study: Study, release: Release) -> dict[str, ImageFile]:
             f"{release.version} would hold {some(changed, 3)}, which you have changed or deleted. Import their folder "
             "again and give the release a new name, or restore the files."
         )
-    return {sha256: file for sha256, file in files.items() if file}
-
-
-def _require_none_lost(study: Study, folder: Path) -> None:
-    originals = Originals(study)
-    files = (
-        originals.file_for(mark) for mark in set(marks_in(read_manifest(folder))) if not originals.is_withheld(mark)
+    sources = [file for sha256 in release.table["sha256"] if (file := files[sha256])]
+    if gate.is_covered and any(file.sha256 not in gate.coverings for file in sources):
+        raise PrivlabelError(f"A file of {release.version} has changed since it was redacted. Repeat the command.")
+    images = (
+        WrittenImage(file.sha256[:MARK], gate.coverings[file.sha256].digest if gate.is_covered else "")
+        for file in sources
     )
+    return _Images(sources, stems_of(study, images))
+
+
+def require_none_lost(study: Study, folder: Path) -> None:
+    originals = Originals(study)
+    marks = {image.mark for image in images_in(study, read_manifest(folder))}
+    files = (originals.file_for(mark) for mark in marks if not originals.is_withheld(mark))
     if lost := sum(not (file and file.path.exists()) for file in files):
         raise PrivlabelError(
             f"{folder} may hold the last copy of {count(lost, 'image')} whose original has changed or is gone, and "
@@ -145,60 +178,65 @@ def _write_dataset(
     release: Release,
     folder: Path,
     ids: Sequence[str],
-    files: Mapping[str, ImageFile] | None,
+    images: _Images | None,
     gate: Gate,
     left_out: Mapping[str, int],
-) -> None:
-    """With the `files` of its hashes the images go in too: without metadata, and under names that tell nothing."""
+) -> list[Path]:
+    """Any `images` go in without metadata, and under names that tell nothing. Returns their paths."""
     # In the order of the published ids, since that of the user's own would tell something of them.
     table = release.table.reset_index().assign(own_id=release.table.index, image_id=ids).sort_values("image_id")
     own_ids, splits = table.pop("own_id"), sorted(table["split"].unique())
     paths, sources = table["image_id"], {}
-    if files is not None:
-        marks = table["sha256"].map(lambda sha256: files[sha256].sha256[:MARK])
+    if images:
+        stems = pd.Series(images.stems)[table.index]
         # Spread out, so that no folder passes FOLDER_ENTRIES.
-        table["file_name"] = marks.str[:2] + "/" + marks + "-" + marks.groupby(marks).cumcount().astype(str) + ".jpg"
+        table["file_name"] = stems.str[:2] + "/" + stems + "-" + stems.groupby(stems).cumcount().astype(str) + ".jpg"
         paths = table["split"] + "/" + table["file_name"]
-        sources = dict(zip(paths, (files[sha256] for sha256 in table["sha256"]), strict=True))
+        sources = dict(zip(paths, (images.files[row] for row in table.index), strict=True))
     if failed := write_images(folder, sources, partial(gate.jpeg, longest_side=_FULL_SIZE, quality=95)):
         reasons = [f"{image} ({failed[path]})" for image, path in zip(own_ids, paths, strict=True) if path in failed]
         raise PrivlabelError(
             f"Cannot read {some(reasons, 3)}. Restore the files, or import their folder again and give the "
-            "release a new name, or use --no-images."
+            f"release a new name{'' if release.redacted else ', or use --no-images'}."
         )
-    pattern = "{}/metadata.parquet" if files is not None else "{}.parquet"
+    pattern = "{}/metadata.parquet" if images else "{}.parquet"
     for split in splits:
-        _write_metadata(table[table["split"] == split], folder / pattern.format(split))
+        _write_metadata(
+            table[table["split"] == split], folder / pattern.format(split), is_redacted=bool(release.redacted)
+        )
     if len(release.taxonomy):  # A folder that was only screened has no labels.
         labels = table[["split", *release.taxonomy.ids]].set_index(paths.rename("image"))
         write_table(labels.reset_index(), folder / "labels.csv")
         write_table(taxonomy_frame(release.taxonomy), folder / "taxonomy.csv")
     licence = "cc-by-nc-4.0" if release.facts["vispr"] else release.facts.get("licence")
-    own_licences = Counter(filter(None, table.get(LICENCE, ()))) if files is not None else Counter()
+    own_licences = Counter(filter(None, table.get(LICENCE, ()))) if images else Counter()
     non_commercial = sum(number for name, number in own_licences.items() if is_non_commercial(name))
     terms = added_terms(
         is_licensed=bool(own_licences) or hub_licence(licence) != "unknown",
-        about_privacy=is_about_privacy(release.taxonomy),
-        screened=bool(release.facts.get("screening")),
+        about_privacy=is_about_privacy(release.taxonomy) or bool(release.redacted),
+        screened=bool(release.facts.get("screening") or release.redacted),
     )
     header = {
         "license": "other" if own_licences else hub_licence(licence),
         "task_categories": ["image-classification"],
-        "configs": split_config(folder, splits, "{}/**" if files is not None else pattern),
+        "configs": split_config(folder, splits, "{}/**" if images else pattern),
         "extra_gated_prompt": terms,
     }
     sizes = table["split"].value_counts().sort_index().to_dict()
     values = {**vars(release), "licence": licence, "contact": release.facts.get("contact"), "sizes": sizes}
-    values |= {"with_images": files is not None, "terms": terms, **left_out}
+    values |= {"with_images": bool(images), "terms": terms, **left_out}
     values |= {"own_licences": own_licences.most_common(), "non_commercial": non_commercial}
     values["unlabelled"] = int(table[release.taxonomy.ids].isna().all(axis="columns").sum())
     write_card(folder, "release.md", header, **values, describe_changes=describe_changes)
+    return [folder / path for path in sources]
 
 
-def _write_metadata(rows: pd.DataFrame, path: Path) -> None:
-    table = pyarrow.Table.from_pandas(rows.drop(columns=["split", "sha256", "reviews"]), preserve_index=False)
-    # Explicit types, because a split without a single review must still match the others.
-    table = table.append_column("reviews", pyarrow.array(map(json.loads, rows["reviews"]), pyarrow.list_(_REVIEW)))
+def _write_metadata(rows: pd.DataFrame, path: Path, *, is_redacted: bool) -> None:
+    # Explicit types, because a split without a single review or box must still match the others.
+    lists = {"reviews": _REVIEW} | ({REDACTED: pyarrow.string()} if is_redacted else {})
+    table = pyarrow.Table.from_pandas(rows.drop(columns=["split", "sha256", *lists]), preserve_index=False)
+    for name, member in lists.items():
+        table = table.append_column(name, pyarrow.array(map(json.loads, rows[name]), pyarrow.list_(member)))
     fields = [
         field.with_type(pyarrow.string()) if field.type == pyarrow.large_string() else field for field in table.schema
     ]

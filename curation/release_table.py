@@ -15,22 +15,26 @@ from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import count
 from privlabel.curation.vispr import load_origins, looks_like_vispr
 from privlabel.study.database import Study
+from privlabel.study.outputs.image_names import keyed_hash
 from privlabel.study.stored_files import picture_hashes
 from privlabel.study.stored_releases import LICENCE, ORIGINAL, load_release, releases_table
 
 
-def public_ids(study: Study, table: pd.DataFrame) -> list[str]:
-    """Ids that tell nothing, and are the same in every release. VISPR's are public already, and stay."""
-    pictures, vispr = picture_hashes(study), load_origins(study)
+def public_ids(study: Study, table: pd.DataFrame, *, is_redacted: bool) -> list[str]:
+    """Ids that tell nothing, and are the same in every release. VISPR's are public already, and stay.
 
+    Redacted releases share ids of their own, which lead to no uncovered copy.
+    """
+    pictures, vispr, keyed = picture_hashes(study), load_origins(study), keyed_hash(study)
     seen: Counter[str] = Counter()
 
     def public(image: str, sha256: str) -> str:
-        if image in vispr or ("/" not in image and looks_like_vispr([image])):
+        if not is_redacted and (image in vispr or ("/" not in image and looks_like_vispr([image]))):
             return image
         picture = pictures[sha256]
         seen[picture] += 1  # Identical files need an id each.
-        return "i" + hashlib.sha256(f"{picture}/{seen[picture]}".encode()).hexdigest()[:16]
+        text = f"{picture}/{seen[picture]}"
+        return "i" + (keyed(text) if is_redacted else hashlib.sha256(text.encode()).hexdigest()[:16])
 
     return [public(str(image), sha256) for image, sha256 in table["sha256"].items()]
 
@@ -41,7 +45,7 @@ def release_ids_table(study: Study) -> pd.DataFrame:
     for version in releases_table(study)["version"]:
         if release := load_release(study, version):
             table = release.table[release.table["sha256"] != ""]
-            rows += zip(table.index, public_ids(study, table), strict=True)
+            rows += zip(table.index, public_ids(study, table, is_redacted=bool(release.redacted)), strict=True)
     return pd.DataFrame(sorted(set(rows)), columns=["image", "image_id"])
 
 

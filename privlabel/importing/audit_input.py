@@ -61,7 +61,7 @@ def read_audit_input(
     attributes, split = options.get("attributes"), options.get("split")
     if isinstance(folder, str | os.PathLike):
         folder = fetch_dataset(folder)
-        if taxonomy is None and read_manifest(folder).get("kind") == "release" and not _has_taxonomy(study):
+        if taxonomy is None and "taxonomy.csv" in read_manifest(folder).get("files", ()) and not _has_taxonomy(study):
             taxonomy = folder / "taxonomy.csv"
     context = read_context(study, taxonomy)
     given = gather_images(folder, store)

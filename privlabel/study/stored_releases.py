@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privlabel.core.images.dataset_folders import REDACTED
 from privlabel.core.ratings.arrays import UNKNOWN, Mask
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.study.catalog import Catalog
@@ -27,6 +28,11 @@ class Release:
     """Indexed by image: `split`, `sha256`, `reviews`, any LICENCE, and the corrected and original labels."""
     taxonomy: Taxonomy
     facts: Mapping[str, Any]
+
+    @property
+    def redacted(self) -> list[str]:
+        """The ids of the attributes that are covered whenever it is written."""
+        return list(self.facts.get(REDACTED, ()))
 
     def with_rows(self, kept: Mask) -> "Release":
         table = self.table[kept]
@@ -96,6 +102,12 @@ def load_release(study: Study, version: str | None) -> Release | None:
         return None
     taxonomy = Taxonomy(tuple(map(Attribute.from_fields, json.loads(row[2]))))
     return Release(row[0], pd.read_parquet(io.BytesIO(row[1])), taxonomy, json.loads(row[3]))
+
+
+def redactions_in_releases(study: Study) -> set[tuple[str, ...]]:
+    """The sets of attributes for which any version is redacted."""
+    facts = (json.loads(text) for (text,) in study.db.execute("SELECT facts FROM releases"))
+    return {tuple(own[REDACTED]) for own in facts if REDACTED in own}
 
 
 def has_unreleased_changes(study: Study) -> bool:

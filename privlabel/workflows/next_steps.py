@@ -26,24 +26,31 @@ from privlabel.study.catalog import Catalog
 from privlabel.study.database import REPORT_FILE, Study
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors
 from privlabel.study.outputs.staged_images import held_as_nude, staging_folders
-from privlabel.study.outputs.written_releases import NEW_RELEASE, Holds, releases_to_rewrite
+from privlabel.study.outputs.written_releases import NEW_RELEASE
 from privlabel.study.revisions import report_is_current
 from privlabel.study.runs import load_runs
+from privlabel.study.stored_covers import redacted_for
 from privlabel.study.stored_releases import has_unreleased_changes
 from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.votes import may_be_misread, unparsed_contents
 
-_Steps = Iterator[tuple[str, str]]
-"""Each a reason, and a command without `privlabel` and `--study`."""
+Step = tuple[str, str]
+"""A reason, and a command without `privlabel` and `--study`."""
+_Steps = Iterator[Step]
 
 
-def next_steps(results: ReviewResults, summary: Summary, cases: Sequence[Case], holds: Holds) -> dict[str, str]:
-    """Commands, the most pressing first, each with its reason. `cases` are those that can be shown."""
+def next_steps(
+    results: ReviewResults, summary: Summary, cases: Sequence[Case], outdated: Sequence[Step]
+) -> dict[str, str]:
+    """Commands, the most pressing first, each with its reason. `cases` are those that can be shown.
+
+    `outdated` are the steps that mend written releases.
+    """
     study = results.study
     if study.is_shared:
         return {} if summary.report else {command_line("report", study.folder): "Write the report of this shared copy:"}
     steps = [
-        *releases_to_rewrite(study, holds),
+        *outdated,
         *_import_steps(results.catalog, summary),
         *_labelling_steps(results),
         *_report_steps(study, summary),
@@ -211,7 +218,7 @@ def _review_steps(results: ReviewResults, cases: Sequence[Case]) -> _Steps:
         reason = advice.decision if advice else "Every case is settled."
         yield f"{reason} Delete the annotators' copies of the images:", "review close"
     if has_unreleased_changes(study):
-        yield "Release the result:", NEW_RELEASE
+        yield "Release the result:", NEW_RELEASE + " --redact" * bool(redacted_for(study))
 
 
 def _probing_steps(study: Study) -> _Steps:

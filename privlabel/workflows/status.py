@@ -8,25 +8,25 @@ from itertools import compress
 import numpy as np
 
 from privlabel.annotation.cases import Case, image_of
-from privlabel.annotation.holding import open_gate, show_study
+from privlabel.annotation.holding import show_study
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.stored_cases import load_cases
 from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, some
+from privlabel.curation.release_gate import release_holds
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.reply_counts import probe_run_names
 from privlabel.evaluation.summary import Summary, summary_of
 from privlabel.study.database import REPORT_FILE
 from privlabel.study.gate import Audience
-from privlabel.study.holds import Hold, load_holds
-from privlabel.study.outputs.written_releases import Holds, holds_of, written_releases
+from privlabel.study.outputs.written_releases import releases_to_rewrite
 from privlabel.study.runs import load_runs
 from privlabel.study.stored_releases import releases_table
 from privlabel.study.stored_splits import load_named_sets, load_partition, split_names
 from privlabel.study.stored_verdicts import Verdict
 from privlabel.study.withheld import withheld_contents
-from privlabel.workflows.next_steps import next_steps
+from privlabel.workflows.next_steps import Step, next_steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,15 +48,12 @@ def status(*, study: PathLike) -> Status:
         privlabel status --study my-study
     """
     with show_study(study) as opened:
-        if written_releases(opened):
-            holds = holds_of(open_gate(opened, Audience.RELEASE))
-        else:
-            holds = {Hold.WITHHELD: load_holds(opened, Hold.WITHHELD)}
+        outdated = list(releases_to_rewrite(opened, release_holds(opened, Audience.RELEASE)))
         with opened.reading():
-            return _status_of(ReviewResults(opened), holds)
+            return _status_of(ReviewResults(opened), outdated)
 
 
-def _status_of(results: ReviewResults, holds: Holds) -> Status:
+def _status_of(results: ReviewResults, outdated: Sequence[Step]) -> Status:
     study = results.study
     withheld = withheld_contents(study)
     allowed = [case for case in load_cases(study) if case.picture not in withheld]
@@ -65,7 +62,7 @@ def _status_of(results: ReviewResults, holds: Holds) -> Status:
     if (report := study.folder / REPORT_FILE).exists():
         summary = replace(summary, report=report)
     details = _details(results, cases, lapsed=len(allowed) - len(cases))
-    return Status(**vars(summary), next_steps=next_steps(results, summary, cases, holds), _details=details)
+    return Status(**vars(summary), next_steps=next_steps(results, summary, cases, outdated), _details=details)
 
 
 def _details(results: ReviewResults, cases: Sequence[Case], lapsed: int) -> list[str]:

@@ -14,6 +14,8 @@ from privlabel.core.system.files import PathLike, cannot_write, claimed, scratch
 from privlabel.core.wording import some
 
 MANIFEST, CARD = "privlabel.json", "README.md"
+REDACTED = "redacted"
+"""In a release's manifest, the ids of what it covers. In its metadata, the column of those covered in each image."""
 FOLDER_ENTRIES = 10_000
 """The most that the Hub takes in one folder."""
 

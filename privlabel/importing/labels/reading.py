@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from privlabel.core.images.dataset_folders import REDACTED, read_manifest
 from privlabel.core.images.keys import clean_key
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.system.files import PathLike
@@ -16,6 +17,7 @@ from privlabel.core.taxonomy.one_class import with_several
 from privlabel.importing.image_folders import list_folder
 from privlabel.importing.label_files import LabelFile, label_file
 from privlabel.importing.labels.candidate import Candidate, Setting
+from privlabel.importing.labels.covered_labels import without_covered
 from privlabel.importing.labels.finding import find_labels, read_file
 from privlabel.importing.labels.own_taxonomy import taxonomy_for
 from privlabel.importing.labels.relative_keys import anchored
@@ -54,10 +56,18 @@ def labels_in_folder(
 ) -> Labels | None:
     """`files` are its relative paths that are not images."""
     root = Path(folder).resolve()
+    is_redacted = REDACTED in read_manifest(root)
+    if is_redacted and "labels.csv" not in files:
+        return None  # Its metadata says what is covered, which is no label.
     parts, beside = find_labels(
         Candidate(str(folder), root, setting, [root / file for file in files]), asked_for=asked_for
     )
-    return _labels(parts, beside, setting) if parts else None
+    if not parts:
+        return None
+    labels = _labels(parts, beside, setting)
+    if is_redacted:
+        labels = replace(labels, files=[without_covered(file, labels.taxonomy, root) for file in labels.files])
+    return labels
 
 
 def _labels(parts: list[Statements], beside: list[Statements], setting: Setting) -> Labels:

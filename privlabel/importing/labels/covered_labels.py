@@ -1,0 +1,32 @@
+"""The labels of a redacted release, as far as its images can still bear them out."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from privlabel.core.images.dataset_folders import REDACTED
+from privlabel.core.messages import log
+from privlabel.core.ratings.arrays import PRESENT, UNKNOWN
+from privlabel.core.tables.read import faults_named
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.wording import count
+from privlabel.importing.label_files import LabelFile
+
+
+def without_covered(file: LabelFile, taxonomy: Taxonomy, release: Path) -> LabelFile:
+    """A label of present for what is under a box is right, and every model and annotator would call it wrong."""
+    rows, labels = {key: row for row, key in enumerate(file.keys)}, file.labels.copy()
+    for path in release.glob("*/metadata.parquet"):
+        with faults_named(str(path)):
+            marks = pd.read_parquet(path, columns=["file_name", REDACTED])
+        for name, covered in zip(marks["file_name"], marks[REDACTED], strict=True):
+            row = rows.get(f"{path.parent.name}/{name}")
+            for position in map(taxonomy.find, covered):
+                if row is not None and position is not None and labels[row, position] == PRESENT:
+                    labels[row, position] = UNKNOWN
+    if hidden := int((labels != file.labels).sum()):
+        log.info(
+            "Read %s of present as unknown, as the release has covered what they are about.", count(hidden, "label")
+        )
+    return replace(file, labels=labels)
