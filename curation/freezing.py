@@ -223,13 +223,14 @@ def _name_left_out(reasons: Mapping[str, str], gate: Gate, *, is_frozen_out: boo
     names = defaultdict(list)
     for name, reason in reasons.items():
         names[reason].append(name)
-    why, fix = "the screening has not cleared", "Label new images, or import a vote for each."
+    who, fix = "screening", "Label new images, or import a vote for each."
     if gate.is_covered:
-        why, fix = "covering would not make safe", "Draw any missing box in `privlabel browse`."
+        who, fix = "redaction", "Draw any missing box in `privlabel browse`."
     log.warning(
-        "Left out %s that %s. %s %s To let in one that you have looked at, name it to `review withhold --undo`. %s",
+        "Left out %s that the %s has not cleared. %s %s To let in one that you have looked at, name it to "
+        "`review withhold --undo`. %s",
         count(len(reasons), "image"),
-        why,
+        who,
         " ".join(f"{reason[:1].upper()}{reason[1:]}: {some(own, _NAMED)}." for reason, own in names.items()),
         fix,
         "Then give the release a new name." if is_frozen_out else "Then write the release again.",
@@ -305,7 +306,7 @@ def _error_rates(results: ReviewResults) -> dict[str, Any] | None:
 
 def _with_screening(study: Study, release: Release) -> Release:
     """It is about the images that are written, of which more may have been withheld since the freeze."""
-    if not release.facts.get("screened"):
+    if not (release.facts.get("screened") or release.redacted):  # Covered photos can be sampled after the freeze.
         return release
     with study.reading():
         results, hashes = ReviewResults(study), set(release.table["sha256"])

@@ -101,10 +101,10 @@ def test_photos_are_covered_or_left_out_and_keep_their_labels(create, study, sai
     assert released.left_out == {"b.png": "seen but not located: Signature"}
     assert "Seen but not located: Signature: b.png." in said.text
     for text in (
-        "2 boxes, in 2 of the 2 images. A person drew 1 of them",
+        "Boxes: 2, in 2 of the 2 images. Drawn by a person: 1.",
         f"| Signature | {SIGNATURE} | 1 |",
         "| seen but not located: Signature | 1 |",
-        "would not make them safe: 1.",
+        "the redaction had not cleared them: 1.",
         "Models miss things",
     ):
         assert text in card(released.folder)
