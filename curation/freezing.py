@@ -99,6 +99,7 @@ def release_create(
     format: str = "huggingface",
     licence: str | None = None,
     contact: str | None = None,
+    device: str | None = None,
 ) -> Released:
     """Freeze the labels under a version name, and write a dataset. An existing version is written as it was frozen.
 
@@ -111,7 +112,7 @@ def release_create(
         images: Put the images in. By default they go in, unless they are VISPR's.
         own_ids: Publish your ids beside the images, not opaque ones.
         redact: Cover what is private in the images, as `redact` does. Once a study has a redaction, you must choose.
-        attributes: (ID,ID) What to cover; by default `identifying`, and what the study was last redacted for.
+        attributes: (ID,ID) What to cover; by default `identifying`, and all that the study last covered.
         format: (huggingface|vispr) VISPR's holds annotations only.
         licence: (ID) For the card, such as cc-by-4.0.
         contact: (ADDRESS) Where to ask for an image's removal.
@@ -143,7 +144,7 @@ def release_create(
                 f"{version} is a release of redacted images. Leave out {without_images}, or give a new name."
             )
         require_none_lost(opened.require_own(), target.folder)
-        redacted = find_covers(opened, earlier, attributes)
+        redacted = find_covers(opened, earlier, attributes, device)
         return _create_release(opened, version, replace(target, images=True), terms, redacted, asks=False)
 
 
@@ -194,7 +195,7 @@ def _create_release(
         if not earlier:  # Nothing went out under this name, so it is free again.
             delete_release(study, version)
         raise
-    left_out = _left_out(results.catalog, gate, set(frozen.table["sha256"]) if earlier else None)
+    left_out = _left_out(results.catalog, gate, set(frozen.table["sha256"]) - {""} if earlier else None)
     _name_left_out(left_out, gate, is_frozen_out=not earlier)
     if "licence" in terms and frozen.facts["vispr"]:
         log.warning("These labels derive from VISPR's, so the card says CC BY-NC 4.0, not %s.", terms["licence"])
@@ -206,15 +207,15 @@ def _create_release(
 
 def _left_out(catalog: Catalog, gate: Gate, among: Collection[str] | None) -> dict[str, str]:
     """The reasons, by image."""
-    hold = left_out_by(gate)
-    hashes = {
-        name: file.image.sha256 for name, file in zip(catalog.names, catalog.files, strict=True) if file and file.image
-    }
-    return {
-        name: gate.reasons(hold)[sha256]
-        for name, sha256 in hashes.items()
-        if gate.hold(sha256) == hold and (among is None or sha256 in among)
-    }
+    hold, reasons = left_out_by(gate), {}
+    for name, file in zip(catalog.names, catalog.files, strict=True):
+        if not file or (among is not None and file.found.sha256 not in among):
+            continue
+        if file.image and gate.hold(file.image.sha256) == hold:
+            reasons[name] = gate.reasons(hold)[file.image.sha256]
+        elif file.found.problem and gate.is_covered:
+            reasons[name] = "cannot be read"
+    return reasons
 
 
 def _name_left_out(reasons: Mapping[str, str], gate: Gate, *, is_frozen_out: bool = True) -> None:

@@ -6,18 +6,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from privlabel.annotation.holding import enforce_holds
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import REDACTED
 from privlabel.core.taxonomy.attributes import FACES, PLATES
 from privlabel.core.wording import some
-from privlabel.curation.redaction.preparing import prepare_redaction
+from privlabel.curation.redaction.preparing import attributes_to_cover, prepare_redaction
 from privlabel.models.panels import short_name
 from privlabel.study.database import Study
 from privlabel.study.drawn_boxes import load_box_edits
-from privlabel.study.opening import clear_outputs
 from privlabel.study.outputs.image_names import make_key
-from privlabel.study.stored_covers import Covering, redacted_for, set_redacted_for
+from privlabel.study.stored_covers import Covering, redacted_for
 from privlabel.study.stored_files import load_files, picture_hashes
 from privlabel.study.stored_releases import Release
 from privlabel.study.stored_taxonomy import load_taxonomy
@@ -41,16 +41,17 @@ def require_as_frozen(study: Study, earlier: Release, redact: bool | None, attri
     if redact is False and earlier.redacted:
         raise PrivlabelError(f"{version} is redacted, and stays so. Leave out --no-redact, or give a new name.")
     if attributes is not None:
-        taxonomy = load_taxonomy(study)
-        asked = (taxonomy[position] for position in taxonomy.select(attributes))
-        if others := [attribute.name for attribute in asked if attribute.id not in earlier.redacted]:
+        taxonomy, ids = attributes_to_cover(load_taxonomy(study), attributes)
+        if others := [one.name for one in taxonomy if one.id in ids and one.id not in earlier.redacted]:
             raise PrivlabelError(
                 f"{version} was frozen with a redaction that does not cover {some(others, 3)}. Give the release a new "
                 "name, or leave out --attributes."
             )
 
 
-def find_covers(study: Study, earlier: Release | None, attributes: Sequence[str] | None) -> list[str]:
+def find_covers(
+    study: Study, earlier: Release | None, attributes: Sequence[str] | None, device: str | None
+) -> list[str]:
     """Run such models as are still needed. Returns the ids of what is covered."""
     files = [file for file in load_files(study) if file.image]
     if not files:
@@ -59,18 +60,15 @@ def find_covers(study: Study, earlier: Release | None, attributes: Sequence[str]
         raise PrivlabelError(
             f"A redacted release has a column {REDACTED!r} of its own. Give that attribute another id."
         )
-    make_key(study)
     if earlier:
-        latest, pictures = redacted_for(study), picture_hashes(study)
+        pictures, attributes = picture_hashes(study), earlier.redacted
         own = {pictures.get(sha256) for sha256 in earlier.table["sha256"]}
         files = [file for file in files if pictures[file.found.sha256] in own]
-        try:
-            prepare_redaction(study, earlier.redacted, files, exactly=True)
-        finally:  # An old version must not make the study forget what it has come to cover since.
-            set_redacted_for(study, latest)
-    redacted = earlier.redacted if earlier else prepare_redaction(study, attributes)
-    clear_outputs(study)
-    return redacted
+    # An old version must not make the study forget what it has come to cover since.
+    redacted = prepare_redaction(study, attributes, files, device=device, as_latest=not earlier)
+    make_key(study)
+    enforce_holds(study)
+    return earlier.redacted if earlier else redacted
 
 
 def redaction_facts(results: ReviewResults, redacted: Sequence[str]) -> dict[str, Any]:

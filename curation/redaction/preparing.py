@@ -49,8 +49,9 @@ def prepare_redaction(
     files: Sequence[StoredFile] | None = None,
     *,
     device: str | None = None,
+    as_latest: bool = True,
 ) -> list[str]:
-    """For these files, or for all. Returns the ids of the attributes, which are now the study's `redacted_for`.
+    """For these files, or for all. Returns the ids of the attributes, which `as_latest` makes `redacted_for`.
 
     Only what is missing is computed.
     """
@@ -63,7 +64,8 @@ def prepare_redaction(
         files = [one for one in files or usable_files(study, None, None) if one.image and one.content not in withheld]
         with study.writing():
             save_taxonomy(study, taxonomy)
-            set_redacted_for(study, ids)
+            if as_latest:
+                set_redacted_for(study, ids)
         _find(study, plan, files, positions)
         _look_again(study, plan, files, chosen)
     return ids

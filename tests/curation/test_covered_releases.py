@@ -16,9 +16,8 @@ from privlabel.core.taxonomy.attributes import FACES, PLATES, SIGNATURE
 from privlabel.curation import release_files, release_redaction
 from privlabel.study.drawn_boxes import draw_box, undo_box_edits
 from privlabel.study.opening import open_study
-from privlabel.study.stored_covers import redacted_for
+from privlabel.study.stored_covers import redacted_for, set_redacted_for
 from privlabel.study.stored_files import load_files
-from privlabel.study.stored_taxonomy import load_taxonomy
 from tests.curation.hub import REPOSITORY
 from tests.helpers import invoke, make_images
 from tests.planted_covers import plant_covers
@@ -33,10 +32,11 @@ def searches(monkeypatch):
     """The attributes of each search. It finds the first of them in the left half of a.png."""
     made = []
 
-    def prepare(study, attributes, files=None, *, exactly=False):
-        taxonomy = load_taxonomy(study)
-        made.append(ids := [taxonomy[position].id for position in taxonomy.select(attributes or COVERED)])
+    def prepare(study, attributes, files, *, device, as_latest):
+        made.append(ids := list(attributes or COVERED))
+        latest = ids if as_latest else redacted_for(study)
         plant_covers(study.folder, {"a.png": [LEFT]}, ids)
+        set_redacted_for(study, latest)
         return ids
 
     monkeypatch.setattr(release_redaction, "prepare_redaction", prepare)
