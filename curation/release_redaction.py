@@ -10,6 +10,7 @@ from privlabel.annotation.holding import enforce_holds
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import REDACTED
+from privlabel.core.ratings.run_settings import Read
 from privlabel.core.taxonomy.attributes import FACES, PLATES
 from privlabel.core.wording import some
 from privlabel.curation.redaction.preparing import attributes_to_cover, prepare_redaction
@@ -76,7 +77,9 @@ def redaction_facts(results: ReviewResults, redacted: Sequence[str]) -> dict[str
     runs = (run for run in results.runs if not run.imported and results.questions(run).keys() & set(positions))
     return {
         "names": {results.taxonomy[position].id: results.taxonomy[position].name for position in positions},
-        "models": list(dict.fromkeys(short_name(run.model) for run in runs)),
+        "models": list(
+            dict.fromkeys("OCR" if isinstance(run.settings, Read) else short_name(run.model) for run in runs)
+        ),
     }
 
 

@@ -18,6 +18,7 @@ from privlabel.study.drawn_boxes import draw_box, undo_box_edits
 from privlabel.study.opening import open_study
 from privlabel.study.stored_covers import redacted_for, set_redacted_for
 from privlabel.study.stored_files import load_files
+from tests.annotation.covered_study import Covered
 from tests.curation.hub import REPOSITORY
 from tests.helpers import invoke, make_images
 from tests.planted_covers import plant_covers
@@ -104,7 +105,7 @@ def test_photos_are_covered_or_left_out_and_keep_their_labels(create, study, sai
         "Boxes: 2, in 2 of the 2 images. Drawn by a person: 1.",
         f"| Signature | {SIGNATURE} | 1 |",
         "| seen but not located: Signature | 1 |",
-        "the redaction had not cleared them: 1.",
+        "the redaction left out: 1.",
         "Models miss things",
     ):
         assert text in card(released.folder)
@@ -175,6 +176,7 @@ def test_nothing_in_a_redacted_release_leads_to_the_original(create, folder, stu
     assert rows(first, study)[columns].equals(rows(second, study)[columns])
 
 
+@pytest.mark.slow
 def test_a_release_is_outdated_while_its_boxes_are_not_the_studys(create, study):
     label(study, "a.png", FACE)
     privlabel.import_votes(pd.DataFrame({"image": NAMES, "model": "m", FACE: [1, 0, 0]}), study=study)
@@ -247,6 +249,7 @@ def test_what_a_killed_attempt_left_goes_once_more_is_covered(create, study, red
     assert black_halves(create("v2", redact=True).folder, study) == {"a.png": "L", "b.png": "R", "c.png": ""}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_labelled", [True, False])
 def test_an_audit_takes_no_mark_for_a_class_and_no_covered_label_for_an_error(create, study, tmp_path, is_labelled):
     if is_labelled:
@@ -259,6 +262,19 @@ def test_an_audit_takes_no_mark_for_a_class_and_no_covered_label_for_an_error(cr
     assert len(privlabel.taxonomy(study=other)) == (2 if is_labelled else 67)
     if is_labelled:
         assert pd.read_csv(release / "labels.csv").set_index("image").loc[images["a.png"], FACE] == 1
+
+
+@pytest.mark.slow
+def test_the_card_gives_the_bound_of_a_sample_that_came_after_the_freeze(tmp_path, monkeypatch):
+    covered = Covered(tmp_path, 4)
+    monkeypatch.setattr(release_redaction, "prepare_redaction", lambda *_, **__: list(FACES))
+    release = privlabel.release_create("v1", study=covered.study, output=tmp_path / "v1", redact=True).folder
+    assert "No random sample" in card(release)
+    covered.answer(covered.sample(), present=covered.names[:1])
+    assert "1 image that its redaction now leaves out" in outdated(covered.study)
+    privlabel.release_create("v1", study=covered.study, output=release)
+    assert "at most 0 of the 3 images" in card(release)
+    assert "| seen by the screeners despite its covers | 1 |" in card(release)
 
 
 @pytest.mark.slow
