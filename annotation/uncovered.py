@@ -13,9 +13,12 @@ from privlabel.evaluation.results import SEEN
 from privlabel.study.drawn_boxes import files_that_lost_boxes, load_box_edits
 from privlabel.study.held_copies import with_copies
 from privlabel.study.stored_covers import Covering, load_coverings, redacted_for
+from privlabel.study.stored_files import contents_with_frames
 from privlabel.study.withheld import accepted_findings, let_back_in
 
-UNCHECKED = "not checked yet"
+UNCHECKED, FRAMES = "not checked yet", "several pages or frames, of which only the first can be checked"
+_WITH_PREVIEWS = (".jpg", ".jpeg", ".mpo")
+"""A phone adds previews and gain maps to these as further frames. A covered copy has none of them."""
 _ONE_THING = (FACES, PLATES)
 """A box for either of a pair locates both."""
 
@@ -44,6 +47,10 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     # Without a score, as after a change of the panel, nothing would count as seen but not located.
     unscored = np.isnan(results.observed_score[:, np.isin(taxonomy.ids, attributes)]).all(axis=1) & ~let_in
     alone[UNCHECKED] = results.usable & (unscored | [is_lost or not covering for covering in coverings])
+    may_have_pages = [
+        bool(file and file.location.suffix.lower() not in _WITH_PREVIEWS) for file in results.catalog.files
+    ]
+    alone[FRAMES] = np.isin(results.catalog.contents, contents_with_frames(study)) & may_have_pages
     return with_its_copies, alone
 
 

@@ -33,6 +33,7 @@ from privlabel.evaluation.scoring.kept_scores import kept_cell_scores
 from privlabel.evaluation.scoring.levels import Basis, bases, by_boxes, is_measured
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.none_of_these import other_things
+from privlabel.evaluation.scoring.phrases import detector_questions, phrases_of
 from privlabel.evaluation.scoring.ridge import has_vector
 from privlabel.evaluation.seeds import seed_groups, seeds_table
 from privlabel.evaluation.shown_regions import ShownRegions
@@ -185,8 +186,11 @@ class Results:
     @cached_property
     def bases(self) -> list[Basis]:
         """(attributes,): what each one's score rests on, where it has no labels."""
-        is_known = any(map(is_measured, self.all_captions))
-        return bases(self.taxonomy) if is_known else [Basis.NOTHING] * len(self.taxonomy)
+        is_known, has_other = any(map(is_measured, self.all_captions)), not all(map(is_measured, self.detections))
+        return [
+            basis if is_known and not (has_other and phrases_of(attribute)) else Basis.NOTHING
+            for attribute, basis in zip(self.taxonomy, bases(self.taxonomy), strict=True)
+        ]
 
     @cached_property
     def caption_scores(self) -> dict[Run, Floats]:
@@ -201,6 +205,10 @@ class Results:
         A detector has one for every attribute that it has looked for. Below WORTH_SHOWING that is only a best guess.
         """
         regions = load_regions(self.study, self.catalog, self.runs, images)
+        current = detector_questions(self.taxonomy, range(len(self.taxonomy)))
+        for run in (run for run in self.runs if run.is_detector):
+            kept = [position for position, text in self.questions(run).items() if text == current.get(position)]
+            regions = regions[(regions["run"] != run.id) | regions["attribute"].isin(kept)]
         own = regions["run"].isin([run.id for run in self.runs if run.is_detector and is_measured(run)])
         logits, attributes = score_logits(regions["score"][own]), regions["attribute"][own].to_numpy()
         regions.loc[own, "score"] = expit(by_boxes(logits, self.taxonomy, attributes))

@@ -29,6 +29,8 @@ class Find(NamedTuple):
     @property
     def is_covered(self) -> bool:
         """A needless cover costs little, except a document's, which is large and fits any sheet of paper."""
+        if self.attribute == SIGNATURE and self.source == Origin.DETECTOR:
+            return False  # The default detector does no better than chance on them.
         is_paper = self.attribute in DOCUMENTS and self.source == Origin.DETECTOR
         return self.source == Origin.OCR or self.score >= (SEEN if is_paper else WORTH_SHOWING)
 
@@ -38,8 +40,7 @@ class Find(NamedTuple):
         if self.attribute in DOCUMENTS:  # OCR has a card's number, and not the card.
             is_whole = self.source != Origin.OCR and areas(np.array(self.box)) <= _LARGEST_DOCUMENT
             return self.is_covered and bool(is_whole)
-        # The default detector does no better than chance on signatures.
-        return self.is_covered and not (self.attribute == SIGNATURE and self.source == Origin.DETECTOR)
+        return self.is_covered
 
 
 def covering_of(finds: Sequence[Find], size: tuple[int, int], basis: str) -> Covering:

@@ -25,7 +25,7 @@ def crop(photo: Image.Image, face: Face | None, others: Sequence[Face], size: in
         box = _frame(face)
         square = _filled_out(photo, box, size)
     else:
-        left, top = _largest_square(photo)
+        left, top = _largest_square(photo, others)
         box = left / unit, top / unit, 1
         square = photo.crop((left, top, left + unit, top + unit)).resize((size, size), Image.Resampling.LANCZOS)
     steps = (np.arange(size, dtype=np.float32) + 0.5) / size
@@ -88,12 +88,15 @@ def _blur(square: Image.Image, radius: float, mask: NDArray[np.float64]) -> Imag
     return Image.composite(blurred, square, Image.fromarray((255 * mask).round().astype(np.uint8)))
 
 
-def _largest_square(photo: Image.Image) -> tuple[int, int]:
-    """Its corner. Whatever is most like a face places it, or else the picture's detail."""
+def _largest_square(photo: Image.Image, others: Sequence[Face]) -> tuple[int, int]:
+    """Its corner. It keeps away from the `others`. Without any, what is most like a face places it, or else detail."""
     side, wide = min(photo.size), photo.width > photo.height
     slack = max(photo.size) - side
     if slack <= 0.02 * side:
         start = slack / 2
+    elif others:
+        places = np.array([face.x if wide else face.y for face in others]) * side
+        start = min((slack / 2, 0, slack), key=lambda at: int(((at < places) & (places < at + side)).sum()))
     else:
         scale = min(1.0, _SEARCH_SIDE / side)
         grey = photo.convert("L").resize((round(photo.width * scale), round(photo.height * scale)))

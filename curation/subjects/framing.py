@@ -32,6 +32,7 @@ class Doubt(Enum):
     """Each is a warning about some photos."""
 
     NO_FACE = "No face was found in {}. The largest square is kept, with whoever else is in it."
+    NONE_CHOSEN = "`face` says none for {}. The largest square is kept. Check that it shows the subject."
     UNSURE = "The face in {} is uncertain. If the crop shows something else, write none in the column `face`."
     MAYBE_TWO = "There may be a second face in {}. If the crop shows the wrong one, choose in the column `face`."
     COVERED = "Another face reaches into the crop of {}, and is blurred there. Check that it cannot be recognised."
@@ -66,7 +67,8 @@ class Framed:
     def doubts(self, size: int) -> list[Doubt]:
         face = self.face
         holds = {
-            Doubt.NO_FACE: not face,
+            Doubt.NO_FACE: not self.faces,
+            Doubt.NONE_CHOSEN: self.faces and not face,
             Doubt.UNSURE: face and not face.is_sure,
             Doubt.MAYBE_TWO: self.others and not self.is_answered,
             Doubt.COVERED: face and any(is_in_crop(one, face) for one in self.others),

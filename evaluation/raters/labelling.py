@@ -32,7 +32,7 @@ from privlabel.study.opening import use_study
 from privlabel.study.runs import find_or_add_run, find_runs, join_panel
 from privlabel.study.stored_files import StoredFile, load_files
 from privlabel.study.stored_splits import in_split
-from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
+from privlabel.study.stored_taxonomy import load_taxonomy, renew_captions, save_taxonomy
 from privlabel.study.votes import (
     forget_readings,
     forget_silence,
@@ -121,6 +121,8 @@ def rate(
 
 
 def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
+    if plan.encoders:
+        renew_captions(study)
     taxonomy = load_taxonomy(study)
     for encoder in plan.encoders:
         settings = Embedded(encoder.engine)

@@ -39,17 +39,30 @@ def captions_of(attribute: Attribute) -> list[str]:
     return list(dict.fromkeys([*wordings, attribute.question.lower(), attribute.definition.lower()]))
 
 
+def _as_built_in(taxonomy: Taxonomy) -> dict[int, Attribute]:
+    """By position, the built-in attribute of each one that has its id and captions."""
+    built_in = {one.id: one for one in vispr_taxonomy()}
+    pairs = ((position, one, built_in.get(one.id)) for position, one in enumerate(taxonomy))
+    return {position: other for position, one, other in pairs if other and captions_of(one) == captions_of(other)}
+
+
+def _absent_rivals(taxonomy: Taxonomy) -> list[Attribute]:
+    """A built-in attribute's level was measured among all the others, so it is set against them in any taxonomy."""
+    present = {one.id for one in _as_built_in(taxonomy).values()}
+    return [one for one in vispr_taxonomy() if one.id not in present] if present else []
+
+
 def texts_to_embed(taxonomy: Taxonomy) -> list[str]:
     """Every text that `caption_directions` looks up, once each."""
-    captions = [caption for attribute in taxonomy for caption in captions_of(attribute)]
+    captions = [caption for attribute in (*taxonomy, *_absent_rivals(taxonomy)) for caption in captions_of(attribute)]
     return list(dict.fromkeys(captions + background_captions()))
 
 
 def caption_directions(taxonomy: Taxonomy, text_vectors: Mapping[str, Vectors]) -> NDArray[np.float32] | None:
-    """(attributes + background captions, dims): how each differs from the mean background caption, at unit length.
+    """(attributes + background captions + absent rivals, dims): how each differs from the mean background caption.
 
-    An image's similarities are its unit vectors, (views, dims), times the transpose of this. An attribute with a
-    caption that has not been embedded gets zeros. None without the background captions.
+    They have unit length. An image's similarities are its unit vectors, (views, dims), times the transpose of this.
+    An attribute with a caption that has not been embedded gets zeros. None without the background captions.
     """
     if not all(caption in text_vectors for caption in background_captions()):
         return None
@@ -61,9 +74,8 @@ def caption_directions(taxonomy: Taxonomy, text_vectors: Mapping[str, Vectors]) 
             return np.asarray(centre)
         return unit_length(unit_length(np.array([text_vectors[caption] for caption in captions])).mean(axis=0))
 
-    return unit_length(
-        np.vstack([*(mean_vector(captions_of(attribute)) for attribute in taxonomy), background]) - centre
-    )
+    own, rivals = ([mean_vector(captions_of(one)) for one in some] for some in (taxonomy, _absent_rivals(taxonomy)))
+    return unit_length(np.vstack([*own, background, *rivals]) - centre)
 
 
 def _lacks_captions(similarities: Vectors, attributes: int) -> Mask:
@@ -84,9 +96,14 @@ def caption_log_odds(similarities: Vectors, taxonomy: Taxonomy) -> Floats:
     No image's depends on another image.
     """
     whole = similarities[:, 0].astype(np.float64)
-    matches = whole[:, : len(taxonomy)] - _RIVALRY * whole.max(axis=1, keepdims=True)
+    built_in, size = _as_built_in(taxonomy), len(taxonomy)
+    of_own = whole[:, [*taxonomy.own, *range(size, whole.shape[1] - len(_absent_rivals(taxonomy)))]]
+    of_built_in = whole[:, [*built_in, *range(size, whole.shape[1])]]
+    best_own, best_built_in = (one.max(axis=1, keepdims=True, initial=-1) for one in (of_own, of_built_in))
+    matches = whole[:, :size] - _RIVALRY * np.where(taxonomy.mask(list(built_in)), best_built_in, best_own)
     # Almost anyone in view shows these, and a picture is seldom mainly about them.
-    of_anyone = ["human" in attribute.related and not attribute.sensitivity for attribute in taxonomy]
+    measured = (built_in.get(position, attribute) for position, attribute in enumerate(taxonomy))
+    of_anyone = ["human" in attribute.related and not attribute.sensitivity for attribute in measured]
     log_odds: Floats = _LOG_ODDS_PER_SIMILARITY * (matches - np.where(of_anyone, _THRESHOLD_FOR_PEOPLE, _THRESHOLD))
     return np.where(_lacks_captions(similarities, len(taxonomy)), np.nan, log_odds)
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 from matplotlib.figure import Figure
 
+from privlabel.core.boxes import Origin
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.shown_regions import Region
@@ -102,11 +103,18 @@ class Spot:
 
     outline: Outline
     caption: str
+    is_text: bool = False
+    """It is only outlined. Enlarged, a phone number could be read in a page that gets passed around."""
 
 
 def spots_of(regions: Sequence[Region], taxonomy: Taxonomy) -> tuple[Spot, ...]:
     return tuple(
-        Spot(Outline(one.box, one.is_own), taxonomy[one.attribute].name + ", your box" * one.is_own) for one in regions
+        Spot(
+            Outline(one.box, one.is_own),
+            taxonomy[one.attribute].name + ", your box" * one.is_own,
+            one.source == Origin.OCR,
+        )
+        for one in regions
     )
 
 

@@ -19,8 +19,8 @@ class Thumbnail:
     jpeg: bytes
     mark: str = ""
     blurred: bool = False
-    enlargements: Sequence["Thumbnail"] = ()
-    """One for each spot, unless it is blurred."""
+    enlargements: Sequence[tuple[Spot, "Thumbnail"]] = ()
+    """Of the spots that are no text, unless it is blurred."""
 
     @property
     def address(self) -> str:
@@ -40,11 +40,14 @@ class _OfStudy:
     def __call__(self, file: ImageFile, small: bool, spots: Sequence[Spot] = ()) -> Thumbnail:
         mark, outlines = file.sha256[:MARK], [spot.outline for spot in spots]
         jpeg = self.gate.jpeg(file, _SMALL_PIXELS if small else PIXELS, QUALITY, outlines=outlines)
+        spots = [spot for spot in spots if not spot.is_text]
         if (blurred := self.gate.hold(file.sha256) is not None) or not spots:
             return Thumbnail(jpeg, mark, blurred)
         side = _SHARED_ROW_PIXELS if spots[1:] else PIXELS
-        parts = self.gate.enlargements(file, [outline.box for outline in outlines], side, QUALITY)
-        return Thumbnail(jpeg, mark, enlargements=[Thumbnail(part, mark) for part in parts])
+        parts = self.gate.enlargements(file, [spot.outline.box for spot in spots], side, QUALITY)
+        return Thumbnail(
+            jpeg, mark, enlargements=[(spot, Thumbnail(part, mark)) for spot, part in zip(spots, parts, strict=True)]
+        )
 
 
 def through(gate: Gate) -> Thumbnails:

@@ -81,6 +81,12 @@ def load_signature(study: Study, content: int | None) -> Signature | None:
     return None if row is None else Signature.from_bytes(row[0])
 
 
+def contents_with_frames(study: Study) -> list[int]:
+    """Those of several pages or frames."""
+    rows = study.db.execute("SELECT content, substr(signature, 1, ?) FROM signatures", (HEADER.size,))
+    return [content for content, header in rows if Signature.from_bytes(header).later_frames != NO_DIGEST]
+
+
 def contents_below(study: Study, side: int) -> list[int]:
     """Those with fewer pixels than this, each way."""
     rows = study.db.execute("SELECT content, substr(signature, 1, ?) FROM signatures", (HEADER.size,))

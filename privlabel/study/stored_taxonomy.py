@@ -1,13 +1,17 @@
-"""The study's own copy of its taxonomy, which no later release of privlabel changes."""
+"""The study's own copy of its taxonomy, whose questions no later release of privlabel changes."""
 
 import json
-from dataclasses import asdict
+import zlib
+from dataclasses import asdict, replace
 
 from privlabel.core.messages import log
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import some
 from privlabel.study.database import Study
+
+_FORMER_CAPTIONS = {"a20_name_first": 0xAF8FC9AB, "a21_name_last": 0x727A1037, "a35_mail": 0xC8355302}
+"""Checksums of built-in captions that a study of format 2 can hold, and for which no level is known."""
 
 
 def load_taxonomy(study: Study) -> Taxonomy:
@@ -20,6 +24,19 @@ def attribute_ids(study: Study) -> list[int]:
     """The row id of the attribute at each position of the taxonomy."""
     rows = study.db.execute("SELECT id FROM attributes WHERE position NOT NULL ORDER BY position")
     return [row_id for (row_id,) in rows]
+
+
+def renew_captions(study: Study) -> None:
+    """For when an encoder is about to run. Until then the study has vectors only for the captions that it holds."""
+    taxonomy, current = load_taxonomy(study), {one.id: one.captions for one in vispr_taxonomy()}
+    renewed = tuple(
+        replace(one, captions=current[one.id])
+        if zlib.crc32("|".join(one.captions).encode()) == _FORMER_CAPTIONS.get(one.id)
+        else one
+        for one in taxonomy
+    )
+    if renewed != taxonomy.attributes:
+        save_taxonomy(study, Taxonomy(renewed))
 
 
 def save_taxonomy(study: Study, taxonomy: Taxonomy) -> None:

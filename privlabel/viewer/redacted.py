@@ -8,23 +8,20 @@ import numpy as np
 
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import findings_by_image
-from privlabel.annotation.uncovered import UNCHECKED, coverings_of, not_covered, unlocated
+from privlabel.annotation.uncovered import FRAMES, UNCHECKED, coverings_of, not_covered, unlocated
 from privlabel.core.ratings.arrays import Mask, Ratings
 from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PLATES
-from privlabel.pictures.file_bytes import NO_DIGEST
 from privlabel.study.database import Study
 from privlabel.study.gate import Gate
 from privlabel.study.held_copies import with_copies
 from privlabel.study.holds import Hold
 from privlabel.study.stored_covers import Covering, redacted_for
-from privlabel.study.stored_files import load_signature
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.withheld import let_back_in
 
 _OF_THE_FIT = ("catalog", "taxonomy", "runs", "encodings", "detections", "all_captions", "cell_scores", "asked")
 """The results that take long, and that an edit leaves as they are until the scores are refreshed."""
-_FRAMES = "several pages or frames"
-_REMEDIES = {UNCHECKED: "Run privlabel redact again.", _FRAMES: "Save each as a file of its own, and redact again."}
+_REMEDIES = {UNCHECKED: "Run privlabel redact again.", FRAMES: "Save each as a file of its own, and redact again."}
 """For the reasons that no edit ends."""
 
 
@@ -45,8 +42,6 @@ class Redacted:
         """`results` is of the whole study, and the gate a covered one."""
         self.gate, self.attributes, self._taxonomy = gate, redacted_for(results.study), results.taxonomy
         self._fit = {name: getattr(results, name) for name in _OF_THE_FIT}
-        signatures = ((one, load_signature(results.study, one)) for one in set(results.catalog.contents.tolist()))
-        self._with_frames = [content for content, own in signatures if own and own.later_frames != NO_DIGEST]
         self.outcome = self._outcome(results, coverings_of(results, self.attributes))
         self._bases = _bases(self.outcome.coverings)
         self.doubt = np.array([covering.doubt if covering else -1 for covering in self.outcome.coverings])
@@ -91,7 +86,7 @@ class Redacted:
         let_in = let_back_in(results.study)
         return Outcome(
             coverings,
-            _reasons(results, let_in, self._with_frames),
+            _reasons(results, let_in),
             unlocated(results, self.attributes, coverings),
             np.isin(results.catalog.contents, list(let_in)),
             findings_by_image(results),
@@ -102,7 +97,7 @@ def _bases(coverings: list[Covering | None]) -> list[str | None]:
     return [covering.basis if covering else None for covering in coverings]
 
 
-def _reasons(results: ReviewResults, let_in: set[int], with_frames: list[int]) -> list[str]:
+def _reasons(results: ReviewResults, let_in: set[int]) -> list[str]:
     """As a release's gate will have them, but with no search for new copies."""
     catalog = results.catalog
     own, alone = (
@@ -110,7 +105,7 @@ def _reasons(results: ReviewResults, let_in: set[int], with_frames: list[int]) -
         for masks in not_covered(results)
     )
     copies = {copy: own[origin] for copy, origin in with_copies(results.study, own).items() if copy not in let_in}
-    held = alone | copies | own | dict.fromkeys(with_frames, _FRAMES)
+    held = alone | copies | own
     held |= dict.fromkeys(catalog.contents[results.withheld].tolist(), Hold.WITHHELD.value)
     by_picture = {file.picture: held[file.content] for file in catalog.files if file and file.content in held}
     return [held.get(file.content) or by_picture.get(file.picture, "") if file else "" for file in catalog.files]

@@ -158,6 +158,7 @@ class Viewer:
             assert gallery.redacted is not None
             require_choice("attribute", attribute := _given("attribute", str), gallery.redacted.attributes)
             draw_box(study, file, attribute, box, action)
+        self.after_withholding()
         self._undoing[action] = partial(undo_box_edits, action=action)
         return {"action": action}
 
@@ -168,6 +169,7 @@ class Viewer:
             if not (cover := next((one for one in covering.boxes if list(one) == box), None)):
                 abort(404, "The photo has no such cover.")
             remove_box(study, file, cover, action)
+        self.after_withholding()
         self._undoing[action] = partial(undo_box_edits, action=action)
         return {"action": action}
 

@@ -34,8 +34,8 @@ def filled(pattern, chance):
 
 
 def printed(photo, texts, size, chance):
-    """Each text at a slight angle, on a label or straight on the photo."""
-    photo = ImageOps.fit(photo.convert("RGB"), (4000, 3000))
+    """Each text at a slight angle, on a label or straight on the photo. Also returns the first one's box."""
+    photo, boxes = ImageOps.fit(photo.convert("RGB"), (4000, 3000)), []
     for row, text in zip(chance.sample(range(8), len(texts)), texts, strict=True):
         font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", chance.choice(FONTS)), size)
         x, y = chance.randrange(100, 3200), 200 + 330 * row
@@ -46,21 +46,22 @@ def printed(photo, texts, size, chance):
         ImageDraw.Draw(label).text((size // 2, size // 2), text, "white" if is_dark and not on_label else "black", font)
         label = label.rotate(chance.uniform(-4, 4), Image.Resampling.BICUBIC, expand=True)
         photo.paste(label, (x, y), label)
-    return photo
+        boxes.append((x, y, x + label.width, y + label.height))
+    return photo, boxes[0]
 
 
 def make_photos(backgrounds, folder, size, turn, number):
-    """Returns the labels. A third show a phone number, a third an email, and all show two harmless texts."""
+    """Returns the labels, and each detail before the turn. A third show a phone number, a third an email, and all show two harmless texts."""
     chance, rows = random.Random(2000 + size), []
     for index in range(number):
         detail = [chance.choice(["", "", "Tel. ", "Call "]) + chance.choice(PHONES), chance.choice(EMAILS), None][
             index % 3
         ]
         texts = [filled(text, chance) for text in [detail, *chance.sample(HARMLESS, 2)] if text]
-        photo = printed(Image.open(chance.choice(backgrounds)), texts, size, chance)
+        photo, box = printed(Image.open(chance.choice(backgrounds)), texts, size, chance)
         photo.rotate(turn, expand=True).save(folder / f"{index}.jpg", quality=90)
-        rows.append((f"{index}.jpg", int(index % 3 == 0), int(index % 3 == 1)))
-    return pd.DataFrame(rows, columns=["image", *ATTRIBUTES]).set_index("image")
+        rows.append((f"{index}.jpg", int(index % 3 == 0), int(index % 3 == 1), texts[0], box))
+    return pd.DataFrame(rows, columns=["image", *ATTRIBUTES, "text", "box"]).set_index("image")
 
 
 def main():
@@ -84,7 +85,7 @@ def main():
             seconds = (time.process_time() - started) / len(labels)
             scores = privlabel.export("scores", study=study).pivot(index="image", columns="attribute", values="score")
         precisions = [f"{a} {average_precision_score(labels[a], scores.loc[labels.index, a]):.2f}" for a in ATTRIBUTES]
-        found, shown = scores.loc[labels.index, ATTRIBUTES].to_numpy() > 0.5, labels.to_numpy(bool)
+        found, shown = scores.loc[labels.index, ATTRIBUTES].to_numpy() > 0.5, labels[ATTRIBUTES].to_numpy(bool)
         print(
             f"{size} px, turned {turn}: {', '.join(precisions)}; chance 0.33; found {found[shown].sum()} of "
             f"{shown.sum()}, {found[~shown].sum()} false alarms; {seconds:.1f} CPU seconds a photo",
