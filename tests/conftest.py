@@ -4,6 +4,7 @@ from hypothesis import settings
 import privlabel
 from privlabel.annotation.label_studio import own_server
 from privlabel.core.messages import log
+from privlabel.core.system.files import cache_folder
 from tests.helpers import MACHINE_CACHE, make_images, simulated_tables
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -63,6 +64,13 @@ def tiny_detector(tmp_path_factory):
     from tests import tiny_models
 
     return tiny_models.save(tiny_models.detector("owlvit"), tmp_path_factory.mktemp("models") / "owlvit")
+
+
+@pytest.fixture
+def kept_captions(_own_cache):
+    """The real encoder takes a minute over the built-in captions, so the tests that use it share them."""
+    (kept := MACHINE_CACHE / "vocabulary").mkdir(parents=True, exist_ok=True)
+    (cache_folder() / "vocabulary").symlink_to(kept)
 
 
 @pytest.fixture(scope="session")

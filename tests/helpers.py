@@ -24,7 +24,7 @@ ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "datasets" / "sample"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MACHINE_CACHE = cache_folder()
-"""Only for Label Studio's environment, which takes minutes to install."""
+"""Only for what takes minutes to make, such as Label Studio's environment."""
 COMMAND = [sys.executable, "-m", "privlabel"]
 HOSTILE = "=<img src=x onerror=\"document.title=1\">$image $\\frac{a}_%&amp;{{7*7}} [a](b) **c** `d` | 'e'"
 PEOPLE = ["a1_age_approx", "a4_gender", "a6_hair_color", "a9_face_complete", "a10_face_partial", "a17_color"]

@@ -7,6 +7,7 @@ from PIL import Image
 import privlabel
 from privlabel.core.boxes import Box
 from privlabel.core.ratings.run_settings import Detected, Engine
+from privlabel.evaluation.scoring.phrases import detector_questions
 from privlabel.study.catalog import load_catalog
 from privlabel.study.opening import open_study
 from privlabel.study.runs import find_or_add_run, join_panel
@@ -25,9 +26,9 @@ def add_detector(study, found):
     with open_study(study) as opened:
         run = find_or_add_run(opened, "finder", Detected(Engine("transformers", 768)), "finder")
         join_panel(opened, [run])
-        catalog, ids = load_catalog(opened), load_taxonomy(opened).ids
+        catalog, taxonomy = load_catalog(opened), load_taxonomy(opened)
         for (image, attribute), regions in found.items():
-            [question] = set_questions(opened, run, {ids.index(attribute): attribute})
+            [question] = set_questions(opened, run, detector_questions(taxonomy, [taxonomy.ids.index(attribute)]))
             content = int(catalog.contents[catalog.names.index(image)])
             save_found(opened, run, content, [(question, *region) for region in regions])
 

@@ -14,10 +14,11 @@ from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Vectors
 from privlabel.core.system.files import cache_folder, replacing
 from privlabel.core.system.parallel import WORKERS
-from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
+from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy, vispr_taxonomy
 from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, Key, Worker
 from privlabel.evaluation.raters.rater import readable, warn_of_nan
+from privlabel.evaluation.scoring.captions import texts_to_embed
 from privlabel.evaluation.scoring.none_of_these import FEWEST_IMAGES, OTHER, vocabulary
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.protocol import Encoder
@@ -48,6 +49,10 @@ class EncoderRater(BatchRater[LocalEncoder]):
         if not self.model.checkpoint.reads_text:
             return
         known = load_caption_vectors(self.study, self.run)
+        built_in = texts_to_embed(vispr_taxonomy())
+        if not known and set(built_in) <= set(self.captions):
+            known = dict(zip(built_in, self._kept_or_new(built_in, "captions"), strict=True))
+            save_caption_vectors(self.study, self.run, known.items())
         if new := [text for text in self.captions if text not in known]:
             with progress(self.run.name, len(new), "captions") as advance:
                 for texts, vectors in self._embed((text, text) for text in new):
@@ -55,7 +60,7 @@ class EncoderRater(BatchRater[LocalEncoder]):
                     advance(len(texts))
         if not any(text.startswith(OTHER) for text in known) and self._has_classes:
             things = vocabulary()
-            vectors = self._kept_or_new(list(things.values()))
+            vectors = self._kept_or_new(list(things.values()), "names of things")
             save_caption_vectors(self.study, self.run, zip(things, vectors, strict=True))
 
     @property
@@ -65,13 +70,13 @@ class EncoderRater(BatchRater[LocalEncoder]):
         may_get_some = len(ratings.taxonomy) > 1 and not (ratings.labelled.any() or is_about_privacy(ratings.taxonomy))
         return len(ratings.images) >= FEWEST_IMAGES and (may_get_some or bool(class_sets(ratings)))
 
-    def _kept_or_new(self, texts: Sequence[str]) -> Vectors:
+    def _kept_or_new(self, texts: Sequence[str], unit: str) -> Vectors:
         """They take a minute, and are the same in every study, so the machine keeps them."""
         key = hashlib.sha256(repr((self.run.model, self.run.settings, texts)).encode()).hexdigest()[:32]
         path, parts = cache_folder() / "vocabulary" / f"{key}.npy", []
         with suppress(OSError, ValueError, EOFError):
             return np.asarray(np.load(path))
-        with progress(f"{self.run.name}, once on this machine", len(texts), "names of things") as advance:
+        with progress(f"{self.run.name}, once on this machine", len(texts), unit) as advance:
             for done, vectors in self._embed(((text, text) for text in texts), _GPU_BATCH):
                 parts.append(vectors)
                 advance(len(done))

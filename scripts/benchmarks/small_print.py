@@ -51,7 +51,7 @@ def printed(photo, texts, size, chance):
 
 
 def make_photos(backgrounds, folder, size, turn, number):
-    """Returns the labels, and each detail before the turn. A third show a phone number, a third an email, and all show two harmless texts."""
+    """A third show a phone number, a third an email, and all two harmless texts. The boxes are before the turn."""
     chance, rows = random.Random(2000 + size), []
     for index in range(number):
         detail = [chance.choice(["", "", "Tel. ", "Call "]) + chance.choice(PHONES), chance.choice(EMAILS), None][

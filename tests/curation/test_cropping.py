@@ -69,3 +69,9 @@ def test_without_a_face_the_largest_square_leaves_out_the_sky():
     assert find_faces(photo) == []
     square = np.asarray(crop(photo, None, [], 60))
     assert any((square == np.asarray(photo)[top : top + 60]).all() for top in range(150, 181))
+
+
+def test_without_a_face_of_the_subject_the_square_keeps_away_from_the_others():
+    photo = Image.new("RGB", (600, 200), "blue")
+    photo.paste(head().resize((200, 200)), (200, 0))
+    assert crop(photo, None, find_faces(photo), 50).getcolors() == [(2500, (0, 0, 255))]

@@ -1,4 +1,4 @@
-"""Each page's examples run in order, against a real Label Studio. Tiny models stand in for the downloaded ones."""
+"""Each page's examples run in order, against a real Label Studio. Tiny models stand in, except to redact."""
 
 import itertools
 import json
@@ -52,14 +52,14 @@ def corrected_and_released():
     assert corrected == len(privlabel.export("changes", study="sample-study")) > 0
 
 
-def screened_and_released():
-    kept = privlabel.export("flagged", study="screened").query("withheld == 0")
-    card, released = Path("safe-photos/README.md").read_text(), len(datasets.load_dataset("safe-photos")["train"])
-    # The tiny encoders see nudity at random.
-    uncleared = sum(map(int, re.findall(r"had not cleared them: (\d+)", card)))
-    assert released + uncleared == len(kept) < 10
-    assert f"of the {released} images" in card
-    assert privlabel.export("weighted-metrics", study="screened")["prevalence_high"].count() == 2
+def covered_and_released():
+    written = {path.name for path in Path("safe").iterdir()}
+    assert {"astronaut.jpg", "officer.jpg", "cat.jpg", "coffee.jpg"} <= written
+    assert not {"specimen-card.jpg", "specimen-receipt.jpg", "labels.csv"} & written
+    card, released = Path("safe-photos/README.md").read_text(), datasets.load_dataset("safe-photos")["train"]
+    assert len(released) == len(written)
+    assert f"of the {len(written)} images" in card
+    assert sum("a9_face_complete" in own for own in released["redacted"]) >= 3
 
 
 def split_and_released():
@@ -86,7 +86,7 @@ OUTCOMES = {
     "paper.md": three_prompts_over_three_seeds,
     "find-errors.md": every_label_is_ranked,
     "review.md": corrected_and_released,
-    "screen.md": screened_and_released,
+    "screen.md": covered_and_released,
     "curate.md": split_and_released,
     "probe.md": only_one_subject_is_left,
 }
@@ -145,7 +145,6 @@ class Reader:
     def _answer(self, project, words):
         first, second, third = self._people
         cases = privlabel.export("reviews", study=words[words.index("--study") + 1]).set_index("case_id")
-        sample = pd.read_csv(SAMPLE / "labels.csv", index_col="image")
         turns = itertools.cycle([True, False])
 
         def overturn(key):
@@ -154,14 +153,8 @@ class Reader:
         def overturn_every_other(key):
             return overturn(key) if next(turns) else cases.loc[key, "label"]
 
-        def as_the_sample_has_it(key):
-            image, attribute = cases.loc[key, ["image", "attribute"]]
-            return "present" if sample.loc[image, attribute] else "absent"
-
         if "screen" in words:
             first.answer_all(project, lambda _: "absent")
-        elif "unlabelled" in words:
-            first.answer_all(project, as_the_sample_has_it)
         elif "--adjudicate" in words:
             third.answer_all(project, lambda _: "present")
         else:
@@ -183,7 +176,9 @@ def test_every_page_with_examples_is_in_a_journey():
 
 
 @pytest.mark.parametrize("journey", JOURNEYS, ids="+".join)
-def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encoders, tiny_detector, started_once):
+def test_the_examples_run(
+    journey, request, tmp_path, monkeypatch, tiny_model, tiny_encoders, tiny_detector, started_once
+):
     def stand_in(name):
         if name == DETECTOR:
             return checkpoints.Checkpoint(name, Path(tiny_detector), "tiny", "owlvit")
@@ -194,7 +189,10 @@ def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encod
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
-    monkeypatch.setattr(checkpoints, "_cached", stand_in)
+    if "screen.md" in journey:  # Random weights would cover everything, or leave it out.
+        request.getfixturevalue("kept_captions")
+    else:
+        monkeypatch.setattr(checkpoints, "_cached", stand_in)
     monkeypatch.setattr(judging, "judge_built_in", plain_judge)
     monkeypatch.setattr(asking, "_TOKENS", 16)  # A tiny model never stops.
     pages = {page.name: page for page in PAGES}

@@ -69,6 +69,15 @@ def test_an_image_scores_high_for_the_caption_that_it_matches_whatever_the_other
     np.testing.assert_allclose(expit(caption_log_odds(images[:1] @ directions.T, taxonomy)), scores[:1], atol=1e-5)
 
 
+def test_a_built_in_attribute_scores_alike_in_any_taxonomy():
+    whole, random = vispr_taxonomy(), np.random.default_rng(0)
+    mixed = Taxonomy((Attribute.named("ticket stub"), replace(whole[3], related=()), whole[20]))
+    texts = {text: random.normal(size=64) for text in texts_to_embed(whole) + texts_to_embed(mixed)}
+    images = unit_length(np.array([[texts["ticket stub"]], *([texts[one.captions[0]]] for one in whole)]))
+    among_all, among_few = (caption_log_odds(images @ caption_directions(one, texts).T, one) for one in (whole, mixed))
+    np.testing.assert_allclose(among_few[:, 1:], among_all[:, [3, 20]], atol=1e-4)
+
+
 def test_the_probe_equals_a_fit_without_the_image_and_its_copies():
     random = np.random.default_rng(0)
     groups = np.r_[0, np.arange(29)]

@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import privlabel
 from privlabel.core.boxes import SIDES, Box, Origin
+from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.shown_regions import Region, ShownRegions, blind_guesses
+from privlabel.study.opening import open_study
+from privlabel.study.stored_taxonomy import save_taxonomy
 from tests.helpers import make_ratings
 from tests.planted_regions import FACE, LOWER_LEFT, NAMES, SCENE, UPPER_RIGHT, add_detector, faces, planted_study
 
@@ -66,3 +72,11 @@ def test_the_exported_reason_names_the_region(study, tmp_path):
     assert 'say present. The detector finds "human face" at the lower left (' in why["0.png", FACE]
     assert why["6.png", FACE].endswith('The detector finds no "human face".')
     assert "detector" not in why["7.png", FACE] + why["0.png", SCENE]
+
+
+def test_boxes_for_other_phrases_are_no_longer_given(study, tmp_path):
+    add_detector(planted_study(study, tmp_path / "photos"), faces())
+    assert len(privlabel.export("regions", study=study)) == 4
+    with open_study(study) as opened:
+        save_taxonomy(opened, Taxonomy(tuple(replace(one, phrases=("mask",)) for one in vispr_taxonomy())))
+    assert privlabel.export("regions", study=study).empty

@@ -8,6 +8,11 @@ from PIL import Image
 
 import privlabel
 from privlabel.annotation.holding import open_gate
+from privlabel.core.boxes import Origin
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.shown_regions import Region
+from privlabel.report.blocks import spots_of
+from privlabel.report.thumbnails import shown, through
 from privlabel.study.catalog import load_catalog
 from privlabel.study.gate import Audience
 from privlabel.study.opening import open_study
@@ -46,3 +51,11 @@ def test_the_gate_enlarges_only_what_the_blur_has_left(found):
         gate, files = open_gate(study, Audience.REPORT), load_catalog(study).files
     parts = [gate.enlargements(file.image, [LOWER_LEFT], 260, 90)[0] for file in files[:2]]
     assert [stripes_in(Image.open(io.BytesIO(part))) for part in parts] == [15, 0]
+
+
+def test_text_that_ocr_has_read_is_outlined_and_never_enlarged(found):
+    with open_study(found) as study:
+        gate, file = open_gate(study, Audience.REPORT), load_catalog(study).files[0].image
+    regions = [Region(0, origin, 0.9, LOWER_LEFT) for origin in (Origin.OCR, Origin.DETECTOR)]
+    text, thing = (shown(through(gate), file, spots=spots_of([one], vispr_taxonomy())) for one in regions)
+    assert (text.jpeg, len(text.enlargements), len(thing.enlargements)) == (thing.jpeg, 0, 1)
