@@ -113,6 +113,8 @@ def test_a_drawn_box_does_not_pass_to_a_crop_that_replaces_its_photo(redact, fol
     redact()
     edit(study, "b.png", lambda opened, file: draw_box(opened, file, FACES[0], RIGHT, 1))
     picture(1).crop((20, 0, 64, 48)).save(folder / "b.png")
+    assert redact().left_out == {"b.png": "not checked yet"}
+    privlabel.import_votes(pd.DataFrame({"image": ["b.png"], FACES[0]: 0.01}), study=study, model="planted")
     assert redact().left_out == {"b.png": "changed since a box was drawn on it"}
     assert not (safe / "b.png").exists()
 

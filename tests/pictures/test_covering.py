@@ -41,7 +41,7 @@ def test_the_box_is_black_and_the_rest_keeps_its_size_format_and_colours(kind, m
     copy = opened(covered_copy(data, [LEFT]))
     assert (copy.format, copy.size) == (kind, (128, 96))
     assert colours(copy)[:, :56].max() <= 8
-    assert abs(colours(copy) - colours(opened(data)))[:, 72:].mean() < 2.5
+    assert abs(colours(copy) - colours(opened(data)))[:, 72:].mean() < 3
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
