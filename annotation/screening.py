@@ -81,7 +81,7 @@ def note_screening(results: ReviewResults, above: float) -> None:
 def _images_where(results: ReviewResults, holds: Callable[[Judged], object]) -> Mask:
     """Over the catalog's images: those with a screening's case of which this holds."""
     images = {image_of(item.case, results.catalog) for item in results.judged if item.case.covers and holds(item)}
-    return np.isin(np.arange(len(results.usable)), list(images - {None}))
+    return np.isin(np.arange(len(results.usable)), [image for image in images if image is not None])
 
 
 def _found_in_originals(results: ReviewResults) -> Mask:

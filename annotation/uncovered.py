@@ -39,7 +39,7 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     alone["a copy of a photo in which the screeners saw something"] = _bare_copies(results) & ~let_in
     missing = unlocated(results, attributes, coverings)
     # Of an image's reasons the last is kept, so documents follow the rest.
-    for position in sorted(np.flatnonzero(missing.any(axis=0)), key=lambda one: taxonomy[one].id in DOCUMENTS):
+    for position in sorted(np.flatnonzero(missing.any(axis=0)).tolist(), key=lambda one: taxonomy[one].id in DOCUMENTS):
         attribute = taxonomy[position]
         kind = "a personal document" if attribute.id in DOCUMENTS else "seen but not located"
         alone[f"{kind}: {attribute.name}"] = missing[:, position]

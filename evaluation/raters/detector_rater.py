@@ -48,7 +48,9 @@ class DetectorRater(BatchRater[LocalDetector]):
                         warn_of_nan(self.run, file)
                         pass_over(self.study, self.run, [file.content], NOT_FINITE)
                         continue
-                    found = ((one, *find) for one, own in zip(self.questions, finds, strict=True) for find in own)
+                    found = (
+                        (one, score, box) for one, own in zip(self.questions, finds, strict=True) for score, box in own
+                    )
                     save_found(self.study, self.run, file.content, found)
             yield len(done)
 

@@ -103,7 +103,7 @@ def _best_boxes(proposals: Proposals, columns: Sequence[int]) -> list[tuple[floa
     logits, boxes = proposals.logits[:, columns].max(axis=1), proposals.boxes
     best = logits.argmax()
     waiting = np.flatnonzero(logits >= min(_WORTH_KEEPING, logits[best]))
-    waiting, kept = waiting[np.argsort(-logits[waiting], kind="stable")], []
+    waiting, kept = waiting[np.argsort(-logits[waiting], kind="stable")], list[tuple[float, Box]]()
     while waiting.size and len(kept) < _MOST_BOXES:
         first, others = waiting[0], waiting[1:]
         kept.append((float(expit(logits[first])), Box(*boxes[first].round(4).tolist())))

@@ -71,4 +71,4 @@ def with_neighbours(boxes: Floats, line: int, *, is_block: bool) -> Floats:
         reach[across] = _LINE_GAP * height if is_block else -0.35 * height
         near = np.vstack([own, alike[shared_area(own + np.r_[-reach, reach], alike) > 0]])
         own = np.r_[near[:, :2].min(axis=0), near[:, 2:].max(axis=0)]
-    return own
+    return np.asarray(own)

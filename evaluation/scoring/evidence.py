@@ -161,7 +161,8 @@ def _zero_shot(
     if not detections:
         return captions
     opinions = []
-    for reader, detection in product(readers or [None], detections):
+    readers_or_none: Sequence[Encoding | None] = [*readers] or [None]
+    for reader, detection in product(readers_or_none, detections):
         own = reader.by_captions(taxonomy) if reader else captions
         joined = _mean([own, _by_boxes(detection, taxonomy)], captions.shape)
         if reader and reader.similarities is not None and reader.is_measured and detection.is_measured:

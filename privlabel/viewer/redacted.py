@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ class Redacted:
             "covers": [cover._asdict() for cover in covering.covers] if covering else [],
             "left_out": outcome.reasons[image],
             "remedy": _REMEDIES.get(outcome.reasons[image]),
-            "unlocated": [self._taxonomy[position].id for position in np.flatnonzero(outcome.unlocated[image])],
+            "unlocated": list(compress(self._taxonomy.ids, outcome.unlocated[image])),
             "let_in": bool(outcome.let_in[image]),
         }
 

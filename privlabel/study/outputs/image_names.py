@@ -44,7 +44,7 @@ def stems_of(study: Study, images: Iterable[WrittenImage]) -> list[str]:
 def written_images(study: Study, paths: Iterable[str | PurePath]) -> list[WrittenImage]:
     """The reverse, also for a file that was being written."""
     names = [PurePath(path).name.lstrip(".") for path in paths]
-    matches, marks = list(map(_COVERED.match, names)), {}
+    matches, marks = list(map(_COVERED.match, names)), dict[str, str]()
     if any(matches):
         keyed, hashes = keyed_hash(study), study.db.execute("SELECT sha256 FROM contents")
         marks = {keyed(sha256[:MARK]): sha256[:MARK] for (sha256,) in hashes}
