@@ -9,7 +9,7 @@ from privlabel.annotation.covered_cases import seen_despite_covers
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
-from privlabel.annotation.uncovered import not_covered
+from privlabel.annotation.uncovered import marked_by_people, not_covered
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
 from privlabel.study.database import Study
@@ -18,6 +18,7 @@ from privlabel.study.held_copies import search_for_copies, with_copies
 from privlabel.study.holds import Hold, save_holds
 from privlabel.study.opening import enforce_withholding, open_or_copy
 from privlabel.study.originals import Originals
+from privlabel.study.outputs.redacted_folders import redacted_folders
 from privlabel.study.outputs.staged_images import has_staged_images, take_back
 from privlabel.study.outputs.written_releases import name_outdated_releases
 from privlabel.study.revisions import revision
@@ -41,8 +42,8 @@ def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Ho
     if Hold.UNCOVERED in holds:  # `not_covered` goes by the copies that are known.
         known = known.current() if known else ReviewResults(study)
         with study.reading():
-            found = known.catalog.contents[seen_despite_covers(known)[0]]
-        search_for_copies(study, found.tolist())
+            found = marked_by_people(known)
+        search_for_copies(study, found)
     for hold in holds:
         with study.reading():
             at, results = revision(study, "evidence"), known.current() if known else ReviewResults(study)
@@ -73,11 +74,18 @@ def show_study(folder: PathLike) -> Iterator[Study]:
 
 
 def enforce_holds(study: Study) -> None:
-    """`enforce_withholding`, and take back a staged image in which a label or a vote has found nudity since."""
+    """`enforce_withholding`, and take back staged images with nudity, and redacted ones with a screener's find."""
     enforce_withholding(study)
     if has_staged_images(study) and not study.read_only:
         open_gate(study, Audience.ANNOTATOR)
         take_back(study, Originals(study))
+    if not study.read_only and (folders := redacted_folders(study)):
+        with study.reading():
+            results = ReviewResults(study)
+            files = compress(results.catalog.files, seen_despite_covers(results)[1])
+            seen = {file.found.sha256 for file in files if file and file.location.exists()}
+        for written in folders:
+            written.remove(path for path, copy in written.copies.items() if copy.original in seen)
 
 
 @contextmanager

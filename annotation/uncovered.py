@@ -36,7 +36,7 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     alone["changed since a box was drawn on it"] = ~let_in & [
         bool(file and file.id in changed) for file in results.catalog.files
     ]
-    alone["a copy of a photo in which the screeners saw something"] = _bare_copies(results) & ~let_in
+    alone["a copy of a photo in which a person found something"] = _bare_copies(results) & ~let_in
     missing = unlocated(results, attributes, coverings)
     # Of an image's reasons the last is kept, so documents follow the rest.
     for position in sorted(np.flatnonzero(missing.any(axis=0)).tolist(), key=lambda one: taxonomy[one].id in DOCUMENTS):
@@ -54,13 +54,17 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     return with_its_copies, alone
 
 
-def _bare_copies(results: ReviewResults) -> Mask:
-    """The box that ends a screener's find is on one picture, and each copy needs its own."""
-    contents = results.catalog.contents
-    found = contents[seen_despite_covers(results)[0]].tolist()
-    edits = load_box_edits(results.study) if found else {}
+def marked_by_people(results: ReviewResults) -> set[int]:
+    """The contents in which screeners saw something, or on which a box was drawn."""
+    edits = load_box_edits(results.study)
     drawn_on = {content for content, own in edits.items() if any(edit.attribute for edit in own)}
-    return np.isin(contents, list(with_copies(results.study, found).keys() - {*found, *drawn_on}))
+    return {*results.catalog.contents[seen_despite_covers(results)[0]].tolist(), *drawn_on}
+
+
+def _bare_copies(results: ReviewResults) -> Mask:
+    """A person's box is on one picture, and each crop or edit of it needs its own."""
+    marked = marked_by_people(results)
+    return np.isin(results.catalog.contents, list(with_copies(results.study, marked).keys() - marked))
 
 
 def covered_screening(results: ReviewResults) -> Screening | None:

@@ -9,12 +9,14 @@ from privlabel.evaluation.results import Results
 from privlabel.study.opening import open_study
 from privlabel.study.stored_covers import Cover, Covering, save_covering, set_redacted_for
 from privlabel.study.stored_files import load_files
+from privlabel.study.stored_taxonomy import note_covered
 
 
 def plant_covers(study, boxes, attributes=FACES, doubts=None):
     """`boxes` by image name, as shares. They hide the first attribute. Any other image is checked, and has none."""
     with open_study(study) as opened:
         set_redacted_for(opened, list(attributes))
+        note_covered(opened, attributes)
         for file in filter(lambda file: file.image, load_files(opened)):
             covers = tuple(Cover(Box(*box), (attributes[0],)) for box in boxes.get(file.name, ()))
             located = (attributes[0],) if covers else ()

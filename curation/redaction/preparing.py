@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.parallel import WORKERS
 from privlabel.core.tables.table import fold
-from privlabel.core.taxonomy.attributes import FOR_REDACTION, IDENTIFYING, Taxonomy
+from privlabel.core.taxonomy.attributes import IDENTIFYING, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.curation.redaction.finds import Find, covering_of
 from privlabel.curation.redaction.second_look import SecondLook
@@ -31,9 +30,9 @@ from privlabel.models.panels import DETECTOR, ENCODERS
 from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.runs import join_panel
-from privlabel.study.stored_covers import load_coverings, redacted_for, save_covering, set_redacted_for
+from privlabel.study.stored_covers import load_coverings, save_covering, set_redacted_for
 from privlabel.study.stored_files import StoredFile
-from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
+from privlabel.study.stored_taxonomy import ever_covered, load_taxonomy, note_covered, save_taxonomy
 from privlabel.study.votes import note_asked
 from privlabel.study.withheld import withheld_contents
 
@@ -56,7 +55,7 @@ def prepare_redaction(
     Only what is missing is computed.
     """
     with labelling_lock(study.require_own().folder):
-        taxonomy, ids = attributes_to_cover(load_taxonomy(study), attributes, redacted_for(study))
+        taxonomy, ids = attributes_to_cover(load_taxonomy(study), attributes, ever_covered(study))
         positions = [taxonomy.ids.index(name) for name in ids]
         chosen = Taxonomy(tuple(taxonomy[position] for position in positions))
         plan = plan_runs({"models": _models_for(chosen), "device": device})
@@ -64,6 +63,7 @@ def prepare_redaction(
         files = [one for one in files or usable_files(study, None, None) if one.image and one.content not in withheld]
         with study.writing():
             save_taxonomy(study, taxonomy)
+            note_covered(study, ids)
             if as_latest:
                 set_redacted_for(study, ids)
         _find(study, plan, files, positions)
@@ -79,16 +79,14 @@ def attributes_to_cover(
     By default, whatever an `earlier` redaction has covered stays covered.
     """
     built_in, ids = vispr_taxonomy(), []
-    known = {*taxonomy.ids, *built_in.ids}
-    default = [IDENTIFYING, *(name for name in earlier if name in known)]
+    default = [IDENTIFYING, *earlier]
     for name in filter(None, default if names is None else as_list(names, ",")):
         is_own = fold(name) != IDENTIFYING and (_has(taxonomy, name) or not _has(built_in, name))
         source = taxonomy if is_own else built_in
         ids += [source[position].id for position in source.select([name])]
     if not ids:
         raise PrivlabelError("No attribute is named. Give ids separated by commas, or leave the option out.")
-    added = (replace(one, group=FOR_REDACTION) for one in built_in if one.id in ids and one.id not in taxonomy.ids)
-    whole = Taxonomy((*taxonomy, *added))
+    whole = taxonomy.covering(one for one in built_in if one.id in ids)
     return whole, [name for name in whole.ids if name in ids]
 
 

@@ -1,7 +1,8 @@
 """`redact`: a folder of photos, written again with what is private in them painted over."""
 
+import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
 from privlabel.core.system.files import PathLike
 from privlabel.core.system.parallel import WORKERS, map_ahead
-from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PERSONAL_TEXT, PLATES, WHEREABOUTS
+from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PERSONAL_TEXT, PLATES, WHEREABOUTS, Attribute
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource
 from privlabel.core.wording import command_line, count, some
 from privlabel.curation.redaction.preparing import attributes_to_cover, prepare_redaction
@@ -24,9 +25,9 @@ from privlabel.study.database import Study, exclusively, study_exists
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.opening import open_study
-from privlabel.study.outputs.redacted_folders import RedactedFolder, require_only_ours
+from privlabel.study.outputs.redacted_folders import RedactedFolder, redacted_folders, require_only_ours
 from privlabel.study.stored_files import StoredFile, load_files
-from privlabel.study.stored_taxonomy import load_taxonomy, save_taxonomy
+from privlabel.study.stored_taxonomy import ever_covered, load_taxonomy, save_taxonomy
 
 _KINDS = {"faces": FACES, "plates": PLATES, "documents": DOCUMENTS, "text": (*PERSONAL_TEXT, *WHEREABOUTS)}
 _NO_IMAGE = "not an image in a supported format"
@@ -97,12 +98,34 @@ def redact(
         save_taxonomy(opened, context.taxonomy)
         enforce_holds(opened)
         known = {file.location: file for file in load_files(opened)}
-        _require_none_lost(written, images, [known[images.root / path] for path in images.paths])
-        prepare_redaction(opened, attributes, [known[images.root / path] for path in images.paths], device=device)
+        files = {path: known[images.root / path] for path in images.paths}
+        _require_none_lost(written, images.root, files)
+        whole, ids = attributes_to_cover(load_taxonomy(opened), attributes, ever_covered(opened))
+        _require_as_much_covered(written, [one for one in whole if one.id not in ids])
+        prepare_redaction(opened, ids, list(files.values()), device=device)
+        written.note_made_from(images.root, ids)
         enforce_holds(opened)
         gate, left_out = _write(opened, images, written)
         left_out = dict(sorted({**dict.fromkeys(images.others, _NO_IMAGE), **left_out}.items()))
         return Redacted(target, place, len(written.copies), _count_covers(opened, gate, written), left_out)
+
+
+def folders_to_redact_again(study: Study) -> Iterator[tuple[str, str]]:
+    """A reason, and the command's words, for each written folder that the next `redact` would take something from."""
+    if study.read_only or not (folders := redacted_folders(study)):
+        return
+    gate = open_gate(study, Audience.RELEASE, covered=True)
+    roots = {file.found.sha256: file.root for file in load_files(study) if file.image}
+    for written in folders:
+        outdated = {
+            path: roots[copy.original]
+            for path, copy in written.copies.items()
+            if copy.original in roots
+            and (gate.hold(copy.original) or gate.coverings[copy.original].digest != copy.covers)
+        }
+        if outdated:
+            words = ["redact", str(next(iter(outdated.values()))), "--output", str(written.folder)]
+            yield f"{written.folder} has an outdated copy of {some(list(outdated), 3)}:", shlex.join(words)
 
 
 def _require_apart(photos: Path, output: Path, study: Path) -> None:
@@ -116,14 +139,27 @@ def _require_apart(photos: Path, output: Path, study: Path) -> None:
             raise PrivlabelError(f"{what} would be within {output}, and be published with it. Choose another --output.")
 
 
-def _require_none_lost(written: RedactedFolder, images: ImageFolder, files: Sequence[StoredFile]) -> None:
+def _require_none_lost(written: RedactedFolder, root: Path, files: Mapping[str, StoredFile]) -> None:
     """Whether an original was deleted to withdraw the photo, or because the copy is enough, only the user knows."""
-    paths, hashes = set(images.paths), {file.found.sha256 for file in files}
-    lost = [path for path, copy in written.copies.items() if path not in paths and copy.original not in hashes]
+    hashes = {file.found.sha256 for file in files.values()}
+    # In another folder, the same name is no sign of an edit: every camera has an IMG_0001.jpg.
+    edited = {path for path, file in files.items() if file.image and written.made_from == str(root)}
+    lost = [path for path, copy in written.copies.items() if path not in edited and copy.original not in hashes]
     if lost := list(filter(written.has, lost)):
         raise PrivlabelError(
-            f"{written.folder} holds {some(lost, 3)}, of which {images.root} has no original. Delete or move those "
+            f"{written.folder} holds {some(lost, 3)}, of which {root} has no original. Delete or move those "
             "copies, or choose another --output."
+        )
+
+
+def _require_as_much_covered(written: RedactedFolder, unnamed: Sequence[Attribute]) -> None:
+    """Someone who names one more attribute means to add it, and may not look at the folder again."""
+    dropped = [one.name for one in unnamed if one.id in written.attributes]
+    if dropped and any(map(written.has, written.copies)):
+        raise PrivlabelError(
+            f"{written.folder} was written to hide {some(dropped, 3)}, which these --attributes would uncover. "
+            "Name those too, as in `--attributes identifying,ID`. To cover less, delete that folder or choose "
+            "another --output."
         )
 
 

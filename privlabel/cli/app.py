@@ -54,7 +54,9 @@ def make_app(words: Sequence[str] = ()) -> typer.Typer:
         # A pretty traceback would print local variables, which can hold private data.
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
-        epilog=_epilog(["privlabel sample", "privlabel audit sample", "privlabel status"]),
+        epilog=_epilog(
+            ["privlabel sample", "privlabel audit sample", "privlabel redact sample --output safe", "privlabel status"]
+        ),
     )
     groups = {name: _group(name, passed=" ".join(words[:2]) in names) for name in GROUPS}
     for name, group in groups.items():

@@ -8,7 +8,7 @@ import numpy as np
 from privlabel.core.arguments import as_list, require_type
 from privlabel.core.ratings.arrays import UNKNOWN
 from privlabel.core.system.files import PathLike
-from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource, read_taxonomy, vispr_taxonomy
 from privlabel.importing.label_files import LabelFile
 from privlabel.importing.labels.candidate import Setting
@@ -18,7 +18,7 @@ from privlabel.study.numberings import load_numbering
 from privlabel.study.opening import open_study
 from privlabel.study.sources import has_imports, load_cells, load_sources
 from privlabel.study.stored_files import StoredFile, load_files
-from privlabel.study.stored_taxonomy import load_taxonomy
+from privlabel.study.stored_taxonomy import ever_covered, load_taxonomy
 
 ColumnRoles = Mapping[str, str | Sequence[str]]
 
@@ -33,6 +33,8 @@ class StudyContext:
     """Whether labels may make the taxonomy, or add to it: the user has given none, and no label is under VISPR's."""
     class_sets: Sequence[Sequence[str]] = ()
     """The ids of the study's classes that exclude each other."""
+    covered: Sequence[Attribute] = ()
+    """What a redaction has looked for. It stays in any new taxonomy, so that no import uncovers it."""
 
     @property
     def class_names(self) -> list[str] | None:
@@ -44,7 +46,7 @@ class StudyContext:
         require_type(columns or {}, Mapping, 'Columns are given by role, as in {"image": "Scan"}')
         named = {role: as_list(titles) for role, titles in (columns or {}).items()}
         places = {file.name: file.location for file in self.files}
-        return Setting(self.taxonomy, self.is_open, places, named, minus_one, self.class_sets)
+        return Setting(self.taxonomy, self.is_open, places, named, minus_one, self.class_sets, self.covered)
 
 
 def stored_labels(study: PathLike, taxonomy: Taxonomy) -> list[LabelFile]:
@@ -69,4 +71,6 @@ def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> StudyConte
         own = load_taxonomy(opened)
         is_open = own.is_made_from_names or (own == vispr_taxonomy() and not has_imports(opened))
         sets = [[own[position].id for position in members] for members in load_class_sets(opened, load_sources(opened))]
-        return StudyContext(given or own, load_files(opened), given is None and is_open, sets)
+        covered = [own[own.ids.index(name)] for name in ever_covered(opened) if name in own.ids]
+        chosen = given.covering(covered) if given else own
+        return StudyContext(chosen, load_files(opened), given is None and is_open, sets, covered)

@@ -53,8 +53,8 @@ def covered_copy(data: bytes, boxes: Iterable[Box]) -> bytes:
 
 
 def _as_seen(opened: Image.Image) -> Image.Image:
-    """A plain image, of which no tag is saved. What lies under transparent pixels goes, as no model has seen it."""
+    """A plain image, of which no tag is saved. Transparency goes: white text on it is hidden from the models."""
     if opened.has_transparency_data:
-        mode = "LA" if opened.mode in ("L", "LA") else "RGBA"
-        return opened.convert(mode).convert(mode[:-1] + "a").convert(mode)
+        on_white = Image.alpha_composite(Image.new("RGBA", opened.size, "white"), opened.convert("RGBA"))
+        return on_white.convert("L" if opened.mode in ("L", "LA") else "RGB")
     return opened.convert("RGB") if opened.mode == "P" else opened.copy()

@@ -57,7 +57,7 @@ def _save(study: Study, file: StoredFile, attribute: int | None, box: Box, actio
 
 
 def load_box_edits(study: Study) -> dict[int, list[BoxEdit]]:
-    """For every content of the pictures that have any: the removals, and the drawn boxes that none has removed."""
+    """For every content of the pictures that have any: the removals of found boxes, and the drawn boxes that remain."""
     rows = study.db.execute(
         """SELECT own.id, own.picture, content, coalesce(name, ''), x0, y0, x1, y1
            FROM regions INDEXED BY regions_by_person JOIN contents AS drawn_on ON drawn_on.id = content
@@ -72,7 +72,13 @@ def load_box_edits(study: Study) -> dict[int, list[BoxEdit]]:
         if there != here:
             on_picture = turned(np.array([edit.box]), UNDOING[[there]])
             edit = replace(edit, box=Box(*turned(on_picture, np.array([here]))[0].tolist()))
-        edits[content] = [one for one in edits[content] if not (one.attribute and edit.removes(one.box))] + [edit]
+        # A drawn box and a found one at nearly the same place are removed one by one.
+        if same := [one for one in edits[content] if one.attribute and np.allclose(one.box, edit.box)] * (
+            not attribute
+        ):
+            edits[content].remove(same[-1])
+        else:
+            edits[content].append(edit)
     return dict(edits)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from privlabel.core.messages import log
@@ -10,6 +11,7 @@ from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import some
 from privlabel.study.database import Study
 
+_EVER_COVERED = "ever covered"
 _FORMER_CAPTIONS = {"a20_name_first": 0xAF8FC9AB, "a21_name_last": 0x727A1037, "a35_mail": 0xC8355302}
 """Checksums of built-in captions that a study of format 2 can hold, and for which no level is known."""
 
@@ -24,6 +26,16 @@ def attribute_ids(study: Study) -> list[int]:
     """The row id of the attribute at each position of the taxonomy."""
     rows = study.db.execute("SELECT id FROM attributes WHERE position NOT NULL ORDER BY position")
     return [row_id for (row_id,) in rows]
+
+
+def ever_covered(study: Study) -> list[str]:
+    """The ids of all that any redaction has looked for."""
+    return list(json.loads(study.fact(_EVER_COVERED) or "[]"))
+
+
+def note_covered(study: Study, attributes: Iterable[str]) -> None:
+    if (ids := sorted({*ever_covered(study), *attributes})) != ever_covered(study):
+        study.set_fact(_EVER_COVERED, json.dumps(ids))
 
 
 def renew_captions(study: Study) -> None:

@@ -70,7 +70,7 @@ class Viewer:
             study={
                 "edition": gallery.edition,
                 "attributes": [item.name for item in gallery.ratings.taxonomy],
-                "redactedFor": gallery.redacted and gallery.redacted.choices(),
+                "redactedFor": (gallery.redacted and gallery.redacted.choices()) or None,
                 "start": {"sort": LEAST_CERTAIN, "look": _RELEASED} if is_for_redacting else {},
             },
         )

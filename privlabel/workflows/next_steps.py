@@ -13,7 +13,7 @@ from privlabel.annotation.reviewable import review_advice, review_progress
 from privlabel.annotation.sending import taken_back
 from privlabel.annotation.stored_cases import has_projects, is_closed
 from privlabel.core.prompts.prompt_files import PROMPTS
-from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run, is_decided
+from privlabel.core.ratings.arrays import UNKNOWN, Run, is_decided
 from privlabel.core.ratings.run_settings import Detected, Embedded, Sampled, Scored, Voting
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
@@ -44,7 +44,7 @@ def next_steps(
 ) -> dict[str, str]:
     """Commands, the most pressing first, each with its reason. `cases` are those that can be shown.
 
-    `outdated` are the steps that mend written releases.
+    `outdated` are the steps that mend written releases and redacted folders.
     """
     study = results.study
     if study.is_shared:
@@ -54,7 +54,7 @@ def next_steps(
         *_import_steps(results.catalog, summary),
         *_labelling_steps(results),
         *_report_steps(study, summary),
-        *(_review_steps(results, cases) if cases else _first_review_steps(results.whole, summary)),
+        *(_review_steps(results, cases) if cases else _first_review_steps(results, summary)),
         *_probing_steps(study),
     ]
     reasons: dict[str, list[str]] = defaultdict(list)
@@ -177,13 +177,16 @@ def _report_steps(study: Study, summary: Summary) -> _Steps:
         yield "Bring the report up to date:", "report"
 
 
-def _first_review_steps(panel: Ratings, summary: Summary) -> _Steps:
+def _first_review_steps(results: ReviewResults, summary: Summary) -> _Steps:
+    panel = results.whole
     disputable = (is_decided(panel.labels) & (panel.answered | bool(summary.encoders))).any() or tied(panel).any()
     if not (any(panel.files) and (disputable or panel.answered.any())):
         return
     yield "To start a review, run Label Studio in a terminal of its own:", "review serve"
     if disputable:
         yield "Then send it a first round of likely label errors:", "review push"
+    elif redacted_for(results.study):
+        yield "Then have people check a sample of the covered photos:", "review push --selection screen"
     else:
         yield "Then check a sample, to learn how accurate the models are:", "review push --selection unlabelled"
 

@@ -14,6 +14,7 @@ from privlabel.annotation.stored_cases import load_cases
 from privlabel.core.commands import command
 from privlabel.core.system.files import PathLike
 from privlabel.core.wording import count, some
+from privlabel.curation.redaction.redacting import folders_to_redact_again
 from privlabel.curation.release_gate import release_holds
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.probing.reply_counts import probe_run_names
@@ -48,7 +49,10 @@ def status(*, study: PathLike) -> Status:
         privlabel status --study my-study
     """
     with show_study(study) as opened:
-        outdated = list(releases_to_rewrite(opened, release_holds(opened, Audience.RELEASE)))
+        outdated = [
+            *releases_to_rewrite(opened, release_holds(opened, Audience.RELEASE)),
+            *folders_to_redact_again(opened),
+        ]
         with opened.reading():
             return _status_of(ReviewResults(opened), outdated)
 

@@ -17,7 +17,9 @@ from privlabel.curation.redaction.preparing import attributes_to_cover
 from privlabel.study.drawn_boxes import draw_box, remove_box, undo_box_edits
 from privlabel.study.opening import open_study
 from privlabel.study.stored_files import load_files
-from tests.helpers import make_images, picture
+from privlabel.study.stored_taxonomy import load_taxonomy, note_covered
+from tests.annotation.covered_study import Covered
+from tests.helpers import SAMPLE, make_images, picture
 from tests.planted_covers import plant_covers
 
 LEFT, RIGHT = Box(0, 0, 0.5, 1), Box(0.5, 0, 1, 1)
@@ -81,7 +83,9 @@ def test_edits_hold_and_only_their_photos_are_written_again(redact, safe, study)
     untouched = stamps(safe / "trip")
     edit(study, "b.png", lambda opened, file: draw_box(opened, file, FACES[0], RIGHT, 1))
     edit(study, "a.png", lambda opened, file: remove_box(opened, file, LEFT, 2))
+    assert "outdated copy of a.png, b.png" in str(privlabel.status(study=study))
     redact()
+    assert "outdated" not in str(privlabel.status(study=study))
     assert black_halves(safe) == {"a.png": "", "b.png": "R", "trip/c.png": ""}
     edit(study, "a.png", lambda opened, _: undo_box_edits(opened, 2))
     redact()
@@ -156,3 +160,71 @@ def test_identifying_joins_a_users_own_classes_without_becoming_one_of_them():
     assert len(vispr_taxonomy().select("identifying")) == len(IDENTIFYING_IDS)
     with pytest.raises(PrivlabelError, match="Unknown attribute 'bagde'"):
         attributes_to_cover(own, ["bagde"])
+
+
+def test_fewer_attributes_never_uncover_a_written_folder(redact, folder, safe, study):
+    redact()
+    with pytest.raises(PrivlabelError, match="would uncover"):
+        privlabel.redact(folder, output=safe, study=study, attributes=["a11_tattoo"])
+    assert black_halves(safe)["a.png"] == "L"
+
+
+def test_a_taxonomy_of_ones_own_uncovers_nothing(redact, safe, study, tmp_path):
+    redact()
+    (tmp_path / "mine.csv").write_text("id,question\ncat,Is there a cat?\n")
+    privlabel.import_labels(pd.DataFrame({"image": ["a.png"], "cat": 1}), study=study, taxonomy=tmp_path / "mine.csv")
+    assert not any("outdated" in reason for reason in privlabel.status(study=study).next_steps.values())
+    assert (redact().written, black_halves(safe)["a.png"]) == (3, "L")
+
+
+def test_labels_that_make_their_own_taxonomy_keep_what_was_covered(folder, study):
+    privlabel.import_images(folder, study=study)
+    with open_study(study) as opened:
+        note_covered(opened, FACES)
+    for name in ("cat", "dog"):
+        privlabel.import_labels(pd.DataFrame({"image": ["a.png"], name: 1}), study=study)
+    with open_study(study) as opened:
+        assert (load_taxonomy(opened).ids, load_taxonomy(opened).own) == (["cat", "dog", *FACES], [0, 1])
+
+
+def test_a_photo_in_which_the_screeners_saw_something_is_taken_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(redacting, "prepare_redaction", lambda *_, **__: None)
+    covered = Covered(tmp_path, 3)
+    privlabel.redact(tmp_path / "photos", output=tmp_path / "safe", study=covered.study)
+    covered.answer(covered.sample(), present=["01.png"])
+    assert sorted(path.name for path in (tmp_path / "safe").iterdir()) == ["00.png", "02.png"]
+
+
+def test_other_photos_of_the_same_names_do_not_replace_the_last_copies(redact, folder, safe, study, tmp_path):
+    redact()
+    other = shutil.move(folder, tmp_path / "other")
+    picture(9).save(other / "a.png")
+    with pytest.raises(PrivlabelError, match=r"a\.png, of which .* has no original"):
+        privlabel.redact(other, output=safe, study=study)
+
+
+def test_a_drawn_box_and_the_found_one_beneath_it_are_removed_one_by_one(redact, safe, study):
+    redact()
+    wider = Box(0, 0, 0.55, 1)
+    edit(study, "a.png", lambda opened, file: draw_box(opened, file, FACES[0], wider, 1))
+    for action, box in enumerate([LEFT, wider], 2):
+        edit(study, "a.png", lambda opened, file, box=box, action=action: remove_box(opened, file, box, action))
+        redact()
+        assert black_halves(safe)["a.png"] == "L"
+        edit(study, "a.png", lambda opened, _, action=action: undo_box_edits(opened, action))
+
+
+def test_a_crop_of_a_photo_with_a_drawn_box_needs_a_box_of_its_own(redact, folder, study):
+    shutil.copy(SAMPLE / "astronaut.jpg", folder)
+    Image.open(SAMPLE / "astronaut.jpg").crop((0, 0, 400, 400)).save(folder / "crop.png")
+    assert not redact().left_out
+    edit(study, "astronaut.jpg", lambda opened, file: draw_box(opened, file, FACES[0], LEFT, 1))
+    assert list(redact().left_out) == ["crop.png"]
+    edit(study, "crop.png", lambda opened, file: draw_box(opened, file, FACES[0], LEFT, 2))
+    assert not redact().left_out
+
+
+def test_the_longest_file_name_is_written(redact, folder, safe):
+    picture(9).save(folder / (name := "n" * 250 + ".png"))
+    redact()
+    assert (safe / name).is_file()

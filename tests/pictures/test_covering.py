@@ -83,10 +83,11 @@ def test_sixteen_bits_are_kept():
     assert not copy[:, :32].any()
 
 
-def test_what_transparency_hides_is_gone():
+def test_what_the_models_cannot_see_on_white_is_gone():
     image = picture(1).convert("RGBA")
     image.putalpha(0)
-    assert not np.asarray(opened(covered_copy(saved(image, "PNG"), []))).any()
+    image.paste("white", (8, 8, 24, 24))
+    assert opened(covered_copy(saved(image, "PNG"), [])).getcolors() == [(64 * 48, (255, 255, 255))]
 
 
 def test_further_pages_are_refused_and_a_phones_previews_dropped():

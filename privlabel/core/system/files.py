@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -67,7 +68,8 @@ def close_to_others(path: Path) -> None:
 
 def scratch_beside(target: Path) -> Path:
     """A fixed name, so that the next attempt takes over what a killed one left."""
-    return target.with_name(f".{target.name}.partial")
+    name = target.name if len(os.fsencode(target.name)) < 240 else f"{zlib.crc32(os.fsencode(target.name)):x}"
+    return target.with_name(f".{name}.partial")  # A name can have 255 bytes.
 
 
 def discard_scratch(target: Path) -> None:

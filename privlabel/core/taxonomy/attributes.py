@@ -1,7 +1,7 @@
 """The attributes that a study asks about."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -140,6 +140,11 @@ class Taxonomy:
     def own(self) -> list[int]:
         """The positions of those that labels and audits are about, unless they name others."""
         return [position for position, attribute in enumerate(self) if attribute.group != FOR_REDACTION]
+
+    def covering(self, attributes: Iterable[Attribute]) -> "Taxonomy":
+        """With those of a redaction's attributes that it lacks."""
+        added = (replace(one, group=FOR_REDACTION) for one in attributes if one.id not in self.ids)
+        return Taxonomy((*self, *added))
 
     def to_ask(self, names: str | Sequence[str] | None) -> list[int]:
         return self.own if names is None else self.select(names)

@@ -17,7 +17,7 @@ from privlabel.core.tables.json_tables import json_table, read_documents
 from privlabel.core.tables.limits import MAX_PARSED_BYTES, check_bytes
 from privlabel.core.tables.read import faults_named, format_of, read_file
 from privlabel.core.tables.table import Expected, Table
-from privlabel.core.taxonomy.attributes import Taxonomy
+from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.wording import some
 from privlabel.importing.labels.statements import Record, Statements, from_records
 
@@ -38,6 +38,8 @@ class Setting:
     minus_one: str | None = None
     class_sets: Sequence[Sequence[str]] = ()
     """The ids of the classes that exclude each other so far."""
+    covered: Sequence[Attribute] = ()
+    """What a redaction has looked for, and every taxonomy must keep."""
     corrects: bool = False
 
     def __post_init__(self) -> None:

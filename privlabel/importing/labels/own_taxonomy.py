@@ -27,7 +27,7 @@ def taxonomy_for(name: str, questions: Sequence[Question], setting: Setting, *, 
     is_built_in = setting.taxonomy == vispr_taxonomy()
     if is_built_in and _are_built_in(questions):
         return setting.taxonomy
-    earlier = [] if is_built_in else list(setting.taxonomy)
+    earlier = [] if is_built_in else [setting.taxonomy[position] for position in setting.taxonomy.own]
     attributes = {_spelling(one.name): one for one in earlier}
     ids = {fold(one.id) for one in earlier}
     several = apart and any(len(question.classes) > 1 for question in questions)
@@ -45,7 +45,7 @@ def taxonomy_for(name: str, questions: Sequence[Question], setting: Setting, *, 
                 f"{name} has over {MAX_COLUMNS:,} classes. Check --column, or choose some with --taxonomy."
             )
     _describe(name, [one.name for one in earlier], [one.name for one in attributes.values()][len(earlier) :])
-    return Taxonomy(tuple(attributes.values()))
+    return Taxonomy(tuple(attributes.values())).covering(setting.covered)
 
 
 def _spelling(name: str) -> str:

@@ -1,7 +1,8 @@
 """The folders that `redact` writes. They hold nothing but photos, so the study has the record of them."""
 
 import hashlib
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,13 @@ class RedactedFolder:
             (self._key,),
         )
         self.copies = {path: Copy(*fields) for path, *fields in rows}
+        self._fact = f"redacted into {self._key}"
+        self.made_from, *self.attributes = json.loads(study.fact(self._fact) or '[""]')
+        """The folder of originals, and the ids of what is covered."""
+
+    def note_made_from(self, originals: Path, attributes: Sequence[str]) -> None:
+        with self._study.writing():
+            self._study.set_fact(self._fact, json.dumps([str(originals), *attributes]))
 
     def has(self, path: str) -> bool:
         """Whether that file is there as it was written."""
