@@ -71,6 +71,7 @@ def read_context(study: PathLike, taxonomy: TaxonomySource | None) -> StudyConte
         own = load_taxonomy(opened)
         is_open = own.is_made_from_names or (own == vispr_taxonomy() and not has_imports(opened))
         sets = [[own[position].id for position in members] for members in load_class_sets(opened, load_sources(opened))]
-        covered = [own[own.ids.index(name)] for name in ever_covered(opened) if name in own.ids]
+        ids = set(ever_covered(opened))
+        covered = [one for one in own if one.id in ids]
         chosen = given.covering(covered) if given else own
         return StudyContext(chosen, load_files(opened), given is None and is_open, sets, covered)
