@@ -16,6 +16,8 @@ _LEAST_MARGIN = 2
 """In pixels."""
 _LARGEST_DOCUMENT = 0.2
 """Of the picture's area. Above that, the photo is of the document."""
+_PLAIN, _LEAST_WHEN_PLAIN = 0.012, 0.3
+"""A share of the picture's area, and a score."""
 _WITHIN = 0.999
 
 
@@ -29,10 +31,17 @@ class Find(NamedTuple):
     @property
     def is_covered(self) -> bool:
         """A needless cover costs little, except a document's, which is large and fits any sheet of paper."""
-        if self.attribute == SIGNATURE and self.source == Origin.DETECTOR:
+        if self.source != Origin.DETECTOR:
+            return self.source == Origin.OCR or self.score >= WORTH_SHOWING
+        if self.attribute == SIGNATURE:
             return False  # The default detector does no better than chance on them.
-        is_paper = self.attribute in DOCUMENTS and self.source == Origin.DETECTOR
-        return self.source == Origin.OCR or self.score >= (SEEN if is_paper else WORTH_SHOWING)
+        least = _LEAST_WHEN_PLAIN if self.is_plain else WORTH_SHOWING
+        return self.score >= (SEEN if self.attribute in DOCUMENTS else least)
+
+    @property
+    def is_plain(self) -> bool:
+        """A face or a plate so large that the detector would be sure of it."""
+        return self.attribute in (*FACES, *PLATES) and bool(areas(np.array(self.box)) > _PLAIN)
 
     @property
     def locates(self) -> bool:

@@ -24,8 +24,8 @@ from privlabel.pictures.covering import painted
 from privlabel.pictures.file_bytes import UnreadableImageError
 
 _MOST_ROUNDS = 3
-_HIDDEN = 0.6
-"""A find with so much of it under covers is the cover itself, which sits where a face would."""
+_HIDDEN, _TOUCHING = 0.6, 0.1
+"""A find with so much of it under a cover is that cover, where a face would be, or if large the head around it."""
 _LIKELY_PERSON, _LARGEST_HEAD = 0.05, 0.012
 """The detector's own score, and a share of the picture's area."""
 _AROUND_TEXT, _MOST_WINDOWS = 6, 4
@@ -98,7 +98,7 @@ class SecondLook:
 
 def _is_hidden(find: Find, covered: Floats) -> bool:
     box = np.array(find.box)
-    least = 0.99 if find.source == Origin.OCR else _HIDDEN
+    least = 0.99 if find.source == Origin.OCR else _TOUCHING if find.is_plain else _HIDDEN
     return bool(shared_area(box, covered).max(initial=0) >= least * areas(box))
 
 

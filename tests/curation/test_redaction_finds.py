@@ -23,6 +23,7 @@ CARD = "a30_credit_card"
     [
         (Find(FACES[0], Origin.DETECTOR, 0.15, SMALL), True, True),
         (Find(FACES[0], Origin.DETECTOR, 0.05, SMALL), False, False),
+        (Find(FACES[0], Origin.DETECTOR, 0.15, LARGE), False, False),
         (Find(CARD, Origin.DETECTOR, 0.3, SMALL), False, False),
         (Find(CARD, Origin.DETECTOR, 0.9, SMALL), True, True),
         (Find(CARD, Origin.DETECTOR, 0.9, LARGE), True, False),
