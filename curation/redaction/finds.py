@@ -12,6 +12,8 @@ from privlabel.study.stored_covers import Cover, Covering
 
 _FACE_MARGIN, _MARGIN, _TEXT_MARGINS = 0.2, 0.15, (0.25, 1.0)
 """Shares of the shorter side. Those of text are across it and along it, where a character may have been overlooked."""
+_PLATE_SLACK = 0.01
+"""Of the picture's shorter side. A box is off by some pixels however small the plate, and one character tells much."""
 _LEAST_MARGIN = 2
 """In pixels."""
 _LARGEST_DOCUMENT = 0.2
@@ -80,5 +82,6 @@ def _with_margin(find: Find, size: tuple[int, int]) -> Floats:
         margins = sides.min() * np.array(_TEXT_MARGINS if sides[0] < sides[1] else _TEXT_MARGINS[::-1])
     else:
         margins = np.full(2, sides.min() * (_FACE_MARGIN if find.attribute in FACES else _MARGIN))
+        margins += _PLATE_SLACK * min(size) * (find.attribute in PLATES)
     margins = margins.clip(_LEAST_MARGIN)
     return np.asarray(((box + np.r_[-margins, margins]) / (size * 2)).clip(0, 1).round(5))

@@ -57,6 +57,7 @@ def redacted(folder, output):
     result = privlabel.redact(folder, output=output)
     with open_study(result.study) as study:
         coverings, files = load_coverings(study, redacted_for(study)), load_files(study)
+    files = [file for file in files if file.root == folder.resolve()]
     boxes = {file.location.name: coverings[file.found.sha256].boxes for file in files}
     masks = {
         photo.name: np.asarray(painted(Image.new("L", Image.open(photo).size, 1), boxes[photo.name])) == 0
