@@ -12,8 +12,8 @@ FALSE_ALARMS = 0.0006
 """Of the photos without it, how many an attribute may flag by its captions, if it has too few examples to fit."""
 MARGIN = 0.5
 """With the detector, such an attribute must stand this far above every photo without it, in log-odds."""
-MISS_COSTS, GRAVE_MISS_COSTS = 2, 4
-"""A miss counts as this many false alarms; the second for a face, a plate or a document."""
+MISS_COSTS, GRAVE_MISS_COSTS, FACE_MISS_COSTS = 2, 4, 12
+"""A miss counts as this many false alarms; the others for a whole plate or a document, and a whole face."""
 OTHER_KIND_COSTS = 0.25
 """Of calling a partial face or plate whole, against any other false alarm."""
 EITHER_WAY = {"size", "sunglasses"}
@@ -58,6 +58,7 @@ def from_examples(attribute, signs, labels):
     pair = next((list(pair) for pair in PARTLY.items() if attribute.id in pair), [attribute.id])
     either = labels[pair].max(axis=1, skipna=False).mask(labels[pair].max(axis=1) == 1, 1).to_numpy()
     miss = GRAVE_MISS_COSTS if attribute.id in PARTLY.values() or attribute.group == "Documents" else MISS_COSTS
+    miss = FACE_MISS_COSTS if attribute.id == "a9_face_complete" else miss
     costs = np.select([present == 1, (either == 1) & (attribute.id not in PARTLY)], [miss, OTHER_KIND_COSTS], 1)
     used = ["captions", *["best"] * bool(phrases_of(attribute))]
     if len(pair) > 1 or "face" in attribute.related:
