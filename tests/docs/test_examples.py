@@ -15,6 +15,7 @@ import pytest
 
 import privlabel
 from privlabel.evaluation.probing import asking, judging
+from privlabel.evaluation.raters.reply_meaning import PROSE_MODEL
 from privlabel.models import checkpoints
 from privlabel.models.panels import DETECTOR, ENCODERS
 from scripts.benchmarks.measuring import free_port
@@ -179,7 +180,9 @@ def test_every_page_with_examples_is_in_a_journey():
 def test_the_examples_run(
     journey, request, tmp_path, monkeypatch, tiny_model, tiny_encoders, tiny_detector, started_once
 ):
-    def stand_in(name):
+    def stand_in(name, real=checkpoints._cached):
+        if name == PROSE_MODEL.name:  # Whether a tiny model replies in prose depends on the CPU.
+            return real(name)
         if name == DETECTOR:
             return checkpoints.Checkpoint(name, Path(tiny_detector), "tiny", "owlvit")
         if name in ENCODERS:
