@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 import privlabel
 from privlabel.annotation.holding import open_gate
+from privlabel.annotation.uncovered import FRAMES, UNCHECKED
 from privlabel.core.taxonomy.attributes import FACES, SIGNATURE
 from privlabel.evaluation import results
 from privlabel.study.gate import Audience
@@ -142,7 +143,7 @@ def test_a_file_of_which_no_copy_can_be_written_is_left_out(redacted, tmp_path):
     privlabel.import_images(tmp_path / "photos", study=redacted)
     with privlabel.browse(study=redacted) as served:
         client = Client(served.url)
-        assert [marks(client, image)["left_out"] for image in (4, 5)] == ["several pages or frames", "not checked yet"]
+        assert [marks(client, image)["left_out"] for image in (4, 5)] == [FRAMES, UNCHECKED]
         assert "not checked yet" in draw(client, 5, digest="").json()["error"]
 
 
