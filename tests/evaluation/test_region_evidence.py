@@ -86,7 +86,9 @@ def test_a_plain_face_is_seen_as_whole_or_partial_whatever_the_vlms_say():
 
 
 def test_a_vlm_that_always_says_yes_does_not_move_a_measured_level():
-    assert faces_seen([[0.01] * 4] * 200, np.full((2, 200, 2), 0.9999)).max() < 0.25
+    without, with_votes = (faces_seen([[0.01] * 4] * 200, votes) for votes in (None, np.full((2, 200, 2), 0.9999)))
+    assert with_votes.max() < 0.5
+    np.testing.assert_allclose(with_votes, without, atol=0.08)
 
 
 def test_a_level_holds_only_for_the_wording_that_it_was_measured_with():
