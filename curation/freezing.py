@@ -112,7 +112,7 @@ def release_create(
         images: Put the images in. By default they go in, unless they are VISPR's.
         own_ids: Publish your ids beside the images, not opaque ones.
         redact: Cover what is private in the images, as `redact` does. Once a study has a redaction, you must choose.
-        attributes: (ID,ID) What to cover; by default `identifying`, and all that the study last covered.
+        attributes: (ID,ID) What to cover; by default `identifying`, and all that the study has covered before.
         format: (huggingface|vispr) VISPR's holds annotations only.
         licence: (ID) For the card, such as cc-by-4.0.
         contact: (ADDRESS) Where to ask for an image's removal.

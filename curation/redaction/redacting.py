@@ -97,8 +97,7 @@ def redact(
         store_images(opened, images, inspections)
         save_taxonomy(opened, context.taxonomy)
         enforce_holds(opened)
-        known = {file.location: file for file in load_files(opened)}
-        files = {path: known[images.root / path] for path in images.paths}
+        files = _files_by_path(opened, images)
         _require_none_lost(written, images.root, files)
         whole, ids = attributes_to_cover(load_taxonomy(opened), attributes, ever_covered(opened))
         _require_as_much_covered(written, [one for one in whole if one.id not in ids])
@@ -126,6 +125,11 @@ def folders_to_redact_again(study: Study) -> Iterator[tuple[str, str]]:
         if outdated:
             words = ["redact", str(next(iter(outdated.values()))), "--output", str(written.folder)]
             yield f"{written.folder} has an outdated copy of {some(list(outdated), 3)}:", shlex.join(words)
+
+
+def _files_by_path(study: Study, images: ImageFolder) -> dict[str, StoredFile]:
+    known = {file.location: file for file in load_files(study)}
+    return {path: known[images.root / path] for path in images.paths}
 
 
 def _require_apart(photos: Path, output: Path, study: Path) -> None:
@@ -167,8 +171,7 @@ def _write(study: Study, images: ImageFolder, written: RedactedFolder) -> tuple[
     """Returns the reason for each image that is left out."""
     gate, failed = open_gate(study, Audience.RELEASE, covered=True), dict[str, str]()
     while True:  # Meanwhile, someone may draw a box or withhold a photo.
-        known = {file.location: file for file in load_files(study)}
-        files = {path: known[images.root / path] for path in images.paths}
+        files = _files_by_path(study, images)
         left_out = failed | {path: reason for path, file in files.items() if (reason := _reason(gate, file))}
         wanted = {path: file for path, file in files.items() if path not in left_out}
         current = {

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from privlabel.core.boxes import Box
 from privlabel.core.errors import first_line
 from privlabel.pictures.file_bytes import UnreadableImageError
-from privlabel.pictures.loader import open_in_full, upright
+from privlabel.pictures.loader import on_white, open_in_full, upright
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 3},
@@ -55,6 +55,5 @@ def covered_copy(data: bytes, boxes: Iterable[Box]) -> bytes:
 def _as_seen(opened: Image.Image) -> Image.Image:
     """A plain image, of which no tag is saved. Transparency goes: white text on it is hidden from the models."""
     if opened.has_transparency_data:
-        on_white = Image.alpha_composite(Image.new("RGBA", opened.size, "white"), opened.convert("RGBA"))
-        return on_white.convert("L" if opened.mode in ("L", "LA") else "RGB")
+        return on_white(opened).convert("L" if opened.mode in ("L", "LA") else "RGB")
     return opened.convert("RGB") if opened.mode == "P" else opened.copy()

@@ -186,9 +186,11 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         peak = float(samples.max())
         white = 1 if image.mode == "F" and peak <= 1 else 2 ** max(8, int(peak).bit_length()) - 1
         image = Image.fromarray((samples * (255 / white)).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return (on_white(image) if image.has_transparency_data else image).convert("RGB")
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
 def _coded_pixels(data: bytes) -> bytes:

@@ -73,9 +73,8 @@ def load_box_edits(study: Study) -> dict[int, list[BoxEdit]]:
             on_picture = turned(np.array([edit.box]), UNDOING[[there]])
             edit = replace(edit, box=Box(*turned(on_picture, np.array([here]))[0].tolist()))
         # A drawn box and a found one at nearly the same place are removed one by one.
-        if same := [one for one in edits[content] if one.attribute and np.allclose(one.box, edit.box)] * (
-            not attribute
-        ):
+        same = [one for one in edits[content] if one.attribute and np.allclose(one.box, edit.box)]
+        if same and not attribute:
             edits[content].remove(same[-1])
         else:
             edits[content].append(edit)

@@ -83,14 +83,18 @@ def load_signature(study: Study, content: int | None) -> Signature | None:
 
 def contents_with_frames(study: Study) -> list[int]:
     """Those of several pages or frames."""
-    rows = study.db.execute("SELECT content, substr(signature, 1, ?) FROM signatures", (HEADER.size,))
-    return [content for content, header in rows if Signature.from_bytes(header).later_frames != NO_DIGEST]
+    return [content for content, header in _headers(study) if header.later_frames != NO_DIGEST]
 
 
 def contents_below(study: Study, side: int) -> list[int]:
     """Those with fewer pixels than this, each way."""
+    return [content for content, header in _headers(study) if max(header.size) < side]
+
+
+def _headers(study: Study) -> list[tuple[int, Signature]]:
+    """Each content's signature, without its sketch."""
     rows = study.db.execute("SELECT content, substr(signature, 1, ?) FROM signatures", (HEADER.size,))
-    return [content for content, header in rows if max(Signature.from_bytes(header).size) < side]
+    return [(content, Signature.from_bytes(header)) for content, header in rows]
 
 
 def save_signature(study: Study, content: int, signature: Signature) -> None:
