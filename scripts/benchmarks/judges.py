@@ -83,7 +83,7 @@ def speed(short, long, number):
     words = np.mean([len(row["response"].split()) for row in rows])
     with tempfile.TemporaryDirectory() as scratch:
         table(rows).to_json(path := Path(scratch, "replies.jsonl"), orient="records", lines=True)
-        seconds, memory = measure("probe", "judge", path)
+        seconds, memory, _ = measure("probe", "judge", path)
     cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     print(f"{number:,} replies of {words:.0f} words on average, start-up included: {seconds:.0f} s, {memory:.2f} GB")
     print(f"  {cpu:.0f} CPU seconds, or {cpu / number:.3f} per reply")

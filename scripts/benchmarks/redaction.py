@@ -139,7 +139,7 @@ def large(data, work, number):
             pixels = np.asarray(ImageOps.fit(Image.open(photo).convert("RGB"), (4000, 3000))) + noise
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(place / "input" / photo.name, quality=92)
         results.append(measure("redact", place / "input", "--output", place / "safe"))
-    (few, _), (many, peak) = results
+    (few, *_), (many, peak, _) = results
     each, started = (many - few) / (number - 2), time.perf_counter()
     print(f"large: {each:.1f} s a photo, {(few + 998 * each) / 60:.0f} minutes for 1,000; {peak:.1f} GB", flush=True)
     for photo in sorted((place / "input").iterdir())[:2]:

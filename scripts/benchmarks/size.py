@@ -1,106 +1,145 @@
-"""Time and memory of the analysis commands, on simulated labels, votes and embeddings for 67 attributes."""
+"""Time and memory of large studies, with simulated labels, votes, regions and embeddings.
+
+commands   every command at two sizes: 67 attributes, both encoders, a detector and three models' votes
+ranking    a million images without files: 67 attributes, labels and both encoders. It needs 35 GB of disk.
+"""
 
 import argparse
-import multiprocessing
+import json
+import os
 import tempfile
 from pathlib import Path
 
-from measuring import measure
+from measuring import in_another_process, measure
+
+_TASKS = 200
 
 
-def write_inputs(folder, images, pixels):
+def _truth(images):
+    import numpy as np
+    from simulation import simulate_labels
+
+    return simulate_labels(images, np.random.default_rng(0))
+
+
+def write_labels(folder, images):
+    """A tenth of the positives are missing."""
+    import numpy as np
+
+    from privlabel.core.tables.write import write_table
+
+    truth = _truth(images)
+    labels = truth.where(np.random.default_rng(1).random(truth.shape) > 0.1, 0)
+    write_table(labels.reset_index(), folder / "labels.csv")
+
+
+def write_votes(folder, images):
+    """As wide as what `export votes` writes for real models."""
     import numpy as np
     import pandas as pd
-    from PIL import Image
-    from simulation import simulate_labels, simulate_votes
+    from simulation import simulate_votes
 
-    random = np.random.default_rng(0)
-    truth = simulate_labels(images, random)
-    truth.where(random.random(truth.shape) > 0.1, 0).to_csv(folder / "labels.csv")
-    votes = simulate_votes(truth, random)
-    # As wide as what `export votes` writes for real models.
+    from privlabel.core.tables.write import write_table
+
+    votes = simulate_votes(_truth(images), np.random.default_rng(2))
     models = votes["model"].astype("category")
     votes["model"] = models.cat.rename_categories("Publisher/{}-VLM-Instruct".format)
     votes["run"] = models.cat.rename_categories("{}-VLM-Instruct:question".format)
     votes["answer"] = pd.Categorical.from_codes((votes["p_present"] > 0.5).astype(int), ["absent", "present"])
-    votes.to_csv(folder / "votes.csv", index=False)
-    (folder / "images").mkdir()
-    photo = Image.open(Path(__file__).parents[2] / "datasets" / "sample" / "astronaut.jpg").resize((320, 320))
-    turned = [photo.rotate(angle) for angle in range(360)]
-    for number, name in enumerate(truth.index[: images * pixels]):
-        turned[number % 360].save(folder / "images" / f"{name}.jpg", comment=str(number))
+    write_table(votes, folder / "votes.csv")
 
 
-def store_embeddings(folder):
-    """The real encoders embed the captions and one image. The other images get vectors that lean to their captions."""
+def write_images(folder, images):
+    """Small ones, of which none is a copy of another."""
     import numpy as np
-    from simulation import simulate_labels
+    from PIL import Image
 
-    import privlabel
-    from privlabel.evaluation.results import Results
-    from privlabel.evaluation.scoring.captions import caption_directions, unit_length
-    from privlabel.study.embeddings import load_caption_vectors, load_embeddings, save_embeddings
-    from privlabel.study.opening import open_study
-
-    privlabel.label(study=folder / "study", panel="quick", limit=1)
     random = np.random.default_rng(0)
-    with open_study(folder / "study") as study:
-        results = Results(study)
-        contents = [file.content for file in results.catalog.files]
-        truth = simulate_labels(len(contents), random).to_numpy(np.float32)  # As in `write_inputs`, by name.
-        for run in results.runs:
-            [(_, [real])] = load_embeddings(study, run)
-            directions = caption_directions(results.taxonomy, load_caption_vectors(study, run))
-            scenes = unit_length(random.normal(size=(100, real.shape[1])))
-            leanings = scenes if directions is None else directions
-            for rows in np.array_split(np.arange(len(contents)), len(contents) // 1000 + 1):
-                whole = real[0] + 0.1 * truth[rows] @ leanings[: truth.shape[1]]
-                whole += 0.08 * random.standard_normal((len(rows), len(scenes)), np.float32) @ scenes
-                views = whole[:, None] + 0.02 * random.standard_normal((len(rows), *real.shape), np.float32)
-                save_embeddings(study, run, zip((contents[row] for row in rows), unit_length(views), strict=True))
+    (folder / "images").mkdir()
+    for name in _truth(images).index:
+        blots = Image.fromarray(random.integers(256, size=(6, 8, 3), dtype=np.uint8))
+        blots.resize((64, 48)).save(folder / "images" / f"{name}.jpg")
 
 
-def in_another_process(function, *arguments):
-    """A command's peak memory starts from its parent's, so this process stays small."""
-    process = multiprocessing.Process(target=function, args=arguments)
-    process.start()
-    process.join()
-    if process.exitcode:
-        raise SystemExit(f"{function.__name__} failed.")
+def add_files(folder, images):
+    import large_study
+
+    large_study.add_files(folder / "study", [f"{name}.jpg" for name in _truth(images).index])
 
 
-def run_commands(images, pixels):
-    """Each command's seconds and peak memory."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        in_another_process(write_inputs, folder, images, pixels)
-        results = {}
-        if pixels:
-            results["import images"] = measure("import", "images", folder / "images", "--study", folder / "study")
-            in_another_process(store_embeddings, folder)
-        commands = [
-            ("import", "labels", folder / "labels.csv"),
-            ("import", "votes", folder / "votes.csv"),
-            *(("export", table) for table in ("metrics", "agreement", "suspects", "votes")),
-            ("report",),
-            ("status",),
-        ]
-        results |= {" ".join(command[:2]): measure(*command, "--study", folder / "study") for command in commands}
-        print(f"At {images:,} images the page has {(folder / 'study' / 'report.html').stat().st_size / 1e6:.1f} MB.")
-    seconds, peaks = zip(*results.values(), strict=True)
-    return results | {"all": (sum(seconds), max(peaks))}
+def add_models(folder, images, with_detector):
+    import large_study
+
+    large_study.add_encoders(folder / "study", truth := _truth(images).to_numpy())
+    if with_detector:
+        large_study.add_detector(folder / "study", truth)
+
+
+def answer_tasks(folder):
+    """As Label Studio would export them."""
+    tasks = json.loads((folder / "tasks.json").read_text())
+    for number, task in enumerate(tasks):
+        result = [{"from_name": "answer", "value": {"choices": ["present" if number % 5 else "absent"]}}]
+        task |= {"id": number, "annotations": [{"id": number, "completed_by": 1, "result": result}]}
+    (folder / "answers.json").write_text(json.dumps(tasks))
+
+
+def commands(folder, images):
+    study = "--study", folder / "study"
+    for write in (write_images, write_labels, write_votes):
+        in_another_process(write, folder, images)
+    yield "import images", measure("import", "images", folder / "images", *study)
+    yield "import labels", measure("import", "labels", folder / "labels.csv", *study)
+    in_another_process(add_models, folder, images, True)
+    yield "import votes", measure("import", "votes", folder / "votes.csv", *study)
+    for table in ("suspects", "metrics", "agreement", "votes"):
+        yield f"export {table}", measure("export", table, *study)
+    yield "report", measure("report", *study)
+    yield "status", measure("status", *study)
+    round_ = "--output", folder / "tasks.json", "--budget", _TASKS, "--annotators", 1, "--embed-images"
+    yield "review push", measure("review", "push", *round_, *study)
+    answer_tasks(folder)
+    yield "review pull, which ranks anew", measure("review", "pull", "--from", folder / "answers.json", *study)
+    yield "export suspects, after it", measure("export", "suspects", *study)
+    yield "browse, until it serves", measure("browse", *study, serves=True)
+
+
+def ranking(folder, images):
+    study = "--study", folder / "study"
+    in_another_process(write_labels, folder, images)
+    in_another_process(add_files, folder, images)
+    yield "import labels", measure("import", "labels", folder / "labels.csv", *study)
+    in_another_process(add_models, folder, images, False)
+    yield "export suspects", measure("export", "suspects", "--output", folder / "suspects.parquet", *study)
+
+
+CASES = {"commands": (commands, [8000, 80_000]), "ranking": (ranking, [1_000_000])}
+
+
+def show(case, sizes, parent):
+    """Each size is held against the first."""
+    first = {}
+    for images in sizes:
+        print(f"\n{f'{case.__name__}, {images:,} images':32} seconds    of CPU   peak GB   ratio of seconds")
+        with tempfile.TemporaryDirectory(dir=parent) as scratch:
+            os.environ["PRIVLABEL_CACHE"] = str(Path(scratch, "cache"))
+            os.environ["PRIVLABEL_DATA"] = str(Path(scratch, "data"))
+            for name, took in case(Path(scratch), images):
+                ratio = took.seconds / first.setdefault(name, took.seconds)
+                print(
+                    f"{name:32}{took.seconds:8.1f}{took.cpu_seconds:10.1f}{took.gigabytes:10.2f}{ratio:8.1f}",
+                    flush=True,
+                )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, nargs="+", default=[8000, 80_000])
-    parser.add_argument("--no-pixels", action="store_true", help="no image files, and so no embeddings")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", choices=CASES, nargs="+", default=CASES)
+    parser.add_argument("--images", type=int, nargs="+", help="in place of each case's own sizes")
+    parser.add_argument("--scratch", help="the folder for the studies, by default the temporary one")
     arguments = parser.parse_args()
-    sizes = [run_commands(images, not arguments.no_pixels) for images in arguments.images]
-    print(" " * 18 + "".join(f"{images:>13,} images" for images in arguments.images) + "   last / first")
-    for command in sizes[0]:
-        cells = "".join(f"{size[command][0]:10.1f} s {size[command][1]:4.2f} GB" for size in sizes)
-        print(f"{command:18}{cells}{sizes[-1][command][0] / sizes[0][command][0]:12.1f}")
+    for case, sizes in map(CASES.get, arguments.only):
+        show(case, arguments.images or sizes, arguments.scratch)
 
 
 if __name__ == "__main__":
