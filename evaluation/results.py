@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from privlabel.core.boxes import Origin
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -19,8 +18,7 @@ from privlabel.evaluation.agreement import agreement_table
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
-from privlabel.evaluation.scoring.box_evidence import Detection, detection_of, look_alikes_of, score_logits
-from privlabel.evaluation.scoring.captions import caption_directions
+from privlabel.evaluation.scoring.box_evidence import Detection, score_logits
 from privlabel.evaluation.scoring.cell_scores import CellScores
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource, read_text
 from privlabel.evaluation.scoring.frozen_scores import (
@@ -29,23 +27,22 @@ from privlabel.evaluation.scoring.frozen_scores import (
     frozen_neighbours,
     frozen_scores,
 )
-from privlabel.evaluation.scoring.kept_scores import kept_cell_scores
+from privlabel.evaluation.scoring.kept_scores import kept_cell_scores, kept_shortlists
 from privlabel.evaluation.scoring.levels import Basis, bases, by_boxes, is_measured
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
-from privlabel.evaluation.scoring.none_of_these import other_things
 from privlabel.evaluation.scoring.phrases import detector_questions, phrases_of
 from privlabel.evaluation.scoring.ridge import has_vector
+from privlabel.evaluation.scoring.stored_sources import load_detection, load_encoding, load_look_alikes
 from privlabel.evaluation.seeds import seed_groups, seeds_table
 from privlabel.evaluation.shown_regions import ShownRegions
 from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, ties_table
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells
-from privlabel.study.embeddings import load_caption_vectors, load_embeddings
 from privlabel.study.loading import load_ratings
 from privlabel.study.revisions import revision
 from privlabel.study.runs import find_runs, load_runs
-from privlabel.study.stored_regions import load_found, load_regions, passed_over, question_texts
+from privlabel.study.stored_regions import load_regions, passed_over
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import attributes_set_aside, load_questions
@@ -112,7 +109,7 @@ class Results:
     @cached_property
     def usable(self) -> Mask:
         """Over the catalog's images: those with a readable file."""
-        return np.array([bool(file and file.image) for file in self.catalog.files], bool)
+        return np.asarray(self.catalog.usable_contents > 0)
 
     @cached_property
     def withheld(self) -> Mask:
@@ -154,7 +151,7 @@ class Results:
     @cached_property
     def encodings(self) -> dict[Run, Encoding]:
         """Of all images."""
-        load = frozen_encoding if self.study.is_shared else partial(_load_encoding, self.taxonomy)
+        load = frozen_encoding if self.study.is_shared else partial(load_encoding, taxonomy=self.taxonomy)
         loaded = {run: load(self.study, self.catalog, run) for run in self.runs if run.is_encoder}
         return {run: encoding for run, encoding in loaded.items() if encoding}
 
@@ -169,13 +166,10 @@ class Results:
     @cached_property
     def detections(self) -> dict[Run, Detection]:
         """Of all images, for each detector that has looked at some."""
-        found = {run: load_found(self.study, self.catalog, run) for run in self.runs if run.is_detector}
-        texts, images = question_texts(self.study), len(self.catalog.names)
-        return {
-            run: detection_of(own, texts, self.taxonomy, images, is_measured=is_measured(run))
-            for run, own in found.items()
-            if len(own)
+        found = {
+            run: load_detection(self.study, self.catalog, run, self.taxonomy) for run in self.runs if run.is_detector
         }
+        return {run: detection for run, detection in found.items() if detection}
 
     def awaiting(self, detector: Run) -> Mask:
         """(the catalog's images, attributes): where it has been asked to look, and has yet to."""
@@ -243,7 +237,8 @@ class Results:
             if self.study.is_shared and vectors:
                 found = frozen_neighbours(self.study)[queries]
             else:
-                found = nearest_neighbours(vectors, self.cell_scores.copies, queries, NEIGHBOURS)
+                listed = kept_shortlists(self.study, list(self.encodings.values()), self.catalog.contents)
+                found = nearest_neighbours(vectors, self.cell_scores.copies, queries, NEIGHBOURS, listed)
             known |= {name: row[row >= 0] for name, row in zip(new, found, strict=True)}
         return {name: known[name] for name in images}
 
@@ -352,8 +347,7 @@ class Results:
             raise PrivlabelError("A shared copy has only the panel's scores, and no embeddings. Leave out --run.")
         sources: list[EvidenceSource] = [*self.encodings.values(), *self.detections.values(), *read_text(self.whole)]
         if self.whole.labelled.any() and (self.detections or any(run.imported for run in self.runs)):
-            regions = load_regions(self.study, self.catalog, self.runs)
-            sources.append(look_alikes_of(regions[~regions["source"].isin([Origin.OCR, Origin.PERSON])]))
+            sources.append(load_look_alikes(self.study, self.catalog, self.runs))
         return kept_cell_scores(self.study, self.whole, sources, self.catalog.contents)
 
     @cached_property
@@ -373,28 +367,3 @@ class Results:
         """What it was last asked, by attribute position, less what is set aside."""
         aside = self._set_aside(run)
         return {position: text for position, text in load_questions(self.study, run).items() if not aside[position]}
-
-
-def _load_encoding(taxonomy: Taxonomy, study: Study, catalog: Catalog, run: Run) -> Encoding | None:
-    """None if it has seen no image yet."""
-    contents = np.array([file.content if file and file.image else 0 for file in catalog.files], np.intp)
-    texts = load_caption_vectors(study, run)
-    directions = caption_directions(taxonomy, texts)
-    vectors = similarities = None
-    for block_contents, block in load_embeddings(study, run):
-        if vectors is None:
-            vectors = np.full((len(contents), block.shape[2]), np.nan, np.float16)
-            if directions is not None:
-                similarities = np.full((len(contents), block.shape[1], len(directions)), np.nan, np.float16)
-        # Identical files share a row of the block.
-        order = np.argsort(block_contents)
-        images = np.flatnonzero(np.isin(contents, block_contents))
-        rows = order[np.searchsorted(block_contents, contents[images], sorter=order)]
-        vectors[images] = block[rows, 0]
-        if similarities is not None and directions is not None:
-            views = block[rows].astype(np.float32).reshape(-1, block.shape[2])
-            similarities[images] = (views @ directions.T).reshape(len(rows), *similarities.shape[1:])
-    if vectors is None or not has_vector(vectors).any():
-        return None
-    things = None if directions is None else other_things(vectors, taxonomy, texts)
-    return Encoding(vectors, similarities, things, is_measured(run))

@@ -1,12 +1,14 @@
 """A detector's regions as evidence: how sure it is of each cell, and what else the same place may be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from privlabel.core.blockwise import blocks
 from privlabel.core.boxes import SIDES, areas, overlap
 from privlabel.core.ratings.arrays import PRESENT, Codes, Floats, Mask, Positions
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -40,6 +42,11 @@ class Detection:
     is_measured: bool
     """Whether it is the detector for which `levels.csv` was made."""
 
+    def of_images(self, rows: slice) -> Self:
+        best, size, outdone, crowd = (values[rows] for values in (self.best, self.size, self.outdone, self.crowd))
+        cues = {name: values[rows] for name, values in self.cues.items()}
+        return replace(self, best=best, size=size, outdone=outdone, crowd=crowd, cues=cues)
+
 
 @dataclass(frozen=True)
 class LookAlikes:
@@ -52,23 +59,38 @@ class LookAlikes:
     pairs: Positions
     """(pairs, 2): a box, and such an attribute."""
 
+    def of_images(self, rows: Positions) -> Self:
+        """`rows` ascend."""
+        images, pairs = self.cells[:, 0], np.asarray(self.pairs)
+        is_kept = np.isin(images, rows)
+        boxes, pairs = np.flatnonzero(is_kept), pairs[is_kept[pairs[:, 0]]]
+        cells = np.column_stack([np.searchsorted(rows, images[boxes]), self.cells[boxes, 1]])
+        pairs[:, 0] = (is_kept.cumsum() - 1)[pairs[:, 0]]
+        return replace(self, cells=cells, logits=self.logits[boxes], pairs=pairs)
+
     def loss(self, labels: Codes, independent: Mask) -> Floats:
         """(images, attributes): what the best box loses if those that are labelled as something else do not count."""
         (images, attributes), others = self.cells[self.pairs[:, 0]].T, self.pairs[:, 1]
         is_claim = (labels[images, others] == PRESENT) & independent[attributes, others]
         left = self.logits.copy()
         left[self.pairs[is_claim, 0]] -= _MOST_OF_A_LOSS
-        return np.nan_to_num(_highest(self.cells, left, labels.shape) - _highest(self.cells, self.logits, labels.shape))
+        is_contested = np.zeros(labels.shape, bool)
+        is_contested[images[is_claim], attributes[is_claim]] = True
+        boxes = np.flatnonzero(is_contested[tuple(self.cells.T)])
+        after, before = (_highest(self.cells[boxes], logits[boxes], labels.shape) for logits in (left, self.logits))
+        return np.where(is_contested, after - before, 0)
 
 
 def detection_of(
     found: pd.DataFrame, texts: Mapping[int, str], taxonomy: Taxonomy, images: int, *, is_measured: bool
 ) -> Detection:
     """From `load_found`, and the `texts` of its questions. Those of an earlier wording are left out."""
-    found = found.assign(text=found["question"].map(texts), logit=score_logits(found["score"]))
+    found = found.assign(logit=score_logits(found["score"]))
+    numbers = {text: number for number, text in texts.items()}
     current = detector_questions(taxonomy, range(len(taxonomy)))
-    boxes = found.merge(pd.DataFrame({"attribute": list(current), "text": pd.Series(current.values(), dtype="str")}))
-    boxes = boxes.sort_values(["image", "logit"], ignore_index=True)
+    asked = [(attribute, numbers[text]) for attribute, text in current.items() if text in numbers]
+    boxes = found.merge(pd.DataFrame(asked, columns=["attribute", "question"], dtype=np.intp))
+    boxes = boxes.take(np.lexsort((boxes["logit"], boxes["image"])))
     cells, shape = boxes[["image", "attribute"]].to_numpy(np.intp), (images, len(taxonomy))
     logits, size = boxes["logit"].to_numpy(), np.full(shape, np.nan)
     size[tuple(cells.T)] = np.log(areas(boxes[SIDES].to_numpy()).clip(_SMALLEST_SIDE**2)) / 2  # The best comes last.
@@ -80,9 +102,9 @@ def detection_of(
     crowd = np.zeros(shape)
     np.add.at(crowd, tuple(cells.T), boxes["score"].to_numpy() ** 2)
     crowd = np.where(np.isnan(best), np.nan, np.log(crowd + _WORTH_A_CLAIM**2))
+    of_cues = {name: found[found["question"] == numbers.get(text, -1)] for name, text in CUES.items()}
     cues = {
-        name: found[found["text"] == text].groupby("image")["logit"].max().reindex(range(images)).to_numpy()
-        for name, text in CUES.items()
+        name: _highest(own[["image"]].to_numpy(), own["logit"].to_numpy(), (images,)) for name, own in of_cues.items()
     }
     return Detection(best, size, outdone, crowd, cues, is_measured)
 
@@ -100,14 +122,17 @@ def look_alikes_of(regions: pd.DataFrame) -> LookAlikes:
 def _in_one_place(boxes: pd.DataFrame) -> tuple[Positions, Positions]:
     """Pairs of rows: a box, and a likely one of another attribute at its place. The rows are in the order of images."""
     images, attributes, corners = (boxes[names].to_numpy() for names in ("image", "attribute", SIDES))
-    is_likely = ~(boxes["score"].to_numpy() < _WORTH_A_CLAIM)
-    pairs = [np.zeros((2, 0), np.intp)]
-    for rows in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(images)) + 1):
-        likely = rows[is_likely[rows]]
-        own, other = np.nonzero(overlap(corners[rows, None], corners[likely]) > _SAME_PLACE)
-        pairs.append(np.array([rows[own], likely[other]]))
+    likely = np.flatnonzero(~(boxes["score"].to_numpy() < _WORTH_A_CLAIM))
+    starts, ends = (np.searchsorted(images, images[likely], side) for side in ("left", "right"))
+    pairs = []
+    for block in blocks(len(likely)):
+        sizes = ends[block] - starts[block]
+        other = likely[block].repeat(sizes)
+        own = np.arange(len(other)) + (starts[block] - (sizes.cumsum() - sizes)).repeat(sizes)
+        is_pair = (attributes[own] != attributes[other]) & (overlap(corners[own], corners[other]) > _SAME_PLACE)
+        pairs.append(np.array([own[is_pair], other[is_pair]]))
     own, other = np.hstack(pairs)
-    return own[attributes[own] != attributes[other]], other[attributes[own] != attributes[other]]
+    return own, other
 
 
 def _highest(cells: Positions, values: Floats, shape: tuple[int, ...]) -> Floats:

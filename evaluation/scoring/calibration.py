@@ -6,14 +6,25 @@ fitted on the cells that have its kind of evidence, so a panel that has seen few
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import (
+    ABSENT,
+    PRESENT,
+    UNKNOWN,
+    Codes,
+    Floats,
+    Mask,
+    Positions,
+    Ratings,
+    Vectors,
+    is_decided,
+)
 from privlabel.evaluation.scoring.companions import (
     COMPANIONS,
-    label_correlations,
     most_probable_multiple,
     prior_shift,
     signs_of,
@@ -22,6 +33,7 @@ from privlabel.evaluation.scoring.companions import (
 from privlabel.evaluation.scoring.evidence import Evidence, vote_probabilities
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
 from privlabel.evaluation.scoring.ridge import predict_from_others
+from privlabel.evaluation.scoring.sampling import case_chances
 
 # The prior standard deviations of a weight: between attributes, and of their shared mean.
 _LEVEL = (2.0, 1.5)
@@ -59,6 +71,21 @@ class Fold:
     """(images, attributes): the cells with a label or a verdict, outside the images to be judged."""
     verdicts: Codes
     """(images, attributes): those that count as the truth in fitting a stage."""
+    stands_for: Floats
+    """(images,): how many each taught image counts as, where they are a sample."""
+    draws: Floats
+    """(images,): for `case_chances`."""
+    learnt: Floats
+    """(images, attributes): the `ridge` of the labels, from all that the fit may see and not only from the sample."""
+
+    @cached_property
+    def marks(self) -> Floats:
+        """(attributes,): how many taught labels say present."""
+        return self.count(self.ratings.corrected == PRESENT)
+
+    def count(self, cells: Mask) -> Floats:
+        """(attributes,): how many of these are taught."""
+        return np.asarray(self.stands_for @ (self.taught & cells))
 
     def without_verdicts(self, cells: Mask) -> "Fold":
         """On those of these cells that have a label to fit instead."""
@@ -66,20 +93,25 @@ class Fold:
         return replace(self, verdicts=np.where(hidden, UNKNOWN, self.verdicts).astype(np.int8))
 
     def ridge(self, targets: Floats) -> Floats:
-        """(images, attributes): what the embeddings learn of these 0..1 targets, in their standard deviations."""
-        if self.evidence.features is None:
-            return np.zeros(targets.shape)
-        known = self.taught & self.evidence.encoded[:, None] & ~np.isnan(targets)
-        prevalence = (np.sum(targets, axis=0, where=known) + 1) / (known.sum(axis=0) + 2)
-        predicted = predict_from_others(self.evidence.features, np.where(known, targets, np.nan), self.evidence.copies)
-        return np.asarray(predicted / np.sqrt(prevalence * (1 - prevalence)))
+        return ridge(self.evidence, self.taught, targets, np.arange(len(targets)))
 
 
-def judge(fold: Fold, independent: Mask) -> Judgement:
-    """`independent` is (attributes, attributes): whose labels may serve as evidence for each other."""
+def ridge(evidence: Evidence, taught: Mask, targets: Vectors | Mask, images: Positions) -> Floats:
+    """(these images, attributes): what the embeddings learn of these 0..1 targets, in their standard deviations."""
+    if evidence.features is None:
+        return np.zeros((len(images), targets.shape[1]))
+    known = taught & evidence.encoded[:, None] & ~np.isnan(values := targets.astype(np.float32))
+    prevalence = (values.sum(axis=0, dtype=np.float64, where=known) + 1) / (known.sum(axis=0) + 2)
+    values[~known] = np.nan
+    predicted = predict_from_others(evidence.features, values, evidence.copies, images)
+    return np.asarray(predicted / np.sqrt(prevalence * (1 - prevalence)))
+
+
+def judge(fold: Fold, independent: Mask, correlations: Floats) -> Judgement:
+    """Both are (attributes, attributes): whose labels may serve as evidence for each other, and how those correlate."""
     shape = fold.taught.shape
-    result = Judgement(fold.evidence.from_pixels, np.full((2, *shape), np.nan, np.float32))
-    correlations = label_correlations(fold.ratings.corrected[fold.taught.any(axis=1)]) * independent
+    label_evidence = np.full((2, *shape[::-1]), np.nan).swapaxes(1, 2)
+    result = Judgement(fold.evidence.from_pixels, label_evidence)
     # Cases were chosen on all the evidence. A stage that lacks some of it would take their errors to be typical.
     accompanied = np.broadcast_to(correlations.any(axis=1), shape)
     # Skis that are labelled as skis are weak evidence for a snowboard. The labels say how weak.
@@ -97,13 +129,12 @@ def _uphold_sightings(fold: Fold, result: Judgement) -> None:
 
     So a finder is overruled only as far as people have shown that they mark the thing at all, if it can be.
     """
-    marks = (fold.taught & (fold.ratings.corrected == PRESENT)).sum(axis=0)
     for sighting in sorted(fold.evidence.sightings, key=lambda one: one.is_conclusive):
         if sighting.is_conclusive:
             np.fmax(result.log_odds, sighting.log_odds, out=result.log_odds)
         else:
             checked = (fold.taught & (fold.ratings.verified == ABSENT) & ~np.isnan(sighting.log_odds)).sum(axis=0)
-            share = _HALF_TRUST_LABELS / (_HALF_TRUST_LABELS + marks + checked)
+            share = _HALF_TRUST_LABELS / (_HALF_TRUST_LABELS + fold.marks + checked)
             result.log_odds[:] += share * np.nan_to_num(sighting.log_odds - result.log_odds).clip(0)
 
 
@@ -111,7 +142,6 @@ def _weigh_pixels(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
     evidence, looked_at = fold.evidence, fold.evidence.looked_at
     if not looked_at.any():
         return
-    ridge = fold.ridge((fold.ratings.corrected == PRESENT).astype(np.float64))
     cells = looked_at & (fold.taught & looked_at).any(axis=0)
     result.log_odds[cells & np.isnan(result.log_odds)] = 0
     cells |= ~np.isnan(result.log_odds)
@@ -123,26 +153,26 @@ def _weigh_pixels(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
         spread = _among_many(fold)
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
-        return [*(scale * _centred(values[rows, attribute]) for values, scale in signs), ridge[rows, attribute]]
+        return [*(scale * _centred(values[rows, attribute]) for values, scale in signs), fold.learnt[rows, attribute]]
 
     _fit_stage(fold, result, cells, columns, [_LEVEL, *[spread] * (len(signs) + 1)])
 
 
 def _among_many(fold: Fold) -> tuple[float, float]:
     """A detector doubles the weights. Attributes with a handful of positives each do better to share them."""
-    marks = (fold.taught & (fold.ratings.corrected == PRESENT)).sum(axis=0)
+    marks = fold.marks
     usual = np.median(marks[marks > 0]) if marks.any() else 1
     return min(_WEIGHT[0], _SPREAD_PER_ROOT_OF_MARKS * float(np.sqrt(usual))), _WEIGHT[1]
 
 
 def _weigh_votes(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
-    votes, pixels = fold.evidence.votes, result.log_odds.copy()
+    votes, pixels = fold.evidence.votes, result.log_odds.copy("K")
     cells = ~np.isnan(votes)
     result.log_odds[cells] = fold.evidence.with_votes(pixels)[cells]
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
         mean = _standardised(votes[rows, attribute])
-        runs = [_standardised(run) for run in logit(vote_probabilities(fold.ratings, attribute)[:, rows])]
+        runs = [_standardised(run) for run in logit(vote_probabilities(fold.ratings, attributes=attribute)[:, rows])]
         # The others stand in for a run without an answer. Whether it was asked may give the label away.
         runs = [np.where(np.isnan(run), mean, run) for run in runs]
         return [_centred(pixels[rows, attribute]) / 3, mean, *runs, *(loss[rows, attribute] for loss in claims)]
@@ -159,12 +189,9 @@ def _weigh_votes(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
 def _weigh_other_labels(fold: Fold, result: Judgement, correlations: Floats) -> None:
     labels = fold.ratings.corrected
     companions = [strongest(row) for row in correlations]
-    signs = signs_of(labels)
-    known = is_decided(labels)
-    context = np.asfortranarray(
-        (signs - np.sum(signs, axis=0, where=fold.taught) / fold.taught.sum(axis=0).clip(1)) * known
-    )
-    before = Judgement(result.log_odds.copy(), result.label_evidence.copy())
+    taught = fold.count(fold.taught)
+    context = np.asfortranarray((signs_of(labels) - (2 * fold.marks - taught) / taught.clip(1)) * is_decided(labels))
+    before = Judgement(result.log_odds.copy("K"), result.label_evidence.copy("K"))
 
     def columns(attribute: int, rows: Mask) -> list[Floats]:
         others = [context[rows, other] for other in companions[attribute]]
@@ -176,7 +203,7 @@ def _weigh_other_labels(fold: Fold, result: Judgement, correlations: Floats) -> 
     _fit_stage(fold, result, accompanied, columns, [_SHIFT, _RESCALE, *[_COMPANION] * COMPANIONS])
     # Where no model has looked, the other labels and the base rate are all there is.
     unseen = ~seen & fold.taught.any(axis=0)
-    base_rates = ((fold.taught & (labels == PRESENT)).sum(axis=0) + 0.5) / (fold.taught.sum(axis=0) + 1)
+    base_rates = (fold.marks + 0.5) / (taught + 1)
     np.copyto(result.log_odds, logit(base_rates), where=unseen)
     _fit_stage(fold, result, unseen, columns, [_SHIFT, _RESCALE, *[_COMPANION] * COMPANIONS])
 
@@ -202,7 +229,7 @@ def _doubt_skipped_groups(fold: Fold, before: Judgement, result: Judgement, attr
     if not (skipped := silent_in(ratings.labels) & unmarked).any():
         return
     if_absent = before.log_odds[:, attribute] + before.label_evidence[0, :, attribute]
-    floor = if_absent + prior_shift(if_absent[skipped], if_absent[unmarked])
+    floor = if_absent + prior_shift(if_absent[unmarked], fold.stands_for[unmarked], skipped[unmarked])
     fitted = result.log_odds[:, attribute] + result.label_evidence[0, :, attribute]
     gap, verdicts = (floor - fitted).clip(0), ratings.verified[:, attribute]
     checked = skipped & is_decided(verdicts)
@@ -242,11 +269,11 @@ def _fit_stage(
     for attribute in attributes:
         rows = np.ascontiguousarray(cells[:, attribute])
         features.append(np.array([np.ones(rows.sum()), *columns(attribute, rows)], np.float32))
-        used = rows & fold.taught[:, attribute]
-        given = labels[used, attribute]
-        used_features = features[-1][:, used[rows]].astype(np.float64, order="C").T
-        offset = result.log_odds[used, attribute]
-        cases.append(Cases(offset, used_features, given == PRESENT, verified[used, attribute], is_decided(given)))
+        used, stands_for = _cases_among(fold, result, attribute, np.flatnonzero(rows & fold.taught[:, attribute]))
+        given, offset = labels[used, attribute], result.log_odds[used, attribute]
+        used_features = features[-1].take((rows.cumsum() - 1)[used], axis=1).astype(np.float64).T
+        marked, truth = given == PRESENT, verified[used, attribute]
+        cases.append(Cases(offset, used_features, marked, truth, is_decided(given), stands_for))
     own, shared = np.transpose(spreads)
     miss_spread = _MISS_SPREAD if fold.evidence.features is None else _MISS_SPREAD_WITH_ENCODERS
     miss_spread = _MISS_SPREAD_WITH_DETECTOR if fold.evidence.of_boxes else miss_spread
@@ -255,6 +282,16 @@ def _fit_stage(
         trust = len(used_cases.marked) / (len(used_cases.marked) + _HALF_TRUST_LABELS)
         result.log_odds[cells[:, attribute], attribute] += trust * (model.weights @ values)
         result.label_evidence[:, cells[:, attribute], attribute] = np.array(model.label_evidence)[:, None]
+
+
+def _cases_among(fold: Fold, result: Judgement, attribute: int, images: Positions) -> tuple[Positions, Floats]:
+    """Those to fit, and how many each stands for."""
+    marked = fold.ratings.corrected[images, attribute] == PRESENT
+    surprises = np.abs(marked - expit(result.log_odds[images, attribute]))
+    is_scarce = is_decided(fold.ratings.verified[images, attribute]) | (marked == (2 * marked.sum() < len(marked)))
+    chances = np.where(is_scarce, 1, case_chances(surprises))
+    drawn = fold.draws[images] < chances
+    return images[drawn], fold.stands_for[images[drawn]] / chances[drawn]
 
 
 def _centred(values: Floats) -> Floats:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from privlabel.core.blockwise import blocks
 from privlabel.core.ratings.arrays import Floats, Mask, Vectors
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
@@ -16,7 +17,7 @@ _THRESHOLD, _THRESHOLD_FOR_PEOPLE = 0.08, 0.05
 _LOG_ODDS_PER_SIMILARITY = 40.0
 _RIVALRY = 0.4
 """The share of an image's best match that is taken off all its matches: a ticket looks somewhat like a passport."""
-_BLOCK = 4096
+_BLOCK = 512
 
 
 @cache
@@ -86,7 +87,7 @@ def _lacks_captions(similarities: Vectors, attributes: int) -> Mask:
 def unit_length(vectors: Vectors) -> NDArray[np.float32]:
     """Along the last axis. A vector of zeros stays so."""
     vectors = vectors.astype(np.float32)
-    vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    vectors /= np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None].clip(1e-12)
     return np.asarray(vectors, np.float32)
 
 
@@ -118,12 +119,15 @@ def caption_contrast(similarities: Vectors, attributes: int) -> Floats:
     seen = np.flatnonzero(~np.isnan(similarities[:, 0, 0]))
     if not seen.size:
         return contrast
-    blocks = np.array_split(seen, -(-len(seen) // _BLOCK))
-    count = len(seen) * similarities.shape[1]
-    mean = np.sum([similarities[rows].sum(axis=(0, 1), dtype=np.float64) for rows in blocks], axis=0) / count
-    variance = np.sum([np.square(similarities[rows] - mean).sum(axis=(0, 1)) for rows in blocks], axis=0) / count
-    for rows in blocks:
-        standard = (similarities[rows] - mean) / np.sqrt(variance).clip(1e-3)
+    parts = [seen[rows] for rows in blocks(len(seen), _BLOCK)]
+    moments = np.zeros((2, similarities.shape[2]))
+    for values in (similarities[rows].astype(np.float64).reshape(-1, similarities.shape[2]) for rows in parts):
+        moments += values.sum(axis=0), np.einsum("ij,ij->j", values, values)
+    mean, squares = moments / (len(seen) * similarities.shape[1])
+    spread = np.sqrt((squares - mean**2).clip(1e-6))
+    for rows in parts:
+        standard = (similarities[rows].astype(np.float32) - mean.astype(np.float32)) / spread.astype(np.float32)
         standard -= standard.mean(axis=2, keepdims=True)
         contrast[rows] = (standard[..., :attributes] / standard.std(axis=2, keepdims=True).clip(0.1)).max(axis=1)
-    return np.where(_lacks_captions(similarities, attributes), np.nan, contrast)
+    contrast[:, _lacks_captions(similarities, attributes)] = np.nan
+    return contrast

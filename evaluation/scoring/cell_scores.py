@@ -2,22 +2,29 @@
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
+from privlabel.core.blockwise import Scalar, in_blocks, nothing
 from privlabel.core.messages import progress
-from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.evaluation.dissent import class_sets, weigh_dissent
-from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge
-from privlabel.evaluation.scoring.evidence import EvidenceSource, gather_evidence
+from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge, ridge
+from privlabel.evaluation.scoring.companions import label_correlations
+from privlabel.evaluation.scoring.evidence import Evidence, EvidenceSource, gather_evidence
 from privlabel.evaluation.scoring.exclusive_classes import among_remaining_classes, judge_classes
+from privlabel.evaluation.scoring.sampling import draws_of, image_chances
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
 _LARGE_FROM_IMAGES = 5000
+_CELLS_PER_BLOCK = 4_000_000
+_FEWEST_SAMPLED_CELLS, _FEWEST_SAMPLED_IMAGES = 800_000, 4000
+"""A fit has a dozen weights for each attribute, which a sample settles. The embeddings still learn from every image."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,8 @@ class CellScores:
     @property
     def none_by_attribute(self) -> Floats:
         """(images, attributes): `none` of the attribute's set, NaN for one that is no class."""
+        if not self.classes:
+            return nothing(self.score.shape)
         spread = np.full(self.score.shape, np.nan)
         for members, own in zip(self.classes, self.none.T, strict=True):
             spread[:, members] = own[:, None]
@@ -60,26 +69,51 @@ def score_cells(
     ratings: Ratings, sources: Sequence[EvidenceSource] = (), groups: Positions | None = None
 ) -> CellScores:
     """By the votes and these `sources`. `groups` is (images,), and equal for copies of one image."""
-    copies = np.unique(np.arange(len(ratings.images)) if groups is None else groups, return_inverse=True)[1]
-    evidence = gather_evidence(ratings, sources, copies)
-    labels, unaided = ratings.corrected, expit(evidence.log_odds)
-    labelled = is_decided(labels)
-    if not labelled.any():
-        nothing = np.full(labels.shape, np.nan)
-        return CellScores(unaided, unaided, nothing, nothing, [], np.zeros((len(labels), 0)), copies)
+    copies = numbered(np.arange(len(ratings.images)) if groups is None else groups)
+    return score_evidence(ratings, gather_evidence(ratings, sources, copies))
 
-    score, doubt, in_no_class = np.empty(labels.shape), np.empty(labels.shape), np.empty(labels.shape, np.float32)
-    folds = folds_of(ratings.images, copies)
-    with progress("Ranking labels", len(np.unique(folds)), "folds") as advance:
+
+def numbered(groups: Positions) -> Positions:
+    """The same groups, from zero on."""
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def score_evidence(ratings: Ratings, evidence: Evidence) -> CellScores:
+    labels, copies = ratings.corrected, evidence.copies
+    labelled = is_decided(labels)
+
+    def by_images(compute: Callable[[Evidence], NDArray[Scalar]]) -> NDArray[Scalar]:
+        plain = replace(evidence, features=None, look_alikes=[], of_boxes=[])
+        return in_blocks(len(labels), lambda rows: np.ascontiguousarray(compute(plain.of_images(rows))))
+
+    def unaided() -> Floats:
+        return by_images(lambda part: expit(part.log_odds))
+
+    if not labelled.any():
+        score, unknown = unaided(), nothing(labels.shape)
+        return CellScores(score, score, unknown, unknown, [], np.zeros((len(labels), 0)), copies)
+
+    looked_at = by_images(lambda part: part.looked_at)
+    # The kinds of evidence that an image has. Each is fitted on its own images, however few they are.
+    has = (
+        looked_at.all(axis=1),
+        evidence.encoded,
+        ratings.answered.any(axis=1),
+        is_decided(ratings.verified).any(axis=1),
+    )
+    kinds = np.packbits(has, axis=0, bitorder="little")[0].astype(np.intp)
+    score, doubt, in_no_class = np.empty(labels.shape), np.empty(labels.shape), np.zeros(labels.shape, np.float32)
+    folds, draws = folds_of(ratings.images, copies), draws_of(ratings.images)
+    with progress("Ranking labels", len(labels), "images") as advance:
         for number in np.unique(folds):
-            held_out = folds == number
-            judgement, outside = _judge_fold(Fold(ratings, evidence, labelled & ~held_out[:, None], ratings.verified))
-            in_no_class[held_out] = outside[held_out]
-            log_odds, (if_absent, if_present) = judgement.log_odds[held_out], judgement.label_evidence[:, held_out]
-            score[held_out] = expit(log_odds)
-            marked = ratings.labels[held_out] == PRESENT
-            doubt[held_out] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
-            advance(1)
+            for images, judgement, outside in _judge_fold(ratings, evidence, folds == number, kinds, draws):
+                if outside.any():
+                    in_no_class[images] = outside
+                log_odds, (if_absent, if_present) = judgement.log_odds, judgement.label_evidence
+                score[images] = expit(log_odds)
+                marked = ratings.labels[images] == PRESENT
+                doubt[images] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
+                advance(len(images))
     classes, alone = class_sets(ratings), doubt
     doubt = weigh_dissent(ratings.as_imported(), doubt)
     none = np.zeros((len(labels), len(classes)))
@@ -90,14 +124,14 @@ def score_cells(
             doubt[:, members], none[:, number] = _with_none(
                 marked, alone[:, members], doubt[:, members], none[:, number]
             )
-    seen = ratings.answered | evidence.looked_at
+    seen = ratings.answered | looked_at
     # A label that two people have settled is not in doubt.
     p_error = np.where(is_decided(ratings.verified), 0, doubt)
     for number, members in enumerate(classes):
         p_error[:, members], none[:, number] = among_remaining_classes(ratings, p_error, none[:, number], members)
     p_error[~(labelled & seen)] = np.nan
     doubt[~(is_decided(ratings.labels) & seen)] = np.nan
-    return CellScores(score, unaided, p_error, doubt, classes, none, copies)
+    return CellScores(score, unaided(), p_error, doubt, classes, none, copies)
 
 
 def _with_none(marked: Mask, before: Floats, after: Floats, none: Floats) -> tuple[Floats, Floats]:
@@ -117,14 +151,42 @@ def folds_of(images: Sequence[str], copies: Positions) -> Positions:
     return np.asarray(lowest[copies] % (FOLDS if len(images) < _LARGE_FROM_IMAGES else FOLDS_IF_LARGE), np.intp)
 
 
-def _judge_fold(fold: Fold) -> tuple[Judgement, Floats]:
-    """With (images, attributes): the probability that the image is of no class in that attribute's set."""
-    sets = class_sets(fold.ratings, np.asarray(fold.taught.any(axis=1)))
-    independent = np.ones((len(fold.ratings.taxonomy),) * 2, np.bool_)
+def _judge_fold(
+    ratings: Ratings, evidence: Evidence, held_out: Mask, kinds: Positions, draws: Floats
+) -> Iterator[tuple[Positions, Judgement, Floats]]:
+    """A block of the held-out images at a time, by a sample of the others.
+
+    With (images, attributes): the probability that the image is of no class in that attribute's set.
+    """
+    attributes = len(ratings.taxonomy)
+    present, absent = ((ratings.corrected == code) & ~held_out[:, None] for code in (PRESENT, ABSENT))
+    taught = present | absent
+    sets = class_sets(ratings, teaching := np.asarray(taught.any(axis=1)))
+    independent = np.ones((attributes, attributes), np.bool_)
     for members in sets:
         independent[np.ix_(members, members)] = False
-    judgement = judge(fold, independent)
-    none = np.zeros(fold.taught.shape)
-    for members in sets:
-        none[:, members] = judge_classes(fold, judgement, members)[:, None]
-    return judgement, none
+    correlations = label_correlations(ratings.corrected[teaching]) * independent
+
+    parts = -(-int(held_out.sum()) // max(_FEWEST_SAMPLED_IMAGES, _CELLS_PER_BLOCK // attributes))
+    size = max(_FEWEST_SAMPLED_IMAGES, _FEWEST_SAMPLED_CELLS // attributes, int(held_out.sum()) // parts // 2)
+    chances = image_chances(present, absent, kinds, size)
+    sampled = draws[0] < chances
+    learnt = ridge(evidence, taught, present, wanted := np.flatnonzero(sampled | held_out))
+    for part in range(parts):
+        chosen = sampled | (held_out & ((draws[0] * parts).astype(np.intp) == part))
+        rows, own = np.flatnonzero(chosen), ratings.with_images(chosen)
+        stands_for = 1 / np.where(sampled[rows], chances[rows], 1)
+        fold = Fold(
+            own,
+            evidence.of_images(rows),
+            np.asfortranarray(taught[rows]),
+            own.verified,
+            stands_for,
+            draws[1, rows],
+            np.asfortranarray(learnt[np.searchsorted(wanted, rows)]),
+        )
+        judgement, none = judge(fold, independent, correlations), np.zeros(fold.taught.shape)
+        for members in sets:
+            none[:, members] = judge_classes(fold, judgement, members)[:, None]
+        judged = held_out[rows]
+        yield rows[judged], Judgement(judgement.log_odds[judged], judgement.label_evidence[:, judged]), none[judged]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_expit, logit
 
+from privlabel.core.blockwise import blocks
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask
 
 COMPANIONS = 6
@@ -16,12 +17,17 @@ def signs_of(labels: Codes) -> Floats:
 
 def label_correlations(labels: Codes) -> Floats:
     """(attributes, attributes), over the images that have both labels. Zero wherever chance could explain it."""
-    signs = signs_of(labels)
-    known = np.abs(signs)
-    counts = (known.T @ known).clip(1)
-    means = signs.T @ known / counts
+    counts, sums, products = np.zeros((3, labels.shape[1], labels.shape[1]))
+    for rows in blocks(len(labels)):
+        signs = signs_of(labels[rows]).astype(np.float32)
+        known = np.abs(signs)
+        counts += known.T @ known
+        sums += signs.T @ known
+        products += signs.T @ signs
+    counts = counts.clip(1)
+    means = sums / counts
     variances = (1 - means**2).clip(1e-12)
-    correlations = (signs.T @ signs / counts - means * means.T) / np.sqrt(variances * variances.T)
+    correlations = (products / counts - means * means.T) / np.sqrt(variances * variances.T)
     np.fill_diagonal(correlations, 0)
     return np.where(correlations**2 * counts > 3**2, correlations, 0)
 
@@ -31,12 +37,13 @@ def strongest(correlations: Floats) -> list[int]:
     return [other for other in np.argsort(-np.abs(correlations), kind="stable")[:COMPANIONS] if correlations[other]]
 
 
-def prior_shift(subset: Floats, population: Floats) -> float:
+def prior_shift(log_odds: Floats, weights: Floats, subset: Mask) -> float:
     """What to add to a population's log-odds, for a subset with its own base rate (Saerens et al., 2002)."""
-    base = float(logit(expit(population).mean().clip(1e-9, 1 - 1e-9)))
+    base = float(logit(np.average(expit(log_odds), weights=weights).clip(1e-9, 1 - 1e-9)))
+    ratios, own_weights = np.exp((log_odds[subset] - base).clip(max=100)), weights[subset]
 
     def loss(rate: float) -> float:
-        return -float(np.logaddexp(log_expit(rate) + subset - base, log_expit(-rate)).sum())
+        return -float(own_weights @ np.log(expit(rate) * ratios + expit(-rate)))
 
     return float(minimize_scalar(loss, bounds=(base - 8, base + 3), method="bounded", options={"xatol": 0.05}).x) - base
 

@@ -1,14 +1,15 @@
 """What encoders, detectors and VLMs say about each cell. No human label enters here."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial, reduce
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit
 
-from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings, Vectors
+from privlabel.core.blockwise import in_blocks, nothing
+from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Positions, Ratings, Vectors, is_decided
 from privlabel.core.ratings.run_settings import Read
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.evaluation.scoring import levels
@@ -49,9 +50,17 @@ class Encoding:
 
     def by_captions(self, taxonomy: Taxonomy) -> Floats:
         """(images, attributes): the log-odds by its captions alone."""
+
+        def of_block(rows: slice) -> Floats:
+            log_odds = caption_log_odds(self.whole_view(rows), taxonomy)
+            return levels.by_captions(log_odds, taxonomy) if self.is_measured else log_odds
+
+        return in_blocks(len(self.vectors), of_block)
+
+    def whole_view(self, rows: slice) -> Vectors:
+        """(rows, 1, directions)."""
         assert self.similarities is not None
-        log_odds = caption_log_odds(self.similarities, taxonomy)
-        return levels.by_captions(log_odds, taxonomy) if self.is_measured else log_odds
+        return self.similarities[rows, :1]
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,21 @@ class Evidence:
     taught: Floats
     """(images, attributes): what the votes on other images add to `zero_shot`, NaN if there is nothing to learn."""
 
+    def of_images(self, rows: Positions | slice) -> Self:
+        """`rows` ascend. Columns become contiguous, as fits go by attribute."""
+
+        def narrowed(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(narrowed, value))
+            if isinstance(value, Sighting):
+                return replace(value, log_odds=narrowed(value.log_odds))
+            if isinstance(value, LookAlikes):
+                return value.of_images(np.arange(len(self.copies))[rows])
+            return np.asfortranarray(value[rows])
+
+        of_cells = {one.name: narrowed(getattr(self, one.name)) for one in fields(self) if one.name != "features"}
+        return replace(self, features=None if self.features is None else self.features[rows], **of_cells)
+
     @property
     def looked_at(self) -> Mask:
         """(images, attributes): where an encoder or a detector has."""
@@ -118,33 +142,46 @@ class Evidence:
         return reduce(np.fmax, floors, np.where(np.isnan(self.votes), pixels, joined))
 
 
-def gather_evidence(ratings: Ratings, sources: Sequence[EvidenceSource], copies: Positions) -> Evidence:
-    """From the votes, and these `sources`."""
-    shape, encodings = ratings.labels.shape, [source for source in sources if isinstance(source, Encoding)]
+def gather_evidence(
+    ratings: Ratings, sources: Sequence[EvidenceSource], copies: Positions, features: Features | None = None
+) -> Evidence:
+    """From the votes, and these `sources`. `features` are their `ridge_features`, if those are at hand."""
+    taxonomy, shape = ratings.taxonomy, ratings.labels.shape
+    encodings = [source for source in sources if isinstance(source, Encoding)]
     sightings = [*_confident_own_votes(ratings), *(source for source in sources if isinstance(source, Sighting))]
     similarities = [encoding.similarities for encoding in encodings if encoding.similarities is not None]
     readers = [encoding for encoding in encodings if encoding.similarities is not None]
     detections = [source for source in sources if isinstance(source, Detection)]
-    captions = _mean([encoding.by_captions(ratings.taxonomy) for encoding in readers], shape)
-    zero_shot = _zero_shot(ratings.taxonomy, readers, detections, captions)
-    located = (zero_shot > 0) & (_mean([_by_boxes(one, ratings.taxonomy) for one in detections], shape) > 0)
+
+    def by_images(compute: Callable[[slice], Floats]) -> Floats:
+        return in_blocks(shape[0], compute)
+
+    of_readers = [reader.by_captions(taxonomy) for reader in readers]
+    zero_shot = captions = _mean(of_readers, shape)
+    located = np.broadcast_to(False, shape)
+    if detections:
+        zero_shot = by_images(lambda rows: _zero_shot(taxonomy, readers, of_readers, detections, rows))
+        located = (zero_shot > 0) & (_mean([_by_boxes(one, taxonomy) for one in detections], shape) > 0)
     signs = zip(*((one.best, one.size, one.outdone, one.crowd) for one in detections), strict=True)
     of_boxes = [_mean(values, shape) for values in signs]
     look_alikes = [source for source in sources if isinstance(source, LookAlikes)]
     contrast = _mean([caption_contrast(values, shape[1]) for values in similarities], shape)
-    outdone = _mean([_outdone(encoding, shape[1]) for encoding in readers], shape)
-    votes = np.full(shape, np.nan)
-    for attribute in ratings.asked:
-        votes[:, attribute] = logit(_mean(list(vote_probabilities(ratings, attribute)), shape[:1]))
-    if any(reader.is_measured for reader in readers):
-        votes = _at_measured_level(votes, zero_shot, ratings.taxonomy)
+    outdone = _mean([by_images(partial(_outdone, reader, shape[1])) for reader in readers], shape)
+    votes = nothing(shape)
+    if ratings.asked:
+        votes = by_images(lambda rows: _mean_vote(vote_probabilities(ratings, rows)))
+        if any(reader.is_measured for reader in readers):
+            votes = _at_measured_level(votes, zero_shot, taxonomy)
     encoded = np.zeros(shape[0], np.bool_)
     for encoding in encodings:
         encoded |= has_vector(encoding.vectors)
     of_cells = zero_shot, located, captions, of_boxes, look_alikes, contrast, outdone, votes, sightings
     if not encoded.any():
-        return Evidence(copies, encoded, None, *of_cells, np.full(shape, np.nan))
-    features = ridge_features([encoding.vectors for encoding in encodings])
+        return Evidence(copies, encoded, None, *of_cells, nothing(shape))
+    if features is None:
+        features = ridge_features([encoding.vectors for encoding in encodings])
+    if not ratings.asked:
+        return Evidence(copies, encoded, features, *of_cells, nothing(shape))
     # Only the votes' share is taught, so that the models' common mistakes do not drown the captions.
     lessons = np.where(np.isnan(zero_shot), votes, VOTE_SHARE * (votes - zero_shot))
     lessons[~encoded] = np.nan
@@ -154,22 +191,29 @@ def gather_evidence(ratings: Ratings, sources: Sequence[EvidenceSource], copies:
     return Evidence(copies, encoded, features, *of_cells, taught)
 
 
+def _mean_vote(probabilities: Floats) -> Floats:
+    return np.asarray(logit(_mean(list(probabilities), probabilities.shape[1:])))
+
+
 def _zero_shot(
-    taxonomy: Taxonomy, readers: Sequence[Encoding], detections: Sequence[Detection], captions: Floats
+    taxonomy: Taxonomy,
+    readers: Sequence[Encoding],
+    captions: Sequence[Floats],
+    detections: Sequence[Detection],
+    rows: slice,
 ) -> Floats:
     """The default encoder and detector have weights for each attribute. Otherwise captions and regions count alike."""
-    if not detections:
-        return captions
-    opinions = []
-    readers_or_none: Sequence[Encoding | None] = [*readers] or [None]
-    for reader, detection in product(readers_or_none, detections):
-        own = reader.by_captions(taxonomy) if reader else captions
-        joined = _mean([own, _by_boxes(detection, taxonomy)], captions.shape)
-        if reader and reader.similarities is not None and reader.is_measured and detection.is_measured:
-            weighed = levels.by_both(caption_log_odds(reader.similarities, taxonomy), detection, taxonomy)
-            joined = np.where(np.isnan(weighed), joined, weighed)
-        opinions.append(joined)
-    return _mean(opinions, captions.shape)
+    opinions, shape = [], (rows.stop - rows.start, len(taxonomy))
+    for detection in (one.of_images(rows) for one in detections):
+        by_boxes = _by_boxes(detection, taxonomy)
+        opinions += [] if readers else [by_boxes]
+        for reader, own in zip(readers, captions, strict=True):
+            joined = _mean([own[rows], by_boxes], shape)
+            if reader.is_measured and detection.is_measured:
+                weighed = levels.by_both(caption_log_odds(reader.whole_view(rows), taxonomy), detection, taxonomy)
+                joined = np.where(np.isnan(weighed), joined, weighed)
+            opinions.append(joined)
+    return _mean(opinions, shape)
 
 
 def _by_boxes(detection: Detection, taxonomy: Taxonomy) -> Floats:
@@ -192,19 +236,19 @@ def read_text(ratings: Ratings) -> Iterator[Sighting]:
 def _confident_own_votes(ratings: Ratings) -> Iterator[Sighting]:
     """A rater of the user's may be a detector, so where one is confident their votes are a sighting too."""
     if any(own := [run.is_users_own for run in ratings.runs]):
-        found = np.full(ratings.labels.shape, np.nan)
-        for attribute in ratings.asked:
-            given = vote_probabilities(ratings, attribute)[own]
-            mean = _mean(list(logit(given.clip(0.01, 0.99))), found.shape[:1])
-            found[:, attribute] = np.where((given >= CONFIDENT).any(axis=0), mean, np.nan)
-        yield Sighting(found, is_conclusive=False)
+
+        def found(rows: slice) -> Floats:
+            given = vote_probabilities(ratings, rows)[own]
+            mean = _mean(list(logit(given.clip(0.01, 0.99))), given.shape[1:])
+            return np.where((given >= CONFIDENT).any(axis=0), mean, np.nan)
+
+        yield Sighting(in_blocks(len(ratings.images), found), is_conclusive=False)
 
 
-def _outdone(encoding: Encoding, attributes: int) -> Floats:
+def _outdone(encoding: Encoding, attributes: int, rows: slice) -> Floats:
     """Without the vocabulary, the background captions are the other things."""
-    assert encoding.similarities is not None
-    whole = encoding.similarities[:, 0].astype(np.float64)
-    best = encoding.other_things.similarity if encoding.other_things else whole[:, attributes:].max(axis=1, initial=0)
+    whole, things = encoding.whole_view(rows)[:, 0].astype(np.float64), encoding.other_things
+    best = things.similarity[rows] if things else whole[:, attributes:].max(axis=1, initial=0)
     return np.asarray(best[:, None] - whole[:, :attributes])
 
 
@@ -222,15 +266,20 @@ def confident_votes(ratings: Ratings, attributes: Sequence[int] | slice = slice(
     return highest
 
 
-def vote_probabilities(ratings: Ratings, attribute: int) -> Floats:
-    """(runs, images): strictly between 0 and 1, or NaN without an answer."""
-    scores = ratings.scores[:, :, attribute]
-    bare = np.isnan(ratings.p_present[:, :, attribute])
-    return np.where(bare, scores.clip(1 - _BARE_ANSWER, _BARE_ANSWER), scores.clip(1e-6, 1 - 1e-6))
+def vote_probabilities(ratings: Ratings, rows: slice = slice(None), attributes: int | slice = slice(None)) -> Floats:
+    """(runs, images, attributes): strictly between 0 and 1, or NaN without an answer."""
+    answers, p_present = ratings.answers[:, rows, attributes], ratings.p_present[:, rows, attributes]
+    probabilities = p_present.clip(1e-6, 1 - 1e-6)
+    bare = np.isnan(probabilities)
+    probabilities[bare] = np.where(answers[bare] == PRESENT, _BARE_ANSWER, 1 - _BARE_ANSWER)
+    probabilities[~is_decided(answers)] = np.nan
+    return np.asarray(probabilities)
 
 
 def _mean(arrays: Sequence[Floats], shape: tuple[int, ...]) -> Floats:
-    """Of those arrays that have a value, cell by cell."""
+    """Of those arrays that have a value, cell by cell. It can be one of them."""
+    if len(arrays) < 2:
+        return arrays[0] if arrays else nothing(shape)
     total, count = np.zeros(shape), np.zeros(shape)
     for values in arrays:
         total += np.nan_to_num(values)

@@ -6,34 +6,25 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from privlabel.core.blockwise import blocks
 from privlabel.core.ratings.arrays import Mask, Positions, Vectors
-from privlabel.evaluation.scoring.ridge import principal_axes, side_by_side
+from privlabel.evaluation.scoring.ridge import side_by_side
+from privlabel.evaluation.scoring.shortlists import Shortlists
 
 ALIKE = 0.85
 """Above this, two images may be copies. So are any two forms or X-rays, which only their pixels can tell apart."""
-_SKETCH_DIMENSIONS = 64
-_BLOCK = 256
+_QUERIES_AT_ONCE = 512
 _MOST_COPIES, _LARGEST_SHARE = 20, 0.1
 
 
-def look_alikes(embeddings: Sequence[Vectors], groups: Positions) -> Mask:
-    """(images,): those that look much like an image of another group. No other has a copy that would give it away."""
-    found = np.zeros(len(groups), np.bool_)
-    vectors = side_by_side(embeddings, centred=False)
-    if not (seen := np.flatnonzero(vectors.any(axis=1))).size:
-        return found
-    # A projection never lengthens a distance, so a short sketch rules out nearly all pairs and loses none.
-    sketch = (vectors @ principal_axes(vectors, _SKETCH_DIMENSIONS))[seen]
-    halves = np.square(sketch).sum(axis=1, keepdims=True) / 2
-    left, right = np.hstack([sketch, -np.ones_like(halves)]), np.hstack([sketch, halves])
-    limits = halves - np.float32(1 - ALIKE + 1e-4)
-    for start in range(0, len(seen), _BLOCK):
-        close = left[start : start + _BLOCK] @ right[start:].T > limits[start : start + _BLOCK]
-        np.fill_diagonal(close, False)
-        rows, columns = seen[start + np.flatnonzero(close.any(axis=1))], seen[start + np.flatnonzero(close.any(axis=0))]
-        alike = (vectors[rows] @ vectors[columns].T > ALIKE) & (groups[rows, None] != groups[columns])
-        found[rows[alike.any(axis=1)]] = found[columns[alike.any(axis=0)]] = True
-    return found
+def look_alikes(embeddings: Sequence[Vectors], groups: Positions, listed: Shortlists | None = None) -> Mask:
+    """(images,): those that look much like an image of another group. No other has a copy that would give it away.
+
+    Without the shortlists for these `groups`, it compares all pairs.
+    """
+    listed = listed or _search_all(embeddings, groups, np.arange(len(groups)), 1)
+    alike = listed.similarities > ALIKE
+    return np.asarray(alike.any(axis=1) | np.isin(groups, groups[listed.images[alike]]))
 
 
 def copy_groups(groups: Positions, links: Sequence[tuple[int, int]]) -> Positions:
@@ -51,23 +42,48 @@ def copy_groups(groups: Positions, links: Sequence[tuple[int, int]]) -> Position
     return np.unique(np.where(is_a_kind, size + groups, merged), return_inverse=True)[1]
 
 
-def nearest_neighbours(embeddings: Sequence[Vectors], copies: Positions, images: Positions, count: int) -> Positions:
+def nearest_neighbours(
+    embeddings: Sequence[Vectors], copies: Positions, images: Positions, count: int, listed: Shortlists | None = None
+) -> Positions:
     """(len(images), count): the most similar images, nearest first, and -1 where there are too few.
 
     `copies` is the result of `copy_groups`. An image's own copies are left out, and any other group appears once.
     """
-    found = np.full((len(images), count), -1, np.intp)
-    if not embeddings:
-        return found
-    vectors = side_by_side(embeddings, centred=False)
-    seen = np.asarray(vectors.any(axis=1))
-    for start in range(0, len(images), _BLOCK):
-        block = images[start : start + _BLOCK]
-        similarities = vectors[block] @ vectors.T
-        similarities[~seen[block]] = similarities[:, ~seen] = -np.inf
-        latest = block
-        for rank in range(count):
-            similarities[copies[latest, None] == copies] = -np.inf
-            latest = similarities.argmax(axis=1)
-            found[start : start + _BLOCK, rank] = np.where(np.isfinite(similarities.max(axis=1)), latest, -1)
+    found, unsettled = np.full((len(images), count), -1, np.intp), np.ones(len(images), np.bool_)
+    if listed:
+        found = _best_apart(listed.images[images], listed.similarities[images], copies, images, count).images
+        unsettled = (found[:, -1] < 0) & (listed.images[images, 0] >= 0)  # Copies have filled its list.
+    if embeddings and unsettled.any():
+        found[unsettled] = _search_all(embeddings, copies, images[unsettled], count).images
     return found
+
+
+def _search_all(embeddings: Sequence[Vectors], copies: Positions, images: Positions, count: int) -> Shortlists:
+    queries = side_by_side(embeddings, images)
+    best = Shortlists.empty(len(images), count)
+    for block in blocks(len(copies)):
+        vectors, others = side_by_side(embeddings, block), np.arange(block.start, block.stop)
+        for rows in blocks(len(images), _QUERIES_AT_ONCE):
+            similarities = queries[rows] @ vectors.T
+            similarities[~queries[rows].any(axis=1)] = similarities[:, ~vectors.any(axis=1)] = -np.inf
+            here = _best_apart(others, similarities, copies, images[rows], count)
+            candidates = np.hstack([best.images[rows], here.images])
+            similarities = np.hstack([best.similarities[rows], here.similarities])
+            joined = _best_apart(candidates, similarities, copies, images[rows], count)
+            best.images[rows], best.similarities[rows] = joined.images, joined.similarities
+    return best
+
+
+def _best_apart(
+    candidates: Positions, similarities: Vectors, copies: Positions, images: Positions, count: int
+) -> Shortlists:
+    """Each image's best of other groups, one from each. It uses up `similarities`, which is (images, candidates)."""
+    best, rows = Shortlists.empty(len(images), count), np.arange(len(images))
+    groups, latest = copies[candidates], images
+    for rank in range(count):
+        similarities[copies[latest, None] == groups] = -np.inf
+        columns = similarities.argmax(axis=1)
+        latest = np.broadcast_to(candidates, similarities.shape)[rows, columns]
+        best.similarities[:, rank] = similarities[rows, columns]
+        best.images[:, rank] = np.where(np.isfinite(best.similarities[:, rank]), latest, -1)
+    return best

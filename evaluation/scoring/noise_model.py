@@ -36,6 +36,8 @@ class Cases:
     """(cases,): the true label where a review settled it, else UNKNOWN."""
     labelled: Mask | bool = True
     """(cases,): false where there is a verdict, but no human label."""
+    stands_for: Floats | float = 1.0
+    """(cases,): how many each counts as, in a sample."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,8 @@ def fit_noise_models(
 
 
 def _prior_centre(cases: Cases) -> Floats:
-    prevalence = (cases.marked.sum() + 1) / (len(cases.marked) + 2)
+    counts = np.broadcast_to(cases.stands_for, cases.marked.shape)
+    prevalence = (counts @ cases.marked + 1) / (counts.sum() + 2)
     # Among all marks the share of false ones is steadier, from attribute to attribute, than their rate.
     usual_false_rate = min(0.05, _USUAL_FALSE_SHARE * prevalence / (1 - prevalence))
     return np.append(np.zeros(cases.features.shape[1]), logit([_USUAL_MISS_RATE, usual_false_rate]))
@@ -124,10 +127,12 @@ def negative_log_likelihood(parameters: Floats, cases: Cases) -> tuple[float, Fl
     likelihood = if_present + if_absent
     present = if_present / likelihood
 
-    gradient = np.append((present - prior) @ features, [present @ miss_score, (1 - present) @ false_score])
+    counts = np.broadcast_to(cases.stands_for, marked.shape)
+    as_present, as_absent = counts * present, counts * (1 - present)
+    gradient = np.append((as_present - counts * prior) @ features, [as_present @ miss_score, as_absent @ false_score])
     contrast = np.vstack([features.T, miss_score, -false_score])
-    hessian = -(contrast * (present * (1 - present))) @ contrast.T
-    hessian[:-2, :-2] += (features.T * (prior * (1 - prior))) @ features
-    hessian[-2, -2] += (present * labelled).sum() * miss * (1 - miss)
-    hessian[-1, -1] += ((1 - present) * labelled).sum() * false_mark * (1 - false_mark)
-    return -float(np.log(likelihood).sum()), -gradient, hessian
+    hessian = -(contrast * (present * as_absent)) @ contrast.T
+    hessian[:-2, :-2] += (features.T * (counts * prior * (1 - prior))) @ features
+    hessian[-2, -2] += (as_present * labelled).sum() * miss * (1 - miss)
+    hessian[-1, -1] += (as_absent * labelled).sum() * false_mark * (1 - false_mark)
+    return -float((counts * np.log(likelihood)).sum()), -gradient, hessian

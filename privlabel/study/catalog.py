@@ -39,6 +39,11 @@ class Catalog:
         return np.array([file.content if file else -position for position, file in enumerate(self.files)], np.intp)
 
     @cached_property
+    def usable_contents(self) -> Positions:
+        """(images,): each readable file's content, and 0 for any other image."""
+        return np.array([file.content if file and not file.found.problem else 0 for file in self.files], np.intp)
+
+    @cached_property
     def showing(self) -> dict[int | None, list[int]]:
         """The images of each picture."""
         return _by_picture(self.files)

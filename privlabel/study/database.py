@@ -16,7 +16,7 @@ from privlabel.core.system.files import PathLike
 
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"
-SCORES_FILE = "scores.npz"
+KEPT_FOLDER = "kept-arrays"
 STUDY_WORK_FOLDER = "review"
 STUDY_IMAGES_FOLDER = "unpacked-images"
 WRITER_PATIENCE_SECONDS = 120

@@ -9,7 +9,7 @@ from privlabel.study.database import Study
 from privlabel.study.frozen import load_frozen
 
 _STORED = "<f2"
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 256
 
 
 def embedded_contents(study: Study, run: Run) -> set[int]:
@@ -41,6 +41,12 @@ def load_embeddings(study: Study, run: Run) -> Iterator[tuple[list[int], Vectors
     while block := rows.fetchmany(_ROWS_AT_ONCE):
         contents, views, blobs = zip(*block, strict=True)
         yield list(contents), np.frombuffer(b"".join(blobs), _STORED).reshape(len(block), views[0], -1)
+
+
+def embeddings_state(study: Study, run: Run) -> tuple[float, ...]:
+    """Changes with the run's embeddings, and takes no reading of them."""
+    query = "SELECT count(*), total(rowid), total(content) FROM embeddings WHERE run = ?"
+    return tuple(study.db.execute(query, (run.id,)).fetchone())
 
 
 def share_embeddings(study: Study, origin: int, target: int) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.system.files import PathLike, close_to_others
 from privlabel.study.database import (
+    KEPT_FOLDER,
     REPORT_FILE,
-    SCORES_FILE,
     SHARED,
     STUDY_FILE,
     STUDY_IMAGES_FOLDER,
@@ -129,7 +129,13 @@ _FIXES = {
 def _keep_private(folder: Path) -> None:
     """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
     ours = {STUDY_FILE + end for end in ("", "-wal", "-shm")}
-    ours |= {REPORT_FILE, SCORES_FILE, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER}
+    ours |= {
+        REPORT_FILE,
+        KEPT_FOLDER,
+        "scores.npz",
+        STUDY_WORK_FOLDER,
+        STUDY_IMAGES_FOLDER,
+    }  # 2.0 kept its scores in that file.
     for name in ours:
         close_to_others(folder / name)
     if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):

@@ -10,6 +10,7 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Provenance, RunSettings, from_fields, to_fields
 from privlabel.study.database import Study
+from privlabel.study.kept_arrays import forget_kept
 
 
 def load_runs(study: Study) -> list[Run]:
@@ -105,3 +106,4 @@ def join_panel(study: Study, runs: Sequence[Run]) -> None:
 def delete_runs(study: Study, runs: Sequence[Run]) -> None:
     with study.writing():
         study.db.executemany("DELETE FROM runs WHERE id = ?", [(run.id,) for run in runs])
+    forget_kept(study)  # It has their embeddings, under ids that later runs can get.

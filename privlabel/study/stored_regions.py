@@ -70,7 +70,7 @@ def share_regions(study: Study, origin: int, target: int) -> None:
 def load_found(study: Study, catalog: Catalog, run: Run, images: Positions | None = None) -> pd.DataFrame:
     """`image`, `question`, `score` and the sides of all that a run has found in these images, or in any."""
     chosen = np.arange(len(catalog.names)) if images is None else np.unique(images)
-    chosen = chosen[[bool((file := catalog.files[image]) and file.image) for image in chosen]]
+    chosen = chosen[catalog.usable_contents[chosen] > 0]
     query = "SELECT content, question, score, x0, y0, x1, y1 FROM regions WHERE run = ?"
     if images is None:
         rows = study.db.execute(query, (run.id,))
@@ -80,6 +80,12 @@ def load_found(study: Study, catalog: Catalog, run: Run, images: Positions | Non
     # Identical files share their regions.
     files = pd.DataFrame({"image": chosen, "content": catalog.contents[chosen]})
     return files.merge(pd.DataFrame(np.fromiter(rows, _FOUND))).drop(columns="content")
+
+
+def regions_state(study: Study, run: Run) -> tuple[float, ...]:
+    """Changes with the run's regions, and takes no reading of them."""
+    query = "SELECT count(*), total(rowid), total(content) FROM regions WHERE run = ?"
+    return tuple(study.db.execute(query, (run.id,)).fetchone())
 
 
 def question_texts(study: Study) -> dict[int, str]:

@@ -15,8 +15,9 @@ from privlabel.core.system.files import PathLike, cannot_write, replacing
 from privlabel.evaluation.results import NEIGHBOURS, Results
 from privlabel.evaluation.scoring.frozen_scores import encoder_arrays, fit_arrays
 from privlabel.evaluation.summary import Summary, summarise
-from privlabel.study.database import REPORT_FILE, SCORES_FILE, SHARED, STUDY_FILE, Study, study_exists
+from privlabel.study.database import REPORT_FILE, SHARED, STUDY_FILE, Study, study_exists
 from privlabel.study.frozen import save_frozen
+from privlabel.study.kept_arrays import forget_kept
 from privlabel.study.loading import load_ratings
 from privlabel.study.opening import open_or_copy, open_study
 from privlabel.study.runs import load_runs
@@ -50,10 +51,10 @@ def share(*, study: PathLike, output: PathLike) -> Summary:
         scored = score_study(opened, None)
         with opened.reading(), replacing(folder / STUDY_FILE) as scratch:
             _write_copy(scored.current(), folder, scratch)
-    for outdated in (REPORT_FILE, SCORES_FILE):
-        (folder / outdated).unlink(missing_ok=True)
+    (folder / REPORT_FILE).unlink(missing_ok=True)
     log.info("Wrote %s. It still names each image, by its id or file name, with its labels and votes.", folder)
     with open_study(folder) as copy:
+        forget_kept(copy)
         return summarise(copy)
 
 

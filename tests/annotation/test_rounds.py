@@ -134,13 +134,13 @@ def test_verdicts_on_unlabelled_cells_change_the_scores_of_other_images(ready, t
 
 @pytest.mark.slow
 def test_the_fit_is_kept_until_its_input_changes(review, truth, monkeypatch):
-    fits, estimate = [], kept_scores.score_cells
-    monkeypatch.setattr(kept_scores, "score_cells", lambda *given: fits.append(given) or estimate(*given))
+    fits, estimate = [], kept_scores.score_evidence
+    monkeypatch.setattr(kept_scores, "score_evidence", lambda *given: fits.append(given) or estimate(*given))
     first = review.export("suspects")
     review.push(budget=5)
     assert review.export("suspects").equals(first)
     assert len(fits) == 1
-    (review.study / "scores.npz").write_bytes(b"PK damaged")
+    (review.study / "kept-arrays" / "scores").write_bytes(b"PK damaged")
     assert review.export("suspects").equals(first)
     review.answer_truly(truth)
     assert not review.export("suspects").equals(first)

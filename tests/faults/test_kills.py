@@ -83,7 +83,7 @@ def test_corrections(filled, inputs):
 
 def test_the_kept_scores(filled):
     def observe(folder):
-        assert (folder / "study" / "scores.npz").exists()
+        assert (folder / "study" / "kept-arrays" / "scores").exists()
         return tables(folder / "study", "scores")
 
     check_survives_kills(filled, ["export", "suspects"], observe)

@@ -1,0 +1,47 @@
+"""Which images and cases a fit sees, where there are more than it needs. Each then stands for several.
+
+The chances follow from the labels that the fit may see, and the draws from the images' names.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from privlabel.core.blockwise import in_blocks
+from privlabel.core.ratings.arrays import Floats, Mask, Positions
+
+_CASES_OF_A_RARE_LABEL = 200
+_ALL_CASES_UP_TO, _LEAST_CHANCE, _SURPRISE_FOR_CERTAIN = 3000, 0.05, 0.25
+
+
+def draws_of(images: Sequence[str]) -> Floats:
+    """(2, images): uniform from 0 to 1. One is for `image_chances`, and one for `case_chances`."""
+    hashes = pd.util.hash_array(np.array(images, object), categorize=False)
+    return np.array([hashes >> np.uint64(32), hashes & np.uint64(2**32 - 1)]) / 2**32
+
+
+def image_chances(present: Mask, absent: Mask, kinds: Positions, size: int) -> Floats:
+    """(images,), from the labels, (images, attributes). It takes `size` images of each kind, and more of rare labels.
+
+    Images without a label get no chance.
+    """
+    labelled = np.asarray((present | absent).any(axis=1))
+    chances = labelled * size / np.bincount(kinds, labelled).clip(1)[kinds]
+    wanted = min(_CASES_OF_A_RARE_LABEL, 2 * size / present.shape[1])
+    for marks in (present, absent):
+        chances = np.maximum(chances, _highest_of(marks, wanted / marks.sum(axis=0).clip(1)))
+    return np.asarray(chances.clip(max=1))
+
+
+def _highest_of(marks: Mask, values: Floats) -> Floats:
+    return in_blocks(len(marks), lambda rows: (marks[rows] * values).max(axis=1))
+
+
+def case_chances(surprises: Floats) -> Floats:
+    """(cases,), from how far each label is from its probability so far. The expected ones teach little.
+
+    See Fithian and Hastie, "Local case-control sampling", 2014.
+    """
+    least = max(_LEAST_CHANCE, _ALL_CASES_UP_TO / max(1, len(surprises)))
+    return np.asarray(np.maximum(surprises / _SURPRISE_FOR_CERTAIN, least).clip(max=1))
