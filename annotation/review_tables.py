@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
-import numpy as np
 import pandas as pd
 
 from privlabel.annotation import stored_cases
@@ -11,6 +10,9 @@ from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.draws import Standing
 from privlabel.annotation.verdicts import Judged
 from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN
+from privlabel.core.ratings.grid import (
+    combine,
+)
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import NOT_BLIND, load_edits
@@ -99,9 +101,10 @@ def _imported_corrections(study: Study, catalog: Catalog) -> list[tuple[str, str
         for source, name, credit, created in study.db.execute("SELECT id, name, credit, created FROM sources")
     }
     rows = []
-    for image, attribute in np.argwhere((corrections != UNKNOWN) & (corrections != labels)).tolist():
-        old, new = int(labels[image, attribute]), int(corrections[image, attribute])
-        by, time = sources[since[image, attribute]]
+    changed = combine(lambda new, old: (new != UNKNOWN) & (new != old), corrections, labels)
+    for image, attribute in zip(*changed.nonzero(), strict=True):
+        old, new = int(labels.at(image, attribute)), int(corrections.at(image, attribute))
+        by, time = sources[int(since.at(image, attribute))]
         rows.append(
             (catalog.names[image], ids[attribute], None if old == UNKNOWN else old, new, by, "correction", time)
         )

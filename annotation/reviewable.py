@@ -17,11 +17,11 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.sensitive import nudity_in_doubt, with_nudity
 from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, is_decided, positions_in
+from privlabel.core.ratings.arrays import PRESENT, Mask, is_decided, positions_in
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.results import SEEN
-from privlabel.study.stored_verdicts import Verdict, fill_verdicts
+from privlabel.study.stored_verdicts import Verdict, verdict_grid
 
 
 def review_pool(results: ReviewResults, excluded: Mask, *, include_nudity: bool) -> Pool:
@@ -41,8 +41,7 @@ def review_pool(results: ReviewResults, excluded: Mask, *, include_nudity: bool)
     is_held = hidden[placed["image"].to_numpy(), placed["attribute"].to_numpy()]
     placed = placed[~(is_held & (placed["verdict"] == Verdict.PENDING))]
     frames = stored_cases.load_frames(results.study, catalog, Design.ROUND)
-    verdicts = np.full(wanted.shape, UNKNOWN, np.int8)
-    fill_verdicts(results.study, catalog, results.taxonomy, verdicts, results.whole.class_sets)
+    verdicts = verdict_grid(results.study, catalog, results.taxonomy, results.whole.class_sets).dense()
     withheld = results.withheld & results.usable
     return Pool(
         results.whole,

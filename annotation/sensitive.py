@@ -16,6 +16,7 @@ from privlabel.evaluation.scoring.evidence import confident_votes
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.database import Study
 from privlabel.study.held_copies import with_copies
+from privlabel.study.sources import codes_by_key
 
 _DOUBT = 0.2
 """Above this calibrated probability of nudity, an image is checked for it before any other question."""
@@ -96,6 +97,7 @@ def _under_an_earlier_taxonomy(study: Study, catalog: Catalog, kind: str | None)
     ):
         if (own := Attribute.from_fields(json.loads(fields)).sensitivities) and kind in (None, *own):
             keys = json.loads(annotators)[1] if answers else slice(None)
-            images = catalog.images_of[source][keys][np.frombuffer(answers or codes, np.int8) == PRESENT]
+            said = np.frombuffer(answers, np.int8) if answers else codes_by_key(study, source, codes)
+            images = catalog.images_of[source][keys][said == PRESENT]
             found[images[images != GONE]] = True
     return found

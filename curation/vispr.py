@@ -16,6 +16,9 @@ import numpy as np
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.system.files import write_text
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
@@ -79,7 +82,7 @@ class VisprLabels:
             if is_unexplained(record.origin):
                 labels[row] = UNKNOWN
         splits = {key: record.split for key, record in self.records.items()}
-        return LabelFile("VISPR", list(self.records), labels, CREDIT, splits, root.resolve())
+        return LabelFile("VISPR", list(self.records), Grid.of(labels), CREDIT, splits, root.resolve())
 
     def problems(self) -> list[str]:
         records = self.records.values()

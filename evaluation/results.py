@@ -12,6 +12,9 @@ from scipy.special import expit
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.agreement import agreement_table
@@ -319,7 +322,7 @@ class Results:
     def of_chosen_attributes(self) -> Ratings:
         """Without the labels of the others, for a figure that spans attributes."""
         labels = np.where(self.taxonomy.mask(self.attributes), self.ratings.labels, UNKNOWN).astype(np.int8)
-        return replace(self.ratings, labels=labels)
+        return replace(self.ratings, label_grid=Grid.of(labels))
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from privlabel.core.display import Displayed
-from privlabel.core.ratings.arrays import UNKNOWN, Ratings
+from privlabel.core.ratings.arrays import UNKNOWN, Ratings, is_known
+from privlabel.core.ratings.grid import (
+    per_row,
+)
 from privlabel.core.wording import count, some
 from privlabel.evaluation.probing.reply_counts import count_replies
 from privlabel.study.catalog import Catalog, load_catalog
@@ -70,8 +73,8 @@ def summarise(study: Study) -> Summary:
 
 def summary_of(study: Study, catalog: Catalog, ratings: Ratings) -> Summary:
     panel = find_runs(study, None)
-    labelled = ratings.labels != UNKNOWN
-    images = list(zip(ratings.images, ratings.files, labelled.any(axis=1), strict=True))
+    labelled = per_row(lambda codes: is_known(codes).sum(axis=1), ratings.label_grid)
+    images = list(zip(ratings.images, ratings.files, labelled > 0, strict=True))
     return Summary(
         study=study.folder,
         images=sum(file is not None for file in ratings.files),

@@ -15,6 +15,9 @@ from typer.testing import CliRunner
 import privlabel
 from privlabel.cli.app import make_app
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.system.files import cache_folder
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -70,8 +73,8 @@ def make_ratings(labels, answers, p_present=None):
         Taxonomy(vispr_taxonomy().attributes[: labels.shape[1]]),
         [f"image{n}" for n in range(len(labels))],
         [None] * len(labels),
-        labels,
-        np.full_like(labels, UNKNOWN),
+        Grid.of(labels),
+        Grid.of(np.full_like(labels, UNKNOWN)),
         [Run(n, f"run{n}", f"model{n}", Imported(f"run{n}"), True) for n in range(len(answers))],
         answers,
         np.full(answers.shape, np.nan) if p_present is None else np.array(p_present, float),

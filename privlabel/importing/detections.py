@@ -135,7 +135,7 @@ def _without_findings(name: str, keys: Sequence[str], setting: Setting, labels: 
     sets: dict[int, tuple[int, str, bool]] = {}
     for at, file in enumerate(labels.files):
         known = match_keys(file.keys, names).found
-        for key, has_object in zip(file.keys, (file.labels == PRESENT).any(axis=1), strict=True):
+        for key, has_object in zip(file.keys, (file.labels.dense() == PRESENT).any(axis=1), strict=True):
             if key not in known:
                 names.append(key)
             sets[known.get(key, len(names) - 1)] = at, file.splits.get(key, ""), has_object

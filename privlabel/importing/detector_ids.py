@@ -164,7 +164,8 @@ def _distinct(meanings: list[Meaning], effects: list[list[str]]) -> list[Meaning
 
 def _agreement(cells: pd.DataFrame, readings: list[Reading], labels: Labels) -> Floats:
     """(readings, cells): 1 where the label is present, 0 where it is absent, and else NaN."""
-    rows = {loosest_form(key): row for file in labels.files for key, row in zip(file.keys, file.labels, strict=True)}
+    pairs = (zip(file.keys, file.labels.dense(), strict=True) for file in labels.files)
+    rows = {loosest_form(key): row for own in pairs for key, row in own}
     hits = np.full((len(readings), len(cells)), np.nan)
     for own, (images, classes) in zip(hits, readings, strict=True):
         positions = {code: labels.taxonomy.find(title) for code, title in classes.names.items()}

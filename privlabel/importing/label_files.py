@@ -1,8 +1,7 @@
 """A file's labels under a taxonomy: one value for each image and attribute, whatever the layout was."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,29 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
 from privlabel.core.ratings.annotators import majority_of
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Annotations, Codes, Mask, Positions, is_decided
+from privlabel.core.ratings.arrays import (
+    ABSENT,
+    PRESENT,
+    UNKNOWN,
+    UNSAID,
+    Annotations,
+    CodeGrid,
+    Codes,
+    MaskGrid,
+    Positions,
+    is_decided,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+    alike_by_entries,
+    alike_in_all,
+    combine,
+)
 from privlabel.core.tables.cell_tables import SAFE, attribute_position, first_of_each_cell, key_identities
-from privlabel.core.tables.limits import check_shape
+from privlabel.core.tables.limits import check_grid, check_shape
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.one_class import NONE_OF_THESE, ClassSets, joined, with_several
+from privlabel.core.taxonomy.one_class import NONE_OF_THESE, ClassSets, columns_of, joined, with_several
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.core.wording import some
 from privlabel.importing.labels.candidate import Setting
@@ -41,28 +57,28 @@ class UnknownClassError(PrivlabelError):
 class LabelFile:
     name: str
     keys: list[str]
-    labels: Codes
+    labels: CodeGrid
     """(keys, attributes). With several annotators, their majority."""
     credit: str
     """Who made the labels, as the file's `source` column says."""
     splits: Mapping[str, str]
     """By key."""
     path: Path | None = None
-    long_rows: Mask | None = None
+    long_rows: MaskGrid | None = None
     """(keys, attributes): in a long file, the cells that have a row, be it empty."""
     annotations: Annotations | None = None
     """Its images are positions among the keys."""
     class_sets: ClassSets = ()
     licences: Mapping[str, str] = field(default_factory=dict)
     """By key: the image's own."""
-    own_rows: Mask | None = None
+    own_rows: MaskGrid | None = None
     """As `long_rows`, without the cells that "none of these" has filled."""
     boxes: Boxes | None = None
     numbering: Numbering = field(default_factory=Numbering)
 
 
 def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> LabelFile:
-    check_shape(statements.name, rows=len(statements.keys), columns=len(taxonomy))
+    check_shape(statements.name, columns=len(taxonomy))
     sheet = _Sheet(statements, taxonomy, setting)
     sets = joined(filter(None, map(sheet.fill, statements.questions)))
     if not is_decided(sheet.codes).any():
@@ -73,21 +89,20 @@ def label_file(statements: Statements, taxonomy: Taxonomy, setting: Setting) -> 
     keys, unit_keys = statements.keys, statements.row_keys[sheet.first_rows]
     annotations = None
     if statements.row_annotators is None:
-        labels = np.full((len(keys), len(taxonomy)), UNKNOWN, np.int8)
-        labels[unit_keys] = sheet.codes
+        labels = sheet.grid.placed(unit_keys, len(keys), UNSAID)
     else:
         people = statements.row_annotators[sheet.first_rows]
-        annotations = Annotations(list(statements.annotators), sheet.spelling[unit_keys], people, sheet.codes)
-        labels = majority_of(annotations, len(keys), sets)
-    stated = sheet.stated if statements.is_long else None
+        annotations = Annotations(list(statements.annotators), sheet.spelling[unit_keys], people, sheet.grid.dense())
+        labels = Grid.of(majority_of(annotations, len(keys), sets))
+    stated = sheet.stated() if statements.is_long else None
     described = statements.credit, statements.splits, statements.path
     file = LabelFile(statements.name, keys, labels, *described, stated, annotations, sets, statements.licences)
     file = replace(file, boxes=sheet.boxes(), numbering=statements.numbering)
-    return file if stated is None else replace(file, own_rows=stated & ~sheet.ruled_out)
+    return file if stated is None else replace(file, own_rows=sheet.without_ruled_out(stated))
 
 
 class _Sheet:
-    """A line of labels for each unit: an image, as one annotator saw it."""
+    """The labels of each unit: an image, as one annotator saw it. Units with the same single answers share a line."""
 
     def __init__(self, statements: Statements, taxonomy: Taxonomy, setting: Setting) -> None:
         self._file, self._taxonomy, self._corrects = statements, taxonomy, setting.corrects
@@ -101,8 +116,15 @@ class _Sheet:
         images_of_rows = self.spelling[statements.row_keys]
         self._units, _ = pd.factorize(images_of_rows * (len(statements.annotators) + 1) + people)
         self.first_rows = np.flatnonzero(~pd.Series(self._units).duplicated().to_numpy())
-        check_shape(statements.name, rows=len(self.first_rows), columns=len(taxonomy))
-        self.codes = np.full((len(self.first_rows), len(taxonomy)), UNKNOWN, np.int8)
+        line_of, lines = alike_in_all([np.zeros_like(self.first_rows), *self._alike_answers()])
+        check_grid(len(lines), len(taxonomy))
+        self._lines = line_of[self._units]
+        self.codes = np.full((len(lines), len(taxonomy)), UNKNOWN, np.int8)
+        self.grid = Grid(self.codes, line_of)
+        self._stated: list[tuple[Positions, Positions]] = []
+        """Keys and attributes."""
+        self._ruled_out: list[tuple[Positions, list[int]]] = []
+        """Keys, and the attributes for all of them."""
         self._attributes: list[Positions] = []
         """Those of the classes of each question that was filled in."""
 
@@ -114,13 +136,28 @@ class _Sheet:
         boxes = boxes.assign(key=self._file.row_keys[boxes["row"]], attribute=attributes, score=np.nan)
         return usable_boxes(self._file.name, boxes[attributes >= 0], self._file.keys)
 
-    @cached_property
-    def stated(self) -> Mask:
-        return np.zeros((len(self._file.keys), len(self._taxonomy)), np.bool_)
+    def _alike_answers(self) -> Iterator[Positions]:
+        """Each is (units,). Those that are equal in all of them get the same labels."""
+        units, count = self._units, len(self.first_rows)
+        yield alike_by_entries(units, np.zeros_like(units), count)
+        for question in self._file.questions:
+            yield alike_by_entries(units[question.rows], 3 * question.chosen + question.values + 1, count)
+            yield np.bincount(units[question.answered], minlength=count)
+            names = pd.factorize(pd.Series(list(question.none_rows.values()), dtype=object))[0]
+            yield alike_by_entries(units[list(question.none_rows)], names, count)
 
-    @cached_property
-    def ruled_out(self) -> Mask:
-        return np.zeros_like(self.stated)
+    def stated(self) -> MaskGrid:
+        """(keys, attributes): the cells of a long file that have a row."""
+        keys, attributes = np.hstack([np.empty((2, 0), np.intp), *self._stated])
+        return Grid.marking(keys, attributes, (len(self._file.keys), len(self._taxonomy)))
+
+    def without_ruled_out(self, cells: MaskGrid) -> MaskGrid:
+        for scope in {tuple(scope) for _, scope in self._ruled_out}:
+            keys = np.concatenate([keys for keys, own in self._ruled_out if tuple(own) == scope])
+            lines = np.array([self._taxonomy.mask([]), self._taxonomy.mask(scope)])
+            ruled_out = Grid(lines, np.isin(np.arange(len(cells)), keys).astype(np.intp))
+            cells = combine(lambda own, out: own & ~out, cells, ruled_out)
+        return cells
 
     def fill(self, question: Question) -> list[int]:
         """Returns the question's attributes if they exclude each other."""
@@ -138,13 +175,14 @@ class _Sheet:
             members = self._with_rivals(members) or members
         else:
             self._fill_choices(entries, attributes, self._scope(question, members))
-        own = self.codes[:, members]
-        if question.kind == "boxes" or len(with_several(self.codes, members)):
+        if question.kind == "boxes" or len(with_several(self.grid, members)):
             return []
-        labelled = own[is_decided(own).any(axis=1)]
-        with_class = (labelled == PRESENT).any(axis=1).sum()
-        has_one_each = with_class >= max(_IMAGES_TO_SHOW_ONE_CLASS, (1 - _FEW_WITHOUT_A_CLASS) * len(labelled))
-        return members if question.kind == "class" or (has_one_each and is_decided(labelled).all()) else []
+        own = self.codes[:, columns_of(members)]
+        is_labelled = is_decided(own).any(axis=1)
+        units = np.bincount(self.grid.line_of, minlength=len(own))
+        with_class, labelled = units[(own == PRESENT).any(axis=1)].sum(), units[is_labelled].sum()
+        has_one_each = with_class >= max(_IMAGES_TO_SHOW_ONE_CLASS, (1 - _FEW_WITHOUT_A_CLASS) * labelled)
+        return members if question.kind == "class" or (has_one_each and is_decided(own[is_labelled]).all()) else []
 
     def _positions(self, question: Question) -> Positions:
         if self._counts_from_zero(question.classes):
@@ -205,8 +243,8 @@ class _Sheet:
             groups.append((rows, [int(positions[question.classes.index(name)])]))
         for rows, classes in (group for group in groups if len(group[0])):
             scope = self._classes_meant(question, [position for position in classes if position >= 0], rows[0])
-            self.codes[np.ix_(self._units[rows], np.array(scope, np.intp))] = ABSENT
-            self.ruled_out[np.ix_(self._file.row_keys[rows], np.array(scope, np.intp))] = True
+            self.codes[np.ix_(np.unique(self._lines[rows]), np.array(scope, np.intp))] = ABSENT
+            self._ruled_out.append((self._file.row_keys[rows], scope))
 
     def _classes_meant(self, question: Question, classes: list[int], row: int) -> list[int]:
         taxonomy, sets = self._taxonomy, self._known_sets
@@ -226,7 +264,7 @@ class _Sheet:
     def _fill_cells(self, question: Question, attributes: Positions) -> None:
         rows, attributes, values = self._expand_safe(question.rows, attributes, question.values)
         if self._file.is_long:
-            self.stated[self._file.row_keys[rows], attributes] = True
+            self._stated.append((self._file.row_keys[rows], attributes))
         known = values != UNKNOWN
         rows, attributes, values = rows[known], attributes[known], values[known]
         first_of_each_cell(
@@ -236,7 +274,7 @@ class _Sheet:
             [values],
             lambda entry: f"{self._taxonomy[attributes[entry]].id} of {self._key(rows[entry])!r}",
         )
-        self.codes[self._units[rows], attributes] = values
+        self.codes[self._lines[rows], attributes] = values
 
     def _expand_safe(self, rows: Positions, attributes: Positions, values: Codes) -> tuple[Positions, Positions, Codes]:
         """An image marked safe has every attribute absent, unless the file also marks one present."""
@@ -259,15 +297,15 @@ class _Sheet:
         rows, attributes = question.rows[attributes != SAFE], attributes[attributes != SAFE]
         if question.kind != "boxes":
             self._require_same_answers(question, rows, attributes)
-        block = np.ix_(np.unique(self._units[question.answered]), np.array(scope, np.intp))
+        block = np.ix_(np.unique(self._lines[question.answered]), np.array(scope, np.intp))
         self.codes[block] = np.maximum(self.codes[block], ABSENT)
-        self.codes[self._units[rows], attributes] = PRESENT
+        self.codes[self._lines[rows], attributes] = PRESENT
 
     def _require_same_answers(self, question: Question, rows: Positions, attributes: Positions) -> None:
         """Rows about one unit each give its whole answer, so each must name all that they name together."""
         cells = pd.DataFrame({"row": rows, "unit": self._units[rows], "attribute": attributes}).drop_duplicates()
         by_row = np.bincount(cells["row"], minlength=len(self._units))
-        by_unit = np.bincount(cells.drop_duplicates(["unit", "attribute"])["unit"], minlength=len(self.codes))
+        by_unit = np.bincount(cells.drop_duplicates(["unit", "attribute"])["unit"], minlength=len(self.first_rows))
         answered = question.answered
         short = answered[by_row[answered] < by_unit[self._units[answered]]]
         if len(short):

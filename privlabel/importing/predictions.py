@@ -12,7 +12,10 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
+from privlabel.core.ratings.arrays import UNKNOWN, UNSAID, Ratings, Run
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
 from privlabel.core.tables.table import fold
@@ -60,7 +63,7 @@ def _read_tables(labels: Data, probabilities: Data, names: list[str]) -> Ratings
     if unseen:
         log.warning("Left out %s without probabilities: %s.", count(len(unseen), "image"), some(unseen, 3))
     runs = [Run(number, run.name, run.model, Imported(run.name), True) for number, run in enumerate(votes.runs)]
-    unverified = np.full_like(file.labels, UNKNOWN)
+    unverified = Grid.full(file.labels.shape, UNSAID)
     return Ratings(
         given.taxonomy, file.keys, [None] * len(file.keys), file.labels, unverified, runs, answers, p_present,
         file.annotations, file.class_sets,

@@ -10,11 +10,28 @@ import numpy as np
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import converted_id_hint
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import PRESENT, UNKNOWN, Mask, Ratings, Run
+from privlabel.core.ratings.arrays import (
+    PRESENT,
+    UNKNOWN,
+    UNSAID,
+    CodeGrid,
+    Codes,
+    Mask,
+    Positions,
+    Ratings,
+    Run,
+    is_known,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+    combine,
+    count_cells,
+    per_row,
+)
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.tables.read import TableSource, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, joined, with_several
+from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, columns_of, joined, with_several
 from privlabel.core.wording import count, some
 from privlabel.importing.label_files import LabelFile
 from privlabel.importing.vote_files import ImportedRun, Votes
@@ -54,9 +71,9 @@ def store_corrections(study: Study, files: Sequence[LabelFile], *, replacing: bo
         for number, (file, new) in enumerate(zip(files, imports, strict=True)):
             repeated = repeated_cells(study, new, now, file.own_rows, was_labels=were_labels[number])
             if replaced is not None:  # The table shows these corrections, so it keeps them.
-                rows, images = matched_rows(file.keys, now.find(file.keys))
-                repeated[rows] &= file.labels[rows] != replaced[images]
-            since = np.where(repeated, REPEATED, 0).astype(np.int32)
+                shown = file.labels, replaced.with_rows_or(_images_of(file.keys, now), UNSAID)
+                repeated = combine(lambda marks, own, other: marks & (own != other), repeated, *shown)
+            since = combine(lambda marks: np.where(marks, np.int32(REPEATED), np.int32(0)), repeated)
             cells = replace(new.cells, since=since, class_sets=joined([*now.class_sets, *_joining(file, now)]))
             imports[number] = replace(new, cells=cells)
         if replacing:
@@ -86,13 +103,23 @@ def _store(study: Study, file: LabelFile, new: Import, *, resuming: bool = False
     _describe_changes(file.name, before, after)
     _describe_unused(stated, new.kind, after)
     if new.kind == "corrections":
-        _describe_repeated(file, stated.labels == UNKNOWN, after)
+        _describe_repeated(file, stated.labels, after)
 
 
 def matched_rows(keys: Sequence[str], found: Mapping[str, int]) -> tuple[list[int], list[int]]:
     """The rows whose key was found, and the image of each."""
     rows = [row for row, key in enumerate(keys) if key in found]
     return rows, [found[keys[row]] for row in rows]
+
+
+def _images_of(keys: Sequence[str], ratings: Ratings) -> Positions:
+    """-1 for a key that matches none."""
+    found = ratings.find(keys)
+    return np.array([found.get(key, -1) for key in keys], np.intp)
+
+
+def _are_opposite(first: Codes, second: Codes) -> Mask:
+    return np.asarray(is_known(first) & (second == 1 - first))
 
 
 def _require_one_class(file: LabelFile, kind: SourceKind, before: Ratings) -> None:
@@ -103,7 +130,7 @@ def _require_one_class(file: LabelFile, kind: SourceKind, before: Ratings) -> No
         if kind == "labels" and len(rows) > max(1, FEW_WITH_TWO_CLASSES * len(file.keys)):
             log.warning("%s gives images several classes, so the classes no longer exclude each other.", file.name)
             continue
-        classes = [before.taxonomy[one].id for one in members if file.labels[rows[0], one] == PRESENT]
+        classes = [before.taxonomy[one].id for one in members if file.labels.at(rows[0], one) == PRESENT]
         raise PrivlabelError(
             f"{file.name} gives {file.keys[rows[0]]!r} the classes {some(classes)}, but here an image has one. "
             "Keep one. If images can have several, import all labels again with `import labels --replace`."
@@ -111,38 +138,39 @@ def _require_one_class(file: LabelFile, kind: SourceKind, before: Ratings) -> No
 
 
 def _describe_changes(name: str, before: Ratings, after: Ratings) -> None:
-    rows, images = matched_rows(before.images, after.find(before.images))
-    now = np.full_like(before.labels, UNKNOWN)
-    now[rows] = after.labels[images]
-    had = before.labels != UNKNOWN
-    if changed := int((had & (now == 1 - before.labels)).sum()):
+    labels = before.label_grid, after.label_grid.with_rows_or(_images_of(before.images, after), UNSAID)
+    if changed := count_cells(_are_opposite, *labels):
         advice = "To keep those and record corrections, use `import labels --corrections`."
         log.warning("%s changes %s as originals. %s", name, count(changed, "label"), advice)
-    if removed := int((had & (now == UNKNOWN)).sum()):
+    if removed := count_cells(lambda then, now: is_known(then) & ~is_known(now), *labels):
         log.info("%s no longer has %s.", name, count(removed, "label"))
 
 
 def _describe_unused(file: LabelFile, kind: SourceKind, after: Ratings) -> None:
     """The file's labels that something stronger outranks, and those on which its annotators tie."""
-    rows, images = matched_rows(file.keys, after.find(file.keys))
-    best = after.corrected[images]
-    if outranked := int(((best != UNKNOWN) & (file.labels[rows] == 1 - best)).sum()):
+    images = _images_of(file.keys, after)
+    if outranked := count_cells(_are_opposite, after.corrected_grid.with_rows_or(images, UNSAID), file.labels):
         stronger = f"{', '.join(stronger_than(kind))} or a later import"
         log.info("For %s, %s outranks %s.", count(outranked, "label"), stronger, file.name)
     if file.annotations and len(people := file.annotations.names) > 1:
         _, answers = file.annotations.tally(len(file.keys))
-        tied = (answers[rows] > 0) & (after.labels[images] == UNKNOWN)
+        tied = ((answers > 0) & (after.label_grid.at(images) == UNKNOWN))[images >= 0]
         ties = f" A tie leaves a label unknown for {count(int(tied.any(axis=1).sum()), 'image')}." if tied.any() else ""
         log.info("%s: kept the labels of each of %s.%s", file.name, count(len(people), "annotator"), ties)
 
 
-def _describe_repeated(file: LabelFile, repeated: Mask, after: Ratings) -> None:
+def _describe_repeated(file: LabelFile, stated: CodeGrid, after: Ratings) -> None:
     """Whether a row was left as it was, or set back to that, cannot always be told."""
-    rows, images = matched_rows(file.keys, after.find(file.keys))
-    outdated = repeated[rows] & (file.labels[rows] != UNKNOWN) & (file.labels[rows] != after.corrected[images])
-    for members in after.class_sets:  # An old class gives way to the one that the table itself sets.
-        outdated[:, members] &= repeated[rows][:, members].all(axis=1, keepdims=True)
-    if names := [file.keys[row] for row in compress(rows, outdated.any(axis=1))]:
+
+    def is_outdated(own: Codes, stated: Codes, best: Codes) -> Mask:
+        repeated = ~is_known(stated)
+        outdated = repeated & is_known(own) & (own != best)
+        for members in map(columns_of, after.class_sets):  # An old class gives way to the one that the table sets.
+            outdated[:, members] &= repeated[:, members].all(axis=1, keepdims=True)
+        return np.asarray(outdated.any(axis=1))
+
+    best = after.corrected_grid.with_rows_or(images := _images_of(file.keys, after), UNSAID)
+    if names := list(compress(file.keys, per_row(is_outdated, file.labels, stated, best) & (images >= 0))):
         log.warning(
             "%s repeats earlier labels of %s, which have changed since and stay as they are now. To set them back, "
             "import a new table with only those rows.",
@@ -156,8 +184,8 @@ def store_votes(study: Study, source: TableSource, votes: Votes) -> list[Run]:
     runs, is_edition = [], False
     for one in votes.runs:
         runs.append(run := _run_for(study, one))
-        cells = Cells(one.keys, one.answers, one.p_present)
-        new = Import("votes", name, path, cells, one.answers != UNKNOWN, run=run.id, boxes=one.boxes)
+        cells = Cells(one.keys, Grid.of(one.answers), one.p_present)
+        new = Import("votes", name, path, cells, Grid.of(is_known(one.answers)), run=run.id, boxes=one.boxes)
         is_edition |= store_import(study, new)
     place_boxes(study)
     if is_edition and path:

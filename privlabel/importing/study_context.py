@@ -7,6 +7,9 @@ import numpy as np
 
 from privlabel.core.arguments import as_list, require_type
 from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource, read_taxonomy, vispr_taxonomy
@@ -57,7 +60,8 @@ def stored_labels(study: PathLike, taxonomy: Taxonomy) -> list[LabelFile]:
         own, files = load_taxonomy(opened), []
         columns = [-1 if (at := own.find(name)) is None else at for name in taxonomy.ids]
         for source in (source for source in load_sources(opened) if source.kind == "labels"):
-            labels = np.pad(load_cells(opened, source).codes, ((0, 0), (0, 1)), constant_values=UNKNOWN)[:, columns]
+            codes = load_cells(opened, source).codes
+            labels = Grid(np.pad(codes.lines, ((0, 0), (0, 1)), constant_values=UNKNOWN)[:, columns], codes.line_of)
             numbering = load_numbering(opened, source.id)
             files.append(LabelFile(source.name, source.keys, labels, "", source.splits, numbering=numbering))
         return files

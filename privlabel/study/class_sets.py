@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from privlabel.core.ratings.arrays import PRESENT
+from privlabel.core.ratings.grid import (
+    per_attribute,
+)
 from privlabel.core.taxonomy.one_class import joined, with_several
 from privlabel.study.annotations import stored_class_sets
 from privlabel.study.database import Study
@@ -40,5 +43,6 @@ def _given(study: Study, sources: Sequence[Source]) -> set[int]:
     )
     given = {position for (position,) in rows}
     for source in (source for source in sources if source.kind == "corrections"):
-        given.update(np.flatnonzero((load_cells(study, source).stated == PRESENT).any(axis=0)).tolist())
+        marks = per_attribute(lambda codes: codes == PRESENT, load_cells(study, source).stated)
+        given.update(np.flatnonzero(marks).tolist())
     return given

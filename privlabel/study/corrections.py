@@ -12,14 +12,34 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from privlabel.core.images.keys import match_keys
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Mask, Ratings
-from privlabel.core.taxonomy.one_class import ClassSets, with_several
+from privlabel.core.ratings.arrays import (
+    ABSENT,
+    PRESENT,
+    UNKNOWN,
+    UNSAID,
+    CodeGrid,
+    Codes,
+    Mask,
+    MaskGrid,
+    Positions,
+    Ratings,
+    best_of,
+    is_known,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+    combine,
+    count_cells,
+    per_row,
+)
+from privlabel.core.taxonomy.one_class import ClassSets, columns_of, has_several
 from privlabel.study.database import Study
 from privlabel.study.import_editions import Import, last_edition
 from privlabel.study.sources import load_cells, load_source
@@ -33,14 +53,16 @@ _PATIENCE_SECONDS = 2
 @dataclass(frozen=True)
 class Exported:
     keys: list[str]
-    codes: Codes
+    codes: CodeGrid
     """(keys, attributes), under the taxonomy as it is now."""
     path: Path | None
 
 
-def note_export(study: Study, ratings: Ratings, labels: Codes, path: Path | None) -> None:
+def note_export(study: Study, ratings: Ratings, labels: CodeGrid, path: Path | None) -> None:
     """An export must work on a study that is read-only, full or busy, so there it goes unrecorded."""
-    names, codes = json.dumps([ratings.images, ratings.taxonomy.ids]).encode(), labels.tobytes()
+    labels = combine(lambda codes: codes, labels)  # Equal labels then have equal lines.
+    names = json.dumps([ratings.images, ratings.taxonomy.ids, labels.line_of.tolist()]).encode()
+    codes = labels.lines.tobytes()
     identity = hashlib.sha256(names + codes).hexdigest(), str(path.resolve()) if path else ""
     if study.db.execute("SELECT digest, path FROM exports ORDER BY id DESC").fetchone() == identity:
         return
@@ -58,39 +80,42 @@ def _load_exports(study: Study) -> Iterator[Exported]:
     """Oldest first."""
     ids = pd.Index(load_taxonomy(study).ids)
     for path, names, stored in study.db.execute("SELECT path, names, codes FROM exports ORDER BY id").fetchall():
-        keys, attributes = json.loads(zlib.decompress(names))
+        keys, attributes, line_of = json.loads(zlib.decompress(names))
+        then = np.frombuffer(zlib.decompress(stored), np.int8).reshape(-1, len(attributes))
         # A last column takes the attributes that are gone.
-        codes = np.full((len(keys), len(ids) + 1), UNKNOWN, np.int8)
-        then = np.frombuffer(zlib.decompress(stored), np.int8)
-        codes[:, ids.get_indexer(attributes)] = then.reshape(len(keys), len(attributes))
-        yield Exported(keys, codes[:, :-1], Path(path) if path else None)
+        lines = np.full((len(then), len(ids) + 1), UNKNOWN, np.int8)
+        lines[:, ids.get_indexer(attributes)] = then
+        yield Exported(keys, Grid(lines[:, :-1], np.array(line_of, np.intp)), Path(path) if path else None)
 
 
 @dataclass(frozen=True)
 class _Original:
-    codes: Codes
+    codes: CodeGrid
     """In the shape of the table."""
     changes: int
     is_in_place: bool = False
     """Whether it lay where the table lies."""
 
 
-def repeated_cells(study: Study, new: Import, now: Ratings, own_rows: Mask | None, *, was_labels: bool) -> Mask:
+def repeated_cells(study: Study, new: Import, now: Ratings, own_rows: MaskGrid | None, *, was_labels: bool) -> MaskGrid:
     """(keys, attributes), as is `own_rows`: the cells that have their value from a row of their own.
 
     `was_labels` says that the table stood in for the labels until a moment ago.
     """
     table, sets = new.cells.codes, now.class_sets
-    given = table != UNKNOWN
-    current = _in_rows_of(new, now.find(new.cells.keys), now.corrected)
-    answers, changes = _count_answers(given, sets), _count_answers(given & (table != current), sets)
+    current = _in_rows_of(new, now.find(new.cells.keys), now.corrected_grid)
 
-    def original(keys: Sequence[str], codes: Codes, is_in_place: bool = False) -> _Original:
+    def changes_from(codes: CodeGrid) -> int:
+        return int(per_row(lambda own, then: _answers(is_known(own) & (own != then), sets), table, codes).sum())
+
+    def original(keys: Sequence[str], codes: CodeGrid, is_in_place: bool = False) -> _Original:
         then = _in_rows_of(new, match_keys(new.cells.keys, keys, range(len(keys))).found, codes)
-        then = np.where(then == UNKNOWN, current, then)
-        return _Original(then, _count_answers(given & (table != then), sets), is_in_place)
+        then = combine(best_of, current, then)
+        return _Original(then, changes_from(then), is_in_place)
 
-    covers_most = 2 * (given & (current != UNKNOWN)).sum() > (now.corrected != UNKNOWN).sum()
+    answers, changes = changes_from(Grid.full(table.shape, UNSAID)), changes_from(current)
+    covered = count_cells(lambda own, current: is_known(own) & is_known(current), table, current)
+    covers_most = 2 * covered > count_cells(is_known, now.corrected_grid)
     is_like_now = 2 * changes <= answers or (covers_most and changes < answers)
     exports = [
         original(one.keys, one.codes, one.path is not None and one.path == new.path)
@@ -98,13 +123,14 @@ def repeated_cells(study: Study, new: Import, now: Ratings, own_rows: Mask | Non
     ]
     # Most rows of an export may have been fixed since, as the first suspects are.
     if not is_like_now and not any(one.is_in_place or 0 < 2 * one.changes < answers for one in exports):
-        return np.zeros(table.shape, bool)
+        return Grid.full(table.shape, np.False_)
     exports = [one for one in exports if one.changes or not was_labels]
     # Exports have a row per cell, so a table of another shape has more likely come from the user's own files.
     files = [] if exports and new.long_rows is not None else [original(*one) for one in _label_files(study)]
     editions = [original(old.keys, old.codes, True)] if (old := last_edition(study, new)) else []
     source = _nearest(files, _Original(current, changes), exports, editions).codes
-    return np.asarray(given & ~_stated(table, source, current, sets, own_rows))
+    own_rows = Grid.full(table.shape, np.False_) if own_rows is None else own_rows
+    return combine(partial(_repeated, sets), table, source, current, own_rows)
 
 
 def _nearest(
@@ -123,32 +149,31 @@ def _nearest(
     return next((one for one in reversed(later) if one.changes == 1), best)
 
 
-def _stated(table: Codes, source: Codes, current: Codes, sets: ClassSets, own_rows: Mask | None) -> Mask:
+def _repeated(sets: ClassSets, table: Codes, source: Codes, current: Codes, own_rows: Mask) -> Mask:
     """An image's classes are one answer, so a change to one of them states the others too."""
-    changed: Mask = (table != UNKNOWN) & (table != source)
+    changed: Mask = is_known(table) & (table != source)
     stated = changed.copy()
     for members in sets:
-        own = changed[:, members]
-        stated[:, members] = own.any(axis=1, keepdims=True)
+        columns = columns_of(members)
+        own = changed[:, columns]
         # Not the old class beside a new one, nor an untouched row against a class that the image has got since.
-        rivalled = np.isin(np.arange(len(table)), with_several(table, members))[:, None]
-        by_row = False if own_rows is None else own_rows[:, members]
-        overtaken = by_row & (table[:, members] == ABSENT) & (current[:, members] == PRESENT)
-        stated[:, members] &= own | ~(rivalled | overtaken)
-    return stated
+        rivalled = has_several(table, members)[:, None]
+        overtaken = own_rows[:, columns] & (table[:, columns] == ABSENT) & (current[:, columns] == PRESENT)
+        stated[:, columns] = own.any(axis=1, keepdims=True) & (own | ~(rivalled | overtaken))
+    return np.asarray(is_known(table) & ~stated)
 
 
-def _count_answers(cells: Mask, sets: ClassSets) -> int:
-    in_sets = [cells[:, members] for members in sets]
-    return int(cells.sum() - sum(own.sum() - own.any(axis=1).sum() for own in in_sets))
+def _answers(cells: Mask, sets: ClassSets) -> Positions:
+    """(rows,): how many of these cells each has. Those of a set are one."""
+    in_sets = [np.count_nonzero(cells[:, columns_of(members)], axis=1) for members in sets]
+    return np.asarray(np.count_nonzero(cells, axis=1) - sum((own - 1).clip(0) for own in in_sets))
 
 
-def _in_rows_of(new: Import, found: dict[str, int], codes: Codes) -> Codes:
-    padded = np.vstack([codes, np.full((1, codes.shape[1]), UNKNOWN, np.int8)])
-    return padded[[found.get(key, -1) for key in new.cells.keys]]
+def _in_rows_of(new: Import, found: dict[str, int], codes: CodeGrid) -> CodeGrid:
+    return codes.with_rows_or(np.array([found.get(key, -1) for key in new.cells.keys], np.intp), UNSAID)
 
 
-def _label_files(study: Study) -> Iterator[tuple[list[str], Codes]]:
+def _label_files(study: Study) -> Iterator[tuple[list[str], CodeGrid]]:
     """Oldest first, with their earlier editions."""
     query = "SELECT id FROM sources WHERE kind = 'labels' ORDER BY id DESC LIMIT ?"
     for (source,) in reversed(study.db.execute(query, (_KEPT_EXPORTS,)).fetchall()):

@@ -3,11 +3,20 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-import numpy as np
-
-from privlabel.core.ratings.arrays import UNKNOWN, Codes, Mask, Ratings, is_decided
+from privlabel.core.ratings.arrays import (
+    UNKNOWN,
+    UNSAID,
+    CodeGrid,
+    Mask,
+    Ratings,
+    is_decided,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+    combine,
+)
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.one_class import ClassSets, give_labels
+from privlabel.core.taxonomy.one_class import ClassSets, give_labels, unsaid_rows
 from privlabel.study.catalog import Catalog
 from privlabel.study.class_sets import load_class_sets
 from privlabel.study.database import Study
@@ -57,19 +66,20 @@ def load_edits(study: Study, catalog: Catalog) -> list[tuple[int, str, int | Non
 
 
 def edited_cells(study: Study, catalog: Catalog, taxonomy: Taxonomy) -> Mask:
-    edits = np.full((len(catalog.names), len(taxonomy)), UNKNOWN, np.int8)
-    if study.db.execute("SELECT 1 FROM edits").fetchone():
-        fill_edits(study, catalog, taxonomy, edits, load_class_sets(study, catalog.sources))
-    return is_decided(edits)
+    is_edited = study.db.execute("SELECT 1 FROM edits").fetchone()
+    sets = load_class_sets(study, catalog.sources) if is_edited else ()
+    return combine(is_decided, edit_grid(study, catalog, taxonomy, sets)).dense()
 
 
-def fill_edits(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets) -> None:
+def edit_grid(study: Study, catalog: Catalog, taxonomy: Taxonomy, sets: ClassSets) -> CodeGrid:
     positions = {name: position for position, name in enumerate(taxonomy.ids)}
     actions: dict[tuple[int, int, int, int], dict[int, int]] = defaultdict(dict)
     query = "SELECT action, picture, file, names_all, attribute, new FROM edits ORDER BY rowid"
     for action, picture, file, names_all, attribute, new in study.db.execute(query):
         if attribute in positions:
             actions[action, picture, file, names_all][positions[attribute]] = new
+    verified = unsaid_rows(len(taxonomy))
     for (_, picture, file, names_all), labels in actions.items():
         if (image := catalog.find_picture(picture, file)) is not None:
             give_labels(verified[image], labels, sets, names_all=bool(names_all))
+    return Grid.of_rows(verified, (len(catalog.names), len(taxonomy)), UNSAID)

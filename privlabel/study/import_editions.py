@@ -7,6 +7,7 @@ later imports, and its other rows keep the picture that they were about.
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,23 @@ from numpy.typing import NDArray
 from privlabel.core.boxes import Origin
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.annotators import person_of
-from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Mask, Positions
+from privlabel.core.ratings.arrays import (
+    UNKNOWN,
+    Annotations,
+    Codes,
+    Mask,
+    MaskGrid,
+    Positions,
+    is_known,
+)
+from privlabel.core.ratings.grid import (
+    combine,
+    count_cells,
+    per_attribute,
+    per_row,
+)
 from privlabel.core.system.files import found_again, relative_path
-from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, joined
+from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, columns_of, joined
 from privlabel.study.annotations import load_annotations, save_class_sets
 from privlabel.study.database import Study
 from privlabel.study.image_licences import save_licences
@@ -35,7 +50,7 @@ class Import:
     path: Path | None
     """Absolute; None for a table that has no place."""
     cells: Cells
-    long_rows: Mask | None = None
+    long_rows: MaskGrid | None = None
     """(keys, attributes): for a table with a row per cell, which cells have one."""
     credit: str = ""
     run: int | None = None
@@ -217,9 +232,9 @@ def _rows_in(study: Study, old: Cells, new: Cells) -> tuple[Positions, Positions
 def _keeps_most_rows(old: Cells, new: Import, rows: tuple[Positions, Positions]) -> bool:
     """Otherwise the path was only used again, for the next batch."""
     before, after = rows
-    had = old.codes != UNKNOWN
-    if new.long_rows is not None and had.any():
-        return bool(2 * (had[before] & new.long_rows[after]).sum() > had.sum())
+    if new.long_rows is not None and (had := count_cells(is_known, old.codes)):
+        both = old.codes.with_rows(before), new.long_rows.with_rows(after)
+        return 2 * count_cells(lambda codes, has_row: is_known(codes) & has_row, *both) > had
     return 2 * len(set(before.tolist())) > len(old.keys)
 
 
@@ -233,13 +248,15 @@ def _redrawn(study: Study, edition: int, new: Import, rows: tuple[Positions, Pos
 def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions], redrawn: Mask) -> Cells:
     assert old.since is not None
     before, after = rows
-    since = np.zeros(new.codes.shape, np.int32) if new.since is None else new.since.copy()
-    kept = _first_given(old.stated[before], old.since[before], new.codes[after], old.class_sets, new.class_sets)
-    since[after] = np.where(kept, kept, since[after])
-    unchanged = old.codes[before] == new.codes[after]
+    then, now = old.codes.with_rows(before), new.codes.with_rows(after)
+    first_given = partial(_first_given, old_sets=old.class_sets, new_sets=new.class_sets)
+    since = combine(first_given, old.stated.with_rows(before), old.since.with_rows(before), now)
+    since = since.placed(after, len(new.keys), np.int32(0))
+    if new.since is not None:
+        since = combine(lambda kept, own: np.where(kept != 0, kept, own).astype(np.int32), since, new.since)
     # A column that was added or deleted says nothing of whether someone has looked at a new picture.
-    in_both = (old.codes != UNKNOWN).any(axis=0) & (new.codes != UNKNOWN).any(axis=0)
-    untouched = unchanged[:, in_both].all(axis=1) & ~redrawn
+    in_both = (per_attribute(is_known, old.codes) > 0) & (per_attribute(is_known, new.codes) > 0)
+    untouched = per_row(lambda then, now: ((then == now) | ~in_both).all(axis=1), then, now) & ~redrawn
     pictures = {
         new.keys[new_row]: old.pictures[old.keys[old_row]]
         for old_row, new_row in zip(before[untouched].tolist(), after[untouched].tolist(), strict=True)
@@ -278,12 +295,15 @@ def _first_given(
     kept = np.where((old == new) & (old != UNKNOWN), since, 0)
     for members in joined([*old_sets, *new_sets]):
         then, now = answers_in(old, members, old_sets), answers_in(new, members, new_sets)
-        given = np.where(old[:, members] == UNKNOWN, 0, since[:, members]).max(axis=1)
+        columns = columns_of(members)
+        given = np.where(old[:, columns] == UNKNOWN, 0, since[:, columns]).max(axis=1)
         whole = np.where(then == now, given, 0)
-        kept[:, members] = np.where((now == OPEN)[:, None], kept[:, members], whole[:, None])
+        kept[:, columns] = np.where((now == OPEN)[:, None], kept[:, columns], whole[:, None])
     return kept
 
 
 def _stated_again(old: Cells, new: Cells) -> Cells:
     """For the same table: what it stated is now among the labels, and yet is not merely repeated."""
-    return new if new.since is None else replace(new, since=np.where(old.since == REPEATED, new.since, 0))
+    if new.since is None or old.since is None:
+        return new
+    return replace(new, since=combine(lambda then, now: np.where(then == REPEATED, now, 0), old.since, new.since))

@@ -3,9 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import UNKNOWN, Codes, Floats, Ratings, Run
+from privlabel.core.ratings.arrays import (
+    UNKNOWN,
+    CodeGrid,
+    Codes,
+    Floats,
+    Ratings,
+    Run,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+)
+from privlabel.core.tables.limits import check_grid
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.precedence import Said, lay_over, settle
@@ -20,11 +30,13 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
     with study.reading():
         catalog = catalog or load_catalog(study)
         labels, verified = settle(said := Said(study, catalog))
+        if runs:
+            check_grid(*said.shape)
         answers = np.full((len(runs), *labels.shape), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
         for index, run in enumerate(runs):
             sources = [source for source in catalog.sources if source.run == run.id]
-            lay_over(study, catalog, sources, answers[index], p_present[index])
+            answers[index] = lay_over(study, catalog, sources, said.shape, p_present[index])[0].dense()
             if not run.imported:
                 _fill_votes(study, catalog, run, answers[index], p_present[index])
         taxonomy, annotations, sets = said.taxonomy, said.annotations, said.sets
@@ -32,7 +44,7 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
     return Ratings(taxonomy, catalog.names, files, labels, verified, list(runs), answers, p_present, annotations, sets)
 
 
-def load_imported(study: Study, catalog: Catalog, kind: SourceKind) -> tuple[Codes, NDArray[np.int32]]:
+def load_imported(study: Study, catalog: Catalog, kind: SourceKind) -> tuple[CodeGrid, Grid[np.int32]]:
     """(images, attributes): the labels or the corrections in force, and the id of the source that first gave each."""
     return Said(study, catalog).imported(kind)
 

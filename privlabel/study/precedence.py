@@ -1,25 +1,44 @@
 """Which label counts, where several have been given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.annotators import majority_of, person_of
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Annotations, Codes, Floats, Positions
+from privlabel.core.ratings.arrays import (
+    ABSENT,
+    PRESENT,
+    UNKNOWN,
+    UNSAID,
+    Annotations,
+    CodeGrid,
+    Codes,
+    Floats,
+    Mask,
+    Positions,
+    best_of,
+    is_known,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+    combine,
+    combine_several,
+)
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, keep_one_class
+from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, columns_of, keep_one_class
 from privlabel.study.annotations import load_annotations, sources_with_annotators
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.class_sets import load_class_sets
 from privlabel.study.database import Study
-from privlabel.study.edits import fill_edits
+from privlabel.study.edits import edit_grid
 from privlabel.study.sources import Source, SourceKind, load_cells
 from privlabel.study.stored_taxonomy import load_taxonomy
-from privlabel.study.stored_verdicts import fill_verdicts
+from privlabel.study.stored_verdicts import verdict_grid
 
 
 @dataclass(frozen=True)
@@ -44,26 +63,31 @@ class Said:
     def annotations(self) -> Annotations | None:
         return _merged_annotations(self.study, self.catalog, self.sets)
 
-    def imported(self, kind: SourceKind) -> tuple[Codes, NDArray[np.int32]]:
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.catalog.names), len(self.taxonomy)
+
+    def imported(self, kind: SourceKind) -> tuple[CodeGrid, Grid[np.int32]]:
         """With the id of the source that first gave each value."""
-        codes, sources = self._nothing(), [source for source in self.catalog.sources if source.kind == kind]
-        since = lay_over(self.study, self.catalog, sources, codes, sets=self.sets)
+        sources = [source for source in self.catalog.sources if source.kind == kind]
+        codes, since = lay_over(self.study, self.catalog, sources, self.shape, sets=self.sets)
         if kind == "labels" and self.annotations:  # Annotators who came in separate files still vote together.
-            by_majority = np.isin(since, [0, *sources_with_annotators(self.study)])
-            codes[by_majority] = majority_of(self.annotations, len(codes), self.sets)[by_majority]
-            keep_one_class(codes, since, self.sets)
+            majority = Grid.of(majority_of(self.annotations, len(codes), self.sets))
+            voting = [0, *sources_with_annotators(self.study)]
+
+            def by_majority(codes: Codes, since: NDArray[np.int32], majority: Codes) -> tuple[Codes, NDArray[np.int32]]:
+                np.copyto(codes, majority, where=np.isin(since, voting))
+                keep_one_class(codes, since, self.sets)
+                return codes, since
+
+            codes, since = combine_several(by_majority, codes, since, majority)
         return codes, since
 
-    def verdicts(self) -> Codes:
-        fill_verdicts(self.study, self.catalog, self.taxonomy, codes := self._nothing(), self.sets)
-        return codes
+    def verdicts(self) -> CodeGrid:
+        return verdict_grid(self.study, self.catalog, self.taxonomy, self.sets)
 
-    def edits(self) -> Codes:
-        fill_edits(self.study, self.catalog, self.taxonomy, codes := self._nothing(), self.sets)
-        return codes
-
-    def _nothing(self) -> Codes:
-        return np.full((len(self.catalog.names), len(self.taxonomy)), UNKNOWN, np.int8)
+    def edits(self) -> CodeGrid:
+        return edit_grid(self.study, self.catalog, self.taxonomy, self.sets)
 
 
 class Settles(Enum):
@@ -78,7 +102,7 @@ class Settles(Enum):
 class Origin:
     name: str
     noun: str
-    read: Callable[[Said], Codes]
+    read: Callable[[Said], CodeGrid]
     settles: Settles
 
 
@@ -92,22 +116,30 @@ PRECEDENCE = (
 only where it differs from the last, and corrections are only what their table has changed."""
 
 
-def settle(said: Said) -> tuple[Codes, Codes]:
+def settle(said: Said) -> tuple[CodeGrid, CodeGrid]:
     """(images, attributes), twice: the original labels, and the checked ones that take their place."""
-    labels, verified = (np.full((len(said.catalog.names), len(said.taxonomy)), UNKNOWN, np.int8) for _ in range(2))
+    grids = [origin.read(said) for origin in PRECEDENCE]
+    if not any(is_known(grid.lines).any() for grid in grids[1:]):
+        return grids[0], Grid.full(said.shape, UNSAID)
+    labels, verified = combine_several(partial(_settled, said.sets), *grids)
+    return labels, verified
+
+
+def _settled(sets: ClassSets, *of_origins: Codes) -> tuple[Codes, Codes]:
+    labels, verified = (np.full_like(of_origins[0], UNKNOWN) for _ in range(2))
     by_correction = np.zeros(labels.shape, bool)
-    for origin in PRECEDENCE:
-        codes = origin.read(said)
-        counts = codes != UNKNOWN
+    for origin, codes in zip(PRECEDENCE, of_origins, strict=True):
+        if not (counts := is_known(codes)).any():
+            continue
         if origin.settles == Settles.WHAT_IT_CHANGES:
-            counts &= codes != np.where(verified == UNKNOWN, labels, verified)
-            for members in said.sets:
-                rows = np.flatnonzero(counts[:, members].any(axis=1))
-                counts[np.ix_(rows[answers_in(codes[rows], members) != OPEN], np.array(members))] = True
+            counts &= codes != best_of(labels, verified)
+            for members in sets:
+                columns = columns_of(members)
+                counts[:, columns] |= (counts[:, columns].any(axis=1) & (answers_in(codes, members) != OPEN))[:, None]
             by_correction = counts
         elif origin.settles == Settles.ALL:
             denied = by_correction & (verified == PRESENT) & (codes == ABSENT)
-            for members in said.sets:  # A correction's class that is overruled no longer rules the others out.
+            for members in sets:  # A correction's class that is overruled no longer rules the others out.
                 overruled = denied[:, members].any(axis=1)
                 block = np.ix_(overruled, np.array(members))
                 verified[block] = np.where(by_correction[block], UNKNOWN, verified[block])
@@ -125,22 +157,46 @@ def lay_over(
     study: Study,
     catalog: Catalog,
     sources: Sequence[Source],
-    codes: Codes,
+    shape: tuple[int, int],
     p_present: Floats | None = None,
     sets: ClassSets = (),
-) -> NDArray[np.int32]:
-    """Fills `codes` and `p_present`, and returns when each value was given."""
-    latest = np.zeros(codes.shape, np.int32)
+) -> tuple[CodeGrid, Grid[np.int32]]:
+    """The values in force, and when each was given. It fills `p_present`."""
+    codes, latest = Grid.full(shape, UNSAID), Grid.full(shape, np.int32(0))
     for source in sources:
         cells, images = load_cells(study, source), catalog.images_of[source.id]
         assert cells.since is not None
-        stated = cells.stated
         # "None" in a label file is about its own classes. Another file's may well be what the image shows.
-        keep_one_class(stated, cells.since, sets, cells.class_sets if source.kind == "corrections" else ())
-        rows, attributes = _overwrite(codes, latest, images, stated, cells.since)
-        if p_present is not None and cells.p_present is not None:
-            p_present[images[rows], attributes] = cells.p_present[rows, attributes]
-    return latest
+        rule = partial(_overwrite, sets, cells.class_sets if source.kind == "corrections" else ())
+        for keys in _layers(images, shape[0]):
+            new = cells.stated.with_rows_or(keys, UNSAID), cells.since.with_rows_or(keys, np.int32(0))
+            if p_present is not None and cells.p_present is not None:
+                won = combine(_wins, latest, *new).dense()
+                np.copyto(p_present, cells.p_present[keys], where=won)
+            codes, latest = combine_several(rule, codes, latest, *new)
+    return codes, latest
+
+
+def _layers(places: Positions, rows: int) -> Iterator[Positions]:
+    """(rows,): the position among `places` of each row, or -1. A row that is there again is in a further layer."""
+    kept = np.flatnonzero(places != GONE)
+    turns = pd.Series(kept).groupby(places[kept]).cumcount().to_numpy()
+    for turn in range(turns.max(initial=-1) + 1):
+        own, layer = kept[turns == turn], np.full(rows, -1, np.intp)
+        layer[places[own]] = own
+        yield layer
+
+
+def _wins(latest: NDArray[np.int32], new: Codes, since: NDArray[np.int32]) -> Mask:
+    return np.asarray(is_known(new) & (since >= latest))
+
+
+def _overwrite(
+    sets: ClassSets, offered: ClassSets, codes: Codes, latest: NDArray[np.int32], new: Codes, since: NDArray[np.int32]
+) -> tuple[Codes, NDArray[np.int32]]:
+    keep_one_class(new, since, sets, offered)
+    wins = _wins(latest, new, since)
+    return np.where(wins, new, codes), np.where(wins, since, latest)
 
 
 def _merged_annotations(study: Study, catalog: Catalog, sets: ClassSets) -> Annotations | None:
@@ -163,18 +219,10 @@ def _merged_annotations(study: Study, catalog: Catalog, sets: ClassSets) -> Anno
     codes, start = np.full((len(pairs), parts[0][2].shape[1]), UNKNOWN, np.int8), 0
     latest = np.zeros(codes.shape, np.int32)
     for _, _, answers, since in parts:
-        keep_one_class(answers, since, sets)
-        _overwrite(codes, latest, lines[start : start + len(answers)], answers, since)
+        for layer in _layers(lines[start : start + len(answers)], len(pairs)):
+            at = np.flatnonzero(layer >= 0)
+            new = answers[layer[at]], since[layer[at]]
+            codes[at], latest[at] = _overwrite(sets, (), codes[at], latest[at], *new)
         start += len(answers)
     kept = pairs >= 0  # The others' pictures are gone.
     return Annotations(list(names.values()), pairs[kept] // len(people), pairs[kept] % len(people), codes[kept])
-
-
-def _overwrite(
-    codes: Codes, latest: NDArray[np.int32], places: Positions, new: Codes, since: NDArray[np.int32]
-) -> tuple[Positions, Positions]:
-    """`places` are the rows of `codes` for those of `new`. Returns the cells of `new` that have won."""
-    rows, attributes = np.nonzero((new != UNKNOWN) & (places != GONE)[:, None] & (since >= latest[places]))
-    target = places[rows], attributes
-    codes[target], latest[target] = new[rows, attributes], since[rows, attributes]
-    return rows, attributes

@@ -414,6 +414,9 @@ ALTER TABLE keys ADD COLUMN licence TEXT;
 
 -- `since` is now -1 for a value that a table of corrections only repeats. This is `since` for the `answers`.
 ALTER TABLE source_columns ADD COLUMN answers_since BLOB;
+-- Little-endian int32: each key's line, which keys with equal values share. So one class per image is one number.
+-- With it, `codes` and `since` have a value for each line in place of each key. All three are then zlib-compressed.
+ALTER TABLE sources ADD COLUMN line_of BLOB;
 -- An earlier edition's sets now count for a class that someone has given. Those of corrections are the study's then.
 UPDATE sources SET class_sets = '[]' WHERE retired;
 -- Set where the action is about all the classes that exclude the attribute, also any that are added later.
@@ -434,8 +437,8 @@ CREATE TABLE exports (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     digest TEXT NOT NULL,
     path TEXT NOT NULL,         -- empty where no file was written
-    names BLOB NOT NULL,        -- zlib-compressed JSON: the images, and the attributes' ids
-    codes BLOB NOT NULL,        -- zlib-compressed int8, a row for each image
+    names BLOB NOT NULL,        -- zlib-compressed JSON: the images, the attributes' ids, and each image's line
+    codes BLOB NOT NULL,        -- zlib-compressed int8, a row for each line
     UNIQUE (digest, path)
 );
 

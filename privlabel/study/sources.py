@@ -2,14 +2,31 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import compress
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Floats
+from privlabel.core.ratings.arrays import (
+    UNKNOWN,
+    UNSAID,
+    Annotations,
+    CodeGrid,
+    Codes,
+    Floats,
+    Positions,
+    is_known,
+)
+from privlabel.core.ratings.grid import (
+    Grid,
+    alike_in_all,
+    combine,
+    per_attribute,
+)
 from privlabel.core.taxonomy.one_class import ClassSets
 from privlabel.study.annotations import save_annotations, save_class_sets, stored_class_sets
 from privlabel.study.database import Study
@@ -38,10 +55,10 @@ class Cells:
     """A source's values, in the order of the study's taxonomy."""
 
     keys: list[str]
-    codes: Codes
+    codes: CodeGrid
     """(keys, attributes)."""
     p_present: Floats | None = None
-    since: NDArray[np.int32] | None = None
+    since: Grid[np.int32] | None = None
     """(keys, attributes): the id of the source that first gave each value, or 0 for this one. The latest wins."""
     pictures: Mapping[str, int] = field(default_factory=dict)
     splits: Mapping[str, str] = field(default_factory=dict)
@@ -51,9 +68,11 @@ class Cells:
     """As `since`, for the lines of `annotations`."""
 
     @property
-    def stated(self) -> Codes:
-        """A copy of `codes`, without those that are only repeated."""
-        return self.codes.copy() if self.since is None else np.where(self.since == REPEATED, UNKNOWN, self.codes)
+    def stated(self) -> CodeGrid:
+        """`codes`, without those that are only repeated."""
+        if self.since is None or not (self.since.lines == REPEATED).any():
+            return self.codes
+        return combine(lambda codes, since: np.where(since == REPEATED, UNSAID, codes), self.codes, self.since)
 
 
 def load_sources(study: Study) -> list[Source]:
@@ -85,44 +104,67 @@ def source_paths(study: Study) -> set[str]:
 
 
 def load_cells(study: Study, source: Source) -> Cells:
-    shape = len(source.keys), len(attribute_ids(study))
-    codes = np.full(shape, UNKNOWN, np.int8)
+    shape, stored_lines = (len(source.keys), len(attribute_ids(study))), _load_line_of(study, source.id)
+    line_of = np.arange(shape[0]) if stored_lines is None else stored_lines
+    by_attribute = shape[1], line_of.max(initial=-1) + 1
+    code_lines, since_lines = np.full(by_attribute, UNSAID), None
     p_present = np.full(shape, np.nan) if source.kind == "votes" else None
-    since = np.full(shape, source.id, np.int32)
     for position, code_bytes, p_bytes, since_bytes in study.db.execute(
         """SELECT position, codes, p_present, since FROM source_columns JOIN attributes ON attributes.id = attribute
            WHERE source = ? AND position NOT NULL""",
         (source.id,),
     ):
-        codes[:, position] = np.frombuffer(code_bytes, np.int8)
+        code_lines[position] = _unpacked(code_bytes, np.int8, stored_lines)
         if p_present is not None:
             p_present[:, position] = np.frombuffer(p_bytes, "<f8")
         if since_bytes:
-            since[:, position] = np.frombuffer(since_bytes, "<i4")
+            since_lines = np.full(by_attribute, source.id, np.int32) if since_lines is None else since_lines
+            since_lines[position] = _unpacked(since_bytes, "<i4", stored_lines)
+    codes = Grid(code_lines.T.copy(), line_of)
+    since = Grid.full(shape, np.int32(source.id)) if since_lines is None else Grid(since_lines.T.copy(), line_of)
     sets = stored_class_sets(study, source.id)
     return Cells(source.keys, codes, p_present, since, source.pictures, source.splits, class_sets=sets)
+
+
+def codes_by_key(study: Study, source: int, stored: bytes) -> Codes:
+    """(keys,), from one `codes` of `source_columns`."""
+    codes = _unpacked(stored, np.int8, line_of := _load_line_of(study, source))
+    return codes if line_of is None else codes[line_of]
+
+
+def _load_line_of(study: Study, source: int) -> Positions | None:
+    (stored,) = study.db.execute("SELECT line_of FROM sources WHERE id = ?", (source,)).fetchone()
+    return None if stored is None else np.frombuffer(zlib.decompress(stored), "<i4").astype(np.intp)
+
+
+def _unpacked(stored: bytes, kind: DTypeLike, line_of: Positions | None) -> NDArray[Any]:
+    return np.frombuffer(stored if line_of is None else zlib.decompress(stored), kind)
+
+
+def _packed(values: NDArray[Any], kind: DTypeLike) -> bytes:
+    return zlib.compress(values.astype(kind).tobytes(), 1)
 
 
 def add_source(
     study: Study, kind: SourceKind, name: str, cells: Cells, *, run: int | None, credit: str, digest: str
 ) -> int:
+    line_of, examples = alike_in_all([grid.line_of for grid in (cells.codes, cells.since) if grid is not None])
     source = study.db.execute(
-        "INSERT INTO sources (kind, digest, run, name, credit) VALUES (?, ?, ?, ?, ?)",
-        (kind, digest, run, name, credit),
+        "INSERT INTO sources (kind, digest, run, name, credit, line_of) VALUES (?, ?, ?, ?, ?, ?)",
+        (kind, digest, run, name, credit, _packed(line_of, "<i4")),
     ).lastrowid
     assert source is not None
     study.db.executemany(
         "INSERT INTO keys VALUES (?, ?, ?, ?, ?, NULL)",
         ((source, row, key, cells.pictures.get(key), cells.splits.get(key)) for row, key in enumerate(cells.keys)),
     )
-    since = None if cells.since is None else np.where(cells.since, cells.since, source).astype("<i4")
-    study.db.executemany(
-        "INSERT INTO source_columns (source, attribute, codes, p_present, since) VALUES (?, ?, ?, ?, ?)",
-        (
-            (source, *column, None if since is None else since[:, position].tobytes())
-            for position, column in _columns(study, cells).items()
-        ),
-    )
+    for position, attribute, p_bytes in _columns(study, cells):
+        since = None if cells.since is None else cells.since.at(examples, position)
+        since_bytes = None if since is None else _packed(np.where(since, since, source), "<i4")
+        study.db.execute(
+            "INSERT INTO source_columns (source, attribute, codes, p_present, since) VALUES (?, ?, ?, ?, ?)",
+            (source, attribute, _packed(cells.codes.at(examples, position), np.int8), p_bytes, since_bytes),
+        )
     if cells.annotations:
         save_annotations(study, source, cells.annotations, cells.answers_since)
     save_class_sets(study, source, cells.class_sets)
@@ -131,7 +173,8 @@ def add_source(
 
 def digest_of(study: Study, cells: Cells) -> str:
     digest = hashlib.sha256(json.dumps(cells.keys).encode())
-    for attribute, code_bytes, p_bytes in _columns(study, cells).values():
+    for position, attribute, p_bytes in _columns(study, cells):
+        code_bytes = cells.codes.lines[:, position].copy()[cells.codes.line_of].tobytes()
         digest.update(b"%d:%b%b" % (attribute, code_bytes, p_bytes or b""))
     if lines := cells.annotations:
         digest.update(json.dumps([lines.names, lines.images.tolist(), lines.annotators.tolist()]).encode())
@@ -139,18 +182,14 @@ def digest_of(study: Study, cells: Cells) -> str:
     return digest.hexdigest()
 
 
-def _columns(study: Study, cells: Cells) -> dict[int, tuple[int, bytes, bytes | None]]:
-    """By position, each attribute that has a value: its id, its codes and its probabilities."""
-    return {
-        position: (
-            attribute,
-            cells.codes[:, position].tobytes(),
-            None if cells.p_present is None else cells.p_present[:, position].astype("<f8").tobytes(),
-        )
-        for position, attribute in enumerate(attribute_ids(study))
-        if (cells.codes[:, position] != UNKNOWN).any()
-        or (cells.annotations and (cells.annotations.codes[:, position] != UNKNOWN).any())
-    }
+def _columns(study: Study, cells: Cells) -> Iterator[tuple[int, int, bytes | None]]:
+    """Each attribute that has a value: its position, its id and its probabilities."""
+    used = per_attribute(is_known, cells.codes) > 0
+    if cells.annotations:
+        used |= is_known(cells.annotations.codes).any(axis=0)
+    for position, attribute in compress(enumerate(attribute_ids(study)), used):
+        p_bytes = None if cells.p_present is None else cells.p_present[:, position].astype("<f8").tobytes()
+        yield position, attribute, p_bytes
 
 
 def retire_all(study: Study, kind: SourceKind) -> None:

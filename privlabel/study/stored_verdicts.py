@@ -3,9 +3,12 @@
 import json
 from enum import StrEnum
 
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNSAID, CodeGrid
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.taxonomy.attributes import Taxonomy
-from privlabel.core.taxonomy.one_class import ClassSets, give_labels
+from privlabel.core.taxonomy.one_class import ClassSets, give_labels, unsaid_rows
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 
@@ -21,12 +24,13 @@ class Verdict(StrEnum):
 SETTLED = (Verdict.PRESENT, Verdict.ABSENT)
 
 
-def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: Codes, sets: ClassSets) -> None:
+def verdict_grid(study: Study, catalog: Catalog, taxonomy: Taxonomy, sets: ClassSets) -> CodeGrid:
     """A class that is found rules out its rivals, so an image never has two.
 
     Where none of several attributes is visible, each is absent, unless the photo was covered.
     """
     positions = {name: position for position, name in enumerate(taxonomy.ids)}
+    verified = unsaid_rows(len(taxonomy))
     # Where identical files each had a case, that of a file which is still there comes last, and so counts.
     for file, picture, name, verdict, rivals, instead, covers in study.db.execute(
         """SELECT file, cases.content, name, verdict, rivals, instead, covers
@@ -44,3 +48,4 @@ def fill_verdicts(study: Study, catalog: Catalog, taxonomy: Taxonomy, verified: 
             labels |= dict.fromkeys(json.loads(rivals), ABSENT) | {found: PRESENT}
         known = {positions[attribute]: label for attribute, label in labels.items() if attribute in positions}
         give_labels(verified[image], known, sets, names_all=bool(found))
+    return Grid.of_rows(verified, (len(catalog.names), len(taxonomy)), UNSAID)

@@ -30,6 +30,9 @@ from privlabel.core.ratings.arrays import (
     is_decided,
     positions_in,
 )
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.results import SEEN, WORTH_SHOWING
 from privlabel.evaluation.shown_regions import Region, ShownRegions
@@ -92,7 +95,8 @@ class Gallery:
         def placed(values: NDArray[Any], gone: int) -> NDArray[Any]:
             return np.pad(values, (0, 1), constant_values=gone)[cells]
 
-        self.ratings = replace(self.ratings, labels=placed(now.labels, UNKNOWN), verified=placed(now.verified, UNKNOWN))
+        labels, verified = (Grid.of(placed(codes, UNKNOWN)) for codes in (now.labels, now.verified))
+        self.ratings = replace(self.ratings, label_grid=labels, verified_grid=verified)
         self.edited = placed(edited, False)
 
     def reread_withheld(self, study: Study) -> None:

@@ -254,7 +254,8 @@ def export(
             frame = _exported_table(table, results := ReviewResults(opened, runs, attributes, split), reveal=reveal)
             ratings = results.whole if table in _TABLES_OF_LABELS else None
         if ratings is not None:
-            note_export(opened, ratings, ratings.labels if table == "original-labels" else ratings.corrected, path)
+            labels = ratings.label_grid if table == "original-labels" else ratings.corrected_grid
+            note_export(opened, ratings, labels, path)
     if frame.empty:
         log.warning("The %s table is empty. `privlabel status` shows what the study holds.", table)
     if path is not None:

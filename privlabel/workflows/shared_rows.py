@@ -29,7 +29,7 @@ _COLUMNS = {
     "attributes": "id; name; position; fields",
     "contents": "id; sha256; picture",
     "files": "id; folder = 1; path = file_name(id); stamp; content; problem = problem(problem); picture",
-    "sources": """id; kind; name = base_name(name); credit; digest; created; retired; run; class_sets;
+    "sources": """id; kind; name = base_name(name); credit; digest; created; retired; run; class_sets; line_of;
                   annotators = annotators(annotators)""",
     "keys": "source; position; key = image_key(source, position); picture = pinned(source, position, picture); split",
     "source_columns": "source; attribute; codes; p_present; since; answers; answers_since",

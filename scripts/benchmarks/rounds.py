@@ -26,6 +26,9 @@ from privlabel.annotation.designs.selection import Design
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_progress
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
@@ -58,8 +61,8 @@ def planted(truth, random, distort=False, invisible=0.0, **people):
     taxonomy = Taxonomy(tuple(vispr_taxonomy()[position] for position in vispr_taxonomy().select(list(truth))))
     assert taxonomy.ids == list(truth)
     ratings = Ratings(
-        taxonomy, list(truth.index), [None] * len(truth), labels, np.full_like(labels, UNKNOWN), RUNS,
-        (p_present > 0.5).astype(np.int8), p_present,
+        taxonomy, list(truth.index), [None] * len(truth), Grid.of(labels), Grid.of(np.full_like(labels, UNKNOWN)),
+        RUNS, (p_present > 0.5).astype(np.int8), p_present,
     )  # fmt: skip
     return SimulatedReview(ratings, truth.to_numpy(np.int8), score_cells, random, **people)
 

@@ -10,6 +10,9 @@ from privlabel.annotation.designs.progress import Progress
 from privlabel.annotation.designs.rounds import RANDOM_SHARE
 from privlabel.annotation.designs.selection import Design, select
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 
 COLUMNS = ["image", "attribute", "kind", "verdict", "selection", "label", "p_error", "case_id"]
 
@@ -45,7 +48,7 @@ class SimulatedReview:
             self.rows.append(
                 (image, attribute, chosen_case.draw.kind, verdict, number, label, chosen_case.p_error, len(self.rows))
             )
-        self.ratings = replace(self.ratings, verified=verified)
+        self.ratings = replace(self.ratings, verified_grid=Grid.of(verified))
         self.pool = self._refit()
         return (self.changed - before) / len(selection.chosen_cases)
 

@@ -50,7 +50,7 @@ def test_labels(folder, shape, dialect, labels):
         rows = [{"id": FilePath(k), "labels": "|".join(a for a in (GENDER, FACE) if cells[k, a])} for k in labels]
         cells = {(key, a): bool(cells.get((key, a))) for key in labels for a in TAXONOMY.ids}
     file = read_labels(dialect.write(folder, rows), TAXONOMY)
-    read = {(file.keys[k], TAXONOMY[a].id): file.labels[k, a] for k, a in np.argwhere(file.labels >= 0)}
+    read = {(file.keys[k], TAXONOMY[a].id): file.labels.at(k, a) for k, a in np.argwhere(file.labels.dense() >= 0)}
     assert read == {cell: value for cell, value in cells.items() if value is not None}
 
 

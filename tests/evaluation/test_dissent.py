@@ -6,6 +6,9 @@ from sklearn.metrics import average_precision_score
 
 from privlabel.core.ratings.annotators import majority_of
 from privlabel.core.ratings.arrays import Annotations
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.evaluation.annotator_agreement import annotator_agreement_table
 from privlabel.evaluation.dissent import tied, weigh_dissent
 from tests.helpers import make_ratings
@@ -51,11 +54,16 @@ def test_a_tie_is_open_until_something_settles_it():
     ratings = of_two_people([[1, 1], [1, -1], [0, -1]], [[0, 1], [0, -1], [0, 1]])
     assert np.argwhere(tied(ratings)).tolist() == [[0, 0], [1, 0]]
     verified = np.array([[0, -1], [-1, -1], [-1, -1]], np.int8)
-    assert np.argwhere(tied(replace(ratings, verified=verified))).tolist() == [[1, 0]]
+    assert np.argwhere(tied(replace(ratings, verified_grid=Grid.of(verified)))).tolist() == [[1, 0]]
     assert not tied(replace(ratings, annotations=None)).any()
 
 
 def test_a_tie_of_classes_is_open_until_the_image_has_one_or_is_none():
     ratings = of_two_people([[1, 0, 0]] * 5, [[0, 1, 0]] * 5, sets=[[0, 1, 2]])
     verified = np.array([[-1, -1, -1], [0, -1, -1], [0, 0, -1], [0, 0, 0], [0, 1, 0]], np.int8)
-    assert np.argwhere(tied(replace(ratings, verified=verified))).tolist() == [[0, 0], [0, 1], [1, 1], [2, 2]]
+    assert np.argwhere(tied(replace(ratings, verified_grid=Grid.of(verified)))).tolist() == [
+        [0, 0],
+        [0, 1],
+        [1, 1],
+        [2, 2],
+    ]

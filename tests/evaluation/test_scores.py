@@ -8,6 +8,9 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.scoring.captions import (
@@ -269,5 +272,7 @@ def test_verdicts_settle_whether_it_is_none_of_them():
     verified, (first, second, third) = ratings.verified.copy(), np.flatnonzero(outside)[:3]
     verified[first], verified[second] = 0, ratings.labels[second]
     verified[third, ratings.labels[third].argmax()] = 0
-    before, after = (score_cells(one, [encoding]).none[:, 0] for one in (ratings, replace(ratings, verified=verified)))
+    before, after = (
+        score_cells(one, [encoding]).none[:, 0] for one in (ratings, replace(ratings, verified_grid=Grid.of(verified)))
+    )
     assert (after[first], after[second], after[third] > before[third]) == (1, 0, True)

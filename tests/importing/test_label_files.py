@@ -16,7 +16,7 @@ EXPECTED = {("007", "a4_gender"): 1, ("café.jpg", "a4_gender"): 0, ("café.jpg"
 
 def read(source, images=()):
     file = read_labels(source, TAXONOMY, images)
-    return {(file.keys[k], TAXONOMY[a].id): file.labels[k, a] for k, a in np.argwhere(file.labels >= 0)}
+    return {(file.keys[k], TAXONOMY[a].id): file.labels.at(k, a) for k, a in np.argwhere(file.labels.dense() >= 0)}
 
 
 @pytest.fixture
@@ -187,4 +187,4 @@ def test_lists_that_are_stored_as_categories():
 def test_own_attributes_may_be_called_photo_or_split():
     own = read_taxonomy(pd.DataFrame({"id": ["photo", "split", "passport"], "question": "Is it?"}))
     file = read_labels(pd.DataFrame({"id": ["x"], "photo": 1, "split": 0}).set_index("id", drop=False), own)
-    assert (file.keys, file.labels.tolist(), file.splits) == (["x"], [[1, 0, -1]], {})
+    assert (file.keys, file.labels.dense().tolist(), file.splits) == (["x"], [[1, 0, -1]], {})

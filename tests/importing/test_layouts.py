@@ -31,7 +31,7 @@ def test_each_layout_is_found_and_read(tmp_path, name):
     read = {
         (Path(key).stem, attribute.replace("_", " ")): value
         for file in labels.files
-        for key, row in zip(file.keys, file.labels.tolist(), strict=True)
+        for key, row in zip(file.keys, file.labels.dense().tolist(), strict=True)
         for attribute, value in zip(labels.taxonomy.ids, row, strict=True)
     }
     assert read == {(image, name): int(name in own) for image, own in expected.items() for name in CLASSES}
@@ -55,7 +55,7 @@ def test_a_new_format_is_one_module(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "_formats", formats._formats.__wrapped__)
     photos = touch(tmp_path / "photos", "a.jpg", "b.jpg")
     (photos / "truth.arrows").write_text("a.jpg -> dog\nb.jpg -> cat\n")
-    assert found_in(photos).files[0].labels.tolist() == [[0, 1], [1, 0]]
+    assert found_in(photos).files[0].labels.dense().tolist() == [[0, 1], [1, 0]]
 
 
 @pytest.mark.parametrize("name", ["voc", "vertex csv"])
@@ -88,7 +88,8 @@ def test_no_other_table_stands_in_for_the_labels(tmp_path):
     (tmp_path / "people.csv").write_text("image,label,annotator\na.jpg,dog,1\na.jpg,dog,2\n")
     (tmp_path / "labels.csv").write_text("image,label\na.jpg,cat\nb.jpg,dog\n")
     labels, people = found_in(tmp_path).files
-    assert (labels.labels.tolist(), people.labels.max(), people.annotations.names) == ([[1, 0], [0, 1]], -1, ["1", "2"])
+    assert labels.labels.dense().tolist() == [[1, 0], [0, 1]]
+    assert (people.labels.dense().max(), people.annotations.names) == (-1, ["1", "2"])
     (tmp_path / "labels.csv").write_text('image,label\n"a.jpg,cat\n')
     with pytest.raises(PrivlabelError, match=r"labels\.csv, row 2"):
         found_in(tmp_path)

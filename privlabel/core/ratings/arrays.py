@@ -13,6 +13,11 @@ from numpy.typing import NDArray
 
 from privlabel.core.boxes import Origin
 from privlabel.core.images.keys import match_keys
+from privlabel.core.ratings.grid import (
+    Grid,
+    combine,
+    per_attribute,
+)
 from privlabel.core.ratings.run_settings import (
     Called,
     Detected,
@@ -24,6 +29,7 @@ from privlabel.core.ratings.run_settings import (
     in_words,
     to_fields,
 )
+from privlabel.core.tables.limits import check_grid
 from privlabel.core.taxonomy.attributes import Taxonomy
 
 UNKNOWN = -1
@@ -40,6 +46,10 @@ Floats = NDArray[np.float64]
 Vectors = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
+CodeGrid = Grid[np.int8]
+MaskGrid = Grid[np.bool_]
+UNSAID = np.int8(UNKNOWN)
+"""UNKNOWN, to fill a grid with."""
 
 
 def raters_of(answers: Codes) -> Mask:
@@ -50,6 +60,14 @@ def raters_of(answers: Codes) -> Mask:
 def is_decided(codes: Codes) -> Mask:
     """Where a label or an answer is present or absent."""
     return np.asarray((codes == ABSENT) | (codes == PRESENT))
+
+
+def is_known(codes: Codes) -> Mask:
+    return np.asarray(codes != UNKNOWN)
+
+
+def best_of(labels: Codes, verified: Codes) -> Codes:
+    return np.where(verified != UNKNOWN, verified, labels)
 
 
 @dataclass(frozen=True)
@@ -129,13 +147,15 @@ class Annotations:
 
 @dataclass(frozen=True)
 class Ratings:
+    """The grids of labels are small where each image has one class. The arrays are refused past `MAX_GRID`."""
+
     taxonomy: Taxonomy
     images: list[str]
     files: list[ImageFile | None]
     """Each image's file, or None where the study has labels or votes but no pixels."""
-    labels: Codes
+    label_grid: CodeGrid
     """(images, attributes): the labels as imported, before any review."""
-    verified: Codes
+    verified_grid: CodeGrid
     """(images, attributes): the labels that a review has settled, or an imported correction has changed."""
     runs: list[Run]
     """Those that answer. Encoders and detectors are not among them."""
@@ -149,9 +169,23 @@ class Ratings:
     """The sets of attributes of which, by the label files, an image has at most one."""
 
     @cached_property
-    def corrected(self) -> Codes:
+    def corrected_grid(self) -> CodeGrid:
         """(images, attributes): the current best labels."""
-        return np.where(self.verified != UNKNOWN, self.verified, self.labels)
+        if (self.verified_grid.lines == UNKNOWN).all():
+            return self.label_grid
+        return combine(best_of, self.label_grid, self.verified_grid)
+
+    @cached_property
+    def labels(self) -> Codes:
+        return self.label_grid.dense()
+
+    @cached_property
+    def verified(self) -> Codes:
+        return self.verified_grid.dense()
+
+    @cached_property
+    def corrected(self) -> Codes:
+        return best_of(self.labels, self.verified)
 
     @property
     def rater_names(self) -> list[str]:
@@ -161,7 +195,7 @@ class Ratings:
 
     def as_imported(self) -> "Ratings":
         """Without corrections, verdicts and edits."""
-        return replace(self, verified=np.full_like(self.verified, UNKNOWN))
+        return replace(self, verified_grid=Grid.full(self.label_grid.shape, UNSAID))
 
     def with_runs(self, positions: Sequence[int]) -> "Ratings":
         chosen = list(positions)
@@ -179,8 +213,8 @@ class Ratings:
             self,
             images=list(compress(self.images, kept)),
             files=list(compress(self.files, kept)),
-            labels=self.labels[kept],
-            verified=self.verified[kept],
+            label_grid=self.label_grid.with_rows(kept),
+            verified_grid=self.verified_grid.with_rows(kept),
             answers=self.answers[:, kept],
             p_present=self.p_present[:, kept],
             annotations=self.annotations and self.annotations.with_images(kept),
@@ -190,7 +224,8 @@ class Ratings:
         """(images,): where a label, or at least half of the runs that answered, reports one of these attributes."""
         answers = self.answers[:, :, attributes]
         present, absent = (answers == PRESENT).sum(axis=0), (answers == ABSENT).sum(axis=0)
-        return np.asarray(((self.corrected[:, attributes] == PRESENT) | (present >= absent.clip(min=1))).any(axis=1))
+        marked = self.corrected_grid.with_columns(attributes).dense() == PRESENT
+        return np.asarray((marked | (present >= absent.clip(min=1))).any(axis=1))
 
     def cell_names(self, images: Positions, attributes: Positions) -> pd.DataFrame:
         """The `image` and `attribute` columns for these cells, as categories to keep long tables small."""
@@ -211,18 +246,20 @@ class Ratings:
     @cached_property
     def mean_score(self) -> Floats:
         """(images, attributes): the mean over the runs that answered, NaN where none did."""
+        check_grid(*self.label_grid.shape)
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nansum(self.scores, axis=0) / is_decided(self.answers).sum(axis=0))
 
     @cached_property
     def answered(self) -> Mask:
         """(images, attributes): where some run says present or absent."""
+        check_grid(*self.label_grid.shape)
         return np.asarray(is_decided(self.answers).any(axis=0))
 
     @cached_property
     def labelled(self) -> Mask:
         """(attributes,): which have an imported label on some image."""
-        return np.asarray(is_decided(self.labels).any(axis=0))
+        return per_attribute(is_decided, self.label_grid) > 0
 
     @cached_property
     def asked(self) -> list[int]:

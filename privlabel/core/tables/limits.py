@@ -9,6 +9,24 @@ MAX_ROWS = 50_000_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 300_000_000
 MAX_NESTING = 32
+MAX_GRID = 100_000_000
+"""Images times attributes, for whatever needs a value for each. One class per image does not."""
+
+
+class GridTooLargeError(PrivlabelError):
+    """Something needs a value for each image and attribute, and there are too many."""
+
+
+def fits_grid(images: int, attributes: int) -> bool:
+    return images * attributes <= MAX_GRID
+
+
+def check_grid(images: int, attributes: int) -> None:
+    if not fits_grid(images, attributes):
+        raise GridTooLargeError(
+            f"This needs a value for each of {images:,} images and {attributes:,} attributes, and the limit is "
+            f"{MAX_GRID:,} values. Put a part of the images, such as the first suspects, into a new --study."
+        )
 
 
 def check_shape(name: str, *, rows: int = 0, columns: int = 0) -> None:

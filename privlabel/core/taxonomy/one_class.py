@@ -1,12 +1,24 @@
 """Sets of classes of which an image has at most one."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Mask, Positions
+from privlabel.core.ratings.arrays import (
+    ABSENT,
+    PRESENT,
+    UNSAID,
+    CodeGrid,
+    Codes,
+    Mask,
+    Positions,
+)
+from privlabel.core.ratings.grid import (
+    per_row,
+)
 
 ClassSets = Sequence[Sequence[int]]
 """Each set's positions in the taxonomy."""
@@ -32,9 +44,19 @@ def set_of(attribute: int, sets: ClassSets) -> list[int]:
     return next((list(members) for members in sets if attribute in members), [])
 
 
-def with_several(codes: Codes, members: Sequence[int]) -> Positions:
-    """The rows that have more than one of these classes."""
-    return np.flatnonzero((codes[:, members] == PRESENT).sum(axis=1) > 1)
+def columns_of(members: Sequence[int]) -> slice | list[int]:
+    """For indexing by a set. A slice copies nothing, and a set is nearly always one."""
+    own = list(members)
+    return slice(own[0], own[-1] + 1) if own and own == list(range(own[0], own[-1] + 1)) else own
+
+
+def has_several(codes: Codes, members: Sequence[int]) -> Mask:
+    """(rows,): those that have more than one of these classes."""
+    return np.asarray(np.count_nonzero(codes[:, columns_of(members)] == PRESENT, axis=1) > 1)
+
+
+def with_several(grid: CodeGrid, members: Sequence[int]) -> Positions:
+    return np.flatnonzero(per_row(lambda codes: has_several(codes, members), grid))
 
 
 def answers_in(codes: Codes, members: Sequence[int], offered: ClassSets = ()) -> Positions:
@@ -42,7 +64,7 @@ def answers_in(codes: Codes, members: Sequence[int], offered: ClassSets = ()) ->
 
     A row has no class if all are absent, or all of one of the sets that were `offered` when it was written.
     """
-    present = codes[:, members] == PRESENT
+    present = codes[:, columns_of(members)] == PRESENT
     classes = present.sum(axis=1)
     has_none = _all_absent(codes, members, [members, *offered])
     return np.select(
@@ -57,14 +79,20 @@ def keep_one_class(codes: Codes, rank: NDArray[Any], sets: ClassSets, offered: C
     that was `offered` are absent, so are the classes that have joined it since.
     """
     for members in sets:
-        own, ranks = codes[:, members], rank[:, members]
+        columns = columns_of(members)
+        own, ranks = codes[:, columns], rank[:, columns]
         present = own == PRESENT
         has_class = present.any(axis=1)
         deciding = np.where(np.where(has_class[:, None], present, own == ABSENT), ranks, -1)
         answered = (has_class | _all_absent(codes, members, offered))[:, None]
         stays = present & (np.arange(len(members)) == deciding.argmax(axis=1, keepdims=True))
-        codes[:, members] = np.where(answered, stays, own)
-        rank[:, members] = np.where(answered, deciding.max(axis=1, keepdims=True), ranks)
+        codes[:, columns] = np.where(answered, stays, own)
+        rank[:, columns] = np.where(answered, deciding.max(axis=1, keepdims=True), ranks)
+
+
+def unsaid_rows(attributes: int) -> defaultdict[int, Codes]:
+    """By image, for `give_labels`."""
+    return defaultdict(lambda: np.full(attributes, UNSAID))
 
 
 def give_labels(row: Codes, labels: Mapping[int, int], sets: ClassSets, *, names_all: bool) -> None:
@@ -72,7 +100,7 @@ def give_labels(row: Codes, labels: Mapping[int, int], sets: ClassSets, *, names
     deciding = {attribute for attribute, label in labels.items() if names_all or label == PRESENT}
     for members in sets:
         if not deciding.isdisjoint(members):
-            row[list(members)] = ABSENT
+            row[columns_of(members)] = ABSENT
     row[list(labels)] = list(labels.values())
 
 
@@ -80,5 +108,5 @@ def _all_absent(codes: Codes, members: Sequence[int], offered: ClassSets) -> Mas
     rows = np.zeros(len(codes), bool)
     for own in offered:
         if shared := sorted(set(own) & set(members)):
-            rows |= (codes[:, shared] == ABSENT).all(axis=1)
+            rows |= (codes[:, columns_of(shared)] == ABSENT).all(axis=1)
     return rows

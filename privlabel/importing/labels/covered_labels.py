@@ -8,6 +8,9 @@ import pandas as pd
 from privlabel.core.images.dataset_folders import REDACTED
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.tables.read import faults_named
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import count
@@ -16,7 +19,7 @@ from privlabel.importing.label_files import LabelFile
 
 def without_covered(file: LabelFile, taxonomy: Taxonomy, release: Path) -> LabelFile:
     """A label of present for what is under a box is right, and every model and annotator would call it wrong."""
-    rows, labels = {key: row for row, key in enumerate(file.keys)}, file.labels.copy()
+    rows, labels = {key: row for row, key in enumerate(file.keys)}, file.labels.dense().copy()
     for path in release.glob("*/metadata.parquet"):
         with faults_named(str(path)):
             marks = pd.read_parquet(path, columns=["file_name", REDACTED])
@@ -25,8 +28,8 @@ def without_covered(file: LabelFile, taxonomy: Taxonomy, release: Path) -> Label
             for position in map(taxonomy.find, covered):
                 if row is not None and position is not None and labels[row, position] == PRESENT:
                     labels[row, position] = UNKNOWN
-    if hidden := int((labels != file.labels).sum()):
+    if hidden := int((labels != file.labels.dense()).sum()):
         log.info(
             "Read %s of present as unknown, as the release has covered what they are about.", count(hidden, "label")
         )
-    return replace(file, labels=labels)
+    return replace(file, labels=Grid.of(labels))

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from privlabel.core.images.dataset_folders import REDACTED, read_manifest
 from privlabel.core.images.keys import clean_key
-from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.ratings.arrays import UNSAID
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource, local_file, read_table, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -78,7 +80,7 @@ def _labels(parts: list[Statements], beside: list[Statements], setting: Setting)
     files = [label_file(part, taxonomy, setting) for part in parts]
     for part in beside:  # The answers behind a file of labels inform the ranking, and leave its labels as they are.
         answers = label_file(part, taxonomy, setting)
-        files.append(replace(answers, labels=np.full_like(answers.labels, UNKNOWN), boxes=None))
+        files.append(replace(answers, labels=Grid.full(answers.labels.shape, UNSAID), boxes=None))
     for number, file in enumerate(files):
         kept = [own for own in file.class_sets if not any(len(with_several(one.labels, own)) for one in files)]
         files[number] = replace(file, class_sets=kept)

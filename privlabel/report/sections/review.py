@@ -16,6 +16,9 @@ from privlabel.annotation.draws import DrawKind, LeftOut
 from privlabel.annotation.review_tables import reviews_table
 from privlabel.annotation.reviewable import review_advice, review_progress
 from privlabel.core.ratings.arrays import UNKNOWN
+from privlabel.core.ratings.grid import (
+    Grid,
+)
 from privlabel.core.wording import count
 from privlabel.evaluation.metrics import metrics_table
 from privlabel.report import figures
@@ -134,7 +137,7 @@ def _add_before_and_after(section: Section, analysis: Analysis) -> None:
     # Labels that a review added came from a stratified sample, and belong in the weighted table.
     labels = np.where(panel.labels == UNKNOWN, UNKNOWN, panel.corrected).astype(np.int8)
     touched = list(compress(panel.taxonomy.ids, (labels != panel.labels).any(axis=0)))
-    after = metrics_table(replace(panel, labels=labels))
+    after = metrics_table(replace(panel, label_grid=Grid.of(labels)))
     table: pd.DataFrame = analysis.metrics.merge(after, on=["run", "attribute"], suffixes=("", "_after"))
     measures = {
         "precision_present": "Precision",
