@@ -17,8 +17,10 @@ _STEPS = 10
 def class_sets(ratings: Ratings, rows: Mask | None = None) -> list[list[int]]:
     """The sets of classes that exclude each other, as the label files say, else as the labels of these rows show."""
     declared = [sorted(members) for members in ratings.class_sets]
-    shown = exclusive_sets(ratings.labels if rows is None else ratings.labels[rows])
     taken = {position for members in declared for position in members}
+    if declared and taken.issuperset(np.flatnonzero(ratings.labelled).tolist()):
+        return declared
+    shown = exclusive_sets(ratings.labels if rows is None else ratings.labels[rows])
     return declared + [members for members in shown if taken.isdisjoint(members)]
 
 

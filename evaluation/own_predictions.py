@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from privlabel.core.commands import public
@@ -13,7 +14,10 @@ from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, Ratings, is_decided
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.core.wording import some
+from privlabel.evaluation.class_suspects import class_suspects
 from privlabel.evaluation.scoring.cell_scores import score_cells
+from privlabel.evaluation.scoring.class_signs import by_votes
+from privlabel.evaluation.scoring.many_classes import many_classes, score_classes
 from privlabel.evaluation.suspects import suspects_table
 from privlabel.importing.array_tables import Data, is_array
 from privlabel.importing.predictions import read_predictions
@@ -35,8 +39,12 @@ def find_label_errors(labels: Data, probabilities: Data, *, classes: Sequence[An
     """
     ratings, names = read_predictions(labels, probabilities, classes)
     check_column_order(ratings, list(map(repr, names)), may_refuse=True)
-    cell_scores = score_cells(ratings)
-    suspects = suspects_table(ratings, cell_scores.score, cell_scores.p_error, cell_scores.none_by_attribute)
+    if members := many_classes(ratings):
+        signs, copies = list(by_votes(ratings, members)), np.arange(len(ratings.images))
+        suspects = class_suspects(ratings, score_classes(ratings, members, signs, None, copies))
+    else:
+        cell_scores = score_cells(ratings)
+        suspects = suspects_table(ratings, cell_scores.score, cell_scores.p_error, cell_scores.none_by_attribute)
     return _in_the_callers_terms(suspects, ratings, names, by_position=is_array(labels) and is_array(probabilities))
 
 
@@ -61,7 +69,7 @@ def _misplaced_columns(ratings: Ratings) -> tuple[dict[int, int], int]:
     """
     known = is_decided(ratings.labels) & ~np.isnan(ratings.mean_score)
     marked = known & (ratings.labels == PRESENT)
-    correlations = _standard(marked.astype(np.float64), known).T @ _standard(ratings.mean_score, known)
+    correlations = _correlations(marked, ratings.mean_score, known)
     numbers = known.sum(axis=0)
     judged = np.minimum(marked.sum(axis=0), numbers - marked.sum(axis=0)) >= _FEWEST_LABELS
     own, least = correlations.diagonal(), np.maximum(_LEAST_GAIN, _STANDARD_ERRORS / np.sqrt(numbers.clip(1)))
@@ -72,10 +80,17 @@ def _misplaced_columns(ratings: Ratings) -> tuple[dict[int, int], int]:
     return {int(one): int(columns[one]) for one in np.flatnonzero(moved | reversed_)}, int(judged.sum())
 
 
-def _standard(values: Floats, known: Mask) -> Floats:
-    """Each column centred and at unit length, with zeros in its gaps."""
-    centred = np.where(known, values - np.sum(values, axis=0, where=known) / known.sum(axis=0).clip(1), 0)
-    return np.asarray(centred / np.linalg.norm(centred, axis=0).clip(1e-12))
+def _correlations(marked: Mask, values: Floats, known: Mask) -> Floats:
+    """(attributes, attributes): of each column of marks with each of values, both with their means in the gaps.
+
+    Marks and gaps are few, so the products are sparse.
+    """
+    numbers, marks = known.sum(axis=0).clip(1), marked.sum(axis=0)
+    centred = np.subtract(values, np.sum(values, axis=0, where=known) / numbers, out=np.zeros(known.shape), where=known)
+    gaps = sparse.csr_array(~known & known.any(axis=1, keepdims=True)).T
+    products = sparse.csr_array(marked).T @ centred + (marks / numbers)[:, None] * (gaps @ centred)
+    lengths = np.outer(marks * (1 - marks / numbers), np.einsum("ij,ij->j", centred, centred))
+    return np.asarray(products / np.sqrt(lengths).clip(1e-12))
 
 
 def check_column_order(ratings: Ratings, names: list[str], *, may_refuse: bool) -> None:

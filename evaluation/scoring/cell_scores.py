@@ -13,12 +13,13 @@ from scipy.special import expit
 from privlabel.core.blockwise import Scalar, in_blocks, nothing
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Floats, Mask, Positions, Ratings, is_decided
-from privlabel.evaluation.dissent import class_sets, weigh_dissent
+from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge, ridge
 from privlabel.evaluation.scoring.companions import label_correlations
 from privlabel.evaluation.scoring.evidence import Evidence, EvidenceSource, gather_evidence
-from privlabel.evaluation.scoring.exclusive_classes import among_remaining_classes, judge_classes
+from privlabel.evaluation.scoring.exclusive_classes import judge_classes
 from privlabel.evaluation.scoring.sampling import draws_of, image_chances
+from privlabel.evaluation.scoring.settling import settle_doubt
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
 _LARGE_FROM_IMAGES = 5000
@@ -114,34 +115,10 @@ def score_evidence(ratings: Ratings, evidence: Evidence) -> CellScores:
                 marked = ratings.labels[images] == PRESENT
                 doubt[images] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
                 advance(len(images))
-    classes, alone = class_sets(ratings), doubt
-    doubt = weigh_dissent(ratings.as_imported(), doubt)
-    none = np.zeros((len(labels), len(classes)))
-    for number, members in enumerate(classes):
-        marked = ratings.labels[:, members] == PRESENT
-        none[:, number] = in_no_class[:, members[0]]
-        if ratings.annotations:
-            doubt[:, members], none[:, number] = _with_none(
-                marked, alone[:, members], doubt[:, members], none[:, number]
-            )
-    seen = ratings.answered | looked_at
-    # A label that two people have settled is not in doubt.
-    p_error = np.where(is_decided(ratings.verified), 0, doubt)
-    for number, members in enumerate(classes):
-        p_error[:, members], none[:, number] = among_remaining_classes(ratings, p_error, none[:, number], members)
-    p_error[~(labelled & seen)] = np.nan
-    doubt[~(is_decided(ratings.labels) & seen)] = np.nan
+    classes = class_sets(ratings)
+    none = in_no_class[:, [members[0] for members in classes]].astype(np.float64)
+    doubt, p_error, none = settle_doubt(ratings, doubt, none, classes, ratings.answered | looked_at)
     return CellScores(score, unaided(), p_error, doubt, classes, none, copies)
-
-
-def _with_none(marked: Mask, before: Floats, after: Floats, none: Floats) -> tuple[Floats, Floats]:
-    """Dissent shares all doubt about an image's class out among the others. None of them keeps its share of it."""
-    is_single = marked.sum(axis=1) == 1
-    wrong_before, wrong = (np.nan_to_num(doubt).sum(axis=1, where=marked) for doubt in (before, after))
-    share = np.where(is_single, none / wrong_before.clip(1e-12), 0).clip(max=1)
-    rivals = np.nan_to_num(after).sum(axis=1, where=~marked).clip(1e-12)
-    scale = np.where(is_single, wrong * (1 - share) / rivals, 1)
-    return np.where(marked, after, after * scale[:, None]), np.where(is_single, wrong * share, none)
 
 
 def folds_of(images: Sequence[str], copies: Positions) -> Positions:

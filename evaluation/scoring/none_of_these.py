@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit, ndtri
 
 from privlabel.core.ratings.arrays import Floats, Mask, Positions, Vectors
@@ -37,29 +38,30 @@ OTHER = "other thing: "
 class Classified:
     """What is known of each image under the assumption that it is one of the classes. Arrays are (images,)."""
 
-    prior: Floats
-    """(images, classes), before its label is seen."""
+    classes: int
+    nearest: Positions
+    """The likeliest class, before the label is seen."""
     given: Positions
+    as_it_looks: Floats
+    """The probability of the given class, before the label is seen."""
     likelihood: Floats
     """Of that label."""
     training: Mask
     settled: Floats
     """1 where people have said that it is none, 0 where they have given it a class, else NaN."""
 
+    @property
+    def typical(self) -> Mask:
+        return np.asarray(self.training & (self.nearest == self.given) & (self.settled != 1))
 
-def chance_of_none(
-    evidence: Evidence, members: list[int], ridge: Floats | None, images: Classified
-) -> tuple[Floats, Floats]:
-    """(images,), twice: before and after the image's label is seen.
 
-    It is zero where nothing can tell, as a classifier's probabilities cannot. `ridge` is (images, classes).
+def chance_of_none(strangeness: Mapping[str, Floats], images: Classified) -> tuple[Floats, Floats]:
+    """(images,), twice: before and after the image's label is seen. `strangeness` is as from `signs_of_none`.
+
+    It is zero where nothing can tell, as a classifier's probabilities cannot.
     """
-    nearest = images.prior.argmax(axis=1)
-    typical = images.training & (nearest == images.given) & (images.settled != 1)
-    signs = {
-        name: _among_its_class(own, nearest, typical)
-        for name, own in _signs(evidence, members, nearest, typical, ridge)
-    }
+    typical = images.typical
+    signs = {name: _among_its_class(own, images.nearest, typical) for name, own in strangeness.items()}
     weights = dict.fromkeys(signs, 1.0) | {"captions": _CAPTIONS_WEIGHT}
     before, after, share = _mixture(_strangeness(signs, weights, typical), images)
     if share > _USUAL_SHARE and "ridge" in signs:
@@ -68,11 +70,14 @@ def chance_of_none(
     return before, after
 
 
-def _signs(
-    evidence: Evidence, members: list[int], nearest: Positions, typical: Mask, ridge: Floats | None
-) -> list[tuple[str, Floats]]:
-    """Each is (images,), and higher for a stranger image. No image's own label has a part in any."""
-    signs = []
+def signs_of_none(
+    evidence: Evidence, members: list[int], ridge: Floats | None, images: Classified
+) -> dict[str, Floats]:
+    """Each is (images,), and higher for a stranger image. No image's own label has a part in any.
+
+    `ridge` is (images, classes).
+    """
+    signs, nearest, typical = {}, images.nearest, images.typical
     if evidence.features is not None and ridge is not None:
         centres = unit_length(np.eye(len(members), dtype=np.float32)[nearest[typical]].T @ evidence.features[typical])
         second, first = np.partition(ridge, -2, axis=1)[:, -2:].T
@@ -81,10 +86,10 @@ def _signs(
             "ridge": first + second.clip(0),  # An image between two classes is still one of them.
             "captions": -evidence.outdone[np.arange(len(nearest)), np.array(members)[nearest]],
         }
-        signs += [(name, np.where(evidence.encoded, -values, np.nan)) for name, values in closeness.items()]
+        signs = {name: np.where(evidence.encoded, -values, np.nan) for name, values in closeness.items()}
     votes = evidence.votes[:, members]
     if not np.allclose(expit(votes[~np.isnan(votes).any(axis=1)]).sum(axis=1), 1, atol=0.02):
-        signs.append(("votes", -votes.max(axis=1)))
+        signs["votes"] = -votes.max(axis=1)
     return signs
 
 
@@ -94,8 +99,9 @@ def _among_its_class(values: Floats, classes: Positions, typical: Mask) -> Float
     if known.sum() < FEWEST_IMAGES / 2:
         return np.full(len(values), np.nan)
     medians = np.full(classes.max() + 1, np.median(values[known]))
-    for number in np.flatnonzero(np.bincount(classes[known]) >= _FEWEST_MEMBERS):
-        medians[number] = np.median(values[known & (classes == number)])
+    own = pd.Series(values[known]).groupby(classes[known]).median()
+    own = own[np.bincount(classes[known])[own.index] >= _FEWEST_MEMBERS]
+    medians[own.index] = own
     deviations = values - medians[classes]
     spread = np.median(np.abs(deviations[known]))
     return np.asarray(deviations / (spread if spread > 1e-6 else np.nan))
@@ -124,9 +130,9 @@ def _mixture(strange: Floats, images: Classified) -> tuple[Floats, Floats, float
     """
     known, given = ~np.isnan(strange), images.given
     by_looks = np.where(known, _SEPARATION * (strange - _SEPARATION / 2), -np.inf)
-    counts = np.bincount(given[images.training], minlength=images.prior.shape[1]) + 1
-    as_it_looks, at_random = images.prior[np.arange(len(given)), given], counts[given] / counts.sum()
-    if_none = _MISTAKEN_FOR_A_CLASS * as_it_looks + (1 - _MISTAKEN_FOR_A_CLASS) * at_random
+    counts = np.bincount(given[images.training], minlength=images.classes) + 1
+    at_random = counts[given] / counts.sum()
+    if_none = _MISTAKEN_FOR_A_CLASS * images.as_it_looks + (1 - _MISTAKEN_FOR_A_CLASS) * at_random
     by_both = by_looks + np.log(if_none / images.likelihood.clip(1e-12))
     share, rows = _USUAL_SHARE, images.training & known
     for _ in range(_STEPS):

@@ -76,6 +76,8 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
     if isinstance(data, pd.DataFrame):
         unnamed = isinstance(data.columns, pd.RangeIndex)
         return array_frame(data.to_numpy(), what, classes) if unnamed else data.reset_index(drop=True)
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.size and data.dtype.kind in "fiu":
+        return _matrix_frame(np.asarray(data, np.float64 if data.dtype.kind == "f" else None), what, classes)
     if not (rows := plain_rows(data)):
         raise PrivlabelError(f"{what} are empty. Give a row for each image.")
     if all(isinstance(row, Mapping) for row in rows):
@@ -90,15 +92,19 @@ def array_frame(data: Data, what: str, classes: Sequence[str] | None) -> pd.Data
     if not are_scalars and not all(map(is_list_of_scalars, rows)):
         raise PrivlabelError(f"{what} need one or two dimensions: a class, a list or a row of numbers for each image.")
     if not are_scalars and is_matrix(data, rows, classes):
-        titles = [str(number) for number in range(len(rows[0]))] if classes is None else list(classes)
-        if len(titles) != len(rows[0]):
-            raise PrivlabelError(
-                f"{what} have {count(len(rows[0]), 'column')} for the classes {some(titles)}. Give one each."
-            )
-        return pd.DataFrame(rows, columns=titles)
+        return _matrix_frame(rows, what, classes)
     frame = pd.DataFrame({"label": pd.Series(rows, dtype=object)})
     frame.attrs[AS_GIVEN] = True
     return frame
+
+
+def _matrix_frame(rows: Any, what: str, classes: Sequence[str] | None) -> pd.DataFrame:
+    titles = [str(number) for number in range(len(rows[0]))] if classes is None else list(classes)
+    if len(titles) != len(rows[0]):
+        raise PrivlabelError(
+            f"{what} have {count(len(rows[0]), 'column')} for the classes {some(titles)}. Give one each."
+        )
+    return pd.DataFrame(rows, columns=titles, copy=False)
 
 
 def is_list_of_scalars(row: Any) -> bool:

@@ -12,24 +12,27 @@ from privlabel.core.arguments import as_list
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import UNKNOWN, UNSAID, Ratings, Run
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, UNKNOWN, UNSAID, Ratings, Run
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.ratings.run_settings import Imported
-from privlabel.core.tables.cell_tables import IMAGE_COLUMNS
+from privlabel.core.tables.cell_tables import IMAGE_COLUMNS, read_keys
+from privlabel.core.tables.limits import check_grid
+from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy, vispr_taxonomy
 from privlabel.core.wording import count, some
 from privlabel.importing.array_classes import by_column_numbers, read_given_labels, stand_ins
 from privlabel.importing.array_tables import Data, array_frame, as_table, is_array, plain_rows
 from privlabel.importing.labels.candidate import Setting
+from privlabel.importing.labels.image_column import image_key
 from privlabel.importing.storing import matched_rows
-from privlabel.importing.vote_files import read_votes
+from privlabel.importing.vote_files import ImportedRun, Votes, read_votes
 
 
 def read_predictions(labels: Data, probabilities: Data, classes: Sequence[Any] | None) -> tuple[Ratings, list[Any]]:
     """With what the caller calls each attribute."""
+    if getattr(probabilities, "ndim", 0) == 2 and not isinstance(probabilities, np.ndarray | pd.DataFrame):
+        probabilities = np.array(plain_rows(probabilities))  # A tensor becomes Python's numbers only once.
     texts = [] if classes is None else as_list(classes, ",")
     given = texts if classes is None or isinstance(classes, str) else plain_rows(classes)
     if numbered := by_column_numbers(labels, probabilities, given):
@@ -45,11 +48,13 @@ def _read_tables(labels: Data, probabilities: Data, names: list[str]) -> Ratings
     if not names and is_array(probabilities):
         names = _column_names(labels, probabilities, rows)
     setting = Setting(read_taxonomy(names)) if names else Setting(vispr_taxonomy(), is_open=True)
-    votes = read_votes(as_table(probabilities, "Probabilities", rows, names or None), setting)
+    table = as_table(probabilities, "Probabilities", rows, names or None)
+    votes = _plain_votes(table, setting) or read_votes(table, setting)
     names = names or [attribute.name for attribute in votes.taxonomy]
     given = read_given_labels(labels, rows, names, Setting(votes.taxonomy))
     file = given.files[0]
 
+    check_grid(*file.labels.shape)
     shape = len(votes.runs), *file.labels.shape
     answers, p_present = np.full(shape, UNKNOWN, np.int8), np.full(shape, np.nan)
     for number, run in enumerate(votes.runs):
@@ -68,6 +73,27 @@ def _read_tables(labels: Data, probabilities: Data, names: list[str]) -> Ratings
         given.taxonomy, file.keys, [None] * len(file.keys), file.labels, unverified, runs, answers, p_present,
         file.annotations, file.class_sets,
     )  # fmt: skip
+
+
+def _plain_votes(table: Any, setting: Setting) -> Votes | None:
+    """Of a frame that has only each image's name, and a probability or NaN for each class in its order.
+
+    The reader of tables would turn millions of numbers into text and back. It gets any other, and names its faults.
+    """
+    if not isinstance(table, pd.DataFrame) or setting.is_open:
+        return None
+    frame = table.set_index("image") if "image" in table else table
+    is_numeric = all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in frame.dtypes)
+    if not is_numeric or is_array(frame) or list(frame.columns) != [one.name for one in setting.taxonomy]:
+        return None
+    check_grid(*frame.shape)
+    keys, _ = read_keys(read_table(frame.index.to_frame(False, "image"), setting.expected), "image", image_key)
+    p_present = frame.to_numpy(np.float64)
+    if len(keys) != len(frame) or (p_present < 0).any() or (p_present > 1).any():
+        return None
+    answers = np.where(p_present > 0.5, np.int8(PRESENT), np.int8(ABSENT))
+    answers[np.isnan(p_present)] = NONE
+    return Votes(setting.taxonomy, [ImportedRun("model", "model", keys, answers, p_present)])
 
 
 def _column_names(labels: Data, probabilities: Data, rows: Sequence[object] | None) -> list[str]:
