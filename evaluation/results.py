@@ -214,7 +214,7 @@ class Results:
     @cached_property
     def score(self) -> Floats:
         """(images, attributes): that the attribute is present, by all the evidence but the cell's own label."""
-        return np.where(self.asked, self.cell_scores.score[self.in_split], np.nan)
+        return self._chosen(self.cell_scores.score, self.asked)
 
     @cached_property
     def observed_score(self) -> Floats:
@@ -229,7 +229,13 @@ class Results:
     @cached_property
     def p_error(self) -> Floats:
         """(images, attributes): that the label is wrong."""
-        return np.where(self.asked, self.cell_scores.p_error[self.in_split], np.nan)
+        return self._chosen(self.cell_scores.p_error, self.asked)
+
+    def _chosen(self, values: Floats, attributes: Mask) -> Floats:
+        """The split's rows, with NaN for the other attributes."""
+        chosen = values[self.in_split]
+        chosen[:, ~attributes] = np.nan
+        return chosen
 
     def neighbours(self, images: Sequence[str]) -> dict[str, Positions]:
         """The positions in `whole` of the images that look most like each, copies apart."""
@@ -256,9 +262,9 @@ class Results:
         scores, wanted = self.cell_scores, self.asked.copy()
         for members in scores.classes:  # The right class may be one that was not asked about.
             wanted[members] = wanted[members].any()
-        p_error = np.where(wanted, scores.p_error[self.in_split], np.nan)
-        table = suspects_table(self.ratings, self.score, p_error, self.none)
-        table = table[table["attribute"].isin(list(compress(self.taxonomy.ids, self.asked)))]
+        table = suspects_table(self.ratings, self.score, self._chosen(scores.p_error, wanted), self.none)
+        if not self.asked.all():
+            table = table[table["attribute"].isin(list(compress(self.taxonomy.ids, self.asked)))]
         table = self._with_details(self.narrowed(table))
         table["may_show"] = self._other_things(table)
         if (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
@@ -269,13 +275,14 @@ class Results:
     @cached_property
     def none(self) -> Floats:
         """(images, attributes): that the image is none of the classes of which this is one."""
-        return self.cell_scores.none_by_attribute[self.in_split]
+        none = self.cell_scores.none_by_attribute
+        return none if self.split is None else none[self.in_split]
 
     def _other_things(self, suspects: pd.DataFrame) -> pd.Categorical:
         """What each image that may well be of no class looks most like."""
         things = next(filter(None, (encoding.other_things for encoding in self.encodings.values())), None)
         rows = np.flatnonzero((suspects["suggested"] == NONE_OF_THESE) | (suspects["p_none"] > _MAY_BE_NONE))
-        codes = np.full(len(suspects), -1)
+        codes = np.full(len(suspects), -1, np.int32)
         if things:
             images = positions_in(self.catalog.names, suspects["image"].iloc[rows].astype("str"))
             codes[rows] = np.where(np.isnan(things.similarity[images]), -1, things.best[images])

@@ -1,11 +1,13 @@
 """Human labels in the order of their likelihood of being wrong, each with its reason."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from privlabel.core.blockwise import in_blocks, nothing
 from privlabel.core.ratings.arrays import ABSENT, ANSWER_NAMES, PRESENT, Codes, Floats, Mask, Ratings, is_decided
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.core.wording import count
@@ -19,6 +21,8 @@ TIED = "The annotators are tied, so there is no label yet."
 
 def paper_rule(ratings: Ratings) -> Mask:
     """(images, attributes): on the five labelled attributes of highest kappa, only the label says absent."""
+    if not ratings.runs:
+        return np.zeros(ratings.answers.shape[1:], bool)
     chosen = ratings.taxonomy.mask(highest_kappa(ratings.answers, ratings.labelled))
     return np.asarray(chosen & (unanimous(ratings.answers) == PRESENT) & (ratings.corrected == ABSENT))
 
@@ -30,41 +34,65 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Float
     or NONE_OF_THESE. `none` is (images, attributes): the probability of that, NaN for an attribute that is no class.
     """
     shown, suggested = _one_row_per_class_set(ratings, p_error, none)
-    images, attributes = np.nonzero(shown)
-    order = np.argsort(-p_error[images, attributes], kind="stable")
-    cells = images[order], attributes[order]
-    dissent, people = dissent_of(ratings)
-    facts = pd.DataFrame(
-        {
-            "label": ratings.corrected[cells],
-            "votes_present": (ratings.answers == PRESENT).sum(axis=0, dtype=np.int16)[cells],
-            "votes": is_decided(ratings.answers).sum(axis=0, dtype=np.int16)[cells],
-            "related_present": _related_present(ratings)[cells],
-            "doubted": np.abs(score[cells] - ratings.corrected[cells]) > 0.5,
-            "reviewed": is_decided(ratings.verified)[cells],
-            "dissent": dissent[cells],
-            "people": people[cells],
-        }
-    )
-    # Millions of rows share a few dozen reasons.
-    kinds = facts.groupby(list(facts.columns), sort=False).ngroup().to_numpy()
-    reasons = pd.Categorical([_why(*row) for row in facts.drop_duplicates().itertuples(index=False)])
-    frame = ratings.cell_names(*cells).assign(label=facts["label"], p_error=p_error[cells])
-    return frame.assign(
-        mean_p_present=ratings.mean_score[cells],
-        votes_present=facts["votes_present"],
-        votes=facts["votes"],
-        paper_rule=paper_rule(ratings)[cells].astype(np.int8),
-        why=reasons.take(kinds),
-        score=score[cells],
-        suggested=pd.Categorical.from_codes(suggested[cells], pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
-        p_none=none[cells],
-    )
+    cells = np.flatnonzero(shown)
+    cells = cells[np.argsort(-p_error[shown], kind="stable")]
+
+    def column(values: NDArray[Any]) -> NDArray[Any]:
+        return values.reshape(-1)[cells]
+
+    # The table can take gigabytes, so no column is copied.
+    names = ratings.cell_names(*np.divmod(cells, shown.shape[1]))
+    votes_present, votes = _vote_counts(ratings.answers)
+    reasons, texts = _reasons(ratings, score, votes_present, votes)
+    columns = {
+        "image": names["image"],
+        "attribute": names["attribute"],
+        "label": column(ratings.corrected),
+        "p_error": column(p_error),
+        "mean_p_present": column(_mean_score(ratings)),
+        "votes_present": column(votes_present),
+        "votes": column(votes),
+        "paper_rule": column(paper_rule(ratings)).view(np.int8),
+        "why": pd.Categorical.from_codes(column(reasons), pd.Index(texts, dtype="str")),
+        "score": column(score),
+        "suggested": pd.Categorical.from_codes(column(suggested), pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
+        "p_none": column(none),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _mean_score(ratings: Ratings) -> Floats:
+    return ratings.mean_score if ratings.runs else nothing(ratings.answers.shape[1:])
+
+
+def _vote_counts(answers: Codes) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
+    """How many runs say present, and how many answer."""
+    return (answers == PRESENT).sum(axis=0, dtype=np.int16), is_decided(answers).sum(axis=0, dtype=np.int16)
+
+
+def _reasons(
+    ratings: Ratings, score: Floats, votes_present: NDArray[np.int16], votes: NDArray[np.int16]
+) -> tuple[NDArray[np.int32], list[str]]:
+    """(images, attributes): positions among the texts. Millions of cells share a few dozen."""
+    labels, related, (dissent, people) = ratings.corrected, _related_present(ratings), dissent_of(ratings)
+    texts: dict[str, int] = {}
+
+    def of_block(rows: slice) -> NDArray[np.int32]:
+        doubted, reviewed = np.abs(score[rows] - labels[rows]) > 0.5, is_decided(ratings.verified[rows])
+        facts = labels[rows], votes_present[rows], votes[rows], related[rows], doubted, reviewed
+        facts_from_zero = [values.ravel().astype(np.intp) + 1 for values in (*facts, dissent[rows], people[rows])]
+        shape = [values.max(initial=0) + 1 for values in facts_from_zero]
+        codes, kinds = pd.factorize(np.ravel_multi_index(facts_from_zero, shape))
+        distinct = (np.transpose(np.unravel_index(kinds, shape)) - 1).tolist()
+        positions = np.array([texts.setdefault(_why(*kind), len(texts)) for kind in distinct], np.int32)
+        return positions[codes].reshape(doubted.shape)
+
+    return in_blocks(len(labels), of_block, 1024), list(texts)
 
 
 def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
     """The open ties, in those columns of `suspects_table` that need no label. A set of classes has one row."""
-    shown, suggested = tied(ratings), np.full(score.shape, -1)
+    shown, suggested = tied(ratings), np.full(score.shape, -1, np.int16)
     for members in map(np.array, class_sets(ratings)):
         rows = np.flatnonzero(shown[:, members].any(axis=1))
         likeliest = members[np.where(shown[:, members], np.nan_to_num(score[:, members]), -1).argmax(axis=1)][rows]
@@ -73,11 +101,11 @@ def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
             True,
             np.where(np.isnan(score[rows, likeliest]), -1, likeliest),
         )
-    cells, answers = np.nonzero(shown), ratings.answers[:, shown]
+    cells, (votes_present, votes) = np.nonzero(shown), _vote_counts(ratings.answers[:, shown])
     return ratings.cell_names(cells[0], cells[1]).assign(
-        mean_p_present=ratings.mean_score[cells],
-        votes_present=(answers == PRESENT).sum(axis=0, dtype=np.int16),
-        votes=is_decided(answers).sum(axis=0, dtype=np.int16),
+        mean_p_present=_mean_score(ratings)[cells],
+        votes_present=votes_present,
+        votes=votes,
         paper_rule=np.int8(0),
         why=TIED,
         score=score[cells],

@@ -98,29 +98,29 @@ def read_votes(
     votes = _long(table, attribute_column, setting) if attribute_column else _wide(table, key_column, setting)
     warn_of_skipped(table, [key_column, *votes.columns], _EXPECTED.roles)
     raters, row_raters = _raters(table)
-    taxonomy, vote_keys = votes.taxonomy, row_keys[votes.rows]
+    taxonomy, vote_raters = votes.taxonomy, row_raters[votes.rows]
     identities = key_identities(keys, match_keys(keys, list(setting.images)).found)
 
     def one_run(model: str, name: str, own: Positions) -> ImportedRun:
-        def describe(entry: int) -> str:
-            return f"{model}'s vote on {taxonomy[votes.attributes[own[entry]]].id} of {keys[vote_keys[own[entry]]]!r}"
+        vote_keys = row_keys[votes.rows[own]]
 
-        cells = identities[vote_keys[own]] * len(taxonomy) + votes.attributes[own]
-        kept = own[
-            first_of_each_cell(table, votes.rows[own], cells, [votes.answers[own], votes.p_present[own]], describe)
-        ]
-        used, positions = np.unique(vote_keys[kept], return_inverse=True)
+        def describe(entry: int) -> str:
+            return f"{model}'s vote on {taxonomy[votes.attributes[own[entry]]].id} of {keys[vote_keys[entry]]!r}"
+
+        cells = identities[vote_keys] * len(taxonomy) + votes.attributes[own]
+        first = first_of_each_cell(table, votes.rows[own], cells, [votes.answers[own], votes.p_present[own]], describe)
+        kept, is_used = own[first], np.bincount(vote_keys) > 0
+        used, positions = np.flatnonzero(is_used), (is_used.cumsum() - 1)[vote_keys[first]]
         answers = np.full((len(used), len(taxonomy)), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
         answers[positions, votes.attributes[kept]] = votes.answers[kept]
         p_present[positions, votes.attributes[kept]] = votes.p_present[kept]
         return ImportedRun(model, name, [keys[key] for key in used], answers, p_present)
 
-    private = np.flatnonzero(votes.attributes != SAFE)
-    if not len(private):
+    if not (is_private := votes.attributes != SAFE).any():
         raise PrivlabelError(f"{table.name} has votes on a0_safe only. Give votes on private attributes.")
-    groups = pd.Series(private).groupby(row_raters[votes.rows[private]]).indices
-    return Votes(taxonomy, [one_run(*rater, private[groups[n]]) for n, rater in enumerate(raters) if n in groups])
+    of_raters = (np.flatnonzero(is_private & (vote_raters == number)) for number in range(len(raters)))
+    return Votes(taxonomy, [one_run(*rater, own) for rater, own in zip(raters, of_raters, strict=True) if len(own)])
 
 
 def _of_detector(found: Detections, model: str, folder: Path | None = None) -> Votes:
@@ -173,7 +173,7 @@ def _probability_columns(table: Table, key_column: str, setting: Setting) -> dic
     )
 
 
-def _raters(table: Table) -> tuple[list[tuple[str, str]], Positions]:
+def _raters(table: Table) -> tuple[list[tuple[str, str]], Codes]:
     """The distinct pairs of a model and a run's name, and each row's position among them."""
     model_codes, models = pd.factorize(table.cells[table.require("model")])
     if "" in models:
@@ -190,7 +190,7 @@ def _raters(table: Table) -> tuple[list[tuple[str, str]], Positions]:
     raters: dict[tuple[str, str], int] = {}
     split = (divmod(pair, len(names)) for pair in pairs.tolist())
     numbers = [raters.setdefault((models[model], names[name] or models[model]), len(raters)) for model, name in split]
-    return list(raters), np.array(numbers, np.intp)[groups]
+    return list(raters), np.array(numbers, np.int8)[groups]
 
 
 def _implied(p_present: Floats) -> Codes:

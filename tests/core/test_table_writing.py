@@ -1,9 +1,11 @@
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
 from privlabel import PrivlabelError
 from privlabel.core.system.files import replacing
+from privlabel.core.tables import csv_text, text_files
 from privlabel.core.tables.read import read_table
 from privlabel.core.tables.table import Expected
 from privlabel.core.tables.write import write_table
@@ -43,3 +45,24 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(PrivlabelError, match="No space left"):
         fill_the_disk()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_long_table_has_the_same_text_as_a_short_one(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    numbers = [*random.normal(size=400) * 10.0 ** random.integers(-12, 20, 400), 0.0, -0.0, 1.0, 1e-4, np.nan, np.inf]
+    texts = pd.Series(np.resize(["a,b", 'say "x"', "two\nlines", "a\tb", "=1", " é", "", None], 406), dtype="str")
+    counts = pd.array([*range(405), None], "Int16")
+    frame = pd.DataFrame({"p": numbers, "text": texts, "kind": texts.astype("category"), "n,": counts, "m": -1})
+    for suffix in ("csv", "tsv"):
+        for name, rows in (("short", 1000), ("long", 100)):
+            monkeypatch.setattr(csv_text, "_ROWS_AT_ONCE", rows)
+            write_table(frame, tmp_path / f"{name}.{suffix}")
+        assert (tmp_path / f"long.{suffix}").read_bytes() == (tmp_path / f"short.{suffix}").read_bytes()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_an_accent_far_down_a_long_file_decides_its_encoding(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(text_files, "_BLOCK", 256)
+    text = "image,label\n" + "photo.jpg,cat\n" * 200 + "café.jpg,cat\n" + "photo.jpg,dog\n" * 50
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    assert text_files.read_text(tmp_path / "labels.csv") == text

@@ -5,14 +5,14 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.limits import check_shape
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows
-from privlabel.core.tables.text_files import measure_lines, read_encoded
+from privlabel.core.tables.text_files import encoding_of, measure_lines
 
 DELIMITERS = ",;\t|"
 FORMULA = r"'*[-=+@\t\r]"
@@ -25,16 +25,17 @@ def read_delimited(path: Path, name: str, expected: Expected) -> Table:
     check_shape(name, rows=length - HEADER_SEARCH_ROWS)
     if longest > MAX_LINE_BYTES:
         raise PrivlabelError(f"{name} does not look like a table of text. Save it as CSV or xlsx.")
-    content, encoding = read_encoded(path, name)
+    encoding = encoding_of(path, name)
+    with ExitStack() as files:
 
-    def lines() -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+        def lines() -> Iterator[str]:
+            return files.enter_context(path.open(encoding=encoding, newline=""))
 
-    head = list(islice(filter(str.strip, lines()), 2 * HEADER_SEARCH_ROWS))
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE)
-    delimiter = declared[1] if declared else _delimiter(head, expected)
-    rows = islice(_rows(name, lines, delimiter, expected), bool(declared), None)
-    cells = table_from_rows(name, rows, expected, length=length).cells
+        head = list(islice(filter(str.strip, lines()), 2 * HEADER_SEARCH_ROWS))
+        declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE)
+        delimiter = declared[1] if declared else _delimiter(head, expected)
+        rows = islice(_rows(name, lines, delimiter, expected), bool(declared), None)
+        cells = table_from_rows(name, rows, expected, length=length).cells
     guard = f"^'({FORMULA})"
     for column in cells.columns:
         if cells[column].str.startswith("'").any():

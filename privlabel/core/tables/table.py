@@ -22,6 +22,7 @@ from privlabel.core.wording import quoted, some
 
 HEADER_SEARCH_ROWS = 30
 _CELLS_PER_BATCH = 200_000
+_TEXTS_TO_TELL = 500_000
 
 NumberedRow = tuple[int, list[str]]
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -154,10 +155,16 @@ def table_from_rows(name: str, rows: Iterator[NumberedRow], expected: Expected, 
         check_shape(name, rows=len(numbers), columns=width)
         for position, column in enumerate(chunks):
             column.append(pyarrow.array(texts[position::width], pyarrow.large_string()).dictionary_encode())
-    # Unpacking each column only as it is tidied keeps one full copy of the table in memory, not two.
-    unpacked = ([chunk.dictionary_decode() for chunk in chunks.pop(0)] for _ in header)
-    raw = (pd.Series(pyarrow.chunked_array(column, pyarrow.large_string()), dtype="str") for column in unpacked)
-    return tidy(name, header, raw, np.asarray(numbers))
+    return tidy(name, header, (_joined(chunks.pop(0)) for _ in header), np.asarray(numbers))
+
+
+def _joined(chunks: list[pyarrow.Array]) -> "pd.Series[str]":
+    """Texts that repeat are never spelt out, which for millions of votes would take gigabytes."""
+    if 4 * sum(len(chunk.dictionary) for chunk in chunks) < sum(map(len, chunks)):
+        repeating: pd.Series[str] = pyarrow.chunked_array(chunks).to_pandas()
+        return repeating
+    unpacked = [chunks.pop(0).dictionary_decode() for _ in range(len(chunks))]
+    return pd.Series(pyarrow.chunked_array(unpacked, pyarrow.large_string()), dtype="str")
 
 
 def _header_position(head: list[list[str]], expected: Expected) -> int:
@@ -218,14 +225,29 @@ def tidy(name: str, header: Sequence[str], cells: "Iterable[pd.Series[str]]", nu
 
 def _one_spelling(texts: "pd.Series[str]") -> "pd.Series[Any]":
     """Whatever system saved it: trimmed, with composed accents and plain line ends."""
+    if _are_mostly_distinct(texts):
+        return _spelt(texts)
     codes, found = pd.factorize(texts, use_na_sentinel=False)
-    distinct = pd.Series(found, dtype="str").fillna("").str.strip()
+    distinct = _spelt(pd.Series(found, dtype="str"))
+    # Millions of votes repeat a few names, which as categories take a tenth of the memory.
+    column = distinct.astype("category") if 4 * len(distinct) < len(texts) else distinct
+    return pd.Series(column.array.take(codes), copy=False)
+
+
+def _are_mostly_distinct(texts: "pd.Series[str]") -> bool:
+    """As millions of probabilities are, whose index would take several times their own memory."""
+    if len(texts) < 2 * _TEXTS_TO_TELL or isinstance(texts.dtype, pd.CategoricalDtype):
+        return False
+    return texts.head(_TEXTS_TO_TELL).nunique() > 0.8 * _TEXTS_TO_TELL
+
+
+def _spelt(texts: "pd.Series[str]") -> "pd.Series[str]":
+    distinct = texts.fillna("").str.strip()
     if distinct.str.contains("\r", regex=False).any():
         distinct = distinct.str.replace("\r\n?", "\n", regex=True)
     if not distinct.str.isascii().all():
         distinct = distinct.map(partial(unicodedata.normalize, "NFC"))
-    # Millions of votes repeat a few names, which as categories take a tenth of the memory.
-    return (distinct.astype("category") if 4 * len(distinct) < len(texts) else distinct).take(codes)
+    return distinct
 
 
 def warn_of_skipped(table: Table, used: Collection[str | None], known: Collection[str]) -> None:

@@ -11,20 +11,39 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _BLOCK = 1 << 20
 
 
-def read_encoded(path: Path, name: str) -> tuple[bytes, str]:
-    """A file's content, and its encoding."""
-    content = path.read_bytes()
-    encoding = chardet.detect(content, max_bytes=len(content) or 1, include_encodings=_ENCODINGS)["encoding"]
+def encoding_of(path: Path, name: str) -> str:
+    sample = _telling_blocks(path)
+    encoding = chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise ValueError("it does not look like a table of text")
-    if encoding == "Windows-1252" and not content.isascii():
+    if encoding == "Windows-1252" and not sample.isascii():
         log.warning("%s is not UTF-8, so it is read as Windows-1252. Check any accented names.", name)
-    return content, encoding
+    return encoding
+
+
+def _telling_blocks(path: Path) -> bytes:
+    """The start, the first block that is more than ASCII, and the first that is no UTF-8."""
+    with path.open("rb") as stream:
+        if b"\0" in (start := stream.read(_BLOCK)):  # Wide characters, among which a byte of a line's end is no end.
+            return start
+        blocks = [start := start + stream.readline()]
+        kinds = {_kind_of(start)}
+        while block := stream.read(_BLOCK) + stream.readline():
+            if (kind := _kind_of(block)) not in kinds:
+                blocks.append(block)
+                kinds.add(kind)
+    return b"".join(blocks)
+
+
+def _kind_of(block: bytes) -> str:
+    try:
+        return "ASCII" if block.decode().isascii() else "UTF-8"
+    except UnicodeError:
+        return "other"
 
 
 def read_text(path: Path) -> str:
-    content, encoding = read_encoded(path, str(path))
-    return content.decode(encoding)
+    return path.read_bytes().decode(encoding_of(path, str(path)))
 
 
 def measure_lines(path: Path) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from privlabel.core.blockwise import blocks
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.tables.arrow_tables import CLASSES
@@ -92,7 +93,8 @@ def _texts(column: "pd.Series[Any]") -> "pd.Series[str]":
         column = column.astype(np.float64)  # Or a long id would print with an exponent.
     if column.dtype == object or pd.api.types.is_datetime64_any_dtype(column):
         return column.map(_text).astype("str")
-    texts = column.astype("str")
+    # Each number is a Python object on its way to text.
+    texts = pd.concat([column.iloc[rows].astype("str") for rows in blocks(len(column), SHEET_ROWS)])
     # An integer column with a gap arrives as floats.
     return texts.str.removesuffix(".0") if pd.api.types.is_float_dtype(column) else texts
 

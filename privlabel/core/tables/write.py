@@ -9,13 +9,17 @@ from itertools import chain
 from pathlib import Path
 
 import pandas as pd
+import pyarrow
+import pyarrow.parquet
 
+from privlabel.core.blockwise import blocks
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.system.files import replacing
+from privlabel.core.tables.csv_text import write_csv
 from privlabel.core.tables.delimited import FORMULA
 from privlabel.core.tables.typed import SHEET_ROWS
 
-_ROWS_PER_CHUNK = 100_000
+_ROWS_PER_CHUNK, _ROWS_PER_GROUP = 100_000, 1 << 21
 
 
 def check_suffix(path: Path) -> None:
@@ -43,9 +47,16 @@ def _guard_formula(value: object) -> object:
 def _write_delimited(frame: pd.DataFrame, path: Path, delimiter: str) -> None:
     texts = frame.select_dtypes(exclude=["number", "bool"]).columns
     guarded = frame.assign(**{column: frame[column].map(_guard_formula) for column in texts})
-    guarded.rename(columns=_guard_formula).to_csv(
-        path, sep=delimiter, index=False, lineterminator="\n", compression=None
-    )
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(guarded.rename(columns=_guard_formula), stream, delimiter)
+
+
+def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    """A group of rows at a time, so that there is no second copy of the table."""
+    schema = pyarrow.Schema.from_pandas(frame, preserve_index=False)
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for rows in blocks(len(frame), _ROWS_PER_GROUP):
+            writer.write_table(pyarrow.Table.from_pandas(frame.iloc[rows], schema, preserve_index=False))
 
 
 def _records(frame: pd.DataFrame) -> Iterator[str]:
@@ -95,7 +106,7 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
     ".tsv": lambda frame, path: _write_delimited(frame, path, "\t"),
     ".json": _write_json,
     ".jsonl": _write_json_lines,
-    ".parquet": lambda frame, path: frame.to_parquet(path, index=False),
+    ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,
 }
 
@@ -104,4 +115,4 @@ def print_table(frame: pd.DataFrame) -> None:
     """Verbatim CSV in UTF-8, whatever the locale."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    frame.to_csv(sys.stdout, index=False, lineterminator="\n")
+    write_csv(frame, sys.stdout, ",")
