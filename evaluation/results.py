@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from privlabel.core.boxes import Origin
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
 from privlabel.core.ratings.grid import (
@@ -31,7 +32,7 @@ from privlabel.evaluation.scoring.frozen_scores import (
     frozen_scores,
 )
 from privlabel.evaluation.scoring.kept_scores import kept_cell_scores, kept_shortlists
-from privlabel.evaluation.scoring.levels import Basis, bases, by_boxes, is_measured
+from privlabel.evaluation.scoring.levels import Basis, bases, by_boxes, is_measured, least_box_scores
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.phrases import detector_questions, phrases_of
 from privlabel.evaluation.scoring.ridge import has_vector
@@ -196,12 +197,15 @@ class Results:
             run: np.where(self._asked_of(run), own[self.in_split], np.nan) for run, own in self.all_captions.items()
         }
 
-    def regions(self, images: Positions | None = None) -> pd.DataFrame:
+    def regions(self, images: Positions | None = None, *, guesses: bool = True) -> pd.DataFrame:
         """Those in these images of the catalog, or in all, as `load_regions` has them. The highest score comes first.
 
         A detector has one for every attribute that it has looked for. Below WORTH_SHOWING that is only a best guess.
         """
-        regions = load_regions(self.study, self.catalog, self.runs, images)
+        detectors = [] if guesses else [run for run in self.runs if run.is_detector]
+        plain, measured = np.full(len(self.taxonomy), WORTH_SHOWING), least_box_scores(WORTH_SHOWING, self.taxonomy)
+        least = {run.id: measured if is_measured(run) else plain for run in detectors}
+        regions = load_regions(self.study, self.catalog, self.runs, images, least)
         current = detector_questions(self.taxonomy, range(len(self.taxonomy)))
         for run in (run for run in self.runs if run.is_detector):
             kept = [position for position, text in self.questions(run).items() if text == current.get(position)]
@@ -209,6 +213,8 @@ class Results:
         own = regions["run"].isin([run.id for run in self.runs if run.is_detector and is_measured(run)])
         logits, attributes = score_logits(regions["score"][own]), regions["attribute"][own].to_numpy()
         regions.loc[own, "score"] = expit(by_boxes(logits, self.taxonomy, attributes))
+        if not guesses:
+            regions = regions[~((regions["source"] == Origin.DETECTOR) & (regions["score"] < WORTH_SHOWING))]
         return regions.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
     @cached_property
@@ -290,7 +296,15 @@ class Results:
 
     def shown_regions(self, images: Positions | None = None) -> ShownRegions:
         """To point at, in these images of the catalog, or in all."""
-        return ShownRegions(self.regions(images), self.whole, WORTH_SHOWING)
+        return ShownRegions(self.regions(images, guesses=False), self.searched, WORTH_SHOWING)
+
+    @cached_property
+    def searched(self) -> Mask:
+        """(the catalog's images, attributes): where a detector has looked."""
+        searched = np.zeros((len(self.catalog.names), len(self.taxonomy)), bool)
+        for run, detection in self.detections.items():
+            searched |= ~np.isnan(np.asarray(detection.best)) & self._asked_of(run)
+        return searched
 
     def _with_details(self, table: pd.DataFrame) -> pd.DataFrame:
         """The first reasons also name the region and the neighbours. For all, that would take longer than the rest."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.boxes import SIDES, Box, Origin, areas, overlap
-from privlabel.core.ratings.arrays import PRESENT, Ratings
+from privlabel.core.ratings.arrays import PRESENT, Mask, Ratings
 from privlabel.evaluation.scoring.phrases import phrases_of
 
 _OWN = (Origin.ANNOTATION, Origin.PERSON)
@@ -52,10 +52,8 @@ class Region:
 class ShownRegions:
     """Of `Results.regions`, without the guesses that score below `least`. Images and attributes are positions."""
 
-    def __init__(self, regions: pd.DataFrame, ratings: Ratings, least: float) -> None:
-        detected = regions["source"] == Origin.DETECTOR
-        self._searched = np.zeros(ratings.labels.shape, bool)
-        self._searched[regions["image"][detected], regions["attribute"][detected]] = True
+    def __init__(self, regions: pd.DataFrame, searched: Mask, least: float) -> None:
+        self._searched = searched
         kept = regions[~(regions["score"] < least)]
         # Boxes without a score go by their size.
         kept = kept.iloc[np.lexsort((-areas(kept[SIDES].to_numpy()), -kept["score"].fillna(0), kept["image"]))]

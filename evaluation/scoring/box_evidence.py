@@ -50,7 +50,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class LookAlikes:
-    """Found boxes, and the other attributes that have a box in the same place."""
+    """The found boxes of the cells in which one has another attribute's box in the same place."""
 
     cells: Positions
     """(boxes, 2): the image and the attribute."""
@@ -60,17 +60,18 @@ class LookAlikes:
     """(pairs, 2): a box, and such an attribute."""
 
     def of_images(self, rows: Positions) -> Self:
-        """`rows` ascend."""
-        images, pairs = self.cells[:, 0], np.asarray(self.pairs)
-        is_kept = np.isin(images, rows)
-        boxes, pairs = np.flatnonzero(is_kept), pairs[is_kept[pairs[:, 0]]]
-        cells = np.column_stack([np.searchsorted(rows, images[boxes]), self.cells[boxes, 1]])
+        (images, attributes), pairs = np.asarray(self.cells).T, np.asarray(self.pairs)
+        place_of = np.full(max(images.max(initial=0), rows.max(initial=0)) + 1, -1)
+        place_of[rows] = np.arange(len(rows))
+        is_kept = (places := place_of[images]) >= 0
+        boxes, pairs = np.flatnonzero(is_kept), pairs.compress(is_kept[pairs[:, 0]], axis=0)
+        cells = np.column_stack([places[boxes], attributes[boxes]])
         pairs[:, 0] = (is_kept.cumsum() - 1)[pairs[:, 0]]
         return replace(self, cells=cells, logits=self.logits[boxes], pairs=pairs)
 
     def loss(self, labels: Codes, independent: Mask) -> Floats:
         """(images, attributes): what the best box loses if those that are labelled as something else do not count."""
-        (images, attributes), others = self.cells[self.pairs[:, 0]].T, self.pairs[:, 1]
+        (images, attributes), others = self.cells.take(self.pairs[:, 0], axis=0).T, self.pairs[:, 1]
         is_claim = (labels[images, others] == PRESENT) & independent[attributes, others]
         left = self.logits.copy()
         left[self.pairs[is_claim, 0]] -= _MOST_OF_A_LOSS
@@ -114,8 +115,13 @@ def look_alikes_of(regions: pd.DataFrame) -> LookAlikes:
     boxes = regions.sort_values("image", kind="stable", ignore_index=True)
     own, other = _in_one_place(boxes)
     is_found = boxes["score"].notna().to_numpy()
-    pairs = np.column_stack([(is_found.cumsum() - 1)[own], boxes["attribute"].to_numpy()[other]])[is_found[own]]
-    found = boxes[is_found]
+    own, other = own[is_found[own]], other[is_found[own]]
+    cells = (
+        boxes["image"].to_numpy() * (boxes["attribute"].to_numpy().max(initial=0) + 1) + boxes["attribute"].to_numpy()
+    )
+    is_contested = is_found & np.isin(cells, cells[own])
+    pairs = np.column_stack([(is_contested.cumsum() - 1)[own], boxes["attribute"].to_numpy()[other]])
+    found = boxes[is_contested]
     return LookAlikes(found[["image", "attribute"]].to_numpy(np.intp), score_logits(found["score"]), pairs)
 
 
@@ -124,12 +130,15 @@ def _in_one_place(boxes: pd.DataFrame) -> tuple[Positions, Positions]:
     images, attributes, corners = (boxes[names].to_numpy() for names in ("image", "attribute", SIDES))
     likely = np.flatnonzero(~(boxes["score"].to_numpy() < _WORTH_A_CLAIM))
     starts, ends = (np.searchsorted(images, images[likely], side) for side in ("left", "right"))
-    pairs = []
-    for block in blocks(len(likely)):
+    pairs, sizes_of_boxes = [], areas(corners)
+    for block in blocks(len(likely), 1024):
         sizes = ends[block] - starts[block]
         other = likely[block].repeat(sizes)
         own = np.arange(len(other)) + (starts[block] - (sizes.cumsum() - sizes)).repeat(sizes)
-        is_pair = (attributes[own] != attributes[other]) & (overlap(corners[own], corners[other]) > _SAME_PLACE)
+        mine, theirs = sizes_of_boxes[own], sizes_of_boxes[other]
+        is_near = (mine > _SAME_PLACE * theirs) & (theirs > _SAME_PLACE * mine) & (attributes[own] != attributes[other])
+        own, other = own[is_near], other[is_near]
+        is_pair = overlap(corners[own], corners[other]) > _SAME_PLACE
         pairs.append(np.array([own[is_pair], other[is_pair]]))
     own, other = np.hstack(pairs)
     return own, other

@@ -287,9 +287,8 @@ def _fit_stage(
 def _cases_among(fold: Fold, result: Judgement, attribute: int, images: Positions) -> tuple[Positions, Floats]:
     """Those to fit, and how many each stands for."""
     marked = fold.ratings.corrected[images, attribute] == PRESENT
-    surprises = np.abs(marked - expit(result.log_odds[images, attribute]))
-    is_scarce = is_decided(fold.ratings.verified[images, attribute]) | (marked == (2 * marked.sum() < len(marked)))
-    chances = np.where(is_scarce, 1, case_chances(surprises))
+    chances = case_chances(marked, expit(result.log_odds[images, attribute]))
+    chances[is_decided(fold.ratings.verified[images, attribute])] = 1
     drawn = fold.draws[images] < chances
     return images[drawn], fold.stands_for[images[drawn]] / chances[drawn]
 

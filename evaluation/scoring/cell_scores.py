@@ -84,8 +84,11 @@ def score_evidence(ratings: Ratings, evidence: Evidence) -> CellScores:
     labelled = is_decided(labels)
 
     def by_images(compute: Callable[[Evidence], NDArray[Scalar]]) -> NDArray[Scalar]:
-        plain = replace(evidence, features=None, look_alikes=[], of_boxes=[])
-        return in_blocks(len(labels), lambda rows: np.ascontiguousarray(compute(plain.of_images(rows))))
+        unused = nothing(labels.shape)
+        plain = replace(
+            evidence, features=None, look_alikes=[], of_boxes=[], captions=unused, contrast=unused, outdone=unused
+        )
+        return in_blocks(len(labels), lambda rows: compute(plain.of_images(rows)))
 
     def unaided() -> Floats:
         return by_images(lambda part: expit(part.log_odds))
@@ -155,7 +158,7 @@ def _judge_fold(
         stands_for = 1 / np.where(sampled[rows], chances[rows], 1)
         fold = Fold(
             own,
-            evidence.of_images(rows),
+            evidence.of_images(rows, "F"),
             np.asfortranarray(taught[rows]),
             own.verified,
             stands_for,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import logit
@@ -103,8 +103,8 @@ class Evidence:
     taught: Floats
     """(images, attributes): what the votes on other images add to `zero_shot`, NaN if there is nothing to learn."""
 
-    def of_images(self, rows: Positions | slice) -> Self:
-        """`rows` ascend. Columns become contiguous, as fits go by attribute."""
+    def of_images(self, rows: Positions | slice, order: Literal["C", "F"] = "C") -> Self:
+        """Fits go by attribute, and are quicker with the order F."""
 
         def narrowed(value: Any) -> Any:
             if isinstance(value, list):
@@ -113,7 +113,7 @@ class Evidence:
                 return replace(value, log_odds=narrowed(value.log_odds))
             if isinstance(value, LookAlikes):
                 return value.of_images(np.arange(len(self.copies))[rows])
-            return np.asfortranarray(value[rows])
+            return np.asarray(value[rows], order=order)
 
         of_cells = {one.name: narrowed(getattr(self, one.name)) for one in fields(self) if one.name != "features"}
         return replace(self, features=None if self.features is None else self.features[rows], **of_cells)

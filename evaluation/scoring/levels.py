@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from privlabel.core.ratings.arrays import Floats, Positions, Run
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
@@ -75,6 +76,14 @@ def by_boxes(logits: Floats, taxonomy: Taxonomy, attributes: Positions | slice =
     """The log-odds that boxes of these attributes are right, from the default detector's logits."""
     weights = _weights(taxonomy)
     return weights["box_level"][attributes] + weights["box_slope"][attributes] * logits
+
+
+def least_box_scores(probability: float, taxonomy: Taxonomy) -> Floats:
+    """(attributes,): below these of the default detector's own scores, `by_boxes` gives less than this."""
+    weights = _weights(taxonomy)
+    rises = weights["box_slope"] > 0
+    logits = (logit(probability) - weights["box_level"]) / np.where(rises, weights["box_slope"], 1)
+    return np.where(rises, expit(logits) - 1e-6, 0)
 
 
 def signs_from(captions: Floats, detection: Detection) -> dict[str, Floats]:

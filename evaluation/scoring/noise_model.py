@@ -20,6 +20,7 @@ from privlabel.core.ratings.arrays import ABSENT, PRESENT, Codes, Floats, Mask
 _USUAL_MISS_RATE, _USUAL_FALSE_SHARE = 0.10, 0.02
 _SHARED_MISS_SPREAD, _FALSE_SPREAD = 0.4, 0.85
 _MAX_STEPS, _MAX_STEP_LENGTH, _TOLERANCE = 50, 3.0, 1e-3
+_TOLERANCE_OF_A_SAMPLE = 1.0
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,17 @@ def fit_noise_models(
         pull = own * shifts - coupling * shifts.sum(axis=0)
         return sum(values) + float((pull * shifts).sum()) / 2, np.array(gradients) + pull, np.array(hessians)
 
+    # A sample's own noise is far above what the last steps would gain.
+    tolerance = _TOLERANCE_OF_A_SAMPLE if any(np.any(cases.stands_for != 1) for cases in attributes) else _TOLERANCE
     parameters = centres
     value, gradients, hessians = loss(parameters)
     for _ in range(_MAX_STEPS):
         step = _newton_step(gradients, hessians, own, coupling)
         step *= _MAX_STEP_LENGTH / max(_MAX_STEP_LENGTH, np.abs(step).max())
-        while -(gradients * step).sum() > _TOLERANCE and (trial := loss(parameters + step))[0] > value:
+        while -(gradients * step).sum() > tolerance and (trial := loss(parameters + step))[0] > value:
             step /= 2
         parameters = parameters + step
-        if -(gradients * step).sum() <= _TOLERANCE:
+        if -(gradients * step).sum() <= tolerance:
             break
         value, gradients, hessians = trial
     return [NoiseModel(row) for row in parameters]

@@ -12,7 +12,7 @@ from privlabel.core.blockwise import in_blocks
 from privlabel.core.ratings.arrays import Floats, Mask, Positions
 
 _CASES_OF_A_RARE_LABEL = 200
-_ALL_CASES_UP_TO, _LEAST_CHANCE, _SURPRISE_FOR_CERTAIN = 3000, 0.05, 0.25
+_ALL_CASES_UP_TO, _CASES_OF_A_LABEL = 5000, 2000
 
 
 def draws_of(images: Sequence[str]) -> Floats:
@@ -38,10 +38,16 @@ def _highest_of(marks: Mask, values: Floats) -> Floats:
     return in_blocks(len(marks), lambda rows: (marks[rows] * values).max(axis=1))
 
 
-def case_chances(surprises: Floats) -> Floats:
-    """(cases,), from how far each label is from its probability so far. The expected ones teach little.
+def case_chances(marked: Mask, probabilities: Floats) -> Floats:
+    """(cases,), from their labels and what is believed so far. The labels that are as expected teach little.
 
     See Fithian and Hastie, "Local case-control sampling", 2014.
     """
-    least = max(_LEAST_CHANCE, _ALL_CASES_UP_TO / max(1, len(surprises)))
-    return np.asarray(np.maximum(surprises / _SURPRISE_FOR_CERTAIN, least).clip(max=1))
+    if len(marked) <= _ALL_CASES_UP_TO:
+        return np.ones(len(marked))
+    chances, surprises = np.empty(len(marked)), np.abs(marked - probabilities) + 1e-6
+    for cases in (marked, ~marked):
+        own = surprises[cases]
+        chances[cases] = _CASES_OF_A_LABEL * (1 / max(1, len(own)) + own / own.sum()) / 2
+        chances[cases] = 1 if len(own) <= _CASES_OF_A_LABEL else chances[cases]
+    return chances.clip(max=1)

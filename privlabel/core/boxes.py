@@ -33,13 +33,16 @@ class Origin(StrEnum):
 
 def areas(boxes: Floats) -> Floats:
     """Of (..., 4)."""
-    return np.asarray((boxes[..., 2:] - boxes[..., :2]).clip(0).prod(axis=-1))
+    return np.asarray((boxes[..., 2] - boxes[..., 0]).clip(0) * (boxes[..., 3] - boxes[..., 1]).clip(0))
 
 
 def shared_area(first: Floats, second: Floats) -> Floats:
     """Of (..., 4), twice, which are broadcast against each other."""
-    corners = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
-    return areas(np.concatenate(corners, axis=-1))
+    width, height = (
+        np.minimum(first[..., end], second[..., end]) - np.maximum(first[..., start], second[..., start])
+        for start, end in ((0, 2), (1, 3))
+    )
+    return np.asarray(width.clip(0) * height.clip(0))
 
 
 def overlap(first: Floats, second: Floats) -> Floats:

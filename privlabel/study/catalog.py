@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -66,14 +67,18 @@ def load_catalog(study: Study) -> Catalog:
         files, sources = load_files(study), load_sources(study)
     # Keys that match no file stand for images without pixels, which later tables can match in turn.
     identities = [file.name for file in files]
-    locations = [f"{file.root.as_posix()}/{file.found.path}" for file in files]
-    showing = _by_picture(files)
+    roots = cache(Path.as_posix)
+    locations = [f"{roots(file.root)}/{file.found.path}" for file in files]
+    showing = _by_picture(files) if any(source.pictures for source in sources) else {}
     label_keys: dict[int, str] = {}
     images_of = {}
     ambiguous: dict[str, None] = {}
+    matched = None
     # An order that does not depend on the order of the imports.
     for source in sorted(sources, key=lambda one: (one.kind != "labels", one.kind, -len(one.keys), one.keys)):
-        matches = match_keys(source.keys, identities, range(len(files), len(identities)), locations)
+        if (source.keys, len(identities)) != matched:  # Tables often have the same keys.
+            matches = match_keys(source.keys, identities, range(len(files), len(identities)), locations)
+            matched = source.keys, len(identities)
         ambiguous |= dict.fromkeys(key for key in matches.ambiguous if key not in source.pictures)
         found = follow_pictures(source.keys, matches.found, source.pictures, files, showing)
         for key in source.keys:
@@ -104,6 +109,8 @@ def follow_pictures(
     showing: Mapping[int | None, Sequence[int]],
 ) -> dict[str, int]:
     """Each key's image. One that is pinned to a picture goes where that is, unless another key names that image."""
+    if not pictures:
+        return dict(by_name)
     found = {
         key: image for key, image in by_name.items() if key not in pictures or image in showing.get(pictures[key], ())
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
@@ -9,9 +10,12 @@ from typing import NamedTuple
 from privlabel.core.boxes import Box
 from privlabel.study.database import Study
 from privlabel.study.drawn_boxes import BoxEdit, load_box_edits
-from privlabel.study.revisions import note_covers_changed
+from privlabel.study.revisions import note_covers_changed, note_stored, stored_at
 
 _REDACTED_FOR = "redacted for"
+_EDITION = "found coverings"
+"""Drawn anew at each change. A count could come twice, after a rollback or in a copy of the study."""
+_last_read: dict[tuple[str, int, str], dict[str, "Covering"]] = {}
 
 
 class Cover(NamedTuple):
@@ -63,22 +67,33 @@ def save_covering(study: Study, attributes: Collection[str], content: int, cover
             "INSERT OR REPLACE INTO coverings VALUES (?, ?, ?, ?, ?, ?)",
             (_digest(sorted(attributes)), content, json.dumps(covers), json.dumps(located), doubt, basis),
         )
+        note_stored(study, _EDITION, secrets.randbits(62))
         note_covers_changed(study)
 
 
 def load_coverings(study: Study, attributes: Collection[str]) -> dict[str, Covering]:
     """By content hash, with people's edits. A content that has not been checked for these attributes has none."""
-    edits = load_box_edits(study)
-    rows = study.db.execute(
-        """SELECT id, sha256, covers, located, doubt, basis FROM coverings JOIN contents ON id = content
-           WHERE attributes = ?""",
-        (_digest(sorted(attributes)),),
-    )
-    coverings = {}
-    for content, sha256, listed, located, doubt, basis in rows:
-        covers = tuple(Cover(Box(*box), tuple(ids)) for box, ids, _ in json.loads(listed))
-        found = Covering(covers, tuple(json.loads(located)), doubt, basis)
-        coverings[sha256] = _edited(found, edits[content]) if content in edits else found
+    with study.reading():
+        coverings, edits = dict(_as_found(study, _digest(sorted(attributes)))), load_box_edits(study)
+        query = "SELECT id, sha256 FROM contents WHERE id IN (SELECT value FROM json_each(?))"
+        for content, sha256 in study.db.execute(query, (json.dumps(list(edits)),)):
+            if sha256 in coverings:
+                coverings[sha256] = _edited(coverings[sha256], edits[content])
+    return coverings
+
+
+def _as_found(study: Study, attributes: str) -> dict[str, Covering]:
+    """The last that were read stay at hand, as each edit in the viewer asks for all of them and changes none."""
+    state = study.token, stored_at(study, _EDITION), attributes
+    if (coverings := _last_read.get(state)) is None:
+        query = """SELECT sha256, covers, located, doubt, basis FROM coverings JOIN contents ON id = content
+                   WHERE attributes = ?"""
+        coverings = {}
+        for sha256, listed, located, doubt, basis in study.db.execute(query, (attributes,)):
+            covers = tuple(Cover(Box(*box), tuple(ids)) for box, ids, _ in json.loads(listed))
+            coverings[sha256] = Covering(covers, tuple(json.loads(located)), doubt, basis)
+        _last_read.clear()
+        _last_read[state] = coverings
     return coverings
 
 

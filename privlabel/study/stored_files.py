@@ -1,7 +1,7 @@
 """The image files that a study refers to, by path and content hash."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from privlabel.core.images.keys import clean_key
@@ -15,7 +15,7 @@ UNHASHED = "?"
 """Starts what stands for the hash of a file that could not be read, and that no other file shares."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Inspection:
     """What reading one file found."""
 
@@ -28,7 +28,7 @@ class Inspection:
     """Only where the file was just decoded."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StoredFile:
     id: int
     name: str
@@ -57,22 +57,23 @@ def load_files(study: Study) -> list[StoredFile]:
         moved = (study.folder / from_study).resolve()
         roots[folder] = moved if not Path(path).is_dir() and moved.is_dir() else Path(path)
     rows = study.db.execute(
-        """SELECT files.id, folder, content, path, stamp, iif(sha256 LIKE ?, '', sha256), problem,
-                  files.picture, content IN (SELECT content FROM signatures), sha256
-           FROM files JOIN contents ON contents.id = content""",
-        (f"{UNHASHED}%",),
-    ).fetchall()
-    names = [clean_key(row[3]) for row in rows]
+        """SELECT files.id, folder, content, path, stamp, problem, files.picture,
+                  content IN (SELECT content FROM signatures), sha256
+           FROM files JOIN contents ON contents.id = content"""
+    )
+    files = []
+    for file_id, folder, content, path, stamp, problem, picture, is_signed, sha256 in rows:
+        found = Inspection(path, stamp, "" if sha256.startswith(UNHASHED) else sha256, problem)
+        files.append(
+            StoredFile(file_id, clean_key(path), roots[folder], found, content, picture, bool(is_signed), sha256)
+        )
     for prefix in (lambda root: root.name, Path.as_posix):
-        shared = Counter(names)
-        names = [
-            name if shared[name] == 1 else f"{prefix(roots[row[1]])}/{row[3]}"
-            for name, row in zip(names, rows, strict=True)
+        if len(shared := Counter(file.name for file in files)) == len(files):
+            break
+        files = [
+            file if shared[file.name] == 1 else replace(file, name=f"{prefix(file.root)}/{file.found.path}")
+            for file in files
         ]
-    files = [
-        StoredFile(file_id, name, roots[folder], Inspection(*found), content, picture, bool(is_signed), sha256)
-        for name, (file_id, folder, content, *found, picture, is_signed, sha256) in zip(names, rows, strict=True)
-    ]
     return sorted(files, key=lambda file: file.name)
 
 

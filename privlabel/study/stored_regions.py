@@ -1,13 +1,13 @@
 """Regions. Those that a run has found here are keyed as its votes are, by image content and the question's wording."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from privlabel.core.boxes import SIDES, Box, Origin
-from privlabel.core.ratings.arrays import Positions, Run
+from privlabel.core.ratings.arrays import Floats, Positions, Run
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.drawn_boxes import load_box_edits
@@ -67,11 +67,19 @@ def share_regions(study: Study, origin: int, target: int) -> None:
     )
 
 
-def load_found(study: Study, catalog: Catalog, run: Run, images: Positions | None = None) -> pd.DataFrame:
-    """`image`, `question`, `score` and the sides of all that a run has found in these images, or in any."""
+def load_found(
+    study: Study, catalog: Catalog, run: Run, images: Positions | None = None, least: Mapping[int, float] | None = None
+) -> pd.DataFrame:
+    """`image`, `question`, `score` and the sides of all that a run has found in these images, or in any.
+
+    `least` limits that to some questions, by their ids, each from a score on.
+    """
     chosen = np.arange(len(catalog.names)) if images is None else np.unique(images)
     chosen = chosen[catalog.usable_contents[chosen] > 0]
     query = "SELECT content, question, score, x0, y0, x1, y1 FROM regions WHERE run = ?"
+    if least:
+        cases = " ".join(f"WHEN {question:d} THEN {score:.17g}" for question, score in least.items())
+        query += f" AND score >= {min(least.values()):.17g} AND score >= CASE question {cases} END"
     if images is None:
         rows = study.db.execute(query, (run.id,))
     else:
@@ -92,10 +100,17 @@ def question_texts(study: Study) -> dict[int, str]:
     return dict(study.db.execute("SELECT id, text FROM questions"))
 
 
-def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Positions | None = None) -> pd.DataFrame:
+def load_regions(
+    study: Study,
+    catalog: Catalog,
+    runs: Sequence[Run],
+    images: Positions | None = None,
+    least: Mapping[int, Floats] | None = None,
+) -> pd.DataFrame:
     """REGION_COLUMNS, with positions for `image` and `attribute`, and each score as its run gave it.
 
-    Annotations and drawn boxes come with any runs. Their `run` is 0, and they have no score.
+    Annotations and drawn boxes come with any runs. Their `run` is 0, and they have no score. `least` has, by the id of
+    a detector's run, the score for each attribute below which its boxes need not be read.
     """
     frames = [_drawn(study, catalog, images)]
     for run in (run for run in runs if run.origin in (Origin.DETECTOR, Origin.OCR)):
@@ -105,7 +120,11 @@ def load_regions(study: Study, catalog: Catalog, runs: Sequence[Run], images: Po
             (run.id,),
         )
         attributes = pd.DataFrame(asked.fetchall(), columns=["question", "attribute"], dtype=np.intp)
-        found = load_found(study, catalog, run, images).merge(attributes)
+        floors = None
+        if least and run.id in least:
+            scores = attributes.assign(least=least[run.id][attributes["attribute"]]).groupby("question")["least"].min()
+            floors = dict(zip(scores.index.tolist(), scores.tolist(), strict=True))
+        found = load_found(study, catalog, run, images, floors).merge(attributes)
         frames.append(found.assign(source=str(run.origin), run=run.id)[REGION_COLUMNS])
     # Corrections outrank labels, whichever came first.
     imports = sorted(catalog.sources, key=lambda source: source.kind == "corrections")

@@ -209,7 +209,7 @@ def load_gallery(study: Study) -> Gallery:
         verdicts = np.zeros(ratings.labels.shape, np.int8)
         cells = positions_in(catalog.names, cases["image"]), positions_in(ratings.taxonomy.ids, cases["attribute"])
         verdicts[cells] = positions_in(REVIEW_STATES, cases["verdict"])
-        regions = results.regions()
+        regions = results.regions(guesses=False)
         regions = regions[regions["source"] != Origin.PERSON]  # The page has them as covers, which follow each edit.
         return Gallery(
             catalog,
@@ -227,7 +227,7 @@ def load_gallery(study: Study) -> Gallery:
             results.withheld,
             results.edited,
             findings_by_image(results),
-            ShownRegions(regions, ratings, WORTH_SHOWING),
+            ShownRegions(regions, results.searched, WORTH_SHOWING),
             Redacted(results, covered) if covered else None,
         )
 

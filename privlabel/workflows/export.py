@@ -14,7 +14,7 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_progress
 from privlabel.annotation.screening import flagged_table
 from privlabel.core.arguments import as_list
-from privlabel.core.boxes import SIDES, Origin
+from privlabel.core.boxes import SIDES
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
@@ -31,7 +31,6 @@ from privlabel.evaluation.probing import rates as probe_rates
 from privlabel.evaluation.probing.rate_comparisons import comparisons_table
 from privlabel.evaluation.probing.reply_counts import probe_run_names
 from privlabel.evaluation.probing.stored_replies import replies_table, verdicts_table
-from privlabel.evaluation.results import WORTH_SHOWING
 from privlabel.evaluation.seeds import ALL
 from privlabel.evaluation.seen_counts import seen_table
 from privlabel.models.protocol import NOT_FINITE
@@ -96,9 +95,7 @@ def _scores(results: ReviewResults) -> pd.DataFrame:
 
 
 def _regions(results: ReviewResults) -> pd.DataFrame:
-    regions = results.regions()
-    regions = regions[~((regions["source"] == Origin.DETECTOR) & (regions["score"] < WORTH_SHOWING))]
-    regions = regions.sort_values(["image", "attribute"], kind="stable", ignore_index=True)
+    regions = results.regions(guesses=False).sort_values(["image", "attribute"], kind="stable", ignore_index=True)
     names = results.whole.cell_names(regions["image"].to_numpy(), regions["attribute"].to_numpy())
     return names.join(regions[["source", "score", *SIDES]])
 

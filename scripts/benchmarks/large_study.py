@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from privlabel.core.boxes import Box
 from privlabel.core.ratings.run_settings import Detected, Embedded, Engine
+from privlabel.core.taxonomy.attributes import FACES, PLATES
 from privlabel.evaluation.scoring.captions import caption_directions, captions_of, texts_to_embed, unit_length
 from privlabel.evaluation.scoring.phrases import cue_questions, detector_questions
 from privlabel.models.panels import DETECTOR, ENCODERS, short_name
 from privlabel.study.embeddings import save_caption_vectors, save_embeddings
 from privlabel.study.opening import open_study
 from privlabel.study.runs import add_run, join_panel
+from privlabel.study.stored_covers import Cover, Covering, save_covering, set_redacted_for
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.votes import question_id, set_questions
 
@@ -135,3 +138,14 @@ def add_detector(folder, shown):
                     for question, region in zip(questions, regions, strict=True)
                 ),
             )
+
+
+def add_redaction(folder):
+    """Two covers on each image, as if `redact` had found them."""
+    random = np.random.default_rng(0)
+    with _filling(folder) as study:
+        set_redacted_for(study, attributes := [*FACES, *PLATES])
+        for content in _contents(study):
+            corners = random.uniform(0, 0.8, (2, 2)).tolist()
+            covers = tuple(Cover(Box(x, y, x + 0.1, y + 0.1), (attributes[0],)) for x, y in corners)
+            save_covering(study, attributes, content, Covering(covers, (attributes[0],), random.random(), ""))

@@ -75,6 +75,12 @@ def add_models(folder, images, with_detector):
         large_study.add_detector(folder / "study", truth)
 
 
+def add_redaction(folder):
+    import large_study
+
+    large_study.add_redaction(folder / "study")
+
+
 def answer_tasks(folder):
     """As Label Studio would export them."""
     tasks = json.loads((folder / "tasks.json").read_text())
@@ -102,6 +108,8 @@ def commands(folder, images):
     yield "review pull, which ranks anew", measure("review", "pull", "--from", folder / "answers.json", *study)
     yield "export suspects, after it", measure("export", "suspects", *study)
     yield "browse, until it serves", measure("browse", *study, serves=True)
+    in_another_process(add_redaction, folder)
+    yield "browse, after a redaction", measure("browse", *study, serves=True)
 
 
 def ranking(folder, images):

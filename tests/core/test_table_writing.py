@@ -49,7 +49,19 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_a_long_table_has_the_same_text_as_a_short_one(tmp_path, monkeypatch):
     random = np.random.default_rng(0)
-    numbers = [*random.normal(size=400) * 10.0 ** random.integers(-12, 20, 400), 0.0, -0.0, 1.0, 1e-4, np.nan, np.inf]
+    numbers = [
+        *random.normal(size=396) * 10.0 ** random.integers(-12, 20, 396),
+        1e-5,
+        1e-6,
+        1e-9,
+        2e-10,
+        0.0,
+        -0.0,
+        1.0,
+        1e-4,
+        np.nan,
+        np.inf,
+    ]
     texts = pd.Series(np.resize(["a,b", 'say "x"', "two\nlines", "a\tb", "=1", " é", "", None], 406), dtype="str")
     counts = pd.array([*range(405), None], "Int16")
     frame = pd.DataFrame({"p": numbers, "text": texts, "kind": texts.astype("category"), "n,": counts, "m": -1})

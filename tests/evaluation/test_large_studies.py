@@ -74,6 +74,7 @@ def sample_early(monkeypatch):
     monkeypatch.setattr(cell_scores, "_FEWEST_SAMPLED_CELLS", 0)
     monkeypatch.setattr(cell_scores, "_FEWEST_SAMPLED_IMAGES", 700)
     monkeypatch.setattr(sampling, "_ALL_CASES_UP_TO", 200)
+    monkeypatch.setattr(sampling, "_CASES_OF_A_LABEL", 300)
 
 
 def test_a_fit_on_samples_ranks_as_one_on_everything(monkeypatch):

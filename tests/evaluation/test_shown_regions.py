@@ -33,7 +33,9 @@ REGIONS = pd.DataFrame(
     columns=["image", "attribute", "source", "score", *SIDES],
 )
 RATINGS = make_ratings([[0, 1, 0], [0, 1, 0]], np.zeros((1, 2, 3)))
-SHOWN = ShownRegions(REGIONS, RATINGS, 0.1)
+SEARCHED = np.zeros(RATINGS.labels.shape, bool)
+SEARCHED[tuple(REGIONS[REGIONS["source"] == "detector"][["image", "attribute"]].to_numpy().T)] = True
+SHOWN = ShownRegions(REGIONS, SEARCHED, 0.1)
 
 
 def test_a_label_of_present_shows_the_users_own_box_first_and_any_other_the_surest():

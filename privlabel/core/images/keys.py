@@ -18,7 +18,8 @@ _MANY_NAMESAKES = 8
 
 def clean_key(text: str) -> str:
     """One spelling for a path: composed characters, forward slashes, no leading './'."""
-    return re.sub(r"^(\./)+", "", unicodedata.normalize("NFC", text).replace("\\", "/"))
+    key = unicodedata.normalize("NFC", text).replace("\\", "/")
+    return re.sub(r"^(\./)+", "", key) if key.startswith("./") else key
 
 
 def _name(key: str) -> str:
@@ -70,33 +71,46 @@ def match_keys(
     def fits(key: str, position: int) -> bool:
         if position in without_file:
             return _could_be_one([key, images[position]])
+        if "/" not in key:
+            return True
         return _same_folder(key, images[position]) and not (locations and lies_elsewhere(key, locations[position]))
 
-    claims: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    # A list for each of a million names would cost more than all the rest, so only namesakes and rivals get one.
+    first_claims: dict[int, tuple[int, str]] = {}
+    contested: dict[int, list[tuple[int, str]]] = {}
     ambiguous = []
     waiting = list(keys)
     for looseness, form in enumerate(_FORMS):
         if not waiting:
             break
-        index = defaultdict(list)
-        for position, image in enumerate(images):
-            index[form(image)].append(position)
-        crowded = {name: _ByFolder(own, images) for name, own in index.items() if len(own) > _MANY_NAMESAKES}
+        last, shared = _index(list(map(form, images)))
+        crowded = {name: _ByFolder(own, images) for name, own in shared.items() if len(own) > _MANY_NAMESAKES}
         unmatched = []
-        for key in waiting:
-            name = form(key)
-            namesakes = crowded[name].near(key) if name in crowded else index.get(name, [])
-            candidates = [position for position in namesakes if fits(key, position)]
-            if not candidates:
+        for key, name in zip(waiting, map(form, waiting), strict=True):
+            if (position := last.get(name)) is None:
                 unmatched.append(key)
-            elif (image_position := _choose(key, candidates, images)) is None:
-                ambiguous.append(key)
+                continue
+            if name in shared:
+                namesakes = crowded[name].near(key) if name in crowded else shared[name]
+                candidates = [one for one in namesakes if fits(key, one)]
+                position, has_match = _choose(key, candidates, images), bool(candidates)
             else:
-                claims[image_position].append((looseness, key))
+                has_match = fits(key, position)
+            if not has_match:
+                unmatched.append(key)
+            elif position is None:
+                ambiguous.append(key)
+            elif position in first_claims:
+                contested.setdefault(position, [first_claims[position]]).append((looseness, key))
+            else:
+                first_claims[position] = looseness, key
         waiting = unmatched
 
     found: dict[str, int] = {}
-    for position, claimants in claims.items():
+    for position, (_, first) in first_claims.items():
+        if (claimants := contested.get(position)) is None:
+            found[first] = position
+            continue
         rivals = [key for _, key in claimants]
         if not _could_be_one(rivals):
             # train/1.jpg and test/1.jpg are two images, even if only one of them is here.
@@ -108,6 +122,16 @@ def match_keys(
         else:
             ambiguous += rivals
     return Matches(found, ambiguous)
+
+
+def _index(names: list[str]) -> tuple[dict[str, int], dict[str, list[int]]]:
+    """The last position of each name, and all positions of those that repeat."""
+    last = dict(zip(names, range(len(names)), strict=True))
+    shared: dict[str, list[int]] = {}
+    for position, name in enumerate(names) if len(last) < len(names) else ():
+        if last[name] != position or name in shared:
+            shared.setdefault(name, []).append(position)
+    return last, shared
 
 
 class _ByFolder:

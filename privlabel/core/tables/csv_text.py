@@ -1,6 +1,7 @@
 """CSV as pandas writes it. For a long table Arrow makes the same text, several times as fast."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
@@ -51,7 +52,19 @@ def _quoted(values: pyarrow.ChunkedArray, delimiter: str) -> pyarrow.Array:
 
 def _numbers(values: NDArray[np.float64]) -> pyarrow.Array:
     """Arrow has Python's digits, and other habits for whole numbers and exponents."""
-    is_plain = (np.abs(values) >= 1e-4) & (np.abs(values) < 1e9) & (values != np.trunc(values))
-    is_other = ~is_plain & ~np.isnan(values)
-    others = pyarrow.array(list(map(repr, values[is_other].tolist())), pyarrow.string())
-    return compute.replace_with_mask(pyarrow.array(values, mask=~is_plain).cast(pyarrow.string()), is_other, others)
+    texts, sizes = pyarrow.array(values, mask=np.isnan(values)).cast(pyarrow.string()), np.abs(values)
+
+    def respell(chosen: NDArray[np.bool_], spelling: Callable[[pyarrow.Array], pyarrow.Array]) -> pyarrow.Array:
+        return compute.replace_with_mask(texts, chosen, spelling(texts.filter(chosen))) if chosen.any() else texts
+
+    def with_exponent(places: int, small: pyarrow.Array) -> pyarrow.Array:
+        digits = compute.ascii_rtrim(compute.binary_replace_slice(compute.ascii_ltrim(small, "0."), 1, 1, "."), ".")
+        return compute.binary_join_element_wise(digits, f"e-0{places}", "")
+
+    is_whole = (values == np.trunc(values)) & (sizes < 1e9)
+    texts = respell(is_whole, lambda whole: compute.binary_join_element_wise(whole, ".0", ""))
+    texts = respell((values >= 1e-5) & (values < 1e-4), partial(with_exponent, 5))
+    texts = respell((values >= 1e-6) & (values < 1e-5), partial(with_exponent, 6))
+    texts = respell((values >= 1e-9) & (values < 1e-6), lambda tiny: compute.binary_replace_slice(tiny, -1, -1, "0"))
+    is_rare = (sizes >= 1e9) | ((values < 0) & (sizes < 1e-4))
+    return respell(is_rare, lambda _: pyarrow.array(list(map(repr, values[is_rare].tolist()))))
