@@ -71,15 +71,17 @@ class LookAlikes:
 
     def loss(self, labels: Codes, independent: Mask) -> Floats:
         """(images, attributes): what the best box loses if those that are labelled as something else do not count."""
-        (images, attributes), others = self.cells.take(self.pairs[:, 0], axis=0).T, self.pairs[:, 1]
-        is_claim = (labels[images, others] == PRESENT) & independent[attributes, others]
+        (images, attributes), (boxes, others) = self.cells.T, self.pairs.T
+        labelled = np.flatnonzero((labels == PRESENT).ravel()[images[boxes] * labels.shape[1] + others])
+        boxes, others = boxes[labelled], others[labelled]
+        claimed = boxes[independent[attributes[boxes], others]]
         left = self.logits.copy()
-        left[self.pairs[is_claim, 0]] -= _MOST_OF_A_LOSS
-        is_contested = np.zeros(labels.shape, bool)
-        is_contested[images[is_claim], attributes[is_claim]] = True
-        boxes = np.flatnonzero(is_contested[tuple(self.cells.T)])
-        after, before = (_highest(self.cells[boxes], logits[boxes], labels.shape) for logits in (left, self.logits))
-        return np.where(is_contested, after - before, 0)
+        left[claimed] -= _MOST_OF_A_LOSS
+        loss, cells = np.zeros(labels.shape, order="F"), (images[claimed], attributes[claimed])
+        loss[cells] = (
+            _highest(self.cells, left, labels.shape)[cells] - _highest(self.cells, self.logits, labels.shape)[cells]
+        )
+        return loss
 
 
 def detection_of(
@@ -146,5 +148,5 @@ def _in_one_place(boxes: pd.DataFrame) -> tuple[Positions, Positions]:
 
 def _highest(cells: Positions, values: Floats, shape: tuple[int, ...]) -> Floats:
     highest = np.full(shape, np.nan)
-    np.fmax.at(highest, tuple(cells.T), values)
+    np.fmax.at(highest.reshape(-1), np.ravel_multi_index(tuple(cells.T), shape), values)
     return highest

@@ -152,7 +152,7 @@ def _weigh_pixels(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
         signs += [(evidence.zero_shot, 1 / 3), *((values, 1) for values in (*evidence.of_boxes, *claims))]
         spread = _among_many(fold)
 
-    def columns(attribute: int, rows: Mask) -> list[Floats]:
+    def columns(attribute: int, rows: Mask | slice) -> list[Floats]:
         return [*(scale * _centred(values[rows, attribute]) for values, scale in signs), fold.learnt[rows, attribute]]
 
     _fit_stage(fold, result, cells, columns, [_LEVEL, *[spread] * (len(signs) + 1)])
@@ -170,9 +170,11 @@ def _weigh_votes(fold: Fold, result: Judgement, claims: list[Floats]) -> None:
     cells = ~np.isnan(votes)
     result.log_odds[cells] = fold.evidence.with_votes(pixels)[cells]
 
-    def columns(attribute: int, rows: Mask) -> list[Floats]:
+    of_runs = np.ascontiguousarray(vote_probabilities(fold.ratings).transpose(2, 0, 1))
+
+    def columns(attribute: int, rows: Mask | slice) -> list[Floats]:
         mean = _standardised(votes[rows, attribute])
-        runs = [_standardised(run) for run in logit(vote_probabilities(fold.ratings, attributes=attribute)[:, rows])]
+        runs = [_standardised(run) for run in _logit(of_runs[attribute][:, rows])]
         # The others stand in for a run without an answer. Whether it was asked may give the label away.
         runs = [np.where(np.isnan(run), mean, run) for run in runs]
         return [_centred(pixels[rows, attribute]) / 3, mean, *runs, *(loss[rows, attribute] for loss in claims)]
@@ -193,10 +195,9 @@ def _weigh_other_labels(fold: Fold, result: Judgement, correlations: Floats) -> 
     context = np.asfortranarray((signs_of(labels) - (2 * fold.marks - taught) / taught.clip(1)) * is_decided(labels))
     before = Judgement(result.log_odds.copy("K"), result.label_evidence.copy("K"))
 
-    def columns(attribute: int, rows: Mask) -> list[Floats]:
-        others = [context[rows, other] for other in companions[attribute]]
-        padding = [np.zeros(rows.sum())] * (COMPANIONS - len(others))
-        return [_centred(result.log_odds[rows, attribute]), *others, *padding]
+    def columns(attribute: int, rows: Mask | slice) -> list[Floats]:
+        own, others = _centred(result.log_odds[rows, attribute]), [context[rows, one] for one in companions[attribute]]
+        return [own, *others, *[np.zeros(len(own))] * (COMPANIONS - len(others))]
 
     seen = ~np.isnan(before.log_odds)
     accompanied = seen & correlations.any(axis=1)
@@ -257,18 +258,20 @@ def _fit_stage(
     fold: Fold,
     result: Judgement,
     cells: Mask,
-    columns: Callable[[int, Mask], list[Floats]],
+    columns: Callable[[int, Mask | slice], list[Floats]],
     spreads: list[tuple[float, float]],
 ) -> None:
     """Add to `result`, in these cells, the fitted weights of an intercept and of `columns(attribute, rows)`."""
+    cells = np.asfortranarray(cells)
     attributes = np.flatnonzero(cells.any(axis=0)).tolist()
     if not attributes:
         return
     labels, verified = fold.ratings.labels, fold.verdicts
     features, cases = [], []
     for attribute in attributes:
-        rows = np.ascontiguousarray(cells[:, attribute])
-        features.append(np.array([np.ones(rows.sum()), *columns(attribute, rows)], np.float32))
+        rows = cells[:, attribute]
+        own_columns = columns(attribute, slice(None) if rows.all() else rows)
+        features.append(np.array([np.ones(rows.sum()), *own_columns], np.float32))
         used, stands_for = _cases_among(fold, result, attribute, np.flatnonzero(rows & fold.taught[:, attribute]))
         given, offset = labels[used, attribute], result.log_odds[used, attribute]
         used_features = features[-1].take((rows.cumsum() - 1)[used], axis=1).astype(np.float64).T
@@ -293,14 +296,21 @@ def _cases_among(fold: Fold, result: Judgement, attribute: int, images: Position
     return images[drawn], fold.stands_for[images[drawn]] / chances[drawn]
 
 
+def _logit(probabilities: Floats) -> Floats:
+    """Several times as fast as SciPy's."""
+    return np.log(probabilities / (1 - probabilities))
+
+
 def _centred(values: Floats) -> Floats:
     """Zero where there is no value."""
+    if not np.isnan(mean := values.mean()):
+        return values - mean
     known = ~np.isnan(values)
-    return np.where(known, values - values.sum(where=known) / max(1, known.sum()), 0)
+    return np.where(known, values - values[known].sum() / max(1, known.sum()), 0)
 
 
 def _standardised(values: Floats) -> Floats:
     """NaN where there is no value."""
-    if np.isnan(values).all():
+    if not (known := values[~np.isnan(values)]).size:
         return values
-    return np.asarray((values - np.nanmean(values)) / max(float(np.nanstd(values)), 1e-3))
+    return np.asarray((values - known.mean()) / max(float(known.std()), 1e-3))

@@ -13,6 +13,8 @@ from scipy.special import expit
 from privlabel.core.blockwise import Scalar, in_blocks, nothing
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Floats, Mask, Positions, Ratings, is_decided
+from privlabel.core.ratings.grid import Grid
+from privlabel.core.system.parallel import WORKERS, map_ahead
 from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge, ridge
 from privlabel.evaluation.scoring.companions import label_correlations
@@ -23,7 +25,7 @@ from privlabel.evaluation.scoring.settling import settle_doubt
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
 _LARGE_FROM_IMAGES = 5000
-_CELLS_PER_BLOCK = 4_000_000
+_CELLS_PER_BLOCK, _THREADS = 2_500_000, min(2, WORKERS)
 _FEWEST_SAMPLED_CELLS, _FEWEST_SAMPLED_IMAGES = 800_000, 4000
 """A fit has a dozen weights for each attribute, which a sample settles. The embeddings still learn from every image."""
 
@@ -108,16 +110,19 @@ def score_evidence(ratings: Ratings, evidence: Evidence) -> CellScores:
     kinds = np.packbits(has, axis=0, bitorder="little")[0].astype(np.intp)
     score, doubt, in_no_class = np.empty(labels.shape), np.empty(labels.shape), np.zeros(labels.shape, np.float32)
     folds, draws = folds_of(ratings.images, copies), draws_of(ratings.images)
+    parts = (
+        part for number in np.unique(folds) for part in _parts_of_fold(ratings, evidence, folds == number, kinds, draws)
+    )
     with progress("Ranking labels", len(labels), "images") as advance:
-        for number in np.unique(folds):
-            for images, judgement, outside in _judge_fold(ratings, evidence, folds == number, kinds, draws):
-                if outside.any():
-                    in_no_class[images] = outside
-                log_odds, (if_absent, if_present) = judgement.log_odds, judgement.label_evidence
-                score[images] = expit(log_odds)
-                marked = ratings.labels[images] == PRESENT
-                doubt[images] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
-                advance(len(images))
+        is_large = len(labels) >= _LARGE_FROM_IMAGES
+        for images, judgement, outside in map_ahead(_judge, parts, _THREADS) if is_large else map(_judge, parts):
+            if outside.any():
+                in_no_class[images] = outside
+            log_odds, (if_absent, if_present) = judgement.log_odds, judgement.label_evidence
+            score[images] = expit(log_odds)
+            marked = ratings.labels[images] == PRESENT
+            doubt[images] = expit(np.where(marked, -(log_odds + if_present), log_odds + if_absent))
+            advance(len(images))
     classes = class_sets(ratings)
     none = in_no_class[:, [members[0] for members in classes]].astype(np.float64)
     doubt, p_error, none = settle_doubt(ratings, doubt, none, classes, ratings.answered | looked_at)
@@ -131,13 +136,31 @@ def folds_of(images: Sequence[str], copies: Positions) -> Positions:
     return np.asarray(lowest[copies] % (FOLDS if len(images) < _LARGE_FROM_IMAGES else FOLDS_IF_LARGE), np.intp)
 
 
-def _judge_fold(
-    ratings: Ratings, evidence: Evidence, held_out: Mask, kinds: Positions, draws: Floats
-) -> Iterator[tuple[Positions, Judgement, Floats]]:
-    """A block of the held-out images at a time, by a sample of the others.
+@dataclass(frozen=True)
+class _Part:
+    """A block of a fold's held-out images, together with a sample of the others."""
 
-    With (images, attributes): the probability that the image is of no class in that attribute's set.
-    """
+    rows: Positions
+    held_out: Mask
+    """(rows,)."""
+    fold: Fold
+    sets: list[list[int]]
+    independent: Mask
+    correlations: Floats
+
+
+def _judge(part: _Part) -> tuple[Positions, Judgement, Floats]:
+    """Its held-out images. With (images, attributes): the probability of being of no class in that attribute's set."""
+    judgement, none = judge(part.fold, part.independent, part.correlations), np.zeros(part.fold.taught.shape)
+    for members in part.sets:
+        none[:, members] = judge_classes(part.fold, judgement, members)[:, None]
+    own = part.held_out
+    return part.rows[own], Judgement(judgement.log_odds[own], judgement.label_evidence[:, own]), none[own]
+
+
+def _parts_of_fold(
+    ratings: Ratings, evidence: Evidence, held_out: Mask, kinds: Positions, draws: Floats
+) -> Iterator[_Part]:
     attributes = len(ratings.taxonomy)
     present, absent = ((ratings.corrected == code) & ~held_out[:, None] for code in (PRESENT, ABSENT))
     taught = present | absent
@@ -148,13 +171,19 @@ def _judge_fold(
     correlations = label_correlations(ratings.corrected[teaching]) * independent
 
     parts = -(-int(held_out.sum()) // max(_FEWEST_SAMPLED_IMAGES, _CELLS_PER_BLOCK // attributes))
-    size = max(_FEWEST_SAMPLED_IMAGES, _FEWEST_SAMPLED_CELLS // attributes, int(held_out.sum()) // parts // 2)
+    size = max(
+        _FEWEST_SAMPLED_IMAGES,
+        _FEWEST_SAMPLED_CELLS // attributes,
+        min(len(held_out) // 20, _CELLS_PER_BLOCK // attributes),
+    )
     chances = image_chances(present, absent, kinds, size)
     sampled = draws[0] < chances
     learnt = ridge(evidence, taught, present, wanted := np.flatnonzero(sampled | held_out))
     for part in range(parts):
         chosen = sampled | (held_out & ((draws[0] * parts).astype(np.intp) == part))
         rows, own = np.flatnonzero(chosen), ratings.with_images(chosen)
+        labels, verified = (Grid.of(np.asfortranarray(codes)) for codes in (own.labels, own.verified))
+        own = replace(own, label_grid=labels, verified_grid=verified)
         stands_for = 1 / np.where(sampled[rows], chances[rows], 1)
         fold = Fold(
             own,
@@ -165,8 +194,4 @@ def _judge_fold(
             draws[1, rows],
             np.asfortranarray(learnt[np.searchsorted(wanted, rows)]),
         )
-        judgement, none = judge(fold, independent, correlations), np.zeros(fold.taught.shape)
-        for members in sets:
-            none[:, members] = judge_classes(fold, judgement, members)[:, None]
-        judged = held_out[rows]
-        yield rows[judged], Judgement(judgement.log_odds[judged], judgement.label_evidence[:, judged]), none[judged]
+        yield _Part(rows, held_out[rows], fold, sets, independent, correlations)

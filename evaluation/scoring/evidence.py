@@ -266,9 +266,9 @@ def confident_votes(ratings: Ratings, attributes: Sequence[int] | slice = slice(
     return highest
 
 
-def vote_probabilities(ratings: Ratings, rows: slice = slice(None), attributes: int | slice = slice(None)) -> Floats:
+def vote_probabilities(ratings: Ratings, rows: slice = slice(None)) -> Floats:
     """(runs, images, attributes): strictly between 0 and 1, or NaN without an answer."""
-    answers, p_present = ratings.answers[:, rows, attributes], ratings.p_present[:, rows, attributes]
+    answers, p_present = ratings.answers[:, rows], ratings.p_present[:, rows]
     probabilities = p_present.clip(1e-6, 1 - 1e-6)
     bare = np.isnan(probabilities)
     probabilities[bare] = np.where(answers[bare] == PRESENT, _BARE_ANSWER, 1 - _BARE_ANSWER)

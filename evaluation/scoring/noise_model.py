@@ -130,12 +130,15 @@ def negative_log_likelihood(parameters: Floats, cases: Cases) -> tuple[float, Fl
     likelihood = if_present + if_absent
     present = if_present / likelihood
 
-    counts = np.broadcast_to(cases.stands_for, marked.shape)
+    counts = cases.stands_for
     as_present, as_absent = counts * present, counts * (1 - present)
     gradient = np.append((as_present - counts * prior) @ features, [as_present @ miss_score, as_absent @ false_score])
-    contrast = np.vstack([features.T, miss_score, -false_score])
-    hessian = -(contrast * (present * as_absent)) @ contrast.T
-    hessian[:-2, :-2] += (features.T * (counts * prior * (1 - prior))) @ features
+    scores, unsure = np.array([miss_score, -false_score]), present * as_absent
+    hessian = np.empty((len(parameters), len(parameters)))
+    hessian[:-2, :-2] = (features.T * (counts * prior * (1 - prior) - unsure)) @ features
+    hessian[-2:, :-2] = -(scores * unsure) @ features
+    hessian[:-2, -2:] = hessian[-2:, :-2].T
+    hessian[-2:, -2:] = -(scores * unsure) @ scores.T
     hessian[-2, -2] += (as_present * labelled).sum() * miss * (1 - miss)
     hessian[-1, -1] += (as_absent * labelled).sum() * false_mark * (1 - false_mark)
     return -float((counts * np.log(likelihood)).sum()), -gradient, hessian
