@@ -213,6 +213,9 @@ def of_attributes(cells: Mask, attributes: Sequence[int]) -> Mask:
 
 def highest(values: Floats, cells: Mask, number: int) -> tuple[Positions, Positions]:
     """The images and attributes of this many of the cells, the highest value first."""
-    images, attributes = np.nonzero(cells)
-    order = np.argsort(-values[images, attributes], kind="stable")[:number]
-    return images[order], attributes[order]
+    lowness = -values[cells]
+    # Only those that can be among them are sorted.
+    limit = np.partition(lowness, number)[number] if 0 <= number < len(lowness) else np.nan
+    near = np.flatnonzero(~(lowness > limit))
+    chosen = near[np.argsort(lowness[near], kind="stable")[:number]]
+    return np.divmod(np.flatnonzero(cells)[chosen], cells.shape[1])

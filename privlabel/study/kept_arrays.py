@@ -42,6 +42,9 @@ class _Mapped(np.ndarray[Any, Any]):
             return in_blocks(len(chosen), lambda block: self._read((chosen[block], *rest)))
         return self._read(index)
 
+    def __array_wrap__(self, array: NDArray[Any], _context: object = None, return_scalar: bool = False, /) -> Any:
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
     def _read(self, index: Any) -> Any:
         values = np.asarray(self)[index].copy()
         if self.mapping is not None and hasattr(mmap, "MADV_DONTNEED"):

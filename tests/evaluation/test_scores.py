@@ -114,15 +114,17 @@ def test_the_derivatives_match_finite_differences():
 
 
 @pytest.mark.parametrize("exclusive", [False, True])
-@pytest.mark.parametrize("field", ["labels", "verified"])
-def test_a_score_ignores_the_label_and_verdict_of_its_cell_and_of_its_copies(exclusive, field):
+@pytest.mark.parametrize(("field", "grid"), [("labels", "label_grid"), ("verified", "verified_grid")])
+def test_a_score_ignores_the_label_and_verdict_of_its_cell_and_of_its_copies(exclusive, field, grid):
     truth, votes, encoding = world(150, exclusive=exclusive)
     encoding.vectors[1] = encoding.vectors[0] + 0.01
     groups = np.r_[0, 0, 0, 3:150]
     ratings = ratings_of(truth, votes)
     changed = getattr(ratings, field).copy()
     changed[:3, 0] = ~truth[:3, 0]
-    before, after = (score_cells(r, [encoding], groups).score for r in (ratings, replace(ratings, **{field: changed})))
+    before, after = (
+        score_cells(r, [encoding], groups).score for r in (ratings, replace(ratings, **{grid: Grid.of(changed)}))
+    )
     np.testing.assert_array_equal(before[:3, 0], after[:3, 0])
     assert (before != after).any()
 

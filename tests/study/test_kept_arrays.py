@@ -60,6 +60,11 @@ def test_an_array_on_the_disk_is_indexed_as_any_other(opened, index):
     np.testing.assert_array_equal(kept(opened, "grid", "key", lambda: GRID)[index], GRID[index], strict=True)
 
 
+def test_what_is_computed_from_it_is_plain(opened):
+    grid = kept(opened, "grid", "key", lambda: GRID)
+    assert [type(value) for value in (grid + 1, grid.max(), grid[:2])] == [np.ndarray, np.float64, np.ndarray]
+
+
 def test_where_nothing_can_be_kept_it_is_still_made(opened):
     (opened.folder / KEPT_FOLDER).touch()
     assert kept(opened, "grid", "key", lambda: GRID) is GRID
