@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 
 import numpy as np
 
@@ -12,22 +12,23 @@ from privlabel.core.boxes import SIDES, Box, Origin
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import Run
-from privlabel.core.system.parallel import WORKERS
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import IDENTIFYING, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.curation.redaction.finds import Find, covering_of
 from privlabel.curation.redaction.second_look import SecondLook
 from privlabel.evaluation.raters.detector_rater import LOADED_SIDE
-from privlabel.evaluation.raters.labelling import rate, seat_raters, usable_files
+from privlabel.evaluation.raters.labelling import seat_raters, usable_files
+from privlabel.evaluation.raters.passes import readable
 from privlabel.evaluation.raters.planning import Plan, plan_runs
-from privlabel.evaluation.raters.rater import readable
+from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.small_print import Detail, detail_of
 from privlabel.evaluation.results import Results
 from privlabel.evaluation.scoring.phrases import phrases_of
 from privlabel.models import ocr
 from privlabel.models.panels import DETECTOR, ENCODERS
 from privlabel.pictures.file_bytes import UnreadableImageError
+from privlabel.pictures.sight import Sight
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.runs import join_panel
 from privlabel.study.stored_covers import load_coverings, save_covering, set_redacted_for
@@ -105,7 +106,9 @@ def _find(study: Study, plan: Plan, files: Sequence[StoredFile], attributes: Seq
         join_panel(study, runs)
         note_asked(study, runs, attributes, only=False)
 
-    list(rate(study, seat_raters(study, plan, files, attributes, seat), files, math.inf, in_blocks=False))
+    raters = seat_raters(study, plan, files, attributes, seat)
+    with closing(plan.residents):
+        list(Schedule(study, plan.residents, files, math.inf).work(raters, in_blocks=False))
 
 
 def _look_again(study: Study, plan: Plan, files: Sequence[StoredFile], chosen: Taxonomy) -> None:
@@ -127,7 +130,7 @@ def _look_again(study: Study, plan: Plan, files: Sequence[StoredFile], chosen: T
         look = SecondLook(chosen, detector)
         with_text = {one for one in due if any(find.source == Origin.OCR for find in finds.get(one, ()))}
         for contents, side in ((due.keys() - with_text, LOADED_SIDE), (with_text, ocr.RESOLUTION // 2)):
-            for file, image in readable(study, [due[content] for content in sorted(contents)], side, WORKERS):
+            for file, [image] in readable(study, [due[content] for content in sorted(contents)], [Sight(side)]):
                 known = finds.get(file.content, [])
                 try:
                     covering = covering_of([*known, *look.more(image, known)], image.size, bases[file.content])

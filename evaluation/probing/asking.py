@@ -18,7 +18,7 @@ from privlabel.evaluation.probing.conditions import IMAGE_ALONE, Condition, read
 from privlabel.evaluation.probing.experiments import Experiment, ProbeRun, load_probe_runs, run_of_experiment
 from privlabel.evaluation.probing.probed_images import BLANK, Dataset, Known, Shown, shown_under
 from privlabel.evaluation.probing.questions import CONTROL, Probe, read_probes
-from privlabel.evaluation.raters.rater import gate_for_models
+from privlabel.evaluation.raters.passes import gate_for_models
 from privlabel.evaluation.raters.reply_parser import cell_seed
 from privlabel.evaluation.raters.voters import GREY
 from privlabel.models.choosing import Model

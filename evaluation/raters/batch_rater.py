@@ -1,33 +1,31 @@
-"""What encoders and detectors share: they run through transformers, in batches, here or on a cluster."""
+"""What encoders, detectors and VLMs share: they work on batches, here or on a cluster."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import islice
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from privlabel.core.ratings.arrays import Run
-from privlabel.models.choosing import LocalDetector, LocalEncoder
-from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.choosing import LocalDetector, LocalEncoder, Model, Weights
+from privlabel.models.cluster import Cluster
 from privlabel.models.provenance import model_versions
+from privlabel.models.residents import Loadable, Residents, Worker
 from privlabel.study.database import Study
 from privlabel.study.runs import note_provenance
 
 Key = TypeVar("Key")
-Local = TypeVar("Local", LocalEncoder, LocalDetector)
-Worker = Callable[[Sequence[Any]], Any]
+AnyModel = TypeVar("AnyModel", LocalEncoder, LocalDetector, Model)
 # A CPU's cores are full with few images, and its caches hold few.
 CPU_BATCH = 8
 
 
 @dataclass
-class BatchRater(Generic[Local]):
+class BatchRater(Generic[AnyModel]):
     study: Study
     run: Run
-    model: Local
+    model: AnyModel
+    residents: Residents
     cluster: Cluster | None
-    _opened: Callable[[], Any] = field(init=False)
 
     @property
     def place(self) -> str:
@@ -35,28 +33,25 @@ class BatchRater(Generic[Local]):
 
     @property
     def is_remote(self) -> bool:
-        return self.cluster is not None
+        return bool(self.cluster or self.model.engine.server)
 
-    @contextmanager
-    def kept_loaded(self) -> Iterator[None]:
-        """`rate` and `complete` work within this. The model is loaded when one first needs it."""
-        with ExitStack() as stack:
-            self._opened = cache(lambda: stack.enter_context(self.model.open()))
-            yield
+    @property
+    def weights(self) -> Sequence[Loadable]:
+        return [] if self.is_remote else [self.model]
+
+    def _batch_size(self, on_cpu: int, on_gpu: int, items: int) -> int:
+        if self.cluster:  # A short block is shared among all workers.
+            return min(on_gpu if self.cluster.has_gpus else on_cpu, math.ceil(items / self.cluster.workers))
+        return on_cpu if "cpu" in self.model.footprint else on_gpu
 
     def _note_versions(self) -> None:
         note_provenance(self.study, self.run, self.cluster.versions if self.cluster else [model_versions()])
 
-    def _in_batches(
-        self, make_worker: Callable[[Any], Worker], items: Iterator[tuple[Key, Any]], on_cpu: int, on_gpu: int
-    ) -> Iterable[tuple[Sequence[Key], Any]]:
-        """What the worker makes of each batch of these sizes, with the batch's keys."""
-        size = on_gpu if (self.cluster.has_gpus if self.cluster else self.model.device != "cpu") else on_cpu
+    def _map(self, make_worker: Callable[[Any], Worker], jobs: Iterable[tuple[Key, Any]]) -> Iterator[tuple[Key, Any]]:
+        if self.cluster and isinstance(self.model, Weights):
+            return self.cluster.map(self.model, make_worker, jobs)
+        return self.residents.map(self.model, make_worker, jobs)
 
-        def batches() -> Iterator[tuple[Sequence[Key], Sequence[Any]]]:
-            while batch := list(islice(items, size)):
-                yield [key for key, _ in batch], [item for _, item in batch]
 
-        if self.cluster:
-            return map_on_cluster(self.cluster, self.model, make_worker, batches())
-        return ((keys, make_worker(self._opened())(batch)) for keys, batch in batches())
+def as_jobs(batches: Iterable[Sequence[tuple[Key, Any]]]) -> Iterator[tuple[list[Key], list[Any]]]:
+    return (([key for key, _ in batch], [item for _, item in batch]) for batch in batches)

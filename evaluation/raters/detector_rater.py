@@ -1,19 +1,20 @@
 """An open-vocabulary detector. It looks for all of its phrases in one pass, and stores regions in place of votes."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from privlabel.core.messages import log
-from privlabel.core.system.parallel import WORKERS
 from privlabel.core.wording import count
-from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, Worker
+from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, as_jobs
 from privlabel.evaluation.raters.looking import Thing, find_things
-from privlabel.evaluation.raters.rater import readable, warn_of_nan
+from privlabel.evaluation.raters.rater import Batch, Diet, Steps, warn_of_nan
 from privlabel.evaluation.scoring.phrases import phrases_in
 from privlabel.models.choosing import LocalDetector
 from privlabel.models.protocol import NOT_FINITE, Detector
-from privlabel.study.stored_files import StoredFile, contents_below
+from privlabel.models.residents import Worker
+from privlabel.pictures.sight import Sight
+from privlabel.study.stored_files import contents_below
 from privlabel.study.stored_regions import pass_over, passed_over, save_found, settled_contents
 
 SMALLEST_SIDE = 128
@@ -37,10 +38,16 @@ class DetectorRater(BatchRater[LocalDetector]):
     def finished(self) -> set[int]:
         return settled_contents(self.study, self.run, self.questions)
 
-    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
-        loaded = readable(self.study, files, LOADED_SIDE, WORKERS, remote=self.is_remote)
+    def diet(self, images: int) -> Diet:
+        size = self._batch_size(CPU_BATCH, _GPU_BATCH, images)
+        if self.cluster:
+            return Diet(Sight(LOADED_SIDE), size)
+        with self.residents.using(self.model) as detector:
+            return Diet(Sight(LOADED_SIDE, detector.prepare), size)
+
+    def rate(self, batches: Iterator[Batch]) -> Steps:
         worker = partial(_worker, list(map(phrases_in, self.questions.values())))
-        for done, results in self._in_batches(worker, loaded, CPU_BATCH, _GPU_BATCH):
+        for done, results in self._map(worker, as_jobs(batches)):
             with self.study.writing():
                 self._note_versions()
                 for file, finds in zip(done, results, strict=True):
@@ -52,7 +59,7 @@ class DetectorRater(BatchRater[LocalDetector]):
                         (one, score, box) for one, own in zip(self.questions, finds, strict=True) for score, box in own
                     )
                     save_found(self.study, self.run, file.content, found)
-            yield len(done)
+            yield done
 
     def complete(self) -> None:
         """There is nothing to do without an image."""

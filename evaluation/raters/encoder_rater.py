@@ -1,11 +1,10 @@
 """An image encoder. It sees each image once, whatever the attributes are then or later."""
 
 import hashlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
@@ -13,20 +12,20 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Vectors
 from privlabel.core.system.files import cache_folder, replacing
-from privlabel.core.system.parallel import WORKERS
+from privlabel.core.system.parallel import batched
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy, vispr_taxonomy
 from privlabel.evaluation.dissent import class_sets
-from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, Key, Worker
-from privlabel.evaluation.raters.rater import readable, warn_of_nan
+from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, as_jobs
+from privlabel.evaluation.raters.rater import Batch, Diet, Steps, warn_of_nan
 from privlabel.evaluation.scoring.captions import texts_to_embed
 from privlabel.evaluation.scoring.none_of_these import FEWEST_IMAGES, OTHER, vocabulary
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.protocol import Encoder
+from privlabel.models.residents import Worker
 from privlabel.study.embeddings import embedded_contents, load_caption_vectors, save_caption_vectors, save_embeddings
 from privlabel.study.loading import load_ratings
-from privlabel.study.stored_files import StoredFile
 
-_GPU_BATCH = 64
+_GPU_BATCH, _MANY_TEXTS = 128, 64
 
 
 @dataclass
@@ -36,14 +35,17 @@ class EncoderRater(BatchRater[LocalEncoder]):
     def finished(self) -> set[int]:
         return embedded_contents(self.study, self.run)
 
-    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
-        loaded = readable(self.study, files, self.model.resolution, WORKERS, remote=self.is_remote)
-        for done, vectors in self._embed(loaded):
-            self._note_versions()
-            save_embeddings(self.study, self.run, zip([file.content for file in done], vectors, strict=True))
+    def diet(self, images: int) -> Diet:
+        return Diet(self.model.sight(), self._batch_size(CPU_BATCH, _GPU_BATCH, images))
+
+    def rate(self, batches: Iterator[Batch]) -> Steps:
+        for done, vectors in self._map(_worker, as_jobs(batches)):
+            with self.study.writing():
+                self._note_versions()
+                save_embeddings(self.study, self.run, zip([file.content for file in done], vectors, strict=True))
             for file in compress(done, np.isnan(vectors[:, 0, 0])):
                 warn_of_nan(self.run, file)
-            yield len(done)
+            yield done
 
     def complete(self) -> None:
         if not self.model.checkpoint.reads_text:
@@ -55,7 +57,7 @@ class EncoderRater(BatchRater[LocalEncoder]):
             save_caption_vectors(self.study, self.run, known.items())
         if new := [text for text in self.captions if text not in known]:
             with progress(self.run.name, len(new), "captions") as advance:
-                for texts, vectors in self._embed((text, text) for text in new):
+                for texts, vectors in self._embed(new, CPU_BATCH):
                     save_caption_vectors(self.study, self.run, zip(texts, vectors, strict=True))
                     advance(len(texts))
         if not any(text.startswith(OTHER) for text in known) and self._has_classes:
@@ -73,22 +75,21 @@ class EncoderRater(BatchRater[LocalEncoder]):
     def _kept_or_new(self, texts: Sequence[str], unit: str) -> Vectors:
         """They take a minute, and are the same in every study, so the machine keeps them."""
         key = hashlib.sha256(repr((self.run.model, self.run.settings, texts)).encode()).hexdigest()[:32]
-        path, parts = cache_folder() / "vocabulary" / f"{key}.npy", []
+        path, by_text = cache_folder() / "vocabulary" / f"{key}.npy", dict[str, Vectors]()
         with suppress(OSError, ValueError, EOFError):
             return np.asarray(np.load(path))
         with progress(f"{self.run.name}, once on this machine", len(texts), unit) as advance:
-            for done, vectors in self._embed(((text, text) for text in texts), _GPU_BATCH):
-                parts.append(vectors)
+            for done, vectors in self._embed(texts, _MANY_TEXTS):
+                by_text |= zip(done, vectors, strict=True)  # A cluster's workers finish in any order.
                 advance(len(done))
+        in_order = np.stack([by_text[text] for text in texts])
         with suppress(PrivlabelError), replacing(path) as scratch, scratch.open("wb") as file:
-            np.save(file, np.concatenate(parts))
-        return np.concatenate(parts)
+            np.save(file, in_order)
+        return in_order
 
-    def _embed(
-        self, items: Iterator[tuple[Key, Any]], on_cpu: int = CPU_BATCH
-    ) -> Iterable[tuple[Sequence[Key], Vectors]]:
-        """Texts, or images."""
-        return self._in_batches(_worker, items, on_cpu, _GPU_BATCH)
+    def _embed(self, texts: Sequence[str], on_cpu: int) -> Iterator[tuple[list[str], Vectors]]:
+        batches = batched(texts, self._batch_size(on_cpu, _GPU_BATCH, len(texts)))
+        return self._map(_worker, ((batch, batch) for batch in batches))
 
 
 def _worker(encoder: Encoder) -> Worker:

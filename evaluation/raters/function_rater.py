@@ -1,9 +1,8 @@
 """A function from images to votes: a user's own, or one that `--model` takes by a short name, as it does OCR."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT, Floats, Run
 from privlabel.core.ratings.run_settings import Called, Read
-from privlabel.core.system.parallel import WORKERS
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.wording import count, some
-from privlabel.evaluation.raters.rater import readable
+from privlabel.evaluation.raters.passes import readable
+from privlabel.evaluation.raters.rater import Batch, Diet, Steps
 from privlabel.models.provenance import versions
+from privlabel.pictures.sight import Sight
 from privlabel.study.database import Study
 from privlabel.study.runs import find_or_add_run, note_provenance
 from privlabel.study.stored_files import StoredFile
@@ -64,7 +64,7 @@ class FunctionRater:
     method: Method
     questions: Mapping[int, str]
     """By id."""
-    is_remote = False
+    is_remote, weights = False, ()
 
     @property
     def place(self) -> str:
@@ -73,15 +73,16 @@ class FunctionRater:
     def finished(self) -> set[int]:
         return voted_contents(self.study, self.run, self.questions)
 
-    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
-        size = self.method.batch_size
-        loaded = readable(self.study, files, self.method.resolution, min(size, WORKERS))
-        while batch := list(islice(loaded, size)):
+    def diet(self, images: int) -> Diet:
+        return Diet(Sight(self.method.resolution), self.method.batch_size)
+
+    def rate(self, batches: Iterator[Batch]) -> Steps:
+        for batch in batches:
             rows = self._voter([image for _, image in batch], list(self.questions.values()))
             note_provenance(self.study, self.run, [versions()])
             for (file, _), votes in zip(batch, rows, strict=True):
                 save_votes(self.study, self.run, file.content, zip(self.questions, votes, strict=True))
-            yield len(batch)
+            yield [file for file, _ in batch]
 
     def complete(self) -> None:
         """There is nothing to do without an image."""
@@ -106,9 +107,9 @@ def function_rater(
         if not isinstance(method.settings, Called) or not (stored := load_probabilities(study, run, list(questions))):
             return True
         known = [file for file in files if file.content in stored][: method.batch_size]
-        if not (sample := list(readable(study, known, method.resolution, WORKERS))):
+        if not (sample := list(readable(study, known, [Sight(method.resolution)]))):
             return False
-        rows = method.load(taxonomy)([image for _, image in sample], list(questions.values()))
+        rows = method.load(taxonomy)([image for _, [image] in sample], list(questions.values()))
         now = np.array([[vote.p_present for vote in votes] for votes in rows], float)
         before = np.array([stored[file.content] for file, _ in sample])
         return bool((np.isnan(before) | np.isclose(before, now, atol=_TOLERANCE)).all())

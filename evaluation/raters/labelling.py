@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from contextlib import closing
 from itertools import compress
 from pathlib import Path
 from typing import Unpack
@@ -16,6 +16,7 @@ from privlabel.core.system.files import PathLike
 from privlabel.evaluation.raters.detector_rater import DetectorRater
 from privlabel.evaluation.raters.encoder_rater import EncoderRater
 from privlabel.evaluation.raters.function_rater import function_rater
+from privlabel.evaluation.raters.passes import Onlookers
 from privlabel.evaluation.raters.planning import BUILT_IN_PARSERS, LabelOptions, Plan, planned_runs
 from privlabel.evaluation.raters.rater import Rater
 from privlabel.evaluation.raters.run_identity import run_name, voting_run, with_parser
@@ -25,12 +26,13 @@ from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
 from privlabel.evaluation.scoring.phrases import cue_questions, detector_questions
 from privlabel.evaluation.summary import Summary, summarise
 from privlabel.importing.study_context import read_context
-from privlabel.models.choosing import Model, ModelOptions, choose_text_model
+from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_text_model
+from privlabel.models.residents import Residents
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.opening import use_study
 from privlabel.study.runs import find_or_add_run, find_runs, join_panel
-from privlabel.study.stored_files import StoredFile, load_files
+from privlabel.study.stored_files import StoredFile
 from privlabel.study.stored_splits import in_split
 from privlabel.study.stored_taxonomy import load_taxonomy, renew_captions, save_taxonomy
 from privlabel.study.votes import (
@@ -44,7 +46,6 @@ from privlabel.study.votes import (
     set_questions,
     unparsed_contents,
 )
-from privlabel.study.withheld import withheld_contents
 
 
 @command("label", dry_run="estimate")
@@ -76,7 +77,7 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
 
             deadline = time.monotonic() + plan.budget
             raters = seat_raters(opened, plan, files, chosen, seat)
-            list(rate(opened, raters, files, deadline, in_blocks=len(plan.vlms) > 1))
+            list(Schedule(opened, plan.residents, files, deadline).work(raters, in_blocks=len(plan.vlms) > 1))
         return summarise(opened)
 
 
@@ -107,17 +108,17 @@ def seat_raters(
     return raters
 
 
-def rate(
-    study: Study, raters: Sequence[Rater], files: Sequence[StoredFile], deadline: float, *, in_blocks: bool
-) -> Iterator[None]:
-    """With one model in memory at a time. Yields whenever a report is worth writing, and more is to come."""
-    wanted = {file.id for file in files}
-    schedule = Schedule(
-        lambda: [file for file in load_files(study) if file.id in wanted and file.image],
-        partial(withheld_contents, study),
-        deadline,
-    )
-    return schedule.work(raters, in_blocks=in_blocks)
+def onlookers(study: Study, plan: Plan) -> Onlookers | None:
+    """The encoders, if they can take an import's images. A cluster gets none before the gate has seen them all."""
+    if plan.cluster or not plan.encoders or not plan.residents.fit_together(plan.encoders):
+        return None
+    return Onlookers([_encoder(study, plan, encoder, ()) for encoder in plan.encoders])
+
+
+def _encoder(study: Study, plan: Plan, encoder: LocalEncoder, captions: Sequence[str]) -> EncoderRater:
+    settings = Embedded(encoder.engine)
+    run = find_or_add_run(study, encoder.name, settings, run_name(encoder.name, settings))
+    return EncoderRater(study, run, encoder, plan.residents, plan.cluster, captions)
 
 
 def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
@@ -125,10 +126,9 @@ def _encoders(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[R
         renew_captions(study)
     taxonomy = load_taxonomy(study)
     for encoder in plan.encoders:
-        settings = Embedded(encoder.engine)
-        run = find_or_add_run(study, encoder.name, settings, run_name(encoder.name, settings))
-        set_questions(study, run, {position: " | ".join(captions_of(taxonomy[position])) for position in attributes})
-        yield EncoderRater(study, run, encoder, plan.cluster, texts_to_embed(taxonomy))
+        rater = _encoder(study, plan, encoder, texts_to_embed(taxonomy))
+        set_questions(study, rater.run, {one: " | ".join(captions_of(taxonomy[one])) for one in attributes})
+        yield rater
 
 
 def _detectors(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
@@ -139,7 +139,7 @@ def _detectors(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[
         questions = set_questions(study, run, detector_questions(taxonomy, attributes))
         questions |= {question_id(study, text): text for text in cue_questions(taxonomy, attributes)}
         if questions:
-            yield DetectorRater(study, run, detector, plan.cluster, questions)
+            yield DetectorRater(study, run, detector, plan.residents, plan.cluster, questions)
 
 
 def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater]:
@@ -151,7 +151,7 @@ def _vlms(study: Study, plan: Plan, attributes: Sequence[int]) -> Iterator[Rater
         forget_silence(study, run)
         if may_be_misread(study, run):
             forget_readings(study, run)
-        yield VlmRater(study, run, voter.settings, voter.model, voter.parser, plan.cluster, questions)
+        yield VlmRater(study, run, voter.model, plan.residents, plan.cluster, voter.settings, voter.parser, questions)
 
 
 def reparse(study: Study, run: str, parser: str | None, device: str | None) -> None:
@@ -174,7 +174,8 @@ def reparse(study: Study, run: str, parser: str | None, device: str | None) -> N
     if not model and settings.parser != "rules" and lacks_parser_replies(study, target):
         pinned = settings.parser + f"@{settings.parser_revision}" * _is_on_the_hub(settings.parser, settings)
         model = _parser_model(origin, settings, "self" if settings.parser == "self" else pinned, device)
-    parse_replies(study, target, settings, model)
+    with closing(Residents()) as residents:
+        parse_replies(study, target, settings, model, residents)
 
 
 def _is_on_the_hub(model: str, settings: Sampled) -> bool:

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from privlabel.core.boxes import Box, areas, overlap, shared_area
 from privlabel.core.ratings.arrays import Floats, Mask
 from privlabel.evaluation.scoring.phrases import BEARERS, Bearer
-from privlabel.models.protocol import Detector, Proposals
+from privlabel.models.protocol import Detector, Prepared, Proposals, picture_of
 
 Thing = Sequence[str]
 """The phrases of which any will do."""
@@ -41,14 +41,14 @@ QUICK, THOROUGH = Effort(0.06, 32, 0, 0.35, 3), Effort(0.03, 0, 0.2, 0.5, _MOST_
 
 
 def find_things(
-    detector: Detector, images: Sequence[Image.Image], things: Sequence[Thing], effort: Effort = QUICK
+    detector: Detector, shown: Sequence[Image.Image | Prepared], things: Sequence[Thing], effort: Effort = QUICK
 ) -> list[Finds | None]:
     """Every thing gets its likeliest box, however unlikely. None for an image on which the detector computes NaN."""
     wanted = dict.fromkeys(phrase for thing in things for phrase in thing)
     bearers = [bearer for bearer in BEARERS if wanted.keys() & bearer.parts]
     phrases = list(wanted | dict.fromkeys(phrase for bearer in bearers for phrase in bearer.phrases))
     column = {phrase: position for position, phrase in enumerate(phrases)}
-    wholes = detector.propose(images, phrases)
+    wholes, images = detector.propose(shown, phrases), list(map(picture_of, shown))
     looks = [
         (number, *look)
         for number, (image, whole) in enumerate(zip(images, wholes, strict=True))

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from itertools import product, starmap
 from numbers import Integral
 from typing import Any
@@ -28,6 +28,7 @@ from privlabel.models.choosing import (
     choose_models,
 )
 from privlabel.models.cluster import Cluster, join_cluster
+from privlabel.models.residents import Residents
 from privlabel.study.runs import free_name
 
 BUILT_IN_PARSERS = ("self", "rules")
@@ -101,21 +102,23 @@ class Plan:
     """In seconds."""
     cluster: Cluster | None = None
     detectors: Sequence[LocalDetector] = ()
+    residents: Residents = field(default_factory=Residents)
+    """Those of its models that are loaded."""
 
 
 @contextmanager
 def planned_runs(options: LabelOptions) -> Iterator[Plan]:
     """`plan_runs`, with the options checked, and the cluster joined if one is named."""
     check_options(options)
-    if not (address := options.get("ray")):
-        if options.get("workers") is not None:
-            raise PrivlabelError("--workers goes with --ray.")
-        yield plan_runs(options)
-        return
-    if options.get("server") or options.get("device"):
+    address = options.get("ray")
+    if not address and options.get("workers") is not None:
+        raise PrivlabelError("--workers goes with --ray.")
+    if address and (options.get("server") or options.get("device")):
         raise PrivlabelError("Ray's workers run the models, each on its own device. Leave out --server and --device.")
-    with join_cluster(address, options.get("workers")) as cluster:
-        yield plan_runs(options, cluster)
+    with join_cluster(address, options.get("workers")) if address else nullcontext() as cluster:
+        plan = plan_runs(options, cluster)
+        with closing(plan.residents):
+            yield plan
 
 
 def plan_runs(options: LabelOptions, cluster: Cluster | None = None) -> Plan:

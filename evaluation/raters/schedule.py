@@ -8,16 +8,20 @@ a label or a score: whether a cell was asked about would then give its label awa
 import hashlib
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from itertools import islice
 
 from privlabel.core.messages import log, progress
-from privlabel.core.wording import count, duration
-from privlabel.evaluation.raters.detector_rater import DetectorRater
-from privlabel.evaluation.raters.encoder_rater import EncoderRater
+from privlabel.core.wording import count, duration, some
+from privlabel.evaluation.raters.passes import one_pass
 from privlabel.evaluation.raters.rater import Rater
-from privlabel.study.stored_files import StoredFile
+from privlabel.models.residents import Residents
+from privlabel.study.database import Study
+from privlabel.study.revisions import revision
+from privlabel.study.stored_files import StoredFile, load_files
+from privlabel.study.withheld import withheld_contents
 
 _SEED = b"privlabel/0/"
 _FIRST_BLOCK, _FIRST_SHARE = 8, 0.001
@@ -32,102 +36,133 @@ def in_random_order(files: Sequence[StoredFile]) -> list[StoredFile]:
     return sorted(distinct, key=lambda file: hashlib.sha256(_SEED + file.found.sha256.encode()).digest())
 
 
-@dataclass
 class Schedule:
-    usable: Callable[[], Sequence[StoredFile]]
-    """The files to rate, less any that have proved unreadable."""
-    withheld: Callable[[], Collection[int]]
-    """The contents that no remote rater gets."""
-    deadline: float = math.inf
-    """By `time.monotonic`. The encoders finish in any case, as no image could be ranked without them."""
-    _paces: dict[int, float] = field(default_factory=dict)
-    """By run, the seconds per image of its latest block, with loading."""
+    def __init__(self, study: Study, residents: Residents, files: Sequence[StoredFile], deadline: float) -> None:
+        """`deadline` is by `time.monotonic`. The encoders finish in any case, as no image can be ranked without."""
+        self._study, self._residents, self._deadline = study, residents, deadline
+        self._wanted = {file.id for file in files}
+        self._usable, self._read_at = in_random_order([one for one in files if one.image]), revision(study, "pictures")
+        self._finished: dict[int, set[int]] = {}
+        self._paces: dict[int, float] = {}
+        """By run, the seconds per image of its latest block, with any loading."""
 
     def work(self, raters: Sequence[Rater], *, in_blocks: bool) -> Iterator[None]:
         """Yields whenever the panel has reached a state that is worth a report, and more is to come."""
-        encoders = [one for one in raters if isinstance(one, EncoderRater)]
-        detectors = [one for one in raters if isinstance(one, DetectorRater)]
+        encoders = [one for one in raters if one.run.is_encoder]
+        detectors = [one for one in raters if one.run.is_detector]
         voters = [one for one in raters if one.run.votes]
-        files = in_random_order(self.usable())
+        self._finished = {rater.run.id: rater.finished() for rater in raters}
         for rater in raters:
-            self._announce(rater, files)
+            self._announce(rater)
         for encoder in encoders:
-            with encoder.kept_loaded():
-                encoder.complete()
-                self._rate(encoder, files, math.inf)
+            encoder.complete()
+        self._rate(encoders, self._files(), math.inf)
+        self._residents.close()
         for voter in voters:
             voter.complete()
-        size = max(_FIRST_BLOCK, int(_FIRST_SHARE * len(files))) if in_blocks else len(files)
-        size = size if self.deadline == math.inf else _TRIAL_BLOCK
+        size = max(_FIRST_BLOCK, int(_FIRST_SHARE * len(self._usable))) if in_blocks else len(self._usable)
+        size = size if self._deadline == math.inf else _TRIAL_BLOCK
         has_news = bool(encoders)
         try:
-            for detector in detectors:
-                if self._next_block([detector], 1):
-                    if has_news:
-                        yield
-                    with detector.kept_loaded():
-                        self._rate(detector, files, self.deadline)
-                    has_news = True
+            if self._next_block(detectors, 1):
+                if has_news:
+                    yield
+                self._rate(detectors, self._files(), self._deadline)
+                self._residents.close()
+                has_news = True
             while self._next_block(voters, size):
                 if has_news:
                     yield
                 if not (block := self._next_block(voters, size)):  # A report takes time too.
                     break
-                for voter in voters:
-                    self._rate(voter, block, self.deadline)
-                    voter.complete()
+                self._rate(voters, block, self._deadline)
                 has_news = True
                 size = min(2 * size, max(_FIRST_BLOCK, int(_LONGEST_BLOCK_SECONDS / self._pace(voters))))
-                if self._waiting(voters):
+                if self._waiting(voters, 1):
                     log.info("%s", self._outlook(voters))
         except KeyboardInterrupt:
             log.info("%s", self._outlook([*detectors, *voters]))
             raise
-        if self._waiting([*detectors, *voters]):
+        if self._waiting([*detectors, *voters], 1):
             log.info("The budget is spent. %s The same command goes on.", self._outlook([*detectors, *voters]))
+
+    def _files(self) -> list[StoredFile]:
+        """Less any that have proved unreadable, and where another process may have found them since."""
+        if (at := revision(self._study, "pictures")) != self._read_at:
+            files = [file for file in load_files(self._study) if file.id in self._wanted and file.image]
+            self._usable, self._read_at = in_random_order(files), at
+        return self._usable
 
     def _pace(self, raters: Sequence[Rater]) -> float:
         return max(1e-6, sum(self._paces.get(rater.run.id, 0) for rater in raters))
 
-    def _settled(self, rater: Rater) -> set[int]:
-        return rater.finished().union(self.withheld() if rater.is_remote else ())
+    def _settled(self, rater: Rater) -> Collection[int]:
+        finished = self._finished[rater.run.id]
+        return finished.union(withheld_contents(self._study)) if rater.is_remote else finished
 
-    def _announce(self, rater: Rater, files: Sequence[StoredFile]) -> None:
-        if kept := {file.content for file in files} & self._settled(rater) - rater.finished():
+    def _announce(self, rater: Rater) -> None:
+        contents = {file.content for file in self._files()}
+        left = contents.difference(self._settled(rater))
+        if kept := contents - left - self._finished[rater.run.id]:
             log.info("%s: %s withheld, and not sent.", rater.run.name, count(len(kept), "image is", "images are"))
-        if left := len({file.content for file in files} - self._settled(rater)):
-            log.info("%s: %d of %d images to label, %s.", rater.run.name, left, len(files), rater.place)
+        if left:
+            log.info("%s: %d of %d images to label, %s.", rater.run.name, len(left), len(contents), rater.place)
         else:
             log.info("%s: nothing left to label.", rater.run.name)
 
-    def _waiting(self, voters: Sequence[Rater]) -> list[StoredFile]:
-        finished = [self._settled(voter) for voter in voters]
-        return [file for file in in_random_order(self.usable()) if any(file.content not in done for done in finished)]
+    def _waiting(self, raters: Sequence[Rater], most: int) -> list[StoredFile]:
+        settled = list(map(self._settled, raters))
+        return list(islice((file for file in self._files() if any(file.content not in own for own in settled)), most))
 
-    def _next_block(self, voters: Sequence[Rater], size: int) -> list[StoredFile]:
+    def _next_block(self, raters: Sequence[Rater], size: int) -> list[StoredFile]:
         """No more than the whole panel can finish in time."""
-        waiting = self._waiting(voters)
-        size = len(waiting) if len(waiting) < 1.5 * size else size  # A small rest is not worth loading the models for.
-        return waiting[: max(0, int(min(size, (self.deadline - time.monotonic()) / self._pace(voters))))]
+        waiting = self._waiting(raters, 2 * size)
+        size = len(waiting) if len(waiting) < 1.5 * size else size  # A small rest is not worth a report of its own.
+        return waiting[: max(0, int(min(size, (self._deadline - time.monotonic()) / self._pace(raters))))]
 
-    def _rate(self, rater: Rater, files: Sequence[StoredFile], deadline: float) -> None:
-        wanted = {file.content for file in self.usable()} - self._settled(rater)
-        files = [file for file in files if file.content in wanted]
-        if not files or (started := time.monotonic()) > deadline:
-            return
-        done = 0
-        with closing(rater.rate(files)) as steps, progress(rater.run.name, len(files), "images") as advance:
-            for step in steps:
-                advance(step)
-                done += step
+    def _rate(self, raters: Sequence[Rater], files: Sequence[StoredFile], deadline: float) -> None:
+        for group in self._side_by_side(raters):
+            settled, usable = list(map(self._settled, group)), {file.id for file in self._files()}
+            by_need = defaultdict(list)
+            for file in files:
+                by_need[tuple(file.id in usable and file.content not in own for own in settled)].append(file)
+            for needs, alike in sorted(by_need.items(), key=lambda pair: sum(pair[0])):  # Laggards catch up first.
+                if any(needs) and time.monotonic() <= deadline:
+                    self._pass([rater for rater, lacks in zip(group, needs, strict=True) if lacks], alike, deadline)
+            for rater in group:
+                if rater.run.votes:
+                    rater.complete()
+
+    def _side_by_side(self, raters: Sequence[Rater]) -> list[list[Rater]]:
+        """Those that share one reading of the files. A remote one has another gate, and a pace of its own."""
+        groups: list[list[Rater]] = []
+        for rater in raters:
+            joined = [*(groups[-1] if groups else ()), rater]
+            weights = [model for one in joined for model in one.weights]
+            if groups and not any(one.is_remote for one in joined) and self._residents.fit_together(weights):
+                groups[-1] = joined
+            else:
+                groups.append([rater])
+        return groups
+
+    def _pass(self, raters: Sequence[Rater], files: Sequence[StoredFile], deadline: float) -> None:
+        self._residents.make_room([model for rater in raters for model in rater.weights])
+        seconds, done = ({rater.run.id: 0.0 for rater in raters} for _ in range(2))
+        title, last = some([rater.run.name for rater in raters], 2), time.monotonic()
+        with closing(one_pass(self._study, raters, files)) as steps, progress(title, len(files), "images") as advance:
+            for rater, step in steps:
+                before, now, run = min(done.values()), time.monotonic(), rater.run.id
+                self._finished[run].update(file.content for file in step)
+                seconds[run], done[run], last = seconds[run] + now - last, done[run] + len(step), now
+                advance(int(min(done.values()) - before))
                 if not rater.run.is_encoder:
-                    self._paces[rater.run.id] = (time.monotonic() - started) / done
-                if time.monotonic() > deadline:
+                    self._paces[run] = seconds[run] / done[run]
+                if now > deadline:
                     break
 
-    def _outlook(self, voters: Sequence[Rater]) -> str:
-        contents = {file.content for file in self.usable()}
-        left = {voter.run.id: contents - self._settled(voter) for voter in voters}
+    def _outlook(self, raters: Sequence[Rater]) -> str:
+        contents = {file.content for file in self._files()}
+        left = {rater.run.id: contents.difference(self._settled(rater)) for rater in raters}
         seen = len(contents.difference(*left.values()))
         text = f"The whole panel has seen {seen:,} of {count(len(contents), 'image')}."
         if not self._paces:

@@ -1,10 +1,10 @@
 """A model that answers questions. Each image's votes are committed as it finishes, so a stopped run resumes."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
 from privlabel.core.errors import PrivlabelError
@@ -12,14 +12,15 @@ from privlabel.core.messages import progress
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Provenance, Sampled, Voting
-from privlabel.core.system.parallel import WORKERS
 from privlabel.core.wording import some
-from privlabel.evaluation.raters.rater import readable, warn_of_nan
+from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater
+from privlabel.evaluation.raters.rater import Batch, Diet, Steps, warn_of_nan
 from privlabel.evaluation.raters.reply_parser import ReplyParser, waits_for_parser, with_answers
 from privlabel.evaluation.raters.voters import UNLIKELY, make_voter
-from privlabel.models.choosing import LocalModel, Model
-from privlabel.models.cluster import Cluster, map_on_cluster
+from privlabel.models.choosing import Model
 from privlabel.models.protocol import NOT_FINITE, Backend
+from privlabel.models.residents import Residents, Worker
+from privlabel.pictures.sight import Sight
 from privlabel.study.database import Study
 from privlabel.study.runs import note_provenance
 from privlabel.study.stored_files import StoredFile
@@ -35,60 +36,54 @@ from privlabel.study.votes import (
     voted_contents,
 )
 
+_GPU_BATCH = 16
 _NEARLY_ALL, _FEWEST_VOTES, _ENOUGH_VOTES = 0.9, 4, 50
 _Results = Iterator[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]
 """Each file with the wordings that it was asked, by id, and its votes on them."""
 
 
-@dataclass(frozen=True)
-class VlmRater:
-    study: Study
-    run: Run
+@dataclass
+class VlmRater(BatchRater[Model]):
     settings: Voting
-    model: Model
     parser: Model | None
     """Where it is another model."""
-    cluster: Cluster | None
     questions: Mapping[int, str]
     """The wordings, by id."""
-
-    @property
-    def place(self) -> str:
-        return f"on {self.cluster.workers} Ray workers" if self.cluster else self.model.place
-
-    @property
-    def is_remote(self) -> bool:
-        return bool(self.cluster or self.model.engine.server)
 
     def finished(self) -> set[int]:
         return voted_contents(self.study, self.run, self.questions)
 
-    def rate(self, files: Sequence[StoredFile]) -> Generator[int, None, None]:
-        with ExitStack() as stack:
-            if self.cluster and isinstance(self.model, LocalModel):
-                results = self._on_cluster(self.cluster, self.model, files)
-            else:
-                results = self._here(stack.enter_context(self.model.open()), files)
-            if not has_answers(self.study, self.run):
-                results = self._if_it_answers(results)
-            attributes, is_noted = asked_attributes(self.study, self.run), False
-            for (file, questions), votes in results:
-                if not is_noted:
-                    note_provenance(self.study, self.run, self._provenance())
-                    is_noted = True
-                try:
-                    if isinstance(self.settings, Sampled) and not self.parser:
-                        votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
-                finally:  # Replies that could not be read are kept for later.
-                    save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
-                if any(vote.reason == NOT_FINITE for vote in votes):
-                    warn_of_nan(self.run, file)
-                yield 1
+    def diet(self, images: int) -> Diet:
+        """A cluster's workers get decoded pixels, so they need no disk in common with the driver."""
+        if self.cluster:
+            size = self._batch_size(min(self.cluster.cpus_each, CPU_BATCH), _GPU_BATCH, images)
+            return Diet(Sight(self.model.engine.resolution), size)
+        with self.residents.using(self.model) as backend:
+            prepare = partial(backend.prepare, system=self.settings.prompt.system)
+            return Diet(Sight(backend.resolution, prepare), backend.batch_size)
+
+    def rate(self, batches: Iterator[Batch]) -> Steps:
+        results = self._results(batches)
+        if not has_answers(self.study, self.run):
+            results = self._if_it_answers(results)
+        attributes, is_noted = asked_attributes(self.study, self.run), False
+        for (file, questions), votes in results:
+            if not is_noted:
+                note_provenance(self.study, self.run, self._provenance())
+                is_noted = True
+            try:
+                if isinstance(self.settings, Sampled) and not self.parser:
+                    votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
+            finally:  # Replies that could not be read are kept for later.
+                save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
+            if any(vote.reason == NOT_FINITE for vote in votes):
+                warn_of_nan(self.run, file)
+            yield [file]
 
     def complete(self) -> None:
         if isinstance(self.settings, Sampled):
             parser = None if self.settings.parser == "rules" else self.parser or self.model
-            parse_replies(self.study, self.run, self.settings, parser)
+            parse_replies(self.study, self.run, self.settings, parser, self.residents)
 
     def _provenance(self) -> list[Provenance]:
         own = self.model.provenance(self.settings.sampling if isinstance(self.settings, Sampled) else None)
@@ -120,24 +115,16 @@ class VlmRater:
         asked = asked_questions(self.study, self.run, file.content)
         return {number: text for number, text in self.questions.items() if number not in asked}
 
-    def _here(self, backend: Backend, files: Sequence[StoredFile]) -> _Results:
-        voter = make_voter(backend, self.settings)
-        ahead = 1 if backend.batch_size == 1 else backend.batch_size + WORKERS
-        loaded = readable(self.study, files, backend.resolution, ahead, remote=self.is_remote)
-        for questions, alike in groupby(loaded, key=lambda pair: self._missing(pair[0])):
-            while batch := list(islice(alike, backend.batch_size)):
-                votes = voter({file.found.sha256: image for file, image in batch}, list(questions.values()))
-                yield from zip([(file, questions) for file, _ in batch], votes, strict=True)
+    def _results(self, batches: Iterator[Batch]) -> _Results:
+        def jobs() -> Iterator[tuple[Any, Any]]:
+            for batch in batches:
+                for questions, group in groupby(batch, key=lambda pair: self._missing(pair[0])):
+                    alike = list(group)
+                    images = {file.found.sha256: image for file, image in alike}
+                    yield [(file, questions) for file, _ in alike], (images, list(questions.values()))
 
-    def _on_cluster(self, cluster: Cluster, model: LocalModel, files: Sequence[StoredFile]) -> _Results:
-        """Workers get decoded pixels, so they need no disk in common with the driver."""
-
-        def jobs() -> Iterator[tuple[tuple[StoredFile, Mapping[int, str]], Any]]:
-            for file, image in readable(self.study, files, model.resolution, WORKERS, remote=True):
-                questions = self._missing(file)
-                yield (file, questions), ({file.found.sha256: image}, list(questions.values()))
-
-        return map_on_cluster(cluster, model, partial(_cluster_worker, settings=self.settings), jobs())
+        for keys, votes in self._map(partial(_worker, self.settings), jobs()):
+            yield from zip(keys, votes, strict=True)
 
 
 def _says_nothing(vote: Vote) -> bool:
@@ -145,12 +132,12 @@ def _says_nothing(vote: Vote) -> bool:
     return vote.reason == UNLIKELY or (vote.reply is not None and is_silent(vote.reply))
 
 
-def _cluster_worker(backend: Backend, settings: Voting) -> Callable[[Any], Any]:
+def _worker(settings: Voting, backend: Backend) -> Worker:
     voter = make_voter(backend, settings)
-    return lambda payload: voter(*payload)[0]
+    return lambda payload: voter(*payload)
 
 
-def parse_replies(study: Study, run: Run, settings: Sampled, parser: Model | None) -> None:
+def parse_replies(study: Study, run: Run, settings: Sampled, parser: Model | None, residents: Residents) -> None:
     """Give answers to the run's stored replies that have none yet. This needs no image."""
     if not (contents := unparsed_contents(study, run)):
         return
@@ -161,7 +148,7 @@ def parse_replies(study: Study, run: Run, settings: Sampled, parser: Model | Non
         for content, sha256 in contents:
             questions, wordings, votes = map(list, zip(*unparsed_votes(study, run, content), strict=True))
             if parser and any(map(waits_for_parser, votes)):
-                loaded = loaded or ReplyParser(stack.enter_context(parser.open()), settings.seed)
+                loaded = loaded or ReplyParser(stack.enter_context(residents.using(parser)), settings.seed)
                 votes = loaded(sha256, wordings, votes)
             votes = with_answers(settings.prompt, [attributes[question] for question in questions], votes)
             save_votes(study, run, content, zip(questions, votes, strict=True))

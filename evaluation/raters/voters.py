@@ -13,7 +13,7 @@ from privlabel.core.prompts.prompt import Prompt
 from privlabel.core.ratings.arrays import ABSENT, NONE, PRESENT
 from privlabel.core.ratings.run_settings import Sampled, Scored, Voting
 from privlabel.evaluation.raters.reply_parser import ReplyParser, cell_seed
-from privlabel.models.protocol import BLOCKED, NOT_FINITE, Backend, NotFiniteError, Probabilities, Request
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Backend, NotFiniteError, Probabilities, Request, Shown
 from privlabel.study.votes import Vote
 
 MIN_MASS = 0.01
@@ -23,7 +23,7 @@ GREY = (128, 128, 128)
 
 
 class Voter(Protocol):
-    def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
+    def __call__(self, images: Mapping[str, Shown], questions: Sequence[str]) -> list[list[Vote]]:
         """For each image, given by its content hash, a vote on each question."""
 
 
@@ -41,7 +41,7 @@ class ScoringVoter:
     """Subtract each question's log-odds on a grey image (after Zhao et al., "Calibrate Before Use", 2021)."""
     _leanings: dict[str, float] = field(default_factory=dict)
 
-    def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
+    def __call__(self, images: Mapping[str, Shown], questions: Sequence[str]) -> list[list[Vote]]:
         if self.calibrate and (new := [question for question in questions if question not in self._leanings]):
             [scores] = self._score([Image.new("RGB", (self.backend.resolution,) * 2, GREY)], new)
             if any(score.obstacle == NOT_FINITE for score in scores):
@@ -49,7 +49,7 @@ class ScoringVoter:
             self._leanings |= zip(new, map(_log_odds, scores), strict=True)
         return [list(map(self._vote, questions, scores)) for scores in self._score(list(images.values()), questions)]
 
-    def _score(self, images: Sequence[Image.Image], questions: Sequence[str]) -> list[list[Probabilities]]:
+    def _score(self, images: Sequence[Shown], questions: Sequence[str]) -> list[list[Probabilities]]:
         return self.backend.score(images, questions, self.prompt.choices, self.prompt.system)
 
     def _vote(self, question: str, score: Probabilities) -> Vote:
@@ -71,10 +71,10 @@ class SamplingVoter:
     backend: Backend
     settings: Sampled
 
-    def __call__(self, images: Mapping[str, Image.Image], questions: Sequence[str]) -> list[list[Vote]]:
+    def __call__(self, images: Mapping[str, Shown], questions: Sequence[str]) -> list[list[Vote]]:
         return [self._votes(image, sha256, questions) for sha256, image in images.items()]
 
-    def _votes(self, image: Image.Image, sha256: str, questions: Sequence[str]) -> list[Vote]:
+    def _votes(self, image: Shown, sha256: str, questions: Sequence[str]) -> list[Vote]:
         seed, system, sampling = self.settings.seed, self.settings.prompt.system, self.settings.sampling
         draw = sampling.temperature, sampling.top_p, sampling.top_k
         requests = [Request(text, cell_seed(seed, "reply", sha256, text), system, *draw) for text in questions]

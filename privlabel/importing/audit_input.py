@@ -1,16 +1,17 @@
 """From a folder and an audit's options to what it is about. The study is left as it is, so a dry run shares this."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from privlabel.core.arguments import as_list
+from privlabel.core.arguments import as_list, check_limit
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.images.dataset_folders import fetch_dataset, read_manifest
 from privlabel.core.images.folder_names import splits_by_folder
@@ -33,6 +34,7 @@ from privlabel.importing.study_context import read_context, stored_labels
 from privlabel.importing.vote_files import Votes, read_votes
 from privlabel.pictures.file_bytes import UnreadableImageError, read_bytes
 from privlabel.study.database import study_exists
+from privlabel.study.folder_import import Sights
 from privlabel.study.opening import open_study
 from privlabel.study.stored_files import Inspection, StoredFile
 from privlabel.study.stored_splits import choose_split, load_named_sets, masks_by_name
@@ -45,8 +47,8 @@ class AuditInput:
     attributes: list[int]
     images: ImageFolder
     """The whole folder."""
-    inspections: Iterator[Inspection]
-    """Of the chosen images only."""
+    inspect: Callable[[Sights], Iterator[Inspection]]
+    """Reads the chosen images only."""
     most_images: int
     """How many are chosen, if all can be read."""
     labels: list[LabelFile]
@@ -88,9 +90,11 @@ def read_audit_input(
         _require_distinct_paths(images, context.files)
     selected = images if split is None else _images_of_split(images, split, files, study)
     positions = chosen.to_ask(attributes)
-    inspections = inspect_images(selected, context.files, options.get("limit"))
+    check_limit(options.get("limit"))
+    inspect_images(selected, context.files, 1)  # Before any download, one must be readable.
+    inspect = partial(inspect_images, selected, context.files, options.get("limit"))
     most_images = len(selected.paths[: options.get("limit")])
-    return AuditInput(chosen, positions, images, inspections, most_images, files, imported)
+    return AuditInput(chosen, positions, images, inspect, most_images, files, imported)
 
 
 def _require_distinct_paths(images: ImageFolder, known: Sequence[StoredFile]) -> None:

@@ -14,7 +14,7 @@ from privlabel.importing.image_collections import Collection, collect, collect_p
 from privlabel.importing.image_folders import ImageFolder, no_images, scan_folder
 from privlabel.study.box_placing import place_boxes
 from privlabel.study.database import Study, exclusively
-from privlabel.study.folder_import import FolderImport, inspect_files, record_files
+from privlabel.study.folder_import import FolderImport, Sights, Taker, inspect_files, record_files
 from privlabel.study.stored_files import Inspection, StoredFile
 
 _ILLUSTRATIONS = 3
@@ -33,13 +33,15 @@ def gather_images(source: PathLike | Data, store: Path) -> Collection:
     return Collection(images, [])
 
 
-def inspect_images(images: ImageFolder, known: Sequence[StoredFile], limit: int | None) -> Iterator[Inspection]:
+def inspect_images(
+    images: ImageFolder, known: Sequence[StoredFile], limit: int | None, sights: Sights = tuple
+) -> Iterator[Inspection]:
     """Hash and decode the files lazily, up to `limit` good ones. Fails at once if none is good."""
     check_limit(limit)
 
     def until_limit() -> Iterator[Inspection]:
         good = 0
-        for found in inspect_files(images.root, images.paths, known):
+        for found in inspect_files(images.root, images.paths, known, sights, limit):
             yield found
             good += found.problem is None
             if good == limit:
@@ -55,15 +57,17 @@ def inspect_images(images: ImageFolder, known: Sequence[StoredFile], limit: int 
     raise PrivlabelError(f"No image in {images.root} can be read: {some(reasons, 3)}. Fetch the files again.")
 
 
-def store_images(study: Study, images: ImageFolder, inspections: Iterator[Inspection]) -> list[Path]:
-    """Record the files of a whole folder. Returns where the inspected ones are."""
+def store_images(
+    study: Study, images: ImageFolder, inspections: Iterator[Inspection], take: Taker | None = None
+) -> list[int]:
+    """Record the files of a whole folder. Returns the ids of the inspected ones."""
     # Two imports of one new file would each add it, and the second would take the first one's id away.
     with exclusively(study.folder, "importing images into", wait=True):
         folder = FolderImport(study, images.root)
-        locations = record_files(folder, len(images.paths), inspections)
+        ids = record_files(folder, len(images.paths), inspections, take)
         if images.is_whole:
             folder.mark_missing(images.paths)
-        if len(locations) < len(images.paths):
+        if len(ids) < len(images.paths):
             folder.note_unread(images.paths)
         place_boxes(study)
-    return locations
+    return ids

@@ -82,14 +82,15 @@ def end_to_end(contexts: Sequence[AttentionCache]) -> AttentionCache:
 
 
 def side_by_side(contexts: Sequence[AttentionCache]) -> AttentionCache:
-    """One batch from the contexts of single images, each padded to the longest."""
+    """One batch from the contexts of images of one length, each padded to the longest."""
     if len(contexts) == 1:
         return contexts[0]
     longest = max(map(len, contexts))
     padded = []
     for context in contexts:
         index = torch.arange(longest, device=context.real.device)
-        padded.append(replace(context.only(index.clamp(max=len(context) - 1)), real=(index < len(context))[None]))
+        real = (index < len(context)).expand(len(context.starts), -1)
+        padded.append(replace(context.only(index.clamp(max=len(context) - 1)), real=real))
     tiles = [context.tiles for context in padded if context.tiles is not None]
     return AttentionCache(
         _joined([context.layers for context in padded], 0),

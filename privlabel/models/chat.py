@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from PIL import Image
 from transformers import BatchFeature
 
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.prompts.prompt import TELLING_LETTERS, Choices
 from privlabel.models.families import Family
+from privlabel.models.protocol import Prepared, Shown, picture_of
 from privlabel.models.templates import Template
 from privlabel.models.token_tree import Tokens
 from privlabel.models.views import View
@@ -33,19 +33,21 @@ class Chat:
         self.tokens = lru_cache(maxsize=4096)(self._tokens)
         self.spellings = lru_cache(maxsize=8)(self._spellings)
 
-    def inputs(self, image: Image.Image | None, text: str, system: str | None = None) -> Any:
+    def inputs(self, image: Shown | None, text: str, system: str | None = None) -> Any:
         """The processor's tensors for one whole prompt."""
         prompt = self._render(text, system, has_image=image is not None)
         options = {"add_special_tokens": self._needs_opening(prompt), "return_tensors": "pt"}
         if image is None:
             return BatchFeature(dict(self.tokenizer(prompt, **options)))
-        seen = self._view.of(image)
+        seen = self._view.of(picture_of(image))
         with self._turn:
             return self.processor(text=prompt, images=[seen], **options, **self._view.options)
 
-    def prefix(self, image: Image.Image, text: str, system: str | None) -> Any:
+    def prefix(self, image: Shown, system: str | None) -> Any:
         """The tensors up to the end of the image, which all questions share."""
-        inputs, tail = self.inputs(image, text, system), len(self.own_tokens(text, system, has_image=True))
+        if isinstance(image, Prepared):
+            return BatchFeature(dict(image.inputs))
+        inputs, tail = self.inputs(image, "?", system), len(self.own_tokens("?", system, has_image=True))
         inputs.pop("attention_mask", None)
         for name in inputs:
             if name.endswith(_PER_TOKEN_INPUTS):

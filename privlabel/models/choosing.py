@@ -1,8 +1,10 @@
 """From a user's options to models that are ready to open, here or on a server."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypedDict
 
 from privlabel.core.arguments import as_list
@@ -16,6 +18,7 @@ from privlabel.models.number_formats import Formats
 from privlabel.models.panels import DETECTOR, ENCODERS, PANELS, WITH_DETECTOR
 from privlabel.models.protocol import Backend, Detector, Encoder
 from privlabel.models.provenance import model_versions
+from privlabel.pictures.sight import Sight
 
 QUANTIZATIONS = ("8bit", "4bit")
 
@@ -49,6 +52,9 @@ class Model(Protocol):
     @property
     def place(self) -> str: ...
 
+    @property
+    def footprint(self) -> Counter[str]: ...
+
     def open(self) -> AbstractContextManager[Backend]: ...
 
     def provenance(self, asked: Sampling | None) -> Provenance:
@@ -80,6 +86,15 @@ class Weights:
     def place(self) -> str:
         return f"on {self.device} in {self.dtype}"
 
+    @cached_property
+    def footprint(self) -> Counter[str]:
+        return Counter(
+            {self.device: self.checkpoint.weight_bytes(self.dtype, self.quantize or {"int8": "8bit"}.get(self.dtype))}
+        )
+
+    def open(self) -> AbstractContextManager[Any]:
+        raise NotImplementedError
+
 
 class LocalModel(Weights):
     def open(self) -> AbstractContextManager[Backend]:
@@ -100,6 +115,11 @@ class LocalEncoder(Weights):
         from privlabel.models.encoders import open_encoder
 
         return open_encoder(self.checkpoint, self.device, self.dtype, self.resolution)
+
+    def sight(self) -> Sight:
+        from privlabel.models.encoders import sight_of
+
+        return sight_of(self.checkpoint, self.resolution)
 
 
 class LocalDetector(Weights):

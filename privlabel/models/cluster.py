@@ -4,22 +4,25 @@ import math
 import os
 import socket
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
-from privlabel.core.ratings.run_settings import Provenance
+from privlabel.core.ratings.run_settings import Engine, Provenance
 from privlabel.models.checkpoints import fetch_checkpoints
-from privlabel.models.choosing import LocalDetector, LocalEncoder, LocalModel
+from privlabel.models.choosing import Weights
 from privlabel.models.number_formats import Formats, common_formats
 from privlabel.models.provenance import model_versions
+from privlabel.models.residents import Residents, Worker
 
 Item = TypeVar("Item")
 
@@ -28,14 +31,79 @@ _START_SECONDS = 3600  # A worker may have to download the model.
 _CHUNK_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cluster:
     workers: int
     has_gpus: bool
     cpus_each: int
+    share_of_a_node: float
     formats: Formats
     versions: Sequence[Provenance]
     """Those on the workers' machines."""
+    _replicas: list[Any] = field(default_factory=list)
+    _shipped: dict[str, list[tuple[str, Any]]] = field(default_factory=dict)
+
+    def map(
+        self, model: Weights, make_worker: Callable[[Any], Worker], jobs: Iterable[tuple[Item, Any]]
+    ) -> Iterator[tuple[Item, Any]]:
+        """Send each job's payload to a replica, and yield its key with the result, once, as it finishes."""
+        import ray
+
+        task = _Task(uuid4().hex, _ShippedModel(model, sum(model.footprint.values()), self._files(model)), make_worker)
+        waiting = iter(jobs)
+        running: dict[Any, tuple[Item, Any]] = {}
+
+        def feed(replica: Any) -> None:
+            for key, payload in islice(waiting, 1):
+                running[replica.run.remote(task, payload)] = key, replica
+
+        try:
+            for replica in self._started() * 2:  # Two each, so that none waits for the network.
+                feed(replica)
+            while running:
+                finished, _ = ray.wait(list(running), timeout=_START_SECONDS)
+                if not finished:
+                    raise PrivlabelError(
+                        "No worker has answered for an hour. Check `ray status`. Finished answers are kept."
+                    )
+                key, replica = running.pop(finished[0])
+                if isinstance(result := ray.get(finished[0]), PrivlabelError):
+                    raise result
+                feed(replica)
+                yield key, result
+        except ray.exceptions.RayError as error:
+            raise _failure(error) from None
+
+    def close(self) -> None:
+        import ray
+
+        while self._replicas:
+            ray.kill(self._replicas.pop())
+        self._shipped.clear()
+
+    def _started(self) -> list[Any]:
+        import ray
+
+        if not self._replicas:
+            remote: Any = ray.remote(_Replica)
+            placed = remote.options(
+                num_cpus=self.cpus_each, num_gpus=int(self.has_gpus), max_restarts=-1, max_task_retries=_RETRIES
+            )
+            self._replicas = [placed.remote(self.cpus_each, self.share_of_a_node) for _ in range(self.workers)]
+        return self._replicas
+
+    def _files(self, model: Weights) -> list[tuple[str, Any]]:
+        """In chunks, those of a model that the workers cannot download."""
+        import ray
+
+        if model.name not in self._shipped:
+            files = self._shipped[model.name] = []
+            for path in (
+                filter(Path.is_file, model.checkpoint.folder.iterdir()) if Path(model.name).is_absolute() else ()
+            ):
+                with path.open("rb") as stream:
+                    files += [(path.name, ray.put(chunk)) for chunk in iter(partial(stream.read, _CHUNK_BYTES), b"")]
+        return self._shipped[model.name]
 
 
 @contextmanager
@@ -59,7 +127,10 @@ def join_cluster(address: str, workers: int | None) -> Iterator[Cluster]:
         workers_on_it = math.ceil(workers * smallest_node / cpus)
         cpus_each = 1 if gpus else max(1, smallest_node // workers_on_it)
         formats, versions = zip(*_ask_the_nodes(has_gpus=bool(gpus)), strict=True)
-        yield Cluster(workers, bool(gpus), cpus_each, common_formats(formats), versions)
+        share = 1 if gpus else 1 / workers_on_it
+        yield stack.enter_context(
+            closing(Cluster(workers, bool(gpus), cpus_each, share, common_formats(formats), versions))
+        )
 
 
 def _ask_the_nodes(*, has_gpus: bool) -> list[tuple[Formats, Provenance]]:
@@ -120,86 +191,63 @@ def _connect(address: str) -> None:
         ) from None
 
 
-class _Replica:
-    def __init__(
-        self,
-        model: LocalModel | LocalEncoder | LocalDetector,
-        files: list[tuple[str, Any]],
-        make_worker: Callable[[Any], Callable[[Any], Any]],
-        threads: int,
-    ) -> None:
-        self._recipe = model, files, make_worker, threads
-        self._stack = ExitStack()
-        self._worker: Callable[[Any], Any] | None = None
+@dataclass(frozen=True)
+class _ShippedModel:
+    """The driver's model, as a worker loads it."""
 
-    def run(self, item: Any) -> Any:
-        try:
-            self._worker = self._worker or self._load()
-            return self._worker(item)
-        except PrivlabelError as error:
-            return error  # Raised, it would come back wrapped in a traceback.
+    model: Weights
+    weight_bytes: int
+    files: list[tuple[str, Any]]
 
-    def _load(self) -> Callable[[Any], Any]:
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def engine(self) -> Engine:
+        return self.model.engine
+
+    @property
+    def footprint(self) -> Counter[str]:
+        return Counter({_device_here(): self.weight_bytes})
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
         import ray
+
+        checkpoint = self.model.checkpoint
+        with ExitStack() as opened:
+            with tempfile.TemporaryDirectory() as folder:  # The copied files can go once they are loaded.
+                if self.files:
+                    checkpoint = replace(checkpoint, folder=Path(folder))
+                else:
+                    [checkpoint] = fetch_checkpoints([f"{checkpoint.model}@{checkpoint.revision}"]).values()
+                for name, chunk in self.files:
+                    with (checkpoint.folder / name).open("ab") as stream:
+                        stream.write(ray.get(chunk))
+                loaded = opened.enter_context(replace(self.model, checkpoint=checkpoint, device=_device_here()).open())
+            yield loaded
+
+
+class _Task(NamedTuple):
+    token: str
+    model: _ShippedModel
+    make_worker: Callable[[Any], Worker]
+
+
+class _Replica:
+    def __init__(self, threads: int, share_of_the_node: float) -> None:
         import torch
 
-        model, files, make_worker, threads = self._recipe
         torch.set_num_threads(threads)
-        checkpoint = model.checkpoint
-        if files:
-            checkpoint = replace(checkpoint, folder=Path(self._stack.enter_context(tempfile.TemporaryDirectory())))
-            for name, chunk in files:
-                with (checkpoint.folder / name).open("ab") as stream:
-                    stream.write(ray.get(chunk))
-        else:
-            [checkpoint] = fetch_checkpoints([f"{checkpoint.model}@{checkpoint.revision}"]).values()
-        with self._stack:  # The copied files can go once they are loaded.
-            self._opened = replace(model, checkpoint=checkpoint, device=_device_here()).open()
-            return make_worker(self._opened.__enter__())
+        self._residents, self._workers = Residents(share_of_the_node), dict[str, Worker]()
 
-
-def map_on_cluster(
-    cluster: Cluster,
-    model: LocalModel | LocalEncoder | LocalDetector,
-    make_worker: Callable[[Any], Callable[[Any], Any]],
-    jobs: Iterable[tuple[Item, Any]],
-) -> Iterator[tuple[Item, Any]]:
-    """Send each job's payload to a replica, and yield its key with the result, once, as it finishes."""
-    import ray
-
-    files = []
-    if Path(model.name).is_absolute():
-        for path in filter(Path.is_file, model.checkpoint.folder.iterdir()):
-            with path.open("rb") as stream:
-                files += [(path.name, ray.put(chunk)) for chunk in iter(partial(stream.read, _CHUNK_BYTES), b"")]
-    remote: Any = ray.remote(_Replica)
-    placed = remote.options(
-        num_cpus=cluster.cpus_each, num_gpus=int(cluster.has_gpus), max_restarts=-1, max_task_retries=_RETRIES
-    )
-    replicas = [placed.remote(model, files, make_worker, cluster.cpus_each) for _ in range(cluster.workers)]
-    waiting = iter(jobs)
-    running: dict[Any, tuple[Item, Any]] = {}
-
-    def feed(replica: Any) -> None:
-        for key, payload in islice(waiting, 1):
-            running[replica.run.remote(payload)] = key, replica
-
-    try:
-        for replica in replicas * 2:  # Two each, so that none waits for the network.
-            feed(replica)
-        while running:
-            finished, _ = ray.wait(list(running), timeout=_START_SECONDS)
-            if not finished:
-                raise PrivlabelError(
-                    "No worker has answered for an hour. Check `ray status`. Finished answers are kept."
-                )
-            key, replica = running.pop(finished[0])
-            if isinstance(result := ray.get(finished[0]), PrivlabelError):
-                raise result
-            feed(replica)
-            yield key, result
-    except ray.exceptions.RayError as error:
-        raise _failure(error) from None
-    finally:
-        for replica in replicas:
-            ray.kill(replica)
+    def run(self, task: _Task, payload: Any) -> Any:
+        try:
+            with self._residents.using(task.model) as loaded:
+                if task.token not in self._workers:
+                    self._workers = {task.token: task.make_worker(loaded)}
+                return self._workers[task.token](payload)
+        except PrivlabelError as error:
+            self._workers = {}
+            return error  # Raised, it would come back wrapped in a traceback.

@@ -18,8 +18,15 @@ from torchvision.transforms.v2.functional import normalize
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
-from privlabel.models.hardware import free_memory, in_halves, keep_freed_memory, loading, naming_lack_of_memory
-from privlabel.models.protocol import Proposals
+from privlabel.models.hardware import (
+    OWN_FILES,
+    free_memory,
+    in_halves,
+    keep_freed_memory,
+    loading,
+    naming_lack_of_memory,
+)
+from privlabel.models.protocol import Prepared, Proposals, Shown
 from privlabel.models.views import fitted, resized, trial_picture
 
 _Outputs = tuple[torch.Tensor, torch.Tensor]
@@ -36,18 +43,21 @@ class TransformersDetector:
         with loading(checkpoint):
             self._processor = transformers.AutoProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
             model = transformers.AutoModelForZeroShotObjectDetection.from_pretrained(
-                checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True
+                checkpoint.folder, dtype=getattr(torch, dtype), **OWN_FILES
             )
         self._model = model.to(device).eval()
         self._lanes = lanes_for(self._model, _LANE_PIXELS)
 
-    def propose(self, images: Sequence[Image.Image], phrases: Sequence[str], detail: float = 1) -> list[Proposals]:
+    def prepare(self, image: Image.Image) -> Prepared:
+        return Prepared(image, self._view(image, 1))
+
+    def propose(self, images: Sequence[Shown], phrases: Sequence[str], detail: float = 1) -> list[Proposals]:
         if not images:
             return []
         with self._failing_clearly():
-            self._prepare(phrases)
+            self._learn(phrases)
             work = partial(self._by_size, tuple(phrases))
-            views = [self._view(image, detail) for image in images]
+            views = [one.inputs if isinstance(one, Prepared) else self._view(one, detail) for one in images]
             return [one for share in in_lanes(work, views, self._lanes) for one in share]
 
     def require_finite(self) -> None:
@@ -58,7 +68,7 @@ class TransformersDetector:
         del self._model
         free_memory()
 
-    def _prepare(self, phrases: Sequence[str]) -> None:
+    def _learn(self, phrases: Sequence[str]) -> None:
         """Do once what all images share."""
 
     def _view(self, image: Image.Image, detail: float) -> Image.Image:
@@ -106,7 +116,7 @@ class _Owl(TransformersDetector):
         self._model.box_head.float()
         self._model.class_head.float()
 
-    def _prepare(self, phrases: Sequence[str]) -> None:
+    def _learn(self, phrases: Sequence[str]) -> None:
         new = [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._vectors]
         texts = [wording.format(phrase) for phrase in new for wording in _WORDINGS]
         if texts:

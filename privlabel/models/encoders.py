@@ -15,10 +15,19 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
-from privlabel.models.hardware import free_memory, in_halves, keep_freed_memory, loading, naming_lack_of_memory
-from privlabel.models.views import fitted, resized, trial_picture
+from privlabel.models.hardware import (
+    OWN_FILES,
+    free_memory,
+    in_halves,
+    keep_freed_memory,
+    loading,
+    naming_lack_of_memory,
+)
+from privlabel.models.views import fitted, square_pixels, trial_picture
+from privlabel.pictures.sight import Sight
 
 _USUAL_SIDE = 224
+_LONGEST_OF_ANY_SHAPE = 1024
 _GRID = 3
 _SAME = {torch.float32: 1e-4, torch.float16: 0.003, torch.bfloat16: 0.02}
 """How far apart two passes may put a picture, at unit length. A GPU's sums can come in any order."""
@@ -38,6 +47,14 @@ def input_side(checkpoint: Checkpoint) -> int:
     return int(next(filter(None, sides), _USUAL_SIDE))
 
 
+def sight_of(checkpoint: Checkpoint, side: int) -> Sight:
+    processor = _image_processor(checkpoint)
+    if hasattr(processor, "max_num_patches"):  # It takes any shape.
+        return Sight(side, partial(fitted, longest_side=_LONGEST_OF_ANY_SHAPE), is_portable=True)
+    # A processor would crop to the middle, and private details are often at the edge.
+    return Sight(side, partial(square_pixels, side, int(processor.resample)), is_portable=True)
+
+
 def masks_at_random(checkpoint: Checkpoint) -> bool:
     """ViT-MAE hides three quarters of the patches and shuffles the rest, also in eval mode."""
     return checkpoint.model_type == "vit_mae"
@@ -45,10 +62,11 @@ def masks_at_random(checkpoint: Checkpoint) -> bool:
 
 class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, side: int) -> None:
-        self._checkpoint, self._side, self._processor = checkpoint, side, _image_processor(checkpoint)
+        self._checkpoint, self._processor = checkpoint, _image_processor(checkpoint)
+        self._prepare: Any = sight_of(checkpoint, side).prepare
         with loading(checkpoint):
             model, report = transformers.AutoModel.from_pretrained(
-                checkpoint.folder, dtype=getattr(torch, dtype), local_files_only=True, output_loading_info=True
+                checkpoint.folder, dtype=getattr(torch, dtype), **OWN_FILES, output_loading_info=True
             )
             if checkpoint.reads_text:
                 self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)
@@ -58,7 +76,7 @@ class TransformersEncoder:
         self._lanes = lanes_for(self._model, side)
         self._require_repeatable(report["missing_keys"])
 
-    def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
+    def embed_images(self, images: Sequence[Image.Image | NDArray[np.uint8]]) -> NDArray[np.float32]:
         vectors = np.concatenate(in_lanes(partial(self._in_batches, self._views), images, self._lanes))
         vectors[~np.isfinite(vectors).all(axis=(1, 2))] = np.nan
         return vectors
@@ -101,14 +119,17 @@ class TransformersEncoder:
             ) from error
         return np.asarray(torch.nn.functional.normalize(vectors, dim=-1).cpu())
 
-    def _views(self, images: Sequence[Image.Image]) -> torch.Tensor:
+    def _views(self, images: Sequence[Image.Image | NDArray[np.uint8]]) -> torch.Tensor:
         model = self._model
-        if hasattr(self._processor, "max_num_patches"):  # It takes any shape.
-            inputs = self._processor(images=[fitted(image) for image in images], return_tensors="pt")
+        views = [image if isinstance(image, np.ndarray) else self._prepare(image) for image in images]
+        if isinstance(views[0], np.ndarray):
+            squares = torch.from_numpy(np.stack(views)).permute(0, 3, 1, 2)
+            if self._processor.backend == "torchvision":  # Bytes are the least to send.
+                squares = squares.to(model.device)
+            as_they_are = {"do_resize": False, "do_center_crop": False, "input_data_format": "channels_first"}
+            inputs = self._processor(images=squares, **as_they_are, return_tensors="pt")
         else:
-            # A processor would crop to the middle, and private details are often at the edge.
-            squares = [resized(image, (self._side,) * 2, int(self._processor.resample)) for image in images]
-            inputs = self._processor(images=squares, do_resize=False, do_center_crop=False, return_tensors="pt")
+            inputs = self._processor(images=views, return_tensors="pt")
         inputs = inputs.to(model.device, model.dtype)
         if masks_at_random(self._checkpoint):  # It sorts the patches by this.
             patches = torch.arange(model.embeddings.patch_embeddings.num_patches, device=model.device)

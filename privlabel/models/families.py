@@ -16,6 +16,8 @@ class Family:
 
     packs = False
     """Whether a test holds the packed path to the plain path for this family."""
+    encodes_together = True
+    """Whether several images of one shape are quicker together."""
     int8_up_to = 0.0
     """The parameters of the largest models whose accuracy in int8 has been measured, and holds."""
     default_resolution = 1024
@@ -84,6 +86,7 @@ class Mistral3(Family):
     """The tokens that end its rows of patches count as part of the image, and its scaling follows the positions."""
 
     packs = True
+    encodes_together = False  # It would attend over all their patches at once.
 
 
 class Gemma3(Family):

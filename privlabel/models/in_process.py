@@ -17,7 +17,9 @@ from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.families import family_of
+from privlabel.models.gpu_kernels import use_gpu_kernels
 from privlabel.models.hardware import (
+    OWN_FILES,
     formats_of,
     free_memory,
     is_lack_of_memory,
@@ -28,7 +30,16 @@ from privlabel.models.hardware import (
 from privlabel.models.packed import PackedEngine
 from privlabel.models.panels import short_name
 from privlabel.models.plain import PlainEngine
-from privlabel.models.protocol import NOT_FINITE, NotFiniteError, Probabilities, Reply, Request
+from privlabel.models.protocol import (
+    NOT_FINITE,
+    NotFiniteError,
+    Prepared,
+    Probabilities,
+    Reply,
+    Request,
+    Shown,
+    picture_of,
+)
 from privlabel.models.quantizing import quantization_options
 from privlabel.models.reusing import ReusingEngine
 from privlabel.models.sampling import add_end_tokens, end_tokens, is_finite, is_greedy
@@ -49,7 +60,9 @@ class TransformersBackend:
     def __init__(self, model: Any, processor: Any, resolution: int, *, packed: bool = True) -> None:
         family = family_of(model.config.model_type)
         self.resolution = resolution
-        self._model = model
+        self._model, self._dtype = model, model.dtype
+        if model.device.type == "cuda":
+            use_gpu_kernels(model)
         self._chat = Chat(processor, family, resolution)
         self._plain = PlainEngine(model, self._chat)
         self._engine: PackedEngine | ReusingEngine | PlainEngine = self._plain
@@ -71,10 +84,15 @@ class TransformersBackend:
     def is_packed(self) -> bool:
         return isinstance(self._engine, PackedEngine)
 
+    def prepare(self, image: Image.Image, system: str | None) -> Shown:
+        if self._engine is self._plain:
+            return image
+        return Prepared(image, self._chat.prefix(image, system).to(self._dtype))
+
     @torch.inference_mode()
     def score(
         self,
-        images: Sequence[Image.Image | None],
+        images: Sequence[Shown | None],
         questions: Sequence[str],
         choices: Choices,
         system: str | None = None,
@@ -84,7 +102,7 @@ class TransformersBackend:
         spellings = self._chat.spellings(choices)
         stems = sorted({tokens[:length] for tokens in spellings for length in range(len(tokens))})
 
-        def score_batch(batch: Sequence[Image.Image | None]) -> list[list[Probabilities]]:
+        def score_batch(batch: Sequence[Shown | None]) -> list[list[Probabilities]]:
             shares = in_lanes(
                 lambda share: self._engine.next_logits(share, questions, stems, system), batch, self._lanes
             )
@@ -111,7 +129,7 @@ class TransformersBackend:
         return results
 
     @torch.inference_mode()
-    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+    def generate(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         self._check_once(image, texts := [request.text for request in requests])
         self._state_cost(image, texts)
         if self._greedy_unsaid and requests[0].temperature is None:
@@ -159,8 +177,9 @@ class TransformersBackend:
             free_memory()
         return results, size
 
-    def _check_once(self, image: Image.Image | None, questions: Sequence[str]) -> None:
+    def _check_once(self, shown: Shown | None, questions: Sequence[str]) -> None:
         """Tests hold each family to the plain path, but not with these weights or this release of transformers."""
+        image = None if shown is None else picture_of(shown)  # The check has no system prompt.
         has_image = image is not None
         if self._engine is self._plain or has_image in self._checked:
             return
@@ -182,7 +201,7 @@ class TransformersBackend:
             log.warning("For %s the fast path %s, so the plain path runs.", self._name, problem)
             self._engine, self.batch_size, self._lanes = self._plain, 1, 1
 
-    def _require_sound(self, image: Image.Image | None, engine: PlainEngine | None = None) -> torch.Tensor:
+    def _require_sound(self, image: Shown | None, engine: PlainEngine | None = None) -> torch.Tensor:
         """After a NaN, the logits of a trial. If the fault is not that input's, going on would store no answer."""
         logits = (engine or self._engine).next_logits([_stand_in(image)], _TRIAL_QUESTIONS, [()])
         if not is_finite(logits).all():
@@ -192,7 +211,7 @@ class TransformersBackend:
             )
         return logits
 
-    def _state_cost(self, image: Image.Image | None, questions: Sequence[str]) -> None:
+    def _state_cost(self, image: Shown | None, questions: Sequence[str]) -> None:
         if image is None or self.is_packed or not self._cost_unsaid:
             return
         self._cost_unsaid = False
@@ -215,7 +234,7 @@ class TransformersBackend:
         free_memory()
 
 
-def _stand_in(image: Image.Image | None) -> Image.Image | None:
+def _stand_in(image: Shown | None) -> Image.Image | None:
     return None if image is None else trial_picture()
 
 
@@ -231,7 +250,7 @@ def _images_that_fit(model: Any) -> int:
 
 @lru_cache(maxsize=8)
 def load_processor(checkpoint: Checkpoint) -> Any:
-    """Planning needs it, and so does each block of a run."""
+    """Planning needs it, and so does loading."""
     with loading(checkpoint):
         return transformers.AutoProcessor.from_pretrained(checkpoint.folder, local_files_only=True)
 
@@ -246,7 +265,7 @@ def load_model(
     floats = getattr(torch, dtype)
     with loading(checkpoint):
         options = quantization_options(model_class, checkpoint, device, floats, quantize)
-        model = model_class.from_pretrained(checkpoint.folder, dtype=floats, local_files_only=True, **options)
+        model = model_class.from_pretrained(checkpoint.folder, dtype=floats, **OWN_FILES, **options)
     return (model if "device_map" in options else model.to(device)).eval(), load_processor(checkpoint)
 
 

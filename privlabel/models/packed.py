@@ -4,12 +4,12 @@ A mask lets each token see the image and its own question, and its position cont
 end, so the model computes what it would for each question alone.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from transformers import DynamicCache
 
 from privlabel.models.attention_cache import (
@@ -23,7 +23,7 @@ from privlabel.models.attention_cache import (
 )
 from privlabel.models.chat import Chat
 from privlabel.models.families import Family
-from privlabel.models.protocol import Request
+from privlabel.models.protocol import Request, Shown
 from privlabel.models.sampling import Sampler
 from privlabel.models.token_tree import Tokens, TokenTree, plant_trees
 
@@ -49,25 +49,29 @@ class PackedEngine:
 
     def next_logits(
         self,
-        images: Sequence[Image.Image | None],
+        images: Sequence[Shown | None],
         questions: Sequence[str],
         stems: Sequence[Tokens],
         system: str | None = None,
     ) -> torch.Tensor:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
-        context = side_by_side([self._encode(image, questions[0], system)[0] for image in images])
+        prefixes = [None if image is None else self._chat.prefix(image, system) for image in images]
+        groups = self._alike(prefixes)
+        context = side_by_side([self._encode([prefixes[one] for one in group]) for group in groups])
         prompts = [self._chat.own_tokens(text, system, has_image=images[0] is not None) for text in questions]
         sequences = [prompt + stem for prompt in prompts for stem in stems]
         last_states: dict[Tokens, torch.Tensor] = {}
         for tree in plant_trees(sequences, self.tree_size):
             states = self._run_tree(context, tree)[0][:, list(tree.ends.values())]
             last_states |= zip(tree.ends, states.unbind(dim=1), strict=True)
-        logits = self._head(torch.stack([last_states[sequence] for sequence in sequences], dim=1))
+        rows = np.argsort(np.concatenate(groups)).tolist()
+        logits = self._head(torch.stack([last_states[sequence] for sequence in sequences], dim=1)[rows])
         return logits.view(len(images), len(questions), len(stems), -1)
 
-    def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
+    def sample(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
         """Decode all replies together, a token of each per step. With an image, all share one system prompt."""
-        context, opening = self._encode(image, requests[0].text, requests[0].system)
+        prefix = None if image is None else self._chat.prefix(image, requests[0].system)
+        context, opening = self._encode([prefix]), prefix["input_ids"][0].tolist() if prefix else []
         prompts = [self._chat.own_tokens(one.text, one.system, has_image=image is not None) for one in requests]
         states, context, visible = self._prefill(context, prompts)
         sampler = Sampler(self._model.generation_config, requests[0].sampling)
@@ -95,12 +99,24 @@ class PackedEngine:
     def _head(self, states: torch.Tensor) -> torch.Tensor:
         return self._family.logits(self._config, self._model.get_output_embeddings()(states))
 
-    def _encode(self, image: Image.Image | None, text: str, system: str | None) -> tuple[AttentionCache, list[int]]:
-        """The prompt up to the end of the image, and its tokens."""
+    def _alike(self, prefixes: Sequence[Any]) -> list[list[int]]:
+        """The positions of those that differ only in their pixels, and so can be encoded together."""
+        groups: defaultdict[object, list[int]] = defaultdict(list)
+        for position, prefix in enumerate(prefixes):
+            if prefix is None or not self._family.encodes_together:
+                groups[position].append(position)
+                continue
+            layout = [one.shape if name.startswith("pixel") else one.numpy().tobytes() for name, one in prefix.items()]
+            groups[tuple(layout)].append(position)
+        return list(groups.values())
+
+    def _encode(self, prefixes: Sequence[Any]) -> AttentionCache:
+        """The prompts up to the end of their images."""
         device = self._model.device
-        if image is None:
-            return empty_context(device), []
-        inputs = dict(self._chat.prefix(image, text, system).to(device, self._model.dtype))
+        if prefixes[0] is None:
+            return empty_context(device)
+        inputs = {name: torch.cat([one[name].to(device) for one in prefixes]) for name in prefixes[0]}
+        inputs = {name: one.to(self._model.dtype) if one.is_floating_point() else one for name, one in inputs.items()}
         start = self._family.place_prefix(self._model, inputs)
         # Without a config this cache keeps every token, also in layers with a sliding window.
         cache = DynamicCache([(None, None)] * self._config.num_hidden_layers)
@@ -111,11 +127,9 @@ class PackedEngine:
         if image_layers:
             used = inputs["cross_attention_mask"][:, -1].flatten(1).bool()
             tiles = used.repeat_interleave(next(iter(image_layers.values()))[0].shape[2] // used.shape[1], dim=1)
-        positions = torch.arange(-inputs["input_ids"].shape[1], 0, device=device)[None]
-        context = AttentionCache(
-            layers, image_layers, positions, positions < 0, torch.tensor([start], device=device), tiles
-        )
-        return context, inputs["input_ids"][0].tolist()
+        positions = torch.arange(-inputs["input_ids"].shape[1], 0, device=device).expand(len(prefixes), -1)
+        starts = torch.full((len(prefixes),), start, device=device)
+        return AttentionCache(layers, image_layers, positions, positions < 0, starts, tiles)
 
     def _prefill(
         self, prefix: AttentionCache, prompts: list[Tokens]

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from privlabel.models.chat import Chat
-from privlabel.models.protocol import Request
+from privlabel.models.protocol import Request, Shown
 from privlabel.models.sampling import Sampler
 from privlabel.models.token_tree import Tokens, leaves
 
@@ -24,7 +23,7 @@ class PlainEngine:
 
     def next_logits(
         self,
-        images: Sequence[Image.Image | None],
+        images: Sequence[Shown | None],
         questions: Sequence[str],
         stems: Sequence[Tokens],
         system: str | None = None,
@@ -40,10 +39,10 @@ class PlainEngine:
             rows.append(torch.stack([logits[stem] for stem in stems]))
         return torch.stack(rows).view(len(images), len(questions), len(stems), -1)
 
-    def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
+    def sample(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
         return [self._sample_one(image, request, max_tokens) for request in requests]
 
-    def _sample_one(self, image: Image.Image | None, request: Request, max_tokens: int) -> list[int]:
+    def _sample_one(self, image: Shown | None, request: Request, max_tokens: int) -> list[int]:
         random = np.random.default_rng(request.seed)
         sampler = Sampler(self._model.generation_config, request.sampling)
         reply: list[int] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,29 +54,47 @@ class Reply(NamedTuple):
     """Whether the provider's content filter stopped it, or the request."""
 
 
+class Prepared(NamedTuple):
+    """An image with the input that one model has made of it."""
+
+    image: Image.Image
+    inputs: Any
+
+
+Shown = Image.Image | Prepared
+
+
+def picture_of(shown: Shown) -> Image.Image:
+    return shown.image if isinstance(shown, Prepared) else shown
+
+
 class Backend(Protocol):
     resolution: int
     """The size in pixels that the model sees. A loader need not decode more."""
     batch_size: int
     """How many images it would like at once."""
 
+    def prepare(self, image: Image.Image, system: str | None) -> Shown:
+        """What any thread can do ahead, for questions with this system prompt."""
+
     def score(
         self,
-        images: Sequence[Image.Image | None],
+        images: Sequence[Shown | None],
         questions: Sequence[str],
         choices: Choices,
         system: str | None = None,
     ) -> list[list[Probabilities]]:
         """Every question about every image. A single None asks the questions as text alone."""
 
-    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+    def generate(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         """Can raise `NotFiniteError`."""
 
 
 class Encoder(Protocol):
-    def embed_images(self, images: Sequence[Image.Image]) -> NDArray[np.float32]:
+    def embed_images(self, images: Sequence[Image.Image | NDArray[np.uint8]]) -> NDArray[np.float32]:
         """(images, views, dims), at unit length. The first view is the whole picture, and any others are parts.
 
+        An array is what its `Sight` has made of an image.
         An image on which it overflows is NaN throughout.
         """
 
@@ -94,5 +112,8 @@ class Proposals(NamedTuple):
 
 
 class Detector(Protocol):
-    def propose(self, images: Sequence[Image.Image], phrases: Sequence[str], detail: float = 1) -> list[Proposals]:
+    def prepare(self, image: Image.Image) -> Prepared:
+        """What any thread can do ahead, for a look in full detail."""
+
+    def propose(self, images: Sequence[Shown], phrases: Sequence[str], detail: float = 1) -> list[Proposals]:
         """`detail` is the share of its usual number of pixels that would do."""

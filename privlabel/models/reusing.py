@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from privlabel.models.chat import Chat
-from privlabel.models.protocol import Request
+from privlabel.models.protocol import Request, Shown
 from privlabel.models.sampling import Sampler
 from privlabel.models.token_tree import Tokens, leaves
 
@@ -58,7 +57,7 @@ class ReusingEngine:
 
     def next_logits(
         self,
-        images: Sequence[Image.Image | None],
+        images: Sequence[Shown | None],
         questions: Sequence[str],
         stems: Sequence[Tokens],
         system: str | None = None,
@@ -66,9 +65,9 @@ class ReusingEngine:
         """(images, questions, stems, vocabulary): the logits once the reply has begun with each stem."""
         return torch.stack([self._next_logits(image, questions, stems, system) for image in images])
 
-    def sample(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
+    def sample(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[list[int]]:
         """With an image, all share one system prompt."""
-        cache, opening = self._encode(image, requests[0].text, requests[0].system)
+        cache, opening = self._encode(image, requests[0].system)
         prompts = [self._chat.own_tokens(one.text, one.system, has_image=image is not None) for one in requests]
         sampler = Sampler(self._model.generation_config, requests[0].sampling)
         randoms = [np.random.default_rng(request.seed) for request in requests]
@@ -90,9 +89,9 @@ class ReusingEngine:
         return replies
 
     def _next_logits(
-        self, image: Image.Image | None, questions: Sequence[str], stems: Sequence[Tokens], system: str | None
+        self, image: Shown | None, questions: Sequence[str], stems: Sequence[Tokens], system: str | None
     ) -> torch.Tensor:
-        cache, opening = self._encode(image, questions[0], system)
+        cache, opening = self._encode(image, system)
         prompts = [self._chat.own_tokens(text, system, has_image=image is not None) for text in questions]
         rows = [prompt + stem for prompt in prompts for stem in leaves(stems)]
         wanted = {prompt + stem for prompt in prompts for stem in stems}
@@ -107,11 +106,11 @@ class ReusingEngine:
                 after |= {row[:end]: step.clone() for end, step in enumerate(steps, first) if row[:end] in wanted}
         return torch.stack([torch.stack([after[prompt + stem] for stem in stems]) for prompt in prompts])
 
-    def _encode(self, image: Image.Image | None, text: str, system: str | None) -> tuple[Any, list[int]]:
+    def _encode(self, image: Shown | None, system: str | None) -> tuple[Any, list[int]]:
         """The cache of the prompt up to the end of the image, and its tokens."""
         if image is None:
             return None, []
-        inputs = self._chat.prefix(image, text, system).to(self._model.device, self._model.dtype)
+        inputs = self._chat.prefix(image, system).to(self._model.device, self._model.dtype)
         cache = self._model(**inputs, use_cache=True, logits_to_keep=1).cache
         return cache, inputs["input_ids"][0].tolist()
 

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from privlabel.core.ratings.run_settings import Engine, Provenance
 from privlabel.core.system.http import check_address, is_local, with_retries
 from privlabel.models.dialects import LARGEST_SEED, TRIAL_QUESTION, TRIAL_TOKENS, Call, Dialect, RefusedError, Trials
 from privlabel.models.families import Family
-from privlabel.models.protocol import BLOCKED, NOT_FINITE, Probabilities, Reply, Request
+from privlabel.models.protocol import BLOCKED, NOT_FINITE, Prepared, Probabilities, Reply, Request, Shown
 from privlabel.models.provenance import versions
 from privlabel.models.views import fitted, trial_picture
 from privlabel.pictures.encoding import jpeg_bytes
@@ -56,7 +57,7 @@ class ServerModel:
     concurrency: int
     dialect: Dialect = field(default_factory=Dialect)
     reply_dialects: dict[Call, Dialect] = field(default_factory=dict, compare=False)
-    """By the trial that found each. A model is opened again for each block of images."""
+    """By the trial that found each."""
 
     @property
     def engine(self) -> Engine:
@@ -66,6 +67,10 @@ class ServerModel:
     @property
     def place(self) -> str:
         return f"at {self.url}"
+
+    @property
+    def footprint(self) -> Counter[str]:
+        return Counter()
 
     def provenance(self, asked: Sampling | None) -> Provenance:
         """The server chooses whatever it is not sent."""
@@ -144,9 +149,12 @@ class ServerBackend:
             )
         return dialect if _steps(reply) else replace(dialect, top_logprobs=0)
 
+    def prepare(self, image: Image.Image, system: str | None) -> Shown:
+        return Prepared(image, self._picture(image))
+
     def score(
         self,
-        images: Sequence[Image.Image | None],
+        images: Sequence[Shown | None],
         questions: Sequence[str],
         choices: Choices,
         system: str | None = None,
@@ -167,7 +175,7 @@ class ServerBackend:
                 )
             return _read_score(_steps(reply), choices)
 
-        def score_image(image: Image.Image | None) -> list[Probabilities]:
+        def score_image(image: Shown | None) -> list[Probabilities]:
             scores = self._about(image, score_one, questions, partial(Probabilities, 0, 0))
             if any(score.obstacle == NOT_FINITE for score in scores):
                 trial = score_one(self._picture(None if image is None else trial_picture()), TRIAL_QUESTION)
@@ -179,7 +187,7 @@ class ServerBackend:
 
         return list(map(score_image, images))
 
-    def generate(self, image: Image.Image | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
+    def generate(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         dialect = self._dialect_for(requests, max_tokens, has_image=image is not None)
 
         def generate_one(picture: str | None, request: Request) -> Reply:
@@ -216,7 +224,7 @@ class ServerBackend:
 
     def _about(
         self,
-        image: Image.Image | None,
+        image: Shown | None,
         ask: Callable[[str | None, Item], Result],
         items: Sequence[Item],
         refused: Callable[[str], Result],
@@ -239,9 +247,11 @@ class ServerBackend:
     def _grey(self, side: int) -> str | None:
         return self._picture(Image.new("RGB", (side, side), "grey"))
 
-    def _picture(self, image: Image.Image | None) -> str | None:
+    def _picture(self, image: Shown | None) -> str | None:
         if image is None:
             return None
+        if isinstance(image, Prepared):
+            return str(image.inputs)
         return data_address("image/jpeg", jpeg_bytes(fitted(image, self.resolution), self.resolution, 95))
 
     def _ask(self, dialect: Dialect, call: Call) -> Any:

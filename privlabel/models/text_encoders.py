@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import Vectors
 from privlabel.models.checkpoints import fetch_files
+from privlabel.models.hardware import OWN_FILES
 
 ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
 _TOKENS_PER_BATCH, _LONGEST_PAIR = 1024, 512
@@ -79,5 +80,5 @@ def _load(name: str, kind: str, **config: int) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     folder = fetch_files(name)
-    model = getattr(transformers, kind).from_pretrained(folder, dtype=torch.float32, **config)
+    model = getattr(transformers, kind).from_pretrained(folder, dtype=torch.float32, **OWN_FILES, **config)
     return transformers.AutoTokenizer.from_pretrained(folder), model.eval()

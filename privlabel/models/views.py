@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 # Processors refuse slivers and specks, or give them no token at all.
@@ -31,6 +33,10 @@ def fitted(image: Image.Image, longest_side: int = _LONGEST_SIDE) -> Image.Image
     scale = min(longest_side / max(image.size), max(1, _SHORTEST_SIDE / min(image.size)))
     least = max(_SHORTEST_SIDE, round(scale * max(image.size) / _MOST_OBLONG))
     return resized(image, (max(least, round(scale * image.width)), max(least, round(scale * image.height))))
+
+
+def square_pixels(side: int, resample: int, image: Image.Image) -> NDArray[np.uint8]:
+    return np.asarray(resized(image, (side, side), resample))
 
 
 def trial_picture() -> Image.Image:

@@ -18,9 +18,9 @@ from privlabel.pictures.cache import Cache
 from privlabel.pictures.candidate_pairs import SURE_PLACES, find_candidates
 from privlabel.pictures.file_bytes import NO_DIGEST, UnreadableImageError
 from privlabel.pictures.landmarks import SEARCHED_PIXELS, Landmarks
-from privlabel.pictures.loader import decode, read_unchanged
+from privlabel.pictures.loader import DECODED_PIXELS, decode, read_unchanged
 from privlabel.pictures.relations import Compared, Relation, relate
-from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
+from privlabel.pictures.signature import Signature, scaled_to
 
 _MANY_PAGES, _MANY_FRAMES, _VERSIONS_COMPARED = 3, 12, 4
 _FEWEST_REJECTIONS, _SPARE_REJECTIONS = 4, 200

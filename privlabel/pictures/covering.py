@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from privlabel.core.boxes import Box
 from privlabel.core.errors import first_line
 from privlabel.pictures.file_bytes import UnreadableImageError
-from privlabel.pictures.loader import on_white, open_in_full, upright
+from privlabel.pictures.loader import on_white, open_in_full, room_for_file, upright
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 3},
@@ -33,6 +33,11 @@ def painted(image: Image.Image, boxes: Iterable[Box]) -> Image.Image:
 
 def covered_copy(data: bytes, boxes: Iterable[Box]) -> bytes:
     """Upright, with the file's size, format and colours. Nothing else of the file goes into it."""
+    with room_for_file(data):
+        return _covered_copy(data, boxes)
+
+
+def _covered_copy(data: bytes, boxes: Iterable[Box]) -> bytes:
     with open_in_full(data) as opened:
         kind = "JPEG" if opened.format == "MPO" else str(opened.format)  # Its further frames are previews.
         if kind != "JPEG" and (frames := getattr(opened, "n_frames", 1)) > 1:

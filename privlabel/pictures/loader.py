@@ -2,12 +2,15 @@
 
 import hashlib
 import io
+import math
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pillow_heif
@@ -15,7 +18,9 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from privlabel.core.errors import first_line
 from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.system.parallel import room_for
 from privlabel.pictures.file_bytes import NO_DIGEST, UnreadableImageError, read_bytes
+from privlabel.pictures.sight import Sight
 
 _MAX_PIXELS = 300_000_000
 # Naming the formats keeps Pillow from handing a disguised EPS file to Ghostscript.
@@ -31,6 +36,8 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
+DECODED_PIXELS, _FEWEST_DECODED = 600, 224
+"""An import decodes a JPEG's shorter side to at least the first, or to half of it but at least the second."""
 _FILLED_IN = (128, 128, 128)
 
 pillow_heif.register_heif_opener()
@@ -95,7 +102,62 @@ def read_unchanged(file: ImageFile) -> bytes:
 
 def load_image(file: ImageFile, at_least: int) -> Image.Image:
     """A large image is reduced, but no side to below `at_least` pixels."""
-    return decode(read_unchanged(file), at_least).reduced(at_least)
+    data = read_unchanged(file)
+    with room_for_file(data, at_least):
+        return decode(data, at_least).reduced(at_least)
+
+
+def load_views(sights: Sequence[Sight], file: ImageFile) -> list[Any] | UnreadableImageError:
+    try:
+        with decoding(read_unchanged(file), sights) as scales:
+            return scales.views(sights)
+    except UnreadableImageError as error:
+        return error
+
+
+class Scales:
+    """A file's content, decoded once for each scale that is asked of it.
+
+    None is smaller than an import's. So a model sees the same pixels during an import or later, alone or with others.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._decoded = data, dict[tuple[int, int], Decoded]()
+        self._least = min(max(min(_drafted_size(data, None)) // 2, _FEWEST_DECODED), DECODED_PIXELS)
+        self._size_for = cache(lambda at_least: _drafted_size(data, at_least))
+
+    def decoded(self, at_least: int = 0, *, digests: bool = False) -> Decoded:
+        at_least = max(at_least, self._least)
+        if digests or self._size_for(at_least) not in self._decoded:
+            self._decoded[self._size_for(at_least)] = decode(self._data, at_least, digests=digests)
+        return self._decoded[self._size_for(at_least)]
+
+    def views(self, sights: Sequence[Sight]) -> list[Any]:
+        images = ((sight.prepare, self.decoded(sight.at_least).reduced(sight.at_least)) for sight in sights)
+        return [prepare(image) if prepare else image for prepare, image in images]
+
+    def pixels(self, sights: Sequence[Sight]) -> int:
+        return math.prod(self._size_for(max([self._least, *(sight.at_least for sight in sights)])))
+
+
+@contextmanager
+def decoding(data: bytes, sights: Sequence[Sight]) -> Iterator[Scales]:
+    scales = Scales(data)
+    with room_for(scales.pixels(sights)):
+        yield scales
+
+
+def room_for_file(data: bytes, at_least: int | None = None) -> AbstractContextManager[Any]:
+    return room_for(math.prod(_drafted_size(data, at_least)))
+
+
+def _drafted_size(data: bytes, at_least: int | None) -> tuple[int, int]:
+    """By the header alone. `decode` says what is wrong with a file that has none."""
+    with suppress(Exception), Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
+        if at_least:
+            opened.draft(None, (at_least, at_least))
+        return opened.size
+    return 0, 0
 
 
 def open_in_full(data: bytes) -> Image.Image:

@@ -19,9 +19,9 @@ from privlabel.pictures.alignment import IN_PLACE, Warp, in_place, refined, warp
 from privlabel.pictures.file_bytes import NO_DIGEST
 from privlabel.pictures.form_entries import Writing, compare_writing
 from privlabel.pictures.landmarks import Landmarks
-from privlabel.pictures.loader import decode, read_unchanged
+from privlabel.pictures.loader import DECODED_PIXELS, decode, read_unchanged
 from privlabel.pictures.overlay import Overlay
-from privlabel.pictures.signature import DECODED_PIXELS, Signature, scaled_to
+from privlabel.pictures.signature import Signature, scaled_to
 
 _COARSE_PIXELS, _FINE_PIXELS, _MOST_REDUCTION = 400_000, 4_000_000, 16
 _LEAST_OVERLAP, _MOST_OF_IT, _THUMBNAIL, _SMALL_MARKS = 0.2, 0.8, 6, 0.01

@@ -3,21 +3,23 @@
 import math
 import struct
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from privlabel.pictures.file_bytes import NO_DIGEST
-from privlabel.pictures.loader import decode
+from privlabel.pictures.loader import decoding
+from privlabel.pictures.sight import Sight
 
 HEADER = struct.Struct("<IIHH16s16sB")
 _PIXELS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS = 8, 64 * 64, 256 * 192
 """In a cell of this size, another word changes the mean. Only over 3 megapixels do the cells grow."""
 _CELLS_PER_COLOUR = 8
 _OUTLINE = (32, 32)
-DECODED_PIXELS = 600
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,16 @@ class Signature:
 
     @classmethod
     def of(cls, content: bytes) -> "Signature":
-        decoded = decode(content, DECODED_PIXELS, digests=True)
-        sketch = decoded.resized(_grid(decoded.size))
+        return cls.with_views(content, ())[0]
+
+    @classmethod
+    def with_views(cls, content: bytes, sights: Sequence[Sight]) -> tuple["Signature", list[Any]]:
+        with decoding(content, sights) as scales:
+            decoded = scales.decoded(digests=True)
+            sketch, views = decoded.resized(_grid(decoded.size)), scales.views(sights)
         signature = cls.from_sketch(decoded.size, sketch, decoded.pixels, decoded.later_frames)
-        return replace(signature, orientation=int(decoded.orientation) if decoded.orientation in range(1, 9) else 1)
+        orientation = int(decoded.orientation) if decoded.orientation in range(1, 9) else 1
+        return replace(signature, orientation=orientation), views
 
     @classmethod
     def from_sketch(

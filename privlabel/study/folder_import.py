@@ -3,10 +3,11 @@
 import math
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,10 @@ from privlabel.core.images.keys import clean_key, loosest_form, match_keys
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ImageFile
 from privlabel.core.system.files import relative_path
-from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.core.system.parallel import batched, map_on_cores
 from privlabel.core.wording import count, some
 from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp, read_bytes
+from privlabel.pictures.sight import Sight
 from privlabel.pictures.signature import Signature
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study, exclusively
@@ -42,7 +44,12 @@ _EVIDENCE = 50
 """How many of a vanished folder's files are looked for in a new one."""
 _LOOK_ALIKES, _LARGEST_GAP = 4, 8
 """How many vanished files a new one is compared with, and by how many levels their outlines may differ."""
-_FILES_PER_COMMIT = 200
+_FILES_PER_COMMIT = 256
+
+Sights = Callable[[], Sequence[Sight]]
+"""What else is wanted, just now, of each file that is decoded."""
+Taker = Callable[[Sequence[tuple[StoredFile, Sequence[Any]]]], None]
+"""Gets the files with pixels that are new to the study, once they are recorded, and their views."""
 
 
 class FolderImport:
@@ -62,8 +69,11 @@ class FolderImport:
             self._by_content[file.found.sha256].append(file)
             self._by_stem[file.location.with_suffix("")].append(file)
         self._claimed: set[int] = set()
+        self.unseen: set[int] = set()
+        """The contents whose pixels no model can have seen."""
 
-    def save(self, inspections: Iterable[Inspection]) -> None:
+    def save(self, inspections: Iterable[Inspection]) -> list[StoredFile]:
+        saved = []
         with self._study.writing():
             folder = self._folder_id()
             for found in inspections:
@@ -78,6 +88,8 @@ class FolderImport:
                     (earlier and earlier.id, folder, found.path, found.stamp, content, found.problem, picture),
                 ).fetchall()
                 self._claimed.add(file_id)
+                saved.append(StoredFile(file_id, found.path, self.root, found, content, picture, True, found.sha256))
+        return saved
 
     def mark_missing(self, paths: Iterable[str]) -> None:
         """Skip the known files of this folder that are not among these paths. Their votes stay."""
@@ -133,7 +145,10 @@ class FolderImport:
         ).fetchall()
         if found.signature:
             save_signature(self._study, content, found.signature)
-        for twin in with_same_pixels(self._study, content)[-_LOOK_ALIKES:] if is_new else ():
+        twins = with_same_pixels(self._study, content)[-_LOOK_ALIKES:] if is_new else ()
+        if is_new and not twins:
+            self.unseen.add(content)
+        for twin in twins:
             share_votes(self._study, twin, content)
             share_embeddings(self._study, twin, content)
             share_regions(self._study, twin, content)
@@ -258,13 +273,19 @@ def read_changed_files(study: Study, *, also_skipped: bool = True) -> None:
             record_files(FolderImport(study, root), len(paths), inspect_files(root, paths, files))
 
 
-def record_files(folder: FolderImport, number: int, inspections: Iterator[Inspection]) -> list[Path]:
-    """A few at a time, so that a stopped import resumes."""
-    locations = []
+def record_files(
+    folder: FolderImport, number: int, inspections: Iterator[Inspection], take: Taker | None = None
+) -> list[int]:
+    """A few at a time, so that a stopped import resumes. Returns their ids."""
+    ids = []
     with progress("Reading images", number, "files") as advance:
-        while batch := list(islice(inspections, _FILES_PER_COMMIT)):
-            folder.save(batch)
-            locations += [folder.root / found.path for found in batch]
+        for batch in batched(inspections, _FILES_PER_COMMIT):
+            saved = folder.save(batch)
+            ids += [file.id for file in saved]
+            new = {one.content: (one, one.found.views) for one in saved if one.content in folder.unseen}
+            folder.unseen.clear()
+            if take:
+                take([(file, views) for file, views in new.values() if views])
             advance(len(batch))
     if folder.repointed:
         log.info("Re-pointed %s to %s.", count(folder.repointed, "known image"), folder.root)
@@ -272,24 +293,29 @@ def record_files(folder: FolderImport, number: int, inspections: Iterator[Inspec
         log.info(
             "Another picture is now in %s. Labels, votes and verdicts stay with the old one.", some(folder.replaced)
         )
-    return locations
+    return ids
 
 
-def inspect_files(root: Path, paths: Sequence[str], known: Sequence[StoredFile]) -> Iterator[Inspection]:
+def inspect_files(
+    root: Path, paths: Sequence[str], known: Sequence[StoredFile], sights: Sights = tuple, limit: int | None = None
+) -> Iterator[Inspection]:
+    """`limit` is about how many will be asked for."""
     usable = {file.location: file.found for file in known if file.image and file.is_signed}
-    return map_ahead(lambda path: _inspect(root, path, usable), paths, WORKERS)
+    jobs = ((path, usable.get(root / path) if usable else None, sights()) for path in paths)
+    new = len(paths[:limit]) - len(usable)
+    return map_on_cores(partial(_inspect, root), jobs, min(new, _FILES_PER_COMMIT) if new > 1 else 0, portable=new)
 
 
-def _inspect(root: Path, path: str, usable: Mapping[Path, Inspection]) -> Inspection:
-    location = root / path
-    stamp, sha256, earlier = file_stamp(location), "", usable.get(location)
+def _inspect(root: Path, job: tuple[str, Inspection | None, Sequence[Sight]]) -> Inspection:
+    path, earlier, sights = job
+    stamp, sha256 = file_stamp(location := root / path), ""
     if earlier and earlier.stamp == stamp:
         return Inspection(path, stamp, earlier.sha256, None)
     try:
         data, sha256 = read_bytes(location)
+        if earlier and earlier.sha256 == sha256:
+            return Inspection(path, stamp, sha256, None)
         # Only decoding shows that a file is cut short.
-        return Inspection(
-            path, stamp, sha256, None, None if earlier and earlier.sha256 == sha256 else Signature.of(data)
-        )
+        return Inspection(path, stamp, sha256, None, *Signature.with_views(data, sights))
     except UnreadableImageError as error:
         return Inspection(path, stamp, sha256, str(error))

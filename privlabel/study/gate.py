@@ -1,19 +1,24 @@
 """The one way in which the pixels of a study's images reach anyone."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from contextlib import closing
 from enum import StrEnum
-from typing import Self
+from functools import partial
+from itertools import compress
+from typing import Any, Self
 
 from PIL import Image
 
 from privlabel.core.boxes import Box
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import ImageFile
+from privlabel.core.system.parallel import map_on_cores
 from privlabel.pictures.covering import covered_copy, painted
 from privlabel.pictures.encoding import blurred, jpeg_bytes
 from privlabel.pictures.file_bytes import UnreadableImageError
-from privlabel.pictures.loader import load_image, read_unchanged
+from privlabel.pictures.loader import load_image, load_views, read_unchanged
 from privlabel.pictures.outlining import Outline, enlarged, outlined, pixels_for_both, pixels_to_load, with_enlargement
+from privlabel.pictures.sight import Sight
 from privlabel.study.database import Study
 from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.holds import Hold, load_holds
@@ -117,6 +122,18 @@ class Gate:
         image = load_image(file, at_least)
         image = painted(image, boxes) if boxes else image
         return blurred(image) if hold else image
+
+    def views(
+        self, files: Sequence[ImageFile], sights: Sequence[Sight], ahead: int
+    ) -> Generator[list[Any] | UnreadableImageError, None, None]:
+        """For models: what each sight makes of each file, on all cores. A refused file has no views."""
+        if self.is_covered or _BLURRED in self._rules.values():
+            raise ValueError(f"Views are neither blurred nor covered, so they are not for {self._audience}.")
+        admitted = [not self.refuses(file.sha256) for file in files]
+        portable = len(files) * all(sight.is_portable for sight in sights)
+        loading = map_on_cores(partial(load_views, sights), compress(files, admitted), ahead, portable=portable)
+        with closing(loading):
+            yield from (next(loading) if is_admitted else [] for is_admitted in admitted)
 
     def copy(self, file: ImageFile) -> bytes:
         """In the file's own size, format and colours, without its metadata."""

@@ -1,8 +1,10 @@
 """The image files that a study refers to, by path and content hash."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from privlabel.core.images.keys import clean_key
 from privlabel.core.ratings.arrays import ImageFile
@@ -26,6 +28,8 @@ class Inspection:
     problem: str | None
     signature: Signature | None = field(default=None, repr=False)
     """Only where the file was just decoded."""
+    views: Sequence[Any] = field(default=(), repr=False, compare=False)
+    """Likewise: what was made of it for models."""
 
 
 @dataclass(frozen=True, slots=True)

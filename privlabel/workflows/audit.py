@@ -17,8 +17,10 @@ from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.own_predictions import check_column_order
-from privlabel.evaluation.raters.labelling import rate, seat_raters
+from privlabel.evaluation.raters.labelling import onlookers, seat_raters
+from privlabel.evaluation.raters.passes import Onlookers
 from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
+from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.summary import Summary
 from privlabel.importing.array_tables import Data
 from privlabel.importing.audit_input import AuditInput, read_audit_input
@@ -72,17 +74,20 @@ def audit(
     split = options.get("split")
     with planned_runs(options) as plan, labelling_lock(study), open_study(study, create=True) as opened:
         deadline = time.monotonic() + plan.budget
-        files, imported = _import(opened, given, votes)
+        files, imported = _import(opened, given, votes, onlookers(opened, plan))
         raters = seat_raters(opened, plan, files, given.attributes, partial(_seat, opened, imported, given))
-        for _ in rate(opened, raters, files, deadline, in_blocks=bool(plan.vlms)):
+        for _ in Schedule(opened, plan.residents, files, deadline).work(raters, in_blocks=bool(plan.vlms)):
             log.info("Wrote %s. The audit goes on.", report_on(score_study(opened, split)).report)
     with open_study(study) as opened:  # The last fit holds up neither a cluster nor another run.
         return report_on(score_study(opened, split))
 
 
-def _import(study: Study, given: AuditInput, votes: TableSource | Data | None) -> tuple[list[StoredFile], list[Run]]:
+def _import(
+    study: Study, given: AuditInput, votes: TableSource | Data | None, encoders: Onlookers | None
+) -> tuple[list[StoredFile], list[Run]]:
     """Returns the files to rate, and the runs of any votes."""
-    locations = set(store_images(study, given.images, given.inspections))
+    inspections = given.inspect(encoders.sights if encoders else tuple)
+    read = set(store_images(study, given.images, inspections, encoders.take if encoders else None))
     with study.writing():
         save_taxonomy(study, given.taxonomy)
         for file in given.labels:
@@ -94,7 +99,7 @@ def _import(study: Study, given: AuditInput, votes: TableSource | Data | None) -
     if imported:
         ratings = load_ratings(study, imported)
         check_column_order(ratings, ratings.taxonomy.ids, may_refuse=False)
-    return [one for one in load_files(study) if one.location in locations], imported
+    return [one for one in load_files(study) if one.id in read], imported
 
 
 def _seat(study: Study, imported: Sequence[Run], given: AuditInput, runs: Sequence[Run]) -> None:

@@ -73,7 +73,7 @@ def estimate(folder: PathLike | Data | None = None, *, study: PathLike, **option
 def _first_files(given: AuditInput) -> tuple[list[ImageFile], int]:
     """Those that can be read in a few seconds, and how many others there are. A large folder would take minutes."""
     files, deadline = [], time.monotonic() + _READING_SECONDS
-    for read, found in enumerate(given.inspections, start=1):
+    for read, found in enumerate(given.inspect(tuple), start=1):
         if not found.problem:
             files.append(ImageFile(given.images.root / found.path, found.sha256))
         if files and time.monotonic() > deadline:

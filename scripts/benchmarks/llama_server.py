@@ -129,7 +129,7 @@ def serving(program):
 
 def timed(options, images, questions=QUESTIONS):
     """Seconds per image, and the log-odds."""
-    with plan_runs({"models": [MODEL], **options}).voters[0].model.open() as backend:
+    with plan_runs({"models": [MODEL], **options}).vlms[0].model.open() as backend:
         started = time.perf_counter()
         scores = backend.score(images, questions, PROMPTS["question"].choices)
         seconds = (time.perf_counter() - started) / len(images)

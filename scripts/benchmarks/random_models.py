@@ -177,3 +177,29 @@ def with_random_weights(config, processor, device="cpu", dtype=torch.float32):
                 weight.normal_(0.5 * (weight.numel() == 1), 0.1)
     model.generation_config.eos_token_id = 2
     return model, processor
+
+
+TINY_TOWER = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+def encoder(kind, *, full):
+    """One of the two default encoders. A tiny one takes the same 224 pixels, in a few large patches."""
+    torch.manual_seed(0)
+    words, tower = train_tokenizer(1000), {} if full else TINY_TOWER | {"patch_size": 56}
+    if kind == "siglip":
+        text = IDS | {"vocab_size": 1024} | ({} if full else TINY_TOWER)
+        config = transformers.SiglipConfig(text_config=text, vision_config=tower)
+        parts = transformers.SiglipImageProcessor(resample=2), words
+    else:
+        config = transformers.Dinov2Config(**tower or {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518})
+        parts = (transformers.BitImageProcessor(size={"shortest_edge": 256}, crop_size=224),)
+    return transformers.AutoModel.from_config(config), *parts
+
+
+def detector():
+    """OWL-ViT base."""
+    torch.manual_seed(0)
+    words = train_tokenizer(1000)
+    config = transformers.OwlViTConfig(text_config=IDS | {"vocab_size": 1024})
+    processor = transformers.OwlViTProcessor(transformers.OwlViTImageProcessor(), words)
+    return transformers.AutoModelForZeroShotObjectDetection.from_config(config), processor

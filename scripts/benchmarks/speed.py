@@ -153,7 +153,7 @@ def main():
     parser.add_argument("--images", type=int, default=3)
     parser.add_argument("--attributes", type=int, default=4, help="timed per image in the slow methods")
     arguments = parser.parse_args()
-    [model] = [voter.model for voter in plan_runs({"models": [arguments.model], "dtype": arguments.dtype}).voters]
+    [model] = [voter.model for voter in plan_runs({"models": [arguments.model], "dtype": arguments.dtype}).vlms]
     print(f"{model.name} {model.place}, {torch.get_num_threads()} threads")
     started = time.perf_counter()
     with model.open() as default, torch.inference_mode():

@@ -7,7 +7,7 @@ from PIL import ExifTags, Image
 import privlabel
 from privlabel.models.detectors import TransformersDetector
 from privlabel.models.panels import DETECTOR
-from privlabel.models.protocol import Proposals
+from privlabel.models.protocol import Proposals, picture_of
 from tests.helpers import SAMPLE, cli, invoke, picture
 
 FACE, SIDES = "a9_face_complete", ["left", "top", "right", "bottom"]
@@ -110,7 +110,9 @@ def test_nan_on_one_image_is_noted_and_not_tried_again(folder, study, tiny_detec
     def overflowing(self, images, phrases, detail=1):
         shown.extend(images * (detail == 1))
         found = zip(images, propose(self, images, phrases, detail), strict=True)
-        return [Proposals(one.logits * float("nan"), one.boxes) if im.width == 150 else one for im, one in found]
+        return [
+            Proposals(one.logits * float("nan"), one.boxes) if picture_of(im).width == 150 else one for im, one in found
+        ]
 
     monkeypatch.setattr(TransformersDetector, "propose", overflowing)
     picture(5, (150, 200)).save(folder / "odd.png")

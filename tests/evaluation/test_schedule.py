@@ -54,12 +54,12 @@ def test_every_image_is_ranked_first_and_ctrl_c_leaves_a_random_sample(audit, st
     with pytest.raises(KeyboardInterrupt):
         audit(stop_at=60 * (16 + 32 + 3))
     assert audit.reports == [(40, 0), (40, 8), (40, 24)]
-    assert "has seen 24 of 40 images. The rest would take about 29 min." in said.text
+    assert "has seen 25 of 40 images. The rest would take about 29 min." in said.text
     fewer, more = sorted(voted(study), key=len)
     assert fewer < more
     assert 8 <= len(fewer & set(NAMES[:20])) <= 16
     findings = " ".join(privlabel.write_report(study=study).findings)
-    assert "incomplete: the whole panel has seen 24 of 40 images" in findings
+    assert "incomplete: the whole panel has seen 25 of 40 images" in findings
     assert audit() == 60 * 29
     assert "incomplete" not in " ".join(privlabel.write_report(study=study).findings)
 
