@@ -26,6 +26,8 @@ from privlabel.study.embeddings import embedded_contents, load_caption_vectors, 
 from privlabel.study.loading import load_ratings
 
 _GPU_BATCH, _MANY_TEXTS = 128, 64
+_LIGHT_BYTES, _LIGHT_BATCH = 30e6, 64
+"""Beside so small a model, calling it and committing its batch are most of the work."""
 
 
 @dataclass
@@ -36,7 +38,8 @@ class EncoderRater(BatchRater[LocalEncoder]):
         return embedded_contents(self.study, self.run)
 
     def diet(self, images: int) -> Diet:
-        return Diet(self.model.sight(), self._batch_size(CPU_BATCH, _GPU_BATCH, images))
+        is_light = self.model.footprint.total() < _LIGHT_BYTES
+        return Diet(self.model.sight(), self._batch_size(_LIGHT_BATCH if is_light else CPU_BATCH, _GPU_BATCH, images))
 
     def rate(self, batches: Iterator[Batch]) -> Steps:
         for done, vectors in self._map(_worker, as_jobs(batches)):

@@ -14,7 +14,7 @@ from privlabel.core.system.files import write_bytes, write_text
 from privlabel.core.tables.write import write_table
 from privlabel.core.wording import some
 from privlabel.report.analysis import Analysis
-from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
+from privlabel.report.blocks import Block, Cards, Chart, DataTable, Section, Text
 from privlabel.report.sections import (
     accuracy,
     disclosure,
@@ -87,6 +87,12 @@ def _lacks(empty: Sequence[Section]) -> list[Block]:
         if section.needs:
             titles[section.needs[0]].append(section.title)
     return [Text(f"{'; '.join(names)}. {need}", "missing") for need, names in titles.items()]
+
+
+def photos_in(sections: Sequence[Section]) -> set[str]:
+    """Their content hashes."""
+    cards = [card for one in sections for block in one.blocks if isinstance(block, Cards) for card in block.cards]
+    return {one.file.sha256 for card in cards for one in (card, *card.neighbours) if one.file}
 
 
 def render_page(title: str, sections: Sequence[Section], thumbnails: Thumbnails | None) -> str:

@@ -63,11 +63,18 @@ class HeldImageError(UnreadableImageError):
 class Gate:
     """It is shut until it has read the study's holds, with `follow`. Any thread can ask it for images.
 
-    A `covered` one paints over every image, as the study's latest redaction has it.
+    A `covered` one paints over every image, as the study's latest redaction has it. One with `only` gives no other
+    images than those, by content hash, and takes from there which of them are sensitive.
     """
 
     def __init__(
-        self, audience: Audience, renew: Renewal | None = None, *, waived: Collection[Hold] = (), covered: bool = False
+        self,
+        audience: Audience,
+        renew: Renewal | None = None,
+        *,
+        waived: Collection[Hold] = (),
+        covered: bool = False,
+        only: Mapping[str, bool] | None = None,
     ) -> None:
         self._audience, self._renew, self.is_covered = audience, renew, covered
         self._rules = {hold: rule for hold, rule in _RULES[audience].items() if hold not in _OPTIONAL & set(waived)}
@@ -76,6 +83,8 @@ class Gate:
             self._rules[Hold.UNCOVERED] = _REFUSED
         self.coverings: Mapping[str, Covering] = {}
         """By content hash."""
+        self._only = only
+        self._stored = [hold for hold in self._rules if only is None or hold != Hold.SENSITIVE]
         self._reasons: dict[Hold, dict[str, str]] = {}
         self._read_at: list[int] = []
         self._searched_at: int | None = None
@@ -85,7 +94,7 @@ class Gate:
         if Hold.WITHHELD in self._rules and (at := revision(study, "pictures")) != self._searched_at:
             withhold_new_copies(study)
             self._searched_at = at
-        now, derived = revision(study, "evidence"), [hold for hold in self._rules if hold != Hold.WITHHELD]
+        now, derived = revision(study, "evidence"), [hold for hold in self._stored if hold != Hold.WITHHELD]
         if self._renew and (stale := [hold for hold in derived if stored_at(study, hold) < now]):
             self._renew(study, stale)
         if stale := [hold for hold in derived if stored_at(study, hold) < now]:
@@ -166,6 +175,8 @@ class Gate:
         """Returns what to paint over."""
         if self.refuses(file.sha256, waived):
             raise HeldImageError(f"it is held as {self.hold(file.sha256, waived)}")
+        if self._only is not None and file.sha256 not in self._only:
+            raise HeldImageError("it is not known whether it is sensitive")
         if not self.is_covered:
             return []
         if file.sha256 not in self.coverings:
@@ -174,8 +185,10 @@ class Gate:
 
     def _read(self, study: Study) -> None:
         with study.reading():
-            state = [revision(study, "pictures"), *(stored_at(study, hold) for hold in self._rules)]
+            state = [revision(study, "pictures"), *(stored_at(study, hold) for hold in self._stored)]
             state += [stored_at(study, COVERS)] * self.is_covered
             if state != self._read_at:
                 self.coverings = load_coverings(study, redacted_for(study)) if self.is_covered else {}
-                self._reasons, self._read_at = {hold: load_holds(study, hold) for hold in self._rules}, state
+                self._reasons, self._read_at = {hold: load_holds(study, hold) for hold in self._stored}, state
+                if self._only is not None:
+                    self._reasons[Hold.SENSITIVE] = {one: Hold.SENSITIVE for one, held in self._only.items() if held}

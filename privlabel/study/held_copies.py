@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from privlabel.core.messages import log
 from privlabel.core.wording import some
@@ -10,6 +11,9 @@ from privlabel.study.holds import Hold
 from privlabel.study.revisions import note_stored, revision, stored_at
 from privlabel.study.stored_files import StoredFile, load_files, load_signature
 from privlabel.study.withheld import withheld_contents, withheld_originals, withhold_copies
+
+if TYPE_CHECKING:
+    from privlabel.pictures.landmarks import Landmarks
 
 
 def with_copies(study: Study, contents: Collection[int]) -> dict[int, int]:
@@ -72,6 +76,36 @@ def _search(
     joined: Mapping[int, int],
     searched: Mapping[int, int],
 ) -> None:
+    links, readable = _compare(study, files, starts)
+
+    def is_settled(first: int, second: int) -> bool:
+        """By the pixels of both, which a sketch must not overrule."""
+        return first not in readable and searched.get(first, 0) >= joined.get(second, number + 1)
+
+    with study.writing():
+        new = [sorted(pair) for pair in links if not (is_settled(*pair) or is_settled(*pair[::-1]))]
+        study.db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", new)
+        taking_part = [(content, number) for content in {*readable, *starts}]
+        study.db.executemany("INSERT OR IGNORE INTO searches VALUES (?, ?, 0, NULL)", taking_part)
+        study.db.executemany(
+            "UPDATE searches SET searched = ?, landmarks = coalesce(?, landmarks) WHERE content = ?",
+            [
+                (number, readable[content].to_bytes() if content in readable else None, content)
+                for content in with_copies(study, starts)
+            ],
+        )
+
+
+def copies_among(study: Study, files: Mapping[int, StoredFile], contents: Collection[int]) -> set[int]:
+    """Those of a few files, by content, that a chain through them joins to one of these. Nothing is stored."""
+    at_hand = {content: file for content, file in files.items() if file.location.exists()}
+    return {content for pair in _compare(study, at_hand, set(contents))[0] for content in pair}
+
+
+def _compare(
+    study: Study, files: Mapping[int, StoredFile], starts: set[int]
+) -> tuple[set[tuple[int, int]], dict[int, "Landmarks"]]:
+    """The links that lead from the starts, and the landmarks of the files that could be read."""
     # These take a second to import, and most commands have nothing to search for.
     from privlabel.pictures.cache import open_cache
     from privlabel.pictures.copies import Copies, Picture, landmarks_of_sketch, read_landmarks
@@ -92,20 +126,4 @@ def _search(
         positions = [position for position, content in enumerate(contents) if content in starts]
         found = Copies(list(pictures.values()), cache).links(positions)
         links = {(contents[first], contents[second]) for first, second in found}
-
-    def is_settled(first: int, second: int) -> bool:
-        """By the pixels of both, which a sketch must not overrule."""
-        return first not in readable and searched.get(first, 0) >= joined.get(second, number + 1)
-
-    with study.writing():
-        new = [sorted(pair) for pair in links if not (is_settled(*pair) or is_settled(*pair[::-1]))]
-        study.db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", new)
-        taking_part = [(content, number) for content in {*readable, *starts}]
-        study.db.executemany("INSERT OR IGNORE INTO searches VALUES (?, ?, 0, NULL)", taking_part)
-        study.db.executemany(
-            "UPDATE searches SET searched = ?, landmarks = coalesce(?, landmarks) WHERE content = ?",
-            [
-                (number, pictures[content].landmarks.to_bytes() if content in readable else None, content)
-                for content in with_copies(study, starts)
-            ],
-        )
+    return links, {content: pictures[content].landmarks for content in readable}

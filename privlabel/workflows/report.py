@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from privlabel.annotation.holding import enforce_holds, open_gate
+from privlabel.annotation.holding import enforce_holds, open_page_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
@@ -15,11 +15,10 @@ from privlabel.core.system.files import PathLike, require_html, write_text
 from privlabel.core.taxonomy.taxonomy_tables import is_about_privacy
 from privlabel.evaluation.summary import Summary, summary_of
 from privlabel.report.analysis import NO_OPTIONS, Analysis, ReportOptions, read_choices
-from privlabel.report.page import build_sections, render_page, write_figures_and_tables
+from privlabel.report.page import build_sections, photos_in, render_page, write_figures_and_tables
 from privlabel.report.thumbnails import through
 from privlabel.study.database import REPORT_FILE, Study
-from privlabel.study.gate import Audience
-from privlabel.study.holds import Hold
+from privlabel.study.held_copies import withhold_new_copies
 from privlabel.study.opening import clear_outputs, open_or_copy
 from privlabel.study.outputs.register import note_output
 from privlabel.study.revisions import note_report, revision
@@ -93,13 +92,15 @@ def report_on(
     target, images = output or study.folder / REPORT_FILE, images and not study.is_shared
     if output:
         note_output(study, "report", output)
-    waived = () if blur else [Hold.SENSITIVE]
-    gate = open_gate(study, Audience.REPORT, waived=waived, known=None if split else results) if images else None
+    if images:
+        withhold_new_copies(study)  # So that the page does not name them.
     title = study.folder.resolve().name + (f", split {split}" if split else "")
     with study.reading():
         results, at = results.current(), revision(study, "evidence")
         sections = build_sections(Analysis(title, results, choices))
         summary = summary_of(study, results.catalog, results.ratings)
+    whole = ReviewResults(study) if split else results
+    gate = open_page_gate(whole, photos_in(sections), blur=blur) if images else None
     kind = "Privacy" if is_about_privacy(results.taxonomy) else "Label"
     page = render_page(f"{kind} audit: {title}", sections, through(gate) if gate else None)
     write_text(target, page, private=images or not output)

@@ -2,7 +2,7 @@
 
     scripts/benchmark feeding                   two encoders that cost almost nothing
     scripts/benchmark feeding encoders          the default encoders at full size, for a GPU
-    scripts/benchmark feeding qwen --images 400 --sizes 1024x768     also gemma, llama and detector
+    scripts/benchmark feeding qwen --images 400 --sizes mixed        also gemma, llama and detector
 
 All weights are random, so it needs no network. Each time is per extra image: that of a large folder less a small one's.
 """
@@ -34,6 +34,10 @@ SMALL_SHARE = 1 / 6
 def write_photo(folder, size, number):
     """Blots of all sizes and a camera's grain, which make a file as large as a photo's. None is a copy of another."""
     random = np.random.default_rng(number)
+    if size == "mixed":  # Photos from the web have hundreds of shapes, and some kernels are built anew for each.
+        size = (1024, int(random.choice([683, 768, random.integers(500, 1024)])))[:: random.choice([1, 1, -1])]
+    else:
+        size = tuple(map(int, size.split("x")))
     blots = Image.new("RGB", (1, 1), "grey")
     for side, share in ((4, 0.8), (16, 0.4), (64, 0.2), (256, 0.1)):
         finer = Image.fromarray(random.integers(0, 240, (side, side, 3), np.uint8))
@@ -93,7 +97,7 @@ def compare(models, size, images, scratch):
     large.mkdir(parents=True)
     small.mkdir()
     with ProcessPoolExecutor() as pool:
-        list(pool.map(partial(write_photo, large, tuple(map(int, size.split("x")))), range(images), chunksize=8))
+        list(pool.map(partial(write_photo, large, size), range(images), chunksize=8))
     for path in sorted(large.iterdir())[: int(SMALL_SHARE * images)]:
         os.link(path, small / path.name)
     audit(models, small)  # The first includes imports, and captions that the machine then keeps.

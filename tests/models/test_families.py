@@ -10,7 +10,7 @@ from PIL import Image
 import privlabel
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.evaluation.raters.reply_parser import PARSER_SYSTEM
-from privlabel.models import families, hardware
+from privlabel.models import families, gpu_kernels, hardware
 from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import fetch_checkpoints
 from privlabel.models.choosing import choose_models, choose_text_model
@@ -66,6 +66,71 @@ def test_replies_equal_the_plain_paths(family, device, said):
         assert replies[::7] == plain.generate(image, requests[::7], 8)
         assert {reply.truncated for reply in replies} == {True, False}
     assert "plain path" not in said.text
+
+
+@pytest.mark.parametrize("family", ["qwen", "gemma", "llama"])
+def test_aligning_and_fusing_change_no_score(family):
+    model, processor = build(family)
+    for module in model.modules():
+        if type(module).__name__.endswith("RMSNorm"):
+            module.weight.data.uniform_(0.5, 1.5)
+        elif hasattr(module, "gate_proj"):  # Of a width that is no multiple of 8.
+            width = module.gate_proj.in_features
+            module.gate_proj, module.up_proj, module.down_proj = (
+                torch.nn.Linear(*sides) for sides in ((width, 20), (width, 20), (20, width))
+            )
+    before = logs(TransformersBackend(model, processor, 512), QUESTIONS[:3])
+    for module in model.modules():
+        gpu_kernels.align_mlp(module)
+        gpu_kernels.fuse_norm(module)
+    assert {one.down_proj.in_features for one in model.modules() if hasattr(one, "gate_proj")} == {64}
+    assert all("forward" in vars(one) for one in model.modules() if type(one).__name__.endswith("RMSNorm"))
+    np.testing.assert_allclose(logs(TransformersBackend(model, processor, 512), QUESTIONS[:3]), before, atol=1e-3)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("family", ["qwen", "gemma", "llama", "internvl"])
+def test_images_of_one_shape_are_encoded_together_and_score_as_alone(family, device):
+    model, processor = build(family, device)
+    fast, images = backends((model, processor))[0], [IMAGES[1], IMAGES[0], picture(7, IMAGES[1].size), IMAGES[2]]
+    fast.batch_size, fast._lanes = 1, 1
+    alone, passes = logs(fast, QUESTIONS[:3], images), []
+    model.base_model.register_forward_hook(lambda *_: passes.append(1))
+    fast.batch_size = 4
+    together = logs(fast, QUESTIONS[:3], [fast.prepare(image, None) for image in images])
+    np.testing.assert_allclose(together, alone, atol=1e-3)
+    assert np.abs(alone[0] - alone[2]).max() > 2e-3
+    assert 0 < len(passes) < len(images)
+
+
+if torch.cuda.is_available():
+
+    @pytest.mark.gpu
+    def test_qwens_windows_are_attended_as_transformers_does():
+        model, processor = build("qwen", "cuda")
+        inputs = processor.image_processor([picture(0, (500, 300)), IMAGES[2]], return_tensors="pt").to("cuda")
+        model.half()
+        for block in model.model.visual.blocks:
+            block.attn.qkv.weight.data.normal_(0, 0.4)
+            block.attn.proj.weight.data.normal_(0, 0.4)
+
+        def seen():
+            return model.model.visual(inputs["pixel_values"].half(), inputs["image_grid_thw"]).last_hidden_state
+
+        with torch.no_grad():
+            before = seen()
+            gpu_kernels.use_gpu_kernels(model)
+            assert model.config.vision_config._attn_implementation != "sdpa"
+            torch.testing.assert_close(seen(), before, atol=0.05, rtol=0.02)
+
+    @pytest.mark.gpu
+    @pytest.mark.parametrize("family", ["mistral", "llama", "gemma4"])
+    def test_prompts_of_every_length_score_on_a_gpu_as_on_a_cpu(family):
+        model, processor = build(family)
+        questions = ["Is it" + "?" * (length % 2) + " a" * length for length in range(1, 70)]
+        on_cpu = logs(backends((model, processor))[0], questions, IMAGES[2:])
+        for backend in backends((build(family)[0].cuda(), processor)):
+            np.testing.assert_allclose(logs(backend, questions, IMAGES[2:]), on_cpu, atol=0.02)
 
 
 @pytest.mark.parametrize(
