@@ -18,6 +18,7 @@ from torchvision.transforms.v2.functional import normalize
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
+from privlabel.models.gpu_kernels import cudnn_attention
 from privlabel.models.hardware import (
     OWN_FILES,
     free_memory,
@@ -54,7 +55,7 @@ class TransformersDetector:
     def propose(self, images: Sequence[Shown], phrases: Sequence[str], detail: float = 1) -> list[Proposals]:
         if not images:
             return []
-        with self._failing_clearly():
+        with self._failing_clearly(), cudnn_attention(is_wanted=False):
             self._learn(phrases)
             work = partial(self._by_size, tuple(phrases))
             views = [one.inputs if isinstance(one, Prepared) else self._view(one, detail) for one in images]

@@ -18,6 +18,8 @@ class Family:
     """Whether a test holds the packed path to the plain path for this family."""
     encodes_together = True
     """Whether several images of one shape are quicker together."""
+    has_one_shape = False
+    """Whether every image reaches the model in the same shape."""
     int8_up_to = 0.0
     """The parameters of the largest models whose accuracy in int8 has been measured, and holds."""
     default_resolution = 1024
@@ -90,7 +92,7 @@ class Mistral3(Family):
 
 
 class Gemma3(Family):
-    packs = True
+    packs = has_one_shape = True
 
     def check(self, resolution: int, dtype: str) -> None:
         super().check(resolution, dtype)
@@ -126,7 +128,7 @@ class QwenVL(Family):
 
 
 class LlamaVision(Family):
-    packs = True
+    packs = has_one_shape = True
 
     def image_layers(self, config: Any) -> Sequence[int]:
         return list(config.cross_attention_layers)

@@ -1,5 +1,7 @@
 """Steering a model onto a GPU's fast kernels, and off a faulty one. None of it changes what the model computes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -28,6 +30,17 @@ def use_gpu_kernels(model: Any) -> None:
     if vision and model.config.model_type == "qwen2_5_vl" and has_flash:
         AttentionInterface.register(_WINDOWS, _attend_in_windows)
         vision._attn_implementation = _WINDOWS
+
+
+@contextmanager
+def cudnn_attention(*, is_wanted: bool) -> Iterator[None]:
+    """It is the quickest, but takes a tenth of a second to plan for each new shape, as every token of a reply is."""
+    before = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(is_wanted)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(before)
 
 
 @torch.no_grad()

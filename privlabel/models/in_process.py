@@ -17,7 +17,7 @@ from privlabel.models.chat import Chat
 from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.families import family_of
-from privlabel.models.gpu_kernels import use_gpu_kernels
+from privlabel.models.gpu_kernels import cudnn_attention, use_gpu_kernels
 from privlabel.models.hardware import (
     OWN_FILES,
     formats_of,
@@ -90,6 +90,7 @@ class TransformersBackend:
         return Prepared(image, self._chat.prefix(image, system).to(self._dtype))
 
     @torch.inference_mode()
+    @cudnn_attention(is_wanted=False)
     def score(
         self,
         images: Sequence[Shown | None],
@@ -129,6 +130,7 @@ class TransformersBackend:
         return results
 
     @torch.inference_mode()
+    @cudnn_attention(is_wanted=False)
     def generate(self, image: Shown | None, requests: Sequence[Request], max_tokens: int) -> list[Reply]:
         self._check_once(image, texts := [request.text for request in requests])
         self._state_cost(image, texts)

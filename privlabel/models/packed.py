@@ -6,6 +6,7 @@ end, so the model computes what it would for each question alone.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from privlabel.models.attention_cache import (
 )
 from privlabel.models.chat import Chat
 from privlabel.models.families import Family
+from privlabel.models.gpu_kernels import cudnn_attention
 from privlabel.models.protocol import Request, Shown
 from privlabel.models.sampling import Sampler
 from privlabel.models.token_tree import Tokens, TokenTree, plant_trees
@@ -120,7 +122,8 @@ class PackedEngine:
         start = self._family.place_prefix(self._model, inputs)
         # Without a config this cache keeps every token, also in layers with a sliding window.
         cache = DynamicCache([(None, None)] * self._config.num_hidden_layers)
-        self._model.base_model(**inputs, cache=cache, use_cache=True)
+        with cudnn_attention(is_wanted=True) if self._family.has_one_shape and device.type == "cuda" else nullcontext():
+            self._model.base_model(**inputs, cache=cache, use_cache=True)
         layers = layers_of(cache)
         image_layers = {index: layers.pop(index) for index in self._family.image_layers(self._config)}
         tiles = None
