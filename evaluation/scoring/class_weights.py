@@ -52,7 +52,7 @@ def fit_weights(signs: Sequence[Sign], sample: Positions, given: Positions, coun
         taken.append(np.take_along_axis(values, columns[None, rows], axis=2))
     values = np.concatenate(taken, axis=1)
     is_known = ~np.isnan(values[:, :, :1])
-    means, frequencies = sums / is_known.sum(axis=1).clip(1), np.log(counts + 1.0)
+    means, frequencies = sums / is_known.sum(axis=1).clip(1), _log_frequencies(counts)
     features = np.dstack([*np.nan_to_num(values), *(means[:, columns] * is_known), frequencies[columns]])
 
     weights = centre = np.concatenate([np.ones(len(signs)), np.zeros(len(signs) + 1)])
@@ -65,6 +65,12 @@ def fit_weights(signs: Sequence[Sign], sample: Positions, given: Positions, coun
         weights, wrong = weights + softmax_step(features, prior, posterior, weights - centre), 1 - posterior[:, 0]
     of_signs, of_means = weights[:-1].reshape(2, -1)
     return Weights(of_signs, of_means[:, None] * means, weights[-1] * frequencies)
+
+
+def _log_frequencies(counts: Positions) -> Floats:
+    """Shrunk as far as chance explains their spread (gamma-Poisson), or an image's own label would speak for itself."""
+    unseen = counts.mean() ** 2 / max(1e-6, counts.var() - counts.mean())
+    return np.log1p(counts / max(1, unseen))
 
 
 def _bands(rivals: int) -> tuple[Positions, Positions]:
