@@ -16,6 +16,7 @@ from privlabel.annotation.review_tables import draws_table
 from privlabel.annotation.stored_cases import selection_options
 from privlabel.annotation.verdicts import Judged, judge_cases
 from privlabel.core.ratings.arrays import PRESENT, Floats, Mask, is_decided
+from privlabel.core.tables.limits import check_grid
 from privlabel.evaluation.results import Results
 from privlabel.evaluation.scoring.evidence import confident_votes
 
@@ -78,15 +79,23 @@ class ReviewResults(Results):
     @cached_property
     def marked(self) -> Mask:
         """(the catalog's images, attributes): present by the label, or by any one person while nothing is settled."""
-        ratings = self.whole
-        marks = np.zeros(ratings.labels.shape, bool)
+        check_grid(*self.whole.label_grid.shape)
+        return self.marked_in(list(range(len(self.taxonomy))))
+
+    def marked_in(self, attributes: list[int]) -> Mask:
+        """These columns of `marked`."""
+        ratings, columns = self.whole, {attribute: column for column, attribute in enumerate(attributes)}
+        best, verified = (
+            grid.with_columns(attributes).dense() for grid in (ratings.corrected_grid, ratings.verified_grid)
+        )
+        marks = np.zeros(best.shape, bool)
         if ratings.annotations:
-            marks |= ratings.annotations.tally(len(marks))[0] > 0
-        for item in self.judged:
+            marks |= ratings.annotations.tally(len(marks))[0][:, attributes] > 0
+        for item in (item for item in self.judged if item.case.attribute in columns):
             is_seen = any(answer.state == AnswerState.PRESENT for answer in item.answers.values())
             if is_seen and not item.case.covers and (image := image_of(item.case, self.catalog)) is not None:
-                marks[image, item.case.attribute] = True
-        return np.asarray((ratings.corrected == PRESENT) | (marks & ~is_decided(ratings.verified)))
+                marks[image, columns[item.case.attribute]] = True
+        return np.asarray((best == PRESENT) | (marks & ~is_decided(verified)))
 
     @cached_property
     def sensitive(self) -> dict[str | None, Mask]:

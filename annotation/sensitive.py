@@ -10,9 +10,11 @@ import numpy as np
 
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Mask, is_decided
+from privlabel.core.tables.limits import fits_grid
 from privlabel.core.taxonomy.attributes import Attribute
 from privlabel.evaluation.results import SEEN
 from privlabel.evaluation.scoring.evidence import confident_votes
+from privlabel.evaluation.scoring.many_classes import ClassScores
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.database import Study
 from privlabel.study.held_copies import with_copies
@@ -27,12 +29,12 @@ def reported(results: ReviewResults, kind: str | None = None) -> Mask:
     """Over all images: where a person, a confident rater, half of the raters or the captions report it, or any."""
     if kind not in results.sensitive:
         attributes = results.taxonomy.sensitive(kind)
-        found = results.whole.showing(attributes) | results.marked[:, attributes].any(axis=1)
+        found = results.whole.showing(attributes) | results.marked_in(attributes).any(axis=1)
         confident = ~np.isnan(confident_votes(results.whole, attributes))
-        found |= (confident & (results.whole.verified[:, attributes] != ABSENT)).any(axis=1)
+        found |= (confident & (results.whole.verified_grid.with_columns(attributes).dense() != ABSENT)).any(axis=1)
         found |= _under_an_earlier_taxonomy(results.study, results.catalog, kind)
-        for scores in results.all_captions.values() if attributes else ():  # Whichever attributes were asked about.
-            found |= (scores[:, attributes] > SEEN).any(axis=1)
+        for scores in results.captions_of(attributes) if attributes else ():  # Whichever attributes were asked about.
+            found |= (scores > SEEN).any(axis=1)
         results.sensitive[kind] = found
     return results.sensitive[kind]
 
@@ -85,7 +87,13 @@ def with_nudity(results: ReviewResults) -> Mask:
 
 def to_blur(results: ReviewResults) -> Mask:
     """`results` is of the whole study."""
-    return np.asarray(reported(results) | (results.findings[:, results.taxonomy.sensitive()] > SEEN).any(axis=1))
+    if not (attributes := results.taxonomy.sensitive()):
+        return reported(results)
+    if not fits_grid(*results.whole.label_grid.shape) and isinstance(fit := results.fit, ClassScores):
+        findings = fit.spread(fit.score, attributes)  # Of the others, `reported` has all that such a study can have.
+    else:
+        findings = results.findings[:, attributes]
+    return np.asarray(reported(results) | (findings > SEEN).any(axis=1))
 
 
 def _under_an_earlier_taxonomy(study: Study, catalog: Catalog, kind: str | None) -> Mask:

@@ -39,7 +39,7 @@ def tied(ratings: Ratings) -> Mask:
     Of classes that exclude each other, those that someone chose. Once these are all ruled out, the remaining ones.
     """
     if not ratings.annotations:
-        return np.zeros(ratings.labels.shape, bool)
+        return np.zeros(ratings.label_grid.shape, bool)
     split = (ratings.annotations.tally(len(ratings.images))[0] > 0) & ~is_decided(ratings.labels)
     unsettled = ~is_decided(ratings.corrected)
     ties = split & unsettled

@@ -10,20 +10,33 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from privlabel.core.blockwise import in_blocks
 from privlabel.core.boxes import Origin
 from privlabel.core.errors import PrivlabelError
-from privlabel.core.ratings.arrays import UNKNOWN, Floats, Mask, Positions, Ratings, Run, positions_in, raters_of
-from privlabel.core.ratings.grid import (
-    Grid,
+from privlabel.core.ratings.arrays import (
+    UNKNOWN,
+    UNSAID,
+    Floats,
+    Mask,
+    Positions,
+    Ratings,
+    Run,
+    positions_in,
+    raters_of,
 )
+from privlabel.core.ratings.grid import Grid, combine
+from privlabel.core.tables.limits import check_grid, fits_grid
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.agreement import agreement_table
+from privlabel.evaluation.class_suspects import class_suspects
 from privlabel.evaluation.comparison import compare_runs
 from privlabel.evaluation.disagreements import unanimity_table
 from privlabel.evaluation.metrics import encoder_metrics, metrics_table
 from privlabel.evaluation.scoring.box_evidence import Detection, score_logits
+from privlabel.evaluation.scoring.captions import caption_directions
 from privlabel.evaluation.scoring.cell_scores import CellScores
+from privlabel.evaluation.scoring.class_signs import Singles
 from privlabel.evaluation.scoring.evidence import Encoding, EvidenceSource, read_text
 from privlabel.evaluation.scoring.frozen_scores import (
     frozen_captions,
@@ -31,8 +44,9 @@ from privlabel.evaluation.scoring.frozen_scores import (
     frozen_neighbours,
     frozen_scores,
 )
-from privlabel.evaluation.scoring.kept_scores import kept_cell_scores, kept_shortlists
+from privlabel.evaluation.scoring.kept_scores import kept_cell_scores, kept_class_scores, kept_shortlists
 from privlabel.evaluation.scoring.levels import Basis, bases, by_boxes, is_measured, least_box_scores
+from privlabel.evaluation.scoring.many_classes import MANY_CLASSES, ClassScores, many_classes
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.phrases import detector_questions, phrases_of
 from privlabel.evaluation.scoring.ridge import has_vector
@@ -43,6 +57,7 @@ from privlabel.evaluation.suspects import neighbours_sentence, suspects_table, t
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import edited_cells
+from privlabel.study.embeddings import load_caption_vectors
 from privlabel.study.loading import load_ratings
 from privlabel.study.revisions import revision
 from privlabel.study.runs import find_runs, load_runs
@@ -78,7 +93,7 @@ class Results:
         """With the fit made now, and not when a table first needs it. A wrong split is refused before it."""
         _ = self._revision, self.in_split
         if self.catalog.names:
-            _ = self.cell_scores
+            _ = self.fit
         return self
 
     def current(self) -> Self:
@@ -154,8 +169,17 @@ class Results:
 
     @cached_property
     def encodings(self) -> dict[Run, Encoding]:
-        """Of all images."""
-        load = frozen_encoding if self.study.is_shared else partial(load_encoding, taxonomy=self.taxonomy)
+        """Of all images. Among many classes they lack their `similarities`."""
+        return self._load_encodings(with_similarities=not self._many_classes)
+
+    @cached_property
+    def _with_similarities(self) -> dict[Run, Encoding]:
+        check_grid(*self.whole.label_grid.shape)
+        return self._load_encodings(with_similarities=True) if self._many_classes else self.encodings
+
+    def _load_encodings(self, *, with_similarities: bool) -> dict[Run, Encoding]:
+        stored = partial(load_encoding, taxonomy=self.taxonomy, with_similarities=with_similarities)
+        load = frozen_encoding if self.study.is_shared else stored
         loaded = {run: load(self.study, self.catalog, run) for run in self.runs if run.is_encoder}
         return {run: encoding for run, encoding in loaded.items() if encoding}
 
@@ -164,12 +188,31 @@ class Results:
         """(the catalog's images, attributes) for each encoder with a text side. No label has a part in these."""
         if self.study.is_shared:
             return {run: own for run in self.encodings if (own := frozen_captions(self.study, run)) is not None}
-        readers = {run: own for run, own in self.encodings.items() if own.similarities is not None}
+        readers = {run: own for run, own in self._with_similarities.items() if own.similarities is not None}
         return {run: expit(own.by_captions(self.taxonomy)) for run, own in readers.items()}
+
+    def captions_of(self, attributes: list[int]) -> list[Floats]:
+        """These columns of `all_captions`, also where there is no room for all."""
+        if fits_grid(*self.whole.label_grid.shape):
+            return [scores[:, attributes] for scores in self.all_captions.values()]
+
+        def of_block(encoding: Encoding, directions: Singles, rows: slice) -> Floats:
+            similarities = (encoding.vectors[rows].astype(np.float32) @ directions.T)[:, None]
+            return expit(replace(encoding, similarities=similarities).by_captions(self.taxonomy)[:, attributes])
+
+        readers = [(encoding, own) for encoding, own in self._with_directions if own is not None]
+        return [in_blocks(len(self.catalog.names), partial(of_block, *reader)) for reader in readers]
+
+    @cached_property
+    def _with_directions(self) -> list[tuple[Encoding, Singles | None]]:
+        texts = (load_caption_vectors(self.study, run) for run in self.encodings)
+        return list(zip(self.encodings.values(), map(partial(caption_directions, self.taxonomy), texts), strict=True))
 
     @cached_property
     def detections(self) -> dict[Run, Detection]:
         """Of all images, for each detector that has looked at some."""
+        if any(run.is_detector for run in self.runs):
+            check_grid(len(self.catalog.names), len(self.taxonomy))
         found = {
             run: load_detection(self.study, self.catalog, run, self.taxonomy) for run in self.runs if run.is_detector
         }
@@ -253,7 +296,7 @@ class Results:
                 found = frozen_neighbours(self.study)[queries]
             else:
                 listed = kept_shortlists(self.study, list(self.encodings.values()), self.catalog.contents)
-                found = nearest_neighbours(vectors, self.cell_scores.copies, queries, NEIGHBOURS, listed)
+                found = nearest_neighbours(vectors, self.fit.copies, queries, NEIGHBOURS, listed)
             known |= {name: row[row >= 0] for name, row in zip(new, found, strict=True)}
         return {name: known[name] for name in images}
 
@@ -265,15 +308,18 @@ class Results:
     @cached_property
     def suspects(self) -> pd.DataFrame:
         """Ties between annotators come first, with an empty label."""
-        scores, wanted = self.cell_scores, self.asked.copy()
-        for members in scores.classes:  # The right class may be one that was not asked about.
-            wanted[members] = wanted[members].any()
-        table = suspects_table(self.ratings, self.score, self._chosen(scores.p_error, wanted), self.none)
+        if isinstance(scores := self.fit, ClassScores):
+            table = class_suspects(self.ratings, scores, self.in_split)
+        else:
+            wanted = self.asked.copy()
+            for members in scores.classes:  # The right class may be one that was not asked about.
+                wanted[members] = wanted[members].any()
+            table = suspects_table(self.ratings, self.score, self._chosen(scores.p_error, wanted), self.none)
         if not self.asked.all():
             table = table[table["attribute"].isin(list(compress(self.taxonomy.ids, self.asked)))]
         table = self._with_details(self.narrowed(table))
         table["may_show"] = self._other_things(table)
-        if (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
+        if not self.ratings.annotations or (ties := self.narrowed(ties_table(self.ratings, self.score))).empty:
             return table
         kinds = {"label": "Int8", "why": "category", "may_show": "category"}
         return pd.concat([ties, table], ignore_index=True)[table.columns].astype(kinds)
@@ -318,7 +364,8 @@ class Results:
         reasons = []
         for image, attribute, why in zip(images, attributes, top["why"], strict=True):
             near = neighbours.get(whole.images[image], images[:0])
-            alike = neighbours_sentence([whole.images[other] for other in near], whole.corrected[near, attribute])
+            labels = whole.corrected_grid.at(near, attribute)
+            alike = neighbours_sentence([whole.images[other] for other in near], labels)
             reasons.append(why + regions.sentences(whole, image, attribute) + alike)
         table["why"] = table["why"].cat.add_categories(sorted(set(reasons) - set(table["why"].cat.categories)))
         table.loc[top.index, "why"] = reasons
@@ -342,8 +389,9 @@ class Results:
     @cached_property
     def of_chosen_attributes(self) -> Ratings:
         """Without the labels of the others, for a figure that spans attributes."""
-        labels = np.where(self.taxonomy.mask(self.attributes), self.ratings.labels, UNKNOWN).astype(np.int8)
-        return replace(self.ratings, label_grid=Grid.of(labels))
+        chosen = self.taxonomy.mask(self.attributes)
+        labels = combine(lambda codes: np.where(chosen, codes, UNSAID), self.ratings.label_grid)
+        return replace(self.ratings, label_grid=labels)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -364,15 +412,40 @@ class Results:
         return seeds_table(self.ratings, self.seed_groups, self.taxonomy.mask(self.attributes))
 
     @cached_property
-    def cell_scores(self) -> CellScores:
-        if self.study.is_shared and self.catalog.names and self.runs == find_runs(self.study, None):
+    def _is_frozen(self) -> bool:
+        return self.study.is_shared and bool(self.catalog.names) and self.runs == find_runs(self.study, None)
+
+    @cached_property
+    def _many_classes(self) -> list[int] | None:
+        return None if self._is_frozen or len(self.taxonomy) < MANY_CLASSES else many_classes(self.whole)
+
+    @cached_property
+    def fit(self) -> CellScores | ClassScores:
+        """The scores of all images, in the form in which they were made."""
+        if self._is_frozen:
             return frozen_scores(self.study)
         if self.study.is_shared and self.encodings:
             raise PrivlabelError("A shared copy has only the panel's scores, and no embeddings. Leave out --run.")
-        sources: list[EvidenceSource] = [*self.encodings.values(), *self.detections.values(), *read_text(self.whole)]
-        if self.whole.labelled.any() and (self.detections or any(run.imported for run in self.runs)):
+        if not self._many_classes:
+            return self._scores_by_cell(self.whole)
+        sources = self._with_directions, list(self.detections.values())
+        return kept_class_scores(self.study, self.whole, self._many_classes, *sources, self.catalog.contents)
+
+    @cached_property
+    def cell_scores(self) -> CellScores:
+        check_grid(len(self.catalog.names), len(self.taxonomy))
+        if isinstance(self.fit, CellScores):
+            return self.fit
+        nothing = Grid.full(self.whole.label_grid.shape, UNSAID)
+        unlabelled = replace(self.whole, label_grid=nothing, verified_grid=nothing, annotations=None)
+        return self.fit.as_cells(self._scores_by_cell(unlabelled))
+
+    def _scores_by_cell(self, ratings: Ratings) -> CellScores:
+        encodings = self._with_similarities.values()
+        sources: list[EvidenceSource] = [*encodings, *self.detections.values(), *read_text(ratings)]
+        if ratings.labelled.any() and (self.detections or any(run.imported for run in self.runs)):
             sources.append(load_look_alikes(self.study, self.catalog, self.runs))
-        return kept_cell_scores(self.study, self.whole, sources, self.catalog.contents)
+        return kept_cell_scores(self.study, ratings, sources, self.catalog.contents)
 
     @cached_property
     def asked(self) -> Mask:

@@ -82,7 +82,7 @@ class ShownRegions:
 
     def sentences(self, ratings: Ratings, image: int, attribute: int) -> str:
         """For a reason, each after a space. `ratings` are of all images."""
-        labels, regions = ratings.corrected[image], self.in_image(image)
+        labels, regions = ratings.corrected_grid.at(image), self.in_image(image)
         own = [region for region in regions if region.attribute == attribute and region.is_own]
         found = [region for region in regions if region.attribute == attribute and not region.is_own]
         name = f'"{ratings.taxonomy[attribute].name}"'

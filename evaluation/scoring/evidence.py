@@ -257,7 +257,7 @@ def confident_votes(ratings: Ratings, attributes: Sequence[int] | slice = slice(
 
     A bare answer counts only from a user's own rater, such as a detector. A VLM's is one draw among its replies.
     """
-    highest = np.full(ratings.labels[:, attributes].shape, np.nan)
+    highest = np.full(ratings.answers[:, :, attributes].shape[1:], np.nan)
     votes = ratings.answers[:, :, attributes], ratings.p_present[:, :, attributes]
     for run, answers, p_present in zip(ratings.runs, *votes, strict=True):
         if run.is_users_own:

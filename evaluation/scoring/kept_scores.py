@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
+import numpy as np
+
 from privlabel.core.ratings.arrays import ImageFile, Positions, Ratings, is_decided
-from privlabel.evaluation.scoring.box_evidence import LookAlikes
+from privlabel.evaluation.scoring.box_evidence import Detection, LookAlikes
 from privlabel.evaluation.scoring.cell_scores import CellScores, numbered, score_evidence
+from privlabel.evaluation.scoring.class_signs import Singles, by_boxes, by_captions, by_votes
 from privlabel.evaluation.scoring.evidence import Encoding, Evidence, EvidenceSource, Sighting, gather_evidence
+from privlabel.evaluation.scoring.many_classes import ClassScores, Embedded, score_classes
 from privlabel.evaluation.scoring.neighbours import copy_groups, look_alikes
-from privlabel.evaluation.scoring.ridge import Features, ridge_features
+from privlabel.evaluation.scoring.ridge import Features, has_vector, ridge_features
 from privlabel.evaluation.scoring.shortlists import Shortlists, shortlists_of
 from privlabel.evaluation.scoring.stored_sources import code_digest, kept_if_large
 from privlabel.study.database import Study
@@ -38,6 +42,34 @@ def kept_cell_scores(
 
     labels = ratings.images, ratings.labels, ratings.verified, ratings.annotations, repr(ratings.class_sets)
     return kept(study, "scores", digest(before_labels, labels), fit, [CellScores])
+
+
+def kept_class_scores(
+    study: Study,
+    ratings: Ratings,
+    members: list[int],
+    encoders: Sequence[tuple[Encoding, Singles | None]],
+    detections: Sequence[Detection],
+    contents: Positions,
+) -> ClassScores:
+    """`score_classes`, kept likewise. Each encoder comes with its `caption_directions`."""
+    encodings = [encoding for encoding, _ in encoders]
+    copies = numbered(kept_copies(study, ratings.files, encodings, contents) if encodings else contents)
+
+    def fit() -> ClassScores:
+        signs = [*by_votes(ratings, members), *(by_boxes(detection, members) for detection in detections)]
+        for encoding, directions in encoders:
+            if directions is not None:
+                signs.append(by_captions(encoding, directions, members, len(ratings.taxonomy)))
+        embedded = None
+        if encodings:
+            encoded = np.logical_or.reduce([has_vector(encoding.vectors) for encoding in encodings])
+            embedded = Embedded(kept_features(study, encodings), encoded)
+        return score_classes(ratings, members, signs, embedded, copies)
+
+    evidence = ratings.answers, ratings.p_present, encoders, detections, copies
+    labels = ratings.images, ratings.label_grid, ratings.verified_grid, ratings.annotations, members
+    return kept(study, "class-scores", digest(code_digest(), evidence, labels), fit, [ClassScores])
 
 
 def kept_features(study: Study, encodings: Sequence[Encoding]) -> Features:

@@ -63,9 +63,13 @@ class ClassScores:
     """(images,)."""
     copies: Positions
 
-    def spread(self, values: Floats, attributes: Sequence[int], images: Positions | slice = slice(None)) -> Floats:
+    @property
+    def classes(self) -> list[list[int]]:
+        return [self.members]
+
+    def spread(self, values: Floats, attributes: Sequence[int]) -> Floats:
         """(images, these attributes), from one of its arrays. The other classes share the last column equally."""
-        own, candidates = values[images], self.candidates[images]
+        own, candidates = values[:], self.candidates[:]
         is_member = np.isin(attributes, self.members)
         cells = own[:, -1:] * np.where(is_member, 1 / (len(self.members) - candidates.shape[1]), np.nan)
         columns = pd.Index(attributes).get_indexer(pd.Index(candidates.ravel())).reshape(candidates.shape)
@@ -79,7 +83,7 @@ class ClassScores:
         score, p_error, doubt = (self.spread(values, attributes) for values in (self.score, self.p_error, self.doubt))
         others = np.setdiff1d(attributes, self.members)
         score[:, others] = unlabelled.score[:][:, others]
-        return CellScores(score, unlabelled.unaided, p_error, doubt, [self.members], self.none[:][:, None], self.copies)
+        return CellScores(score, unlabelled.unaided, p_error, doubt, self.classes, self.none[:][:, None], self.copies)
 
 
 def among_candidates(ratings: Ratings, candidates: NDArray[np.int32]) -> Ratings:

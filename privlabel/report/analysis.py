@@ -11,17 +11,19 @@ import pandas as pd
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import UNKNOWN, Positions, Ratings, Run, is_decided, positions_in
+from privlabel.core.ratings.arrays import Positions, Ratings, Run, is_decided, positions_in
 from privlabel.core.ratings.run_settings import Sampled, Scored
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import some
 from privlabel.evaluation.agreement import highest_kappa
 from privlabel.evaluation.probing.stored_replies import verdicts_table
+from privlabel.evaluation.scoring.many_classes import ClassScores
 from privlabel.models.panels import short_name
 from privlabel.report.blocks import Card, spots_of
 from privlabel.study.runs import find_runs, load_runs
 
 _SPOTS = 3
+_CELLS_OF_CLASSES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -114,17 +116,29 @@ class Analysis:
 
     @property
     def lack_of_labels(self) -> str | None:
-        labelled = (self.panel.labels != UNKNOWN).any()
+        labelled = self.panel.labelled.any()
         return None if labelled else "This needs human labels. Add them with: privlabel import labels FILE"
 
     @property
+    def lack_of_room(self) -> str | None:
+        """Among many classes, the suspects need no score for every cell. Other sections do."""
+        images, classes = self.results.whole.label_grid.shape
+        if images * classes <= _CELLS_OF_CLASSES or not isinstance(self.results.fit, ClassScores):
+            return None
+        return f"This needs a score for each image and class, and a report stops at {_CELLS_OF_CLASSES:,} of them."
+
+    @property
     def lack_of_scores(self) -> str | None:
+        if self.lack_of_room:
+            return self.lack_of_room
         if not np.isnan(self.results.observed_score).all():
             return None
         return self.lack_of_votes or "No model answered present or absent. privlabel export replies says why."
 
     @property
     def lack_for_ranking(self) -> str | None:
+        if self.lack_of_room:
+            return "No model has seen a labelled image. Run: privlabel label" if self.results.suspects.empty else None
         if not (self.lack_of_labels or np.isnan(self.results.p_error).all()):
             return None
         return (

@@ -18,9 +18,12 @@ from privlabel.core.boxes import SIDES
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError, require_choice
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import ANSWER_NAMES, NONE, UNKNOWN, Codes, Ratings
+from privlabel.core.ratings.arrays import ANSWER_NAMES, NONE, PRESENT, UNKNOWN, CodeGrid, Codes, Mask, Ratings, is_known
+from privlabel.core.ratings.grid import combine, count_cells
 from privlabel.core.system.files import PathLike
+from privlabel.core.tables.limits import check_grid, fits_grid
 from privlabel.core.tables.write import check_suffix, write_table, write_template
+from privlabel.core.taxonomy.one_class import columns_of
 from privlabel.core.taxonomy.taxonomy_tables import WORDING_COLUMNS, taxonomy_frame, vispr_taxonomy
 from privlabel.curation.release_table import release_ids_table
 from privlabel.evaluation.agreement import highest_kappa, majority, pairs_table, unanimous
@@ -100,9 +103,23 @@ def _regions(results: ReviewResults) -> pd.DataFrame:
     return names.join(regions[["source", "score", *SIDES]])
 
 
-def _labels(ratings: Ratings, labels: Codes) -> pd.DataFrame:
-    images, attributes = np.nonzero(labels != UNKNOWN)
-    return ratings.cell_names(images, attributes).assign(label=labels[images, attributes].astype(int))
+def _labels(ratings: Ratings, labels: CodeGrid) -> pd.DataFrame:
+    is_short = not fits_grid(*labels.shape)
+
+    def has_row(codes: Codes) -> Mask:
+        rows = is_known(codes)
+        for members in map(columns_of, ratings.class_sets if is_short else ()):
+            present = codes[:, members] == PRESENT
+            rows[:, members] &= present | ~present.any(axis=1, keepdims=True)
+        return rows
+
+    rows = combine(has_row, labels)
+    if not fits_grid(count_cells(np.asarray, rows), 1):
+        check_grid(*labels.shape)
+    if is_short and ratings.class_sets:
+        log.info("With so many classes, an image has a row for its own, and none for those that this rules out.")
+    images, attributes = rows.nonzero()
+    return ratings.cell_names(images, attributes).assign(label=labels.at(images, attributes).astype(int))
 
 
 def _votes(results: ReviewResults) -> pd.DataFrame:
@@ -174,8 +191,8 @@ def _images(results: ReviewResults) -> pd.DataFrame:
 _about_probes = partial(Export, takes_attributes=False, takes_split=False)
 
 TABLES = {
-    "labels": Export(lambda results: _labels(results.ratings, results.ratings.corrected)),
-    "original-labels": Export(lambda results: _labels(results.ratings, results.ratings.labels)),
+    "labels": Export(lambda results: _labels(results.ratings, results.ratings.corrected_grid)),
+    "original-labels": Export(lambda results: _labels(results.ratings, results.ratings.label_grid)),
     "votes": Export(_votes),
     "scores": Export(_scores),
     "regions": Export(_regions),

@@ -15,6 +15,7 @@ from privlabel.annotation.stored_cases import has_projects, is_closed
 from privlabel.core.prompts.prompt_files import PROMPTS
 from privlabel.core.ratings.arrays import UNKNOWN, Run, is_decided
 from privlabel.core.ratings.run_settings import Detected, Embedded, Sampled, Scored, Voting
+from privlabel.core.tables.limits import fits_grid
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import command_line, count
 from privlabel.evaluation.dissent import tied
@@ -178,7 +179,8 @@ def _report_steps(study: Study, summary: Summary) -> _Steps:
 
 
 def _first_review_steps(results: ReviewResults, summary: Summary) -> _Steps:
-    panel = results.whole
+    if not fits_grid(*(panel := results.whole).label_grid.shape):
+        return
     disputable = (is_decided(panel.labels) & (panel.answered | bool(summary.encoders))).any() or tied(panel).any()
     if not (any(panel.files) and (disputable or panel.answered.any())):
         return

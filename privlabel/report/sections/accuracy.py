@@ -60,7 +60,7 @@ COMPARISON_COLUMNS = [
 
 def accuracy(analysis: Analysis) -> Section:
     section = Section("accuracy", "Models against people")
-    if lack := analysis.lack_for_comparing and analysis.lack_for_ranking:
+    if lack := analysis.lack_of_room or (analysis.lack_for_comparing and analysis.lack_for_ranking):
         return section.lacking(lack)
     section.add(
         Text(

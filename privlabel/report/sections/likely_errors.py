@@ -51,8 +51,8 @@ def likely_errors(analysis: Analysis) -> Section:
             "saw this label. A suspect is a reason to look again, not a correction."
         )
     )
-    positives = ((analysis.panel.labels == PRESENT) & ~np.isnan(results.p_error)).sum(axis=0)
-    if positives.max() < _POSITIVES_FOR_A_TOTAL:
+    positives = np.bincount(suspects["attribute"].astype("category").cat.codes[suspects["label"] == PRESENT])
+    if positives.max(initial=0) < _POSITIVES_FOR_A_TOTAL:
         section.add(Text("With so few labels of present, trust the order more than the values of p_error.", "warning"))
     elif results.draws.empty:  # A review has a better figure.
         section.findings.append(
@@ -88,7 +88,7 @@ def _cards(results: ReviewResults, suspects: pd.DataFrame) -> list[Card]:
     cards = []
     for position, row in zip(images, suspects.to_dict("records"), strict=True):
         attribute = whole.taxonomy.ids.index(row["attribute"])
-        rivals = set_of(attribute, results.cell_scores.classes)
+        rivals = set_of(attribute, results.fit.classes)
         near = [
             Neighbour(whole.files[image], whole.images[image], _label_of(whole, image, attribute, rivals))
             for image in neighbours[row["image"]]
@@ -104,8 +104,9 @@ def _cards(results: ReviewResults, suspects: pd.DataFrame) -> list[Card]:
 
 
 def _label_of(ratings: Ratings, image: int, attribute: int, classes: list[int]) -> str:
-    named = (ratings.taxonomy[one].name for one in classes if ratings.corrected[image, one] == PRESENT)
-    return next(named, ANSWER_NAMES.get(ratings.corrected[image, attribute], "no label"))
+    labels = ratings.corrected_grid.at(image)
+    named = (ratings.taxonomy[one].name for one in classes if labels[one] == PRESENT)
+    return next(named, ANSWER_NAMES.get(labels[attribute], "no label"))
 
 
 def _table_caption(shown: int, total: int) -> str:

@@ -8,7 +8,8 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
+from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run, is_known
+from privlabel.core.ratings.grid import count_cells
 from privlabel.core.ratings.run_settings import Sampled, Scored, provenance_in_words
 from privlabel.core.wording import count, some
 from privlabel.evaluation import intervals
@@ -47,7 +48,7 @@ def _add_data(section: Section, analysis: Analysis) -> None:
     section.add(
         Text(
             f"The study has {count(len(ratings.images), 'image id')}, {sum(map(bool, ratings.files)):,} with a usable "
-            f"file, and {count(int((ratings.labels != UNKNOWN).sum()), 'label')} on a taxonomy of "
+            f"file, and {count(count_cells(is_known, ratings.label_grid), 'label')} on a taxonomy of "
             f"{count(len(ratings.taxonomy), 'attribute')}."
         )
     )
