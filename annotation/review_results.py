@@ -84,13 +84,14 @@ class ReviewResults(Results):
 
     def marked_in(self, attributes: list[int]) -> Mask:
         """These columns of `marked`."""
-        ratings, columns = self.whole, {attribute: column for column, attribute in enumerate(attributes)}
+        ratings = self.whole
         best, verified = (
             grid.with_columns(attributes).dense() for grid in (ratings.corrected_grid, ratings.verified_grid)
         )
         marks = np.zeros(best.shape, bool)
         if ratings.annotations:
             marks |= ratings.annotations.tally(len(marks))[0][:, attributes] > 0
+        columns: dict[int | None, int] = {attribute: column for column, attribute in enumerate(attributes)}
         for item in (item for item in self.judged if item.case.attribute in columns):
             is_seen = any(answer.state == AnswerState.PRESENT for answer in item.answers.values())
             if is_seen and not item.case.covers and (image := image_of(item.case, self.catalog)) is not None:

@@ -10,9 +10,7 @@ from privlabel.annotation.cases import Case, image_of
 from privlabel.annotation.draws import Standing
 from privlabel.annotation.verdicts import Judged
 from privlabel.core.ratings.arrays import ANSWER_NAMES, UNKNOWN
-from privlabel.core.ratings.grid import (
-    combine,
-)
+from privlabel.core.ratings.grid import combine
 from privlabel.study.catalog import Catalog
 from privlabel.study.database import Study
 from privlabel.study.edits import NOT_BLIND, load_edits

@@ -16,9 +16,7 @@ import numpy as np
 from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.system.files import write_text
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy

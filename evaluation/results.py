@@ -438,7 +438,7 @@ class Results:
             return self.fit
         nothing = Grid.full(self.whole.label_grid.shape, UNSAID)
         unlabelled = replace(self.whole, label_grid=nothing, verified_grid=nothing, annotations=None)
-        return self.fit.as_cells(self._scores_by_cell(unlabelled))
+        return self.fit.as_cells(self.whole, self._scores_by_cell(unlabelled))
 
     def _scores_by_cell(self, ratings: Ratings) -> CellScores:
         encodings = self._with_similarities.values()

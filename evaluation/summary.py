@@ -5,9 +5,7 @@ from pathlib import Path
 
 from privlabel.core.display import Displayed
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, is_known
-from privlabel.core.ratings.grid import (
-    per_row,
-)
+from privlabel.core.ratings.grid import per_row
 from privlabel.core.wording import count, some
 from privlabel.evaluation.probing.reply_counts import count_replies
 from privlabel.study.catalog import Catalog, load_catalog

@@ -15,9 +15,7 @@ from typer.testing import CliRunner
 import privlabel
 from privlabel.cli.app import make_app
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.system.files import cache_folder
 from privlabel.core.taxonomy.attributes import Taxonomy

@@ -9,16 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.annotation.draws import Draw, DrawKind, Frame, LeftOut
-from privlabel.core.ratings.arrays import (
-    PRESENT,
-    Codes,
-    Floats,
-    Mask,
-    Positions,
-    Ratings,
-    is_decided,
-    raters_of,
-)
+from privlabel.core.ratings.arrays import PRESENT, Codes, Floats, Mask, Positions, Ratings, is_decided, raters_of
 from privlabel.core.taxonomy.one_class import ClassSets, set_of
 from privlabel.evaluation.dissent import tied
 from privlabel.evaluation.scoring.cell_scores import CellScores

@@ -23,13 +23,7 @@ from privlabel.core.ratings.arrays import (
     Vectors,
     is_decided,
 )
-from privlabel.evaluation.scoring.companions import (
-    COMPANIONS,
-    most_probable_multiple,
-    prior_shift,
-    signs_of,
-    strongest,
-)
+from privlabel.evaluation.scoring.companions import COMPANIONS, most_probable_multiple, prior_shift, signs_of, strongest
 from privlabel.evaluation.scoring.evidence import Evidence, vote_probabilities
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
 from privlabel.evaluation.scoring.ridge import predict_from_others

@@ -20,7 +20,7 @@ Closeness = Callable[[Singles, Positions, Positions], Floats]
 
 # How much each counts until the labels say otherwise, in log-odds.
 _PER_CAPTION_SIMILARITY, _PER_CENTRE_SIMILARITY, _PER_BOX_LOGIT = 40.0, 10.0, 0.3
-_BARE_ANSWER, _LEAST_PROBABILITY = 0.9, 1e-30
+_BARE_ANSWER, _LEAST_PROBABILITY, _ROUNDING = 0.9, 1e-30, 0.05
 _SHRINKAGE = 1.0
 """Of the embeddings' covariance, in units of its mean eigenvalue. Whitened fully, their faintest noise would count."""
 _IMAGES_FOR_COVARIANCE = 20_000
@@ -49,8 +49,9 @@ def by_votes(ratings: Ratings, members: Sequence[int]) -> Iterator[Sign]:
 def _by_run(answers: NDArray[np.int8], p_present: Floats, share: float) -> Sign:
     # A probability of zero is one that was rounded down, or that none of a forest's trees gave.
     least = max(_LEAST_PROBABILITY, float(np.min(p_present, initial=1 - _BARE_ANSWER, where=p_present > 0)) / 2)
-    totals = np.concatenate([np.nansum(p_present[rows], axis=1) for rows in blocks(len(answers), 1024)])
-    are_shares = bool(np.allclose(totals[totals > 0], 1, atol=0.02) and totals.any())
+    totals, is_whole = p_present.sum(axis=1, where=p_present > 0), (p_present > 0).all(axis=1)
+    # A classifier's sum to one, or to less where only its likeliest classes are given.
+    are_shares = totals.any() and (totals < 1 + _ROUNDING).all() and (totals[is_whole] > 1 - _ROUNDING).all()
 
     def values(images: Positions) -> Singles:
         given, p = answers[images], p_present[images].astype(np.float32)

@@ -34,10 +34,14 @@ class Weights:
 
 
 def fit_weights(signs: Sequence[Sign], sample: Positions, given: Positions, counts: Positions) -> Weights:
-    """`given` is the class of each image of the `sample`, and `counts` how many of all images each class has.
+    """`given` is the class of each image of the `sample`, and `counts` how many of all images each class has."""
+    weights = _fit(signs, sample, given, counts, np.ones(len(signs)))
+    # How several signs rank the rivals depends on their weights.
+    return _fit(signs, sample, given, counts, weights.of_signs) if len(signs) > 1 else weights
 
-    The likeliest rivals of an image's class enter as they are. Of the others, one stands for each band of ranks.
-    """
+
+def _fit(signs: Sequence[Sign], sample: Positions, given: Positions, counts: Positions, ranking: Floats) -> Weights:
+    """By the `ranking` weights, the likeliest rivals enter as they are. Of the others, one stands for each band."""
     classes = len(counts)
     ranks, widths = _bands(classes - 1)
     columns, taken = np.empty((len(sample), 1 + len(ranks)), np.intp), []
@@ -46,7 +50,7 @@ def fit_weights(signs: Sequence[Sign], sample: Positions, given: Positions, coun
         values = np.array([sign.values(sample[rows]) for sign in signs])
         known = np.where(np.isnan(values), 0, values)
         sums += known.sum(axis=1)
-        rivalry = -known.sum(axis=0)
+        rivalry = np.tensordot(-ranking.astype(np.float32), known, 1)
         rivalry[np.arange(len(rivalry)), given[rows]] = np.inf
         columns[rows] = np.column_stack([given[rows], np.argsort(rivalry, axis=1)[:, ranks]])
         taken.append(np.take_along_axis(values, columns[None, rows], axis=2))

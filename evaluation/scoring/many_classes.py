@@ -6,6 +6,7 @@ rest together are a small set of classes of their own, to which the rules for di
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ _SAMPLED_IMAGES = 4000
 
 def many_classes(ratings: Ratings) -> list[int] | None:
     """The classes, if all labels are about one set of many."""
-    members = sorted(max(ratings.class_sets, key=len, default=()))
+    members = max((sorted(own) for own in ratings.class_sets), key=len, default=[])
     is_all = len(members) >= MANY_CLASSES and not ratings.labelled[~ratings.taxonomy.mask(members)].any()
     return members if is_all and ratings.labelled.any() else None
 
@@ -77,10 +78,12 @@ class ClassScores:
         cells[rows, columns[rows, slots]] = own[rows, slots]
         return np.asarray(cells)
 
-    def as_cells(self, unlabelled: CellScores) -> CellScores:
+    def as_cells(self, ratings: Ratings, unlabelled: CellScores) -> CellScores:
         """`unlabelled` are the same study's scores without any label, which stand for all other attributes."""
         attributes = range(unlabelled.score.shape[1])
         score, p_error, doubt = (self.spread(values, attributes) for values in (self.score, self.p_error, self.doubt))
+        p_error[is_decided(ratings.verified) & ~np.isnan(p_error)] = 0
+        p_error[~is_decided(ratings.corrected)] = doubt[~is_decided(ratings.labels)] = np.nan
         others = np.setdiff1d(attributes, self.members)
         score[:, others] = unlabelled.score[:][:, others]
         return CellScores(score, unlabelled.unaided, p_error, doubt, self.classes, self.none[:][:, None], self.copies)
@@ -173,10 +176,11 @@ def _class_of(grid: Grid[np.int8], members: list[int]) -> Positions:
     return pd.Index(members).get_indexer(pd.Index(per_row(lambda codes: answers_in(codes, members), grid)))
 
 
-def _by_class(classes: NDArray[np.integer], values: NDArray[np.generic], count: int) -> sparse.csr_array:
+def _by_class(classes: NDArray[np.integer], values: NDArray[Any], count: int) -> sparse.csr_array:
     """(images, `count`), from two of (images, some)."""
     rows, slots = np.nonzero(values)
-    return sparse.csr_array((values[rows, slots], (rows, classes[rows, slots])), (len(values), count), dtype=np.float32)
+    cells = rows, classes[rows, slots].astype(np.intp)
+    return sparse.csr_array((values[rows, slots].astype(np.float32), cells), shape=(len(values), count))
 
 
 def _named(ratings: Ratings, members: list[int], given: Positions, current: Positions) -> sparse.csr_array:
@@ -260,8 +264,8 @@ def _see_labels(
         counts, totals = (in_other_folds(keys, settled[:, :-1]) for keys in (pairs, classes))
         confusion[:, :-1] = (counts + PRIOR_IMAGES * confusion[:, :-1]) / (totals + PRIOR_IMAGES)
         confusion[given < 0] = 1
-        joint = beliefs.sharp * confusion
-        settled = joint * possible * training[:, None]
+        settled = beliefs.prior * confusion * possible * training[:, None]
         settled /= settled.sum(axis=1, keepdims=True).clip(1e-300)
+    joint = beliefs.sharp * confusion
     likelihood = joint.sum(axis=1)
     return joint / likelihood[:, None], likelihood

@@ -23,12 +23,7 @@ from privlabel.core.ratings.arrays import (
     Positions,
     is_decided,
 )
-from privlabel.core.ratings.grid import (
-    Grid,
-    alike_by_entries,
-    alike_in_all,
-    combine,
-)
+from privlabel.core.ratings.grid import Grid, alike_by_entries, alike_in_all, combine
 from privlabel.core.tables.cell_tables import SAFE, attribute_position, first_of_each_cell, key_identities
 from privlabel.core.tables.limits import check_grid, check_shape
 from privlabel.core.tables.table import fold

@@ -22,12 +22,7 @@ from privlabel.core.ratings.arrays import (
     Run,
     is_known,
 )
-from privlabel.core.ratings.grid import (
-    Grid,
-    combine,
-    count_cells,
-    per_row,
-)
+from privlabel.core.ratings.grid import Grid, combine, count_cells, per_row
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.tables.read import TableSource, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy

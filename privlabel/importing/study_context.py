@@ -7,9 +7,7 @@ import numpy as np
 
 from privlabel.core.arguments import as_list, require_type
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.system.files import PathLike
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import TaxonomySource, read_taxonomy, vispr_taxonomy

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from privlabel.core.ratings.arrays import PRESENT
-from privlabel.core.ratings.grid import (
-    per_attribute,
-)
+from privlabel.core.ratings.grid import per_attribute
 from privlabel.core.taxonomy.one_class import joined, with_several
 from privlabel.study.annotations import stored_class_sets
 from privlabel.study.database import Study

@@ -33,12 +33,7 @@ from privlabel.core.ratings.arrays import (
     best_of,
     is_known,
 )
-from privlabel.core.ratings.grid import (
-    Grid,
-    combine,
-    count_cells,
-    per_row,
-)
+from privlabel.core.ratings.grid import Grid, combine, count_cells, per_row
 from privlabel.core.taxonomy.one_class import ClassSets, columns_of, has_several
 from privlabel.study.database import Study
 from privlabel.study.import_editions import Import, last_edition

@@ -3,18 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from privlabel.core.ratings.arrays import (
-    UNKNOWN,
-    UNSAID,
-    CodeGrid,
-    Mask,
-    Ratings,
-    is_decided,
-)
-from privlabel.core.ratings.grid import (
-    Grid,
-    combine,
-)
+from privlabel.core.ratings.arrays import UNKNOWN, UNSAID, CodeGrid, Mask, Ratings, is_decided
+from privlabel.core.ratings.grid import Grid, combine
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import ClassSets, give_labels, unsaid_rows
 from privlabel.study.catalog import Catalog

@@ -16,21 +16,8 @@ from numpy.typing import NDArray
 from privlabel.core.boxes import Origin
 from privlabel.core.images.keys import match_keys
 from privlabel.core.ratings.annotators import person_of
-from privlabel.core.ratings.arrays import (
-    UNKNOWN,
-    Annotations,
-    Codes,
-    Mask,
-    MaskGrid,
-    Positions,
-    is_known,
-)
-from privlabel.core.ratings.grid import (
-    combine,
-    count_cells,
-    per_attribute,
-    per_row,
-)
+from privlabel.core.ratings.arrays import UNKNOWN, Annotations, Codes, Mask, MaskGrid, Positions, is_known
+from privlabel.core.ratings.grid import combine, count_cells, per_attribute, per_row
 from privlabel.core.system.files import found_again, relative_path
 from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, columns_of, joined
 from privlabel.study.annotations import load_annotations, save_class_sets
@@ -253,7 +240,7 @@ def _carried_over(old: Cells, new: Cells, rows: tuple[Positions, Positions], red
     since = combine(first_given, old.stated.with_rows(before), old.since.with_rows(before), now)
     since = since.placed(after, len(new.keys), np.int32(0))
     if new.since is not None:
-        since = combine(lambda kept, own: np.where(kept != 0, kept, own).astype(np.int32), since, new.since)
+        since = combine(lambda kept, own: kept + own * (kept == 0), since, new.since)
     # A column that was added or deleted says nothing of whether someone has looked at a new picture.
     in_both = (per_attribute(is_known, old.codes) > 0) & (per_attribute(is_known, new.codes) > 0)
     untouched = per_row(lambda then, now: ((then == now) | ~in_both).all(axis=1), then, now) & ~redrawn
@@ -306,4 +293,4 @@ def _stated_again(old: Cells, new: Cells) -> Cells:
     """For the same table: what it stated is now among the labels, and yet is not merely repeated."""
     if new.since is None or old.since is None:
         return new
-    return replace(new, since=combine(lambda then, now: np.where(then == REPEATED, now, 0), old.since, new.since))
+    return replace(new, since=combine(lambda then, now: now * (then == REPEATED), old.since, new.since))

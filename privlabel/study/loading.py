@@ -4,17 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from privlabel.core.ratings.arrays import (
-    UNKNOWN,
-    CodeGrid,
-    Codes,
-    Floats,
-    Ratings,
-    Run,
-)
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.arrays import UNKNOWN, CodeGrid, Codes, Floats, Ratings, Run
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.tables.limits import check_grid
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study

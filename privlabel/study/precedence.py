@@ -24,11 +24,7 @@ from privlabel.core.ratings.arrays import (
     best_of,
     is_known,
 )
-from privlabel.core.ratings.grid import (
-    Grid,
-    combine,
-    combine_several,
-)
+from privlabel.core.ratings.grid import Grid, combine, combine_several
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, columns_of, keep_one_class
 from privlabel.study.annotations import load_annotations, sources_with_annotators

@@ -11,22 +11,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from privlabel.core.ratings.arrays import (
-    UNKNOWN,
-    UNSAID,
-    Annotations,
-    CodeGrid,
-    Codes,
-    Floats,
-    Positions,
-    is_known,
-)
-from privlabel.core.ratings.grid import (
-    Grid,
-    alike_in_all,
-    combine,
-    per_attribute,
-)
+from privlabel.core.ratings.arrays import UNKNOWN, UNSAID, Annotations, CodeGrid, Codes, Floats, Positions, is_known
+from privlabel.core.ratings.grid import Grid, alike_in_all, combine, per_attribute
 from privlabel.core.taxonomy.one_class import ClassSets
 from privlabel.study.annotations import save_annotations, save_class_sets, stored_class_sets
 from privlabel.study.database import Study

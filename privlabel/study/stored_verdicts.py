@@ -4,9 +4,7 @@ import json
 from enum import StrEnum
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNSAID, CodeGrid
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import ClassSets, give_labels, unsaid_rows
 from privlabel.study.catalog import Catalog

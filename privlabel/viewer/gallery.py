@@ -30,9 +30,7 @@ from privlabel.core.ratings.arrays import (
     is_decided,
     positions_in,
 )
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE, set_of
 from privlabel.evaluation.results import SEEN, WORTH_SHOWING
 from privlabel.evaluation.shown_regions import Region, ShownRegions

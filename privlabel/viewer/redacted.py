@@ -20,7 +20,7 @@ from privlabel.study.stored_covers import Covering, redacted_for
 from privlabel.study.stored_taxonomy import load_taxonomy
 from privlabel.study.withheld import let_back_in
 
-_OF_THE_FIT = ("catalog", "taxonomy", "runs", "encodings", "detections", "all_captions", "cell_scores", "asked")
+_OF_THE_FIT = ("catalog", "taxonomy", "runs", "encodings", "detections", "all_captions", "fit", "cell_scores", "asked")
 """The results that take long, and that an edit leaves as they are until the scores are refreshed."""
 _REMEDIES = {UNCHECKED: "Run privlabel redact again.", FRAMES: "Save each as a file of its own, and redact again."}
 """For the reasons that no edit ends."""

@@ -26,9 +26,7 @@ from privlabel.annotation.designs.selection import Design
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.reviewable import review_progress
 from privlabel.core.ratings.arrays import UNKNOWN, Ratings, Run
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.ratings.run_settings import Imported
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy

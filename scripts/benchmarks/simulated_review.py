@@ -10,9 +10,7 @@ from privlabel.annotation.designs.progress import Progress
 from privlabel.annotation.designs.rounds import RANDOM_SHARE
 from privlabel.annotation.designs.selection import Design, select
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 
 COLUMNS = ["image", "attribute", "kind", "verdict", "selection", "label", "p_error", "case_id"]
 

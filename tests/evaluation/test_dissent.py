@@ -6,9 +6,7 @@ from sklearn.metrics import average_precision_score
 
 from privlabel.core.ratings.annotators import majority_of
 from privlabel.core.ratings.arrays import Annotations
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.evaluation.annotator_agreement import annotator_agreement_table
 from privlabel.evaluation.dissent import tied, weigh_dissent
 from tests.helpers import make_ratings

@@ -8,9 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.scoring.captions import (

@@ -13,11 +13,7 @@ from numpy.typing import NDArray
 
 from privlabel.core.boxes import Origin
 from privlabel.core.images.keys import match_keys
-from privlabel.core.ratings.grid import (
-    Grid,
-    combine,
-    per_attribute,
-)
+from privlabel.core.ratings.grid import Grid, combine, per_attribute
 from privlabel.core.ratings.run_settings import (
     Called,
     Detected,

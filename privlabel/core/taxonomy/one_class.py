@@ -7,18 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import (
-    ABSENT,
-    PRESENT,
-    UNSAID,
-    CodeGrid,
-    Codes,
-    Mask,
-    Positions,
-)
-from privlabel.core.ratings.grid import (
-    per_row,
-)
+from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNSAID, CodeGrid, Codes, Mask, Positions
+from privlabel.core.ratings.grid import per_row
 
 ClassSets = Sequence[Sequence[int]]
 """Each set's positions in the taxonomy."""

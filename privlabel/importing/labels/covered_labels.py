@@ -8,9 +8,7 @@ import pandas as pd
 from privlabel.core.images.dataset_folders import REDACTED
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import PRESENT, UNKNOWN
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.tables.read import faults_named
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.wording import count

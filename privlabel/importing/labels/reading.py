@@ -9,9 +9,7 @@ import pandas as pd
 from privlabel.core.images.dataset_folders import REDACTED, read_manifest
 from privlabel.core.images.keys import clean_key
 from privlabel.core.ratings.arrays import UNSAID
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource, local_file, read_table, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy

@@ -16,9 +16,7 @@ from privlabel.annotation.draws import DrawKind, LeftOut
 from privlabel.annotation.review_tables import reviews_table
 from privlabel.annotation.reviewable import review_advice, review_progress
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.core.ratings.grid import (
-    Grid,
-)
+from privlabel.core.ratings.grid import Grid
 from privlabel.core.wording import count
 from privlabel.evaluation.metrics import metrics_table
 from privlabel.report import figures
