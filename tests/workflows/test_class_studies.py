@@ -6,10 +6,11 @@ import pytest
 from scipy.special import softmax
 
 import privlabel
+from privlabel.annotation.review_results import ReviewResults
+from privlabel.annotation.sensitive import to_blur
 from privlabel.core.tables import limits
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.report import analysis
-from privlabel.study.holds import Hold, load_holds
 from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import make_images
@@ -52,7 +53,7 @@ def test_editions_and_corrections_need_no_grid(study, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("_no_room")
-def test_class_folders_are_audited_without_a_grid_and_the_rest_is_refused(study, tmp_path, tiny_encoders):
+def test_class_folders_are_audited_without_a_grid_and_the_rest_is_refused(study, tmp_path, tiny_encoders, monkeypatch):
     photos = make_images(tmp_path / "photos", *(f"{label}/{name}" for name, label in TRUTH.items()))
     page = privlabel.audit(photos, study=study, models=tiny_encoders).report.read_text()
     assert ("Likely label errors" in page, "a score for each image and class" in page) == (True, True)
@@ -60,8 +61,11 @@ def test_class_folders_are_audited_without_a_grid_and_the_rest_is_refused(study,
     assert sorted(suspects["attribute"] + "/" + suspects["image"].str[-7:]) == sorted(suspects["image"])
     assert (len(suspects), suspects["p_error"].between(0, 1).all()) == (len(NAMES), True)
     assert "review push" not in " ".join(privlabel.status(study=study).next_steps)
-    with open_study(study) as opened:
-        assert len(load_holds(opened, Hold.SENSITIVE)) >= 3  # The passports are blurred.
+    with open_study(study) as opened, opened.reading(), monkeypatch.context() as patch:
+        blurred, captions = to_blur(results := ReviewResults(opened)), results.captions_of([0, 51])
+        assert blurred[[name.startswith("passport") for name in results.catalog.names]].tolist() == [True] * 3
+        patch.setattr(limits, "MAX_GRID", 10**6)
+        np.testing.assert_allclose(captions, ReviewResults(opened).captions_of([0, 51]), atol=0.01)
     for refused in (
         lambda: privlabel.export("scores", study=study),
         lambda: privlabel.review_push(study=study, output=tmp_path / "tasks.json"),
