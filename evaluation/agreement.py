@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Ratings, is_decided, raters_of
+from privlabel.core.tables.limits import check_grid
 from privlabel.evaluation.intervals import NO_INTERVAL, Interval, interval_of_draws, random_weights
 from privlabel.evaluation.ratios import first_reasons, ratio
 
@@ -19,6 +20,7 @@ MIN_CASES = 5
 
 def answered_by_all(answers: Codes) -> Mask:
     """(images, attributes)."""
+    check_grid(*answers.shape[1:])
     raters = raters_of(answers).sum(axis=0)
     return np.asarray((is_decided(answers).sum(axis=0) == raters) & (raters > 0))
 
@@ -104,12 +106,14 @@ def highest_kappa(answers: Codes, among: Mask, most: int | None = 5, at_least: f
 
 def unanimous(answers: Codes) -> Codes:
     """(images, attributes): the answer that every rater gave, else UNKNOWN."""
+    complete = answered_by_all(answers)
     present, absent = (answers == PRESENT).any(axis=0), (answers == ABSENT).any(axis=0)
-    return np.where(answered_by_all(answers) & (present != absent), present, UNKNOWN).astype(np.int8)
+    return np.where(complete & (present != absent), present, UNKNOWN).astype(np.int8)
 
 
 def majority(answers: Codes) -> Codes:
     """(images, attributes): the answer that most of the answering raters gave; UNKNOWN for a tie."""
+    check_grid(*answers.shape[1:])
     lead = (answers == PRESENT).sum(axis=0) - (answers == ABSENT).sum(axis=0)
     return np.select([lead > 0, lead < 0], [PRESENT, ABSENT], UNKNOWN).astype(np.int8)
 

@@ -14,6 +14,7 @@ from privlabel.core.images.keys import match_keys
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import PRESENT
 from privlabel.core.tables.cells import plain_word, probabilities
+from privlabel.core.tables.limits import check_grid
 from privlabel.core.tables.read import faults_named
 from privlabel.core.tables.table import Table
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -117,6 +118,7 @@ def _detections(
     keys += _without_findings(name, keys, setting, labels)
     found = found.assign(key=pd.Index(keys).get_indexer(pd.Index(images)), attribute=titles.map(positions))
     found = found[images.notna() & found["attribute"].notna()].astype({"attribute": np.intp})
+    check_grid(len(keys), len(taxonomy))
     best = np.full((len(keys), len(taxonomy)), np.nan)
     best[:, list(positions.values())] = 0
     np.maximum.at(best, (found["key"].to_numpy(), found["attribute"].to_numpy()), found["score"].to_numpy())

@@ -20,6 +20,7 @@ from privlabel.study.frozen import save_frozen
 from privlabel.study.kept_arrays import forget_kept
 from privlabel.study.loading import load_ratings
 from privlabel.study.opening import open_or_copy, open_study
+from privlabel.study.room import require_room_for_cells
 from privlabel.study.runs import load_runs
 from privlabel.study.upgrading import apply_migrations
 from privlabel.study.votes import misreadings
@@ -46,6 +47,7 @@ def share(*, study: PathLike, output: PathLike) -> Summary:
     with open_or_copy(study) as opened:
         opened.require_own()
         _check_free(folder)
+        require_room_for_cells(opened)
         if warnings := misreadings(opened, load_runs(opened)):
             raise PrivlabelError(f"A copy has no replies, so it could not be mended later. {warnings[0]}")
         scored = score_study(opened, None)

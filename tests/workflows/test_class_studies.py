@@ -68,6 +68,8 @@ def test_class_folders_are_audited_without_a_grid_and_the_rest_is_refused(study,
         np.testing.assert_allclose(captions, ReviewResults(opened).captions_of([0, 51]), atol=0.01)
     for refused in (
         lambda: privlabel.export("scores", study=study),
+        lambda: privlabel.export("consensus", study=study),
+        lambda: privlabel.share(study=study, output=tmp_path / "copy"),
         lambda: privlabel.review_push(study=study, output=tmp_path / "tasks.json"),
         lambda: privlabel.browse(study=study).__enter__(),
     ):
