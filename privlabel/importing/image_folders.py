@@ -71,9 +71,10 @@ def list_folder(root: Path) -> tuple[list[str], list[str]]:
         visited.add(here.resolve())
         ignored = (*_SYSTEM_FOLDERS, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER) if STUDY_FILE in files else _SYSTEM_FOLDERS
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in ignored)
-        for path in (here / name for name in files if not name.startswith(".")):
-            if path.is_file() or not path.exists():
-                (images if _is_image(path) else others).append(path.relative_to(root).as_posix())
+        within = "" if here == root else f"{here.relative_to(root).as_posix()}/"
+        for name in files:
+            if not name.startswith(".") and ((path := here / name).is_file() or not path.exists()):
+                (images if _is_image(path) else others).append(within + name)
     if undecodable := [ascii(path) for path in images if not _is_unicode(path)]:
         log.warning("Skipped %s: not valid as a UTF-8 name. Rename it to include it.", some(undecodable))
     return sorted(filter(_is_unicode, images)), sorted(filter(_is_unicode, others))

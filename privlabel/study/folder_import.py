@@ -77,8 +77,9 @@ class FolderImport:
         with self._study.writing():
             folder = self._folder_id()
             for found in inspections:
-                earlier = self._by_location.get(self.root / found.path)
-                if earlier is None and (earlier := self._moved_from(found)):
+                is_first_import = not self._by_location
+                earlier = None if is_first_import else self._by_location.get(self.root / found.path)
+                if earlier is None and not is_first_import and (earlier := self._moved_from(found)):
                     self.repointed += 1
                 content, picture = self._identify(found, earlier)
                 if earlier and (picture != earlier.picture or found.path != earlier.found.path):
@@ -93,14 +94,12 @@ class FolderImport:
 
     def mark_missing(self, paths: Iterable[str]) -> None:
         """Skip the known files of this folder that are not among these paths. Their votes stay."""
-        present = {self.root / path for path in paths}
+        unclaimed = [file for file in self._by_location.values() if file.id not in self._claimed]
+        present = {self.root / path for path in paths} if unclaimed else set()
         with self._study.writing():
-            gone = [
-                file
-                for location, file in self._by_location.items()
-                if file.id not in self._claimed and location not in present and location.is_relative_to(self.root)
-            ]
-            for file in gone:
+            for file in (
+                one for one in unclaimed if one.location not in present and one.location.is_relative_to(self.root)
+            ):
                 if file.found.problem != MISSING:
                     self._pin_keys(file)
                     self._study.db.execute("UPDATE files SET problem = ?, stamp = '' WHERE id = ?", (MISSING, file.id))

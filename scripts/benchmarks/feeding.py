@@ -25,10 +25,13 @@ from torch.utils.data import DataLoader, Dataset
 
 import privlabel
 from privlabel.core.messages import log
+from privlabel.core.system.files import cache_folder
 from privlabel.core.system.parallel import WORKERS
+from privlabel.evaluation.raters import voters
 
-IMAGES = {"640x480": 1500, "4000x3000": 120}
-SMALL_SHARE = 1 / 6
+IMAGES = {"640x480": 4000, "4000x3000": 600}
+SMALL_SHARE = 1 / 3
+"""The small folder too must fill the report, whose photos take seconds."""
 
 
 def write_photo(folder, size, number):
@@ -48,20 +51,22 @@ def write_photo(folder, size, number):
 
 
 class Photos(Dataset):
-    def __init__(self, folder):
-        self.paths = sorted(folder.iterdir())
+    def __init__(self, folder, drafts):
+        self.paths, self.drafts = sorted(folder.iterdir()), drafts
 
     def __len__(self):
         return len(self.paths)
 
     def __getitem__(self, number):
         with Image.open(self.paths[number]) as photo:
-            photo.draft("RGB", (224, 224))
+            if self.drafts:
+                photo.draft("RGB", (224, 224))
             return torch.from_numpy(np.array(photo.convert("RGB").resize((224, 224), Image.Resampling.BILINEAR)))
 
 
-def plain_loader(folder):
-    for _ in DataLoader(Photos(folder), batch_size=16, num_workers=WORKERS):
+def plain_loader(folder, drafts=False):
+    """One that `drafts` decodes a JPEG at a fraction of its size, as privlabel does."""
+    for _ in DataLoader(Photos(folder, drafts), batch_size=16, num_workers=WORKERS):
         pass
 
 
@@ -82,8 +87,10 @@ def save_models(names, folder):
     return [str(folder / name) for name in built]
 
 
-def audit(models, folder):
-    privlabel.audit(folder, study=folder.with_name("study"), models=models)
+def audit(models, folder, limit=None):
+    privlabel.audit(folder, study=folder.with_name("study"), models=models, limit=limit)
+    for landmarks in cache_folder().glob("pictures-*"):  # They would favour the later run.
+        landmarks.unlink()
     shutil.rmtree(folder.with_name("study"))
 
 
@@ -100,17 +107,19 @@ def compare(models, size, images, scratch):
         list(pool.map(partial(write_photo, large, size), range(images), chunksize=8))
     for path in sorted(large.iterdir())[: int(SMALL_SHARE * images)]:
         os.link(path, small / path.name)
-    audit(models, small)  # The first includes imports, and captions that the machine then keeps.
+    audit(models, small, limit=20)  # The first includes imports, and captions that the machine then keeps.
     extra = {}
-    for name, method in {"plain loader": plain_loader, "audit": partial(audit, models)}.items():
+    loaders = {"plain loader": plain_loader, "drafting loader": partial(plain_loader, drafts=True)}
+    for name, method in {**loaders, "audit": partial(audit, models)}.items():
         start, _, middle, _, end = clocks(), method(small), clocks(), method(large), clocks()
         extra[name] = wall, cpu = (end - 2 * middle + start) / (images - int(SMALL_SHARE * images))
         print(
-            f"{size:10}{name:13}{1000 * wall:8.2f} ms {1 / wall:8.1f} a second {1000 * cpu:8.2f} ms of CPU; "
+            f"{size:10}{name:16}{1000 * wall:8.2f} ms {1 / wall:8.1f} a second {1000 * cpu:8.2f} ms of CPU; "
             f"all {images:,} in {(end - middle)[0]:.1f} s"
         )
-    wall, cpu = extra["audit"] / extra["plain loader"]
-    print(f"{size:10}the audit takes {wall:.2f} times as long, and {cpu:.2f} times the CPU", flush=True)
+    for name in loaders:
+        wall, cpu = extra["audit"] / extra[name]
+        print(f"{size:10}the audit takes {wall:.2f} times as long as the {name}, and {cpu:.2f} times its CPU")
 
 
 def main():
@@ -120,6 +129,7 @@ def main():
     parser.add_argument("--images", type=int, help="in the large folder")
     arguments = parser.parse_args()
     log.setLevel(logging.WARNING)
+    voters.MIN_MASS = 0  # Random weights say neither yes nor no, for which a run is stopped.
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PRIVLABEL_CACHE"] = str(Path(scratch) / "cache")
         models = save_models(arguments.models, Path(scratch))

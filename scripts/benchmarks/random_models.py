@@ -1,6 +1,6 @@
 """The paper's three model families with random weights: at full size for speed, or small for the tests.
 
-Speed does not depend on the weights. This needs only torch, transformers and pillow.
+Speed does not depend on the weights.
 """
 
 import csv
@@ -103,15 +103,6 @@ def _gemma(full):
     return config, transformers.Gemma3Processor(images, words, template("<boi>", ANY_FORM), image_seq_length=tokens)
 
 
-class _QwenProcessorForImages(transformers.Qwen2_5_VLProcessor):
-    """Without the part for videos, which needs torchvision."""
-
-    def __init__(self, image_processor, tokenizer, chat_template):
-        self.image_token, self.image_token_id = tokenizer.image_token, tokenizer.image_token_id
-        self.video_token, self.video_token_id = tokenizer.video_token, tokenizer.video_token_id
-        transformers.ProcessorMixin.__init__(self, image_processor, tokenizer, chat_template=chat_template)
-
-
 def _qwen(full):
     words = train_tokenizer(1000, ["<start>", "<stop>"], image_token="<|image_pad|>", video_token="<|video_pad|>")
     text = {
@@ -139,8 +130,11 @@ def _qwen(full):
         vision_end_token_id=4,
     )
     images = transformers.Qwen2VLImageProcessor(size={"shortest_edge": 56**2, "longest_edge": 3584**2})
-    return config, _QwenProcessorForImages(
-        images, words, chat_template=template("<start><|image_pad|><stop>", ANY_FORM)
+    return config, transformers.Qwen2_5_VLProcessor(
+        images,
+        words,
+        transformers.Qwen2VLVideoProcessor(),
+        chat_template=template("<start><|image_pad|><stop>", ANY_FORM),
     )
 
 

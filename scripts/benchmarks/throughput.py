@@ -3,7 +3,7 @@
     scripts/benchmark throughput                    SmolVLM-256M, with its real weights
     scripts/benchmark throughput gemma qwen llama   the paper's families at full size, with random weights
 
-The second needs no network. With only torch, transformers and pillow: python scripts/benchmarks/throughput.py gemma
+The second needs no network.
 """
 
 import argparse
