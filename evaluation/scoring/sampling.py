@@ -12,7 +12,7 @@ from privlabel.core.blockwise import in_blocks
 from privlabel.core.ratings.arrays import Floats, Mask, Positions
 
 _CASES_OF_A_RARE_LABEL = 200
-_ALL_CASES_UP_TO, _CASES_OF_A_LABEL = 5000, 2000
+_ALL_CASES_UP_TO, _CASES_OF_A_LABEL = 5000, 4000
 
 
 def draws_of(images: Sequence[str]) -> Floats:

@@ -1,6 +1,7 @@
 """The `privlabel` command. It imports nothing heavy until a command runs."""
 
 import errno
+import gc
 import io
 import os
 import signal
@@ -27,6 +28,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
     # A batch system's stop then clears away unfinished files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    gc.set_threshold(50_000)  # A large study is millions of objects, none of which is garbage.
     try:
         try:
             make_app(sys.argv[1:])(prog_name="privlabel")

@@ -81,10 +81,10 @@ class Looks:
     def of(self, rows, shown, views=1):
         """(images, views, dimensions) for a slice of the images, which show (images, attributes)."""
         count = shown.shape[0]
-        whole = self._scenes[self._scene[rows]] + shown @ self._leanings + 0.5 * self._varied(count)
+        whole = self._scenes[self._scene[rows]] + 0.5 * self._varied(count)
         copies = np.flatnonzero(self._is_copy[rows][1:]) + 1
         whole[copies] = whole[copies - 1]
-        whole = unit_length(whole + 0.2 * self._noise(count))
+        whole = unit_length(whole + shown @ self._leanings + 0.2 * self._noise(count))
         part = unit_length(whole + 0.3 * self._noise(count)) if views > 1 else whole
         return np.stack([whole, part], axis=1).astype(np.float16).take([0] + [1] * (views - 1), axis=1)
 
@@ -103,7 +103,7 @@ def add_encoders(folder, shown, views=10):
                 save_caption_vectors(study, run, texts.items())
             # A caption has only a part of what an attribute looks like.
             unnamed = unit_length(random.normal(size=(len(taxonomy), dimensions)))
-            leanings = 0.07 * caption_directions(taxonomy, texts)[: len(taxonomy)] + 0.04 * unnamed
+            leanings = 0.02 * caption_directions(taxonomy, texts)[: len(taxonomy)] + 0.01 * unnamed
             looks = Looks(len(contents), dimensions, leanings, seed)
             for start in range(0, len(contents), _BLOCK):
                 rows = slice(start, start + _BLOCK)
