@@ -22,7 +22,7 @@ def look_alikes(embeddings: Sequence[Vectors], groups: Positions, listed: Shortl
 
     Without the shortlists for these `groups`, it compares all pairs.
     """
-    listed = listed or _search_all(embeddings, groups, np.arange(len(groups)), 1)
+    listed = listed or search_all(embeddings, groups, np.arange(len(groups)), 1)
     alike = listed.similarities > ALIKE
     return np.asarray(alike.any(axis=1) | np.isin(groups, groups[listed.images[alike]]))
 
@@ -54,11 +54,12 @@ def nearest_neighbours(
         found = _best_apart(listed.images[images], listed.similarities[images], copies, images, count).images
         unsettled = (found[:, -1] < 0) & (listed.images[images, 0] >= 0)  # Copies have filled its list.
     if embeddings and unsettled.any():
-        found[unsettled] = _search_all(embeddings, copies, images[unsettled], count).images
+        found[unsettled] = search_all(embeddings, copies, images[unsettled], count).images
     return found
 
 
-def _search_all(embeddings: Sequence[Vectors], copies: Positions, images: Positions, count: int) -> Shortlists:
+def search_all(embeddings: Sequence[Vectors], copies: Positions, images: Positions, count: int) -> Shortlists:
+    """Exactly, in time that grows with `images` times all."""
     queries = side_by_side(embeddings, images)
     best = Shortlists.empty(len(images), count)
     for block in blocks(len(copies)):

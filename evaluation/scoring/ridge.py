@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from privlabel.core.blockwise import blocks, in_blocks
+from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Floats, Mask, Positions, Vectors
 from privlabel.evaluation.scoring.captions import unit_length
 
@@ -41,14 +42,20 @@ def ridge_features(embeddings: Sequence[Vectors]) -> Features:
     """(images, at most 512): the principal components of all encoders together."""
     images, centres = len(embeddings[0]), [_mean_vector(vectors) for vectors in embeddings]
     dimensions = sum(map(len, centres))
-    if images < dimensions:
-        axes = np.linalg.svd(side_by_side(embeddings, centres=centres), full_matrices=False)[2][:_DIMENSIONS].T
-    else:
-        gram = np.zeros((dimensions, dimensions))
-        for joined in (side_by_side(embeddings, rows, centres) for rows in blocks(images)):
-            gram += joined.T @ joined
-        axes = np.linalg.eigh(gram)[1][:, ::-1][:, :_DIMENSIONS].astype(np.float32)
-    return in_blocks(images, lambda rows: side_by_side(embeddings, rows, centres) @ axes)
+    with progress("Summarising embeddings", 2 * images, "steps") as advance:
+
+        def joined(rows: slice) -> Features:
+            advance(rows.stop - rows.start)
+            return side_by_side(embeddings, rows, centres)
+
+        if images < dimensions:
+            axes = np.linalg.svd(joined(slice(0, images)), full_matrices=False)[2][:_DIMENSIONS].T
+        else:
+            gram = np.zeros((dimensions, dimensions))
+            for part in map(joined, blocks(images)):
+                gram += part.T @ part
+            axes = np.linalg.eigh(gram)[1][:, ::-1][:, :_DIMENSIONS].astype(np.float32)
+        return in_blocks(images, lambda rows: joined(rows) @ axes)
 
 
 def _mean_vector(vectors: Vectors) -> Vectors:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import Run, Vectors
 from privlabel.study.database import Study
 from privlabel.study.frozen import load_frozen
@@ -38,9 +39,11 @@ def save_embeddings(study: Study, run: Run, embeddings: Iterable[tuple[int, Vect
 def load_embeddings(study: Study, run: Run) -> Iterator[tuple[list[int], Vectors]]:
     """In blocks, as all views of all images need not fit in memory: the contents, and (contents, views, dims)."""
     rows = study.db.execute("SELECT content, views, vectors FROM embeddings WHERE run = ?", (run.id,))
-    while block := rows.fetchmany(_ROWS_AT_ONCE):
-        contents, views, blobs = zip(*block, strict=True)
-        yield list(contents), np.frombuffer(b"".join(blobs), _STORED).reshape(len(block), views[0], -1)
+    with progress(f"Reading {run.name}", int(embeddings_state(study, run)[0]), "images") as advance:
+        while block := rows.fetchmany(_ROWS_AT_ONCE):
+            contents, views, blobs = zip(*block, strict=True)
+            yield list(contents), np.frombuffer(b"".join(blobs), _STORED).reshape(len(block), views[0], -1)
+            advance(len(block))
 
 
 def embeddings_state(study: Study, run: Run) -> tuple[float, ...]:

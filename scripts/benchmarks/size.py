@@ -12,7 +12,7 @@ from pathlib import Path
 
 from measuring import in_another_process, measure
 
-_TASKS = 200
+_TASKS, _QUERIES = 200, 1000
 
 
 def _truth(images):
@@ -81,6 +81,26 @@ def add_redaction(folder):
     large_study.add_redaction(folder / "study")
 
 
+def show_recall(folder):
+    """The index against a comparison with every image, for a sample of them."""
+    import numpy as np
+
+    from privlabel.evaluation.results import Results
+    from privlabel.evaluation.scoring.kept_scores import kept_shortlists
+    from privlabel.evaluation.scoring.neighbours import ALIKE, search_all
+    from privlabel.study.opening import open_study
+
+    with open_study(folder / "study") as study:
+        results = Results(study)
+        encodings, contents = list(results.encodings.values()), results.catalog.contents
+        if not (listed := kept_shortlists(study, encodings, contents)):
+            return
+    sample = np.random.default_rng(0).choice(len(contents), _QUERIES, replace=False)
+    exact = search_all([encoding.vectors for encoding in encodings], contents, sample, 3)
+    found, alike = (exact.images[:, :, None] == listed.images[sample][:, None]).any(axis=2), exact.similarities > ALIKE
+    print(f"  Index: {found.mean():.1%} of the three nearest, and {found[alike].sum()} of {alike.sum()} look-alikes")
+
+
 def answer_tasks(folder):
     """As Label Studio would export them."""
     tasks = json.loads((folder / "tasks.json").read_text())
@@ -100,6 +120,7 @@ def commands(folder, images):
     yield "import votes", measure("import", "votes", folder / "votes.csv", *study)
     for table in ("suspects", "metrics", "agreement", "votes"):
         yield f"export {table}", measure("export", table, *study)
+    in_another_process(show_recall, folder)
     yield "report", measure("report", *study)
     yield "status", measure("status", *study)
     round_ = "--output", folder / "tasks.json", "--budget", _TASKS, "--annotators", 1, "--embed-images"
@@ -119,6 +140,7 @@ def ranking(folder, images):
     yield "import labels", measure("import", "labels", folder / "labels.csv", *study)
     in_another_process(add_models, folder, images, False)
     yield "export suspects", measure("export", "suspects", "--output", folder / "suspects.parquet", *study)
+    in_another_process(show_recall, folder)
 
 
 CASES = {"commands": (commands, [8000, 80_000]), "ranking": (ranking, [1_000_000])}
