@@ -48,7 +48,7 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     unscored = np.isnan(results.observed_score[:, np.isin(taxonomy.ids, attributes)]).all(axis=1) & ~let_in
     alone[UNCHECKED] = results.usable & (unscored | [is_lost or not covering for covering in coverings])
     may_have_pages = [
-        bool(file and file.location.suffix.lower() not in _WITH_PREVIEWS) for file in results.catalog.files
+        bool(file and not file.found.path.lower().endswith(_WITH_PREVIEWS)) for file in results.catalog.files
     ]
     alone[FRAMES] = np.isin(results.catalog.contents, contents_with_frames(study)) & may_have_pages
     return with_its_copies, alone
@@ -82,7 +82,7 @@ def covered_screening(results: ReviewResults) -> Screening | None:
 def coverings_of(results: ReviewResults, attributes: Sequence[str]) -> list[Covering | None]:
     """For each of the catalog's images."""
     stored = load_coverings(results.study, attributes)
-    return [stored.get(file.found.sha256) if file and file.image else None for file in results.catalog.files]
+    return [stored.get(file.found.sha256) if file and file.is_usable else None for file in results.catalog.files]
 
 
 def unlocated(results: ReviewResults, attributes: Sequence[str], coverings: Sequence[Covering | None]) -> Mask:

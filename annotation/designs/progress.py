@@ -198,7 +198,7 @@ class Progress:
 
     @cached_property
     def _next_round(self) -> Floats:
-        return plan_round(self.pool, self.round_size, self.random_share).expected_tasks
+        return np.asfortranarray(plan_round(self.pool, self.round_size, self.random_share).expected_tasks)
 
     @cached_property
     def _risk(self) -> Floats:
@@ -214,7 +214,7 @@ class Progress:
             risk[unsettled] = recalibrated(
                 np.where(self.pool.edited, cell_scores.doubt, cell_scores.p_error)[unsettled], *evidence
             )
-        return risk
+        return np.asfortranarray(risk)  # The table goes by attribute.
 
     @cached_property
     def _asked(self) -> Mask:

@@ -2,11 +2,11 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import filelock
 
@@ -14,6 +14,7 @@ from privlabel.core.arguments import require_type
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.system.files import PathLike
 
+Value = TypeVar("Value")
 STUDY_FILE = "study.sqlite"
 REPORT_FILE = "report.html"
 KEPT_FOLDER = "kept-arrays"
@@ -30,6 +31,7 @@ class Study:
     db: sqlite3.Connection
     is_shared: bool = False
     """Whether it is a copy that `share` wrote. Its scores cannot be fitted again, so nothing may change it."""
+    _remembered: dict[str, tuple[object, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def read_only(self) -> bool:
@@ -51,6 +53,18 @@ class Study:
     def fact(self, name: str) -> str | None:
         row = self.db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
         return None if row is None else str(row[0])
+
+    def remembered(self, name: str, read: Callable[[], Value]) -> Value:
+        """`read()`, unless nothing has been written to the study since it was last called under this name."""
+        with self.reading():
+            # Others' writes, our own, and the counts of changes, which alone show a rollback.
+            counts = self.db.execute("SELECT * FROM revisions").fetchall()
+            state = self.db.execute("PRAGMA data_version").fetchone(), self.db.total_changes, counts
+            if self._remembered.get(name, [None])[0] != state:
+                self._remembered.pop(name, None)
+                self._remembered[name] = state, read()
+        value: Value = self._remembered[name][1]
+        return value
 
     def set_fact(self, name: str, value: str) -> None:
         self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))

@@ -56,7 +56,7 @@ class Originals:
     def _by_picture(self) -> dict[int | None, list[StoredFile]]:
         files = defaultdict(list)
         for file in load_files(self._study):
-            if file.image:
+            if file.is_usable:
                 files[file.picture].append(file)
         return files
 

@@ -51,6 +51,11 @@ class StoredFile:
         return self.root / self.found.path
 
     @property
+    def is_usable(self) -> bool:
+        """Whether it has an `image`, which takes far longer to make."""
+        return not self.found.problem
+
+    @property
     def image(self) -> ImageFile | None:
         return None if self.found.problem else ImageFile(self.location, self.found.sha256)
 
@@ -60,6 +65,10 @@ def load_files(study: Study) -> list[StoredFile]:
     for folder, path, from_study in study.db.execute("SELECT id, path, from_study FROM folders"):
         moved = (study.folder / from_study).resolve()
         roots[folder] = moved if not Path(path).is_dir() and moved.is_dir() else Path(path)
+    return list(study.remembered(f"files in {roots}", lambda: _read_files(study, roots)))
+
+
+def _read_files(study: Study, roots: dict[int, Path]) -> list[StoredFile]:
     rows = study.db.execute(
         """SELECT files.id, folder, content, path, stamp, problem, files.picture,
                   content IN (SELECT content FROM signatures), sha256

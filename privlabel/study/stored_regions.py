@@ -93,7 +93,7 @@ def load_found(
 def regions_state(study: Study, run: Run) -> tuple[float, ...]:
     """Changes with the run's regions, and takes no reading of them."""
     query = "SELECT count(*), total(rowid), total(content) FROM regions WHERE run = ?"
-    return tuple(study.db.execute(query, (run.id,)).fetchone())
+    return study.remembered(f"regions of {run.id}", lambda: tuple(study.db.execute(query, (run.id,)).fetchone()))
 
 
 def question_texts(study: Study) -> dict[int, str]:

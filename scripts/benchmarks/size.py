@@ -123,12 +123,14 @@ def commands(folder, images):
     in_another_process(show_recall, folder)
     yield "report", measure("report", *study)
     yield "status", measure("status", *study)
+    # These two first compare every sensitive image with its look-alikes, which is then kept.
+    yield "browse, the first time", measure("browse", *study, serves=True)
     round_ = "--output", folder / "tasks.json", "--budget", _TASKS, "--annotators", 1, "--embed-images"
     yield "review push", measure("review", "push", *round_, *study)
     answer_tasks(folder)
     yield "review pull, which ranks anew", measure("review", "pull", "--from", folder / "answers.json", *study)
     yield "export suspects, after it", measure("export", "suspects", *study)
-    yield "browse, until it serves", measure("browse", *study, serves=True)
+    yield "browse, after it", measure("browse", *study, serves=True)
     in_another_process(add_redaction, folder)
     yield "browse, after a redaction", measure("browse", *study, serves=True)
 

@@ -68,3 +68,20 @@ def test_what_is_computed_from_it_is_plain(opened):
 def test_where_nothing_can_be_kept_it_is_still_made(opened):
     (opened.folder / KEPT_FOLDER).touch()
     assert kept(opened, "grid", "key", lambda: GRID) is GRID
+
+
+def test_what_is_remembered_ends_with_any_write_or_rollback(opened):
+    reads = []
+
+    def colour():
+        return opened.remembered("colour", lambda: reads.append(1) or opened.fact("colour"))
+
+    assert (colour(), colour(), len(reads)) == (None, None, 1)
+    with open_study(opened.folder) as other:
+        other.set_fact("colour", "red")
+    assert colour() == "red"
+    opened.db.execute("BEGIN")
+    opened.set_fact("colour", "blue")
+    assert colour() == "blue"
+    opened.db.rollback()
+    assert colour() == "red"
