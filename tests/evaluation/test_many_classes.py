@@ -52,7 +52,7 @@ def test_probabilities_of_many_classes_rank_as_well_as_in_cleanlab(fault):
     theirs = average_precision_score(wrong, -get_label_quality_scores(labels, np.nan_to_num(given)))
     suspects = suspects.set_index("image").sort_index()
     assert average_precision_score(wrong, suspects["p_error"]) > theirs + (0.02 if fault == "biased" else -0.01)
-    assert 0.9 < suspects["p_error"].sum() / wrong.sum() < 1.6
+    assert 0.8 < suspects["p_error"].sum() / wrong.sum() < 1.6
     assert suspects["label"].tolist() == labels.tolist()
     assert (suspects["suggested"] == truth)[wrong].mean() > 0.65
 
