@@ -34,28 +34,32 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Float
     or NONE_OF_THESE. `none` is (images, attributes): the probability of that, NaN for an attribute that is no class.
     """
     shown, suggested = _one_row_per_class_set(ratings, p_error, none)
-    cells = np.flatnonzero(shown)
+    cells = np.flatnonzero(shown).astype(np.int32)
     cells = cells[np.argsort(-p_error[shown], kind="stable")]
 
     def column(values: NDArray[Any]) -> NDArray[Any]:
         return values.reshape(-1)[cells]
 
-    # The table can take gigabytes, so no column is copied.
+    # The table can take gigabytes, so no column is copied, and each array goes once it has served.
     names = ratings.cell_names(*np.divmod(cells, shown.shape[1]))
+    p_error, suggested = column(p_error), column(suggested)
     votes_present, votes = _vote_counts(ratings.answers)
     reasons, texts = _reasons(ratings, score, votes_present, votes)
+    why = pd.Categorical.from_codes(column(reasons), pd.Index(texts, dtype="str"))
+    votes_present, votes = column(votes_present), column(votes)
+    del shown, reasons
     columns = {
         "image": names["image"],
         "attribute": names["attribute"],
         "label": column(ratings.corrected),
-        "p_error": column(p_error),
+        "p_error": p_error,
         "mean_p_present": column(_mean_score(ratings)),
-        "votes_present": column(votes_present),
-        "votes": column(votes),
+        "votes_present": votes_present,
+        "votes": votes,
         "paper_rule": column(paper_rule(ratings)).view(np.int8),
-        "why": pd.Categorical.from_codes(column(reasons), pd.Index(texts, dtype="str")),
+        "why": why,
         "score": column(score),
-        "suggested": pd.Categorical.from_codes(column(suggested), pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
+        "suggested": pd.Categorical.from_codes(suggested, pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
         "p_none": column(none),
     }
     return pd.DataFrame(columns, copy=False)
@@ -93,7 +97,7 @@ def _reasons(
 def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
     """The open ties, in those columns of `suspects_table` that need no label. A set of classes has one row."""
     shown, suggested = tied(ratings), np.full(score.shape, -1, np.int16)
-    for members in map(np.array, class_sets(ratings)):
+    for members in map(np.array, class_sets(ratings) if shown.any() else ()):
         rows = np.flatnonzero(shown[:, members].any(axis=1))
         likeliest = members[np.where(shown[:, members], np.nan_to_num(score[:, members]), -1).argmax(axis=1)][rows]
         shown[np.ix_(rows, members)] = False

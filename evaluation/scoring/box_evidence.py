@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import logit
 
 from privlabel.core.blockwise import blocks
@@ -52,11 +53,11 @@ class Detection:
 class LookAlikes:
     """The found boxes of the cells in which one has another attribute's box in the same place."""
 
-    cells: Positions
+    cells: NDArray[np.int32]
     """(boxes, 2): the image and the attribute."""
     logits: Floats
     """(boxes,)."""
-    pairs: Positions
+    pairs: NDArray[np.int32]
     """(pairs, 2): a box, and such an attribute."""
 
     def of_images(self, rows: Positions) -> Self:
@@ -124,7 +125,9 @@ def look_alikes_of(regions: pd.DataFrame) -> LookAlikes:
     is_contested = is_found & np.isin(cells, cells[own])
     pairs = np.column_stack([(is_contested.cumsum() - 1)[own], boxes["attribute"].to_numpy()[other]])
     found = boxes[is_contested]
-    return LookAlikes(found[["image", "attribute"]].to_numpy(np.intp), score_logits(found["score"]), pairs)
+    return LookAlikes(
+        found[["image", "attribute"]].to_numpy(np.int32), score_logits(found["score"]), pairs.astype(np.int32)
+    )
 
 
 def _in_one_place(boxes: pd.DataFrame) -> tuple[Positions, Positions]:
@@ -146,7 +149,7 @@ def _in_one_place(boxes: pd.DataFrame) -> tuple[Positions, Positions]:
     return own, other
 
 
-def _highest(cells: Positions, values: Floats, shape: tuple[int, ...]) -> Floats:
+def _highest(cells: NDArray[np.int32 | np.intp], values: Floats, shape: tuple[int, ...]) -> Floats:
     highest = np.full(shape, np.nan)
     np.fmax.at(highest.reshape(-1), np.ravel_multi_index(tuple(cells.T), shape), values)
     return highest

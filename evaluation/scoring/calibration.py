@@ -27,7 +27,7 @@ from privlabel.evaluation.scoring.companions import COMPANIONS, most_probable_mu
 from privlabel.evaluation.scoring.evidence import Evidence, vote_probabilities
 from privlabel.evaluation.scoring.noise_model import Cases, fit_noise_models
 from privlabel.evaluation.scoring.ridge import predict_from_others
-from privlabel.evaluation.scoring.sampling import case_chances
+from privlabel.evaluation.scoring.subsamples import case_chances
 
 # The prior standard deviations of a weight: between attributes, and of their shared mean.
 _LEVEL = (2.0, 1.5)

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,8 @@ from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge, rid
 from privlabel.evaluation.scoring.companions import label_correlations
 from privlabel.evaluation.scoring.evidence import Evidence, EvidenceSource, gather_evidence
 from privlabel.evaluation.scoring.exclusive_classes import judge_classes
-from privlabel.evaluation.scoring.sampling import draws_of, image_chances
 from privlabel.evaluation.scoring.settling import settle_doubt
+from privlabel.evaluation.scoring.subsamples import draws_of, image_chances
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
 _LARGE_FROM_IMAGES = 5000
@@ -143,7 +144,8 @@ class _Part:
     rows: Positions
     held_out: Mask
     """(rows,)."""
-    fold: Fold
+    make_fold: Callable[[], Fold]
+    """It takes much memory, so it is made only once its turn has come."""
     sets: list[list[int]]
     independent: Mask
     correlations: Floats
@@ -151,9 +153,10 @@ class _Part:
 
 def _judge(part: _Part) -> tuple[Positions, Judgement, Floats]:
     """Its held-out images. With (images, attributes): the probability of being of no class in that attribute's set."""
-    judgement, none = judge(part.fold, part.independent, part.correlations), np.zeros(part.fold.taught.shape)
+    fold = part.make_fold()
+    judgement, none = judge(fold, part.independent, part.correlations), np.zeros(fold.taught.shape)
     for members in part.sets:
-        none[:, members] = judge_classes(part.fold, judgement, members)[:, None]
+        none[:, members] = judge_classes(fold, judgement, members)[:, None]
     own = part.held_out
     return part.rows[own], Judgement(judgement.log_odds[own], judgement.label_evidence[:, own]), none[own]
 
@@ -179,19 +182,20 @@ def _parts_of_fold(
     chances = image_chances(present, absent, kinds, size)
     sampled = draws[0] < chances
     learnt = ridge(evidence, taught, present, wanted := np.flatnonzero(sampled | held_out))
-    for part in range(parts):
-        chosen = sampled | (held_out & ((draws[0] * parts).astype(np.intp) == part))
+
+    def fold_of(chosen: Mask) -> Fold:
         rows, own = np.flatnonzero(chosen), ratings.with_images(chosen)
         labels, verified = (Grid.of(np.asfortranarray(codes)) for codes in (own.labels, own.verified))
-        own = replace(own, label_grid=labels, verified_grid=verified)
-        stands_for = 1 / np.where(sampled[rows], chances[rows], 1)
-        fold = Fold(
-            own,
+        return Fold(
+            replace(own, label_grid=labels, verified_grid=verified),
             evidence.of_images(rows, "F"),
             np.asfortranarray(taught[rows]),
-            own.verified,
-            stands_for,
+            verified.dense(),
+            1 / np.where(sampled[rows], chances[rows], 1),
             draws[1, rows],
             np.asfortranarray(learnt[np.searchsorted(wanted, rows)]),
         )
-        yield _Part(rows, held_out[rows], fold, sets, independent, correlations)
+
+    for part in range(parts):
+        chosen = sampled | (held_out & ((draws[0] * parts).astype(np.intp) == part))
+        yield _Part(np.flatnonzero(chosen), held_out[chosen], partial(fold_of, chosen), sets, independent, correlations)

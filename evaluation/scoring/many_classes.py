@@ -35,8 +35,8 @@ from privlabel.evaluation.scoring.exclusive_classes import (
 )
 from privlabel.evaluation.scoring.none_of_these import Classified, chance_of_none
 from privlabel.evaluation.scoring.ridge import Features
-from privlabel.evaluation.scoring.sampling import draws_of
 from privlabel.evaluation.scoring.settling import settle_doubt
+from privlabel.evaluation.scoring.subsamples import draws_of
 
 MANY_CLASSES = 50
 _CANDIDATES = 10

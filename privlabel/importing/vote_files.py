@@ -21,6 +21,7 @@ from privlabel.core.tables.cell_tables import (
     read_keys,
 )
 from privlabel.core.tables.cells import parse_label, probabilities
+from privlabel.core.tables.limits import check_grid
 from privlabel.core.tables.read import TableSource, read_table, source_name, source_path
 from privlabel.core.tables.table import Expected, Table, fold, warn_of_skipped
 from privlabel.core.taxonomy.attributes import Taxonomy
@@ -111,6 +112,7 @@ def read_votes(
         first = first_of_each_cell(table, votes.rows[own], cells, [votes.answers[own], votes.p_present[own]], describe)
         kept, is_used = own[first], np.bincount(vote_keys) > 0
         used, positions = np.flatnonzero(is_used), (is_used.cumsum() - 1)[vote_keys[first]]
+        check_grid(len(used), len(taxonomy))
         answers = np.full((len(used), len(taxonomy)), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
         answers[positions, votes.attributes[kept]] = votes.answers[kept]

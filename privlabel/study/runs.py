@@ -11,6 +11,7 @@ from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Provenance, RunSettings, from_fields, to_fields
 from privlabel.study.database import Study
 from privlabel.study.kept_arrays import forget_kept
+from privlabel.study.room import require_room_for_votes
 
 
 def load_runs(study: Study) -> list[Run]:
@@ -85,6 +86,8 @@ def set_panel(study: Study, runs: Sequence[Run]) -> None:
                 f"{rival.name} and {run.name} are runs of one model, and a panel has one run per model. Choose one."
             )
     with study.writing():
+        if not all(run.is_encoder for run in runs):
+            require_room_for_votes(study)
         before = {run.id: run.name for run in find_runs(study, None)}
         after = {run.id: run.name for run in runs}
         study.db.execute("UPDATE runs SET in_panel = 0")

@@ -158,7 +158,7 @@ def _replies(results: ReviewResults) -> pd.DataFrame:
         (name, attribute, run.model, run.name, ANSWER_NAMES.get(answer), *details)
         for run in results.runs
         for name, file in zip(results.catalog.names, results.catalog.files, strict=True)
-        if file
+        if file and run.votes
         for attribute, answer, *details in load_replies(results.study, run, file.content)
     ]
     for run in results.runs:

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
 
 from privlabel.core.ratings.arrays import UNKNOWN
-from privlabel.evaluation.scoring import cell_scores, sampling, shortlists
+from privlabel.evaluation.scoring import cell_scores, shortlists, subsamples
 from privlabel.evaluation.scoring.captions import unit_length
 from privlabel.evaluation.scoring.cell_scores import score_cells
 from privlabel.evaluation.scoring.evidence import Encoding
@@ -73,8 +73,8 @@ def sample_early(monkeypatch):
     monkeypatch.setattr(cell_scores, "_CELLS_PER_BLOCK", 0)
     monkeypatch.setattr(cell_scores, "_FEWEST_SAMPLED_CELLS", 0)
     monkeypatch.setattr(cell_scores, "_FEWEST_SAMPLED_IMAGES", 700)
-    monkeypatch.setattr(sampling, "_ALL_CASES_UP_TO", 200)
-    monkeypatch.setattr(sampling, "_CASES_OF_A_LABEL", 300)
+    monkeypatch.setattr(subsamples, "_ALL_CASES_UP_TO", 200)
+    monkeypatch.setattr(subsamples, "_CASES_OF_A_LABEL", 300)
 
 
 def test_a_fit_on_samples_ranks_as_one_on_everything(monkeypatch):
