@@ -1,7 +1,9 @@
 """Time and memory of large studies, with simulated labels, votes, regions and embeddings.
 
-commands   every command at two sizes: 67 attributes, both encoders, a detector and three models' votes
-ranking    a million images without files: 67 attributes, labels and both encoders. It needs 35 GB of disk.
+commands          every command at two sizes: 67 attributes, both encoders, a detector and three models' votes
+ranking           a million images without files: 67 attributes, labels and both encoders. It needs 35 GB of disk.
+thousand-classes  a million images in a thousand classes
+small-classes     50,000 images in 5,000 classes
 """
 
 import argparse
@@ -10,6 +12,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from many_classes import small_classes, thousand_classes
 from measuring import in_another_process, measure
 
 _TASKS, _QUERIES = 200, 1000
@@ -145,7 +148,12 @@ def ranking(folder, images):
     in_another_process(show_recall, folder)
 
 
-CASES = {"commands": (commands, [8000, 80_000]), "ranking": (ranking, [1_000_000])}
+CASES = {
+    "commands": (commands, [8000, 80_000]),
+    "ranking": (ranking, [1_000_000]),
+    "thousand-classes": (thousand_classes, [1_000_000]),
+    "small-classes": (small_classes, [50_000]),
+}
 
 
 def show(case, sizes, parent):
