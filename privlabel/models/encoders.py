@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from privlabel.models.hardware import (
     loading,
     naming_lack_of_memory,
 )
-from privlabel.models.views import fitted, square_pixels, trial_picture
+from privlabel.models.views import fitted, resized, shrunk_to_square, trial_picture
 from privlabel.pictures.sight import Sight
 
 _USUAL_SIDE = 224
@@ -51,8 +51,13 @@ def sight_of(checkpoint: Checkpoint, side: int) -> Sight:
     processor = _image_processor(checkpoint)
     if hasattr(processor, "max_num_patches"):  # It takes any shape.
         return Sight(side, partial(fitted, longest_side=_LONGEST_OF_ANY_SHAPE), is_portable=True)
-    # A processor would crop to the middle, and private details are often at the edge.
-    return Sight(side, partial(square_pixels, side, int(processor.resample)), is_portable=True)
+    return _square_sight(side)
+
+
+@cache
+def _square_sight(side: int) -> Sight:
+    """A processor would crop to the middle, and private details are often at the edge."""
+    return Sight(side, partial(shrunk_to_square, side), is_portable=True)
 
 
 def masks_at_random(checkpoint: Checkpoint) -> bool:
@@ -62,7 +67,7 @@ def masks_at_random(checkpoint: Checkpoint) -> bool:
 
 class TransformersEncoder:
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: str, side: int) -> None:
-        self._checkpoint, self._processor = checkpoint, _image_processor(checkpoint)
+        self._checkpoint, self._side, self._processor = checkpoint, side, _image_processor(checkpoint)
         self._prepare: Any = sight_of(checkpoint, side).prepare
         with loading(checkpoint):
             model, report = transformers.AutoModel.from_pretrained(
@@ -122,7 +127,9 @@ class TransformersEncoder:
     def _views(self, images: Sequence[Image.Image | NDArray[np.uint8]]) -> torch.Tensor:
         model = self._model
         views = [image if isinstance(image, np.ndarray) else self._prepare(image) for image in images]
-        if isinstance(views[0], np.ndarray):
+        if not hasattr(self._processor, "max_num_patches"):
+            size, resample = (self._side,) * 2, int(self._processor.resample)
+            views = [one if isinstance(one, np.ndarray) else np.asarray(resized(one, size, resample)) for one in views]
             squares = torch.from_numpy(np.stack(views)).permute(0, 3, 1, 2)
             if self._processor.backend == "torchvision":  # Bytes are the least to send.
                 squares = squares.to(model.device)

@@ -120,7 +120,7 @@ def formats_of(device: torch.device) -> Formats:
     if device.type == "mps":
         return Formats(bfloat16=torch.backends.mps.is_macos_or_newer(14, 0))
     has_int8 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
-    return Formats(torch.cpu._is_avx512_bf16_supported(), has_int8, torch.cpu._is_amx_tile_supported())
+    return Formats(torch.cpu._is_avx512_bf16_supported(), has_int8)
 
 
 def too_large(model: str, device: str, detail: str) -> PrivlabelError:

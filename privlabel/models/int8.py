@@ -30,6 +30,10 @@ _BLOCK = 16
 _ROTATION = torch.tensor(hadamard(_BLOCK) / _BLOCK**0.5, dtype=torch.float32)
 # Without VNNI, a CPU adds two products in 16 bits. Weights of 7 bits cannot overflow that.
 _WEIGHT_LEVELS, _INPUT_LEVELS, _ZERO = 63, 127, 128
+_WHOLE_NUMBERS = 2**23
+"""A float of this size has no fraction, so adding it rounds, and leaves the result in the lowest byte."""
+_IN_THE_CACHE = 200_000
+"""Rounding takes six passes, which so many values make without a trip to memory."""
 
 
 def calibration_picture() -> Image.Image:
@@ -84,11 +88,15 @@ class _Rounder:
         return rounded
 
     def _round(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        rows = _rotated(torch.addcmul(self._shift, values.flatten(0, -2).float(), self.gain))
-        steps = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
-        steps = steps.clamp_(min=1e-12).div_(_INPUT_LEVELS)
-        # Only the way through int32 is vectorised.
-        return rows.mul_(1 / steps).add_(_ZERO + 0.5).to(torch.int32).to(torch.uint8), steps
+        values = values.flatten(0, -2)
+        integers, steps = torch.empty(values.shape, dtype=torch.uint8), torch.empty(len(values), 1)
+        size = max(1, _IN_THE_CACHE // values.shape[1])
+        for given, rounded, step in zip(values.split(size), integers.split(size), steps.split(size), strict=True):
+            rows = _rotated(torch.addcmul(self._shift, given, self.gain))
+            torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True), out=step)
+            step.clamp_(min=1e-12).div_(_INPUT_LEVELS)
+            rounded.copy_(rows.mul_(1 / step).add_(_ZERO + _WHOLE_NUMBERS).view(torch.int32))
+        return integers, steps
 
 
 class _Int8Linear(nn.Module):
@@ -109,7 +117,7 @@ class _Int8Linear(nn.Module):
         product: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
             integers, 1.0, _ZERO, self._packed, self._steps, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return product.mul_(steps).add_(self._bias).to(values.dtype).view(*values.shape[:-1], -1)
+        return torch.addcmul(self._bias, product, steps, out=product).to(values.dtype).view(*values.shape[:-1], -1)
 
 
 def _watch(layers: Sequence[nn.Linear], exercise: Callable[[], object]) -> list[_Input]:

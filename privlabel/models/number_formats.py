@@ -14,8 +14,6 @@ class Formats:
 
     bfloat16: bool
     int8: bool = False
-    amx: bool = False
-    """Intel's matrix unit, beside which rounding to int8 would cost more than it saves."""
 
     @property
     def float_dtype(self) -> str:
@@ -27,7 +25,8 @@ class Formats:
             raise PrivlabelError("int8 needs an x86 CPU with AVX2. Leave --dtype out, or add --device cpu.")
         if asked != "auto":
             return asked
-        return "int8" if tolerates_int8 and self.int8 and not self.amx else self.float_dtype
+        # Beside native bfloat16, int8 gains a sixth at best, and it changes more answers.
+        return "int8" if tolerates_int8 and self.int8 and not self.bfloat16 else self.float_dtype
 
     def choose_float(self, asked: str | None) -> str:
         """For a model that cannot run in int8, beside those that do."""
@@ -36,6 +35,4 @@ class Formats:
 
 def common_formats(devices: Sequence[Formats]) -> Formats:
     """A run has one dtype, so it must suit every device."""
-    return Formats(
-        all(one.bfloat16 for one in devices), all(one.int8 for one in devices), all(one.amx for one in devices)
-    )
+    return Formats(all(one.bfloat16 for one in devices), all(one.int8 for one in devices))

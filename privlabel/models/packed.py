@@ -15,14 +15,13 @@ from transformers import DynamicCache
 
 from privlabel.models.attention_cache import (
     AttentionCache,
-    attend_in_blocks,
     empty_context,
     end_to_end,
     layers_of,
-    mark_blocks,
     side_by_side,
 )
 from privlabel.models.chat import Chat
+from privlabel.models.cpu_attention import mark_blocks, use_cpu_attention
 from privlabel.models.families import Family
 from privlabel.models.gpu_kernels import cudnn_attention
 from privlabel.models.protocol import Request, Shown
@@ -41,7 +40,7 @@ class PackedEngine:
         self._family = family
         self.tree_size = _GPU_TREE_SIZE
         if model.device.type == "cpu":  # On a GPU, many small calls would cost more than they save.
-            attend_in_blocks(self._decoder)
+            use_cpu_attention(model)
             self.tree_size = _CPU_TREE_SIZE
 
     def shrink(self) -> bool:

@@ -35,8 +35,11 @@ def fitted(image: Image.Image, longest_side: int = _LONGEST_SIDE) -> Image.Image
     return resized(image, (max(least, round(scale * image.width)), max(least, round(scale * image.height))))
 
 
-def square_pixels(side: int, resample: int, image: Image.Image) -> NDArray[np.uint8]:
-    return np.asarray(resized(image, (side, side), resample))
+def shrunk_to_square(side: int, image: Image.Image) -> NDArray[np.uint8] | Image.Image:
+    """A smaller one stays as it is. The filter matters only for enlarging, so all encoders can share this."""
+    if min(image.size) < side:
+        return image
+    return np.asarray(resized(image, (side, side), Image.Resampling.BILINEAR))
 
 
 def trial_picture() -> Image.Image:

@@ -133,8 +133,13 @@ class Scales:
         return self._decoded[self._size_for(at_least)]
 
     def views(self, sights: Sequence[Sight]) -> list[Any]:
-        images = ((sight.prepare, self.decoded(sight.at_least).reduced(sight.at_least)) for sight in sights)
-        return [prepare(image) if prepare else image for prepare, image in images]
+        """Equal sights share what they prepare. A plain image is not shared: a user's function may draw on it."""
+
+        def image(sight: Sight) -> Image.Image:
+            return self.decoded(sight.at_least).reduced(sight.at_least)
+
+        prepared = {sight: sight.prepare(image(sight)) for sight in set(sights) if sight.prepare}
+        return [prepared[sight] if sight.prepare else image(sight) for sight in sights]
 
     def pixels(self, sights: Sequence[Sight]) -> int:
         return math.prod(self._size_for(max([self._least, *(sight.at_least for sight in sights)])))

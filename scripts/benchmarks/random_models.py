@@ -196,4 +196,9 @@ def detector():
     words = train_tokenizer(1000)
     config = transformers.OwlViTConfig(text_config=IDS | {"vocab_size": 1024})
     processor = transformers.OwlViTProcessor(transformers.OwlViTImageProcessor(), words)
-    return transformers.AutoModelForZeroShotObjectDetection.from_config(config), processor
+    model = transformers.AutoModelForZeroShotObjectDetection.from_config(config)
+    with torch.no_grad():  # A real one finds little of most things. Sorting out thousands of boxes would be the work.
+        model.class_head.logit_shift.weight.zero_()
+        model.class_head.logit_scale.weight.zero_()
+        model.class_head.logit_shift.bias.fill_(-6)
+    return model, processor

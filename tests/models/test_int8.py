@@ -7,6 +7,7 @@ from torch import nn
 
 from privlabel import PrivlabelError
 from privlabel.core.prompts.prompt_files import PROMPTS
+from privlabel.models import cpu_attention
 from privlabel.models.choosing import choose_models
 from privlabel.models.cores import in_lanes
 from privlabel.models.hardware import formats_of
@@ -70,6 +71,23 @@ def test_real_weights_in_int8_see_who_is_there():
     assert officer[0] - coffee[0] > 1 < coffee[1] - officer[1]
 
 
+@pytest.mark.parametrize(("key_heads", "is_masked"), [(6, False), (2, True), (1, True)])
+def test_attention_by_products_is_torchs_attention(key_heads, is_masked, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    monkeypatch.setattr(cpu_attention, "_MOST_SCORES", 4000)
+    torch.manual_seed(0)
+    query, (key, value) = torch.randn(2, 6, 150, 16), torch.randn(2, 2, key_heads, 170, 16)
+    visible, mask = torch.rand(150, 170) < 0.3, None
+    if is_masked:
+        mask = torch.zeros(2, 1, 150, 170).masked_fill(~visible | (torch.rand(2, 1, 1, 170) < 0.2), -torch.inf)
+    wanted = nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=0.3, enable_gqa=True)
+    if is_masked:
+        cpu_attention.mark_blocks(mask := mask.bfloat16(), visible)
+    halves = (one.bfloat16() for one in (query, key, value))
+    attended, _ = cpu_attention._attend(None, *halves, mask, scaling=0.3, is_causal=False)
+    torch.testing.assert_close(attended.float().transpose(1, 2), wanted, atol=0.05, rtol=0)
+
+
 def test_lanes_divide_the_threads_and_give_them_back(two_threads):
     shares = in_lanes(lambda share: (list(share), torch.get_num_threads()), range(5), 2)
     assert shares == [([0, 1, 2], 1), ([3, 4], 1)]
@@ -89,7 +107,7 @@ def test_images_side_by_side_score_as_they_do_alone(two_threads):
         ([Formats(False, int8=True)], None, True, "int8"),
         ([Formats(True, int8=True)], None, False, "bfloat16"),
         ([Formats(True, int8=True)], "float32", True, "float32"),
-        ([Formats(True, int8=True, amx=True)], None, True, "bfloat16"),
+        ([Formats(True, int8=True)], None, True, "bfloat16"),
         ([Formats(True), Formats(True)], None, True, "bfloat16"),
         ([Formats(True), Formats(False)], None, True, "float32"),
     ],
