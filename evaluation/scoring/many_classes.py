@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from privlabel.core.blockwise import blocks
@@ -40,8 +39,6 @@ from privlabel.evaluation.scoring.subsamples import draws_of
 
 MANY_CLASSES = 50
 _CANDIDATES = 10
-_MOST_BY_SHARPENING, _LARGEST_SHIFT = 1.7, 30
-"""Sharpening finds this many times the errors on CIFAR-10N. With many classes and weak signs it would find more."""
 _SAMPLED_IMAGES = 4000
 """There are two weights for each sign. The centres and the confusions still learn from every image."""
 
@@ -267,24 +264,8 @@ def _see_labels(
         counts, totals = (in_other_folds(keys, settled[:, :-1]) for keys in (pairs, classes))
         confusion[:, :-1] = (counts + PRIOR_IMAGES * confusion[:, :-1]) / (totals + PRIOR_IMAGES)
         confusion[given < 0] = 1
-        settled = beliefs.prior * confusion * possible * training[:, None]
+        joint = beliefs.sharp * confusion
+        settled = joint * possible * training[:, None]
         settled /= settled.sum(axis=1, keepdims=True).clip(1e-300)
-    joint = beliefs.sharp * confusion
-    right, wrong = (joint[training].sum(axis=1, where=own[training]) for own in (is_given, ~is_given))
-    most = _MOST_BY_SHARPENING * error_rate * training.sum()
-    np.multiply(
-        joint, _scale_for_at_most(most, np.log(wrong + 1e-300) - np.log(right + 1e-300)), joint, where=~is_given
-    )
     # Unsharpened, or every hard image's label would be better explained by none of the classes.
     return joint / joint.sum(axis=1, keepdims=True), (beliefs.prior * confusion).sum(axis=1)
-
-
-def _scale_for_at_most(most: float, log_odds: Floats) -> float:
-    """The factor on these odds, up to one, by which their probabilities sum to no more. It keeps their order."""
-
-    def excess(shift: float) -> float:
-        return float(expit(log_odds + shift).sum() - most)
-
-    return (
-        float(np.exp(brentq(excess, -_LARGEST_SHIFT, 0, xtol=1e-3))) if excess(0) > 0 > excess(-_LARGEST_SHIFT) else 1
-    )

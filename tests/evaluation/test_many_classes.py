@@ -52,7 +52,7 @@ def test_probabilities_of_many_classes_rank_as_well_as_in_cleanlab(fault):
     theirs = average_precision_score(wrong, -get_label_quality_scores(labels, np.nan_to_num(given)))
     suspects = suspects.set_index("image").sort_index()
     assert average_precision_score(wrong, suspects["p_error"]) > theirs + (0.02 if fault == "biased" else -0.01)
-    assert 0.8 < suspects["p_error"].sum() / wrong.sum() < 1.6
+    assert 0.9 < suspects["p_error"].sum() / wrong.sum() < 1.6
     assert suspects["label"].tolist() == labels.tolist()
     assert (suspects["suggested"] == truth)[wrong].mean() > 0.65
 
@@ -121,7 +121,8 @@ def test_an_outvoted_annotators_class_is_a_candidate_and_raises_the_doubt():
     ratings, dissents = ratings_of(labels, log_odds), third != labels
     alone, told = suspects_of(ratings), suspects_of(replace(ratings, annotations=annotations))
     assert told["p_error"][dissents].mean() > alone["p_error"][dissents].mean() + 0.1
-    assert (told["suggested"] == np.array(ratings.taxonomy.ids)[third])[dissents].mean() > 0.6
+    chosen = np.array(ratings.taxonomy.ids)[third]
+    assert (told["suggested"] == chosen)[dissents].mean() > (alone["suggested"] == chosen)[dissents].mean() + 0.1
     assert told["why"][dissents].str.contains("1 of 3 annotators").all()
 
 
