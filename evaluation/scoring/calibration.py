@@ -298,7 +298,7 @@ def _logit(probabilities: Floats) -> Floats:
 def _centred(values: Floats) -> Floats:
     """Zero where there is no value."""
     if not np.isnan(mean := values.mean()):
-        return values - mean
+        return np.asarray(values - mean)
     known = ~np.isnan(values)
     return np.where(known, values - values[known].sum() / max(1, known.sum()), 0)
 

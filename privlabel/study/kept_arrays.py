@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pyarrow
 from numpy.typing import NDArray
 
 from privlabel.core.blockwise import in_blocks
@@ -63,7 +64,10 @@ def kept(study: Study, name: str, key: str, make: Callable[[], Value], kinds: Se
     value = make()
     with suppress(PrivlabelError, OSError, ValueError):  # A full or read-only disk only costs time and memory.
         _save(path, key, value)
-        return cast(Value, _load(path, key, kinds))
+        value = cast(Value, _load(path, key, kinds))
+    # What a step has freed would stay with this thread, and a fit's other threads would add theirs to it.
+    for pool in (pyarrow.default_memory_pool(), pyarrow.system_memory_pool()):
+        pool.release_unused()
     return value
 
 
