@@ -64,7 +64,7 @@ def _attend_to(
     queries = (query * scale).unflatten(1, (key.shape[1], -1))  # Heads that share their keys go together.
     attended = queries.new_empty(*queries.shape[:-1], value.shape[-1])
     size = max(_FEWEST_ROWS, _MOST_SCORES // (queries.shape[2] * key.shape[2]))
-    for image, head in product(*map(range, key.shape[:2])):
+    for image, head in product(range(len(key)), range(key.shape[1])):
         keys, values = key[image, head].contiguous(), value[image, head].T.contiguous()
         for rows in (slice(start, start + size) for start in range(0, query.shape[2], size)):
             scores = linear(queries[image, head, :, rows].contiguous(), keys)

@@ -92,7 +92,8 @@ def _lacks(empty: Sequence[Section]) -> list[Block]:
 def photos_in(sections: Sequence[Section]) -> set[str]:
     """Their content hashes."""
     cards = [card for one in sections for block in one.blocks if isinstance(block, Cards) for card in block.cards]
-    return {one.file.sha256 for card in cards for one in (card, *card.neighbours) if one.file}
+    files = [card.file for card in cards] + [one.file for card in cards for one in card.neighbours]
+    return {file.sha256 for file in files if file}
 
 
 def render_page(title: str, sections: Sequence[Section], thumbnails: Thumbnails | None) -> str:

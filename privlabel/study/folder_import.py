@@ -301,8 +301,10 @@ def inspect_files(
     """`limit` is about how many will be asked for."""
     usable = {file.location: file.found for file in known if file.image and file.is_signed}
     jobs = ((path, usable.get(root / path) if usable else None, sights()) for path in paths)
-    new = len(paths[:limit]) - len(usable)
-    return map_on_cores(partial(_inspect, root), jobs, min(new, _FILES_PER_COMMIT) if new > 1 else 0, portable=new)
+    if limit == 1:
+        return map(partial(_inspect, root), jobs)
+    wanted = len(paths[:limit])
+    return map_on_cores(partial(_inspect, root), jobs, min(wanted, _FILES_PER_COMMIT), portable=wanted - len(usable))
 
 
 def _inspect(root: Path, job: tuple[str, Inspection | None, Sequence[Sight]]) -> Inspection:
