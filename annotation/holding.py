@@ -68,7 +68,8 @@ def _sensitive_among(results: ReviewResults, shown: Collection[str]) -> set[str]
             likeness = [(side_by_side(vectors, rows[part]) @ photos).max(axis=1) for part in blocks(len(rows))]
             rows = rows[np.argsort(-np.concatenate(likeness), kind="stable")[:_MOST_COMPARED]]
     if sharp and len(rows):
-        compared = {file.content: file for row in (*rows, *sharp) if (file := files[row])}
+        others = range(len(files)) if len(files) <= _MOST_COMPARED else sharp  # Any of them can link two.
+        compared = {file.content: file for row in (*rows, *others) if (file := files[row])}
         held = copies_among(results.study, compared, contents[rows].tolist())
     return {file.found.sha256 for file in by_row.values() if file.picture in pictures or file.content in held}
 

@@ -21,12 +21,15 @@ from privlabel.evaluation.raters.encoder_rater import EncoderRater
 def timed(kind, paces):
     rate = kind.rate
 
-    def timing(self, files):
-        steps = rate(self, files)
-        yield (first := next(steps))  # That batch has loaded the model.
+    def timing(self, batches):
+        steps, seconds, images = rate(self, batches), 0, 0
+        yield next(steps)  # That batch has loaded the model.
         started = time.perf_counter()
-        yield from steps
-        paces[self.run.name] = (time.perf_counter() - started) / (len(files) - first)
+        for step in steps:  # The encoders take turns.
+            seconds, images = seconds + time.perf_counter() - started, images + len(step)
+            paces[self.run.name] = seconds / images
+            yield step
+            started = time.perf_counter()
 
     return patch.object(kind, "rate", timing)
 
@@ -45,7 +48,8 @@ def main():
             photo = Image.open(path).convert("RGB")
             scale = (1e6 * arguments.enlarge / photo.width / photo.height) ** 0.5 if arguments.enlarge else 1
             photo.resize([round(side * scale) for side in photo.size]).save(folder / f"{number}.jpg", quality=92)
-        privlabel.audit(folder, study=Path(scratch, "study"), panel="quick")
+        privlabel.import_images(folder, study=Path(scratch, "study"))
+        privlabel.label(study=Path(scratch, "study"), panel="quick")
     for name, seconds in (encoders | detectors).items():
         print(f"{seconds:.3f}  {name}")
     print(f"The detector takes {sum(detectors.values()) / sum(encoders.values()):.1f} times as long as the encoders.")

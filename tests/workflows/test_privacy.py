@@ -14,8 +14,9 @@ from PIL import Image, ImageOps
 
 import privlabel
 from privlabel import PrivlabelError
+from privlabel.annotation import holding
 from tests.annotation.conftest import ByFile, annotation
-from tests.helpers import SAMPLE
+from tests.helpers import SAMPLE, make_images
 from tests.pictures.drawing import PEOPLE, SHARED_CONTENT, boxed, inbox
 
 pytestmark = pytest.mark.slow
@@ -84,6 +85,21 @@ def test_sensitive_images_are_blurred_in_the_pixels(folder, study):
     steps = sharpness(privlabel.write_report(study=study).report)
     assert {name: step > 12 for name, step in steps.items()} == dict(zip(NAMES, (False, False, True), strict=True))
     assert min(sharpness(privlabel.write_report(study=study, blur=False).report).values()) > 50
+
+
+def test_among_many_sensitive_images_a_report_compares_those_most_like_its_own(
+    folder, study, tiny_encoders, monkeypatch
+):
+    Image.open(folder / "cat.jpg").reduce(2).save(folder / "twin.jpg")
+    make_images(folder, *(others := [f"other {number}.png" for number in range(12)]))
+    privlabel.import_images(folder, study=study)
+    vote(study, [*others, "twin.jpg"], "a31_passport")
+    privlabel.label(study=study, models=tiny_encoders[1:])
+    compared, compare = [], holding.copies_among
+    monkeypatch.setattr(holding, "_MOST_COMPARED", 2)
+    monkeypatch.setattr(holding, "copies_among", lambda *given: compared.extend(given[1]) or compare(*given))
+    steps = sharpness(privlabel.write_report(study=study).report)
+    assert (steps["cat.jpg"] <= 12 < steps["coffee.jpg"], len(compared)) == (True, 2 + len(NAMES))
 
 
 def test_a_narrower_taxonomy_unblurs_nothing(folder, study):
