@@ -15,7 +15,7 @@ from privlabel.core.blockwise import Scalar, in_blocks, nothing
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.core.ratings.grid import Grid
-from privlabel.core.system.parallel import WORKERS, map_ahead
+from privlabel.core.system.parallel import map_ahead
 from privlabel.evaluation.dissent import class_sets
 from privlabel.evaluation.scoring.calibration import Fold, Judgement, judge, ridge
 from privlabel.evaluation.scoring.companions import label_correlations
@@ -26,7 +26,7 @@ from privlabel.evaluation.scoring.subsamples import draws_of, image_chances
 
 FOLDS, FOLDS_IF_LARGE = 10, 5
 _LARGE_FROM_IMAGES = 5000
-_CELLS_PER_BLOCK, _THREADS = 2_500_000, min(2, WORKERS)
+_CELLS_PER_BLOCK = 2_500_000
 _FEWEST_SAMPLED_CELLS, _FEWEST_SAMPLED_IMAGES = 800_000, 4000
 """A fit has a dozen weights for each attribute, which a sample settles. The embeddings still learn from every image."""
 
@@ -115,8 +115,9 @@ def score_evidence(ratings: Ratings, evidence: Evidence) -> CellScores:
         part for number in np.unique(folds) for part in _parts_of_fold(ratings, evidence, folds == number, kinds, draws)
     )
     with progress("Ranking labels", len(labels), "images") as advance:
+        # One block is judged while the next is prepared. A second at once would take another 0.8 GB.
         is_large = len(labels) >= _LARGE_FROM_IMAGES
-        for images, judgement, outside in map_ahead(_judge, parts, _THREADS) if is_large else map(_judge, parts):
+        for images, judgement, outside in map_ahead(_judge, parts, 1) if is_large else map(_judge, parts):
             if outside.any():
                 in_no_class[images] = outside
             log_odds, (if_absent, if_present) = judgement.log_odds, judgement.label_evidence
