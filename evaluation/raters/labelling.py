@@ -84,7 +84,7 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
 def usable_files(study: Study, split: str | None, limit: int | None) -> list[StoredFile]:
     catalog = load_catalog(study)
     wanted = compress(catalog.files, in_split(study, split, catalog.names))
-    return sorted((file for file in wanted if file and file.image), key=lambda file: file.name)[:limit]
+    return sorted((file for file in wanted if file and file.is_usable), key=lambda file: file.name)[:limit]
 
 
 def seat_raters(

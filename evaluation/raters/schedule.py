@@ -41,7 +41,7 @@ class Schedule:
         """`deadline` is by `time.monotonic`. The encoders finish in any case, as no image can be ranked without."""
         self._study, self._residents, self._deadline = study, residents, deadline
         self._wanted = {file.id for file in files}
-        self._usable, self._read_at = in_random_order([one for one in files if one.image]), revision(study, "pictures")
+        self._usable, self._read_at = in_random_order([one for one in files if one.is_usable]), revision(study, "pictures")
         self._finished: dict[int, set[int]] = {}
         self._paces: dict[int, float] = {}
         """By run, the seconds per image of its latest block, with any loading."""
@@ -89,7 +89,7 @@ class Schedule:
     def _files(self) -> list[StoredFile]:
         """Less any that have proved unreadable, and where another process may have found them since."""
         if (at := revision(self._study, "pictures")) != self._read_at:
-            files = [file for file in load_files(self._study) if file.id in self._wanted and file.image]
+            files = [file for file in load_files(self._study) if file.id in self._wanted and file.is_usable]
             self._usable, self._read_at = in_random_order(files), at
         return self._usable
 

@@ -265,7 +265,7 @@ def read_changed_files(study: Study, *, also_skipped: bool = True) -> None:
     files = load_files(study)
     changed: dict[Path, list[str]] = {}
     for file in files:
-        if file.picture and (also_skipped or file.image) and file_stamp(file.location) not in ("", file.found.stamp):
+        if file.picture and (also_skipped or file.is_usable) and file_stamp(file.location) not in ("", file.found.stamp):
             changed.setdefault(file.root, []).append(file.found.path)
     for root, paths in changed.items():
         with exclusively(study.folder, "importing images into", wait=True):
@@ -299,7 +299,7 @@ def inspect_files(
     root: Path, paths: Sequence[str], known: Sequence[StoredFile], sights: Sights = tuple, limit: int | None = None
 ) -> Iterator[Inspection]:
     """`limit` is about how many will be asked for."""
-    usable = {file.location: file.found for file in known if file.image and file.is_signed}
+    usable = {file.location: file.found for file in known if file.is_usable and file.is_signed}
     jobs = ((path, usable.get(root / path) if usable else None, sights()) for path in paths)
     if limit == 1:
         return map(partial(_inspect, root), jobs)

@@ -58,7 +58,7 @@ def search_for_copies(study: Study, contents: Collection[int]) -> bool:
     """
     if not contents:
         return True
-    usable = [file for file in load_files(study) if file.image]
+    usable = [file for file in load_files(study) if file.is_usable]
     files = {file.content: file for file in usable if file.location.exists()}
     rows = study.db.execute("SELECT content, joined, searched FROM searches").fetchall()
     joined, searched = ({row[0]: row[column] for row in rows} for column in (1, 2))
