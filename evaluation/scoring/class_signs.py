@@ -21,6 +21,7 @@ Closeness = Callable[[Singles, Positions, Positions], Floats]
 # How much each counts until the labels say otherwise, in log-odds.
 _PER_CAPTION_SIMILARITY, _PER_CENTRE_SIMILARITY, _PER_BOX_LOGIT = 40.0, 10.0, 0.3
 _BARE_ANSWER, _LEAST_PROBABILITY, _ROUNDING = 0.9, 1e-30, 0.05
+_UNANSWERED, _LEAST_LEFT, _PER_GAP = 0.1, 1e-6, 4.0
 _SHRINKAGE = 1.0
 """Of the embeddings' covariance, in units of its mean eigenvalue. Whitened fully, their faintest noise would count."""
 _IMAGES_FOR_COVARIANCE = 20_000
@@ -32,6 +33,7 @@ class Sign:
     """(these images, classes), in log-odds up to a constant for each image. NaN in the rows of which it knows none."""
     closeness: dict[str, Closeness]
     """For `chance_of_none`: how well some class fits, from those values, their images and the likeliest class."""
+    usual_weight: float = 1
 
 
 def _of_likeliest(values: Singles, _: Positions, likeliest: Positions) -> Floats:
@@ -39,11 +41,14 @@ def _of_likeliest(values: Singles, _: Positions, likeliest: Positions) -> Floats
 
 
 def by_votes(ratings: Ratings, members: Sequence[int]) -> Iterator[Sign]:
-    """One for each run that has answered about these classes."""
+    """Of each run that has answered about these classes."""
     columns = columns_of(members)
     for answers, p_present in zip(ratings.answers, ratings.p_present, strict=True):
-        if is_decided(answers[:, columns]).any():
+        counts = np.count_nonzero(is_decided(answers[:, columns]), axis=1)
+        if counts.any():
             yield _by_run(answers[:, columns], p_present[:, columns], 1 / len(ratings.runs))
+        if (counts % len(members)).any():
+            yield _by_gaps(answers[:, columns], 1 / len(ratings.runs))
 
 
 def _by_run(answers: NDArray[np.int8], p_present: Floats, share: float) -> Sign:
@@ -58,14 +63,26 @@ def _by_run(answers: NDArray[np.int8], p_present: Floats, share: float) -> Sign:
         if not (is_given := is_decided(given) & ~np.isnan(p)).all():
             known = is_decided(given)
             p = np.where(is_given, p, np.float32(np.where(given == PRESENT, _BARE_ANSWER, 1 - _BARE_ANSWER)))
-            total, counts = p.sum(axis=1, where=known, keepdims=True), known.sum(axis=1, keepdims=True)
-            # Where only the likeliest classes are named, the others share what is left.
-            with np.errstate(divide="ignore", invalid="ignore"):
-                p = np.where(known, p, np.float32(np.minimum((1 - total) / (p.shape[1] - counts), total / counts)))
+            left = (1 - p.sum(axis=1, where=known, keepdims=True)) / (~known).sum(axis=1, keepdims=True).clip(1)
+            p = np.where(known, p, np.float32(left.clip(_LEAST_LEFT) if are_shares else _UNANSWERED))
+            p[~known.any(axis=1)] = np.nan
         log_odds = np.log(p.clip(least))
         return np.asarray(share * (log_odds if are_shares else log_odds - np.log((1 - p).clip(max(least, 1e-6)))))
 
-    return Sign(values, {} if are_shares else {"votes": _of_likeliest})
+    def closeness(own: Singles, images: Positions, likeliest: Positions) -> Floats:
+        return np.where(is_decided(answers[images, likeliest]), _of_likeliest(own, images, likeliest), np.nan)
+
+    return Sign(values, {} if are_shares else {"votes": closeness})
+
+
+def _by_gaps(answers: NDArray[np.int8], share: float) -> Sign:
+    """A class without an answer may be too unlikely to name, or one that was not asked about. The labels tell which."""
+
+    def values(images: Positions) -> Singles:
+        gaps = ~is_decided(answers[images])
+        return np.where(gaps.all(axis=1, keepdims=True), np.nan, np.float32(share * _PER_GAP) * gaps)
+
+    return Sign(values, {}, usual_weight=0)
 
 
 def by_captions(encoding: Encoding, directions: Singles, members: Sequence[int], attributes: int) -> Sign:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -33,18 +34,28 @@ class Weights:
         return total, np.asarray(known.any(axis=1))
 
 
-def fit_weights(signs: Sequence[Sign], sample: Positions, given: Positions, counts: Positions) -> Weights:
-    """`given` is the class of each image of the `sample`, and `counts` how many of all images each class has."""
-    weights = _fit(signs, sample, given, counts, np.ones(len(signs)))
+def fit_weights(
+    signs: Sequence[Sign], sample: Positions, given: Positions, draws: Floats, counts: Positions
+) -> Weights:
+    """Each image of the `sample` has a `given` class and a uniform draw. `counts` are all images of each class."""
+    fit = partial(_fit, signs, sample, given, draws, counts)
+    weights = fit(np.array([sign.usual_weight for sign in signs]))
     # How several signs rank the rivals depends on their weights.
-    return _fit(signs, sample, given, counts, weights.of_signs) if len(signs) > 1 else weights
+    return fit(weights.of_signs) if len(signs) > 1 else weights
 
 
-def _fit(signs: Sequence[Sign], sample: Positions, given: Positions, counts: Positions, ranking: Floats) -> Weights:
-    """By the `ranking` weights, the likeliest rivals enter as they are. Of the others, one stands for each band."""
+def _fit(
+    signs: Sequence[Sign], sample: Positions, given: Positions, draws: Floats, counts: Positions, ranking: Floats
+) -> Weights:
+    """By the `ranking` weights, the likeliest rivals enter as they are. Of the others, one stands for each band.
+
+    It is drawn: where signs tie, a fixed rank would never show some classes as rivals, which would seem always right.
+    """
     classes = len(counts)
-    ranks, widths = _bands(classes - 1)
-    columns, taken = np.empty((len(sample), 1 + len(ranks)), np.intp), []
+    edges = _band_edges(classes - 1)
+    widths = np.diff(edges)
+    ranks = edges[:-1] + (draws[:, None] * widths).astype(np.intp)
+    columns, taken = np.empty((len(sample), len(edges)), np.intp), []
     sums = np.zeros((len(signs), classes))
     for rows in blocks(len(sample), CELLS_AT_ONCE // classes):
         values = np.array([sign.values(sample[rows]) for sign in signs])
@@ -52,14 +63,14 @@ def _fit(signs: Sequence[Sign], sample: Positions, given: Positions, counts: Pos
         sums += known.sum(axis=1)
         rivalry = np.tensordot(-ranking.astype(np.float32), known, 1)
         rivalry[np.arange(len(rivalry)), given[rows]] = np.inf
-        columns[rows] = np.column_stack([given[rows], np.argsort(rivalry, axis=1)[:, ranks]])
+        columns[rows] = np.column_stack([given[rows], np.take_along_axis(rivalry.argsort(axis=1), ranks[rows], 1)])
         taken.append(np.take_along_axis(values, columns[None, rows], axis=2))
     values = np.concatenate(taken, axis=1)
     is_known = ~np.isnan(values[:, :, :1])
     means, frequencies = sums / is_known.sum(axis=1).clip(1), _log_frequencies(counts)
     features = np.dstack([*np.nan_to_num(values), *(means[:, columns] * is_known), frequencies[columns]])
 
-    weights = centre = np.concatenate([np.ones(len(signs)), np.zeros(len(signs) + 1)])
+    weights = centre = np.concatenate([[sign.usual_weight for sign in signs], np.zeros(len(signs) + 1)])
     wrong = np.zeros(0)
     for _ in range(STEPS):
         prior = softmax(features @ weights + np.log([1, *widths]), axis=1).clip(1e-300)
@@ -77,8 +88,7 @@ def _log_frequencies(counts: Positions) -> Floats:
     return np.log1p(counts / max(1, unseen))
 
 
-def _bands(rivals: int) -> tuple[Positions, Positions]:
-    """The middle rank of each, and how many it holds. They widen as their classes matter less."""
+def _band_edges(rivals: int) -> Positions:
+    """In ranks. Bands widen as their classes matter less."""
     wider = np.geomspace(min(_EXACT_RIVALS, rivals), rivals, _BANDS + 1).round().astype(np.intp)
-    edges = np.union1d(np.arange(wider[0]), wider)
-    return (edges[:-1] + edges[1:] - 1) // 2, np.diff(edges)
+    return np.union1d(np.arange(wider[0]), wider)

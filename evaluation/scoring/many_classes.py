@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit, logit
 
-from privlabel.core.blockwise import blocks
+from privlabel.core.blockwise import blocks, nothing
 from privlabel.core.messages import progress
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, UNKNOWN, Codes, Floats, Mask, Positions, Ratings, is_decided
 from privlabel.core.ratings.grid import Grid, per_row
@@ -132,9 +132,14 @@ def score_classes(
     ratings: Ratings, members: list[int], signs: Sequence[Sign], embedded: Embedded | None, copies: Positions
 ) -> ClassScores:
     """By these `signs`, and by what the labels of other images teach about the embeddings."""
+    if not signs and not embedded:
+        candidates = np.tile(np.array(members[:_CANDIDATES], np.int32), (len(copies), 1))
+        unknown = nothing((len(copies), _CANDIDATES + 1))
+        return ClassScores(members, candidates, unknown, unknown, unknown, np.zeros(len(copies)), copies)
     classes, folds = len(members), folds_of(ratings.images, copies)
     given, current = (_class_of(grid, members) for grid in (ratings.label_grid, ratings.corrected_grid))
-    order, named = np.argsort(draws_of(ratings.images)[0], kind="stable"), _named(ratings, members, given, current)
+    draws, named = draws_of(ratings.images), _named(ratings, members, given, current)
+    order = np.argsort(draws[0], kind="stable")
     sample = np.sort(order[given[order] >= 0][:_SAMPLED_IMAGES])
     counts = np.bincount(given[given >= 0], minlength=classes)
     centres = embedded and Centres(embedded.features, embedded.encoded, copies, order)
@@ -144,7 +149,7 @@ def score_classes(
     turns = 2 if centres else 1
     for turn in range(turns):
         own_signs = [*signs, centres.sign(memberships)] if centres else signs
-        weights = fit_weights(own_signs, sample, given[sample], counts)
+        weights = fit_weights(own_signs, sample, given[sample], draws[1, sample], counts)
         beliefs = _believe(own_signs, weights, named, f"Ranking labels, pass {turn + 1} of {turns}")
         few = _with_the_rest(ratings, members, beliefs.classes)
         is_none = settled_as_none(few.verified) == 1

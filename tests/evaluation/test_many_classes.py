@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from cleanlab.rank import get_label_quality_scores
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import privlabel
@@ -57,6 +57,17 @@ def test_probabilities_of_many_classes_rank_as_well_as_in_cleanlab(fault):
     assert (suspects["suggested"] == truth)[wrong].mean() > 0.65
 
 
+@pytest.mark.parametrize(("asked", "is_bare"), [(1, True), (5, False), (59, False), (59, True)])
+def test_a_class_that_a_model_was_not_asked_about_is_not_held_against_a_label(asked, is_bare):
+    truth, labels, _ = classified(1200)
+    p_present = expit(np.random.default_rng(1).normal(8 * ONE_HOT[truth] - 5, 1.5))[None]
+    answers = np.where(np.arange(CLASSES) < asked, p_present > 0.5, UNKNOWN)
+    ratings = make_ratings(ONE_HOT[labels], answers, np.where(is_bare | (answers == UNKNOWN), np.nan, p_present))
+    p_error, wrong = suspects_of(replace(ratings, class_sets=[MEMBERS]))["p_error"], labels != truth
+    assert (p_error[~wrong] > 0.5).mean() < 0.04
+    assert roc_auc_score(wrong[labels < asked], p_error[labels < asked]) > 0.95
+
+
 def test_the_order_of_rows_changes_nothing():
     _, labels, log_odds = classified(300)
     labels, p = (
@@ -71,7 +82,7 @@ def test_a_sign_gets_the_weight_that_calibrates_it():
     _, labels, log_odds = classified(3000, 300, skill=2.5)
     values = np.float32([log_odds / 2, np.random.default_rng(1).normal(size=log_odds.shape)])
     signs = [Sign(own.__getitem__, {}) for own in values]
-    weights = fit_weights(signs, np.arange(3000), labels, np.bincount(labels))
+    weights = fit_weights(signs, np.arange(3000), labels, np.random.default_rng(2).random(3000), np.bincount(labels))
     assert weights.of_signs == pytest.approx([2, 0], abs=0.15)
 
 

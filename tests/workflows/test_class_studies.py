@@ -51,6 +51,13 @@ def test_editions_and_corrections_need_no_grid(study, tmp_path):
     assert privlabel.export("changes", study=study)["image"].tolist() == [NAMES[1], NAMES[1], NAMES[2]]
 
 
+def test_labels_that_no_model_has_seen_have_no_suspects(study, tmp_path):
+    privlabel.import_labels(TRUTH, study=study)
+    assert privlabel.export("suspects", study=study).empty
+    assert privlabel.share(study=study, output=tmp_path / "copy").labels == len(NAMES) * len(CLASSES)
+    assert privlabel.find_label_errors(TRUTH.to_numpy(), np.full((len(NAMES), len(CLASSES)), np.nan)).empty
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("_no_room")
 def test_class_folders_are_audited_without_a_grid_and_the_rest_is_refused(study, tmp_path, tiny_encoders, monkeypatch):
