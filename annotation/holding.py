@@ -5,20 +5,16 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import compress
 
-import numpy as np
-
 from privlabel.annotation.covered_cases import seen_despite_covers
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
 from privlabel.annotation.uncovered import marked_by_people, not_covered
-from privlabel.core.blockwise import blocks
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
-from privlabel.evaluation.scoring.ridge import side_by_side
 from privlabel.study.database import Study
 from privlabel.study.gate import Audience, Gate
-from privlabel.study.held_copies import copies_among, search_for_copies, with_copies
+from privlabel.study.held_copies import search_for_copies, with_copies
 from privlabel.study.holds import Hold, save_holds
 from privlabel.study.opening import enforce_withholding, open_or_copy
 from privlabel.study.originals import Originals
@@ -27,9 +23,6 @@ from privlabel.study.outputs.staged_images import has_staged_images, take_back
 from privlabel.study.outputs.written_releases import name_outdated_releases
 from privlabel.study.revisions import revision
 from privlabel.study.withheld import let_back_in, withheld_contents
-
-_MOST_COMPARED = 200
-"""Of more sensitive images, a report compares those that the encoders find most like its photos."""
 
 
 def open_gate(
@@ -42,36 +35,6 @@ def open_gate(
 ) -> Gate:
     """`known` are the whole study's results, where the caller has them already."""
     return Gate(audience, partial(_renew_holds, known), waived=waived, covered=covered).follow(study)
-
-
-def open_page_gate(results: ReviewResults, shown: Collection[str], *, blur: bool) -> Gate:
-    """For a report on these content hashes. `results` is of the whole study.
-
-    Searching all images for copies of the sensitive ones would take twenty times as long as importing them.
-    """
-    sensitive = _sensitive_among(results, shown) if blur else set()
-    return Gate(Audience.REPORT, only={one: one in sensitive for one in shown}).follow(results.study)
-
-
-def _sensitive_among(results: ReviewResults, shown: Collection[str]) -> set[str]:
-    with results.study.reading():
-        results = results.current()
-        files, contents = results.catalog.files, results.catalog.contents
-        seen = contents[to_blur(results) & np.array([file is not None for file in files], np.bool_)]
-        held = set(with_copies(results.study, seen.tolist()))
-        pictures = {file.picture for file in files if file and file.content in held} - {None}
-        by_row = {row: file for row, file in enumerate(files) if file and file.found.sha256 in shown}
-        sharp = [row for row, file in by_row.items() if file.picture not in pictures]
-        rows = np.flatnonzero(np.isin(contents, list(held)))
-        if sharp and len(rows) > _MOST_COMPARED and (vectors := [one.vectors for one in results.encodings.values()]):
-            photos = side_by_side(vectors, np.array(sharp)).T
-            likeness = [(side_by_side(vectors, rows[part]) @ photos).max(axis=1) for part in blocks(len(rows))]
-            rows = rows[np.argsort(-np.concatenate(likeness), kind="stable")[:_MOST_COMPARED]]
-    if sharp and len(rows):
-        others = range(len(files)) if len(files) <= _MOST_COMPARED else sharp  # Any of them can link two.
-        compared = {file.content: file for row in (*rows, *others) if (file := files[row])}
-        held = copies_among(results.study, compared, contents[rows].tolist())
-    return {file.found.sha256 for file in by_row.values() if file.picture in pictures or file.content in held}
 
 
 def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Hold]) -> None:

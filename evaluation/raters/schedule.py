@@ -41,10 +41,14 @@ class Schedule:
         """`deadline` is by `time.monotonic`. The encoders finish in any case, as no image can be ranked without."""
         self._study, self._residents, self._deadline = study, residents, deadline
         self._wanted = {file.id for file in files}
-        self._usable, self._read_at = in_random_order([one for one in files if one.is_usable]), revision(study, "pictures")
+        self._usable, self._read_at = (
+            in_random_order([one for one in files if one.is_usable]),
+            revision(study, "pictures"),
+        )
         self._finished: dict[int, set[int]] = {}
         self._paces: dict[int, float] = {}
-        """By run, the seconds per image of its latest block, with any loading."""
+        """By run, the seconds per image of its latest block, with any loading that will be repeated."""
+        self._stay_loaded = True
 
     def work(self, raters: Sequence[Rater], *, in_blocks: bool) -> Iterator[None]:
         """Yields whenever the panel has reached a state that is worth a report, and more is to come."""
@@ -70,8 +74,11 @@ class Schedule:
                 self._rate(detectors, self._files(), self._deadline)
                 self._residents.close()
                 has_news = True
+            self._stay_loaded = self._residents.fit_together(model for one in voters for model in one.weights)
             while self._next_block(voters, size):
                 if has_news:
+                    if not self._stay_loaded:  # The fit needs the memory.
+                        self._residents.close()
                     yield
                 if not (block := self._next_block(voters, size)):  # A report takes time too.
                     break
@@ -147,6 +154,8 @@ class Schedule:
 
     def _pass(self, raters: Sequence[Rater], files: Sequence[StoredFile], deadline: float) -> None:
         self._residents.make_room([model for rater in raters for model in rater.weights])
+        for rater in raters if self._stay_loaded else ():
+            rater.diet(len(files))
         seconds, done = ({rater.run.id: 0.0 for rater in raters} for _ in range(2))
         title, last = some([rater.run.name for rater in raters], 2), time.monotonic()
         with closing(one_pass(self._study, raters, files)) as steps, progress(title, len(files), "images") as advance:

@@ -27,7 +27,6 @@ from privlabel.models.views import fitted, resized, shrunk_to_square, trial_pict
 from privlabel.pictures.sight import Sight
 
 _USUAL_SIDE = 224
-_LONGEST_OF_ANY_SHAPE = 1024
 _GRID = 3
 _SAME = {torch.float32: 1e-4, torch.float16: 0.003, torch.bfloat16: 0.02}
 """How far apart two passes may put a picture, at unit length. A GPU's sums can come in any order."""
@@ -50,7 +49,8 @@ def input_side(checkpoint: Checkpoint) -> int:
 def sight_of(checkpoint: Checkpoint, side: int) -> Sight:
     processor = _image_processor(checkpoint)
     if hasattr(processor, "max_num_patches"):  # It takes any shape.
-        return Sight(side, partial(fitted, longest_side=_LONGEST_OF_ANY_SHAPE), is_portable=True)
+        longest = 2 * processor.patch_size * math.isqrt(processor.max_num_patches)
+        return Sight(side, partial(fitted, longest_side=longest), is_portable=True)
     return _square_sight(side)
 
 

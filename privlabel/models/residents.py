@@ -37,11 +37,13 @@ class Residents:
         self._room: dict[str, float] = {}
 
     def fit_together(self, models: Iterable[Loadable]) -> bool:
-        """One alone always counts as fitting."""
+        """On a GPU, which nothing else needs, one alone counts as fitting."""
         footprints = {_key(model): model.footprint for model in models}.values()
         total = sum(footprints, Counter[str]())
         self._room |= {device: self._share * _room_on(device) for device in total.keys() - self._room.keys()}
-        return len(footprints) < 2 or all(total[device] <= self._room[device] for device in total)
+        return (len(footprints) < 2 and "cpu" not in total) or all(
+            total[device] <= self._room[device] for device in total
+        )
 
     def make_room(self, models: Sequence[Loadable]) -> None:
         if not self.fit_together([*models, *(model for model, _, _ in self._loaded.values())]):

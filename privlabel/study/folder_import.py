@@ -265,7 +265,11 @@ def read_changed_files(study: Study, *, also_skipped: bool = True) -> None:
     files = load_files(study)
     changed: dict[Path, list[str]] = {}
     for file in files:
-        if file.picture and (also_skipped or file.is_usable) and file_stamp(file.location) not in ("", file.found.stamp):
+        if (
+            file.picture
+            and (also_skipped or file.is_usable)
+            and file_stamp(file.location) not in ("", file.found.stamp)
+        ):
             changed.setdefault(file.root, []).append(file.found.path)
     for root, paths in changed.items():
         with exclusively(study.folder, "importing images into", wait=True):
@@ -304,7 +308,8 @@ def inspect_files(
     if limit == 1:
         return map(partial(_inspect, root), jobs)
     wanted = len(paths[:limit])
-    return map_on_cores(partial(_inspect, root), jobs, min(wanted, _FILES_PER_COMMIT), portable=wanted - len(usable))
+    new = wanted - sum(file.root == root for file in known)
+    return map_on_cores(partial(_inspect, root), jobs, min(wanted, _FILES_PER_COMMIT), portable=new)
 
 
 def _inspect(root: Path, job: tuple[str, Inspection | None, Sequence[Sight]]) -> Inspection:

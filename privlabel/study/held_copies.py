@@ -1,7 +1,7 @@
 """Which of a study's contents share content with a held one. What was found is stored, as files come and go."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from privlabel.core.messages import log
@@ -51,55 +51,50 @@ def withhold_new_copies(study: Study) -> bool:
     return bool(added)
 
 
-def search_for_copies(study: Study, contents: Collection[int]) -> bool:
+def search_for_copies(study: Study, contents: Collection[int], among: Collection[int] | None = None) -> bool:
     """Compare these, and their copies, with every image that they have not met yet. Returns whether all were at hand.
 
     Searches are numbered. A content knows the first in which it took part, and the last that was for its own sake.
+    One that is only `among` some contents gets no number, but what it finds is kept as well.
     """
     if not contents:
         return True
     usable = [file for file in load_files(study) if file.is_usable]
-    files = {file.content: file for file in usable if file.location.exists()}
-    rows = study.db.execute("SELECT content, joined, searched FROM searches").fetchall()
+    taking_part = (file for file in usable if among is None or file.content in among)
+    files = {file.content: file for file in taking_part if file.location.exists()}
+    rows = study.db.execute("SELECT content, joined, searched FROM searches WHERE joined").fetchall()
     joined, searched = ({row[0]: row[column] for row in rows} for column in (1, 2))
     number = max(joined.values(), default=0) + bool(files.keys() - joined.keys())
-    if starts := {content for content in with_copies(study, contents) if searched.get(content, 0) < number}:
-        _search(study, files, starts, number, joined, searched)
+    sought = with_copies(study, contents) if among is None else contents
+    if starts := {content for content in sought if searched.get(content, 0) < number}:
+        links, readable = _compare(study, files, starts)
+
+        def is_settled(first: int, second: int) -> bool:
+            """By the pixels of both, which a sketch must not overrule."""
+            return first not in readable and searched.get(first, 0) >= joined.get(second, number + 1)
+
+        new = [pair for pair in links if not (is_settled(*pair) or is_settled(*pair[::-1]))]
+        _save_search(study, new, readable, starts, number if among is None else 0)
     return all(file.content in files or file.content in joined for file in usable)
 
 
-def _search(
-    study: Study,
-    files: Mapping[int, StoredFile],
-    starts: set[int],
-    number: int,
-    joined: Mapping[int, int],
-    searched: Mapping[int, int],
+def _save_search(
+    study: Study, links: Iterable[tuple[int, int]], readable: Mapping[int, "Landmarks"], starts: set[int], number: int
 ) -> None:
-    links, readable = _compare(study, files, starts)
-
-    def is_settled(first: int, second: int) -> bool:
-        """By the pixels of both, which a sketch must not overrule."""
-        return first not in readable and searched.get(first, 0) >= joined.get(second, number + 1)
-
     with study.writing():
-        new = [sorted(pair) for pair in links if not (is_settled(*pair) or is_settled(*pair[::-1]))]
-        study.db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", new)
-        taking_part = [(content, number) for content in {*readable, *starts}]
-        study.db.executemany("INSERT OR IGNORE INTO searches VALUES (?, ?, 0, NULL)", taking_part)
+        study.db.executemany("INSERT OR IGNORE INTO copies VALUES (?, ?)", map(sorted, links))
         study.db.executemany(
-            "UPDATE searches SET searched = ?, landmarks = coalesce(?, landmarks) WHERE content = ?",
+            """INSERT INTO searches VALUES (?, ?, 0, NULL)
+               ON CONFLICT (content) DO UPDATE SET joined = excluded.joined WHERE NOT joined""",
+            [(content, number) for content in {*readable, *starts}],
+        )
+        study.db.executemany(
+            "UPDATE searches SET searched = max(searched, ?), landmarks = coalesce(?, landmarks) WHERE content = ?",
             [
                 (number, readable[content].to_bytes() if content in readable else None, content)
                 for content in with_copies(study, starts)
             ],
         )
-
-
-def copies_among(study: Study, files: Mapping[int, StoredFile], contents: Collection[int]) -> set[int]:
-    """Those of a few files, by content, that a chain through them joins to one of these. Nothing is stored."""
-    at_hand = {content: file for content, file in files.items() if file.location.exists()}
-    return {content for pair in _compare(study, at_hand, set(contents))[0] for content in pair}
 
 
 def _compare(

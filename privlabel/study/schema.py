@@ -384,7 +384,7 @@ CREATE TABLE copies (
 ) WITHOUT ROWID;
 CREATE TABLE searches (
     content INTEGER PRIMARY KEY REFERENCES contents,
-    joined INTEGER NOT NULL,    -- the number of the first search for copies in which it took part
+    joined INTEGER NOT NULL,    -- the number of the first search for copies in which it took part, or 0
     searched INTEGER NOT NULL,  -- and of the last that was for its own copies
     landmarks BLOB              -- of one that was searched for, as its file may then be deleted
 );

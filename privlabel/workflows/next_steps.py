@@ -91,7 +91,7 @@ def _labelling_steps(results: ReviewResults) -> _Steps:
         yield from _encoding_steps(results)
         yield from _detecting_steps(results)
         yield from _voting_steps(results)
-    elif load_runs(results.study):
+    elif any(results.questions(run) for run in load_runs(results.study)):  # An audit stopped in its import has none.
         yield "No run is in the panel. Choose some:", "runs choose RUN"
     elif results.usable.any():
         yield "Ask the models about the images:", "label"

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from privlabel.annotation.holding import enforce_holds, open_page_gate
+from privlabel.annotation.holding import enforce_holds
+from privlabel.annotation.page_gate import open_page_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError

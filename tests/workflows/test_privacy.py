@@ -14,7 +14,11 @@ from PIL import Image, ImageOps
 
 import privlabel
 from privlabel import PrivlabelError
-from privlabel.annotation import holding
+from privlabel.annotation import page_gate
+from privlabel.annotation.holding import open_gate
+from privlabel.study import held_copies
+from privlabel.study.gate import Audience
+from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile, annotation
 from tests.helpers import SAMPLE, make_images
 from tests.pictures.drawing import PEOPLE, SHARED_CONTENT, boxed, inbox
@@ -87,19 +91,25 @@ def test_sensitive_images_are_blurred_in_the_pixels(folder, study):
     assert min(sharpness(privlabel.write_report(study=study, blur=False).report).values()) > 50
 
 
-def test_among_many_sensitive_images_a_report_compares_those_most_like_its_own(
-    folder, study, tiny_encoders, monkeypatch
-):
+def test_a_large_studys_report_compares_few_images_and_keeps_what_it_finds(folder, study, tiny_encoders, monkeypatch):
     Image.open(folder / "cat.jpg").reduce(2).save(folder / "twin.jpg")
-    make_images(folder, *(others := [f"other {number}.png" for number in range(12)]))
+    make_images(folder, *(others := [f"other {number}.png" for number in range(20)]))
     privlabel.import_images(folder, study=study)
-    vote(study, [*others, "twin.jpg"], "a31_passport")
-    privlabel.label(study=study, models=tiny_encoders[1:])
-    compared, compare = [], holding.copies_among
-    monkeypatch.setattr(holding, "_MOST_COMPARED", 2)
-    monkeypatch.setattr(holding, "copies_among", lambda *given: compared.extend(given[1]) or compare(*given))
+    answers = dict.fromkeys([*others, "twin.jpg"], 1) | dict.fromkeys(NAMES, 0)
+    votes = pd.DataFrame({"image": list(answers), "attribute": "a31_passport", "answer": answers.values()})
+    privlabel.import_votes(votes.assign(model="other"), study=study)
+    privlabel.label(study=study, models=tiny_encoders[1:], attributes=["a4_gender"])
+    compared, compare = [], held_copies._compare
+    monkeypatch.setattr(held_copies, "_compare", lambda *given: compared.append(set(given[1])) or compare(*given))
+    monkeypatch.setattr(page_gate, "_ALL_UP_TO", 2)
+    monkeypatch.setattr(page_gate, "_NEAREST_SENSITIVE", 1)
     steps = sharpness(privlabel.write_report(study=study).report)
-    assert (steps["cat.jpg"] <= 12 < steps["coffee.jpg"], len(compared)) == (True, 2 + len(NAMES))
+    assert steps["cat.jpg"] <= 12 < steps["coffee.jpg"]
+    assert len(compared[0]) <= 4 * len(NAMES)
+    with open_study(study) as opened:
+        assert opened.db.execute("SELECT count(*) FROM copies").fetchone() == (1,)
+        open_gate(opened, Audience.VIEWER)  # That search does not pass for one of all.
+    assert len(compared[-1]) == len(answers)
 
 
 def test_a_narrower_taxonomy_unblurs_nothing(folder, study):

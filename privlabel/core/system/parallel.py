@@ -24,6 +24,10 @@ Result = TypeVar("Result")
 _BYTES_PER_WORKER, _PIXELS_PER_WORKER = 1 << 29, 40_000_000
 _THREADS_UP_TO, _WORTH_PROCESSES, _ITEMS_PER_MESSAGE = 4, 1000, 16
 """Python's lock holds threads to about 400 photos a second, however many. Processes take a second to start."""
+_WORKERS_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "PYTHONSAFEPATH": "1",
+}  # Else it would import a random.py that lies here.
 
 
 def usable_memory() -> int:
@@ -61,7 +65,7 @@ def map_on_cores(
     # Unlike multiprocessing's, these neither inherit the study's locks nor run the user's script again.
     lock = loky.backend.get_context().RLock()
     pool = loky.ProcessPoolExecutor(
-        WORKERS, initializer=_start_worker, initargs=(os.getpid(), lock), env={"OMP_NUM_THREADS": "1"}
+        WORKERS, initializer=_start_worker, initargs=(os.getpid(), lock), env=_WORKERS_ENVIRONMENT
     )
     messages = _in_order(
         pool, partial(_each, function), batched(items, _ITEMS_PER_MESSAGE), ahead // _ITEMS_PER_MESSAGE + 2 * WORKERS
