@@ -35,7 +35,7 @@ def audit(folder, study, monkeypatch):
     """All of an audit but the models and the report."""
     monkeypatch.setattr("privlabel.workflows.audit.score_study", lambda *_: None)
     monkeypatch.setattr("privlabel.workflows.audit.report_on", lambda _: None)
-    monkeypatch.setattr("privlabel.evaluation.raters.planning.plan_runs", lambda _: Plan())
+    monkeypatch.setattr("privlabel.evaluation.raters.planning.plan_runs", lambda *_: Plan())
     return lambda place=folder, **options: privlabel.audit(place, study=study, **options)
 
 
