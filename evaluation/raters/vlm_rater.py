@@ -38,8 +38,8 @@ from privlabel.study.votes import (
 
 _GPU_BATCH = 16
 _NEARLY_ALL, _FEWEST_VOTES, _ENOUGH_VOTES = 0.9, 4, 50
-_Results = Iterator[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]
-"""Each file with the wordings that it was asked, by id, and its votes on them."""
+_Results = Iterator[list[tuple[tuple[StoredFile, Mapping[int, str]], list[Vote]]]]
+"""In batches, each file with the wordings that it was asked, by id, and its votes on them."""
 
 
 @dataclass
@@ -67,18 +67,19 @@ class VlmRater(BatchRater[Model]):
         if not has_answers(self.study, self.run):
             results = self._if_it_answers(results)
         attributes, is_noted = asked_attributes(self.study, self.run), False
-        for (file, questions), votes in results:
+        for batch in results:
             if not is_noted:
                 note_provenance(self.study, self.run, self._provenance())
                 is_noted = True
-            try:
-                if isinstance(self.settings, Sampled) and not self.parser:
-                    votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
-            finally:  # Replies that could not be read are kept for later.
-                save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
-            if any(vote.reason == NOT_FINITE for vote in votes):
-                warn_of_nan(self.run, file)
-            yield [file]
+            for (file, questions), votes in batch:
+                try:
+                    if isinstance(self.settings, Sampled) and not self.parser:
+                        votes = with_answers(self.settings.prompt, [attributes[one] for one in questions], votes)
+                finally:  # Replies that could not be read are kept for later.
+                    save_votes(self.study, self.run, file.content, zip(questions, votes, strict=True))
+                if any(vote.reason == NOT_FINITE for vote in votes):
+                    warn_of_nan(self.run, file)
+            yield [file for (file, _), _ in batch]
 
     def complete(self) -> None:
         if isinstance(self.settings, Sampled):
@@ -92,11 +93,11 @@ class VlmRater(BatchRater[Model]):
     def _if_it_answers(self, results: _Results) -> _Results:
         """Hold a new run's votes back until it has shown that it answers. Stored, they would not be asked again."""
         held, asked, unanswered = [], 0, 0
-        for key, votes in results:
-            held.append((key, votes))
-            asked += len(votes)
-            unanswered += sum(map(_says_nothing, votes))
-            if unanswered < _NEARLY_ALL * asked or (asked >= _ENOUGH_VOTES and len(held) > 1):
+        for batch in results:
+            held.append(batch)
+            asked += sum(len(votes) for _, votes in batch)
+            unanswered += sum(_says_nothing(vote) for _, votes in batch for vote in votes)
+            if unanswered < _NEARLY_ALL * asked or (asked >= _ENOUGH_VOTES and sum(map(len, held)) > 1):
                 break
         if asked >= _FEWEST_VOTES and unanswered >= _NEARLY_ALL * asked:
             prompt = self.settings.prompt
@@ -124,7 +125,7 @@ class VlmRater(BatchRater[Model]):
                     yield [(file, questions) for file, _ in alike], (images, list(questions.values()))
 
         for keys, votes in self._map(partial(_worker, self.settings), jobs()):
-            yield from zip(keys, votes, strict=True)
+            yield list(zip(keys, votes, strict=True))
 
 
 def _says_nothing(vote: Vote) -> bool:
