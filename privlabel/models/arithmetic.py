@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-# The share of its matrix throughput that a device reaches. That of a GPU is a guess.
+# The share of its matrix throughput that a device reaches. That of a GPU is an H100's with Qwen2.5-VL 7B.
 _CPU_SHARE, _GPU_SHARE = 0.85, 0.4
 _INT8_SPEEDUP = 1.6
 _TEMPLATE_TOKENS = 5
