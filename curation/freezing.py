@@ -45,6 +45,7 @@ from privlabel.study.loading import load_ratings
 from privlabel.study.opening import open_study, use_study
 from privlabel.study.outputs.register import note_output, note_study
 from privlabel.study.outputs.written_releases import FOLDER_IS_KNOWN, left_out_by
+from privlabel.study.room import require_room_for_cells
 from privlabel.study.stored_releases import (
     COUNTS,
     Release,
@@ -137,6 +138,8 @@ def release_create(
         enforce_holds(opened)
         if earlier := load_release(opened, version):
             require_as_frozen(opened, earlier, redact, attributes)
+        else:
+            require_room_for_cells(opened)
         if not (earlier.redacted if earlier else redact):
             return _create_release(opened, version, target, terms, [], asks=redact is None and has_redaction(opened))
         if without_images:

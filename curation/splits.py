@@ -26,6 +26,7 @@ from privlabel.pictures.copy_groups import find_duplicates
 from privlabel.study.database import Study
 from privlabel.study.loading import load_ratings
 from privlabel.study.opening import use_study
+from privlabel.study.room import require_room_for_cells
 from privlabel.study.stored_splits import in_split, load_members, load_partition, save_splits, split_names
 
 
@@ -62,6 +63,7 @@ def splits_make(
     """
     wanted = _read_shares(shares)
     with use_study(study) as opened:
+        require_room_for_cells(opened)
         ratings = load_ratings(opened, [])
         if load_partition(opened, ratings.images) and not replace:
             raise PrivlabelError(
@@ -79,6 +81,7 @@ def splits_official(*, study: PathLike) -> pd.DataFrame:
         privlabel splits official --study my-study
     """
     with use_study(study) as opened:
+        require_room_for_cells(opened)
         ratings = load_ratings(opened, [])
         if not load_members(opened, "official", ratings.images):
             raise PrivlabelError("No splits came with the labels. Import labels with a `split` column, or VISPR.")

@@ -46,8 +46,7 @@ _SAMPLED_IMAGES = 4000
 def many_classes(ratings: Ratings) -> list[int] | None:
     """The classes, if all labels are about one set of many."""
     members = max((sorted(own) for own in ratings.class_sets), key=len, default=[])
-    is_all = len(members) >= MANY_CLASSES and not ratings.labelled[~ratings.taxonomy.mask(members)].any()
-    return members if is_all and ratings.labelled.any() else None
+    return members if len(members) >= MANY_CLASSES and ratings.is_only_about(members) else None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from privlabel.core.ratings.arrays import (
 )
 from privlabel.core.ratings.grid import Grid, combine, count_cells, per_row
 from privlabel.core.ratings.run_settings import Imported
+from privlabel.core.tables.limits import check_grid
 from privlabel.core.tables.read import TableSource, source_name, source_path
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import FEW_WITH_TWO_CLASSES, columns_of, joined, with_several
@@ -93,6 +94,8 @@ def _store(study: Study, file: LabelFile, new: Import, *, resuming: bool = False
     is_edition = store_import(study, new, resuming=resuming)
     place_boxes(study)
     after = load_ratings(study, [])
+    if not any(after.is_only_about(members) for members in after.class_sets) and after.labelled.any():
+        check_grid(*after.label_grid.shape)  # Or the study could no longer be ranked.
     if is_edition:
         log.info("%s replaces its earlier import.", file.name)
     _describe_changes(file.name, before, after)

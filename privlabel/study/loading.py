@@ -6,10 +6,10 @@ import numpy as np
 
 from privlabel.core.ratings.arrays import UNKNOWN, CodeGrid, Codes, Floats, Ratings, Run
 from privlabel.core.ratings.grid import Grid
-from privlabel.core.tables.limits import check_grid
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.precedence import Said, lay_over, settle
+from privlabel.study.room import check_grid_for_votes
 from privlabel.study.sources import SourceKind
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
@@ -22,7 +22,7 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
         catalog = catalog or load_catalog(study)
         labels, verified = settle(said := Said(study, catalog))
         if runs:
-            check_grid(*said.shape)
+            check_grid_for_votes(*said.shape)
         answers = np.full((len(runs), *labels.shape), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
         for index, run in enumerate(runs):

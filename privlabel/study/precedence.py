@@ -25,6 +25,7 @@ from privlabel.core.ratings.arrays import (
     is_known,
 )
 from privlabel.core.ratings.grid import Grid, combine, combine_several
+from privlabel.core.tables.limits import check_grid
 from privlabel.core.taxonomy.attributes import Taxonomy
 from privlabel.core.taxonomy.one_class import OPEN, ClassSets, answers_in, columns_of, keep_one_class
 from privlabel.study.annotations import load_annotations, sources_with_annotators
@@ -68,6 +69,7 @@ class Said:
         sources = [source for source in self.catalog.sources if source.kind == kind]
         codes, since = lay_over(self.study, self.catalog, sources, self.shape, sets=self.sets)
         if kind == "labels" and self.annotations:  # Annotators who came in separate files still vote together.
+            check_grid(*self.shape)
             majority = Grid.of(majority_of(self.annotations, len(codes), self.sets))
             voting = [0, *sources_with_annotators(self.study)]
 

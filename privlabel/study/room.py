@@ -6,17 +6,27 @@ from privlabel.study.stored_taxonomy import attribute_ids
 
 
 def require_room_for_cells(study: Study) -> None:
+    check_grid(*_shape_of(study))
+
+
+def require_room_for_votes(study: Study) -> None:
+    """Before a run that votes or detects joins the panel, which could then not be ranked."""
+    check_grid_for_votes(*_shape_of(study))
+
+
+def check_grid_for_votes(images: int, attributes: int) -> None:
+    """A study can also outgrow the limit with such a run in its panel."""
+    try:
+        check_grid(images, attributes)
+    except GridTooLargeError as error:
+        fix = "With one class per image, encoders alone rank them all: use --panel quick, or `privlabel runs choose`."
+        raise GridTooLargeError(f"{error} {fix}") from None
+
+
+def _shape_of(study: Study) -> tuple[int, int]:
     """It goes by the files or the longest table, which needs no matching of keys."""
     (images,) = study.db.execute(
         """SELECT max(n) FROM (SELECT count(*) AS n FROM files UNION ALL
            SELECT count(*) FROM keys JOIN sources ON sources.id = source WHERE NOT retired GROUP BY source)"""
     ).fetchone()
-    check_grid(images, len(attribute_ids(study)))
-
-
-def require_room_for_votes(study: Study) -> None:
-    """Before a run that votes or detects joins the panel, which could then not be ranked."""
-    try:
-        require_room_for_cells(study)
-    except GridTooLargeError as error:
-        raise GridTooLargeError(f"{error} With one class per image, --panel quick ranks them all.") from None
+    return images, len(attribute_ids(study))

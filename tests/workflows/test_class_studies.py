@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,11 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.sensitive import to_blur
 from privlabel.core.tables import limits
 from privlabel.core.taxonomy.one_class import NONE_OF_THESE
+from privlabel.curation import freezing, splits
 from privlabel.report import analysis
 from privlabel.study.opening import open_study
 from tests.annotation.conftest import ByFile, annotation
-from tests.helpers import make_images
+from tests.helpers import dump, make_images
 from tests.viewer.test_browse import Client
 
 CLASSES = ["passport", *(f"kind {number:02}" for number in range(1, 52))]
@@ -49,6 +51,34 @@ def test_editions_and_corrections_need_no_grid(study, tmp_path):
     assert classes_in(study).to_dict() == edition.drop(NAMES[2]).to_dict() | {NAMES[1]: CLASSES[7]}
     assert classes_in(study, "original-labels").to_dict() == edition.to_dict()
     assert privlabel.export("changes", study=study)["image"].tolist() == [NAMES[1], NAMES[1], NAMES[2]]
+
+
+@pytest.mark.usefixtures("_no_room")
+def test_what_needs_a_grid_is_refused_before_the_work_and_leaves_the_study_as_it_was(study, tmp_path, monkeypatch):
+    privlabel.import_labels(TRUTH, study=study)
+    before, few = dump(study), TRUTH.head(3).reset_index()
+    monkeypatch.setattr(splits, "find_duplicates", None)
+    monkeypatch.setattr(freezing, "find_covers", None)
+    for refused in (
+        partial(privlabel.import_labels, pd.concat([few.assign(annotator=name) for name in "ab"])),
+        partial(privlabel.import_labels, few.assign(attribute="blurry", label=1)),
+        partial(privlabel.import_votes, few.rename(columns={"label": "attribute"}).assign(p_present=0.9)),
+        privlabel.splits_make,
+        partial(privlabel.release_create, "v1", output=tmp_path / "release", redact=True),
+    ):
+        with pytest.raises(limits.GridTooLargeError, match="156 images"):
+            refused(study=study)
+        assert dump(study) == before
+
+
+def test_a_study_that_outgrows_its_votes_names_the_way_out(study, request):
+    privlabel.import_labels(TRUTH, study=study)
+    privlabel.import_votes(TRUTH.rename("attribute").reset_index().assign(p_present=0.9), study=study, model="mine")
+    request.getfixturevalue("_no_room")
+    with pytest.raises(limits.GridTooLargeError, match="privlabel runs choose"):
+        privlabel.status(study=study)
+    privlabel.runs_drop("mine", study=study)
+    assert privlabel.status(study=study).votes == 0
 
 
 def test_labels_that_no_model_has_seen_have_no_suspects(study, tmp_path):

@@ -257,6 +257,10 @@ class Ratings:
         """(attributes,): which have an imported label on some image."""
         return per_attribute(is_decided, self.label_grid) > 0
 
+    def is_only_about(self, attributes: Sequence[int]) -> bool:
+        """Whether there are labels, and all are of these."""
+        return bool(self.labelled.any() and not self.labelled[~self.taxonomy.mask(attributes)].any())
+
     @cached_property
     def asked(self) -> list[int]:
         """The positions of the attributes that some run was asked about."""
