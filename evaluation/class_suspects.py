@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from privlabel.core.ratings.arrays import Mask, Ratings, positions_in
-from privlabel.core.taxonomy.one_class import NONE_OF_THESE
 from privlabel.evaluation.scoring.many_classes import ClassScores, among_candidates
-from privlabel.evaluation.suspects import suspects_table
+from privlabel.evaluation.suspects import named_suggestions, suspects_table
 
 
 def class_suspects(ratings: Ratings, scores: ClassScores, chosen: Mask | slice = slice(None)) -> pd.DataFrame:
@@ -21,6 +20,6 @@ def class_suspects(ratings: Ratings, scores: ClassScores, chosen: Mask | slice =
     suggested = suggestions[images, table["suggested"].cat.codes]
     return table.assign(
         attribute=pd.Categorical(ids).take(candidates[images, own]),
-        suggested=pd.Categorical.from_codes(suggested, pd.Index([*ids, NONE_OF_THESE])),
+        suggested=named_suggestions(suggested, ids),
         paper_rule=np.int8(0),  # It is about labels of absent.
     )

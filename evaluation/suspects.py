@@ -59,10 +59,19 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Float
         "paper_rule": column(paper_rule(ratings)).view(np.int8),
         "why": why,
         "score": column(score),
-        "suggested": pd.Categorical.from_codes(suggested, pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
+        "suggested": named_suggestions(suggested, ratings.taxonomy.ids),
         "p_none": column(none),
     }
     return pd.DataFrame(columns, copy=False)
+
+
+def named_suggestions(positions: NDArray[Any], ids: list[str]) -> "pd.Categorical[str]":
+    """After the `ids` comes NONE_OF_THESE, which a taxonomy may also have as a class. -1 is no suggestion."""
+    if NONE_OF_THESE not in ids:
+        return pd.Categorical.from_codes(positions, pd.Index([*ids, NONE_OF_THESE]))
+    return pd.Categorical.from_codes(
+        np.where(positions == len(ids), ids.index(NONE_OF_THESE), positions), pd.Index(ids)
+    )
 
 
 def _mean_score(ratings: Ratings) -> Floats:
@@ -113,7 +122,7 @@ def ties_table(ratings: Ratings, score: Floats) -> pd.DataFrame:
         paper_rule=np.int8(0),
         why=TIED,
         score=score[cells],
-        suggested=pd.Categorical.from_codes(suggested[cells], pd.Index([*ratings.taxonomy.ids, NONE_OF_THESE])),
+        suggested=named_suggestions(suggested[cells], ratings.taxonomy.ids),
     )
 
 

@@ -42,6 +42,11 @@ def kept_if_large(
     return make() if images < _KEPT_FROM_IMAGES else kept(study, name, digest(code_digest(), inputs()), make, kinds)
 
 
+def _identity(study: Study, catalog: Catalog, run: Run) -> object:
+    """Of what has looked, and at what. Ids alone repeat where the study's file was deleted, or restored from a copy."""
+    return study.token, run.model, repr(run.settings), catalog.usable_contents, catalog.contents_digest
+
+
 def load_encoding(
     study: Study, catalog: Catalog, run: Run, taxonomy: Taxonomy, *, with_similarities: bool = True
 ) -> Encoding | None:
@@ -72,7 +77,7 @@ def load_encoding(
         return Encoding(vectors, similarities, things, is_measured(run))
 
     def inputs() -> object:
-        return run.model, embeddings_state(study, run), contents, texts, directions, repr(taxonomy)
+        return _identity(study, catalog, run), embeddings_state(study, run), texts, directions, repr(taxonomy)
 
     name = f"{'encoding' if with_similarities else 'vectors'}-{run.id}"
     return kept_if_large(study, len(contents), name, inputs, read, Encoding, OtherThings)
@@ -88,7 +93,7 @@ def load_detection(study: Study, catalog: Catalog, run: Run, taxonomy: Taxonomy)
         return detection_of(found, question_texts(study), taxonomy, images, is_measured=is_measured(run))
 
     def inputs() -> object:
-        return run.model, regions_state(study, run), catalog.usable_contents, repr(taxonomy)
+        return _identity(study, catalog, run), regions_state(study, run), repr(taxonomy)
 
     return kept_if_large(study, images, f"detection-{run.id}", inputs, read, Detection)
 
@@ -102,7 +107,9 @@ def load_look_alikes(study: Study, catalog: Catalog, runs: Sequence[Run]) -> Loo
         return regions[regions["source"] != Origin.PERSON]
 
     def inputs() -> object:
-        found = [(regions_state(study, run), load_questions(study, run)) for run in detectors]
+        found = [
+            (_identity(study, catalog, run), regions_state(study, run), load_questions(study, run)) for run in detectors
+        ]
         imported = boxes_of([run for run in runs if run.imported]).drop(columns="source")
         return found, catalog.usable_contents, imported.to_numpy(np.float64)
 

@@ -1,5 +1,6 @@
 """The study's images: its files, joined with the keys of every imported table."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,11 @@ class Catalog:
     def usable_contents(self) -> Positions:
         """(images,): each readable file's content, and 0 for any other image."""
         return np.array([file.content if file and not file.found.problem else 0 for file in self.files], np.intp)
+
+    @cached_property
+    def contents_digest(self) -> str:
+        """Of the bytes of all files, in their order."""
+        return hashlib.sha256("".join(file.found.sha256 for file in self.files if file).encode()).hexdigest()
 
     @cached_property
     def showing(self) -> dict[int | None, list[int]]:

@@ -1,15 +1,17 @@
 """Reading a study into arrays."""
 
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
 
 from privlabel.core.ratings.arrays import UNKNOWN, CodeGrid, Codes, Floats, Ratings, Run
 from privlabel.core.ratings.grid import Grid
+from privlabel.core.tables.limits import check_grid
+from privlabel.core.wording import command_line
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.precedence import Said, lay_over, settle
-from privlabel.study.room import check_grid_for_votes
 from privlabel.study.sources import SourceKind
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
@@ -21,8 +23,9 @@ def load_ratings(study: Study, runs: Sequence[Run], catalog: Catalog | None = No
     with study.reading():
         catalog = catalog or load_catalog(study)
         labels, verified = settle(said := Said(study, catalog))
-        if runs:
-            check_grid_for_votes(*said.shape)
+        if runs:  # A study can outgrow the limit after they have voted.
+            dropping = command_line(f"runs drop {shlex.join(run.name for run in runs)}", study.folder)
+            check_grid(*said.shape, f"With one class per image, you can instead delete the votes: {dropping}")
         answers = np.full((len(runs), *labels.shape), UNKNOWN, np.int8)
         p_present = np.full(answers.shape, np.nan)
         for index, run in enumerate(runs):

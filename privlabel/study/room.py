@@ -1,6 +1,6 @@
 """Whether a study has room for a value in each of its cells, told before any long work."""
 
-from privlabel.core.tables.limits import GridTooLargeError, check_grid
+from privlabel.core.tables.limits import check_grid
 from privlabel.study.database import Study
 from privlabel.study.stored_taxonomy import attribute_ids
 
@@ -11,16 +11,7 @@ def require_room_for_cells(study: Study) -> None:
 
 def require_room_for_votes(study: Study) -> None:
     """Before a run that votes or detects joins the panel, which could then not be ranked."""
-    check_grid_for_votes(*_shape_of(study))
-
-
-def check_grid_for_votes(images: int, attributes: int) -> None:
-    """A study can also outgrow the limit with such a run in its panel."""
-    try:
-        check_grid(images, attributes)
-    except GridTooLargeError as error:
-        fix = "With one class per image, encoders alone rank them all: use --panel quick, or `privlabel runs choose`."
-        raise GridTooLargeError(f"{error} {fix}") from None
+    check_grid(*_shape_of(study), "With one class per image, --panel quick ranks them all.")
 
 
 def _shape_of(study: Study) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from privlabel.evaluation.scoring.captions import texts_to_embed, unit_length
 from privlabel.evaluation.scoring.phrases import detector_questions
 from privlabel.models.panels import DETECTOR
 from privlabel.study import kept_arrays
-from privlabel.study.database import KEPT_FOLDER
+from privlabel.study.database import KEPT_FOLDER, STUDY_FILE
 from privlabel.study.embeddings import save_caption_vectors, save_embeddings
 from privlabel.study.opening import open_study
 from privlabel.study.runs import delete_runs, find_or_add_run, join_panel
@@ -21,14 +21,14 @@ from privlabel.study.votes import set_questions
 from tests.planted_regions import FACE, LOWER_LEFT, NAMES, add_detector, faces, planted_study
 
 
-def embed(study, images):
+def embed(study, images, seed=0):
     random = np.random.default_rng(0)
     with open_study(study) as opened:
         results = Results(opened)
         run = find_or_add_run(opened, "encoder", Embedded(Engine("transformers", 224)), "encoder")
         join_panel(opened, [run])
         save_caption_vectors(opened, run, ((text, random.normal(size=32)) for text in texts_to_embed(results.taxonomy)))
-        vectors = unit_length(random.normal(size=(len(NAMES), 2, 32)))
+        vectors = unit_length(np.random.default_rng(seed).normal(size=(len(NAMES), 2, 32)))
         save_embeddings(opened, run, zip(results.catalog.contents[images].tolist(), vectors[images], strict=True))
 
 
@@ -56,6 +56,15 @@ def test_new_embeddings_and_regions_count_as_if_nothing_were_kept(large, monkeyp
         assert not np.array_equal(earlier, before, equal_nan=True)
     monkeypatch.setattr(stored_sources, "_KEPT_FROM_IMAGES", 100)
     np.testing.assert_allclose(scores_of(large), before)
+
+
+def test_a_new_study_in_the_same_folder_gets_nothing_that_the_last_has_kept(large, tmp_path):
+    scores_of(large)
+    (large / STUDY_FILE).unlink()
+    studies = [planted_study(folder, tmp_path / f"of {folder.name}") for folder in (large, tmp_path / "fresh")]
+    for study in studies:
+        embed(study, slice(5), seed=1)
+    np.testing.assert_array_equal(*map(scores_of, studies))
 
 
 def test_a_correction_reads_no_embedding_or_region_again(large, monkeypatch):

@@ -75,10 +75,19 @@ def test_a_study_that_outgrows_its_votes_names_the_way_out(study, request):
     privlabel.import_labels(TRUTH, study=study)
     privlabel.import_votes(TRUTH.rename("attribute").reset_index().assign(p_present=0.9), study=study, model="mine")
     request.getfixturevalue("_no_room")
-    with pytest.raises(limits.GridTooLargeError, match="privlabel runs choose"):
+    with pytest.raises(limits.GridTooLargeError, match="privlabel runs drop mine"):
         privlabel.status(study=study)
     privlabel.runs_drop("mine", study=study)
     assert privlabel.status(study=study).votes == 0
+
+
+@pytest.mark.parametrize("classes", [3, 52])
+def test_a_class_may_be_called_none_of_these(study, classes):
+    truth = TRUTH[TRUTH.isin(CLASSES[:classes])].replace(CLASSES[0], NONE_OF_THESE)
+    privlabel.import_labels(truth.mask(truth.index == NAMES[0], CLASSES[1]), study=study)
+    privlabel.import_votes(0.9 * pd.get_dummies(truth) + 0.1 / classes, study=study)
+    first = privlabel.export("suspects", study=study).iloc[0]
+    assert (first["image"], first["suggested"]) == (NAMES[0], NONE_OF_THESE)
 
 
 def test_labels_that_no_model_has_seen_have_no_suspects(study, tmp_path):

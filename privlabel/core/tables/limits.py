@@ -21,11 +21,12 @@ def fits_grid(images: int, attributes: int) -> bool:
     return images * attributes <= MAX_GRID
 
 
-def check_grid(images: int, attributes: int) -> None:
+def check_grid(images: int, attributes: int, other_fix: str = "") -> None:
     if not fits_grid(images, attributes):
         raise GridTooLargeError(
             f"This needs a value for each of {images:,} images and {attributes:,} attributes, and the limit is "
             f"{MAX_GRID:,} values. Put a part of the images, such as the first suspects, into a new --study."
+            + (other_fix and f" {other_fix}")
         )
 
 
