@@ -83,12 +83,14 @@ def _misplaced_columns(ratings: Ratings) -> tuple[dict[int, int], int]:
 def _correlations(marked: Mask, values: Floats, known: Mask) -> Floats:
     """(attributes, attributes): of each column of marks with each of values, both with their means in the gaps.
 
-    Marks and gaps are few, so the products are sparse.
+    Marks are few, and so are the gaps or the values, so the products are sparse.
     """
     numbers, marks = known.sum(axis=0).clip(1), marked.sum(axis=0)
     centred = np.subtract(values, np.sum(values, axis=0, where=known) / numbers, out=np.zeros(known.shape), where=known)
-    gaps = sparse.csr_array(~known & known.any(axis=1, keepdims=True)).T
-    products = sparse.csr_array(marked).T @ centred + (marks / numbers)[:, None] * (gaps @ centred)
+    gaps = ~known & known.any(axis=1, keepdims=True)
+    sign, few = (1, gaps) if gaps.sum() < known.sum() else (-1, known)  # Each centred column sums to zero.
+    in_gaps = sign * (sparse.csr_array(few).T @ centred)
+    products = sparse.csr_array(marked).T @ centred + (marks / numbers)[:, None] * in_gaps
     lengths = np.outer(marks * (1 - marks / numbers), np.einsum("ij,ij->j", centred, centred))
     return np.asarray(products / np.sqrt(lengths).clip(1e-12))
 

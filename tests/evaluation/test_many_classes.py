@@ -137,9 +137,10 @@ def test_an_outvoted_annotators_class_is_a_candidate_and_raises_the_doubt():
     assert told["why"][dissents].str.contains("1 of 3 annotators").all()
 
 
-def test_sparse_correlations_are_pearsons_with_means_in_the_gaps():
+@pytest.mark.parametrize("share", [0.2, 0.8])
+def test_sparse_correlations_are_pearsons_with_means_in_the_gaps(share):
     random = np.random.default_rng(0)
-    known, values = random.random((50, 4)) < 0.8, random.random((50, 4))
+    known, values = random.random((50, 4)) < share, random.random((50, 4))
     known[0], marked = False, random.random((50, 4)) < 0.3
     both = pd.DataFrame(np.hstack([marked, values])).where(np.hstack([known, known]))
     expected = both.fillna(both.mean()).corr().to_numpy()[:4, 4:]
