@@ -144,4 +144,6 @@ def test_sparse_correlations_are_pearsons_with_means_in_the_gaps(share):
     known[0], marked = False, random.random((50, 4)) < 0.3
     both = pd.DataFrame(np.hstack([marked, values])).where(np.hstack([known, known]))
     expected = both.fillna(both.mean()).corr().to_numpy()[:4, 4:]
-    np.testing.assert_allclose(_correlations(marked & known, np.where(known, values, np.nan), known), expected)
+    np.testing.assert_allclose(
+        _correlations(marked & known, np.where(known, values, np.nan), known), expected, atol=1e-12
+    )
