@@ -62,7 +62,7 @@ def _attend_to(
     if not _gains_by_products(query):
         return scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True).transpose(1, 2)
     queries = (query * scale).unflatten(1, (key.shape[1], -1))  # Heads that share their keys go together.
-    attended = queries.new_empty(*queries.shape[:-1], value.shape[-1])
+    attended: torch.Tensor = queries.new_empty(*queries.shape[:-1], value.shape[-1])
     size = max(_FEWEST_ROWS, _MOST_SCORES // (queries.shape[2] * key.shape[2]))
     for image, head in product(range(len(key)), range(key.shape[1])):
         keys, values = key[image, head].contiguous(), value[image, head].T.contiguous()
