@@ -21,6 +21,8 @@ BYTES_PER_WEIGHT = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 4, "8bit"
 # Safetensors only: other weight formats can run code when they are loaded.
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
 _OTHER_EXPORTS = ["onnx/*", "original/*", "consolidated*"]
+OWN_FILES: dict[str, Any] = {"local_files_only": True, "use_kernels": False}
+"""For loading weights. Left alone, transformers fetches compiled code from the Hub and runs it, or fails offline."""
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,10 @@ from torchvision.ops import box_convert
 from torchvision.transforms.v2.functional import normalize
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.checkpoints import OWN_FILES, Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.gpu_kernels import cudnn_attention
 from privlabel.models.hardware import (
-    OWN_FILES,
     free_memory,
     in_halves,
     keep_freed_memory,

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from privlabel.core.errors import PrivlabelError, first_line
-from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.checkpoints import OWN_FILES, Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.hardware import (
-    OWN_FILES,
     free_memory,
     in_halves,
     keep_freed_memory,

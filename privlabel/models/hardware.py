@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -22,8 +22,6 @@ Result = TypeVar("Result")
 
 # Only CUDA's allocator has an error class for it. These are the words of Apple's GPUs, the CPU and CUDA's libraries.
 _LACK_OF_MEMORY = re.compile("out of memory|Invalid buffer size|can't allocate memory|not enough memory|ALLOC_FAILED")
-OWN_FILES: dict[str, Any] = {"local_files_only": True, "use_kernels": False}
-"""For loading weights. Left alone, transformers fetches compiled code from the Hub and runs it, or fails offline."""
 
 
 def choose_device(name: str) -> torch.device:

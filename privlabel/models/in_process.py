@@ -14,12 +14,11 @@ from privlabel.core.errors import PrivlabelError, first_line
 from privlabel.core.messages import log
 from privlabel.core.prompts.prompt import Choices
 from privlabel.models.chat import Chat
-from privlabel.models.checkpoints import Checkpoint
+from privlabel.models.checkpoints import OWN_FILES, Checkpoint
 from privlabel.models.cores import in_lanes, lanes_for
 from privlabel.models.families import family_of
 from privlabel.models.gpu_kernels import cudnn_attention, use_gpu_kernels
 from privlabel.models.hardware import (
-    OWN_FILES,
     formats_of,
     free_memory,
     is_lack_of_memory,

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privlabel.core.ratings.arrays import Vectors
-from privlabel.models.checkpoints import fetch_files
-from privlabel.models.hardware import OWN_FILES
+from privlabel.models.checkpoints import OWN_FILES, fetch_files
 
 ENTAILMENT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0@8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8"
 _TOKENS_PER_BATCH, _LONGEST_PAIR = 1024, 512
