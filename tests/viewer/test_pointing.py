@@ -39,10 +39,10 @@ def test_the_open_photo_points_at_the_chosen_attribute(study, tmp_path, browser,
     privlabel.import_labels(pd.DataFrame({"image": ["1.png"], NUDITY: 1}), study=study)
     found = Results.regions
 
-    def with_own_box(results, images=None):
+    def with_own_box(results, *arguments, **options):
         own = {"image": 0, "attribute": results.taxonomy.ids.index(FACE), "source": "annotation"}
         own |= dict(zip(SIDES, UPPER_RIGHT, strict=True))
-        return pd.concat([found(results, images), pd.DataFrame([own])], ignore_index=True)
+        return pd.concat([found(results, *arguments, **options), pd.DataFrame([own])], ignore_index=True)
 
     monkeypatch.setattr(Results, "regions", with_own_box)
     with privlabel.browse(study=study) as served, browser.new_page() as page:
