@@ -163,7 +163,8 @@ class Schedule:
                 before, now, run = min(done.values()), time.monotonic(), rater.run.id
                 self._finished[run].update(file.content for file in step)
                 seconds[run], done[run], last = seconds[run] + now - last, done[run] + len(step), now
-                advance(int(min(done.values()) - before))
+                if gained := int(min(done.values()) - before):
+                    advance(gained)
                 if not rater.run.is_encoder:
                     self._paces[run] = seconds[run] / done[run]
                 if now > deadline:
