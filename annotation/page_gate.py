@@ -11,6 +11,7 @@ from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.sensitive import to_blur
 from privlabel.core.ratings.arrays import Positions
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
+from privlabel.evaluation.scoring.ridge import has_vector
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.held_copies import search_for_copies, with_copies
 
@@ -49,7 +50,7 @@ def _worth_comparing(results: ReviewResults, held: Positions, sharp: Positions) 
     beside = nearest_neighbours(embeddings, np.arange(len(embeddings[0])), sharp, _NEAREST_OTHERS)
     rows = np.r_[sharp, held]
     vectors = [own[rows] for own in embeddings]
-    is_embedded = np.any([~np.isnan(own[:, 0]) for own in vectors], axis=0)
+    is_embedded = np.any([has_vector(own) for own in vectors], axis=0)
     if len(held) > _ALL_UP_TO and is_embedded[: len(sharp)].all():
         groups = np.r_[np.zeros(len(sharp), np.intp), 1 + np.arange(len(held))]
         nearest = nearest_neighbours(vectors, groups, np.arange(len(sharp)), _NEAREST_SENSITIVE)

@@ -73,11 +73,10 @@ class FolderImport:
         """The contents whose pixels no model can have seen."""
 
     def save(self, inspections: Iterable[Inspection]) -> list[StoredFile]:
-        saved = []
+        saved, is_first_import = [], not self._by_location
         with self._study.writing():
             folder = self._folder_id()
             for found in inspections:
-                is_first_import = not self._by_location
                 earlier = None if is_first_import else self._by_location.get(self.root / found.path)
                 if earlier is None and not is_first_import and (earlier := self._moved_from(found)):
                     self.repointed += 1
@@ -96,10 +95,9 @@ class FolderImport:
         """Skip the known files of this folder that are not among these paths. Their votes stay."""
         unclaimed = [file for file in self._by_location.values() if file.id not in self._claimed]
         present = {self.root / path for path in paths} if unclaimed else set()
+        gone = [one for one in unclaimed if one.location not in present and one.location.is_relative_to(self.root)]
         with self._study.writing():
-            for file in (
-                one for one in unclaimed if one.location not in present and one.location.is_relative_to(self.root)
-            ):
+            for file in gone:
                 if file.found.problem != MISSING:
                     self._pin_keys(file)
                     self._study.db.execute("UPDATE files SET problem = ?, stamp = '' WHERE id = ?", (MISSING, file.id))

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from privlabel.core import blockwise
 from privlabel.core.tables.limits import check_grid
 
 T = TypeVar("T", bound=np.generic)
@@ -114,8 +115,7 @@ def _in_blocks(grids: Sequence[Grid[Any]]) -> tuple[_Positions, Iterator[list[ND
     """Each row's position among the combinations of lines that occur, and copies of those, some at a time."""
     joint, examples = alike_in_all([grid.line_of for grid in grids])
     size = _CELLS_AT_ONCE // max(1, *(grid.shape[1] for grid in grids))
-    starts = range(0, max(1, len(examples)), size)
-    return joint, ([grid.at(examples[start : start + size]) for grid in grids] for start in starts)
+    return joint, ([grid.at(examples[part]) for grid in grids] for part in blockwise.blocks(len(examples), size))
 
 
 def combine_several(rule: Callable[..., Sequence[NDArray[Any]]], *grids: Grid[Any]) -> list[Grid[Any]]:
