@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from privlabel.evaluation.raters.batch_rater import CPU_BATCH, BatchRater, as_jo
 from privlabel.evaluation.raters.rater import Batch, Diet, Steps, warn_of_nan
 from privlabel.evaluation.scoring.captions import texts_to_embed
 from privlabel.evaluation.scoring.none_of_these import FEWEST_IMAGES, OTHER, vocabulary
+from privlabel.models.checkpoints import Checkpoint
 from privlabel.models.choosing import LocalEncoder
 from privlabel.models.protocol import Encoder
 from privlabel.models.residents import Worker
@@ -55,8 +57,10 @@ class EncoderRater(BatchRater[LocalEncoder]):
             return
         known = load_caption_vectors(self.study, self.run)
         built_in = texts_to_embed(vispr_taxonomy())
-        if not known and set(built_in) <= set(self.captions):
-            known = dict(zip(built_in, self._kept_or_new(built_in, "captions"), strict=True))
+        wanted = set(self.captions)
+        if not known and (wanted.issuperset(built_in) or packaged_vectors(self.model.checkpoint, built_in).exists()):
+            pairs = zip(built_in, self._kept_or_new(built_in, "captions"), strict=True)
+            known = {text: vector for text, vector in pairs if text in wanted}
             save_caption_vectors(self.study, self.run, known.items())
         if new := [text for text in self.captions if text not in known]:
             with progress(self.run.name, len(new), "captions") as advance:
@@ -76,11 +80,12 @@ class EncoderRater(BatchRater[LocalEncoder]):
         return len(ratings.images) >= FEWEST_IMAGES and (may_get_some or bool(class_sets(ratings)))
 
     def _kept_or_new(self, texts: Sequence[str], unit: str) -> Vectors:
-        """They take a minute, and are the same in every study, so the machine keeps them."""
-        key = hashlib.sha256(repr((self.run.model, self.run.settings, texts)).encode()).hexdigest()[:32]
-        path, by_text = cache_folder() / "vocabulary" / f"{key}.npy", dict[str, Vectors]()
-        with suppress(OSError, ValueError, EOFError):
-            return np.asarray(np.load(path))
+        """They take minutes and are the same in every study, so the machine keeps those that the package lacks."""
+        path = cache_folder() / "vocabulary" / _file_name(self.run.model, self.run.settings, texts)
+        for kept in (packaged_vectors(self.model.checkpoint, texts), path):
+            with suppress(OSError, ValueError, EOFError):
+                return np.asarray(np.load(kept))
+        by_text = dict[str, Vectors]()
         with progress(f"{self.run.name}, once on this machine", len(texts), unit) as advance:
             for done, vectors in self._embed(texts, _MANY_TEXTS):
                 by_text |= zip(done, vectors, strict=True)  # A cluster's workers finish in any order.
@@ -93,6 +98,15 @@ class EncoderRater(BatchRater[LocalEncoder]):
     def _embed(self, texts: Sequence[str], on_cpu: int) -> Iterator[tuple[list[str], Vectors]]:
         batches = batched(texts, self._batch_size(on_cpu, _GPU_BATCH, len(texts)))
         return self._map(_worker, ((batch, batch) for batch in batches))
+
+
+def packaged_vectors(checkpoint: Checkpoint, texts: Sequence[str]) -> Path:
+    """A file that exists for the default encoder and the built-in texts. scripts/embed_captions.py writes it."""
+    return Path(__file__).with_name("text_vectors") / _file_name(checkpoint.revision, texts)
+
+
+def _file_name(*key: object) -> str:
+    return f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npy"
 
 
 def _worker(encoder: Encoder) -> Worker:

@@ -28,6 +28,8 @@ _FIRST_BLOCK, _FIRST_SHARE = 8, 0.001
 _TRIAL_BLOCK = 2
 """Under a budget, to learn the pace by."""
 _LONGEST_BLOCK_SECONDS = 3600
+_WORTH_A_REPORT = 16
+"""A detector is soon done with fewer images, so the first report waits for its regions."""
 
 
 def in_random_order(files: Sequence[StoredFile]) -> list[StoredFile]:
@@ -69,7 +71,7 @@ class Schedule:
         has_news = bool(encoders)
         try:
             if self._next_block(detectors, 1):
-                if has_news:
+                if has_news and len(self._waiting(detectors, _WORTH_A_REPORT)) == _WORTH_A_REPORT:
                     yield
                 self._rate(detectors, self._files(), self._deadline)
                 self._residents.close()

@@ -36,8 +36,9 @@ def looks(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_report_comes_before_the_detector_and_another_before_the_vlm(
-    folder, study, tiny_model, tiny_encoders, tiny_detector, monkeypatch
+@pytest.mark.parametrize(("worth_a_report", "first"), [(3, [[4, 0, 0]]), (4, [])])
+def test_a_report_comes_before_a_detector_with_much_to_do_and_another_before_the_vlm(
+    folder, study, tiny_model, tiny_encoders, tiny_detector, monkeypatch, worth_a_report, first
 ):
     from privlabel.workflows import audit
 
@@ -48,10 +49,11 @@ def test_a_report_comes_before_the_detector_and_another_before_the_vlm(
         return report_on(results)
 
     monkeypatch.setattr(audit, "report_on", noting)
+    monkeypatch.setattr("privlabel.evaluation.raters.schedule._WORTH_A_REPORT", worth_a_report)
     summary = privlabel.audit(
         folder, study=study, models=[tiny_model, tiny_detector, tiny_encoders[0]], attributes=FACE
     )
-    assert progress == [[4, 0, 0], [4, 3, 0], [4, 3, 4]]
+    assert progress == [*first, [4, 3, 0], [4, 3, 4]]
     assert (summary.detectors, summary.votes) == (["owlvit:regions"], 4)
     assert set(privlabel.export("votes", study=study)["model"]) == {tiny_model}
 
