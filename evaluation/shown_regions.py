@@ -8,6 +8,8 @@ import pandas as pd
 
 from privlabel.core.boxes import SIDES, Box, Origin, areas, overlap
 from privlabel.core.ratings.arrays import PRESENT, Mask, Ratings
+from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PLATES, Taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
 from privlabel.evaluation.scoring.phrases import phrases_of
 
 _OWN = (Origin.ANNOTATION, Origin.PERSON)
@@ -95,11 +97,21 @@ class ShownRegions:
         score = "" if np.isnan(best.score) else f" ({best.score:.2f})"
         text += f" {_FINDS[best.source]} {name} {best.place}{score}."
         if labels[attribute] != PRESENT:
-            labelled = (region for region in regions if labels[region.attribute] == PRESENT)
+            labelled = (
+                region
+                for region in regions
+                if labels[region.attribute] == PRESENT and _are_rivals(ratings.taxonomy, attribute, region.attribute)
+            )
             if rival := next(filter(best.is_at, sorted(labelled, key=lambda region: not region.is_own)), None):
                 verb = "is" if rival.is_own else "may be what is"
                 text += f' That place {verb} labelled "{ratings.taxonomy[rival.attribute].name}".'
         return text
+
+
+def _are_rivals(taxonomy: Taxonomy, *attributes: int) -> bool:
+    """Whether one can be taken for the other. Most built-in ones describe a thing, as an age does a face."""
+    describing = set(vispr_taxonomy().ids) - {*FACES, *PLATES, *DOCUMENTS}
+    return describing.isdisjoint(taxonomy[one].id for one in attributes)
 
 
 def blind_guesses(regions: pd.DataFrame) -> dict[tuple[int, int], Box]:

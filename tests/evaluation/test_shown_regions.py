@@ -45,10 +45,17 @@ def test_a_label_of_present_shows_the_users_own_box_first_and_any_other_the_sure
     assert [(region.attribute, region.box) for region in SHOWN.apart(1, [2, 0, 1])] == [(2, MIDDLE), (1, UPPER_RIGHT)]
 
 
+@pytest.mark.parametrize("ids", [("skis", "snowboard", "pole"), ("a9_face_complete", "a10_face_partial", "pole")])
+def test_a_reason_names_another_thing_that_is_labelled_in_the_same_place(ids):
+    renamed = tuple(replace(one, id=name, name=name) for one, name in zip(RATINGS.taxonomy, ids, strict=True))
+    sentences = SHOWN.sentences(replace(RATINGS, taxonomy=Taxonomy(renamed)), 0, 0)
+    assert sentences.endswith(f' That place is labelled "{ids[1]}".')
+
+
 def test_a_reason_says_who_finds_what_and_where():
-    age, weight, height = (attribute.name for attribute in RATINGS.taxonomy)
+    age, _, height = (attribute.name for attribute in RATINGS.taxonomy)
     assert [SHOWN.sentences(RATINGS, image, attribute) for image in (0, 1) for attribute in range(3)] == [
-        f' The detector finds "human face" at the lower left (0.82). That place is labelled "{weight}".',
+        ' The detector finds "human face" at the lower left (0.82).',
         ' Your box is at the lower left. The detector finds no "person".',
         "",
         f' An imported prediction has "{age}" in the middle (0.90).',
