@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from privlabel.core.boxes import Box, Floats, Origin, areas, shared_area
+from privlabel.core.boxes import SIDES, Box, Floats, Origin, areas, shared_area
+from privlabel.core.ratings.arrays import Positions
 from privlabel.core.taxonomy.attributes import DOCUMENTS, FACES, PLATES, SIGNATURE
-from privlabel.evaluation.results import SEEN, WORTH_SHOWING
+from privlabel.evaluation.results import SEEN, WORTH_SHOWING, Results
 from privlabel.study.stored_covers import Cover, Covering
 
 _FACE_MARGIN, _MARGIN, _TEXT_MARGINS = 0.2, 0.15, (0.25, 1.0)
@@ -21,6 +22,8 @@ _LARGEST_DOCUMENT = 0.2
 _PLAIN, _LEAST_WHEN_PLAIN = 0.012, 0.3
 """A share of the picture's area, and a score."""
 _WITHIN = 0.999
+_FAINTEST = 0.02
+"""Below this score a region adds nothing to a photo's doubt."""
 
 
 class Find(NamedTuple):
@@ -52,6 +55,18 @@ class Find(NamedTuple):
             is_whole = self.source != Origin.OCR and areas(np.array(self.box)) <= _LARGEST_DOCUMENT
             return self.is_covered and bool(is_whole)
         return self.is_covered
+
+
+def stored_finds(results: Results, ids: Sequence[str], images: Positions | None = None) -> dict[int, list[Find]]:
+    """By content: of the whole panel, and the user's imported boxes. The gate adds those that a person has drawn."""
+    regions, names = results.regions(images), np.array(results.taxonomy.ids)
+    regions = regions.assign(content=results.catalog.contents[regions["image"]], name=names[regions["attribute"]])
+    regions = regions[regions["name"].isin(ids) & (regions["source"] != Origin.PERSON)].fillna({"score": 1})
+    finds: dict[int, set[Find]] = {}
+    rows = regions[regions["score"] >= _FAINTEST][["content", "name", "source", "score", *SIDES]]
+    for content, name, source, score, *box in rows.itertuples(index=False):
+        finds.setdefault(content, set()).add(Find(name, Origin(source), round(score, 4), Box(*box)))
+    return {content: sorted(own) for content, own in finds.items()}
 
 
 def covering_of(finds: Sequence[Find], size: tuple[int, int], basis: str) -> Covering:

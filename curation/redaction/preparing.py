@@ -2,20 +2,18 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 
-import numpy as np
-
 from privlabel.core.arguments import as_list
-from privlabel.core.boxes import SIDES, Box, Origin
+from privlabel.core.boxes import Origin
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log, progress
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.tables.table import fold
 from privlabel.core.taxonomy.attributes import IDENTIFYING, Taxonomy
 from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
-from privlabel.curation.redaction.finds import Find, covering_of
+from privlabel.curation.redaction.finds import covering_of, stored_finds
 from privlabel.curation.redaction.second_look import SecondLook
 from privlabel.evaluation.raters.detector_rater import LOADED_SIDE
 from privlabel.evaluation.raters.labelling import seat_raters, usable_files
@@ -39,8 +37,6 @@ from privlabel.study.withheld import withheld_contents
 
 _METHOD = 1
 """Raise it when the same regions would give other covers, so that every photo is checked again."""
-_FAINTEST = 0.02
-"""Below this score a region adds nothing to a photo's doubt."""
 
 
 def prepare_redaction(
@@ -113,7 +109,7 @@ def _find(study: Study, plan: Plan, files: Sequence[StoredFile], attributes: Seq
 
 def _look_again(study: Study, plan: Plan, files: Sequence[StoredFile], chosen: Taxonomy) -> None:
     with study.reading():
-        finds, stored = _stored_finds(Results(study), chosen), load_coverings(study, chosen.ids)
+        finds, stored = stored_finds(Results(study), chosen.ids), load_coverings(study, chosen.ids)
     method = _METHOD, [(one.name, one.engine) for one in plan.detectors], list(map(phrases_of, chosen))
     bases = {file.content: _digest((method, finds.get(file.content))) for file in files}
     due = {
@@ -138,18 +134,6 @@ def _look_again(study: Study, plan: Plan, files: Sequence[StoredFile], chosen: T
                 except UnreadableImageError as error:
                     log.warning("Cannot check %s: %s.", file.name, error)
                 advance(1)
-
-
-def _stored_finds(results: Results, chosen: Taxonomy) -> Mapping[int, list[Find]]:
-    """By content: of the whole panel, and the user's imported boxes. The gate adds those that a person has drawn."""
-    regions, ids = results.regions(), np.array(results.taxonomy.ids)
-    regions = regions.assign(content=results.catalog.contents[regions["image"]], name=ids[regions["attribute"]])
-    regions = regions[regions["name"].isin(chosen.ids) & (regions["source"] != Origin.PERSON)].fillna({"score": 1})
-    finds: dict[int, set[Find]] = {}
-    rows = regions[regions["score"] >= _FAINTEST][["content", "name", "source", "score", *SIDES]]
-    for content, name, source, score, *box in rows.itertuples(index=False):
-        finds.setdefault(content, set()).add(Find(name, Origin(source), round(score, 4), Box(*box)))
-    return {content: sorted(own) for content, own in finds.items()}
 
 
 def _digest(value: object) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageOps
 
 from privlabel.core.boxes import Box
+from privlabel.pictures.covering import painted
 
 FOUND_COLOUR, OWN_COLOUR = (255, 176, 0), (60, 180, 255)
 _BACKGROUND = (58, 61, 68)
@@ -19,6 +20,8 @@ _STRIP = 0.4
 class Outline(NamedTuple):
     box: Box
     is_own: bool = False
+    is_filled: bool = False
+    """Painted over as a redaction would do it, in place of a line."""
 
 
 def pixels_to_load(boxes: Sequence[Box], side: float) -> int:
@@ -31,7 +34,8 @@ def outlined(image: Image.Image, outlines: Sequence[Outline], side: int) -> Imag
     """At this size, even if the picture is smaller, so that the lines are thin. They stay clear of their boxes."""
     image = _fitted(image, (side, side))
     draw, line = ImageDraw.Draw(image), max(3, round(side / 200))
-    for box, is_own in outlines:
+    painted(image, [one.box for one in outlines if one.is_filled])
+    for box, is_own, _ in (one for one in outlines if not one.is_filled):
         # The dark edge sets the line off from any colour.
         for colour, edge in (((0, 0, 0), 1), (OWN_COLOUR if is_own else FOUND_COLOUR, 0)):
             left, top, right, bottom = _in_pixels(box, image, line + line // 2 + 1 + edge)

@@ -20,6 +20,7 @@ from privlabel.report.blocks import Block, Chart, DataTable, Section, Text
 from privlabel.report.overview import FIND_PHOTOS, NO_OVERVIEW, Overview
 from privlabel.report.sections import (
     accuracy,
+    covered,
     disclosure,
     likely_errors,
     method,
@@ -67,6 +68,7 @@ def _audit(analysis: Analysis) -> list[Section]:
     sections = [
         errors,
         sees,
+        covered.preview(analysis),
         seen.screening(analysis),
         likely_errors.unanimous_disagreements(analysis),
         seen.counts(analysis),

@@ -55,7 +55,8 @@ class StudyPhotos:
         jpeg = self.gate.jpeg(file, side, QUALITY, outlines=[spot.outline for spot in spots])
         if is_blurred:
             return Thumbnail(jpeg, mark, self.blurred_for[file.sha256])
-        spots = [spot for spot in spots if _may_enlarge(spot.outline.box, self.text.get(file.sha256, ()))]
+        text = self.text.get(file.sha256, ())
+        spots = [spot for spot in spots if not spot.outline.is_filled and _may_enlarge(spot.outline.box, text)]
         parts = self.gate.enlargements(file, [spot.outline.box for spot in spots], PIXELS, QUALITY) if spots else []
         enlargements = [(spot, Thumbnail(part, mark)) for spot, part in zip(spots, parts, strict=True)]
         return Thumbnail(jpeg, mark, has_text=has_text, enlargements=enlargements)

@@ -2,6 +2,7 @@ import base64
 import io
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -52,6 +53,17 @@ def test_cards_outline_the_region_and_enlarge_it_from_the_full_picture(found):
         assert len(pictures(report, section, "1.png")) == 1
     privlabel.review_withhold(["0.png"], study=found)
     assert [pictures(report, section, "0.png") for section in ("suspects", "disagreements")] == [[]] * 2
+
+
+def test_the_preview_of_a_redaction_paints_over_the_face_and_leaves_out_what_is_sensitive(found):
+    page = privlabel.write_report(study=found).report.read_text()
+    section = page.partition('<section id="covered">')[2].partition("</section>")[0]
+    assert sorted(re.findall(r'<p class="id">([^<]*)', section)) == ["0.png", "2.png", "3.png"]
+    photos = [Image.open(io.BytesIO(base64.b64decode(one))) for one in re.findall(r'base64,([^"]*)', section)]
+    assert len(photos) == 3
+    for photo in photos:
+        face = photo.crop([round(share * side) for share, side in zip(LOWER_LEFT, photo.size * 2, strict=True)])
+        assert np.asarray(face).max() < 40 < np.asarray(photo).mean()
 
 
 def test_the_gate_enlarges_only_what_the_blur_has_left(found):
