@@ -1,4 +1,4 @@
-"""Colours as sRGB, which is what a file without a profile is taken to have."""
+"""Colours as sRGB, which is what a file that names no colour space is taken to have."""
 
 import io
 from functools import lru_cache
@@ -6,19 +6,21 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
+from privlabel.pictures.colour_spaces import profile_of
+
 _SRGB = ImageCms.createProfile("sRGB")
 _UNSEEN = 2
 """Of 255. Every maker's own sRGB profile is this close to ours."""
 
 
-def has_other_colours(image: Image.Image) -> bool:
+def has_other_colours(image: Image.Image, data: bytes) -> bool:
     """By the header alone."""
-    return _transform_of(image) is not None
+    return _transform_of(image, data) is not None
 
 
-def in_srgb(image: Image.Image) -> Image.Image:
-    """Without its profile, such as an iPhone's Display P3, the numbers would give duller colours."""
-    if (transform := _transform_of(image)) is None:
+def in_srgb(image: Image.Image, data: bytes) -> Image.Image:
+    """`data` is its file. Without its profile, such as an iPhone's Display P3, the numbers give duller colours."""
+    if (transform := _transform_of(image, data)) is None:
         return image
     converted = transform.apply(image.convert(transform.input_mode))
     converted.info.clear()
@@ -28,10 +30,10 @@ def in_srgb(image: Image.Image) -> Image.Image:
     return converted
 
 
-def _transform_of(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
+def _transform_of(image: Image.Image, data: bytes) -> ImageCms.ImageCmsTransform | None:
     mode = {"RGBA": "RGB", "P": "RGB", "LA": "L"}.get(image.mode, image.mode)
-    profile = image.info.get("icc_profile")
-    return _transform(profile, mode) if isinstance(profile, bytes) and mode in ("RGB", "L", "CMYK") else None
+    profile = profile_of(image, data)
+    return _transform(profile, mode) if profile and mode in ("RGB", "L", "CMYK") else None
 
 
 @lru_cache(maxsize=32)

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 from privlabel.core.boxes import Box
 from privlabel.core.errors import first_line
+from privlabel.pictures.colour_spaces import profile_of
 from privlabel.pictures.colours import has_other_colours, in_srgb
 from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.pictures.loader import bare_jpeg, on_white, open_in_full, room_for_file, upright
@@ -21,7 +22,6 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "AVIF": {"quality": 90, "speed": 8},
     "HEIF": {"quality": 70, "enc_params": {"preset": "fast"}},
 }
-_ABOUT_COLOURS = ("icc_profile", "nclx_profile")
 
 
 def painted(image: Image.Image, boxes: Iterable[Box]) -> Image.Image:
@@ -46,7 +46,7 @@ def plain_copy(data: bytes) -> bytes:
     """As an uncovered copy for training. A JPEG that needs no change keeps its very pixels."""
     with suppress(OSError), Image.open(io.BytesIO(data), formats=["JPEG"]) as opened:
         is_upright = opened.getexif().get(ExifTags.Base.Orientation, 1) not in range(2, 9)
-        if is_upright and not has_other_colours(opened):
+        if is_upright and not has_other_colours(opened, data):
             return bare_jpeg(data)
     return covered_copy(data, (), for_training=True)
 
@@ -56,23 +56,25 @@ def _covered_copy(data: bytes, boxes: Iterable[Box], *, for_training: bool) -> b
         kind = "JPEG" if opened.format == "MPO" else str(opened.format)  # Its further frames are previews.
         if kind != "JPEG" and not for_training and (frames := getattr(opened, "n_frames", 1)) > 1:
             raise UnreadableImageError(f"it has {frames} pages or frames, of which only the first can be checked")
-        options = {name: opened.info[name] for name in _ABOUT_COLOURS if opened.info.get(name)}
-        options |= _OPTIONS.get(kind, {})
+        options = _OPTIONS.get(kind, {}) | ({} if for_training else _about_colours(opened, data))
         if isinstance(opened, JpegImagePlugin.JpegImageFile):
             options |= {"qtables": opened.quantization, "subsampling": JpegImagePlugin.get_sampling(opened)}
         if kind == "WEBP":
             options["lossless"] = b"VP8 " not in data
-        if for_training:
-            options.pop("icc_profile", None)
-        image = upright(
-            _as_seen(in_srgb(opened) if for_training else opened), opened.getexif().get(ExifTags.Base.Orientation, 1)
-        )
+        orientation = opened.getexif().get(ExifTags.Base.Orientation, 1)
+        image = upright(_as_seen(in_srgb(opened, data) if for_training else opened), orientation)
     buffer = io.BytesIO()
     try:
         painted(image, boxes).save(buffer, kind, **options)
     except (OSError, ValueError, RuntimeError) as error:
         raise UnreadableImageError(f"it cannot be written as {kind}: {first_line(error)}") from error
     return buffer.getvalue()
+
+
+def _about_colours(opened: Image.Image, data: bytes) -> dict[str, Any]:
+    """The tags that name a colour space go with the other metadata, so a profile stands in for them."""
+    own = {name: opened.info[name] for name in ("icc_profile", "nclx_profile") if opened.info.get(name)}
+    return own or ({"icc_profile": profile} if (profile := profile_of(opened, data)) else {})
 
 
 def _as_seen(opened: Image.Image) -> Image.Image:

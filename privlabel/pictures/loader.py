@@ -204,7 +204,7 @@ def _decode(data: bytes, at_least: int, *, digests: bool = False, srgb: bool = F
         drafted = opened.draft(None, (at_least, at_least))  # JPEG decodes much faster at a fraction of its size.
         opened.load()
         size, extent = (size, drafted[1]) if drafted else (opened.size, (0, 0, *opened.size))
-        stored = _to_rgb(in_srgb(opened) if srgb else opened)
+        stored = _to_rgb(in_srgb(opened, data) if srgb else opened)
         decoded = Decoded(stored, size, extent, opened.getexif().get(ExifTags.Base.Orientation, 1))
         if not digests:
             return decoded
