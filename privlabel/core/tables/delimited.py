@@ -12,7 +12,7 @@ from pathlib import Path
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.limits import check_shape
 from privlabel.core.tables.table import HEADER_SEARCH_ROWS, Expected, NumberedRow, Table, table_from_rows
-from privlabel.core.tables.text_files import encoding_of, measure_lines
+from privlabel.core.tables.text_files import FENCE, encoding_of, measure_lines
 
 DELIMITERS = ",;\t|"
 FORMULA = r"'*[-=+@\t\r]"
@@ -31,7 +31,8 @@ def read_delimited(path: Path, name: str, expected: Expected) -> Table:
         def lines() -> Iterator[str]:
             return files.enter_context(path.open(encoding=encoding, newline=""))
 
-        head = list(islice(filter(str.strip, lines()), 2 * HEADER_SEARCH_ROWS))
+        filled = (line for line in lines() if line.strip() and not FENCE.fullmatch(line.strip()))
+        head = list(islice(filled, 2 * HEADER_SEARCH_ROWS))
         declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0] if head else "", re.IGNORECASE)
         delimiter = declared[1] if declared else _delimiter(head, expected)
         rows = islice(_rows(name, lines, delimiter, expected), bool(declared), None)
@@ -75,7 +76,8 @@ def _rows(name: str, lines: Callable[[], Iterator[str]], delimiter: str, expecte
                 _check_quotes(own_lines, len(cells), delimiter, expected)
                 number -= len(own_lines) - 1
             last = reader.line_num
-            yield number, cells
+            if any(cells[1:]) or not FENCE.fullmatch(cells[0]):
+                yield number, cells
     except csv.Error as error:
         row = last + 1 + sum(1 for _ in takewhile(is_blank, islice(lines(), last, None)))
         raise PrivlabelError(f"{name}, row {row}: {error}. Check the quotes in that row.") from None

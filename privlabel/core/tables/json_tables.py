@@ -14,7 +14,7 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.limits import MAX_NESTING, MAX_PARSED_BYTES, check_bytes, check_shape
 from privlabel.core.tables.table import Expected, Table, fold, tidy
-from privlabel.core.tables.text_files import measure_lines, read_text
+from privlabel.core.tables.text_files import FENCE, measure_lines, read_text
 
 # A reply that was cut off inside an emoji ends in half of one.
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
@@ -31,7 +31,7 @@ def read_documents(path: Path, name: str) -> dict[int, Any]:
     check_shape(name, rows=measure_lines(path)[0])
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     with _faults_named(name):
-        return _documents(text)
+        return _documents(FENCE.sub("", text) if FENCE.search(text, 0, 100) else text)
 
 
 @contextmanager

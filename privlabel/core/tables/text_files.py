@@ -1,5 +1,6 @@
 """Text files, in whichever encoding they were saved."""
 
+import re
 from pathlib import Path
 
 import chardet
@@ -9,6 +10,8 @@ from privlabel.core.messages import log
 # Left to choose among all code pages, a detector takes one accent in a short table for Cyrillic or Thai.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _BLOCK = 1 << 20
+FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,}) ?\w*[ \t]*$", re.MULTILINE)
+"""The lines around a block of Markdown, which come along when a table is copied from a chat or a manual."""
 
 
 def encoding_of(path: Path, name: str) -> str:

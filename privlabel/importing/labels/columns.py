@@ -65,6 +65,11 @@ def is_bookkeeping(title: str) -> bool:
     return bool(_BOOKKEEPING.fullmatch(fold(title)))
 
 
+def is_title_of_labels(title: str) -> bool:
+    """Such as `label` or `target_class`. Any other column is taken for the labels only by its content."""
+    return bool(_CLASS_WORD.search(fold(title)) or _CLASS_TITLE.fullmatch(fold(title))) or fold(title) in _LIST_TITLES
+
+
 def with_named_partition(table: Table, key: str) -> Table:
     """CelebA numbers its splits, in a column `partition` or in a file of that name without a header."""
     others = [column for column in table.columns if column != key]

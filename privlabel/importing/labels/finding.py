@@ -66,6 +66,7 @@ class _Search:
     """Reads, in ranks: `labels.*`, any `metadata.*`, a file for each image, files with telling names, and the others.
 
     The first rank that has labels is taken. A later one adds images that have none yet, and must not contradict it.
+    A `metadata.*` whose columns of labels had to be guessed comes last.
     """
 
     def __init__(self, folder: Candidate) -> None:
@@ -83,11 +84,13 @@ class _Search:
         own, named, likely, others = self._ranked()
         self._take(self._files(own, strict=True))
         is_settled = bool(self._kept)
-        self._take(self._files(named), is_settled=is_settled)
+        metadata = list(self._files(named))
+        self._take((one for one in metadata if not one.is_guess), is_settled=is_settled)
         self._take(self._layouts(), is_settled=is_settled)
         lists = split_lists((path for path in folder.files if not self._taken.get(path)), folder.setting)
         for paths in (likely, others):
             self._take(self._files(path for path in paths if path not in lists), is_settled=is_settled)
+        self._take((one for one in metadata if one.is_guess), is_settled=is_settled)
         if self._names and not folder.named:
             self._add_class_folders(asked_for=asked_for, is_settled=is_settled)
         if not self._kept:
@@ -221,6 +224,8 @@ class _Search:
                 for other in rivals:
                     if difference := one.difference(other):
                         raise self._several(other, one, f" They differ about {difference}.")
+                    if one.is_as_likely_as(other):
+                        raise self._several(other, one)
             if whole := next((other for other in rivals if other.says_all_of(one)), None):
                 self._pass_over(one, ADDS_NO_LABEL, whole)
             elif earlier and (rivals or not any(one.classes & other.classes for other in earlier)):

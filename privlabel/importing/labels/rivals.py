@@ -11,6 +11,7 @@ import numpy as np
 from privlabel.core.images.folder_names import file_split, same_split
 from privlabel.core.ratings.arrays import ABSENT, PRESENT, Positions
 from privlabel.core.tables.table import fold
+from privlabel.importing.labels.columns import is_title_of_labels
 from privlabel.importing.labels.statements import Statements
 
 _Cell = tuple[int, str]
@@ -38,6 +39,24 @@ class Found:
     @property
     def has_annotators(self) -> bool:
         return self.statements.row_annotators is not None
+
+    @property
+    def is_metadata(self) -> bool:
+        """Hugging Face keeps labels under that name, and others keep facts about the images, such as their cameras."""
+        return not self.is_folder and bool(self.statements.path and self.statements.path.stem.lower() == "metadata")
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it is a table in which nothing says that the columns that were read are labels."""
+        file = self.statements
+        if not file.is_table or file.is_long or file.boxes is not None:
+            return False
+        return not any(is_title_of_labels(one.title) if one.title else not self.is_metadata for one in file.questions)
+
+    def is_as_likely_as(self, other: "Found") -> bool:
+        """Whether, of two about the same images and other classes, only the name `metadata` could decide."""
+        has_metadata = self.is_metadata or other.is_metadata
+        return has_metadata and self.is_guess == other.is_guess and self.classes.isdisjoint(other.classes)
 
     @cached_property
     def classes(self) -> set[str]:
