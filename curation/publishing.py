@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,8 @@ from privlabel.curation.subjects.keeping_out import (
 from privlabel.study.database import study_exists
 from privlabel.study.gate import Audience
 from privlabel.study.opening import open_study
+from privlabel.study.originals import MARK
+from privlabel.study.outputs.image_names import written_images
 from privlabel.study.outputs.written_releases import Fault, fault_in, step_for
 from privlabel.study.stored_releases import load_release
 
@@ -85,6 +87,8 @@ def publish(
     check()
     if upload.of_subjects:
         require_still_allowed(upload.folder, upload.manifest)
+    else:
+        upload = replace(upload, studies=_studies(upload.manifest, study))
     return upload.plan if dry_run else upload.send(check)
 
 
@@ -128,8 +132,7 @@ def make_public(repository: str, *, study: PathLike | None = None) -> None:
                 f"{manifest['version']} in {repository} still holds {fault.images}. Write the release again, as "
                 f"`{command_line('status', place)}` says, and publish it with --erase-history."
             )
-    if REDACTED in manifest:
-        _require_no_earlier_images(target, edition.files.values())
+        _require_clean_history(target, edition.files.values(), manifest, places)
     target.make_public()
     log.info("%s is public, and gated with manual approval.", repository)
 
@@ -144,6 +147,8 @@ class Upload:
     """All other files, read at once, so that a build during the upload cannot slip in what was not checked."""
     size: str
     erases_history: bool
+    studies: Sequence[PathLike] = ()
+    """For a release, the one that wrote it, and its copies."""
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -158,8 +163,9 @@ class Upload:
         unread = " The repository's own list of withdrawals was not read." if self.of_subjects else ""
         if self.erases_history:
             unread = " Its earlier versions would be deleted for good."
-        elif REDACTED in self.manifest:
-            unread = " Its history was not searched for less covered photos."
+        elif not self.of_subjects:
+            photos = "less covered" if REDACTED in self.manifest else "withheld"
+            unread = f" Its history was not searched for {photos} photos."
         return (
             f"Would create {self.repository.name} as private if it is new, gate it with manual approval, read both "
             f"back, replace its files with {self.size} and tag them {self.version}. Nothing was sent.{unread}"
@@ -196,8 +202,8 @@ class Upload:
 
     def _replace(self, edition: Edition, check: Callable[[], None]) -> str:
         target, version, hashes = self.repository, self.version, self._hashes()
-        if REDACTED in self.manifest and not self.erases_history:
-            _require_no_earlier_images(target, hashes.values())
+        if not (self.of_subjects or self.erases_history):
+            _require_clean_history(target, hashes.values(), self.manifest, self.studies)
         content = digest(hashes)
         is_tagged = not self.erases_history and version in target.tags()
         if is_tagged and content not in target.title(version):
@@ -231,7 +237,7 @@ class Upload:
 
     def _erase_history(self, kept: set[str], title: str, publication: int) -> None:
         self.repository.purge_history(kept, title)
-        if left := _earlier_images(self.repository, kept):
+        if left := len(_earlier_images(self.repository, kept)):
             raise PrivlabelError(
                 f"{self.repository.name} still lists {count(left, 'earlier image')}. Wait a little, and repeat this."
             )
@@ -274,20 +280,36 @@ def _first_fault(manifest: Mapping[str, Any], studies: Iterable[PathLike]) -> tu
     return None
 
 
-def _earlier_images(repository: Repository, kept: Iterable[str | None]) -> int:
-    """How many it stores, in any version, besides the files with these hashes."""
+def _earlier_images(repository: Repository, kept: Iterable[str | None]) -> list[str]:
+    """The names of those that it stores, in any version, besides the files with these hashes."""
     blobs = repository.blobs()
-    return sum(blobs[sha256].endswith(".jpg") for sha256 in blobs.keys() - set(kept))
+    return [name for sha256 in blobs.keys() - set(kept) if (name := blobs[sha256]).endswith(".jpg")]
 
 
-def _require_no_earlier_images(repository: Repository, kept: Iterable[str | None]) -> None:
-    """Replacing a file on the Hub leaves the old one to anyone with access."""
-    if earlier := _earlier_images(repository, kept):
+def _require_clean_history(
+    repository: Repository, kept: Iterable[str | None], manifest: Mapping[str, Any], studies: Iterable[PathLike]
+) -> None:
+    """Replacing or deleting a file on the Hub leaves the old one to anyone with access."""
+    earlier, what = _earlier_images(repository, kept), "this redacted release has left out or covers otherwise"
+    if earlier and REDACTED not in manifest:
+        earlier, what = _held_back(earlier, studies), "the study has withheld, or its screening has not cleared"
+    if earlier:
         raise PrivlabelError(
-            f"The history of {repository.name} keeps {count(earlier, 'image')} that this redacted release has left "
-            "out or covers otherwise, and anyone with access could download them. Publish it with --erase-history, "
-            "which deletes the earlier versions for good, or to another repository."
+            f"The history of {repository.name} keeps {count(len(earlier), 'image')} that {what}, and anyone with "
+            "access could download them. Publish it with --erase-history, which deletes the earlier versions for "
+            "good, or to another repository."
         )
+
+
+def _held_back(names: Sequence[str], studies: Iterable[PathLike]) -> list[str]:
+    """Of published images, those that may no longer go out."""
+    found = set()
+    for place in studies:
+        with show_study(place) as study:
+            held = {sha256[:MARK] for hashes in release_holds(study, Audience.HUB)(()).values() for sha256 in hashes}
+            images = zip(names, written_images(study, names), strict=True)
+            found |= {name for name, image in images if image.mark in held}
+    return sorted(found)
 
 
 def _read(path: Path) -> bytes:
