@@ -5,7 +5,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -20,7 +19,7 @@ from privlabel.curation.giving_back.geometry import Canvas
 from privlabel.curation.giving_back.image_lists import for_split, photos_named
 from privlabel.curation.giving_back.photos import Photo
 from privlabel.curation.giving_back.returned import Change, Entry, Part, Returned
-from privlabel.pictures.mask_pixels import Numbers, mask_numbers, redrawn_mask
+from privlabel.pictures.mask_pixels import MaskFile
 
 
 class _Document:
@@ -254,18 +253,15 @@ class _Writer:
         return only_defined(self._dataset, fields) if self._dataset.is_redacted else fields
 
     def masks(self, part: Part) -> Iterator[tuple[str, bytes]]:
-        def without(segments: list[int], numbers: Numbers) -> Numbers:
-            return np.where(np.isin(numbers, segments), 0, numbers)
-
         for path, file in part.files.items():
             if (entry := part.entries.get(file.key)) and (photo := entry.photo).is_written:
-                data = file.data
+                mask = MaskFile(file.data)
                 # Its size is needed only where no box tells how it lies.
-                canvas = self._dataset.canvas(part, entry, () if entry.turn else mask_numbers(data).shape[::-1])
+                canvas = self._dataset.canvas(part, entry, () if entry.turn else mask.numbers.shape[::-1])
                 assert canvas
-                change = partial(without, self._erased[photo, loosest_form(path)] if "stuff" not in path else [])
+                erased = np.isin(mask.numbers, self._erased[photo, loosest_form(path)] if "stuff" not in path else [])
                 size = photo.size if self._dataset.with_images else None
-                yield photo.beside(path), redrawn_mask(data, change, canvas.turn, size)
+                yield photo.beside(path), mask.redrawn(np.where(erased, 0, mask.numbers), canvas.turn, size)
 
 
 def _file_of(image: Fields) -> str:

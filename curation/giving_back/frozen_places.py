@@ -12,7 +12,7 @@ import pandas as pd
 
 from privlabel.core.boxes import Box
 from privlabel.core.images.folder_names import folder_split, is_container, splits_by_folder
-from privlabel.core.ratings.arrays import PRESENT, CodeGrid, Ratings, is_decided
+from privlabel.core.ratings.arrays import PRESENT, CodeGrid, Positions, Ratings, is_decided
 from privlabel.core.ratings.grid import combine, per_row
 from privlabel.curation.giving_back.proposals import Cell, regions_seen
 from privlabel.evaluation.results import Results
@@ -64,8 +64,10 @@ def freeze_places(results: Results, ratings: Ratings) -> pd.DataFrame | None:
         return None
     unnamed = "unassigned" if load_members(study, "made", catalog.names) else ""
     splits = [name or unnamed for name in split_names(load_partition(study, catalog.names), len(catalog.names))]
-    with_boxes = (source for source in sources if kept[source.id].form != "folders")
-    seen = regions_seen(results, {cell for source in with_boxes for cell in _gained(results, ratings, source)})
+    labels = {source.id: load_cells(study, source).codes for source in sources}
+    with_boxes = (source.id for source in sources if kept[source.id].form != "folders")
+    gained = {cell for one in with_boxes for cell in _gained(ratings, catalog.images_of[one], labels[one])}
+    seen = regions_seen(results, gained)
     proposals: dict[int, dict[str, list[Box]]] = {}
     for (image, attribute), boxes in seen.items():
         proposals.setdefault(image, {})[ratings.taxonomy[attribute].id] = boxes
@@ -75,7 +77,7 @@ def freeze_places(results: Results, ratings: Ratings) -> pd.DataFrame | None:
         own = [source for source in sources if kept[source.id].form == form]
         paths, bases, roots = _layout(study, catalog, own, [kept[source.id] for source in own])
         by_folder = splits_by_folder(paths.values())
-        for image, place in _entries(study, catalog, own, kept, paths):
+        for image, place in _entries(study, catalog, own, kept, labels, paths):
             name, proposed = catalog.names[image], json.dumps(proposals[image]) if image in proposals else ""
             listed = (place.was or by_folder.get(paths.get(image, name), "")).split(AND)
             was = splits[image] if splits[image] in listed else listed[0]
@@ -98,24 +100,28 @@ def freeze_places(results: Results, ratings: Ratings) -> pd.DataFrame | None:
     return table
 
 
-def _gained(results: Results, ratings: Ratings, source: Source) -> Iterator[Cell]:
-    """The cells that are present, and are not so in this file."""
-    images = results.catalog.images_of[source.id]
+def _gained(ratings: Ratings, images: Positions, codes: CodeGrid) -> Iterator[Cell]:
+    """The cells that are present, and are not so in a file that has these rows."""
     keys = np.flatnonzero(images != GONE)
-    grids = ratings.corrected_grid.with_rows(images[keys]), load_cells(results.study, source).codes.with_rows(keys)
+    grids = ratings.corrected_grid.with_rows(images[keys]), codes.with_rows(keys)
     rows, attributes = combine(lambda now, then: (now == PRESENT) & (then != PRESENT), *grids).nonzero()
     return zip(images[keys][rows].tolist(), attributes.tolist(), strict=True)
 
 
 def _entries(
-    study: Study, catalog: Catalog, sources: Sequence[Source], kept: Mapping[int, KeptDataset], images: Collection[int]
+    study: Study,
+    catalog: Catalog,
+    sources: Sequence[Source],
+    kept: Mapping[int, KeptDataset],
+    labels: Mapping[int, CodeGrid],
+    images: Collection[int],
 ) -> Iterator[tuple[int, Place]]:
     """Each key's image with what its file says of it, and then the others among `images`."""
     others, turns = set(images), load_turns(study)
     for source in sources:
         numbers, images_of = load_numbering(study, source.id).images, catalog.images_of[source.id].tolist()
         query = "SELECT key, content, orientation, across, down FROM canvases WHERE source = ? AND across"
-        form, codes = kept[source.id].form, load_cells(study, source).codes
+        form, codes = kept[source.id].form, labels[source.id]
         canvases, given = {}, _classes_given(study, codes) if form == "folders" else {}
         # A key may have only a split. COCO alone can list an image and say nothing of it.
         is_listed = per_row(lambda own: is_decided(own).any(axis=1), codes) | (form == "coco")

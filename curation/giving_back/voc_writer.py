@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -16,7 +15,7 @@ from privlabel.curation.giving_back.geometry import Canvas
 from privlabel.curation.giving_back.image_lists import Lines, in_their_splits, list_text, photos_named
 from privlabel.curation.giving_back.photos import Photo
 from privlabel.curation.giving_back.returned import Change, Entry, Part, Returned
-from privlabel.pictures.mask_pixels import Numbers, mask_numbers, redrawn_mask
+from privlabel.pictures.mask_pixels import MaskFile, Numbers
 from privlabel.study.kept_datasets import KeptFile
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -54,7 +53,7 @@ def _of_image(
     dataset: Returned, part: Part, entry: Entry, files: Mapping[str, KeptFile], places: dict[Photo, _Places]
 ) -> Iterator[tuple[str, bytes]]:
     photo, canvas = entry.photo, None
-    masks = {path: file.data for path, file in files.items() if path.lower().endswith(".png")}
+    masks = {path: MaskFile(file.data) for path, file in files.items() if path.lower().endswith(".png")}
     objects: list[str | None] | None = None
     for path, data in ((path, file.data) for path, file in files.items() if path.lower().endswith(".xml")):
         root = ElementTree.fromstring(data)
@@ -153,12 +152,12 @@ def _masks(
     dataset: Returned,
     part: Part,
     entry: Entry,
-    masks: Mapping[str, bytes],
+    masks: Mapping[str, MaskFile],
     objects: Sequence[str | None] | None,
     canvas: Canvas | None,
 ) -> Iterator[tuple[str, bytes]]:
     """What was removed becomes background. `objects` are None without an XML file."""
-    photo, numbers = entry.photo, {path: mask_numbers(data) for path, data in masks.items()}
+    photo, numbers = entry.photo, {path: mask.numbers for path, mask in masks.items()}
     of_objects = {path for path in masks if "object" in posixpath.basename(posixpath.dirname(path)).lower()}
     classes = next((own for path, own in numbers.items() if path not in of_objects), None)
     counted = [
@@ -179,14 +178,14 @@ def _masks(
             return np.where(np.isin(own, gone), 0, own - np.searchsorted(gone, own) * (own != _VOID))
         return own if erased is None or erased.shape != own.shape else np.where(erased, 0, own)
 
-    for path, data in masks.items():
+    for path, mask in masks.items():
         if gone and path not in counted and (erased is None or erased.shape != numbers[path].shape):
             dataset.notes.append(f"Left out {path}, as nothing tells which of its pixels were the removed object.")
             continue
         laid = canvas or dataset.canvas(part, entry, numbers[path].shape[::-1])
         assert laid
-        change = partial(corrected, is_counted=path in counted)
-        yield photo.beside(path), redrawn_mask(data, change, laid.turn, photo.size if dataset.with_images else None)
+        own = corrected(mask.numbers, is_counted=path in counted)
+        yield photo.beside(path), mask.redrawn(own, laid.turn, photo.size if dataset.with_images else None)
 
 
 def _lists(

@@ -1,7 +1,6 @@
 """Masks of objects and classes, as PNG files whose pixels are numbers."""
 
 import io
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,23 +13,22 @@ Numbers = NDArray[np.int64]
 _BYTES = np.array([0, 8, 16])
 
 
-def mask_numbers(data: bytes) -> Numbers:
-    with open_in_full(data) as opened:
-        return _numbers(opened)
+class MaskFile:
+    def __init__(self, data: bytes) -> None:
+        with open_in_full(data) as opened:
+            self._is_coloured, self._is_deep = len(opened.getbands()) > 1, opened.mode.startswith("I")
+            self._palette = opened.getpalette() if opened.mode == "P" else None
+            pixels = np.asarray(opened.convert("RGB") if self._is_coloured else opened).astype(np.int64)
+        self.numbers: Numbers = (pixels << _BYTES).sum(axis=2) if self._is_coloured else pixels
 
-
-def redrawn_mask(data: bytes, change: Callable[[Numbers], Numbers], turn: int, size: tuple[int, int] | None) -> bytes:
-    """Changed, turned by EXIF's number and resized. It keeps its palette, and loses its metadata."""
-    with open_in_full(data) as opened:
-        numbers = change(_numbers(opened))
-        if len(opened.getbands()) > 1:
-            image = Image.fromarray((numbers[..., None] >> _BYTES).astype(np.uint8))
-        else:
-            image = Image.fromarray(numbers.astype(np.uint16 if opened.mode.startswith("I") else np.uint8))
-        if palette := opened.getpalette() if opened.mode == "P" else None:
-            image.putpalette(palette)
-    _fitted(image, turn, size).save(buffer := io.BytesIO(), "PNG", compress_level=3)
-    return buffer.getvalue()
+    def redrawn(self, numbers: Numbers, turn: int, size: tuple[int, int] | None) -> bytes:
+        """With these numbers, turned by EXIF's number and resized. It keeps its palette, and loses its metadata."""
+        pixels = numbers[..., None] >> _BYTES if self._is_coloured else numbers
+        image = Image.fromarray(pixels.astype(np.uint16 if self._is_deep else np.uint8))
+        if self._palette:
+            image.putpalette(self._palette)
+        _fitted(image, turn, size).save(buffer := io.BytesIO(), "PNG", compress_level=3)
+        return buffer.getvalue()
 
 
 def turned_pixels(pixels: NDArray[np.uint8], turn: int, size: tuple[int, int]) -> NDArray[np.uint8]:
@@ -40,9 +38,3 @@ def turned_pixels(pixels: NDArray[np.uint8], turn: int, size: tuple[int, int]) -
 def _fitted(image: Image.Image, turn: int, size: tuple[int, int] | None) -> Image.Image:
     image = upright(image, turn)
     return image.resize(size or image.size, Image.Resampling.NEAREST)
-
-
-def _numbers(opened: Image.Image) -> Numbers:
-    if len(opened.getbands()) == 1:
-        return np.asarray(opened).astype(np.int64)
-    return np.asarray((np.asarray(opened.convert("RGB")).astype(np.int64) << _BYTES).sum(axis=2))

@@ -1,13 +1,13 @@
 """The boxes that a person has drawn or removed. They belong to the picture, and turn with it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from privlabel.core.boxes import Box, Origin, overlap
 from privlabel.study.database import Study
-from privlabel.study.picture_turns import UNDOING, UNTURNED, load_turns, turned
+from privlabel.study.picture_turns import UNTURNED, load_turns, turn_from, turned
 from privlabel.study.revisions import note_covers_changed
 from privlabel.study.stored_files import StoredFile
 from privlabel.study.stored_taxonomy import attribute_ids, load_taxonomy, save_taxonomy
@@ -79,11 +79,9 @@ def _replay(study: Study) -> tuple[dict[int, list[BoxEdit]], set[tuple[int, int]
     edits: dict[int, list[BoxEdit]] = defaultdict(list)
     cancelled = set()
     for content, picture, drawn_on, action, attribute, *sides in rows:
+        if (turn := turn_from(turns, picture, drawn_on, content)) != UNTURNED:
+            [sides] = turned(np.array([sides]), np.array([turn])).tolist()
         edit = BoxEdit(Box(*sides), attribute, action)
-        there, here = (turns.get((picture, one), UNTURNED) for one in (drawn_on, content))
-        if there != here:
-            on_picture = turned(np.array([edit.box]), UNDOING[[there]])
-            edit = replace(edit, box=Box(*turned(on_picture, np.array([here]))[0].tolist()))
         # A drawn box and a found one at nearly the same place are removed one by one.
         same = [one for one in edits[content] if one.attribute and np.allclose(one.box, edit.box)]
         if same and not attribute:

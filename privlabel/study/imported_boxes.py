@@ -15,7 +15,7 @@ from privlabel.core.boxes import SIDES, areas
 from privlabel.core.ratings.arrays import Positions
 from privlabel.study.catalog import GONE, Catalog
 from privlabel.study.database import Study
-from privlabel.study.picture_turns import UNDOING, UNTURNED, load_turns, turned
+from privlabel.study.picture_turns import UNTURNED, in_one_turn, load_turns, turn_from, turned
 from privlabel.study.sources import Source
 from privlabel.study.stored_taxonomy import attribute_ids
 
@@ -77,23 +77,20 @@ def _of_source(study: Study, catalog: Catalog, source: Source, images: Positions
     images_of = catalog.images_of[source.id]
     keys = np.flatnonzero(images_of != GONE if images is None else np.isin(images_of, images))
     chosen = "source = ? AND key IN (SELECT value FROM json_each(?))", (source.id, json.dumps(keys.tolist()))
-    scales, steps = np.full((len(images_of), 2), np.nan), np.full((len(images_of), 3), UNTURNED)
+    scales, to_upright = np.full((len(images_of), 2), np.nan), np.full(len(images_of), UNTURNED)
     turns = load_turns(study)
     for key, content, orientation, *scale in study.db.execute(
         f"SELECT key, content, orientation, across, down FROM canvases WHERE across AND {chosen[0]}", chosen[1]
     ):
-        scales[key], steps[key, 0] = scale, orientation
+        scales[key], to_upright[key] = scale, orientation
         if turns and (file := catalog.files[images_of[key]]):
-            then, now = (turns.get((file.picture, one), UNTURNED) for one in (content, file.content))
-            steps[key, 1:] = UNDOING[then], now
+            to_upright[key] = in_one_turn(orientation, turn_from(turns, file.picture, content, file.content))
     rows = study.db.execute(
         f"""SELECT key, position, score, x0, y0, x1, y1 FROM regions JOIN attributes ON attributes.id = attribute
             WHERE position NOT NULL AND {chosen[0]}""",
         chosen[1],
     )
     found = np.fromiter(((*row[:3], row[3:]) for row in rows), _BOX)
-    sides = (found["sides"] / np.tile(scales[found["key"]], 2)).clip(0, 1)
-    for step in steps.T:
-        sides = turned(sides, step[found["key"]])
+    sides = turned((found["sides"] / np.tile(scales[found["key"]], 2)).clip(0, 1), to_upright[found["key"]])
     cells = pd.DataFrame({"image": images_of[found["key"]], "attribute": found["attribute"], "score": found["score"]})
     return cells.join(pd.DataFrame(sides, columns=SIDES))[areas(sides) > 0]

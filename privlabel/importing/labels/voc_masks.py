@@ -11,7 +11,7 @@ from privlabel.core.errors import PrivlabelError
 from privlabel.core.tables.read import faults_named
 from privlabel.core.tables.text_files import read_text
 from privlabel.importing.labels.class_names import is_background
-from privlabel.pictures.mask_pixels import mask_numbers
+from privlabel.pictures.mask_pixels import MaskFile
 
 _VOC_CLASSES = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable", "dog",
@@ -44,7 +44,7 @@ def read_legend(folder: Path) -> Legend:
 
 def classes_in(mask: Path, legend: Legend) -> list[str]:
     with faults_named(str(mask)):
-        codes = np.unique(mask_numbers(mask.read_bytes())).tolist()
+        codes = np.unique(MaskFile(mask.read_bytes()).numbers).tolist()
     if unnamed := [code for code in codes if code not in legend.names and code not in legend.void]:
         raise PrivlabelError(
             f"{mask} has pixels of the class {unnamed[0]}, which {legend.path or 'no file'} "
