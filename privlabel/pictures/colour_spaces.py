@@ -79,7 +79,7 @@ def _light(curve: str | float) -> Floats:
     """For each of 256 levels, as a share of white. In HDR, white is that of ITU-R BT.2408."""
     level = np.linspace(0, 1, 256)
     if not isinstance(curve, str):
-        return np.asarray(level**curve)
+        return level**curve
     if curve == "sRGB":
         return np.where(level < 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
     if curve == "PQ":
@@ -88,7 +88,8 @@ def _light(curve: str | float) -> Floats:
     else:
         scene = np.where(level < 0.5, level**2 / 3, (np.exp((level - 0.55991073) / 0.17883277) + 0.28466892) / 12)
         light = 1000 / 203 * scene**1.2
-    return np.where(light < _KNEE, light, _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE)))
+    squeezed = _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE))
+    return np.asarray(np.where(light < _KNEE, light, squeezed))
 
 
 def _colorants(primaries: tuple[float, ...]) -> Floats:
