@@ -6,6 +6,7 @@ from functools import partial
 from itertools import compress
 
 from privlabel.annotation.covered_cases import seen_despite_covers
+from privlabel.annotation.page_gate import clear_sensitive_photos
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
@@ -74,6 +75,13 @@ def show_study(folder: PathLike) -> Iterator[Study]:
 
 
 def enforce_holds(study: Study) -> None:
+    """`take_back_copies`, and take the photos that have turned out to be sensitive out of the written reports."""
+    take_back_copies(study)
+    if not study.read_only:
+        clear_sensitive_photos(study)
+
+
+def take_back_copies(study: Study) -> None:
     """`enforce_withholding`, and take back staged images with nudity, and redacted ones with a screener's find."""
     enforce_withholding(study)
     if has_staged_images(study) and not study.read_only:

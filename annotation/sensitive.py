@@ -32,8 +32,8 @@ _TRACE = 0.1
 _LABELS_TO_CALIBRATE, _POSITIVES_TO_CALIBRATE, _LIKELIEST = 20, 5, 10
 
 
-def reported(results: ReviewResults, kind: str) -> Mask:
-    """Over all images: those in which anyone reports this kind of content."""
+def reported(results: ReviewResults, kind: str | None = None) -> Mask:
+    """Over all images: those in which anyone reports this kind of content, or any. It needs no fit."""
     return np.asarray(
         _reports(results, kind).any(axis=1) | _under_an_earlier_taxonomy(results.study, results.catalog, kind)
     )

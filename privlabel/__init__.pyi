@@ -26,7 +26,6 @@ from .curation.subjects.subject_commands import subjects_tiers as subjects_tiers
 from .evaluation.own_predictions import find_label_errors as find_label_errors
 from .evaluation.probing.judging import probe_judge as probe_judge
 from .evaluation.probing.questions import probe_questions as probe_questions
-from .evaluation.raters.labelling import label as label
 from .evaluation.run_commands import runs_choose as runs_choose
 from .evaluation.run_commands import runs_drop as runs_drop
 from .evaluation.run_commands import runs_list as runs_list
@@ -34,6 +33,7 @@ from .evaluation.run_commands import runs_reparse as runs_reparse
 from .importing.sample import write_sample as write_sample
 from .viewer.browse import browse as browse
 from .workflows.audit import audit as audit
+from .workflows.audit import label as label
 from .workflows.dedup import dedup as dedup
 from .workflows.dry_run import estimate as estimate
 from .workflows.export import export as export

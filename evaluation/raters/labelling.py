@@ -1,14 +1,12 @@
-"""`label`: giving the raters of a plan their runs, and setting them to work."""
+"""The work of `label`: giving the raters of a plan their runs, and setting them to work."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import compress
 from pathlib import Path
-from typing import Unpack
 
 from privlabel.core.arguments import check_limit
-from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import Detected, Embedded, Sampled
@@ -24,7 +22,6 @@ from privlabel.evaluation.raters.schedule import Schedule
 from privlabel.evaluation.raters.vlm_rater import VlmRater, parse_replies
 from privlabel.evaluation.scoring.captions import captions_of, texts_to_embed
 from privlabel.evaluation.scoring.phrases import cue_questions, detector_questions
-from privlabel.evaluation.summary import Summary, summarise
 from privlabel.importing.study_context import read_context
 from privlabel.models.choosing import LocalEncoder, Model, ModelOptions, choose_text_model
 from privlabel.models.residents import Residents
@@ -48,13 +45,7 @@ from privlabel.study.votes import (
 )
 
 
-@command("label", dry_run="estimate")
-def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
-    """Ask models about a study's images. Only missing votes are computed, and the runs join the panel.
-
-    Examples:
-        privlabel label --study my-study --prompt paper
-    """
+def add_votes(study: PathLike, options: LabelOptions) -> None:
     check_limit(limit := options.get("limit"))
     with use_study(study) as opened, labelling_lock(study):
         opened.require_own()
@@ -78,7 +69,6 @@ def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
             deadline = time.monotonic() + plan.budget
             raters = seat_raters(opened, plan, files, chosen, seat)
             list(Schedule(opened, plan.residents, files, deadline).work(raters, in_blocks=len(plan.vlms) > 1))
-        return summarise(opened)
 
 
 def usable_files(study: Study, split: str | None, limit: int | None) -> list[StoredFile]:

@@ -135,6 +135,8 @@ def render_page(
     thumbnails: Thumbnails | None,
     commands: Commands | None = None,
     overview: Overview = NO_OVERVIEW,
+    *,
+    blur: bool = True,
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("privlabel.report"),
@@ -146,6 +148,7 @@ def render_page(
     return environment.get_template("report.html").render(
         overview=overview,
         commands=commands,
+        blur=blur,
         split_at_commands=_COMMAND.split if commands else lambda text: [text],
         blurred=len(thumbnails.blurred_for) if isinstance(thumbnails, StudyPhotos) else 0,
         count=count,

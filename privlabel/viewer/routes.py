@@ -23,6 +23,7 @@ from privlabel.study.gate import Gate
 from privlabel.study.history import Action, Deed, acting, load_action, load_history, remove_action
 from privlabel.study.holds import Hold
 from privlabel.study.opening import open_study
+from privlabel.study.outputs.reports import take_out_sensitive
 from privlabel.study.stored_covers import Covering
 from privlabel.study.stored_files import StoredFile
 from privlabel.study.withheld import accept_findings, set_withheld
@@ -136,7 +137,10 @@ class Viewer:
         cells = _cells(gallery)
         with self._acting(gallery, Deed.PRESENT if is_present else Deed.ABSENT) as (study, action, answer):
             gallery.set_labels(study, cells, PRESENT if is_present else ABSENT, action)
-        if is_present and {attribute for _, attribute in cells} & set(gallery.ratings.taxonomy.sensitive("nudity")):
+        sensitive = gallery.ratings.taxonomy.sensitive() if is_present else []
+        if files := [gallery.ratings.files[image] for image, attribute in cells if attribute in sensitive]:
+            with open_study(self.folder) as study:
+                take_out_sensitive(study, [file.sha256 for file in files if file])
             self.after_holding()
         return answer
 

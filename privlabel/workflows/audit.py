@@ -1,4 +1,4 @@
-"""The main job: import, rate, score and report."""
+"""The main job: import, rate, score and report. `label` is the rating alone."""
 
 import os
 import time
@@ -10,6 +10,8 @@ from typing import Literal, Unpack
 
 import pandas as pd
 
+from privlabel.annotation.page_gate import clear_by_scores, clear_sensitive_photos
+from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import screened_attributes
 from privlabel.core.commands import command
 from privlabel.core.messages import log
@@ -17,11 +19,11 @@ from privlabel.core.ratings.arrays import Run
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.read import TableSource
 from privlabel.evaluation.own_predictions import check_column_order
-from privlabel.evaluation.raters.labelling import onlookers, seat_raters
+from privlabel.evaluation.raters.labelling import add_votes, onlookers, seat_raters
 from privlabel.evaluation.raters.passes import Onlookers
 from privlabel.evaluation.raters.planning import LabelOptions, planned_runs
 from privlabel.evaluation.raters.schedule import Schedule
-from privlabel.evaluation.summary import Summary
+from privlabel.evaluation.summary import Summary, summarise
 from privlabel.importing.array_tables import Data
 from privlabel.importing.audit_input import AuditInput, read_audit_input
 from privlabel.importing.image_files import store_images
@@ -82,6 +84,19 @@ def audit(
         return report_on(score_study(opened, split))
 
 
+@command("label", dry_run="estimate")
+def label(*, study: PathLike, **options: Unpack[LabelOptions]) -> Summary:
+    """Ask models about a study's images. Only missing votes are computed, and the runs join the panel.
+
+    Examples:
+        privlabel label --study my-study --prompt paper
+    """
+    add_votes(study, options)
+    with open_study(study) as opened:
+        clear_by_scores(ReviewResults(opened))
+        return summarise(opened)
+
+
 def _import(
     study: Study, given: AuditInput, votes: TableSource | Data | None, encoders: Onlookers | None
 ) -> tuple[list[StoredFile], list[Run]]:
@@ -96,6 +111,7 @@ def _import(
         source = votes if isinstance(votes, str | os.PathLike) else pd.DataFrame()
         imported = store_votes(study, source, given.votes) if given.votes else []
     warn_of_unmatched_keys(study)
+    clear_sensitive_photos(study)  # The next report may be hours away.
     if imported:
         ratings = load_ratings(study, imported)
         check_column_order(ratings, ratings.taxonomy.ids, may_refuse=False)

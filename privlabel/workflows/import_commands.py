@@ -38,7 +38,7 @@ from privlabel.study.votes import note_asked
 
 @command("import images")
 def import_images(folder: PathLike | Data, *, study: PathLike, limit: int | None = None) -> Summary:
-    """Add the images in a folder and its subfolders, or re-point the study to a moved one.
+    """Add the images in a folder and its subfolders, or tell the study where a folder has moved.
 
     `folder` can also be a list of images or paths, a DataFrame or a `datasets.Dataset`.
 
@@ -76,9 +76,9 @@ def import_labels(
 
     Args:
         labels: A table, a labelling tool's export or a dataset's folder; - for stdin.
-        replace: Set all earlier labels, or corrections, aside.
-        corrections: Record these as changes, which outrank all labels, and keep the originals. Of an exported table,
-            only what you changed counts.
+        replace: Stop using all earlier labels, or with --corrections all earlier corrections.
+        corrections: Import these as corrections, which outrank the original labels and keep them. If the table came
+            from `export`, only what you changed in it counts.
         images: (Python only) The names of an array's rows.
 
     Examples:
@@ -173,10 +173,10 @@ def import_vispr(root: PathLike, *, study: PathLike) -> Summary:
     with open_study(study, create=True) as opened:
         if images:
             store_images(opened, *images)
-            enforce_holds(opened)
         with writing_under(opened, context.taxonomy):
             store_labels(opened, annotations.label_file(folder, context.taxonomy))
             save_origins(opened, annotations)
+        enforce_holds(opened)
         account.close(opened)
         summary = summarise(opened)
     return dataclasses.replace(summary, findings=check_completeness(folder, annotations, summary.labels_without_image))

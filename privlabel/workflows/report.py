@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from privlabel.annotation.holding import enforce_holds
-from privlabel.annotation.page_gate import open_page_gate
+from privlabel.annotation.holding import take_back_copies
+from privlabel.annotation.page_gate import clear_by_scores, open_page_gate
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
@@ -48,14 +48,15 @@ def write_report(
 
     Args:
         output: By default report.html in the study.
-        images: Show photos. Without any, the page can be shared.
+        images: Show photos. A page without them still names the images.
         blur: Blur nudity and identity documents.
         figures: (DIR) Also write figures as PDF and SVG, tables as LaTeX, and the numbers of both as CSV.
-        figure_width: (WIDTH) Of those figures, such as 3.3in, 8.5cm or 240pt. A bare number is inches.
-        runs: (--run NAME ...) Measure and draw these side by side, in place of the panel.
-        focus: (ID,ID) In place of the five attributes of highest kappa.
-        pairs: (--pair ID,ID ...) Two attributes to compare, in place of the two faces.
-        elbow: (N|SET=N ...) Override the elbow of every set of related attributes, or of one, such as human=6.
+        figure_width: (WIDTH) The width of those figures, such as 3.3in, 8.5cm or 240pt. A bare number is inches.
+        runs: (--run NAME ...) Compare these runs in the tables and figures, in place of the panel.
+        focus: (ID,ID) The attributes to look at in detail; by default the five on which the models agree most.
+        pairs: (--pair ID,ID ...) Two attributes to compare; by default the complete and the partial face.
+        elbow: (N|SET=N ...) How many related labels imply a missed one, for all sets of related attributes or for
+            one, such as human=6. By default it is read from the data.
 
     Examples:
         privlabel report --study my-study --no-images --figures paper/figures
@@ -76,7 +77,7 @@ def write_report(
 
 def score_study(study: Study, split: str | None) -> ReviewResults:
     """Of the files as they are now. This is the fit, which can take minutes."""
-    enforce_holds(study)
+    take_back_copies(study)  # The reports follow once the scores are there.
     with study.reading():
         return ReviewResults(study, split=split).scored()
 
@@ -111,7 +112,7 @@ def report_on(
     place = Path.resolve if images else lambda path: Path(path.resolve().name)
     commands = Commands(place(study.folder), split, output and place(output), images)
     kind = "Privacy" if is_about_privacy(results.taxonomy) else "Label"
-    page = render_page(f"{kind} audit: {title}", sections, photos, commands, overview)
+    page = render_page(f"{kind} audit: {title}", sections, photos, commands, overview, blur=blur)
     if overview.missing:
         log.warning("%s `%s`", overview.missing, command_line(FIND_PHOTOS, study.folder))
     write_text(target, page, private=images or not output)
@@ -119,6 +120,7 @@ def report_on(
         note_report(study, at)
     if not study.read_only:
         clear_outputs(study)  # Of what was withheld meanwhile.
+        clear_by_scores(whole, [target.resolve()] if at == revision(study, "evidence") else [])
     if figures is not None:
         write_figures_and_tables(sections, Path(figures).expanduser(), figure_width)
         log.info("Wrote the figures and tables to %s.", figures)
