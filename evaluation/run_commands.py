@@ -9,7 +9,7 @@ from privlabel.core.arguments import as_list
 from privlabel.core.commands import command
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
-from privlabel.core.ratings.arrays import NONE, UNKNOWN, Run
+from privlabel.core.ratings.arrays import Run
 from privlabel.core.ratings.run_settings import in_words, provenance_in_words
 from privlabel.core.system.files import PathLike
 from privlabel.core.tables.write import print_table
@@ -20,7 +20,7 @@ from privlabel.evaluation.summary import Summary, summarise
 from privlabel.study.catalog import load_catalog
 from privlabel.study.database import Study, labelling_lock
 from privlabel.study.embeddings import embedded_contents
-from privlabel.study.loading import load_ratings
+from privlabel.study.loading import size_of_votes
 from privlabel.study.opening import use_study
 from privlabel.study.runs import delete_runs, find_runs, load_runs, set_panel
 from privlabel.study.stored_regions import searched_contents
@@ -100,7 +100,6 @@ def _named(study: Study, runs: Sequence[str]) -> list[Run]:
 
 def _run_sizes_table(study: Study) -> pd.DataFrame:
     catalog, runs = load_catalog(study), load_runs(study)
-    ratings = load_ratings(study, runs, catalog)
     rows = []
     for run in runs:
         if not run.votes:
@@ -108,9 +107,7 @@ def _run_sizes_table(study: Study) -> pd.DataFrame:
             images = sum(file.content in seen for file in catalog.files if file)
             sizes = images, len(load_questions(study, run)), 0, 0
         else:
-            answers = ratings.answers[ratings.runs.index(run)]
-            asked = answers != UNKNOWN
-            sizes = asked.any(axis=1).sum(), asked.any(axis=0).sum(), asked.sum(), (answers == NONE).sum()
+            sizes = size_of_votes(study, catalog, run)
         made_with = provenance_in_words(run.provenance)
         rows.append((run.name, run.model, run.in_panel, *sizes, run.description, "labelling", made_with))
     probed = probe_run_sizes(study)
@@ -129,7 +126,8 @@ def runs_reparse(run: str, *, study: PathLike, parser: str | None = None, device
 
     Args:
         run: (RUN) A run with sampled replies.
-        parser: (self|rules|ID) The same model, rules, or another model, as a new run that takes its place in the panel.
+        parser: (self|rules|ID) The parser: the same model, none (rules), or another model. This makes a new run,
+            which takes the old one's place in the panel.
 
     Examples:
         privlabel runs reparse SmolVLM-256M-Instruct:sampled --parser rules --study my-study

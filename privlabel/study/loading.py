@@ -2,17 +2,21 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
+from operator import eq
 
 import numpy as np
+from numpy.typing import NDArray
 
-from privlabel.core.ratings.arrays import UNKNOWN, CodeGrid, Codes, Floats, Ratings, Run
-from privlabel.core.ratings.grid import Grid
+from privlabel.core.ratings.arrays import NONE, UNKNOWN, CodeGrid, Codes, Floats, Positions, Ratings, Run, is_known
+from privlabel.core.ratings.grid import Grid, count_cells, per_attribute, per_row
 from privlabel.core.tables.limits import check_grid
 from privlabel.core.wording import command_line
 from privlabel.study.catalog import Catalog, load_catalog
 from privlabel.study.database import Study
 from privlabel.study.precedence import Said, lay_over, settle
 from privlabel.study.sources import SourceKind
+from privlabel.study.stored_taxonomy import attribute_ids
 
 _VOTE_ROW = np.dtype([("content", np.intp), ("attribute", np.intp), ("answer", np.int8), ("p", np.float64)])
 
@@ -43,16 +47,40 @@ def load_imported(study: Study, catalog: Catalog, kind: SourceKind) -> tuple[Cod
     return Said(study, catalog).imported(kind)
 
 
-def _fill_votes(study: Study, catalog: Catalog, run: Run, answers: Codes, p_present: Floats) -> None:
+def size_of_votes(study: Study, catalog: Catalog, run: Run) -> tuple[int, int, int, int]:
+    """Its images, attributes, votes and answers of NONE. It needs no room for a value in each cell."""
+    if run.imported:
+        sources = [source for source in catalog.sources if source.run == run.id]
+        answers, _ = lay_over(study, catalog, sources, (len(catalog.names), len(attribute_ids(study))))
+        by_image = per_row(lambda codes: is_known(codes).sum(axis=1), answers)
+        attributes = int(np.count_nonzero(per_attribute(is_known, answers)))
+        nones = count_cells(partial(eq, NONE), answers)
+    else:
+        votes, contents = _own_votes(study, run), _voted_contents(catalog)
+        votes = votes[np.isin(votes["content"], contents)]
+        count = partial(np.bincount, minlength=contents.max(initial=0) + 1)
+        by_image, attributes = count(votes["content"])[contents], len(np.unique(votes["attribute"]))
+        nones = count(votes["content"][votes["answer"] == NONE])[contents].sum()
+    return int(np.count_nonzero(by_image)), attributes, int(by_image.sum()), int(nones)
+
+
+def _own_votes(study: Study, run: Run) -> NDArray[np.void]:
     rows = study.db.execute(
         """SELECT content, position, answer, p_present FROM votes
            JOIN run_questions USING (run, question) JOIN attributes ON attributes.id = attribute
            WHERE run = ? AND answer NOT NULL AND position NOT NULL""",
         (run.id,),
     )
-    votes = np.fromiter(rows, _VOTE_ROW)
-    # Copies of one image share its votes. Content ids start at 1, so row 0 stays empty for images without.
-    contents = np.array([file.content if file and not file.found.problem else 0 for file in catalog.files], np.intp)
+    return np.fromiter(rows, _VOTE_ROW)
+
+
+def _voted_contents(catalog: Catalog) -> Positions:
+    """Copies of one image share its votes. Content ids start at 1, so 0 stands for an image without."""
+    return np.array([file.content if file and not file.found.problem else 0 for file in catalog.files], np.intp)
+
+
+def _fill_votes(study: Study, catalog: Catalog, run: Run, answers: Codes, p_present: Floats) -> None:
+    votes, contents = _own_votes(study, run), _voted_contents(catalog)
     shape = max(contents.max(initial=0), votes["content"].max(initial=0)) + 1, answers.shape[1]
     for target, field, empty in ((answers, "answer", UNKNOWN), (p_present, "p", np.nan)):
         by_content = np.full(shape, empty, target.dtype)

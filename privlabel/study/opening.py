@@ -33,7 +33,14 @@ from privlabel.study.outputs.reports import clear_reports
 from privlabel.study.outputs.staged_images import has_covered_copies, restage_changed, take_back
 from privlabel.study.outputs.written_releases import clear_unfinished_releases
 from privlabel.study.schema import MIGRATIONS
-from privlabel.study.upgrading import UNSIGNED, apply_migrations, format_version, migrate, sign_known_images
+from privlabel.study.upgrading import (
+    UNSIGNED,
+    apply_migrations,
+    discard_former_scores,
+    format_version,
+    migrate,
+    sign_known_images,
+)
 from privlabel.study.withheld import withheld_contents
 
 _FIRST_SHARED_FORMAT = 3
@@ -51,6 +58,7 @@ def open_study(folder: PathLike, *, create: bool = False) -> Iterator[Study]:
         make_study_folder(path)
         with suppress(OSError):  # SQLite says why. Its side files take this one's permissions.
             (path / STUDY_FILE).touch(mode=0o600)
+    discard_former_scores(path)
     _keep_private(path)
     study = None
     try:
@@ -129,13 +137,7 @@ _FIXES = {
 def _keep_private(folder: Path) -> None:
     """A folder that also holds the user's own files, perhaps a whole project, keeps its permissions."""
     ours = {STUDY_FILE + end for end in ("", "-wal", "-shm")}
-    ours |= {
-        REPORT_FILE,
-        KEPT_FOLDER,
-        "scores.npz",
-        STUDY_WORK_FOLDER,
-        STUDY_IMAGES_FOLDER,
-    }  # 2.0 kept its scores in that file.
+    ours |= {REPORT_FILE, KEPT_FOLDER, STUDY_WORK_FOLDER, STUDY_IMAGES_FOLDER}
     for name in ours:
         close_to_others(folder / name)
     if all(entry.name in ours or entry.name.endswith((".lock", ".partial", ".DS_Store")) for entry in folder.glob("*")):

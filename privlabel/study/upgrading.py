@@ -1,6 +1,9 @@
 """Bringing a study's format up to date."""
 
 import struct
+from contextlib import suppress
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 from PIL import Image
 
@@ -50,6 +53,15 @@ def apply_migrations(study: Study) -> None:
                 study.db.execute(statement)
         study.db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         study.db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def discard_former_scores(folder: Path) -> None:
+    """Release 2.0 kept them in a file that nothing reads now. A user's own file of that name stays."""
+    with suppress(OSError, BadZipFile):
+        with ZipFile(path := folder / "scores.npz") as arrays:
+            is_ours = {"key.npy", "classes.npy", "p_error.npy"} <= set(arrays.namelist())
+        if is_ours:
+            path.unlink()
 
 
 def sign_known_images(study: Study) -> None:

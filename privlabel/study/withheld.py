@@ -70,13 +70,22 @@ def withhold_copies(study: Study, originals: Mapping[int, int]) -> None:
 
 
 def pass_on_withholding(study: Study, earlier: int, content: int) -> bool:
-    """Returns whether there was any."""
+    """With the actions that led to it, so that undoing them frees both. Returns whether there was any."""
+    new, old = (f"(SELECT picture FROM contents WHERE id = ?{number})" for number in (1, 2))
     added = study.db.execute(
-        """INSERT OR IGNORE INTO withheld SELECT (SELECT picture FROM contents WHERE id = ?), flagged_by, 0, copy_of
-           FROM withheld WHERE content = (SELECT picture FROM contents WHERE id = ?) AND NOT lifted""",
+        f"""INSERT OR IGNORE INTO withheld SELECT {new}, flagged_by, 0, copy_of
+            FROM withheld WHERE content = {old} AND NOT lifted""",
         (content, earlier),
-    )
-    return bool(added.rowcount)
+    ).rowcount
+    if added:  # That the earlier picture was once let in says nothing for this one.
+        study.db.execute(
+            f"""INSERT OR IGNORE INTO withholdings
+                SELECT action, {new}, is_named, iif(lifted, NULL, flagged_by), nullif(lifted, 1), copy_of, NULL,
+                       is_overruled
+                FROM withholdings WHERE picture = {old} ORDER BY rowid""",
+            (content, earlier),
+        )
+    return bool(added)
 
 
 def let_back_in(study: Study) -> set[int]:
