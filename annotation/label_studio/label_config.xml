@@ -15,6 +15,9 @@
     /* A photo that is being withheld is not looked at any longer. */
     .task:has(.flag input:checked) .photo { visibility: hidden; }
     .task:has(.flag input:checked) .photo::before { content: "Withheld. Answer Unsure to go on, or untick the box to see it again."; visibility: visible; }
+    /* That element comes with the photo. Until then only Unsure takes a click, so that a lost photo blocks nobody. */
+    .task:not(:has(.konvajs-content)) .answer .lsf-choice:not(:last-child) { pointer-events: none; opacity: 0.4; }
+    .task:not(:has(.konvajs-content)) .photo::before { content: "The photo has not loaded. If it stays so, click Unsure and tell the maintainer."; }
     /* Tab and Space would tick a box. Its label still takes a click. */
     .form input[type=checkbox], .form input[type=radio] { visibility: hidden; }
     .form .ant-form-item { margin-bottom: 8px; }
@@ -37,11 +40,13 @@
   <!-- Every choice has a hot key with Ctrl, so that no typing picks one. Without any, it would be given a letter. -->
   <View className="form">
     <Header value="$question" size="3"/>
-    <Choices name="answer" toName="image" choice="single-radio" showInline="true" required="true" requiredMessage="Choose an answer: click it, or press Ctrl+1, 2 or 3.">
-      <Choice value="Present" alias="present" hotkey="ctrl+1"/>
-      <Choice value="Absent" alias="absent" hotkey="ctrl+2"/>
-      <Choice value="Unsure" alias="unsure" hotkey="ctrl+3"/>
-    </Choices>
+    <View className="answer">
+      <Choices name="answer" toName="image" choice="single-radio" showInline="true" required="true" requiredMessage="Choose an answer: click it, or press Ctrl+1, 2 or 3.">
+        <Choice value="Present" alias="present" hotkey="ctrl+1"/>
+        <Choice value="Absent" alias="absent" hotkey="ctrl+2"/>
+        <Choice value="Unsure" alias="unsure" hotkey="ctrl+3"/>
+      </Choices>
+    </View>
     <View className="flag">
       <Choices name="flag" toName="image" choice="multiple">
         <Choice value="Withhold this image" alias="withhold" hotkey="ctrl+shift+h"/>
