@@ -11,8 +11,10 @@ from PIL import Image
 from privlabel.core.errors import PrivlabelError
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ImageFile
-from privlabel.core.ratings.run_settings import Detected, Embedded, RunSettings
+from privlabel.core.ratings.run_settings import Detected, Embedded, RunSettings, Sampled
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
+from privlabel.core.taxonomy.taxonomy_tables import vispr_taxonomy
+from privlabel.evaluation.probing import person_names
 from privlabel.evaluation.raters.detector_rater import SMALLEST_SIDE
 from privlabel.evaluation.raters.planning import (
     BUILT_IN_PARSERS,
@@ -25,6 +27,7 @@ from privlabel.evaluation.raters.planning import (
     functions_of,
     plan_runs,
 )
+from privlabel.evaluation.raters.reply_meaning import PROSE_MODEL
 from privlabel.evaluation.raters.voters import GREY, make_voter
 from privlabel.evaluation.scoring.captions import texts_to_embed
 from privlabel.evaluation.scoring.phrases import cue_questions, detector_questions
@@ -33,6 +36,7 @@ from privlabel.models.checkpoints import BYTES_PER_WEIGHT, download_bytes, fetch
 from privlabel.models.choosing import LocalDetector, LocalEncoder, Weights, model_names, vlm_dtype
 from privlabel.models.families import family_of
 from privlabel.models.hardware import choose_device, formats_of
+from privlabel.models.panels import ENCODERS
 from privlabel.pictures.file_bytes import UnreadableImageError
 from privlabel.study.database import Study
 from privlabel.study.embeddings import embedded_contents
@@ -125,12 +129,14 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
     if parser and parser not in BUILT_IN_PARSERS and not options.get("server") and (size := download_bytes(parser)):
         yield Cost(parser, download_gb=size / 1e9)
         options = options | {"parser": "self"}  # To plan with the other would download it.
+    has_replies = False
     for name in model_names(options, encoders=True):
         log.info("Estimating %s.", name)
         if name in NAMED_METHODS:
-            yield _of_named(job, name)
+            yield from _of_named(job, name)
         elif size := 0 if options.get("server") else download_bytes(name):
-            yield _of_absent(job, name, size, options, asking)
+            yield (cost := _of_absent(job, name, size, options, asking))
+            has_replies |= bool(asking.seeds and cost.questions)
         else:
             plan = plan_runs(options | {"models": [name], "panel": None})
             for encoder in plan.encoders:
@@ -144,6 +150,9 @@ def costs(job: Job, options: LabelOptions) -> Iterator[Cost]:
             if seeds := [_of_voter(job, name, voter, asking) for voter in plan.vlms]:
                 questions, seconds = sum(one.questions for one in seeds), sum(one.seconds for one in seeds)
                 yield seeds[0]._replace(questions=questions, seconds=seconds)
+                has_replies |= bool(questions) and isinstance(plan.vlms[0].settings, Sampled)
+    if has_replies:  # Nothing tells beforehand whether any will be in prose.
+        yield from _of_text_model(PROSE_MODEL.name)
 
 
 def _memory_gb(model: Weights) -> float:
@@ -179,7 +188,8 @@ def _of_encoder(job: Job, name: str, images: int, resolution: int, device: str, 
     config = fetch_config(name)
     operations = images * arithmetic.image_operations(config, resolution)
     if images == len(job.files) + job.unread:
-        operations += len(texts_to_embed(job.taxonomy)) * arithmetic.caption_operations(config)
+        packaged = texts_to_embed(vispr_taxonomy()) if name == ENCODERS[0] else ()
+        operations += len({*texts_to_embed(job.taxonomy)} - {*packaged}) * arithmetic.caption_operations(config)
     return Cost(name, embeddings=images, seconds=operations / arithmetic.operations_per_second(device, dtype))
 
 
@@ -220,13 +230,29 @@ def _of_voter(job: Job, name: str, plan: VotingPlan, asking: Asking) -> Cost:
     return Cost(name, _total(lacking), seconds=lacking.total() * (first - each_other) + _total(lacking) * each_other)
 
 
-def _of_named(job: Job, name: str) -> Cost:
+def _of_text_model(name: str) -> list[Cost]:
+    """One that downloads when it is first needed, unless it is here."""
+    try:
+        size = download_bytes(name)
+    except PrivlabelError as error:  # A run may never need it.
+        log.warning("The estimate leaves out a download. %s", error)
+        return [Cost(name.partition("@")[0])]
+    return [Cost(name.partition("@")[0], download_gb=size / 1e9)] if size else []
+
+
+def _of_named(job: Job, name: str) -> list[Cost]:
+    from privlabel.evaluation.raters.small_print import Detail  # It is slow to import.
+
+    names = {Detail.NAME.value, Detail.FULL_NAME.value}
     method = NAMED_METHODS[name]()
     questions = list(filter(None, map(method.question, job.attributes)))
     if not (lacking := job.questions_left(name, method.settings, questions)):
-        return Cost(name)
-    each = _seconds(method.load(job.taxonomy), [job.first_image(method.resolution)], questions)
-    return Cost(name, _total(lacking), seconds=each * lacking.total())
+        return [Cost(name)]
+    # A trial of the questions about names would download the model that finds them.
+    absent = _of_text_model(person_names.MODEL) if names & set(questions) else []
+    tried = [question for question in questions if not (absent and question in names)]
+    each = _seconds(method.load(job.taxonomy), [job.first_image(method.resolution)], tried)
+    return [Cost(name, _total(lacking), seconds=each * lacking.total()), *absent]
 
 
 def _seconds(function: Callable[..., object], *arguments: Any) -> float:

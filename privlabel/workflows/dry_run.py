@@ -35,6 +35,9 @@ class DryRun(Displayed):
     def __str__(self) -> str:
         lines = []
         for cost in map(Cost._make, self.table.itertuples(index=False)):
+            if cost.download_gb and pd.isna(cost.memory_gb):  # It only reads text for another model.
+                lines.append(f"{cost.model}: {cost.download_gb:.1f} GB to download, if it is needed.")
+                continue
             work = count(cost.embeddings, "image") if cost.embeddings else count(cost.questions, "question")
             memory = "" if pd.isna(cost.memory_gb) else f"about {cost.memory_gb:.1f} GB of memory, "
             download = f"{cost.download_gb:.1f} GB to download"
