@@ -42,9 +42,9 @@ def suspects_table(ratings: Ratings, score: Floats, p_error: Floats, none: Float
 
     # The table can take gigabytes, so no column is copied, and each array goes once it has served.
     names = ratings.cell_names(*np.divmod(cells, shown.shape[1]))
-    p_error, suggested = column(p_error), column(suggested)
     votes_present, votes = _vote_counts(ratings.answers)
-    reasons, texts = _reasons(ratings, score, votes_present, votes)
+    reasons, texts = _reasons(ratings, score, p_error, votes_present, votes)
+    p_error, suggested = column(p_error), column(suggested)
     why = pd.Categorical.from_codes(column(reasons), pd.Index(texts, dtype="str"))
     votes_present, votes = column(votes_present), column(votes)
     del shown, reasons
@@ -84,7 +84,7 @@ def _vote_counts(answers: Codes) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
 
 
 def _reasons(
-    ratings: Ratings, score: Floats, votes_present: NDArray[np.int16], votes: NDArray[np.int16]
+    ratings: Ratings, score: Floats, p_error: Floats, votes_present: NDArray[np.int16], votes: NDArray[np.int16]
 ) -> tuple[NDArray[np.int32], list[str]]:
     """(images, attributes): positions among the texts. Millions of cells share a few dozen."""
     labels, related, (dissent, people) = ratings.corrected, _related_present(ratings), dissent_of(ratings)
@@ -92,7 +92,7 @@ def _reasons(
 
     def of_block(rows: slice) -> NDArray[np.int32]:
         doubted, reviewed = np.abs(score[rows] - labels[rows]) > 0.5, is_decided(ratings.verified[rows])
-        facts = labels[rows], votes_present[rows], votes[rows], related[rows], doubted, reviewed
+        facts = labels[rows], votes_present[rows], votes[rows], related[rows], doubted, p_error[rows] > 0.5, reviewed
         facts_from_zero = [values.ravel().astype(np.intp) + 1 for values in (*facts, dissent[rows], people[rows])]
         shape = [values.max(initial=0) + 1 for values in facts_from_zero]
         codes, kinds = pd.factorize(np.ravel_multi_index(facts_from_zero, shape))
@@ -164,18 +164,22 @@ def _why(
     votes: int,
     related_present: int,
     doubted: bool,
+    outweighed: bool,
     reviewed: bool,
     dissent: int,
     people: int,
 ) -> str:
+    """A label is `doubted` where the score is on the other side, and `outweighed` where it is likely to be wrong."""
     if reviewed:
         return "Settled by review or correction."
     against, answer = (votes - votes_present, "absent") if label == PRESENT else (votes_present, "present")
     reason = f"{against} of {count(votes, 'model')} {'says' if against == 1 else 'say'} {answer}"
-    if not votes:
+    if not votes and doubted and not outweighed:
+        reason = f"The evidence leans towards {answer}, but too weakly to outweigh the label"
+    elif not votes:
         reason = f"The evidence {'suggests' if doubted else 'does not suggest'} {answer}"
     elif doubted and 2 * against < votes:
-        reason += ", but the other evidence suggests it"
+        reason += f", but the other evidence {'suggests' if outweighed else 'leans a little towards'} {answer}"
     if dissent:
         reason += f"; {dissent} of {count(people, 'annotator')} disagreed with the label"
     if related_present > 0:
