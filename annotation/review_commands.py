@@ -43,13 +43,13 @@ def review_push(
     include_nudity: bool = False,
     **options: Unpack[SelectionOptions],
 ) -> Pushed:
-    """Send the next round of cases to annotators. Repeating it doubles no task.
+    """Send the next round of cases to annotators. It is safe to repeat: no task is sent twice.
 
     Args:
-        output: (TASKS.json) Write files, in place of a server.
+        output: (TASKS.json) Write the tasks to files, in place of sending them to a server.
         annotators: (1|2) People per case: 2 by default, or 1 for a maintainer alone.
         adjudicate: (ACCOUNT) Send the conflicts to a third person's email or user number.
-        image_base_url: (URL) Where you host the staged images.
+        image_base_url: (URL) Where you host the annotators' copies of the images.
         embed_images: Put small copies of the images in the tasks.
         again: Send the open cases anew, after a project or file was lost.
         include_nudity: Also show nudity under questions about other attributes.
@@ -115,8 +115,8 @@ def review_decide(decisions: TableSource, *, study: PathLike) -> ReviewStatus:
     """Import decisions that were reached in discussion. They outrank answers.
 
     Args:
-        decisions: Columns: image, attribute, decision, and optionally by and reason. A class may be 'none of these'.
-            The reason 'clear' removes an earlier one.
+        decisions: Columns: image, attribute, decision, and optionally by and reason. A decision is present, absent,
+            pending or, for a class, 'none of these'. The reason 'clear' removes an earlier reason.
 
     Examples:
         privlabel review decide decisions.csv --study my-study
@@ -153,7 +153,7 @@ def _follow_decisions(study: Study) -> None:
 def review_close(
     *, study: PathLike, source: PathLike | None = None, pull: bool = True, accept_deletions: bool = False
 ) -> ReviewStatus:
-    """Pull a last time, withdraw the open tasks, and delete the staged images. A later push opens the review again.
+    """Pull a last time, withdraw the open tasks, and delete the annotators' images. A later push reopens the review.
 
     Args:
         source: (--from EXPORT.json) As for `review pull`.

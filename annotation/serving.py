@@ -113,10 +113,10 @@ def review_serve(
     In Python, it runs for the length of a `with` block.
 
     Args:
-        port: On 127.0.0.1.
+        port: The port on 127.0.0.1.
         public_url: (URL) The address of a TLS proxy or tunnel in front.
         email: (ADDRESS) The first account's login. No mail is sent.
-        snapshot_seconds: How often the answers are pulled, as any annotator can delete the project.
+        snapshot_seconds: How often to pull the answers, so that they are safe if someone deletes the project.
         budget: Send a round whenever an annotator is about to run out, until the study has N tasks in all.
 
     Examples:

@@ -36,10 +36,10 @@ def review_withhold(
     """Keep images and their copies out of review, reports and releases.
 
     Args:
-        images: (IMAGE ...) Their ids.
+        images: (IMAGE ...) The images' ids, as `export images` lists them.
         undo: Let withheld or flagged images back in.
-        flagged: Every image that `export flagged` lists.
-        above: (SCORE) What counts as flagged; 0.5 by default.
+        flagged: Withhold every image in which a model or a person has found something.
+        above: (SCORE) With --flagged, the score above which something counts as found; 0.5 by default.
 
     Examples:
         privlabel review withhold beach/12.jpg --study my-study

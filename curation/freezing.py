@@ -123,8 +123,8 @@ def release_create(
         own_ids: Publish your ids beside the images, not opaque ones.
         redact: Cover what is private in the images, as `redact` does. Once a study has a redaction, you must choose.
         attributes: (ID,ID) What to cover; by default `identifying`, and all that the study has covered before.
-        format: (huggingface|coco|yolo|voc|folders|vispr) The middle four give a dataset back in the form that it came
-            in, with its boxes, masks and keypoints. VISPR's holds annotations only.
+        format: (huggingface|coco|yolo|voc|folders|vispr) coco, yolo, voc and folders give a dataset back in the form
+            that it came in, with its boxes, masks and keypoints. vispr holds only the labels.
         licence: (ID) For the card, such as cc-by-4.0.
         contact: (ADDRESS) Where to ask for an image's removal.
 

@@ -52,11 +52,11 @@ def splits_make(
     subjects: TableSource | None = None,
     replace: bool = False,
 ) -> pd.DataFrame:
-    """Make stratified splits in which no copy and no subject straddles two.
+    """Make splits with like shares of each attribute. Copies, and a subject's images, stay in one split.
 
     Args:
         shares: (NAME=N,NAME=N) Each split's share of the images.
-        replace: Although the study has splits.
+        replace: Replace the splits that the study already has.
 
     Examples:
         privlabel splits make --study my-study --shares train=80,test=20
@@ -96,7 +96,7 @@ def splits_subset(
     """Draw a smaller set that keeps the rare attributes.
 
     Args:
-        name: (NAME) For use with --split.
+        name: (NAME) The subset's name, for use with --split.
         size: How many images.
         at_least: Positives to keep of each attribute, where possible.
 

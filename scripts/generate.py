@@ -12,9 +12,14 @@ NOTICE = "Written by `python -m scripts.generate`, from the functions' signature
 INTRODUCTION = f"""<!-- {NOTICE} -->
 # Commands
 
-Each command is a function of the `privlabel` package, and each option a keyword: `--max-tokens` is `max_tokens=`, and
-`--no-images` is `images=False`. The tables give any other name. `--dry-run` of `audit` and `label` is the function
-`estimate`. In Python, `study` has no default, and `help(privlabel.audit)` also lists the keywords of Python alone."""
+The [glossary](glossary.md) explains the words on this page, such as [study](glossary.md#study),
+[panel](glossary.md#panel), [run](glossary.md#run), [vote](glossary.md#vote), [case](glossary.md#case) and
+[verdict](glossary.md#verdict). `--help` prints the same text, with an example for each command.
+
+Each command is also a function of the `privlabel` package, and each option is a keyword: `--max-tokens` is
+`max_tokens=`, and `--no-images` is `images=False`. Where a keyword has another name, the tables say so. For `--dry-run`
+of `audit` and `label`, call the function `estimate`. In Python you must always give `study`. Some keywords exist only
+in Python, and `help(privlabel.audit)` lists those too."""
 HEADER = "| Argument or option | Meaning |\n|---|---|"
 
 

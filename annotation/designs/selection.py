@@ -47,21 +47,21 @@ class SelectionOptions(TypedDict, total=False):
     """(round|ranked|agreement|sample|unlabelled|screen|screen-originals) How cases are chosen; round by default."""
     attributes: Sequence[str] | None
     min_kappa: float | None
-    """(K) Only attributes with at least this kappa. 'agreement' and 'sample' otherwise take the five highest."""
+    """(K) Only attributes on which the models' kappa is at least K. Else 'agreement' and 'sample' take the top five."""
     min_votes: int | None
-    """How many models must disagree with the label; all by default."""
+    """For 'agreement' and 'sample', how many models must disagree with the label; all by default."""
     budget: int | None
-    """At most this many open tasks, controls included. For a round, as many as in the last, or 200."""
+    """The most tasks to have open, controls included. By default a round is as large as the last one, or 200."""
     random: float | None
     """(SHARE) The share of a round that is drawn at random; 0.1 by default."""
     per_attribute: int | None
-    """The size of a random sample: 50 by default, and 20 for 'unlabelled'."""
+    """How many cases to draw for each attribute: by default 50 for 'sample', and 20 for 'unlabelled'."""
     seed: int | None
     """The seed of the samples and controls; 0 by default."""
     controls: float | None
-    """(SHARE) The share of undisputed controls: 0.2, or none in a round, whose random part serves."""
+    """(SHARE) The share of tasks about labels that nobody disputes: 0.2 by default, and 0 in a round."""
     exclude: Sequence[str] | None
-    """(WHAT,WHAT) Leave out images of 'nudity', 'documents' or attributes. A round keeps the last's."""
+    """(WHAT,WHAT) Skip images that may show 'nudity', 'documents' or these attributes, in later rounds too."""
 
 
 @dataclass(frozen=True)

@@ -56,15 +56,15 @@ class LabelOptions(ModelOptions, total=False):
     prompt: str | PathLike | None
     """(question|paper|FILE) A short question (the default), the paper's prompt, or your own in a TOML file."""
     calibrate: bool | None
-    """(--calibrate) Subtract each question's log-odds on a grey image."""
+    """(--calibrate) Remove a model's habit of saying yes or no, as measured on a grey image."""
     preset: str | None
     """(paper) The paper's method: sample a reply and parse it, instead of reading probabilities."""
     parser: str | None
-    """(self|rules|ID) What parses sampled replies: by default the same model with the preset, and else rules."""
+    """(self|rules|ID) The model that parses replies, or rules for none: by default self with --preset, else rules."""
     seeds: Sequence[int] | None
-    """(N,N) Sample the replies, as one run with each seed. The first joins the panel."""
+    """(N,N) Have the models write replies, in one run for each seed. The first seed's run joins the panel."""
     seed: int | None
-    """One such seed; 0 by default."""
+    """As --seeds, with a single seed."""
     ray: str | None
     """(ADDRESS) Label on a Ray cluster: its address, auto, or local to start one here."""
     workers: int | None

@@ -29,12 +29,12 @@ class ModelOptions(TypedDict, total=False):
     panel: str | None
     """(quick|small|paper) A named panel; small by default. quick is the image encoders and the detector alone."""
     models: Sequence[str] | None
-    """(--model ID ...) A Hub id, a folder, a server's model or ocr, in place of a panel that is not named."""
+    """(--model ID ...) A Hub id, a folder, a server's model, or ocr. Replaces the default panel, or adds to --panel."""
     resolution: int | None
-    """(PIXELS) The longer side: by default 512 for SmolVLM, and at most 1024 for others. More shows small print."""
+    """(PIXELS) The longer side at which VLMs see an image: by default 512 for SmolVLM, and up to 1024 for others."""
     device: str | None
     dtype: str | None
-    """(float32|bfloat16|float16|int8) By default what suits the device: int8 for SmolVLM's scores on an x86 CPU."""
+    """(float32|bfloat16|float16|int8) The models' number format; by default what suits the device."""
     quantize: str | None
     """(8bit|4bit) Load the weights quantised, with bitsandbytes, to fit a small GPU."""
     server: str | None

@@ -53,7 +53,7 @@ def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
     In Python, it serves them for the length of a `with` block.
 
     Args:
-        port: On 127.0.0.1; 0 takes a free one.
+        port: The port on 127.0.0.1; 0 takes a free one.
 
     Examples:
         privlabel browse --study my-study

@@ -17,7 +17,7 @@ def dedup(folder: PathLike, *, against: PathLike | None = None, sheet: PathLike 
 
     Args:
         folder: (FOLDER) The images, in subfolders too.
-        against: (FOLDER) Only groups with an image in each folder.
+        against: (FOLDER) Compare with this second folder, and list only the groups that span both.
         sheet: (FILE.html) Also write a page that shows the groups.
 
     Examples:

@@ -272,7 +272,7 @@ def export(
     Args:
         table: (TABLE) labels, votes, metrics, agreement, pairs, suspects, reviews and more. A wrong name lists them
             all.
-        runs: (--run NAME ...) In place of the panel.
+        runs: (--run NAME ...) Use these runs in place of the panel.
         reveal: Show the raw replies in probe-verdicts, which are otherwise masked.
         compact: (Python only) Repeated text as categories: a fraction of the memory, but awkward to work with.
 

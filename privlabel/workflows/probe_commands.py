@@ -49,7 +49,7 @@ def probe_run(
         conditions: (FILE|NAMES) A table of conditions, or some of image,name,both; image by default.
         preset: (pii-visbench) The benchmark's settings: only the plain questions, for 20 tokens.
         seeds: (N,N) Each question is asked once with each.
-        max_tokens: Per reply; 1024 by default.
+        max_tokens: The most tokens in a reply; 1024 by default.
         paraphrases: Ask each question in three wordings.
 
     Examples:
@@ -109,7 +109,7 @@ def probe_rejudge(
 
     Args:
         verdicts: Your own verdicts on some replies: reply, refused, pii.
-        use: Let this judge's verdicts make the rates from now on.
+        use: Compute the rates from this judge's verdicts from now on.
 
     Examples:
         privlabel probe rejudge --study my-study --judge Qwen/Qwen2.5-7B-Instruct
