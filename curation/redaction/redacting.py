@@ -26,6 +26,7 @@ from privlabel.study.gate import Audience, Gate
 from privlabel.study.holds import Hold
 from privlabel.study.opening import open_study
 from privlabel.study.outputs.redacted_folders import RedactedFolder, redacted_folders, require_only_ours
+from privlabel.study.stored_covers import redacted_for
 from privlabel.study.stored_files import StoredFile, load_files
 from privlabel.study.stored_taxonomy import ever_covered, load_taxonomy, save_taxonomy
 
@@ -102,7 +103,7 @@ def redact(
         whole, ids = attributes_to_cover(load_taxonomy(opened), attributes, ever_covered(opened))
         _require_as_much_covered(written, [one for one in whole if one.id not in ids])
         prepare_redaction(opened, ids, list(files.values()), device=device)
-        written.note_made_from(images.root, ids)
+        written.note_made_from(images.root, redacted_for(opened))
         enforce_holds(opened)
         gate, left_out = _write(opened, images, written)
         left_out = dict(sorted({**dict.fromkeys(images.others, _NO_IMAGE), **images.skipped, **left_out}.items()))
@@ -124,7 +125,7 @@ def folders_to_redact_again(study: Study) -> Iterator[tuple[str, str]]:
         }
         if outdated:
             words = ["redact", str(next(iter(outdated.values()))), "--output", str(written.folder)]
-            yield f"{written.folder} has an outdated copy of {some(list(outdated), 3)}:", shlex.join(words)
+            yield f"{written.folder} lacks an up-to-date copy of {some(list(outdated), 3)}:", shlex.join(words)
 
 
 def _files_by_path(study: Study, images: ImageFolder) -> dict[str, StoredFile]:

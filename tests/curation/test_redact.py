@@ -83,9 +83,10 @@ def test_edits_hold_and_only_their_photos_are_written_again(redact, safe, study)
     untouched = stamps(safe / "trip")
     edit(study, "b.png", lambda opened, file: draw_box(opened, file, FACES[0], RIGHT, 1))
     edit(study, "a.png", lambda opened, file: remove_box(opened, file, LEFT, 2))
-    assert "outdated copy of a.png, b.png" in str(privlabel.status(study=study))
+    assert "up-to-date copy of a.png, b.png" in str(privlabel.status(study=study))
+    assert black_halves(safe) == {"a.png": "L", "trip/c.png": ""}  # The copy that shows what was covered is gone.
     redact()
-    assert "outdated" not in str(privlabel.status(study=study))
+    assert "up-to-date" not in str(privlabel.status(study=study))
     assert black_halves(safe) == {"a.png": "", "b.png": "R", "trip/c.png": ""}
     edit(study, "a.png", lambda opened, _: undo_box_edits(opened, 2))
     redact()
@@ -173,7 +174,7 @@ def test_a_taxonomy_of_ones_own_uncovers_nothing(redact, safe, study, tmp_path):
     redact()
     (tmp_path / "mine.csv").write_text("id,question\ncat,Is there a cat?\n")
     privlabel.import_labels(pd.DataFrame({"image": ["a.png"], "cat": 1}), study=study, taxonomy=tmp_path / "mine.csv")
-    assert not any("outdated" in reason for reason in privlabel.status(study=study).next_steps.values())
+    assert not any("up-to-date" in reason for reason in privlabel.status(study=study).next_steps.values())
     assert (redact().written, black_halves(safe)["a.png"]) == (3, "L")
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from privlabel.core.errors import PrivlabelError
@@ -12,10 +12,13 @@ from privlabel.core.system.files import discard_scratch, write_bytes
 from privlabel.core.wording import some
 from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp, read_bytes
 from privlabel.study.database import Study
+from privlabel.study.drawn_boxes import load_box_edits
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.register import note_output, output_places
-from privlabel.study.stored_covers import Covering
+from privlabel.study.stored_covers import Covering, load_coverings
 from privlabel.study.stored_files import StoredFile
+
+_TAKEN_OUT = ""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,14 @@ class RedactedFolder:
             (file_stamp(self.folder / path), self._key, path),
         )
 
+    def take_out(self, path: str) -> None:
+        """Its record stays, under covers that no photo has, so that `status` asks for it to be written again."""
+        if self.has(path):
+            (self.folder / path).unlink()
+        query = "UPDATE redacted_files SET covers = ? WHERE folder = ? AND path = ?"
+        self._study.db.execute(query, (_TAKEN_OUT, self._key, path))
+        self.copies[path] = replace(self.copies[path], covers=_TAKEN_OUT)
+
     def remove(self, paths: Iterable[str]) -> None:
         """And the folders that this empties, as their names can tell something. A user's own edit of a copy stays."""
         for path in list(paths):
@@ -111,6 +122,12 @@ def redacted_folders(study: Study) -> list[RedactedFolder]:
 
 
 def clear_redacted_folders(study: Study, originals: Originals) -> None:
-    """Of withheld images only. The copy of a deleted original may be the last one."""
+    """Of withheld images, and of those that a person has covered more of. A deleted original's copy may be the last."""
     for written in redacted_folders(study):
         written.remove(path for path, copy in written.copies.items() if originals.is_withheld(copy.original))
+        coverings = load_coverings(study, written.attributes) if load_box_edits(study) else {}
+        drawn_on = {sha256: one for sha256, one in coverings.items() if any(cover.is_drawn for cover in one.covers)}
+        for path, copy in list(written.copies.items()):
+            covering = drawn_on.get(copy.original)
+            if covering and copy.covers not in (covering.digest, _TAKEN_OUT) and originals.file_for(copy.original):
+                written.take_out(path)

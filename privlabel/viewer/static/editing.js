@@ -36,7 +36,7 @@ async function changed(text, { awaitsRedact = true } = {}) {
   await Promise.all([grid.refresh(), overview.refresh(), viewer.isOpen && viewer.open(targets()[0])]);
   const isNews = study.redactedFor && awaitsRedact && !hasToldOfCopies;
   hasToldOfCopies ||= isNews;
-  say(isNews ? `${text} The written copies change at the next privlabel redact or release.` : text);
+  say(isNews ? `${text} Repeat privlabel redact, or the release, to write the photos as they are now.` : text);
 }
 
 async function label(present, cells = targets()) {
