@@ -3,6 +3,9 @@
 scripts/benchmark suspects LABELS               spoil a wide label file, and simulate a panel
 scripts/benchmark suspects FOLDER               spoil its labels.csv, and run a real panel
 scripts/benchmark suspects FOLDER --truth FILE  find its real errors, with one class per image
+
+cleanlab gets the embeddings and votes. "Informed", it also gets privlabel's scores without labels, which hold the
+captions and the regions. With "scores alone", it takes those as its probabilities.
 """
 
 import argparse
@@ -16,7 +19,7 @@ import pandas as pd
 from cleanlab.rank import get_label_quality_scores
 from folders import audit_folder, read_labels
 from scipy import stats
-from scipy.special import logit
+from scipy.special import expit, logit, softmax
 from simulation import simulate_votes
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
@@ -62,6 +65,13 @@ def embeddings_of(study, images):
         return pd.DataFrame(vectors, results.catalog.names).loc[images].to_numpy()
 
 
+def unlabelled_log_odds(study, labels):
+    """Images by attributes: what privlabel makes of captions, regions and votes before it has seen any label."""
+    scores = privlabel.export("scores", study=study).astype({"image": str, "attribute": str})
+    wide = scores.pivot(index="image", columns="attribute", values="score").reindex_like(labels)
+    return logit(wide.astype(float).clip(1e-6, 1 - 1e-6))
+
+
 def cleanlab_doubt(features, classes):
     """As its docs advise: from a classifier's out-of-fold probabilities."""
     folds = KFold(5, shuffle=True, random_state=0)
@@ -101,12 +111,17 @@ def planted_trial(truth, spoiled, audited, votes, random):
     )
     features = {a: np.hstack([vectors, log_odds[a].loc[truth.index]]) if len(votes) else vectors for a in labels}
     fitted = np.column_stack([cleanlab_doubt(features[a], labels[a].to_numpy()) for a in labels])
-    absent = labels.to_numpy() == 0
-    rankings = {
-        "p_error": suspects["p_error"],
-        "cleanlab": fitted,
-        "cleanlab, absent only": np.where(absent, fitted, -1),
-    }
+    absent, theirs = labels.to_numpy() == 0, {"cleanlab": fitted}
+    if audited:
+        prior = unlabelled_log_odds(audited, labels)
+        informed = [cleanlab_doubt(np.hstack([features[a], prior[[a]]]), labels[a].to_numpy()) for a in labels]
+        theirs["cleanlab, informed"] = np.column_stack(informed)
+        theirs["cleanlab, scores alone"] = expit(
+            np.where(absent, prior, -prior)
+        )  # Its self-confidence, of two classes.
+    rankings = {"p_error": suspects["p_error"]}
+    for name, doubt in theirs.items():
+        rankings |= {name: doubt, f"{name}, absent only": np.where(absent, doubt, -1)}
     if len(votes):
         mean = suspects["mean_p_present"]
         rankings["mean vote"] = np.where(absent, mean, 1 - mean)
@@ -131,18 +146,25 @@ def show_planted(truth, audited, arguments):
         margins = stats.t.ppf(0.975, len(results) - 1) * results.sem()
         print(f"\n{scenario} (mean of {len(results)} seeds, with a 95% interval)")
         for name, mean in results.mean().items():
-            print(f"  {name:26}{mean:6.3f} +- {margins[name]:.2f}", flush=True)
+            print(f"  {name:36}{mean:6.3f} +- {margins[name]:.2f}", flush=True)
 
 
 def show_real(labels, audited, truth_file):
     truth = read_labels(truth_file).rename(index=lambda image: Path(image).stem)
     wrong = (labels.to_numpy() != truth.loc[[Path(image).stem for image in labels.index]].to_numpy()).any(axis=1)
     p_error, random = np.nanmax(suspects_with(labels, audited, None)["p_error"], axis=1), np.random.default_rng(0)
-    fitted = cleanlab_doubt(embeddings_of(audited, labels.index), labels.to_numpy().argmax(axis=1))
+    vectors, prior = embeddings_of(audited, labels.index), unlabelled_log_odds(audited, labels).to_numpy()
+    classes = labels.to_numpy().argmax(axis=1)
+    rankings = {
+        "p_error": p_error,
+        "cleanlab": cleanlab_doubt(vectors, classes),
+        "cleanlab, informed": cleanlab_doubt(np.hstack([vectors, prior]), classes),
+        "cleanlab, scores alone": 1 - get_label_quality_scores(classes, softmax(prior, axis=1)),
+    }
     print(f"\n{wrong.sum()} of {len(wrong)} images have a wrong class.")
-    print(f"  p_error             {share_in_first_k(p_error, wrong, random):.3f}")
-    print(f"  cleanlab            {share_in_first_k(fitted, wrong, random):.3f}")
-    print(f"  sum of p_error / K  {p_error.sum() / wrong.sum():.3f}")
+    for name, doubt in rankings.items():
+        print(f"  {name:26}{share_in_first_k(doubt, wrong, random):.3f}")
+    print(f"  {'sum of p_error / K':26}{p_error.sum() / wrong.sum():.3f}")
 
 
 def main():
