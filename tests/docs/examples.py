@@ -6,6 +6,7 @@ from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = {
+    "scripts/test": "It is what runs this.",
     "pip install": "tests/test_package.py installs it.",
     "caddy ": "It needs a public host name.",
     "--public-url": "tests/annotation/test_live.py runs it behind a proxy.",
