@@ -75,21 +75,24 @@ def show_study(folder: PathLike) -> Iterator[Study]:
 
 
 def enforce_holds(study: Study) -> None:
-    """`take_back_copies`, and take the photos that have turned out to be sensitive out of the written reports."""
-    take_back_copies(study)
+    """`take_back_copies`, and take the photos that have turned out to be sensitive out of the written reports.
+
+    After any change that loads the whole study, so a command that cannot find anything sensitive only takes back.
+    """
+    take_back_copies(study, results := ReviewResults(study))
     if not study.read_only:
-        clear_sensitive_photos(study)
+        clear_sensitive_photos(results)
 
 
-def take_back_copies(study: Study) -> None:
+def take_back_copies(study: Study, known: ReviewResults | None = None) -> None:
     """`enforce_withholding`, and take back staged images with nudity, and redacted ones with a screener's find."""
     enforce_withholding(study)
     if has_staged_images(study) and not study.read_only:
-        open_gate(study, Audience.ANNOTATOR)
+        open_gate(study, Audience.ANNOTATOR, known=known)
         take_back(study, Originals(study))
     if not study.read_only and (folders := redacted_folders(study)):
         with study.reading():
-            results = ReviewResults(study)
+            results = known.current() if known else ReviewResults(study)
             files = compress(results.catalog.files, seen_despite_covers(results)[1])
             seen = {file.found.sha256 for file in files if file and file.location.exists()}
         for written in folders:

@@ -14,7 +14,6 @@ from privlabel.annotation.sensitive import blur_reasons, reported, to_blur
 from privlabel.core.ratings.arrays import Mask, Positions
 from privlabel.evaluation.scoring.neighbours import nearest_neighbours
 from privlabel.evaluation.scoring.ridge import has_vector
-from privlabel.study.database import Study
 from privlabel.study.gate import Audience, Gate
 from privlabel.study.held_copies import search_for_copies, with_copies
 from privlabel.study.originals import MARK
@@ -39,10 +38,11 @@ def open_page_gate(results: ReviewResults, shown: Collection[str], *, blur: bool
     return gate, {one: reason for one, reason in reasons.items() if not gate.refuses(one)}
 
 
-def clear_sensitive_photos(study: Study) -> None:
+def clear_sensitive_photos(results: ReviewResults) -> None:
     """Take out of the written reports what people or models have since reported. A fit could take minutes."""
+    study = results.study
     if stored_at(study, _CLEARED) < revision(study, "evidence"):
-        _clear(ReviewResults(study), reported, report_places(study))
+        _clear(results, reported, report_places(study))
 
 
 def clear_by_scores(results: ReviewResults, up_to_date: Collection[Path] = ()) -> None:
@@ -52,15 +52,15 @@ def clear_by_scores(results: ReviewResults, up_to_date: Collection[Path] = ()) -
 
 def _clear(results: ReviewResults, find: Callable[[ReviewResults], Mask], pages: Collection[Path]) -> None:
     study = results.study
-    if not (marks := sharp_marks(pages)):
-        return
-    with study.reading():
-        at, results = revision(study, "evidence"), results.current()
-        on_page, sensitive = _positions(results, marks), find(results)
-    # At once, as the search for copies takes longer.
-    take_out_sensitive(study, [sha256 for image, sha256 in on_page.items() if sensitive[image]])
-    take_out_sensitive(study, _with_their_copies(results, sensitive, on_page))
-    note_stored(study, _CLEARED, at)
+    at = revision(study, "evidence")
+    if marks := sharp_marks(pages):
+        with study.reading():
+            results = results.current()
+            on_page, sensitive = _positions(results, marks), find(results)
+        # At once, as the search for copies takes longer.
+        take_out_sensitive(study, [sha256 for image, sha256 in on_page.items() if sensitive[image]])
+        take_out_sensitive(study, _with_their_copies(results, sensitive, on_page))
+    note_stored(study, _CLEARED, at)  # Also for a new report alone, or the next command would load all to check it.
 
 
 def _positions(results: ReviewResults, marks: Collection[str]) -> dict[int, str]:

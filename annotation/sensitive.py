@@ -34,9 +34,8 @@ _LABELS_TO_CALIBRATE, _POSITIVES_TO_CALIBRATE, _LIKELIEST = 20, 5, 10
 
 def reported(results: ReviewResults, kind: str | None = None) -> Mask:
     """Over all images: those in which anyone reports this kind of content, or any. It needs no fit."""
-    return np.asarray(
-        _reports(results, kind).any(axis=1) | _under_an_earlier_taxonomy(results.study, results.catalog, kind)
-    )
+    found = _under_an_earlier_taxonomy(results.study, results.catalog, kind)
+    return np.asarray(found | _reports(results, kind).any(axis=1)) if results.taxonomy.sensitive(kind) else found
 
 
 def _reports(results: ReviewResults, kind: str | None) -> Mask:

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from privlabel.annotation.holding import enforce_holds
+from privlabel.annotation.holding import take_back_copies
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import findings_by_image, note_screening, presence
 from privlabel.core.arguments import as_list
@@ -58,7 +58,7 @@ def review_withhold(
         read_changed_files(opened)  # A name means the picture that its file has now.
         results = ReviewResults(opened, attribute_names=attributes)
         number = _withhold_flagged(results, above) if flagged else _withhold_named(results, keys, undo=undo)
-        enforce_holds(opened)
+        take_back_copies(opened)
         if undo:
             log.info("No longer withholding %s. The next push sends any open cases.", count(number, "image"))
         else:

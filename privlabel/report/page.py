@@ -48,19 +48,19 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def build_sections(analysis: Analysis) -> list[Section]:
+def build_sections(analysis: Analysis, *, images: bool) -> list[Section]:
     probed = [] if analysis.probe_verdicts.empty else [disclosure.probing(analysis)]
     if probed and not analysis.panel.images:
         return probed
     repeated = repeated_runs.seeds(analysis), repeated_runs.runs_side_by_side(analysis)
-    sections = [*_audit(analysis), *probed, *repeated]
+    sections = [*_audit(analysis, images=images), *probed, *repeated]
     filled = [section for section in sections if not section.is_empty]
     if lacks := _lacks([section for section in sections if section.is_empty]):
         filled.append(Section("lacking", "Not in this report", lacks))
     return [*filled, method.method(analysis)]
 
 
-def _audit(analysis: Analysis) -> list[Section]:
+def _audit(analysis: Analysis, *, images: bool) -> list[Section]:
     """It opens with the likely errors, and with what was found where there are none to show."""
     errors, sees = likely_errors.likely_errors(analysis), seen.what_is_seen(analysis)
     errors.opens, sees.opens = True, not errors.cards
@@ -68,7 +68,7 @@ def _audit(analysis: Analysis) -> list[Section]:
     sections = [
         errors,
         sees,
-        covered.preview(analysis),
+        *([covered.preview(analysis)] if images else []),
         seen.screening(analysis),
         likely_errors.unanimous_disagreements(analysis),
         seen.counts(analysis),

@@ -15,6 +15,8 @@ from privlabel.study.revisions import note_covers_changed, note_stored, stored_a
 _REDACTED_FOR = "redacted for"
 _EDITION = "found coverings"
 """Drawn anew at each change. A count could come twice, after a rollback or in a copy of the study."""
+_FOUND = """SELECT content, sha256, covers, located, doubt, basis FROM coverings JOIN contents ON id = content
+            WHERE attributes = ?"""
 _last_read: dict[tuple[str, int, str], dict[str, "Covering"]] = {}
 
 
@@ -74,27 +76,31 @@ def save_covering(study: Study, attributes: Collection[str], content: int, cover
 def load_coverings(study: Study, attributes: Collection[str]) -> dict[str, Covering]:
     """By content hash, with people's edits. A content that has not been checked for these attributes has none."""
     with study.reading():
-        coverings, edits = dict(_as_found(study, _digest(sorted(attributes)))), load_box_edits(study)
-        query = "SELECT id, sha256 FROM contents WHERE id IN (SELECT value FROM json_each(?))"
-        for content, sha256 in study.db.execute(query, (json.dumps(list(edits)),)):
-            if sha256 in coverings:
-                coverings[sha256] = _edited(coverings[sha256], edits[content])
-    return coverings
+        return _as_found(study, _digest(sorted(attributes))) | edited_coverings(study, attributes)
+
+
+def edited_coverings(study: Study, attributes: Collection[str]) -> dict[str, Covering]:
+    """Those of `load_coverings` that a person has changed, without reading the others."""
+    with study.reading():
+        edits = load_box_edits(study)
+        query = f"{_FOUND} AND content IN (SELECT value FROM json_each(?))"
+        rows = study.db.execute(query, (_digest(sorted(attributes)), json.dumps(list(edits))))
+        return {sha256: _edited(_covering(*fields), edits[content]) for content, sha256, *fields in rows}
 
 
 def _as_found(study: Study, attributes: str) -> dict[str, Covering]:
     """The last that were read stay at hand, as each edit in the viewer asks for all of them and changes none."""
     state = study.token, stored_at(study, _EDITION), attributes
     if (coverings := _last_read.get(state)) is None:
-        query = """SELECT sha256, covers, located, doubt, basis FROM coverings JOIN contents ON id = content
-                   WHERE attributes = ?"""
-        coverings = {}
-        for sha256, listed, located, doubt, basis in study.db.execute(query, (attributes,)):
-            covers = tuple(Cover(Box(*box), tuple(ids)) for box, ids, _ in json.loads(listed))
-            coverings[sha256] = Covering(covers, tuple(json.loads(located)), doubt, basis)
+        coverings = {sha256: _covering(*fields) for _, sha256, *fields in study.db.execute(_FOUND, (attributes,))}
         _last_read.clear()
         _last_read[state] = coverings
     return coverings
+
+
+def _covering(listed: str, located: str, doubt: float, basis: str) -> Covering:
+    covers = tuple(Cover(Box(*box), tuple(ids)) for box, ids, _ in json.loads(listed))
+    return Covering(covers, tuple(json.loads(located)), doubt, basis)
 
 
 def _edited(found: Covering, edits: Sequence[BoxEdit]) -> Covering:

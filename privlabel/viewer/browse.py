@@ -12,7 +12,7 @@ from pathlib import Path
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from privlabel.annotation.holding import show_study
+from privlabel.annotation.holding import enforce_holds, show_study, take_back_copies
 from privlabel.core.commands import command
 from privlabel.core.display import Displayed
 from privlabel.core.errors import PrivlabelError
@@ -69,10 +69,10 @@ def browse(*, study: PathLike, port: int = 0) -> Iterator[Browsing]:
         followers = ThreadPoolExecutor(1)
         stack.callback(followers.shutdown, cancel_futures=True)
 
-        def after_holding() -> None:
+        def after_holding(*, may_be_sensitive: bool = False) -> None:
             with open_study(study) as opened:
                 clear_outputs(opened)  # Before the page says that it is done.
-            followers.submit(_follow_up, study)
+            followers.submit(_follow_up, study, may_be_sensitive=may_be_sensitive)
 
         token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
         viewer = Viewer(Path(study).expanduser(), gallery, TextSearch(stack), partial(_load, study), after_holding)
@@ -90,9 +90,10 @@ def _load(folder: PathLike) -> Gallery:
         return load_gallery(study.require_own())
 
 
-def _follow_up(folder: PathLike) -> None:
+def _follow_up(folder: PathLike, *, may_be_sensitive: bool) -> None:
     try:
-        with show_study(folder) as study:
+        with open_study(folder) as study:
+            (enforce_holds if may_be_sensitive else take_back_copies)(study)
             name_outdated_releases(study)
     except PrivlabelError as error:
         log.warning("%s", error)

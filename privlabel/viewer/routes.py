@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from flask import Flask, Response, abort, render_template, request
@@ -42,6 +42,11 @@ _RELEASED, _OUTLINED = "released", "outlined"
 Json = dict[str, Any]
 
 
+class AfterHolding(Protocol):
+    def __call__(self, *, may_be_sensitive: bool = False) -> None:
+        """Takes images out of what the study has written, after an edit that may hold them."""
+
+
 @dataclass
 class Viewer:
     """Each public method answers one address."""
@@ -50,8 +55,7 @@ class Viewer:
     gallery: Gallery
     search: TextSearch
     load: Callable[[], Gallery]
-    after_holding: Callable[[], None]
-    """Takes images out of what the study has written, after an edit that may hold them."""
+    after_holding: AfterHolding
 
     def page(self) -> str:
         gallery = self.gallery
@@ -141,7 +145,7 @@ class Viewer:
         if files := [gallery.ratings.files[image] for image, attribute in cells if attribute in sensitive]:
             with open_study(self.folder) as study:
                 take_out_sensitive(study, [file.sha256 for file in files if file])
-            self.after_holding()
+            self.after_holding(may_be_sensitive=True)
         return answer
 
     def no_class(self) -> Json:
@@ -191,7 +195,7 @@ class Viewer:
         with open_study(self.folder) as study, study.writing():
             action = load_action(study, _given("action", int))
             kept = remove_action(study, action.number)
-        self.after_holding()
+        self.after_holding(may_be_sensitive=action.deed in (Deed.PRESENT, Deed.ABSENT, Deed.NO_CLASS))
         later = f" A later decision stands for {count(kept, 'image')}." if kept else ""
         return {"text": f"Undone: {_entry(gallery, action)['text']}.{later}"}
 

@@ -111,7 +111,7 @@ def _import(
         source = votes if isinstance(votes, str | os.PathLike) else pd.DataFrame()
         imported = store_votes(study, source, given.votes) if given.votes else []
     warn_of_unmatched_keys(study)
-    clear_sensitive_photos(study)  # The next report may be hours away.
+    clear_sensitive_photos(ReviewResults(study))  # The next report may be hours away.
     if imported:
         ratings = load_ratings(study, imported)
         check_column_order(ratings, ratings.taxonomy.ids, may_refuse=False)

@@ -102,7 +102,7 @@ def report_on(
     with study.reading():
         results, at = results.current(), revision(study, "evidence")
         analysis = Analysis(title, results, choices)
-        sections, overview = build_sections(analysis), overview_of(analysis)
+        sections, overview = build_sections(analysis, images=images), overview_of(analysis)
         text = analysis.text_in(photos_in(sections)) if images else {}
         summary = summary_of(study, results.catalog, results.ratings)
     whole = ReviewResults(study) if split else results

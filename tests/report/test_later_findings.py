@@ -62,7 +62,7 @@ def test_so_does_one_annotators_answer(study, page, tmp_path):
 
 
 def test_so_does_an_edit_before_the_viewer_hears_back(study, page, monkeypatch):
-    monkeypatch.setattr(browse, "_follow_up", lambda study: None)  # As if the terminal were closed.
+    monkeypatch.setattr(browse, "_follow_up", lambda *_, **__: None)  # As if the terminal were closed.
     cell = [NAMES.index("coffee.jpg"), privlabel.taxonomy()["id"].tolist().index(PASSPORT)]
     with privlabel.browse(study=study) as served:
         Client(served.url).post("/label", cells=[cell], present=True).raise_for_status()

@@ -64,6 +64,7 @@ def test_the_preview_of_a_redaction_paints_over_the_face_and_leaves_out_what_is_
     for photo in photos:
         face = photo.crop([round(share * side) for share, side in zip(LOWER_LEFT, photo.size * 2, strict=True)])
         assert np.asarray(face).max() < 40 < np.asarray(photo).mean()
+    assert "Covered for publishing" not in privlabel.write_report(study=found, images=False).report.read_text()
 
 
 def test_the_gate_enlarges_only_what_the_blur_has_left(found):

@@ -68,7 +68,7 @@ def client(full):
 
 
 def test_a_withheld_image_has_left_the_report_and_the_tasks_when_the_page_hears_back(full, tmp_path, monkeypatch):
-    monkeypatch.setattr(browse, "_follow_up", lambda study: None)  # As if the terminal were closed.
+    monkeypatch.setattr(browse, "_follow_up", lambda *_, **__: None)  # As if the terminal were closed.
     review = ByFile(full, tmp_path)
     review.push(selection="ranked", budget=1, controls=0)
     page, [name] = privlabel.write_report(study=full).report, review.reviews["image"]

@@ -21,7 +21,7 @@ _PHOTOS, _CANDIDATES = 4, 40
 def preview(analysis: Analysis) -> Section:
     """Empty once the study has a redaction, whose real covers the viewer shows."""
     section, results, ids = Section("covered", "Covered for publishing"), analysis.results, (*FACES, *PLATES)
-    if analysis.lack_of_scores or results.study.is_shared or redacted_for(results.study):
+    if analysis.lack_of_scores or redacted_for(results.study):
         return section
     score, taxonomy = results.observed_score, analysis.panel.taxonomy
     surest = np.nan_to_num(score[:, np.isin(taxonomy.ids, ids)]).max(axis=1, initial=0)

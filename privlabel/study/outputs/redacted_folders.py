@@ -12,10 +12,9 @@ from privlabel.core.system.files import discard_scratch, write_bytes
 from privlabel.core.wording import some
 from privlabel.pictures.file_bytes import UnreadableImageError, file_stamp, read_bytes
 from privlabel.study.database import Study
-from privlabel.study.drawn_boxes import load_box_edits
 from privlabel.study.originals import Originals
 from privlabel.study.outputs.register import note_output, output_places
-from privlabel.study.stored_covers import Covering, load_coverings
+from privlabel.study.stored_covers import Covering, edited_coverings
 from privlabel.study.stored_files import StoredFile
 
 _TAKEN_OUT = ""
@@ -82,8 +81,7 @@ class RedactedFolder:
 
     def take_out(self, path: str) -> None:
         """Its record stays, under covers that no photo has, so that `status` asks for it to be written again."""
-        if self.has(path):
-            (self.folder / path).unlink()
+        self._delete(path)
         query = "UPDATE redacted_files SET covers = ? WHERE folder = ? AND path = ?"
         self._study.db.execute(query, (_TAKEN_OUT, self._key, path))
         self.copies[path] = replace(self.copies[path], covers=_TAKEN_OUT)
@@ -91,15 +89,17 @@ class RedactedFolder:
     def remove(self, paths: Iterable[str]) -> None:
         """And the folders that this empties, as their names can tell something. A user's own edit of a copy stays."""
         for path in list(paths):
-            place = self.folder / path
-            discard_scratch(place)
-            if self.has(path):
-                place.unlink()
+            self._delete(path)
             self._study.db.execute("DELETE FROM redacted_files WHERE folder = ? AND path = ?", (self._key, path))
             del self.copies[path]
             with suppress(OSError):
                 for parent in Path(path).parents[:-1]:
                     (self.folder / parent).rmdir()
+
+    def _delete(self, path: str) -> None:
+        discard_scratch(self.folder / path)
+        if self.has(path):
+            (self.folder / path).unlink(missing_ok=True)  # The viewer's follow-up may be at it too.
 
 
 def require_only_ours(folder: Path, written: RedactedFolder | None) -> None:
@@ -125,7 +125,7 @@ def clear_redacted_folders(study: Study, originals: Originals) -> None:
     """Of withheld images, and of those that a person has covered more of. A deleted original's copy may be the last."""
     for written in redacted_folders(study):
         written.remove(path for path, copy in written.copies.items() if originals.is_withheld(copy.original))
-        coverings = load_coverings(study, written.attributes) if load_box_edits(study) else {}
+        coverings = edited_coverings(study, written.attributes)
         drawn_on = {sha256: one for sha256, one in coverings.items() if any(cover.is_drawn for cover in one.covers)}
         for path, copy in list(written.copies.items()):
             covering = drawn_on.get(copy.original)
