@@ -10,7 +10,7 @@ from privlabel.annotation.page_gate import clear_sensitive_photos
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
-from privlabel.annotation.uncovered import marked_by_people, not_covered
+from privlabel.annotation.uncovered import bare_copies, marked_by_people, not_covered
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
 from privlabel.study.database import Study
@@ -40,11 +40,8 @@ def open_gate(
 
 def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Hold]) -> None:
     """What was seen in an image holds its copies too."""
-    if Hold.UNCOVERED in holds:  # `not_covered` goes by the copies that are known.
-        known = known.current() if known else ReviewResults(study)
-        with study.reading():
-            found = marked_by_people(known)
-        search_for_copies(study, found)
+    if Hold.UNCOVERED in holds:
+        known = _with_copies_of_marked(known or ReviewResults(study))
     for hold in holds:
         with study.reading():
             at, results = revision(study, "evidence"), known.current() if known else ReviewResults(study)
@@ -59,6 +56,14 @@ def _renew_holds(known: ReviewResults | None, study: Study, holds: Collection[Ho
         is_complete = search_for_copies(study, own)
         copies = {copy: own[origin] for copy, origin in with_copies(study, own).items() if copy not in let_in}
         save_holds(study, hold, others | copies | own, at, lasting=is_complete)
+
+
+def _with_copies_of_marked(results: ReviewResults) -> ReviewResults:
+    """Searches for them, as `bare_copies` goes by the copies that are known. Returns the current results."""
+    with results.study.reading():
+        marked = marked_by_people(results := results.current())
+    search_for_copies(results.study, marked)
+    return results
 
 
 def _by_content(results: ReviewResults, masks: Mapping[str, Mask]) -> dict[int, str]:
@@ -85,15 +90,16 @@ def enforce_holds(study: Study) -> None:
 
 
 def take_back_copies(study: Study, known: ReviewResults | None = None) -> None:
-    """`enforce_withholding`, and take back staged images with nudity, and redacted ones with a screener's find."""
+    """`enforce_withholding`, and take back staged images with nudity, and redacted ones with a person's find."""
     enforce_withholding(study)
     if has_staged_images(study) and not study.read_only:
         open_gate(study, Audience.ANNOTATOR, known=known)
         take_back(study, Originals(study))
     if not study.read_only and (folders := redacted_folders(study)):
+        results = _with_copies_of_marked(known or ReviewResults(study))
         with study.reading():
-            results = known.current() if known else ReviewResults(study)
-            files = compress(results.catalog.files, seen_despite_covers(results)[1])
+            results = results.current()
+            files = compress(results.catalog.files, seen_despite_covers(results)[1] | bare_copies(results))
             seen = {file.found.sha256 for file in files if file and file.location.exists()}
         for written in folders:
             written.remove(path for path, copy in written.copies.items() if copy.original in seen)

@@ -36,7 +36,7 @@ def not_covered(results: ReviewResults) -> tuple[dict[str, Mask], dict[str, Mask
     alone["changed since a box was drawn on it"] = ~let_in & [
         bool(file and file.id in changed) for file in results.catalog.files
     ]
-    alone["a copy of a photo in which a person found something"] = _bare_copies(results) & ~let_in
+    alone["a copy of a photo in which a person found something"] = bare_copies(results)
     missing = unlocated(results, attributes, coverings)
     # Of an image's reasons the last is kept, so documents follow the rest.
     for position in sorted(np.flatnonzero(missing.any(axis=0)).tolist(), key=lambda one: taxonomy[one].id in DOCUMENTS):
@@ -61,10 +61,10 @@ def marked_by_people(results: ReviewResults) -> set[int]:
     return {*results.catalog.contents[seen_despite_covers(results)[0]].tolist(), *drawn_on}
 
 
-def _bare_copies(results: ReviewResults) -> Mask:
-    """A person's box is on one picture, and each crop or edit of it needs its own."""
-    marked = marked_by_people(results)
-    return np.isin(results.catalog.contents, list(with_copies(results.study, marked).keys() - marked))
+def bare_copies(results: ReviewResults) -> Mask:
+    """A person's box is on one picture, and each crop or edit of it needs its own, unless someone has let it in."""
+    study, marked = results.study, marked_by_people(results)
+    return np.isin(results.catalog.contents, list(with_copies(study, marked).keys() - marked - let_back_in(study)))
 
 
 def covered_screening(results: ReviewResults) -> Screening | None:

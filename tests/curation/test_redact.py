@@ -124,6 +124,15 @@ def test_a_drawn_box_does_not_pass_to_a_crop_that_replaces_its_photo(redact, fol
     assert not (safe / "b.png").exists()
 
 
+def test_a_drawn_box_takes_a_crop_of_its_photo_out_too(redact, folder, safe, study):
+    with Image.open(shutil.copy(SAMPLE / "coffee.jpg", folder)) as photo:
+        photo.crop((photo.width // 5, 0, *photo.size)).save(folder / "crop.jpg")
+    assert redact().written == 5
+    edit(study, "coffee.jpg", lambda opened, file: draw_box(opened, file, FACES[0], RIGHT, 1))
+    privlabel.status(study=study)
+    assert sorted(path.name for path in safe.iterdir()) == ["a.png", "b.png", "trip"]
+
+
 def test_a_moved_photo_moves_its_copy_and_the_last_copy_is_never_deleted(redact, folder, safe):
     redact()
     shutil.move(folder / "trip" / "c.png", folder / "d.png")
