@@ -182,7 +182,7 @@ def test_covers_are_corrected_with_the_mouse_and_keys(redacted, browser):
         drag(page, [0.5, 0.5, 0.501, 0.501])
         drag(page, DRAWN)
         expect(fate).to_have_text("Kept, with 1 cover.")
-        expect(said).to_contain_text("next privlabel redact or release")
+        expect(said).to_contain_text("Repeat privlabel redact, or the release")
         [cover] = stored(redacted, "signed.jpg")
         assert (cover.box, cover.attributes) == (pytest.approx(DRAWN, abs=0.002), (SIGNATURE,))
         with open_study(redacted) as opened:
