@@ -35,18 +35,20 @@ def plain(value: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|&#!~$])", r"\\\1", " ".join(str(value).split()))
 
 
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    finalize=plain,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
 def write_card(folder: Path, template: str, header: Mapping[str, Any], **values: Any) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        finalize=plain,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
     form = {"extra_gated_fields": {"Affiliation": "text", "Purpose": "text", "I accept these terms": "checkbox"}}
     front_matter = yaml.safe_dump({**header, **form}, sort_keys=False, allow_unicode=True)
     values["about_privacy"] = "taxonomy" not in values or is_about_privacy(values["taxonomy"])
-    body = environment.get_template(template).render(values, count=count)
+    body = _TEMPLATES.get_template(template).render(values, count=count)
     write_text(folder / CARD, f"---\n{front_matter}---\n\n{body}" if header else body)
 
 

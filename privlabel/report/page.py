@@ -129,6 +129,15 @@ def _svg(chart: Chart, width: float | None) -> str:
     return data_address("image/svg+xml", render(chart.draw, "svg", live_text=True, width=width))
 
 
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("privlabel.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
 def render_page(
     title: str,
     sections: Sequence[Section],
@@ -138,14 +147,7 @@ def render_page(
     *,
     blur: bool = True,
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("privlabel.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html").render(
+    return _TEMPLATES.get_template("report.html").render(
         overview=overview,
         commands=commands,
         blur=blur,

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from functools import lru_cache
 
 from privlabel.core.messages import log
 from privlabel.core.taxonomy.attributes import Attribute, Taxonomy
@@ -18,8 +19,13 @@ _FORMER_CAPTIONS = {"a20_name_first": 0xAF8FC9AB, "a21_name_last": 0x727A1037, "
 
 def load_taxonomy(study: Study) -> Taxonomy:
     rows = study.db.execute("SELECT fields FROM attributes WHERE position NOT NULL ORDER BY position")
-    attributes = [Attribute.from_fields(json.loads(text)) for (text,) in rows]
-    return Taxonomy(tuple(attributes)) if attributes else vispr_taxonomy()
+    return _parsed(tuple(text for (text,) in rows))
+
+
+@lru_cache(maxsize=4)
+def _parsed(texts: tuple[str, ...]) -> Taxonomy:
+    """One command loads the taxonomy dozens of times."""
+    return Taxonomy(tuple(Attribute.from_fields(json.loads(text)) for text in texts)) if texts else vispr_taxonomy()
 
 
 def attribute_ids(study: Study) -> list[int]:
