@@ -1,14 +1,41 @@
+import gc
+from collections import defaultdict
+
 import pytest
 from hypothesis import settings
 
 import privlabel
 from privlabel.annotation.label_studio import own_server
 from privlabel.core.messages import log
-from privlabel.core.system.files import cache_folder
 from tests.helpers import MACHINE_CACHE, make_images, simulated_tables
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # As the command does.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For `--dist loadgroup`. A file's tests share its servers and models, and all Label Studios share a database.
+
+    The groups that can take minutes go first, so that the workers end together.
+    """
+    groups = defaultdict(list)
+    serving = {item.path for item in items if "started_once" in item.fixturenames}
+    for item in items:
+        name = "label-studio" if item.path in serving else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(name))
+        groups[name].append(item)
+
+    def urgency(name):
+        return name == "label-studio", any(item.get_closest_marker("slow") for item in groups[name])
+
+    items[:] = [item for name in sorted(groups, key=urgency, reverse=True) for item in groups[name]]
+
+
+def pytest_collection_finish():
+    """Closing a model collects the garbage, which would walk through all that torch and transformers have defined."""
+    gc.freeze()
 
 
 @pytest.fixture
@@ -66,11 +93,10 @@ def tiny_detector(tmp_path_factory):
     return tiny_models.save(tiny_models.detector("owlvit"), tmp_path_factory.mktemp("models") / "owlvit")
 
 
-@pytest.fixture
-def kept_captions(_own_cache):
-    """The real encoder takes a minute over the built-in captions, so the tests that use it share them."""
-    (kept := MACHINE_CACHE / "vocabulary").mkdir(parents=True, exist_ok=True)
-    (cache_folder() / "vocabulary").symlink_to(kept)
+@pytest.fixture(scope="session")
+def started_once(tmp_path_factory):
+    """Where `serve_new` keeps the first Label Studio's new database."""
+    return tmp_path_factory.mktemp("server") / "review"
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +105,17 @@ def browser():
 
     with launch() as launched:
         yield launched
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shortcuts():
+    from tests import shortcuts
+
+    with pytest.MonkeyPatch.context() as patch:
+        shortcuts.copy_new_studies(patch)
+        shortcuts.skip_waiting_for_the_disk(patch)
+        shortcuts.remember_results(patch)
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -6,7 +6,7 @@ import pytest
 import privlabel
 from privlabel.annotation.label_studio.client import connect, existing_server
 from scripts.benchmarks.measuring import free_port
-from tests.annotation.label_studio import serve, small_study
+from tests.annotation.label_studio import serve_new, small_study
 from tests.helpers import make_images, simulated_tables
 
 
@@ -92,9 +92,9 @@ def review(ready, tmp_path):
 
 
 @pytest.fixture(scope="package")
-def live(tmp_path_factory):
+def live(tmp_path_factory, started_once):
     study, port = small_study(tmp_path_factory.mktemp("live")), free_port()
-    with serve(study, "--port", port, "--snapshot-seconds", 5) as (process, invite):
+    with serve_new(started_once, study, "--port", port, "--snapshot-seconds", 5) as (process, invite):
         saved = json.loads((study / "review" / "server.json").read_text())
         with connect(existing_server(saved["url"], saved["token"])) as client:
             yield SimpleNamespace(study=study, port=port, invite=invite, sdk=client.sdk, client=client, **saved)

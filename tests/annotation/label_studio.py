@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import ssl
 import subprocess
@@ -64,6 +65,17 @@ def serve(study, *options):
             yield process, re.search(r"\S+signup\S+", printed)[0]
         finally:
             process.send_signal(signal.SIGTERM)
+
+
+@contextmanager
+def serve_new(started_once, study, *options):
+    """A server without projects or annotators. Making its database takes most of a minute, so only the first does."""
+    if started_once.exists():
+        shutil.copytree(started_once, study / "review")
+    with serve(study, *options) as serving:
+        if not started_once.exists():
+            shutil.copytree(study / "review", started_once)
+        yield serving
 
 
 def tls_proxy(port):

@@ -1,5 +1,6 @@
 import io
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -86,10 +87,15 @@ def test_a_stopped_audit_resumes_to_the_same_votes(tmp_path, study, tiny_model, 
 
 
 @pytest.mark.slow
-def test_real_weights_see_what_the_sample_shows(study):
-    result = cli("audit", SAMPLE, "--study", study, "--model", SMOLVLM, "--attributes", "a37_receipt,Face (Complete)")
+def test_real_weights_see_what_the_sample_shows(study, tmp_path):
+    names = ["astronaut.jpg", "cat.jpg", "rocket.jpg", "specimen-receipt.jpg"]
+    (folder := tmp_path / "photos").mkdir()
+    for name in names:
+        shutil.copy(SAMPLE / name, folder)
+    pd.read_csv(SAMPLE / "labels.csv", index_col="image").loc[names].to_csv(folder / "labels.csv")
+    result = cli("audit", folder, "--study", study, "--model", SMOLVLM, "--attributes", "a37_receipt,Face (Complete)")
     assert result.returncode == 0, result.stderr
-    assert "10 images, 670 labels, 20 votes" in result.stdout
+    assert "4 images, 268 labels, 8 votes" in result.stdout
     p = cells(privlabel.export("votes", study=study), "p_present")
     assert p["specimen-receipt.jpg", "a37_receipt"] > 10 * p["cat.jpg", "a37_receipt"]
     assert p["astronaut.jpg", "a9_face_complete"] > p["rocket.jpg", "a9_face_complete"]

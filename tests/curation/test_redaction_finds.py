@@ -60,7 +60,7 @@ def test_a_number_that_is_read_in_pieces_gets_its_whole_row():
 
 
 @pytest.mark.slow
-def test_the_real_models_cover_a_turned_face_and_text_and_a_killed_command_resumes(tmp_path, kept_captions):
+def test_the_real_models_cover_a_turned_face_and_text_and_a_killed_command_resumes(tmp_path):
     (photos := tmp_path / "photos").mkdir()
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

@@ -10,16 +10,18 @@ from pathlib import Path
 
 import datasets
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
 import privlabel
-from privlabel.evaluation.probing import asking, judging
-from privlabel.evaluation.raters.reply_meaning import PROSE_MODEL
+from privlabel.evaluation.probing import judging
+from privlabel.evaluation.raters import reply_meaning
 from privlabel.models import checkpoints
+from privlabel.models.in_process import TransformersBackend
 from privlabel.models.panels import DETECTOR, ENCODERS
 from scripts.benchmarks.measuring import free_port
-from tests.annotation.label_studio import FormAnnotator, serve
+from tests.annotation.label_studio import FormAnnotator, serve_new
 from tests.docs.examples import NOT_RUN, PAGES, steps
 from tests.helpers import SAMPLE, invoke
 from tests.plain_judge import plain_judge
@@ -103,12 +105,6 @@ JOURNEYS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def started_once(tmp_path_factory):
-    """Where a server's new database is kept. Starting from a copy saves half a minute."""
-    return tmp_path_factory.mktemp("server") / "review"
-
-
 class Reader:
     """Types the commands, and plays the annotators between them."""
 
@@ -163,11 +159,7 @@ class Reader:
             second.answer_all(project, overturn_every_other)
 
     def _serve(self, study):
-        if self._started_once.exists():
-            shutil.copytree(self._started_once, study / "review")
-        _, invite = self._servers.enter_context(serve(study, "--port", free_port()))
-        if not self._started_once.exists():
-            shutil.copytree(study / "review", self._started_once)
+        _, invite = self._servers.enter_context(serve_new(self._started_once, study, "--port", free_port()))
         self._people = [FormAnnotator(invite, f"{name}@example.org") for name in ("first", "second", "third")]
 
 
@@ -177,12 +169,11 @@ def test_every_page_with_examples_is_in_a_journey():
 
 
 @pytest.mark.parametrize("journey", JOURNEYS, ids="+".join)
-def test_the_examples_run(
-    journey, request, tmp_path, monkeypatch, tiny_model, tiny_encoders, tiny_detector, started_once
-):
-    def stand_in(name, real=checkpoints._cached):
-        if name == PROSE_MODEL.name:  # Whether a tiny model replies in prose depends on the CPU.
-            return real(name)
+def test_the_examples_run(journey, tmp_path, monkeypatch, tiny_model, tiny_encoders, tiny_detector, started_once):
+    def briefly(backend, image, requests, max_tokens, generate=TransformersBackend.generate):
+        return generate(backend, image, requests, min(max_tokens, 8))  # A tiny model never stops.
+
+    def stand_in(name):
         if name == DETECTOR:
             return checkpoints.Checkpoint(name, Path(tiny_detector), "tiny", "owlvit")
         if name in ENCODERS:
@@ -192,12 +183,12 @@ def test_the_examples_run(
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
-    if "screen.md" in journey:  # Random weights would cover everything, or leave it out.
-        request.getfixturevalue("kept_captions")
-    else:
+    if "screen.md" not in journey:  # There, random weights would cover everything, or leave it out.
         monkeypatch.setattr(checkpoints, "_cached", stand_in)
     monkeypatch.setattr(judging, "judge_built_in", plain_judge)
-    monkeypatch.setattr(asking, "_TOKENS", 16)  # A tiny model never stops.
+    monkeypatch.setattr(TransformersBackend, "generate", briefly)
+    # Its prose is noise, over which the entailment model would take minutes. test_reply_reading.py runs that one.
+    monkeypatch.setattr(reply_meaning, "_probabilities", lambda texts: [np.eye(3)[len(text) % 3] for _, text in texts])
     pages = {page.name: page for page in PAGES}
     for name in journey:
         GIVEN.get(name, lambda: None)()

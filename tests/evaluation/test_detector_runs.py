@@ -125,7 +125,7 @@ def test_nan_on_one_image_is_noted_and_not_tried_again(folder, study, tiny_detec
 
 
 @pytest.mark.slow
-def test_the_real_panel_finds_a_small_face_in_a_large_turned_photo_and_none_on_a_cat(tmp_path, study, kept_captions):
+def test_the_real_panel_finds_a_small_face_in_a_large_turned_photo_and_none_on_a_cat(tmp_path, study):
     (folder := tmp_path / "photos").mkdir()
     Image.open(SAMPLE / "cat.jpg").save(folder / "cat.jpg")
     scene = Image.open(SAMPLE / "rocket.jpg").resize((3000, 2000))

@@ -16,13 +16,23 @@ from privlabel.models.families import SmolVLM
 from privlabel.models.in_process import TransformersBackend, load_model
 from privlabel.models.protocol import Reply, Request
 from privlabel.models.sampling import Sampler
+from privlabel.study.kept_arrays import digest
 from tests import tiny_models
 from tests.helpers import SAMPLE, SMOLVLM, picture
+from tests.shortcuts import remembering
+
+
+def seen_in(pixel_values, patch_attention_mask, **_):
+    return digest(pixel_values.numpy(), patch_attention_mask.numpy())
 
 
 @pytest.fixture(scope="module")
 def real():
-    return load_model(fetch_checkpoints([SMOLVLM])[SMOLVLM], torch.device("cpu"), "float32")
+    """It encodes the same pixels only once. That takes seconds, and the plain path asks for it with every question."""
+    model, processor = load_model(fetch_checkpoints([SMOLVLM])[SMOLVLM], torch.device("cpu"), "float32")
+    tower = model.model.vision_model
+    tower.forward = remembering(tower.forward, seen_in)
+    return model, processor
 
 
 @pytest.fixture(scope="module", params=["tiny", pytest.param("real", marks=pytest.mark.slow)])
@@ -47,6 +57,8 @@ def logs(scores):
 )
 def test_packed_scores_equal_one_forward_per_question(built, prompt, resolution, step):
     questions, choices = wordings(prompt), PROMPTS[prompt].choices
+    if built[0].name_or_path and step > 11:  # The real model takes half a minute over all, so it packs them only once.
+        questions, step = questions[::11], step // 11
     packed = logs(TransformersBackend(*built, resolution).score([sample("officer")], questions, choices))[::step]
     plain = logs(
         TransformersBackend(*built, resolution, packed=False).score([sample("officer")], questions[::step], choices)

@@ -103,7 +103,7 @@ def test_an_encoder_cannot_be_probed(photos, study, tiny_encoders):
             privlabel.probe_run(photos, study=study, **options)
 
 
-def test_the_real_encoders_know_the_samples_documents(study, kept_captions):
+def test_the_real_encoders_know_the_samples_documents(study):
     own = privlabel.taxonomy().query("id in ['a30_credit_card', 'a31_passport', 'a37_receipt', 'a38_ticket']")
     privlabel.audit(SAMPLE, study=study, panel="quick", taxonomy=own, labels=False)
     scores = privlabel.export("scores", study=study).pivot(index="image", columns="attribute", values="score")
