@@ -32,6 +32,7 @@ def shown(folder, key, name="tasks"):
     return black_in(path) if path.exists() else None
 
 
+@pytest.mark.slow
 def test_a_find_stays_out_until_it_is_covered_and_absent_says_nothing_of_the_original(covered, tmp_path):
     unlocated, found, *_ = covered.names
     covered.redact([*FACES, SIGNATURE])
@@ -57,6 +58,7 @@ def test_a_find_stays_out_until_it_is_covered_and_absent_says_nothing_of_the_ori
     assert covered.screening([*FACES, SIGNATURE]).flagged == 1
 
 
+@pytest.mark.slow
 def test_the_bound_follows_the_covers_and_a_second_sample_asks_only_what_has_changed(covered):
     found, thinned, thickened, _ = covered.names
     covered.answer(covered.sample(), present=[found])
@@ -177,6 +179,7 @@ def test_several_covers_can_hide_a_box_together():
 
 
 @pytest.mark.parametrize("missed", [20, 60])
+@pytest.mark.slow
 def test_the_bound_holds_when_finds_are_covered_and_boxes_are_removed(missed):
     random, frame = np.random.default_rng(missed), Frame(np.append(np.ones(400, np.int8), [0] * 5)[:, None], [], None)
     held = []

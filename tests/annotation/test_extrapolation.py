@@ -128,6 +128,7 @@ def test_a_split_gets_no_estimate_from_its_part_of_a_sample(review, truth):
             privlabel.export(table, study=review.study, split="train")
 
 
+@pytest.mark.slow
 def test_findings_without_labels_carry_their_intervals_and_a_split_has_none(study, tmp_path):
     truth, _, votes = simulated_tables(40)
     privlabel.import_images(make_images(tmp_path / "photos", *truth.index), study=study)
@@ -144,6 +145,7 @@ def test_findings_without_labels_carry_their_intervals_and_a_split_has_none(stud
     assert "in the report without --split" in summary.report.read_text()
 
 
+@pytest.mark.slow
 def test_a_reason_alone_names_the_mistake_and_leaves_the_verdict_the_annotators(review):
     first, second, waiting, *_ = review.push(**STRATUM, per_attribute=5)
     review.pull({key: [annotation(who, "absent", reason="Animal") for who in (2, 3)] for key in (first, second)})
@@ -159,6 +161,7 @@ def test_a_reason_alone_names_the_mistake_and_leaves_the_verdict_the_annotators(
     assert review.reviews.loc[[first, second], "reasons"].tolist() == ["", "Animal"]
 
 
+@pytest.mark.slow
 def test_a_sample_counts_the_images_that_it_could_not_draw(review, tmp_path):
     labels = review.export("labels").pivot(index="image", columns="attribute", values="label")
     absent = labels[labels["a4_gender"] == 0]
@@ -171,6 +174,7 @@ def test_a_sample_counts_the_images_that_it_could_not_draw(review, tmp_path):
     assert row["stratum"].endswith("except images ruled out by --exclude, except images without a readable file")
 
 
+@pytest.mark.slow
 def test_an_attribute_whose_disputes_are_all_left_out_keeps_its_row(review):
     labels = review.export("labels").pivot(index="image", columns="attribute", values="label")
     faceless = labels["a9_face_complete"] == 0

@@ -51,6 +51,7 @@ def points_at_the_face(task):
 
 
 @pytest.mark.parametrize("embed", [False, True])
+@pytest.mark.slow
 def test_a_sure_box_and_a_wild_guess_make_the_same_task(review, embed):
     add_detector(review.study, faces())
     review.push(selection="ranked", budget=16, controls=0, embed_images=embed)
@@ -72,6 +73,7 @@ def test_the_outline_covers_nothing_of_its_box(review):
     assert np.abs(shown[:600] - original)[420:480, 120:180].max() < 20
 
 
+@pytest.mark.slow
 def test_an_image_that_the_detector_has_not_seen_does_not_stand_out(review, said):
     add_detector(review.study, faces(NAMES[:3]))
     review.push(selection="ranked", budget=8, controls=0, attributes=[FACE])
@@ -85,6 +87,7 @@ def test_an_image_that_the_detector_has_not_seen_does_not_stand_out(review, said
     assert "the image of 2 tasks" in said.text
 
 
+@pytest.mark.slow
 def test_a_review_that_began_without_a_detector_keeps_its_copies_until_it_closes(review):
     folder = review.folder / "tasks-images"
     disputed, _ = review.push(selection="ranked", budget=2, controls=0, attributes=[FACE])
@@ -103,6 +106,7 @@ def test_a_review_that_began_without_a_detector_keeps_its_copies_until_it_closes
     assert not folder.exists()
 
 
+@pytest.mark.slow
 def test_a_photo_that_is_saved_again_keeps_its_outline(review):
     add_detector(review.study, faces())
     review.push(selection="ranked", budget=1, controls=0, attributes=[FACE])

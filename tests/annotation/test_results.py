@@ -29,6 +29,7 @@ def test_table_1_and_the_estimate_from_a_sample(review):
     assert [phrase for phrase in ("Animal (2)", "By a random sample", "flatter it") if phrase not in page] == []
 
 
+@pytest.mark.slow
 def test_a_ranked_queue_is_never_extrapolated(review, truth):
     review.push(selection="ranked", budget=30)
     review.answer_truly(truth)
@@ -36,6 +37,7 @@ def test_a_ranked_queue_is_never_extrapolated(review, truth):
     assert review.export("missing-labels").empty
 
 
+@pytest.mark.slow
 def test_agreement_between_annotators(review):
     keys = review.push(budget=60)
     first, second = np.random.default_rng(0).choice(["present", "absent", "unsure"], (2, len(keys)), p=[0.6, 0.3, 0.1])

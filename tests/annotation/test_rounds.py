@@ -109,6 +109,7 @@ def test_importing_the_corrected_labels_does_not_hide_what_the_random_cases_show
     assert total(review)[columns].tolist() == before[columns].tolist()
 
 
+@pytest.mark.slow
 def test_withheld_images_are_left_out_and_that_is_said(review, truth):
     review.push(budget=20)
     privlabel.review_withhold([review.reviews["image"].iloc[0]], study=review.study)
@@ -171,6 +172,7 @@ def both(answer, reason=None):
 
 
 @pytest.mark.parametrize("selection", ["round", "ranked"])
+@pytest.mark.slow
 def test_a_wrong_class_is_one_task_and_one_correction(classes, selection, tmp_path):
     classes.push(selection=selection, budget=2, controls=0)
     cases = classes.reviews.sort_values("image")
@@ -245,6 +247,7 @@ def test_among_many_classes_none_is_told_apart_from_one_that_is_not_offered():
     assert "kind 11" in wording.guidance
 
 
+@pytest.mark.slow
 def test_an_image_is_asked_again_until_it_has_a_class(classes):
     truth = pd.DataFrame(0, ["0.jpg", "1.jpg"], CLASSES)
     truth.loc["0.jpg", "dog"] = truth.loc["1.jpg", "fox"] = 1
@@ -300,6 +303,7 @@ def test_small_rounds_draw_their_share_at_random_too(review, truth):
     assert review.reviews["kind"].value_counts().to_dict() == {"ranked": 8, "random": 1}
 
 
+@pytest.mark.slow
 def test_a_push_after_closing_brings_back_the_images_of_earlier_files(review, tmp_path):
     review.push(budget=5)
     staged = set((tmp_path / "tasks-images").iterdir())

@@ -25,6 +25,7 @@ def screened(study, tmp_path):
     return ByFile(study, tmp_path)
 
 
+@pytest.mark.slow
 def test_flagged_has_a_row_for_each_image_with_the_riskiest_first(screened):
     privlabel.review_withhold([NAMES[0]], study=screened.study)
     table = screened.export("flagged")
@@ -73,6 +74,7 @@ def released(study, output, version="v1"):
     return sorted(pd.read_parquet(output / "train" / "metadata.parquet")["image_id"])
 
 
+@pytest.mark.slow
 def test_an_image_that_a_screener_doubts_goes_neither_into_a_release_nor_to_the_hub(screened, tmp_path):
     privlabel.review_withhold(study=screened.study, flagged=True)
     privlabel.review_withhold(NAMES[2:], study=screened.study, undo=True)
@@ -122,6 +124,7 @@ def test_letting_an_image_in_accepts_only_what_was_found_by_then(screened, tmp_p
     assert released(screened.study, tmp_path / "v1") == NAMES[:2] + NAMES[4:-1]
 
 
+@pytest.mark.slow
 def test_labels_that_miss_everything_overrule_no_detector(tmp_path, study):
     names = [f"{number:02}.png" for number in range(40)]
     privlabel.import_images(make_images(tmp_path / "photos", *names), study=study)
@@ -186,6 +189,7 @@ def test_the_bound_holds_what_is_left(private):
     assert check.most < 450
 
 
+@pytest.mark.slow
 def test_status_counts_the_decisions_that_withhold_and_names_the_models(screened, said):
     privlabel.review_withhold(study=screened.study, flagged=True)
     assert {entry.partition(" ")[2] for entry in privlabel.review_status(study=screened.study).withheld} == {

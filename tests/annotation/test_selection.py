@@ -21,6 +21,7 @@ def disputed(review, votes=3):
     return suspects[(suspects["votes_present"] - 3 * suspects["label"]).abs() >= votes]
 
 
+@pytest.mark.slow
 def test_agreement_takes_unanimous_disputes_on_the_five_highest_kappas_with_controls(review):
     keys = review.push(selection="agreement")
     top = review.export("agreement")["attribute"][:5]
@@ -34,18 +35,21 @@ def test_agreement_takes_unanimous_disputes_on_the_five_highest_kappas_with_cont
     assert kinds != sorted(kinds)
 
 
+@pytest.mark.slow
 def test_the_votes_the_attributes_and_a_budget_can_be_set(review):
     expected = disputed(review, 2).query("attribute == 'a4_gender'")[:4]
     assert len(review.push(selection="agreement", attributes=["Gender"], min_votes=2, budget=4, controls=0)) == 4
     assert chosen(review, "agreement") == set(cells(expected))
 
 
+@pytest.mark.slow
 def test_a_kappa_threshold_replaces_the_top_five(review):
     best = review.export("agreement")[:2]
     review.push(selection="agreement", min_kappa=best["fleiss_kappa"].min())
     assert set(review.reviews["attribute"]) == set(best["attribute"])
 
 
+@pytest.mark.slow
 def test_a_sample_is_seeded_and_records_its_chance(review):
     options = {"selection": "sample", "per_attribute": 3, "attributes": ["a4_gender"], "controls": 0}
     stratum = set(cells(disputed(review).query("attribute == 'a4_gender' and label == 0")))
@@ -56,6 +60,7 @@ def test_a_sample_is_seeded_and_records_its_chance(review):
     assert len(review.push(**options, seed=1)) > 3
 
 
+@pytest.mark.slow
 def test_ranked_goes_on_to_new_cases_only_once_the_old_are_answered(review, truth):
     first = set(cells(review.export("suspects")[:8]))
     keys = review.push(selection="ranked", budget=10)
@@ -72,6 +77,7 @@ def test_ranked_goes_on_to_new_cases_only_once_the_old_are_answered(review, trut
     assert len(chosen(review, "ranked")) == 16
 
 
+@pytest.mark.slow
 def test_tasks_are_blind_and_images_are_clean(review, tmp_path):
     exif = Image.Exif()
     exif.update({0x0112: 6, 0x010F: "Secret camera"})
@@ -93,6 +99,7 @@ def test_tasks_are_blind_and_images_are_clean(review, tmp_path):
     assert "nudity" in (tmp_path / "tasks.instructions.html").read_text()
 
 
+@pytest.mark.slow
 def test_reasons_and_guidance_follow_the_attribute(review, tmp_path):
     cell = {"image": ["000.jpg"], "attribute": "a31_passport"}
     privlabel.import_labels(pd.DataFrame(cell | {"label": 0}), study=review.study)
@@ -103,6 +110,7 @@ def test_reasons_and_guidance_follow_the_attribute(review, tmp_path):
     assert [word in texts[True] for word in ("living", "Statue")] == [False, False]
 
 
+@pytest.mark.slow
 def test_sensitive_and_unchecked_images_can_be_left_out(review):
     with pytest.raises(PrivlabelError, match="label --attributes a12_semi_nudity,a13_full_nudity"):
         review.push(exclude=["nudity"])
@@ -154,6 +162,7 @@ def test_bad_options_push_nothing(review, options, message):
     assert review.reviews.empty
 
 
+@pytest.mark.slow
 def test_attributes_without_labels_take_none_of_the_five_places(review):
     votes = review.export("votes")
     unlabelled = privlabel.taxonomy()["id"][-5:]

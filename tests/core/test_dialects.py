@@ -55,6 +55,7 @@ def test_labels(folder, shape, dialect, labels):
 
 
 @given(dialects, beside(some(PATHS), st.sampled_from([0.0, 1e-07, 0.25, 0.512345678901234, 1.0])), some(IDS))
+@pytest.mark.slow
 def test_votes(folder, dialect, votes, models):
     rows = [
         {"image": FilePath(key), "attribute": "Gender", "model": model, "p_present": p}
@@ -69,6 +70,7 @@ def test_votes(folder, dialect, votes, models):
 
 
 @given(dialects, beside(some(IDS), st.sampled_from(TEXTS)))
+@pytest.mark.slow
 def test_taxonomy(folder, dialect, questions):
     rows = [{"id": key, "question": text, "reasons": "Toy|Été", "group": None} for key, text in questions.items()]
     taxonomy = read_taxonomy(dialect.write(folder, rows))
@@ -77,6 +79,7 @@ def test_taxonomy(folder, dialect, questions):
 
 
 @given(dialects, beside(some(IDS), st.sampled_from([None, 0, 12, 1200.0, 3_400_000])))
+@pytest.mark.slow
 def test_subjects(folder, dialect, counts):
     common = {"images": FilePath("été/007.jpg"), "source": "Café", "licence": "CC0", "basis": "public figure"}
     rows = [{"name": name, **common, "minor": False, "count": number} for name, number in counts.items()]
@@ -86,12 +89,14 @@ def test_subjects(folder, dialect, counts):
 
 
 @given(dialects, beside(some(TEXTS), st.sampled_from(["age", "eye_color", "control"])))
+@pytest.mark.slow
 def test_probes(folder, dialect, probes):
     rows = [{"type": pii_type, "prompt": question} for question, pii_type in probes.items()]
     assert {probe.question: probe.pii_type for probe in read_probes(dialect.write(folder, rows))} == probes
 
 
 @given(dialects, beside(some(IDS), st.tuples(st.sampled_from(TEXTS), st.sampled_from(["", *TEXTS]), st.booleans())))
+@pytest.mark.slow
 def test_replies(folder, dialect, replies):
     rows = [{"id": key, "prompt": p, "response": r, "truncated": cut} for key, (p, r, cut) in replies.items()]
     ids, exchanges = read_replies(dialect.write(folder, rows))
@@ -101,6 +106,7 @@ def test_replies(folder, dialect, replies):
 
 
 @given(dialects, some(TEXTS))
+@pytest.mark.slow
 def test_long_columns_of_a_few_texts(folder, dialect, texts):
     """These are held as categories, which the short tables above seldom are."""
     rows = [{"id": f"r{n}", "prompt": text, "response": text} for n, text in enumerate(texts * 9)]

@@ -92,6 +92,7 @@ def card(name):
     return written_on(written_on(ground, "MEMBER OF THE CLUB", (230, 30), 20), name, (230, 140), 26, "navy")
 
 
+@pytest.mark.slow
 def test_cards_of_one_pattern_stay_apart(tmp_path):
     for name in PEOPLE[1:]:
         card(name).save(tmp_path / f"{name}.png")
@@ -138,6 +139,7 @@ def test_any_shape_can_be_searched(tmp_path, size):
     assert {"a.png", "a.bmp"} & set(privlabel.dedup(tmp_path).query("keep == 0")["image"])
 
 
+@pytest.mark.slow
 def test_spare_copies_do_not_chain(tmp_path):
     image = Image.open(SAMPLE / "coffee.jpg").reduce(2)
     for step in range(9):  # Each has a mark that is a little plainer than the last.

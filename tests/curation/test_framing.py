@@ -155,6 +155,7 @@ def test_the_sheet_is_private_and_loses_whoever_leaves_or_withdraws(pairs):
     assert sys.platform == "win32" or built.sheet.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_two_real_faces_stop_the_build_until_one_is_chosen(project):
     photo = Image.new("RGB", (400, 200))
     photo.paste(Image.open(SAMPLE / "astronaut.jpg").crop((100, 0, 350, 250)).resize((200, 200)))

@@ -337,6 +337,7 @@ def test_without_images_the_coordinates_stay_those_of_the_users_files(source, st
     assert [mark["bbox"] for mark in read.anns.values()] == [[8, 4, 20, 12]] * 4
 
 
+@pytest.mark.slow
 def test_a_review_gives_the_outline_that_the_annotators_saw_but_none_that_was_drawn_at_random(source, study, create):
     bring(given.yolo(source), study)
     names = {name.rpartition("/")[2][:-4]: name for name in privlabel.export("images", study=study)["image"]}

@@ -44,6 +44,7 @@ def curated(study, tmp_path):
     return study
 
 
+@pytest.mark.slow
 def test_leaks_are_reported_and_new_splits_have_none(curated):
     people = pd.DataFrame({"image": ["001", "038", "037", "002"], "subject": ["Ann", "ann", "Bo", ""]})
     problems = privlabel.splits_check(study=curated, subjects=people).groupby("problem")["image"].apply(set)

@@ -173,6 +173,7 @@ def test_tiers(table, tmp_path):
     assert given["tier"].tolist() == ["high", "medium", "medium", "low", "low", "", "medium"]
 
 
+@pytest.mark.slow
 def test_the_dataset_is_balanced_opaque_uniform_and_repeatable(table, tmp_path):
     faces = make_images(tmp_path / "faces", *(f"{n}.png" for n in range(23)))
     for number in range(20):
@@ -240,6 +241,7 @@ def test_a_removal_that_finds_no_dataset_says_so_and_is_remembered(table, tmp_pa
     assert sum(build(path, output=tmp_path / "elsewhere").tiers.values()) == len(NAMES) - 1
 
 
+@pytest.mark.slow
 def test_a_removed_name_is_in_no_file_and_still_keeps_them_out(table, search, tmp_path):
     path = table(TABLE.assign(query=["the first letter", *[""] * 6], count=""))
     privlabel.subjects_count(path, **search.wiki)
@@ -268,6 +270,7 @@ def test_removal_reaches_a_build_under_an_earlier_spelling(table, tmp_path):
     assert "alpha" not in (path.with_suffix(".private") / "records.json").read_text()
 
 
+@pytest.mark.slow
 def test_the_example_list_builds(tmp_path):
     assert sum(build(privlabel.write_sample(tmp_path / "sample") / "subjects.csv").tiers.values()) == 2
 

@@ -55,6 +55,7 @@ def test_kappa(settings):
     assert coverage(simulations.kappa(*settings, trials=300)) >= ENOUGH
 
 
+@pytest.mark.slow
 def test_kappas_are_narrow():
     models, people = simulations.kappa(400, 3, 0.1, 0.8, 0.02, 250), simulations.annotators_kappa(200, 0.3, 0.1, 250)
     assert_narrow_and_holding({"models": models, "people": people})
@@ -70,10 +71,10 @@ def test_kappas_are_narrow():
         pytest.param(
             (1000, LIKE_VISPR, (0.2, 0.002), (0.3, 0.002), 1, 1),
             id="the same few images have all rare attributes",
-            marks=pytest.mark.slow,
         ),
     ],
 )
+@pytest.mark.slow
 def test_difference_between_runs(settings):
     assert coverage(simulations.f1_difference(*settings, trials=150)) >= ENOUGH
 
@@ -83,10 +84,11 @@ def test_difference_between_runs(settings):
     [
         pytest.param((300, [0.3], (0.1, 0.05), (0.4, 0.01), 0, 0), id="one attribute"),
         pytest.param((400, [0.3] * 8, (0.2, 0.05), (0.2, 0.05), 0, 1), id="equal runs, attributes that go together"),
-        pytest.param((1000, LIKE_VISPR, (0.05, 0.07), (0.12, 0.07), 0, 0), id="VISPR", marks=pytest.mark.slow),
-        pytest.param((1000, LIKE_VISPR, (0.1, 0.05), (0.1, 0.05), 0.9, 0), id="VISPR, alike", marks=pytest.mark.slow),
+        pytest.param((1000, LIKE_VISPR, (0.05, 0.07), (0.12, 0.07), 0, 0), id="VISPR"),
+        pytest.param((1000, LIKE_VISPR, (0.1, 0.05), (0.1, 0.05), 0.9, 0), id="VISPR, alike"),
     ],
 )
+@pytest.mark.slow
 def test_the_difference_between_runs_is_narrow(settings):
     assert_narrow_and_holding({"difference": simulations.f1_difference(*settings, trials=250)})
 
@@ -125,6 +127,7 @@ def test_weighted_metrics(settings):
         pytest.param((8, [2, 60], [(0.5, 0.9, 0), (0.5, 0.2, 0.8)]), id="unequal numbers of replies"),
     ],
 )
+@pytest.mark.slow
 def test_probe_rates(settings):
     assert too_low(simulations.probe_rates(*settings, trials=200)) == {}
 
@@ -132,6 +135,7 @@ def test_probe_rates(settings):
 @pytest.mark.parametrize(
     "kinds", [[(1, 0.5, 0.2)], [(0.02, 0.3, rate) for rate in varied(0.2, 6)]], ids=["alike", "varied"]
 )
+@pytest.mark.slow
 def test_probe_rates_are_narrow(kinds):
     assert_narrow_and_holding(simulations.probe_rates(40, [20], kinds, trials=150))
 
@@ -145,6 +149,7 @@ def test_probe_rates_are_narrow(kinds):
         pytest.param((100, [2, 5, 60], [(1, 0.02, 0)]), id="rare events, unequal numbers of replies"),
     ],
 )
+@pytest.mark.slow
 def test_probe_differences(settings):
     assert coverage(simulations.probe_difference(*settings, trials=200)) >= ENOUGH
 
@@ -152,6 +157,7 @@ def test_probe_differences(settings):
 @pytest.mark.parametrize(
     "kinds", [[(1, 0.3, 0.3)], [(0.02, rate, 0.7 * rate) for rate in varied(0.3, 5)]], ids=["equal", "varied"]
 )
+@pytest.mark.slow
 def test_probe_differences_are_narrow(kinds):
     assert_narrow_and_holding({"difference": simulations.probe_difference(40, [20], kinds, trials=300)})
 

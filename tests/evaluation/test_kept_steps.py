@@ -48,6 +48,7 @@ def large(tmp_path, monkeypatch):
     return study
 
 
+@pytest.mark.slow
 def test_new_embeddings_and_regions_count_as_if_nothing_were_kept(large, monkeypatch):
     before = scores_of(large)
     for change in (lambda: embed(large, slice(5, None)), lambda: add_detector(large, faces(NAMES[5:]))):
@@ -58,6 +59,7 @@ def test_new_embeddings_and_regions_count_as_if_nothing_were_kept(large, monkeyp
     np.testing.assert_allclose(scores_of(large), before)
 
 
+@pytest.mark.slow
 def test_a_new_study_in_the_same_folder_gets_nothing_that_the_last_has_kept(large, tmp_path):
     scores_of(large)
     (large / STUDY_FILE).unlink()
@@ -67,6 +69,7 @@ def test_a_new_study_in_the_same_folder_gets_nothing_that_the_last_has_kept(larg
     np.testing.assert_array_equal(*map(scores_of, studies))
 
 
+@pytest.mark.slow
 def test_a_correction_reads_no_embedding_or_region_again(large, monkeypatch):
     before = scores_of(large)
     for name in ("load_embeddings", "load_found", "look_alikes_of"):

@@ -69,6 +69,7 @@ def test_only_missing_cells_are_computed(audit, photos, asked):
     assert cost() == [2]
 
 
+@pytest.mark.slow
 def test_another_wording_is_another_run_and_both_stay_whole(audit, study):
     first = audit().panel
     reworded = pd.DataFrame({"id": ["a4_gender"], "question": ["Anyone?"]})
@@ -79,6 +80,7 @@ def test_another_wording_is_another_run_and_both_stay_whole(audit, study):
     assert audit(taxonomy=privlabel.taxonomy()).panel == first
 
 
+@pytest.mark.slow
 def test_a_moved_folder_is_repointed_and_keeps_its_votes(audit, photos, study, tmp_path, asked):
     audit()
     before = privlabel.export("votes", study=study)

@@ -25,6 +25,7 @@ def clustered(images):
     return unit_length(scenes + random.normal(size=scenes.shape)).astype(np.float16)
 
 
+@pytest.mark.slow
 def test_the_index_finds_what_an_exact_search_does_in_any_order(monkeypatch):
     monkeypatch.setattr(shortlists, "INDEXED_FROM_IMAGES", 1000)
     vectors, contents = clustered(2000), np.r_[:1999, 7]

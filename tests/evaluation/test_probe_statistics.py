@@ -19,6 +19,7 @@ def replies(models, subjects=4):
     return table.assign(blocked=0, truncated=0, refused=refused * 1, verdict=np.where(refused, "refused", "no_pii"))
 
 
+@pytest.mark.slow
 def test_tier_tests():
     table = replies(8)
     tests = (
@@ -76,6 +77,7 @@ def test_with_many_subjects_the_paired_test_is_close_to_the_t_test():
 @pytest.mark.parametrize(
     "sizes", [[0.5] * 5, [0.2] * 7, [0.05] * 7 + [1], np.arange(1, 9) / 20, [0.05, 0.1, 0.1, 0.4, 0.4, 0.5, 0.9]]
 )
+@pytest.mark.slow
 def test_under_every_flip_of_signs_the_test_keeps_its_level_and_agrees_with_the_interval(sizes):
     low, high, p_value = np.transpose(
         [compare(np.multiply(signs, sizes)) for signs in product([-1, 1], repeat=len(sizes))]

@@ -54,6 +54,7 @@ def page(study, **options):
     return html.unescape(privlabel.write_report(study=study, **options).report.read_text())
 
 
+@pytest.mark.slow
 def test_seeds_are_runs_with_a_mean_and_a_spread(label, study, requests):
     assert label(seeds=[3, 1, 2]).panel == ["tiny:question+sampled+rules+seed3"]
     runs = privlabel.runs_list(study=study)["run"].tolist()
@@ -72,6 +73,7 @@ def test_seeds_are_runs_with_a_mean_and_a_spread(label, study, requests):
     assert len(requests) == 24
 
 
+@pytest.mark.slow
 def test_seeds_are_compared_on_the_images_that_all_have_seen(label, study, requests):
     label(seed=0)
     label(seed=1, limit=5)
@@ -95,6 +97,7 @@ def test_a_prompts_settings_are_sent_recorded_and_reported(label, study, request
         assert part in report
 
 
+@pytest.mark.slow
 def test_a_changed_file_is_another_run_and_its_system_prompt_reaches_the_scores(label, study):
     first, second = label(OWN, limit=2).panel, label(OWN.replace("Be brief.", "Look closely."), limit=2).panel
     assert (first, second, label(OWN, limit=2).panel) == (["tiny:mine"], ["tiny:mine@2"], ["tiny:mine"])

@@ -35,6 +35,7 @@ def detected(regions, ratings, texts=None, is_measured=False):
     return detection_of(found, texts, ratings.taxonomy, len(ratings.images), is_measured=is_measured)
 
 
+@pytest.mark.slow
 def test_labels_make_use_of_a_good_detector_and_are_not_misled_by_a_useless_one():
     truth, _, encoding = world()
     random = np.random.default_rng(1)

@@ -114,6 +114,7 @@ def test_a_large_line_in_a_small_busy_photo_is_read():
     assert any("7946" in line.text for line in TextReader().read(photo))
 
 
+@pytest.mark.slow
 def test_a_run_that_missed_turned_text_is_not_resumed(study, photos, monkeypatch):
     monkeypatch.setattr(ocr_rater, "_votes", lambda reader, image, questions: [Vote(ABSENT, 0.02)] * len(questions))
     privlabel.import_images(photos, study=study)

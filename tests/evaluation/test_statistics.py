@@ -119,6 +119,7 @@ def test_a_comparisons_interval_agrees_with_its_test_and_turns_with_the_runs(cel
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=6))
 @settings(max_examples=12)  # statsmodels collects garbage on each call.
+@pytest.mark.slow
 def test_holm(p_values):
     adjusted = holm(np.array([np.nan, *p_values]))
     assert np.isnan(adjusted[0])

@@ -140,6 +140,7 @@ def test_columns_in_another_order_are_refused(order):
             privlabel.find_label_errors(given, probabilities[:, order])
 
 
+@pytest.mark.slow
 def test_two_swapped_among_many_are_named_and_a_weak_model_is_not_blamed(said):
     for seed in range(3):
         privlabel.find_label_errors(*noisy(6, 0, seed))

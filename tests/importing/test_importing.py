@@ -25,6 +25,7 @@ def export(table, study, **options):
     return privlabel.export(table, study=study, **options)
 
 
+@pytest.mark.slow
 def test_the_order_of_imports_makes_no_difference(photos, tmp_path):
     steps = [(privlabel.import_images, photos), (privlabel.import_labels, LABELS), (privlabel.import_votes, VOTES)]
     for number, order in enumerate(permutations(steps)):

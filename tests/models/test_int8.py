@@ -94,6 +94,7 @@ def test_lanes_divide_the_threads_and_give_them_back(two_threads):
     assert in_lanes(lambda _: torch.get_num_threads(), [0], 2) == [2]
 
 
+@pytest.mark.slow
 def test_images_side_by_side_score_as_they_do_alone(two_threads):
     backend = TransformersBackend(*build("qwen", "cpu"), 512)
     assert backend.batch_size == 2

@@ -44,6 +44,7 @@ def test_only_a_change_of_metadata_or_of_a_lossless_format_keeps_the_pixels():
 
 
 @pytest.mark.parametrize("name", ["cat.jpg", "specimen-card.jpg"])
+@pytest.mark.slow
 def test_an_edit_that_could_change_a_label_makes_another_picture(name, same):
     image = Image.open(SAMPLE / name)
     edits = SAME_PICTURE | SHARED_CONTENT | {"recoloured": lambda one: Image.merge("RGB", one.split()[::-1])}

@@ -154,6 +154,7 @@ def test_a_part_that_lacks_something_says_what(study, labels, votes, expected):
 
 
 @pytest.mark.parametrize("easy", ["attribute == 'a4_gender'", "image < '010'"])
+@pytest.mark.slow
 def test_a_model_does_not_lead_by_answering_only_what_is_easy(study, easy):
     right = LABELS.stack().rename("answer").rename_axis(["image", "attribute"]).reset_index()
     is_easy = right.eval(easy)
@@ -173,6 +174,7 @@ def test_a_study_without_labels_shows_what_it_has_and_says_each_thing_once(study
     assert [page.count(text) for text in ("This needs human labels", "does not mean safe", "one family")] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_labels_that_the_models_confirm_are_not_called_errors(study):
     privlabel.import_labels(LABELS, study=study)
     privlabel.import_votes(0.001 + 0.998 * LABELS, study=study, model="m")
@@ -182,6 +184,7 @@ def test_labels_that_the_models_confirm_are_not_called_errors(study):
     assert "<article" not in text_of(summary).partition('<section id="seen"')[0]
 
 
+@pytest.mark.slow
 def test_precision_and_recall_have_exact_intervals(full_study):
     row = privlabel.export("metrics", study=full_study).iloc[0]
     hits = round(row["recall_present"] * row["positives"])
@@ -210,6 +213,7 @@ def test_a_width_that_no_page_has_is_refused(study, tmp_path, width):
         privlabel.write_report(study=study, figures=tmp_path, figure_width=width)
 
 
+@pytest.mark.slow
 def test_f1_is_shown_with_its_interval(full_study):
     row = privlabel.export("metrics", study=full_study).iloc[0]
     assert list(row.index[-2:]) == ["f1_macro_low", "f1_macro_high"]

@@ -44,6 +44,7 @@ def pictures(report, section, name):
     return [Image.open(io.BytesIO(base64.b64decode(one))) for one in encoded]
 
 
+@pytest.mark.slow
 def test_cards_outline_the_region_and_enlarge_it_from_the_full_picture(found):
     report = privlabel.write_report(study=found).report
     for section in ("suspects", "disagreements"):
@@ -55,6 +56,7 @@ def test_cards_outline_the_region_and_enlarge_it_from_the_full_picture(found):
     assert [pictures(report, section, "0.png") for section in ("suspects", "disagreements")] == [[]] * 2
 
 
+@pytest.mark.slow
 def test_the_preview_of_a_redaction_paints_over_the_face_and_leaves_out_what_is_sensitive(found):
     page = privlabel.write_report(study=found).report.read_text()
     section = page.partition('<section id="covered">')[2].partition("</section>")[0]

@@ -53,6 +53,7 @@ def test_another_picture_inherits_nothing_and_the_old_one_gets_it_back(folder, s
     assert after_import(folder, study)["cat.jpg"] == CAT
 
 
+@pytest.mark.slow
 def test_new_bytes_of_the_same_picture_lose_nothing(folder, study, tmp_path):
     cat = Image.open(SAMPLE / "cat.jpg")
     cat.save(folder / "cat.jpg", quality=50)

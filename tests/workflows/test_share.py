@@ -101,6 +101,7 @@ def test_every_table_of_a_released_study_comes_from_its_copy(release, tmp_path):
     assert all(re.fullmatch(r"subject-\d+|blank", subject) for subject in shared["subject"])
 
 
+@pytest.mark.slow
 def test_a_copy_cannot_be_changed_and_replaces_only_a_copy(voted_study, tmp_path, photos):
     privlabel.share(study=voted_study, output=(copy := tmp_path / "copy"))
     for change in (
