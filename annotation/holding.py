@@ -10,7 +10,7 @@ from privlabel.annotation.page_gate import clear_sensitive_photos
 from privlabel.annotation.review_results import ReviewResults
 from privlabel.annotation.screening import not_cleared
 from privlabel.annotation.sensitive import kept_from_annotators, to_blur
-from privlabel.annotation.uncovered import bare_copies, marked_by_people, not_covered
+from privlabel.annotation.uncovered import bare_copies, marked_but_unlocated, marked_by_people, not_covered
 from privlabel.core.ratings.arrays import Mask
 from privlabel.core.system.files import PathLike
 from privlabel.study.database import Study
@@ -99,10 +99,17 @@ def take_back_copies(study: Study, known: ReviewResults | None = None) -> None:
         results = _with_copies_of_marked(known or ReviewResults(study))
         with study.reading():
             results = results.current()
-            files = compress(results.catalog.files, seen_despite_covers(results)[1] | bare_copies(results))
-            seen = {file.found.sha256 for file in files if file and file.location.exists()}
-        for written in folders:
+            seen = _with_originals(results, seen_despite_covers(results)[1] | bare_copies(results))
+            marked = [_with_originals(results, marked_but_unlocated(results, one.attributes)) for one in folders]
+        for written, own in zip(folders, marked, strict=True):
             written.remove(path for path, copy in written.copies.items() if copy.original in seen)
+            for path in [path for path, copy in written.copies.items() if copy.original in own]:
+                written.take_out(path)
+
+
+def _with_originals(results: ReviewResults, images: Mask) -> set[str]:
+    """Content hashes. The copy of a deleted original may be the last."""
+    return {file.found.sha256 for file in compress(results.catalog.files, images) if file and file.location.exists()}
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from privlabel.annotation.covered_cases import seen_despite_covers
 from privlabel.annotation.review_results import ReviewResults
@@ -91,6 +92,22 @@ def unlocated(results: ReviewResults, attributes: Sequence[str], coverings: Sequ
     seen = (presence(results) > SEEN) & np.isin(ids, attributes)
     # An encoder sees these in any shop front or clock. What can be read of them, OCR has located.
     seen &= ~np.isin(ids, WHEREABOUTS) | results.marked
+    return _less_located(results, seen, ids, coverings)
+
+
+def marked_but_unlocated(results: ReviewResults, attributes: Sequence[str]) -> Mask:
+    """(images,): that part of `unlocated` which people have labelled, and which therefore needs no fit."""
+    ids = np.array(results.taxonomy.ids)
+    positions = np.flatnonzero(np.isin(ids, attributes)).tolist()
+    if (marked := results.marked_in(positions)).any():
+        marked = _less_located(results, marked, ids[positions], coverings_of(results, attributes))
+    return np.asarray(marked.any(axis=1))
+
+
+def _less_located(
+    results: ReviewResults, seen: Mask, ids: NDArray[np.str_], coverings: Sequence[Covering | None]
+) -> Mask:
+    """It changes `seen`, which has a column for each id."""
     let_in, accepted = let_back_in(results.study), accepted_findings(results.study)
     for image in np.flatnonzero(seen.any(axis=1)).tolist():
         file, covering = results.catalog.files[image], coverings[image]

@@ -146,6 +146,8 @@ class Viewer:
             with open_study(self.folder) as study:
                 take_out_sensitive(study, [file.sha256 for file in files if file])
             self.after_holding(may_be_sensitive=True)
+        elif is_present and gallery.redacted:
+            self.after_holding()  # A written copy may show it.
         return answer
 
     def no_class(self) -> Json:

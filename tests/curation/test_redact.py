@@ -21,6 +21,7 @@ from privlabel.study.stored_taxonomy import load_taxonomy, note_covered
 from tests.annotation.covered_study import Covered
 from tests.helpers import SAMPLE, make_images, picture
 from tests.planted_covers import plant_covers
+from tests.viewer.test_browse import Client
 
 LEFT, RIGHT = Box(0, 0, 0.5, 1), Box(0.5, 0, 1, 1)
 PASSPORT = "a31_passport"
@@ -170,6 +171,22 @@ def test_identifying_joins_a_users_own_classes_without_becoming_one_of_them():
     assert len(vispr_taxonomy().select("identifying")) == len(IDENTIFYING_IDS)
     with pytest.raises(PrivlabelError, match="Unknown attribute 'bagde'"):
         attributes_to_cover(own, ["bagde"])
+
+
+def test_a_later_label_of_something_without_a_cover_takes_the_copy_out(redact, safe, study):
+    redact()
+    labels = pd.DataFrame({"image": ["a.png", "b.png"], FACES[0]: [1, 0], SIGNATURE: [0, 1]})
+    privlabel.import_labels(labels, study=study)
+    assert black_halves(safe) == {"a.png": "L", "trip/c.png": ""}
+    assert "up-to-date copy of b.png" in str(privlabel.status(study=study))
+
+
+@pytest.mark.slow
+def test_so_does_a_label_in_the_viewer(redact, safe, study):
+    redact()
+    with privlabel.browse(study=study) as served:
+        Client(served.url).post("/label", cells=[[1, vispr_taxonomy().ids.index(SIGNATURE)]], present=True)
+    assert black_halves(safe) == {"a.png": "L", "trip/c.png": ""}
 
 
 def test_fewer_attributes_never_uncover_a_written_folder(redact, folder, safe, study):
