@@ -88,9 +88,10 @@ def tiny_encoders(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_detector(tmp_path_factory):
+    """With few patches. Untrained, it finds every attribute in each, and a fit compares all pairs of those boxes."""
     from tests import tiny_models
 
-    return tiny_models.save(tiny_models.detector("owlvit"), tmp_path_factory.mktemp("models") / "owlvit")
+    return tiny_models.save(tiny_models.detector("owlvit", patch_size=16), tmp_path_factory.mktemp("models") / "owlvit")
 
 
 @pytest.fixture(scope="session")

@@ -101,14 +101,14 @@ def encoder(kind):
 DETECTORS = ("owlvit", "owlv2", "grounding-dino", "mm-grounding-dino", "omdet-turbo")
 
 
-def detector(kind):
+def detector(kind, patch_size=8):
     torch.manual_seed(0)
     words = tokenizer()
     text = {**VISION, "vocab_size": len(words), "max_position_embeddings": 16, "bos_token_id": 1, "eos_token_id": 2}
     swin = transformers.SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4])
     if kind.startswith("owl"):
         name = {"owlvit": "OwlViT", "owlv2": "Owlv2"}[kind]
-        vision = {**VISION, "image_size": 64, "patch_size": 8}
+        vision = {**VISION, "image_size": 64, "patch_size": patch_size}
         config = getattr(transformers, f"{name}Config")(text_config=text, vision_config=vision, projection_dim=16)
         images = getattr(transformers, f"{name}ImageProcessor")(size={"height": 64, "width": 64})
         processor = getattr(transformers, f"{name}Processor")(images, words)
