@@ -1,5 +1,6 @@
 """What every forked command would otherwise spend seconds importing."""
 
+import gc
 import importlib
 
 import privlabel
@@ -8,6 +9,7 @@ for name in privlabel.__all__:
     getattr(privlabel, name)
 for module in (
     "label_studio_sdk.client",
+    "matplotlib.backends.backend_svg",
     "openpyxl",
     "privlabel.cli.main",
     "privlabel.models.encoders",
@@ -18,3 +20,4 @@ for module in (
     "transformers.models.siglip.modeling_siglip",
 ):
     importlib.import_module(module)
+gc.freeze()  # Or each collection in a fork would walk, and so copy, all of that.

@@ -16,6 +16,8 @@ import psutil
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.faults.preloaded"])
 _WRITES = ("BEGIN IMMEDIATE", "COMMIT", "INSERT", "UPDATE", "DELETE", "CREATE TABLE runs", "PRAGMA journal_mode")
+_PATH_AT = {"os.rename": 1, "os.remove": 0}
+"""Which detail of each audit event names the file."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def _watch_writes(steps, kill_at_step):
         return db
 
     sqlite3.connect = connect
-    sys.addaudithook(lambda event, details: event == "os.rename" and step(str(details[1])))
+    sys.addaudithook(lambda event, details: event in _PATH_AT and step(str(details[_PATH_AT[event]])))
 
 
 def _end_at_any_connection(event, details):

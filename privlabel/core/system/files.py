@@ -28,7 +28,7 @@ def data_folder() -> Path:
 
 @contextmanager
 def replacing(target: Path, *, private: bool = False) -> Iterator[Path]:
-    """Yield a scratch path, which takes the target's place when the block succeeds.
+    """Yield an empty scratch file, which takes the target's place when the block succeeds.
 
     The file keeps the permissions of the one that it replaces. Only its owner can read a `private` one.
     """
@@ -42,6 +42,7 @@ def replacing(target: Path, *, private: bool = False) -> Iterator[Path]:
             try:
                 if private or real.is_file():
                     scratch.chmod(0o600 if private else real.stat().st_mode)
+                os.truncate(scratch, 0)  # A killed process may have filled it.
                 yield scratch
                 scratch.replace(real)
             except BaseException:
