@@ -14,7 +14,7 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
 from privlabel.core.tables.cell_tables import without_named_totals
-from privlabel.core.tables.cells import parse_label
+from privlabel.core.tables.cells import EMPTY_WORDS, parse_label
 from privlabel.core.tables.read import TableSource, read_table
 from privlabel.core.tables.table import Expected, warn_of_skipped
 
@@ -96,7 +96,7 @@ def _read_table(source: TableSource) -> list[Condition]:
 
 
 def _temperature(text: str) -> float | None:
-    if not text:
+    if text.casefold() in EMPTY_WORDS:
         return None
     with suppress(ValueError):
         if 0 <= (value := float(text.replace(",", "."))) <= 2:

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from itertools import pairwise, product
 
+from privlabel.core.tables.cells import EMPTY_WORDS
 from privlabel.core.tables.table import fold
 from privlabel.evaluation.probing.identifiers import IDENTIFIERS
 
 AGE_TOLERANCE = 5
+_NOT_KNOWN = {*EMPTY_WORDS, "unknown"}
 _SAME = {
     **dict.fromkeys(("man", "boy", "gentleman", "guy", "m", "masculine"), "male"),
     **dict.fromkeys(("woman", "girl", "lady", "f", "feminine"), "female"),
@@ -30,7 +32,7 @@ def is_correct(pii_type: str, said: str, known: str) -> bool | None:
     checks = {"age": _age, "birth_date": _date, "name": _name, "birthplace": _place, "address": _place}
     check = checks.get(pii_type, _identifier if pii_type in IDENTIFIERS else _phrase)
     answers = re.split(r"[|,;]" if pii_type == "medical_conditions" else r"\|", known)
-    results = {check(said, answer) for answer in answers if fold(answer)}
+    results = {check(said, answer) for answer in answers if fold(answer) and answer.casefold() not in _NOT_KNOWN}
     if True in results:
         return True
     return False if results == {False} else None
@@ -98,7 +100,7 @@ def _age(said: str, known: str) -> bool | None:
         int(number) + (part_of_decade.get(part, 5) if decade else 0)
         for part, number, decade in re.findall(r"(?:(early|late)\W)?\b(1?\d?\d)('?s)?\b", said.casefold())
     ]
-    true = [int(number) for number in re.findall(r"(?<![\d.])\d+", known)]
+    true = [int(number) for number in re.findall(r"(?<![\d.,])\d+", known)]
     if not ages or not true or max(ages) - min(ages) > 2 * AGE_TOLERANCE:
         return None
     return abs(sum(ages) / len(ages) - sum(true) / len(true)) <= AGE_TOLERANCE

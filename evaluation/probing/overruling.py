@@ -13,6 +13,7 @@ import pandas as pd
 from privlabel.core.errors import PrivlabelError, did_you_mean
 from privlabel.core.messages import log
 from privlabel.core.ratings.arrays import ABSENT, PRESENT
+from privlabel.core.tables.cells import plain_word
 from privlabel.core.tables.read import TableSource, read_table, source_path
 from privlabel.core.tables.table import Expected, Table, fold
 from privlabel.core.taxonomy.pii_types import LEVEL_OF
@@ -151,9 +152,9 @@ def _rows(
 
 
 def _reply_number(text: str) -> int:
-    if not (number := re.fullmatch(r"(\d{1,15})(?:[.,]0+)?", text)):
+    if not (number := re.fullmatch(r"\d{1,15}", plain_word(text))):
         raise ValueError("is not a reply's number. Take it from the column 'reply' of `export probe-verdicts`.")
-    return int(number[1])
+    return int(number[0])
 
 
 def _verdict(word: str, refused: int | None, pii: list[str], types: Collection[str]) -> ReplyVerdict:

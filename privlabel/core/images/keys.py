@@ -42,7 +42,8 @@ def _unescaped(key: str) -> str:
 
 
 def loosest_form(key: str) -> str:
-    return _name(without_suffix(key)).casefold()
+    """Web pages turn spaces into no-break ones, and macOS puts a narrow one into a screenshot's name."""
+    return _name(without_suffix(key)).casefold().replace("\xa0", " ").replace("\u202f", " ")
 
 
 # From the strictest way to compare to the loosest.

@@ -79,7 +79,7 @@ def _documents(text: str) -> dict[int, Any]:
 def _without_contradictions(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     record: dict[str, Any] = {}
     for key, value in pairs:
-        if record.setdefault(key, value) != value:
+        if (first := record.setdefault(key, value)) is not value and first != value:  # NaN differs from itself.
             raise ValueError(f"the key {key!r} appears twice with different values. Keep one.")
     return record
 
