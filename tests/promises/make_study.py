@@ -1,11 +1,19 @@
-"""Makes the study of today's format, with a row in every table, and records what it exports. Its data is made up."""
+"""Makes studies of today's format, which together have a row in every table, and records what they export.
 
+`study` has votes, a review and probes. `with-boxes/study` has a COCO dataset, a redaction and the viewer's edits, and
+`with-boxes/shared` is a co-author's copy of it. Their data is made up.
+"""
+
+import json
 import os
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image, ImageDraw
 
 import privlabel
 from privlabel.annotation.pulling import learn_emails
@@ -14,10 +22,15 @@ from privlabel.core.ratings.arrays import PRESENT
 from privlabel.models.panels import ENCODERS
 from privlabel.study.database import STUDY_FILE
 from privlabel.study.edits import save_edits
+from privlabel.study.history import load_history
 from privlabel.study.opening import open_study
 from privlabel.study.schema import MIGRATIONS
+from privlabel.study.stored_covers import load_coverings, redacted_for
+from privlabel.study.withheld import let_back_in, withheld_contents
 from tests.annotation.conftest import ByFile, annotation
-from tests.helpers import SMOLVLM, make_images
+from tests.curation import given_datasets
+from tests.helpers import SMOLVLM, make_images, picture
+from tests.viewer.test_browse import Client
 
 STORED = ["labels", "original-labels", "votes", "replies", "splits", "draws", "answers", "changes"]
 ATTRIBUTES = ["a4_gender", "a37_receipt"]
@@ -34,6 +47,32 @@ def contents(study):
         "releases": privlabel.release_list(study=study),
         "taxonomy": privlabel.taxonomy(study=study),
     }
+
+
+def contents_with_boxes(study):
+    """A detector's scores and its choice of boxes are calibrated, and so count as statistics."""
+    tables = {name: privlabel.export(name, study=study) for name in ("labels", "votes", "splits", "answers", "changes")}
+    regions = privlabel.export("regions", study=study).query("source != 'detector'").drop(columns="score")
+    with open_study(study) as opened:
+        coverings = sorted(load_coverings(opened, redacted_for(opened)).items())
+        covers = [(key, *one.box, *one.attributes[:1]) for key, covering in coverings for one in covering.covers]
+        history = [(one.deed, one.created, *one.attributes[:1]) for one in load_history(opened, 99)]
+        holds = [
+            (one, one in let_back_in(opened)) for one in sorted({*withheld_contents(opened), *let_back_in(opened)})
+        ]
+    return tables | {
+        "regions": regions.round(4),
+        "covers": pd.DataFrame(covers, columns=["sha256", "left", "top", "right", "bottom", "attribute"]).round(4),
+        "history": pd.DataFrame(history, columns=["deed", "created", "attribute"]),
+        "holds": pd.DataFrame(holds, columns=["content", "let_in"]),
+        "releases": privlabel.release_list(study=study),
+    }
+
+
+def given_back(study, output):
+    """The label files of the release that was frozen as COCO, by name."""
+    privlabel.release_create("v1", study=study, output=output, format="coco", own_ids=True, redact=False)
+    return {path.name: json.loads(path.read_bytes()) for path in output.glob("annotations/*.json")}
 
 
 def fill(study):
@@ -82,27 +121,99 @@ def fill(study):
     )
 
     with open_study(study) as opened:
-        # What a server and VISPR would have left, and paths as if from another machine.
+        # What a server and VISPR would have left.
         learn_emails(opened, {"2": "first@example.org"})
         opened.db.execute("INSERT INTO projects VALUES ('own', 'review', 'privlabel-000000000000', 1)")
         opened.db.execute("""INSERT INTO vispr_origins VALUES ('no-file', '{"source_url": ""}')""")
-        for table in ("folders", "task_files", "outputs", "probe_datasets"):
-            opened.db.execute(f"UPDATE {table} SET path = replace(path, ?, '/elsewhere')", (str(Path.cwd()),))
-        opened.db.execute("VACUUM")
+
+
+def fill_with_boxes(study):
+    photos = given_datasets.coco(Path("photos"))
+    sign = picture(0, (480, 240))  # The only one that is large enough for the detector.
+    ImageDraw.Draw(sign).rectangle((0, 0, 480, 80), "white")
+    ImageDraw.Draw(sign).text((20, 20), "Tel. +44 20 7946 0958", "black", font_size=32)
+    sign.save(photos / "val2017" / "sign.png")
+    Image.open(photos / "val2017" / "ed.jpg").save(photos / "val2017" / "ed-again.png")
+    given_datasets.bring(photos, study)
+    for stem in ("anna", "bo", "cy"):
+        given_datasets.write(Path("predicted", f"{stem}.txt"), "0 0.7 0.6 0.2 0.4 0.95\n")
+    given_datasets.write(Path("predicted", "classes.txt"), "cat\ndog\n")
+    privlabel.import_votes("predicted", study=study, model="other")
+    Image.open(turned := photos / "val2017" / "di.jpg").rotate(180).save(turned, quality=95)
+    privlabel.redact(photos, output="safe", study=study, attributes=["cat", "a49_phone"])
+
+    labels = privlabel.export("labels", study=study, output="labels.csv")
+    labels.loc[labels["image"].str.contains("cy") & (labels["attribute"] == "dog"), "label"] = 1
+    labels.to_csv("labels.csv", index=False)
+    privlabel.import_labels("labels.csv", study=study, corrections=True)
+    edit_in_the_viewer(study)
+
+    review = ByFile(study, Path())
+    privlabel.import_labels(pd.DataFrame({"image": ["sign.png"], "cat": 1}), study=study)
+    outlined = review.push(selection="ranked", attributes=["cat"], budget=9, controls=0, annotators=1)
+    review.pull({key: [annotation(2, "present")] for key in outlined[:1]})
+    screened = review.push("screen.json", selection="screen", annotators=1)
+    review.pull({key: [annotation(2, "absent")] for key in screened})
+    given_back(study, Path("v1"))
+    # Nothing says where this is, so the photo is held back.
+    privlabel.import_labels(pd.DataFrame({"image": ["cy.jpg"], "a49_phone": 1}), study=study)
+    privlabel.release_create("v2", study=study, output="v2", redact=True, attributes=["cat", "a49_phone"])
+
+
+def edit_in_the_viewer(study):
+    with privlabel.browse(study=study) as served:
+        page = Client(served.url)
+
+        def ask(route, **body):
+            return page.post(route, **body).raise_for_status().json()
+
+        def tile(image):
+            return ask("/tiles", cells=[[image, 0]])[0]
+
+        images = {Path(tile(image)["name"]).stem: image for image in page.get("/view").json()["images"]}
+        anna, bo, ed = images["anna"], images["bo"], images["ed"]
+        ask("/label", cells=[[anna, 1]], present=False)
+        ask("/undo", action=ask("/label", cells=[[bo, 1]], present=False)["action"])
+        ask("/withhold", cells=[[bo, 0], [ed, 0]], withheld=True)
+        ask("/withhold", cells=[[bo, 0]], withheld=False)
+        covered = tile(anna)["redacted"]
+        ask("/remove_cover", image=anna, digest=covered["digest"], box=covered["covers"][0]["box"])
+        ask("/draw_cover", image=bo, digest=tile(bo)["redacted"]["digest"], box=[0, 0.5, 0.3, 1], attribute="cat")
+
+
+def keep(study, target):
+    """With paths as if from another machine."""
+    target.mkdir(parents=True)
+    with closing(sqlite3.connect(shutil.copy(study / STUDY_FILE, target), isolation_level=None)) as db:
+        query = "SELECT one.name, its.name FROM sqlite_master AS one, pragma_table_info(one.name) AS its"
+        for table, column in db.execute(f"{query} WHERE its.type = 'TEXT'").fetchall():
+            change = f"UPDATE {table} SET {column} = replace({column}, ?1, '/elsewhere') WHERE instr({column}, ?1)"
+            db.execute(change, (str(Path.cwd()),))
+        db.execute("VACUUM")
+
+
+def make(target, filling, reading):
+    """In the working folder."""
+    filling(study := Path("study"))
+    (target / "expected").mkdir(parents=True)
+    for name, frame in reading(study).items():
+        frame.to_csv(target / "expected" / f"{name}.csv", index=False)
+    keep(study, target / "study")
+    shutil.copytree("photos", target / "photos")
 
 
 def main():
     target = Path(__file__).resolve().with_name(f"study-{len(MIGRATIONS)}")
     target.mkdir()  # A released study is never made again.
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        fill(Path("study"))
-        for name in ("study", "expected"):
-            (target / name).mkdir()
-        for name, frame in contents("study").items():
-            frame.to_csv(target / "expected" / f"{name}.csv", index=False)
-        shutil.copy(Path("study", STUDY_FILE), target / "study")
-        shutil.copytree("photos", target / "photos")
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        os.environ["PRIVLABEL_DATA"] = str(Path(first, "data"))
+        os.chdir(first)
+        make(target, fill, contents)
+        os.chdir(second)
+        make(boxes := target / "with-boxes", fill_with_boxes, contents_with_boxes)
+        (boxes / "given-back.json").write_text(json.dumps(given_back("study", Path("v1")), sort_keys=True))
+        privlabel.share(study="study", output="shared")
+        keep(Path("shared"), boxes / "shared")
 
 
 if __name__ == "__main__":

@@ -32,6 +32,24 @@ def released(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "copy") / "study"
 
 
+@pytest.fixture(params=KEPT[2:], ids=lambda folder: folder.name)
+def with_boxes(request, tmp_path):
+    return shutil.copytree(request.param / "with-boxes", tmp_path / "copy")
+
+
+def check_is_as_recorded(contents, folder):
+    """Returns the names of the recorded tables."""
+
+    def as_text(source):
+        return pd.read_csv(source, dtype=str, keep_default_na=False)
+
+    recorded = {path.stem: as_text(path) for path in (folder / "expected").iterdir()}
+    for name, expected in recorded.items():
+        assert len(expected), name
+        pd.testing.assert_frame_equal(as_text(io.StringIO(contents[name].to_csv()))[expected.columns], expected)
+    return recorded.keys()
+
+
 def test_what_the_last_release_showed_still_works():
     promised = json.loads(interface.RECORD.read_text())
     assert interface.broken(promised, interface.current(), (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")) == []
@@ -60,19 +78,28 @@ def test_only_what_the_docs_show_is_promised(tmp_path):
 
 @pytest.mark.parametrize("read_only", [False, True], ids=["writable", "read-only"])
 def test_a_released_study_opens_whole(released, read_only, monkeypatch):
-    def as_text(source):
-        return pd.read_csv(source, dtype=str, keep_default_na=False)
-
     stored = (released / "study.sqlite").read_bytes()
     if read_only:  # Permissions would not stop root.
         monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
-    contents = make_study.contents(released)
-    recorded = {path.stem: as_text(path) for path in (released.parent / "expected").iterdir()}
-    assert recorded.keys() >= {"labels", "votes", "draws", "answers", "changes", "releases", "probe-verdicts"}
-    for name, expected in recorded.items():
-        assert len(expected), name
-        pd.testing.assert_frame_equal(as_text(io.StringIO(contents[name].to_csv()))[expected.columns], expected)
+    names = check_is_as_recorded(make_study.contents(released), released.parent)
+    assert names >= {"labels", "votes", "draws", "answers", "changes", "releases", "probe-verdicts"}
     assert not read_only or (released / "study.sqlite").read_bytes() == stored
+
+
+def test_its_boxes_covers_and_edits_open_whole(with_boxes):
+    names = check_is_as_recorded(make_study.contents_with_boxes(with_boxes / "study"), with_boxes)
+    assert names >= {"regions", "covers", "history", "holds"}
+
+
+def test_its_dataset_is_given_back_as_it_was_frozen(with_boxes, tmp_path):
+    expected = json.loads((with_boxes / "given-back.json").read_text())
+    assert make_study.given_back(with_boxes / "study", tmp_path / "v1") == expected != {}
+
+
+def test_its_shared_copy_gives_the_same_tables(with_boxes):
+    for name in ("labels", "votes", "regions"):
+        shared, own = (privlabel.export(name, study=with_boxes / one) for one in ("shared", "study"))
+        pd.testing.assert_frame_equal(shared, own)
 
 
 @pytest.mark.parametrize(("version", "table"), [("v1", "original-labels"), ("v2", "labels")])
@@ -121,8 +148,9 @@ def test_its_tables_are_those_of_a_new_study(released, tmp_path):
     assert old == new
 
 
-def test_the_newest_study_has_a_row_in_every_table(tmp_path):
-    script = "\n".join(dump(shutil.copytree(KEPT[-1] / "study", tmp_path / "copy")))
+def test_the_newest_studies_have_a_row_in_every_table(tmp_path):
+    files = shutil.copytree(KEPT[-1], tmp_path / "copy").rglob("study.sqlite")
+    script = "\n".join(line for file in files for line in dump(file.parent))
     assert set(re.findall(r"CREATE TABLE (\w+)", script)) <= set(re.findall(r'INSERT INTO "(\w+)"', script))
 
 
