@@ -56,7 +56,7 @@ def contents_with_boxes(study):
     with open_study(study) as opened:
         coverings = sorted(load_coverings(opened, redacted_for(opened)).items())
         covers = [(key, *one.box, *one.attributes[:1]) for key, covering in coverings for one in covering.covers]
-        history = [(one.deed, one.created, *one.attributes[:1]) for one in load_history(opened, 99)]
+        history = [(one.deed, one.created, "|".join(one.attributes)) for one in load_history(opened, 99)]
         holds = [
             (one, one in let_back_in(opened)) for one in sorted({*withheld_contents(opened), *let_back_in(opened)})
         ]
