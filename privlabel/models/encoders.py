@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,8 @@ class TransformersEncoder:
             model, report = transformers.AutoModel.from_pretrained(
                 checkpoint.folder, dtype=getattr(torch, dtype), **OWN_FILES, output_loading_info=True
             )
+            if checkpoint.reads_text:
+                self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)
         if masks_at_random(checkpoint):
             model.config.mask_ratio = 0.0
         self._model = model.to(device).eval()
@@ -89,12 +91,6 @@ class TransformersEncoder:
     def close(self) -> None:
         del self._model
         free_memory()
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        """SigLIP 2's takes seconds to load, and the built-in captions do without it."""
-        with loading(self._checkpoint):
-            return transformers.AutoTokenizer.from_pretrained(self._checkpoint.folder, local_files_only=True)
 
     def _require_repeatable(self, missing: Collection[str]) -> None:
         """One picture must have one embedding, in this pass and the next, and after the next loading."""
