@@ -4,6 +4,7 @@
 `with-boxes/shared` is a co-author's copy of it. Their data is made up.
 """
 
+import io
 import json
 import os
 import shutil
@@ -182,14 +183,22 @@ def edit_in_the_viewer(study):
 
 
 def keep(study, target):
-    """With paths as if from another machine."""
     target.mkdir(parents=True)
     with closing(sqlite3.connect(shutil.copy(study / STUDY_FILE, target), isolation_level=None)) as db:
-        query = "SELECT one.name, its.name FROM sqlite_master AS one, pragma_table_info(one.name) AS its"
-        for table, column in db.execute(f"{query} WHERE its.type = 'TEXT'").fetchall():
-            change = f"UPDATE {table} SET {column} = replace({column}, ?1, '/elsewhere') WHERE instr({column}, ?1)"
-            db.execute(change, (str(Path.cwd()),))
-        db.execute("VACUUM")
+        move_elsewhere(db, str(Path.cwd()))
+
+
+def move_elsewhere(db, folder):
+    """Gives it paths as if from another machine."""
+    query = "SELECT one.name, its.name FROM sqlite_master AS one, pragma_table_info(one.name) AS its"
+    for table, column in db.execute(f"{query} WHERE its.type = 'TEXT'").fetchall():
+        change = f"UPDATE {table} SET {column} = replace({column}, ?1, '/elsewhere') WHERE instr({column}, ?1)"
+        db.execute(change, (folder,))
+    for version, stored in db.execute("SELECT version, places FROM releases WHERE places IS NOT NULL").fetchall():
+        places = pd.read_parquet(io.BytesIO(stored))
+        places.attrs = json.loads(json.dumps(places.attrs).replace(folder, "/elsewhere"))
+        db.execute("UPDATE releases SET places = ? WHERE version = ?", (places.to_parquet(), version))
+    db.execute("VACUUM")
 
 
 def make(target, filling, reading):
