@@ -5,9 +5,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import privlabel
 from privlabel import PrivlabelError
 from privlabel.core.taxonomy.taxonomy_tables import read_taxonomy, vispr_taxonomy
 from tests.core.dialects import read_labels
+from tests.helpers import make_images
 
 TAXONOMY = vispr_taxonomy()
 WIDE = pd.DataFrame({"image": ["007", "café.jpg"], "a4_gender": [1, 0], "a59_sports": [None, 1]})
@@ -73,6 +75,20 @@ def test_an_empty_list_is_unknown_only_where_the_file_can_say_nothing_here(read_
     assert read_text("image,labels\nx,a4_gender\ny,\n")["y", "a4_gender"] == 0
     rows = [{"image": "x", "labels": []}, {"image": "y", "labels": None}]
     assert {image for image, _ in read_text(json.dumps(rows), "l.json")} == {"x"}
+
+
+def test_a_list_that_nobody_has_filled_in_is_no_label(read_text):
+    with pytest.raises(PrivlabelError, match="every cell is empty"):
+        read_text("image,labels\nx,\ny,\n")
+
+
+def test_and_is_passed_over_beside_one_that_has_labels(tmp_path, study):
+    folder = make_images(tmp_path / "photos", "train/a.jpg", "train/b.jpg", "test/c.jpg")
+    (folder / "train.csv").write_text("image,labels\na.jpg,cat|dog\nb.jpg,dog\n")
+    (folder / "test.csv").write_text("image,labels\nc.jpg,\n")
+    privlabel.import_images(folder, study=study)
+    privlabel.import_labels(folder, study=study)
+    assert set(privlabel.export("labels", study=study).dropna()["image"]) == {"train/a.jpg", "train/b.jpg"}
 
 
 def test_safe_beside_a_private_label_is_ignored(read_text, said):

@@ -27,6 +27,7 @@ from privlabel.importing.labels.statements import (
     NOT_LABELLED,
     UNANSWERED,
     AnswerForm,
+    NotLabelsError,
     Question,
     Statements,
     cells_question,
@@ -194,6 +195,8 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
     if not setting.corrects and (roles.split or declared):  # A test split's labels are often held back.
         splits = table.cells[roles.split].to_numpy() if roles.split else np.zeros(len(codes))
         unknown = unknown | pd.Series(is_empty).groupby(splits).transform("all").to_numpy()
+    elif not setting.corrects and blank.all():
+        raise NotLabelsError(f"{table.name} has no labels: every cell is empty. For no class, write none.")
     if absent := int((blank & ~unknown).sum()):
         log.warning("%s: read %s without a label as all absent.", table.name, count(absent, "row"))
     codes = np.where(unknown, UNANSWERED, codes)
