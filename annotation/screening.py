@@ -30,6 +30,7 @@ from privlabel.study.withheld import accepted_findings, let_back_in
 
 STILL_SEEN = "seen by the screeners despite its covers"
 _SCREENED_FOR = "screened for"
+_ANY = "something that was screened for"
 _ANYTHING, _NUDITY = "any attribute, also a later one", "any nudity, also of an earlier taxonomy"
 """No attribute has a comma in its id."""
 
@@ -189,12 +190,12 @@ def screening_of(
     them, noun = ("the covered photos", "covered photo") if covered else ("them", "image")
     most, outcome = (
         None,
-        f"Nobody has checked a random sample of {them}, so the share that shows one of these is unknown.",
+        f"Nobody has checked a random sample of {them}, so the share that shows {_ANY} is unknown.",
     )
     if check and check.answered:
         known = found | (results.whole.corrected[kept][:, [a for a in sampled if a in bare]] == PRESENT).any(axis=1)
         most = max(check.most, int(known.sum()))
-        what = "one of these" if sampled == attributes else " or ".join(taxonomy[a].name for a in sampled)
+        what = _ANY if sampled == attributes else " or ".join(taxonomy[a].name for a in sampled)
         draws = results.all_draws[results.all_draws["selection"].isin(check.samples)].drop_duplicates("case_id")
         decided = int((draws["verdict"].isin(SETTLED) & (draws["settled_by"] == "decision")).sum())
         outcome = (

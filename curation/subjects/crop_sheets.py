@@ -44,7 +44,8 @@ def write_sheet(table: Path, photos: Sequence[Framed], size: int) -> Path:
         notes = [doubt.value.format("this photo") for doubt in photo.doubts(size)]
         tiers[f"Tier {photo.member.tier}"].append(_figure(photo, photo.thumbnail(size), notes))
     advice = (
-        "Check that each crop shows its subject and nobody else. A face that is turned away or covered is not found."
+        "Check that each crop shows its subject and nobody else, since privlabel can miss a face that is turned away "
+        "or covered. A tier says how well known its subjects are."
     )
     _write(page := private_folder(table) / SHEET, "Contact sheet", advice, tiers, 192)
     return page

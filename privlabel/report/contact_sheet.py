@@ -22,6 +22,11 @@ def render_contact_sheet(table: pd.DataFrame, *, show_folder: bool) -> str:
     section.findings.append(f"{count(groups, 'group')}, with {spares}. Nothing was deleted.")
     if groups > _GROUPS:
         section.warnings.append(f"This page shows the first {_GROUPS} groups. The table has all.")
+    meaning = (
+        "The images in a group were made from the same picture. A spare is a second file of the very same picture, "
+        "which you can delete. Edited versions are marked to keep."
+    )
+    section.add(Text(meaning, "caption"))
     for number, copies in table[table["group"] <= _GROUPS].groupby("group"):
         cards = [
             Card(

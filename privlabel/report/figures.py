@@ -163,6 +163,7 @@ def reliability_diagram(bins: Mapping[str, pd.DataFrame], raters: Sequence[str])
     curves.plot([0, 1], [0, 1], **GUIDE)
     curves.set(xlabel="The model's probability", ylabel="Share labelled present", xlim=(0, 1), ylim=(0, 1))
     sizes.set(xlabel="The model's probability", ylabel="Cells in the bin", xlim=(0, 1), yscale="log")
+    sizes.set_ylim(bottom=0.8)  # Bins of similar sizes would leave the axis one number, or none.
     sizes.yaxis.set_major_formatter("{x:,.0f}")
     sizes.yaxis.set_minor_formatter("")
     _legend(figure, raters)

@@ -52,7 +52,9 @@ def _words(analysis: Analysis) -> dict[str, str]:
         words["Score"] = "How sure all the evidence makes it that an image shows an attribute, from 0 to 1."
     if not analysis.lack_for_ranking:
         words["p_error"] = "The chance that a label is wrong, from 0 to 1."
+        words["ROC AUC"] = "How often an image labelled present scores above one labelled absent. 0.5 is by chance."
     if not analysis.lack_for_comparing:
+        words["Cell"] = "One attribute in one image."
         words["F1-macro"] = "How well a model's answers match the labels, of present and of absent alike. 1 is perfect."
     if len(analysis.panel.runs) > 1 or analysis.panel.annotations:
         words["Fleiss' kappa"] = "How far models, or people, agree with each other. 1 is always, and 0 is by chance."

@@ -232,7 +232,9 @@ class Gallery:
         sensitive = taxonomy.sensitive() if is_sensitive else []
         marks: dict[str, Any] = {"sensitive": is_sensitive, "withheld": bool(self.withheld[image])}
         marks["seen"] = int(found.sum())
-        marks["blurred_for"] = [taxonomy[one].name for one in sensitive if found[one] or taxonomy[one].id in reported]
+        reasons = [one for one in sensitive if found[one] or taxonomy[one].id in reported]
+        # A tile names only the first, which should be one that the page lists as found.
+        marks["blurred_for"] = [taxonomy[one].name for one in sorted(reasons, key=lambda one: not found[one])]
         return {**marks, "redacted": self.redacted and self.redacted.marks(image)}
 
     def _cell(self, image: int, attribute: int) -> dict[str, Any]:

@@ -165,8 +165,8 @@ def _add_f1(section: Section, analysis: Analysis) -> None:
         columns.append(Column("best", f"Best, of {len(shared)}", COUNT))
     columns += [Column("balanced", "Mean balanced accuracy", SCORE), Column("auc", "Mean ROC AUC", SCORE)]
     caption = (
-        "F1-macro over the attributes with labels of both kinds, on the images that each model answered. Best is on "
-        "those that all answered, and a tie counts for nobody."
+        "F1-macro over the attributes with labels of both kinds, on the images that each model answered. Best counts "
+        "the attributes on which a model leads, on the images that all answered. A tie counts for nobody."
     )
     section.add(Text("F1-macro", "heading"), DataTable("f1-macro", caption, summary, columns))
 

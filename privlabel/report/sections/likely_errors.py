@@ -72,8 +72,8 @@ def likely_errors(analysis: Analysis) -> Section:
             section.add(Text("With so few labels of present, trust the order more than the percentages.", "warning"))
     elif results.draws.empty:  # A review has a better figure.
         section.findings.append(
-            f"Their chances add up to about {count(round(suspects['p_error'].sum()), 'wrong label')} among the "
-            f"{len(suspects):,} that the models have seen. Only a review can confirm that."
+            f"The chances of an error add up to about {count(round(suspects['p_error'].sum()), 'wrong label')} among "
+            f"the {len(suspects):,} that the models have seen. Only a review can confirm that."
         )
     columns = [
         *_CELL_COLUMNS,
@@ -165,7 +165,8 @@ def unanimous_disagreements(analysis: Analysis) -> Section:
     if len(panel.runs) > 1:
         section.add(
             Text(
-                "The paper's rule keeps those labelled absent, on the five attributes of highest kappa: "
+                "The paper's rule (see Method) keeps only those labelled absent, on the five attributes on which the "
+                "models agree most: "
                 f"{count(int(paper_rule(panel).sum()), 'case')} here."
             )
         )

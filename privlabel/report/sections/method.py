@@ -21,6 +21,8 @@ from privlabel.report.blocks import COUNT, NAME, Column, DataTable, Number, Sect
 from privlabel.report.sections.departures import departures
 from privlabel.study.votes import misreadings
 
+_PAPER = "\u201cWhich private attributes do VLMs agree on and predict well?\u201d (arXiv:2602.07931)"
+
 
 def method(analysis: Analysis) -> Section:
     section = Section("method", "Method")
@@ -36,8 +38,7 @@ def method(analysis: Analysis) -> Section:
             "Intervals are 95%, and made to hold with few cases too. Single shares and counts have exact ones "
             "(Clopper-Pearson, hypergeometric). The others weight the images or subjects at random, with seed "
             f"{intervals.SEED}, and add an unseen one that is bad for the lower bound and good for the upper. "
-            "The analysis follows \u201cWhich private attributes do VLMs agree on and predict well?\u201d "
-            f"(arXiv:2602.07931). Made by privlabel {version('privlabel')}."
+            f"The analysis follows {_PAPER}. Made by privlabel {version('privlabel')}."
         ),
     )
     return section
@@ -66,7 +67,7 @@ def _add_data(section: Section, analysis: Analysis) -> None:
 def _add_runs(section: Section, analysis: Analysis) -> None:
     runs = analysis.runs
     rows = [(run.name, run.model, "yes" if run.in_panel else "", run.description) for run in runs]
-    caption = "Every run in the study. Only the panel's count as raters."
+    caption = "Every run in the study. A run is one model with one set of settings. Only those in the panel count."
     section.add(
         Text("Runs", "heading"), _text_table("runs", caption, ["Run", "Model", "In the panel", "Settings"], rows)
     )
@@ -79,8 +80,8 @@ def _add_runs(section: Section, analysis: Analysis) -> None:
         section.add(_text_table("provenance", caption, ["Made with", "Runs"], recorded))
     listed = [(*departure, _which(names, runs)) for departure, names in departures(analysis).items()]
     caption = (
-        "The paper labels VISPR's 8,000 test images with its three models, sampled replies and the same model as "
-        "parser."
+        f"The paper is {_PAPER}. It has three models label the 8,000 test images of the dataset VISPR. It samples "
+        "their replies, and has the same model parse each."
     )
     section.add(Text("Departures from the paper", "heading"))
     section.add(_text_table("departures", caption, ["Topic", "Here", "Runs"], listed))

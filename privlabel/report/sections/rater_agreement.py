@@ -30,7 +30,7 @@ def kappa(analysis: Analysis) -> Section:
         return section.lacking(f"Fleiss' kappa needs at least two models. Add one: `privlabel label --model {other}`")
     if shared_lineage([run.model for run in analysis.panel.runs]):
         section.warnings.append(
-            "The models that answer are of one family, so they make like mistakes: "
+            "The models that answer are of one family, so they make similar mistakes: "
             "their agreement says less than that of independent models would."
         )
     table = analysis.agreement
@@ -125,8 +125,8 @@ def _add_related(section: Section, analysis: Analysis) -> None:
     evidence = related_evidence(panel, analysis.focus, analysis.choices.elbows)
     if not evidence:
         section.lacking(
-            "This needs an image where only the panel says present, on one of these attributes that has related ones "
-            "(the taxonomy's related column) with labels."
+            "This needs an image that is labelled absent for one of the attributes above, although every model says "
+            "present. The attribute must also have labelled relatives, which the taxonomy's related column names."
         )
         return
     table = analysis.named(related_table(panel, evidence))

@@ -38,8 +38,8 @@ from privlabel.report.blocks import (
 
 _BOUNDS = ("low", "high")
 _UNSETTLED = (
-    "The bounds hold whatever the unsettled cases turn out to be, and stand alone while a case is pending or over "
-    f"{MAX_UNSETTLED:.0%} are unsettled."
+    "The bounds hold whatever the unsettled cases turn out to be. Only the bounds are shown while a case is pending, "
+    f"or if over {MAX_UNSETTLED:.0%} are unsettled."
 )
 _ROWS_SHOWN = 15
 
@@ -264,9 +264,12 @@ def _add_annotators(section: Section, analysis: Analysis, next_tasks: int) -> No
         Column("annotator", "Annotator"),
         Column("answers", "Answers", COUNT),
         Column("settled", "Settled cases", COUNT),
-        Column("agreement", "Agrees with them", "{:.0%}"),
+        Column("agreement", "Agrees with the verdict", "{:.0%}"),
         Column("seconds", "Seconds a task", "{:.1f}"),
         Column("minutes", "Minutes for the next round", "{:.0f}"),
     ]
-    caption = "In the order of review status. Two annotators differ from a verdict only where a third has decided."
+    caption = (
+        "The annotators, numbered in the order in which the command review status lists them. With two annotators, an "
+        "answer differs from the verdict only where someone else has settled the case."
+    )
     section.add(DataTable("annotators-at-work", caption, table, columns))

@@ -147,9 +147,7 @@ def _with_pictures(analysis: Analysis, things: pd.DataFrame, people: pd.DataFram
     entries = [found(row["name"], group, images, Kind(row["kind"])) for row, group, images in rows]
     if len(people):
         each = ", ".join(f"{row['name']} {row['seen_by_score']:,}" for row in people.to_dict("records"))
-        entries.append(
-            found("People", groups[-1], chosen[-1], Kind.ANY_PERSON, f"As any person in view shows: {each}.")
-        )
+        entries.append(found("People", groups[-1], chosen[-1], Kind.ANY_PERSON, f"Images for each attribute: {each}."))
     return entries
 
 
@@ -160,9 +158,8 @@ def counts(analysis: Analysis) -> Section:
     taxonomy, table = analysis.panel.taxonomy, analysis.seen
     meaning = (
         f"Seen means that privlabel's score is above {SEEN}. The score weighs all the evidence but the attribute's own "
-        "label, and is fitted to the labels where there are any. It is no model's answer."
+        "label, and is fitted to the labels where there are any. It is not the answer of any one model."
     )
-    _add_calibration(section, table)
     shown = table.assign(group=[taxonomy[position].group for position in table.index])
     if analysis.lack_of_labels:
         caption, columns = "", [column for column in _COLUMNS if column.key not in ("positives", "note")]
@@ -170,8 +167,9 @@ def counts(analysis: Analysis) -> Section:
         caption, columns = ", and how well the score agrees with the labels", _COLUMNS
         if (is_unchecked := table["note"] != "").any():
             shown["name"] = table["name"].mask(is_unchecked, table["name"] + f" {_UNCHECKED}")
-            caption += f"; {_UNCHECKED} marks those without the labels for that"
+            caption += f"; {_UNCHECKED} marks those with too few labels to measure that"
     section.add(DataTable("seen", f"In how many images each attribute is seen{caption}. {meaning}", shown, columns))
+    _add_calibration(section, table)
     _add_images(section, analysis)
     if len(answered := table.dropna(subset="answered").sort_values("all_say_present", ascending=False, kind="stable")):
         caption = "The models' own answers, in which neither the labels nor privlabel's score has a part."
@@ -182,7 +180,7 @@ def counts(analysis: Analysis) -> Section:
 def _add_calibration(section: Section, table: pd.DataFrame) -> None:
     texts = {
         Basis.NOTHING: "The threshold rests on no data for {}, so the count can be far too high or too low: {}.",
-        Basis.NEGATIVES: "For {} the threshold only keeps false alarms rare, and the misses are unknown: {}.",
+        Basis.NEGATIVES: "For {} the threshold was set only to keep false alarms rare. What it misses is unknown: {}.",
     }
     for basis, text in texts.items():
         if names := table["name"][table["calibrated_on"] == basis].tolist():
@@ -212,12 +210,14 @@ def screening(analysis: Analysis) -> Section:
         _add_originals(section, found)
     if found := covered_screening(analysis.results):
         images = count(int(analysis.results.usable.sum()), "image")
-        section.findings.append(f"Of {images}, a redacted release would hold {found.kept:,}. {found.outcome}")
+        finding = f"Of {images}, a redacted release would hold {found.kept:,}. {found.outcome}"
+        section.findings.append(finding)
         section.add(
+            Text(finding),
             Text(
-                f"The covered photos were screened for: {some(found.attributes, 20)}. That bounds nothing in the "
-                "originals, which every other figure and picture of this report is about."
-            )
+                f"The covered photos were screened for: {some(found.attributes, 20)}. The result says nothing about "
+                "the originals. Every other figure and picture in this report is about the originals."
+            ),
         )
     return section
 
@@ -225,10 +225,9 @@ def screening(analysis: Analysis) -> Section:
 def _add_originals(section: Section, found: Screening) -> None:
     images = found.withheld + found.kept
     section.numbers.append(Number(found.withheld, "withheld"))
-    section.findings.append(
-        f"Of {count(images, 'image')}, {found.withheld:,} are withheld and {found.kept:,} kept. {found.outcome}"
-    )
-    section.add(Text(f"Screened for: {some(found.attributes, 20)}."))
+    finding = f"Of {count(images, 'image')}, {found.withheld:,} are withheld and {found.kept:,} kept. {found.outcome}"
+    section.findings.append(finding)
+    section.add(Text(finding), Text(f"Screened for: {some(found.attributes, 20)}."))
     if found.flagged or found.unseen:
         section.add(Text(f"Of those kept, {found.flagged:,} are still flagged, and {found.unseen:,} not fully scored."))
     if found.most is not None:
