@@ -12,6 +12,7 @@ from privlabel.report.blocks import COUNT, NAME, SCORE, Chart, Column, DataTable
 from privlabel.report.sections.accuracy import COMPARISON_CAPTION, COMPARISON_COLUMNS
 
 _MEASURES = {"balanced_accuracy": "Balanced accuracy", "f1_macro": "F1-macro", "roc_auc": "ROC AUC"}
+_NONE = "NONE is a reply that says neither present nor absent."
 _OVER_SEEDS = {
     "f1_macro": "F1-macro",
     "balanced_accuracy": "Balanced accuracy",
@@ -43,7 +44,7 @@ def seeds(analysis: Analysis) -> Section:
     section.add(
         Chart(
             "seeds",
-            f"{means}. A mark is the mean of the seeds, and its line runs from the lowest to the highest.",
+            f"{means}. A mark is the mean of the seeds, and its line runs from the lowest to the highest. {_NONE}",
             partial(figures.across_seeds, table.replace({"run": legend or {}}), measures),
             table.drop(columns="model"),
         ),
@@ -87,7 +88,7 @@ def runs_side_by_side(analysis: Analysis) -> Section:
             Column("none", "NONE", COUNT),
             *[Column(key, title, SCORE) for key, title in _MEASURES.items()],
         ]
-        caption = "Means over the attributes that all these runs answered. Sampled replies have no ROC AUC."
+        caption = f"Means over the attributes that all these runs answered. Sampled replies have no ROC AUC. {_NONE}"
         wide = shared.pivot(index="name", columns="run", values="balanced_accuracy").add_prefix("run:")
         section.add(
             DataTable(f"runs-{number}", caption, means.reset_index(), columns),
