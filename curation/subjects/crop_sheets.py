@@ -26,7 +26,7 @@ def require_answers(table: Path, photos: Sequence[Framed]) -> None:
         return
     unclear.sort(key=lambda photo: (len(photo.member.subject.place), photo.member.subject.place))
     figures = [_figure(photo, photo.overview(), [question_line(photo)]) for photo in unclear]
-    advice = f"In a column `face`, write {ANSWERS} if the subject's face was not found. Put | between a row's answers."
+    advice = f"In a column 'face', write {ANSWERS} if the subject's face was not found. Put | between a row's answers."
     _write(page, "Which face is the subject's?", advice, {"Unclear photos": figures}, 480)
     problem = f"It is not clear who the subject is in {count(len(unclear), 'photo')}, so nothing was built."
     raise PrivlabelError(

@@ -88,7 +88,7 @@ def test_and_is_passed_over_beside_one_that_has_labels(tmp_path, study):
     (folder / "test.csv").write_text("image,labels\nc.jpg,\n")
     privlabel.import_images(folder, study=study)
     privlabel.import_labels(folder, study=study)
-    assert set(privlabel.export("labels", study=study).dropna()["image"]) == {"train/a.jpg", "train/b.jpg"}
+    assert set(privlabel.export("labels", study=study).dropna()["image"]) == {"a.jpg", "b.jpg"}
 
 
 def test_safe_beside_a_private_label_is_ignored(read_text, said):
