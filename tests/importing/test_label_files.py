@@ -77,12 +77,7 @@ def test_an_empty_list_is_unknown_only_where_the_file_can_say_nothing_here(read_
     assert {image for image, _ in read_text(json.dumps(rows), "l.json")} == {"x"}
 
 
-def test_a_list_that_nobody_has_filled_in_is_no_label(read_text):
-    with pytest.raises(PrivlabelError, match="every cell is empty"):
-        read_text("image,labels\nx,\ny,\n")
-
-
-def test_and_is_passed_over_beside_one_that_has_labels(tmp_path, study):
+def test_a_list_that_nobody_has_filled_in_is_passed_over_in_a_folder(tmp_path, study):
     folder = make_images(tmp_path / "photos", "train/a.jpg", "train/b.jpg", "test/c.jpg")
     (folder / "train.csv").write_text("image,labels\na.jpg,cat|dog\nb.jpg,dog\n")
     (folder / "test.csv").write_text("image,labels\nc.jpg,\n")

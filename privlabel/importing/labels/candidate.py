@@ -43,6 +43,8 @@ class Setting:
     covered: Sequence[Attribute] = ()
     """What a redaction has looked for, and every taxonomy must keep."""
     corrects: bool = False
+    is_found: bool = False
+    """Whether the file only lay in a folder, and the user has not said that it holds labels."""
 
     def __post_init__(self) -> None:
         for role in self.columns:

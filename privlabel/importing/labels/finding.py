@@ -71,6 +71,7 @@ class _Search:
 
     def __init__(self, folder: Candidate) -> None:
         self._folder, self._names = folder, list(folder.setting.images)
+        self._of_files = replace(folder.setting, is_found=True)
         self._kept: list[Found] = []
         self._beside: list[Found] = []
         self._taken: dict[Path, str] = {}
@@ -136,7 +137,7 @@ class _Search:
 
     def _file(self, path: Path) -> Candidate:
         folder = self._folder
-        return Candidate(str(Path(folder.name, path.relative_to(folder.path))), path, folder.setting)
+        return Candidate(str(Path(folder.name, path.relative_to(folder.path))), path, self._of_files)
 
     def _files(self, paths: Iterable[Path], *, strict: bool = False) -> Iterator[Found]:
         """Until labels are found, a fault is raised if its file is about these images: no other may stand in for it."""

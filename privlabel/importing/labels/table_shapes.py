@@ -195,7 +195,7 @@ def _choices(table: Table, roles: Roles, units: Positions, setting: Setting) -> 
     if not setting.corrects and (roles.split or declared):  # A test split's labels are often held back.
         splits = table.cells[roles.split].to_numpy() if roles.split else np.zeros(len(codes))
         unknown = unknown | pd.Series(is_empty).groupby(splits).transform("all").to_numpy()
-    elif not setting.corrects and blank.all():
+    elif setting.is_found and blank.all():  # As a competition's test.csv, which is there to be filled in.
         raise NotLabelsError(f"{table.name} has no labels: every cell is empty. For no class, write none.")
     if absent := int((blank & ~unknown).sum()):
         log.warning("%s: read %s without a label as all absent.", table.name, count(absent, "row"))
