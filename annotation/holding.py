@@ -103,8 +103,7 @@ def take_back_copies(study: Study, known: ReviewResults | None = None) -> None:
             marked = [_with_originals(results, marked_but_unlocated(results, one.attributes)) for one in folders]
         for written, own in zip(folders, marked, strict=True):
             written.remove(path for path, copy in written.copies.items() if copy.original in seen)
-            for path in [path for path, copy in written.copies.items() if copy.original in own]:
-                written.take_out(path)
+            written.take_out(path for path, copy in written.copies.items() if copy.original in own)
 
 
 def _with_originals(results: ReviewResults, images: Mask) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -109,9 +110,14 @@ class ShownRegions:
 
 
 def _are_rivals(taxonomy: Taxonomy, *attributes: int) -> bool:
-    """Whether one can be taken for the other. Most built-in ones describe a thing, as an age does a face."""
-    describing = set(vispr_taxonomy().ids) - {*FACES, *PLATES, *DOCUMENTS}
-    return describing.isdisjoint(taxonomy[one].id for one in attributes)
+    """Whether one can be taken for the other."""
+    return _describing().isdisjoint(taxonomy[one].id for one in attributes)
+
+
+@cache
+def _describing() -> frozenset[str]:
+    """Most built-in attributes describe a thing, as an age does a face."""
+    return frozenset(vispr_taxonomy().ids) - {*FACES, *PLATES, *DOCUMENTS}
 
 
 def blind_guesses(regions: pd.DataFrame) -> dict[tuple[int, int], Box]:

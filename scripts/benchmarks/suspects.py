@@ -116,9 +116,7 @@ def planted_trial(truth, spoiled, audited, votes, random):
         prior = unlabelled_log_odds(audited, labels)
         informed = [cleanlab_doubt(np.hstack([features[a], prior[[a]]]), labels[a].to_numpy()) for a in labels]
         theirs["cleanlab, informed"] = np.column_stack(informed)
-        theirs["cleanlab, scores alone"] = expit(
-            np.where(absent, prior, -prior)
-        )  # Its self-confidence, of two classes.
+        theirs["cleanlab, scores alone"] = expit(np.where(absent, prior, -prior))  # One less its self-confidence.
     rankings = {"p_error": suspects["p_error"]}
     for name, doubt in theirs.items():
         rankings |= {name: doubt, f"{name}, absent only": np.where(absent, doubt, -1)}

@@ -79,12 +79,14 @@ class RedactedFolder:
             (file_stamp(self.folder / path), self._key, path),
         )
 
-    def take_out(self, path: str) -> None:
-        """Its record stays, under covers that no photo has, so that `status` asks for it to be written again."""
-        self._delete(path)
+    def take_out(self, paths: Iterable[str]) -> None:
+        """Their records stay, under covers that no photo has, so that `status` asks for them to be written again."""
         query = "UPDATE redacted_files SET covers = ? WHERE folder = ? AND path = ?"
-        self._study.db.execute(query, (_TAKEN_OUT, self._key, path))
-        self.copies[path] = replace(self.copies[path], covers=_TAKEN_OUT)
+        for path in list(paths):
+            self._delete(path)
+            if self.copies[path].covers != _TAKEN_OUT:
+                self._study.db.execute(query, (_TAKEN_OUT, self._key, path))
+                self.copies[path] = replace(self.copies[path], covers=_TAKEN_OUT)
 
     def remove(self, paths: Iterable[str]) -> None:
         """And the folders that this empties, as their names can tell something. A user's own edit of a copy stays."""
@@ -126,8 +128,9 @@ def clear_redacted_folders(study: Study, originals: Originals) -> None:
     for written in redacted_folders(study):
         written.remove(path for path, copy in written.copies.items() if originals.is_withheld(copy.original))
         coverings = edited_coverings(study, written.attributes)
-        drawn_on = {sha256: one for sha256, one in coverings.items() if any(cover.is_drawn for cover in one.covers)}
-        for path, copy in list(written.copies.items()):
-            covering = drawn_on.get(copy.original)
-            if covering and copy.covers not in (covering.digest, _TAKEN_OUT) and originals.file_for(copy.original):
-                written.take_out(path)
+        digests = {sha256: one.digest for sha256, one in coverings.items() if any(own.is_drawn for own in one.covers)}
+        written.take_out(
+            path
+            for path, copy in written.copies.items()
+            if copy.covers != digests.get(copy.original, copy.covers) and originals.file_for(copy.original)
+        )
